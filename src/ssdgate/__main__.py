@@ -1,0 +1,3 @@
+from ssdgate.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,25 @@
+"""The checks that the suites make. Each takes the `ssd_target` fixture; `ssd_expect` its answer."""
+
+from ssdgate.checks.detections import detections_agree
+from ssdgate.checks.evidence import has_evidence
+from ssdgate.checks.fuzz import holds_on_any_scene
+from ssdgate.checks.golden import matches_goldens
+from ssdgate.checks.heads import heads_agree
+from ssdgate.checks.latency import WORKER_CLOCK, within_budget
+from ssdgate.checks.postprocess import follows_own_settings, settings_agree
+from ssdgate.checks.validity import loads, scores_are_valid, shapes_are_valid
+
+__all__ = [
+    "WORKER_CLOCK",
+    "detections_agree",
+    "follows_own_settings",
+    "has_evidence",
+    "heads_agree",
+    "holds_on_any_scene",
+    "loads",
+    "matches_goldens",
+    "scores_are_valid",
+    "settings_agree",
+    "shapes_are_valid",
+    "within_budget",
+]

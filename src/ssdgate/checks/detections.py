@@ -1,0 +1,53 @@
+"""Parity in what the user sees."""
+
+from ssdgate.checks.guesses import blame_the_guess
+from ssdgate.checks.preconditions import BRING_IMAGES, paired
+from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
+from ssdgate.survey.survey import Subject
+from ssdgate.survey.tolerance import AMPLE_EVIDENCE, GROSS_DISAGREEMENT, LEAST_EVIDENCE
+
+
+def detections_agree(subject: Subject) -> Answer:
+    if isinstance(pair := paired(subject), NotRun):
+        return pair
+    comparison = pair.comparison
+    matches, limits = comparison.matches, comparison.tolerance
+    counts = (
+        f"{matches.missing} of the reference's {matches.expected} confident detections are "
+        f"missing, and {matches.extra} are extra; disagreement {matches.disagreement:.3f} "
+        f"(limit {limits.disagreement.broken:g} for {limits.precision})."
+    )
+
+    def finding(outcome: Outcome, message: str, fix: str | None = None) -> Answer:
+        cause = Cause.UNEXPLAINED if outcome is Outcome.FAIL else None
+        return [Finding(Check.DETECTIONS, subject.name, outcome, message, cause, fix)]
+
+    if matches.evidence < LEAST_EVIDENCE:
+        if comparison.anchors_correspond:
+            return NotRun(f"{matches.evidence} confident detections are too few, so heads decide")
+        message = (
+            f"Its heads cannot be compared, and {matches.evidence} confident detections are too "
+            f"few to judge it by; it takes {LEAST_EVIDENCE}."
+        )
+        return finding(Outcome.INCONCLUSIVE, message, BRING_IMAGES)
+
+    # Quantized models are unsure of generated scenes, and flip detections on them.
+    noisy = subject.survey.generated and limits.precision.quantized
+    if comparison.detections_within_limits:
+        if matches.disagreement > limits.disagreement.fine and not noisy:
+            fix = "Calibrate on more, and more varied, images."
+            return finding(Outcome.WARN, f"Its detections are close to the limit: {counts}", fix)
+        return finding(Outcome.PASS, f"Its detections agree: {counts}")
+    if not comparison.heads_agree and (doubt := blame_the_guess(subject, Check.DETECTIONS)):
+        return [doubt]
+    ample = matches.evidence >= AMPLE_EVIDENCE
+    gross = matches.disagreement > GROSS_DISAGREEMENT
+    if comparison.heads_broken or ((ample and gross) if noisy else (ample or gross)):
+        fix = (
+            None if comparison.heads_broken else "Export it again from the reference's checkpoint."
+        )
+        return finding(Outcome.FAIL, f"Its detections differ: {counts}", fix)
+    outcome = Outcome.WARN if comparison.heads_agree else Outcome.INCONCLUSIVE
+    return finding(
+        outcome, f"Its detections differ, on too little evidence: {counts}", BRING_IMAGES
+    )

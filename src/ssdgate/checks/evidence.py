@@ -1,0 +1,37 @@
+"""A release can pass only if there was something to hold it against."""
+
+from ssdgate.checks.preconditions import BRING_IMAGES
+from ssdgate.findings import Answer, Check, Finding, Outcome
+from ssdgate.survey.survey import Survey
+
+
+def has_evidence(survey: Survey) -> Answer:
+    findings = []
+
+    def add(outcome: Outcome, message: str, fix: str | None = None) -> None:
+        findings.append(Finding(Check.EVIDENCE, None, outcome, message, fix=fix))
+
+    if survey.unreadable:
+        add(
+            Outcome.WARN if survey.pictures else Outcome.INCONCLUSIVE,
+            f"{len(survey.unreadable)} of {len(survey.release.images)} images could not be read: "
+            f"{', '.join(survey.unreadable[:10])}.",
+            "Replace or remove them.",
+        )
+    reference = survey.reference
+    if len(survey.observed) == 1 and reference and not survey.release.goldens:
+        add(
+            Outcome.INCONCLUSIVE,
+            f"{reference.target.name} is the only model, so there is nothing to compare it with.",
+            "Check it together with the frozen graph or SavedModel of the same checkpoint.",
+        )
+    photos = survey.pictures and not survey.generated
+    if photos and reference and reference.sound and not survey.reference_is_confident:
+        add(
+            Outcome.WARN,
+            f"The reference, {reference.target.name}, scores nothing at 0.5 or more on any image.",
+            f"{BRING_IMAGES} If these are such pictures, the checkpoint itself is at fault.",
+        )
+    if not findings:
+        add(Outcome.PASS, f"{len(survey.observed)} models and {survey.pictures} images were found.")
+    return findings

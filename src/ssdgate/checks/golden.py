@@ -1,0 +1,97 @@
+"""A synthetic export against the answers of the float64 oracle."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ssdgate.checks.preconditions import sound
+from ssdgate.detection.matching import pair
+from ssdgate.detection.nms import gather, suppress
+from ssdgate.detection.types import Detections, Nms
+from ssdgate.findings import Answer, ArtifactError, Cause, Check, Finding, NotRun, Outcome
+from ssdgate.images.files import UnreadableImageError, open_picture
+from ssdgate.release.golden import GoldenCase, GoldenDetection, pixels_sha256
+from ssdgate.release.release import Goldens
+from ssdgate.survey.runner import Reading, Runner
+from ssdgate.survey.survey import Subject
+from ssdgate.survey.tolerance import tolerance_for
+
+_FIX = "If neither the release nor its goldens were changed, the toolchain is at fault."
+
+
+def matches_goldens(subject: Subject) -> Answer:
+    goldens = subject.survey.release.goldens
+    if goldens is None:
+        return NotRun("the release has no goldens")
+    if isinstance(runner := sound(subject), NotRun):
+        return runner
+    try:
+        findings = [_compare(subject, runner, goldens)]
+    except ArtifactError as error:
+        return [error.finding(subject.name)]
+    if goldens.expected.weights_sha256 != goldens.manifest.weights_sha256:
+        message = "The goldens were computed from other weights than this release's checkpoint."
+        fix = "If the model was changed on purpose, rewrite them: python -m generators golden."
+        findings.append(Finding(Check.GOLDEN, subject.name, Outcome.FAIL, message, fix=fix))
+    return findings
+
+
+def _compare(subject: Subject, runner: Runner, goldens: Goldens) -> Finding:
+    limits = tolerance_for(runner.detector.precision)
+    total = missing = extra = 0
+    score_error, least_iou = 0.0, 1.0
+    for case in goldens.expected.cases:
+        reading = _read(runner, goldens, case)
+        found = _detections(reading, goldens.expected.min_score)
+        class_blind = reading.nms is not None and not reading.nms.per_class
+        expected = _as_detections(case.class_blind if class_blind else case.per_class)
+        rows, columns, overlaps = pair(expected, found)
+        total += len(expected)
+        missing += len(expected) - len(rows)
+        extra += len(found) - len(rows)
+        score_error = np.abs(expected.scores[rows] - found.scores[columns]).max(initial=score_error)
+        least_iou = overlaps.min(initial=least_iou)
+    figures = (
+        f"{missing} of {total} detections missing, {extra} extra, largest score error "
+        f"{score_error:.2g} (limit {limits.golden_score:g}), least IoU {least_iou:.4f} "
+        f"(limit {limits.golden_iou:g})."
+    )
+    close = score_error <= limits.golden_score and least_iou >= limits.golden_iou
+    if total and close and not missing and not extra:
+        return Finding(
+            Check.GOLDEN, subject.name, Outcome.PASS, f"It matches the goldens: {figures}"
+        )
+    message = f"Its outputs differ from the goldens: {figures}"
+    return Finding(Check.GOLDEN, subject.name, Outcome.FAIL, message, Cause.UNEXPLAINED, _FIX)
+
+
+def _read(runner: Runner, goldens: Goldens, case: GoldenCase) -> Reading:
+    try:
+        picture = open_picture(goldens.folder / case.image)
+        if pixels_sha256(picture.pixels(runner.contract.size.value)) == case.pixels_sha256:
+            return runner.read(picture)
+        reason = "it would not get the pixels that they were computed from"
+    except UnreadableImageError as error:
+        reason = str(error)
+    raise ArtifactError(
+        f"The goldens of {case.image} do not apply: {reason}.",
+        check=Check.GOLDEN,
+        outcome=Outcome.INCONCLUSIVE,
+        fix="Write the release again with `ssdgate generate`.",
+    )
+
+
+def _detections(reading: Reading, min_score: float) -> Detections:
+    if reading.detections is not None:
+        return reading.detections.where(reading.detections.scores >= min_score)
+    if reading.heads and reading.heads.decoded and not reading.violations:
+        return gather(reading.heads, suppress(reading.heads, Nms(), floor=min_score))
+    return _as_detections(())
+
+
+def _as_detections(listed: Sequence[GoldenDetection]) -> Detections:
+    return Detections(
+        np.array([detection.box for detection in listed]).reshape(-1, 4),
+        np.array([detection.score for detection in listed]),
+        np.array([detection.label for detection in listed], int),
+    )

@@ -1,0 +1,46 @@
+"""What a check needs before it can run. One root problem is reported once, and blocks the rest."""
+
+from dataclasses import dataclass
+
+from ssdgate.findings import NotRun
+from ssdgate.survey.comparison import Comparison
+from ssdgate.survey.runner import Runner
+from ssdgate.survey.survey import Subject
+
+BRING_IMAGES = "Give --images a folder of 30 or more pictures in which the model finds objects."
+
+
+@dataclass(frozen=True)
+class Pair:
+    comparison: Comparison
+    own: Runner
+    reference: Runner
+    reference_name: str
+
+
+def running(subject: Subject) -> Runner | NotRun:
+    observed = subject.observed
+    if observed.problem:
+        return NotRun(f"blocked: see its {observed.problem.check} check")
+    assert observed.runner
+    return observed.runner
+
+
+def sound(subject: Subject) -> Runner | NotRun:
+    if subject.observed.violations and not subject.observed.problem:
+        return NotRun("blocked: see its scores check")
+    return running(subject)
+
+
+def paired(subject: Subject) -> Pair | NotRun:
+    runner, reference = sound(subject), subject.survey.reference
+    if isinstance(runner, NotRun):
+        return runner
+    if reference is subject.observed:
+        return NotRun("it is the reference")
+    if reference is None or not reference.sound:
+        return NotRun("blocked: see the checks of the reference")
+    if not subject.survey.pictures:
+        return NotRun("blocked: no image could be read")
+    assert subject.observed.comparison and reference.runner  # noqa: PT018
+    return Pair(subject.observed.comparison, runner, reference.runner, reference.target.name)

@@ -1,0 +1,74 @@
+"""What holds of a sound export on its own: it loads, and its outputs keep their contract."""
+
+from ssdgate.checks.preconditions import running
+from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
+from ssdgate.formats.artifact import SIGNED_UNIT, Scaling
+from ssdgate.release.contract import is_api_converter_export
+from ssdgate.release.training import holds
+from ssdgate.survey.runner import Runner
+from ssdgate.survey.survey import Subject
+
+MEND_THE_OUTPUTS = (
+    "Export it again. Scores far from [0, 1] come from a missing score converter, "
+    "and NaN from damaged weights or an overflow."
+)
+
+
+def loads(subject: Subject) -> Answer:
+    problem, runner = subject.observed.problem, subject.observed.runner
+    if problem and problem.check is Check.LOAD:
+        return [problem.finding(subject.name)]
+    assert runner
+    facts = runner.worker.facts
+    message = f"It runs on {facts['package']} {facts['version']}."
+    return [Finding(Check.LOAD, subject.name, Outcome.PASS, message)]
+
+
+def shapes_are_valid(subject: Subject) -> Answer:
+    problem = subject.observed.problem
+    if problem and problem.check is Check.SHAPES:
+        return [problem.finding(subject.name)]
+    if isinstance(runner := running(subject), NotRun):
+        return runner
+    kind = "detections" if runner.detector.outputs else "raw heads"
+    message = f"Its outputs have the shapes and types of an SSD's {kind}."
+    return [
+        Finding(Check.SHAPES, subject.name, Outcome.PASS, message),
+        *_odd_range(subject, runner),
+    ]
+
+
+def scores_are_valid(subject: Subject) -> Answer:
+    if isinstance(runner := running(subject), NotRun):
+        return runner
+    observed = subject.observed
+    if observed.violations:
+        picture, violations = next(iter(observed.violations.items()))
+        message = (
+            f"Its outputs are invalid on {observed.violating_pictures} of {observed.pictures} "
+            f"images. On {picture}, {'; '.join(violations)}."
+        )
+        return [Finding(Check.SCORES, subject.name, Outcome.FAIL, message, fix=MEND_THE_OUTPUTS)]
+    if observed.pictures_with_leftovers and runner.detector.runtime == "tflite":
+        message = "Rows past its count hold garbage or an earlier image's detections."
+        fix = "Make sure that the application reads only the first `count` rows."
+        return [
+            Finding(Check.SCORES, subject.name, Outcome.WARN, message, Cause.UNWRITTEN_SLOTS, fix)
+        ]
+    message = f"Scores, boxes, classes and counts are valid on {observed.pictures} images."
+    return [Finding(Check.SCORES, subject.name, Outcome.PASS, message)]
+
+
+def _odd_range(subject: Subject, runner: Runner) -> list[Finding]:
+    """A calibrated range that is the only evidence is followed, so parity cannot fault it."""
+    calibrated, training = runner.detector.input.calibrated, subject.survey.release.training
+    if not (calibrated and is_api_converter_export(runner.detector) and training.from_calibration):
+        return []
+    if holds(calibrated, SIGNED_UNIT):
+        return []
+    message = (
+        f"Its input is quantized for {Scaling.between(*calibrated)}, but the Object Detection "
+        "API's MobileNets train on -1..1. Nothing else in the release says which is right."
+    )
+    fix = "Check it together with its pipeline.config, frozen graph or SavedModel."
+    return [Finding(Check.SHAPES, subject.name, Outcome.WARN, message, Cause.INPUT_RANGE, fix)]

@@ -1,0 +1,1 @@
+"""Pure NumPy: boxes, non-maximum suppression, matching and statistics."""

@@ -1,0 +1,72 @@
+"""One-to-one matching of detections, and its statistics pooled over images."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ssdgate.detection.boxes import clip, iou
+from ssdgate.detection.types import CONFIDENT, FAINT, Array, Detections
+
+PAIR_IOU = 0.5
+
+
+def pair(a: Detections, b: Detections) -> tuple[Array, Array, Array]:
+    """Rows of `a`, their partners in `b` and the IoUs: same class, highest IoU first.
+
+    Greedy on purpose: an optimal assignment crosses pairs over and invents score differences.
+    """
+    overlap = iou(clip(a.boxes)[:, None], clip(b.boxes)) * (a.classes[:, None] == b.classes)
+    rows, columns = np.nonzero(overlap >= PAIR_IOU)
+    partners: dict[int, int] = {}
+    for best in np.argsort(-overlap[rows, columns], kind="stable"):
+        if rows[best] not in partners and columns[best] not in partners.values():
+            partners[rows[best]] = columns[best]
+    ours, theirs = np.array(list(partners), int), np.array(list(partners.values()), int)
+    return ours, theirs, overlap[ours, theirs]
+
+
+@dataclass
+class MatchTally:
+    expected: int = 0  # confident detections on each side
+    found: int = 0
+    missing: int = 0  # those of them with no partner
+    extra: int = 0
+    _shared_weight: float = 0.0
+    _weight: float = 0.0
+
+    def add(
+        self, expected: Detections, found: Detections, *, cutoffs: tuple[float, float] = (0, 0)
+    ) -> None:
+        """Count one image. A lone detection that the other side's cutoff explains is excused."""
+        expected, found = (
+            expected.where(expected.scores >= FAINT),
+            found.where(found.scores >= FAINT),
+        )
+        rows, columns, overlaps = pair(expected, found)
+        lower = np.minimum(expected.scores[rows], found.scores[columns])
+        self._shared_weight += float(2 * ((lower - FAINT) * overlaps).sum())
+        counted, alone = self._weigh(expected.scores, rows, cutoffs[1])
+        self.expected, self.missing = self.expected + counted, self.missing + alone
+        counted, alone = self._weigh(found.scores, columns, cutoffs[0])
+        self.found, self.extra = self.found + counted, self.extra + alone
+
+    def _weigh(self, scores: Array, paired: Array, cutoff: float) -> tuple[int, int]:
+        alone = ~np.isin(np.arange(len(scores)), paired)
+        counted = ~alone | (scores > cutoff)
+        self._weight += float((scores[counted] - FAINT).sum())
+        confident = counted & (scores >= CONFIDENT)
+        return int(confident.sum()), int((confident & alone).sum())
+
+    @property
+    def evidence(self) -> int:
+        return max(self.expected, self.found)
+
+    @property
+    def matched(self) -> float:
+        """The share of confident detections, on both sides, that have a partner."""
+        return 1 - (self.missing + self.extra) / max(self.expected + self.found, 1)
+
+    @property
+    def disagreement(self) -> float:
+        """0 for equal lists, 1 for lists with nothing in common; weighted by score and IoU."""
+        return max(1 - self._shared_weight / self._weight, 0.0) if self._weight else 0.0

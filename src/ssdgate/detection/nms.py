@@ -1,0 +1,112 @@
+"""Greedy non-maximum suppression that can be told how a runtime broke its ties.
+
+Quantized scores tie all the time, runtimes break ties in different ways, and one other winner
+changes every later decision. Comparing two lists with a tolerance cannot absorb that. So the
+caller may name the candidates that the runtime kept: they win every close call, and no other.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ssdgate.detection.boxes import area, clip, iou
+from ssdgate.detection.types import Array, Detections, Heads, Nms
+
+_BATCH = 256
+
+
+@dataclass(frozen=True)
+class Favoured:
+    """Flat (anchor, class) indices that win when a score or an IoU is within `slack`."""
+
+    indices: Array
+    slack: float
+
+
+def suppress(
+    heads: Heads, nms: Nms, *, floor: float = 0.0, favoured: Favoured | None = None
+) -> Array:
+    """The flat (anchor, class) indices that survive, best first, down to the score `floor`."""
+    kept: list[int] = []
+    shown: list[int] = []
+    per_class: Counter[int] = Counter()
+    classes = heads.scores.shape[1]
+    boxes = clip(heads.boxes) if nms.clip_first else heads.boxes
+    visible = area(clip(boxes)) > 0 if nms.drops_empty else np.ones(len(boxes), bool)
+
+    for batch in _best_first(*_candidates(heads.scores, nms, floor, favoured)):
+        limits = np.full(len(batch), nms.iou)
+        if favoured is not None:
+            limits += np.where(np.isin(batch, favoured.indices), favoured.slack, -favoured.slack)
+        rivals = np.concatenate([np.array(kept, int), batch])
+        beats = iou(boxes[rivals // classes, None], boxes[batch // classes]) > limits
+        if nms.per_class:
+            beats &= rivals[:, None] % classes == batch % classes
+        beaten, beats = beats[: len(kept)].any(axis=0), beats[len(kept) :]
+        for position, index in enumerate(batch.tolist()):
+            if len(shown) == nms.cap:
+                return np.array(shown, int)
+            if beaten[position] or per_class[index % classes] == nms.class_cap:
+                continue
+            beaten |= beats[position]
+            kept.append(index)
+            per_class[index % classes] += 1
+            if visible[index // classes]:
+                shown.append(index)
+    return np.array(shown, int)
+
+
+def gather(heads: Heads, indices: Array) -> Detections:
+    anchors, classes = np.divmod(indices, heads.scores.shape[1])
+    return Detections(heads.boxes[anchors], heads.scores[anchors, classes], classes)
+
+
+def locate(detections: Detections, heads: Heads, *, step: float = 0.0) -> Array:
+    """Each detection's flat index in the heads it came from, or -1 if it is not in them.
+
+    `step` is the rounding of the detections, for a file with quantized outputs.
+    """
+    found = np.full(len(detections), -1)
+    classes = heads.scores.shape[1]
+    rows = zip(detections.boxes, detections.scores, detections.classes, strict=True)
+    for row, (box, score, label) in enumerate(rows):
+        anchors = np.flatnonzero(np.abs(heads.scores[:, label] - score) <= 1e-6 + step)
+        # Two anchors can give the very same detection; each may explain only one row.
+        anchors = anchors[~np.isin(anchors * classes + label, found[:row], kind="sort")]
+        if not len(anchors):
+            continue
+        boxes = heads.boxes[anchors]
+        clipped = np.abs(clip(boxes) - clip(box)).max(axis=1)
+        # Some formats clip their boxes and some do not, so an unclipped match only breaks ties.
+        best = np.lexsort((np.abs(boxes - box).max(axis=1), clipped > 1e-4 + step))[0]
+        if clipped[best] <= 1e-4 + step:
+            found[row] = anchors[best] * classes + label
+    return found
+
+
+def _candidates(
+    scores: Array, nms: Nms, floor: float, favoured: Favoured | None
+) -> tuple[Array, Array]:
+    ranks = scores.astype(np.float64)
+    if favoured is not None:
+        ranks.flat[favoured.indices] += favoured.slack
+    eligible = (ranks > nms.score_threshold) & (scores >= floor)
+    if not nms.per_class:
+        eligible &= ranks == ranks.max(axis=1, keepdims=True)
+    if nms.top_k is not None and nms.top_k < len(scores):
+        first_out = np.partition(scores, -nms.top_k - 1, axis=0)[-nms.top_k - 1]
+        eligible &= ranks >= first_out if favoured is None else ranks > first_out
+    return np.flatnonzero(eligible), ranks[eligible]
+
+
+def _best_first(indices: Array, ranks: Array) -> Iterator[Array]:
+    """Sort lazily: NMS usually fills its cap from the first few hundred of 100,000 candidates."""
+    while len(indices):
+        bar = np.partition(ranks, -_BATCH)[-_BATCH] if len(ranks) > _BATCH else -np.inf
+        best = ranks >= bar
+        ordered = indices[best][np.argsort(-ranks[best], kind="stable")]
+        for start in range(0, len(ordered), _BATCH):
+            yield ordered[start : start + _BATCH]
+        indices, ranks = indices[~best], ranks[~best]

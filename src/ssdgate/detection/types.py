@@ -1,0 +1,59 @@
+"""What a detector computes, in one form for every format.
+
+Boxes are normalized (ymin, xmin, ymax, xmax). Classes count from 0 and leave out the background.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# A detection that an application would show, and the least score of its partner in a comparison.
+CONFIDENT = 0.5
+FAINT = 0.3
+
+
+@dataclass(frozen=True)
+class Detections:
+    boxes: Array
+    scores: Array
+    classes: Array
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def where(self, chosen: Array) -> Self:
+        return type(self)(self.boxes[chosen], self.scores[chosen], self.classes[chosen])
+
+
+@dataclass(frozen=True)
+class Heads:
+    """The network's answer for every anchor, before NMS."""
+
+    scores: Array  # anchors x classes
+    boxes: Array  # anchors x 4
+    decoded: bool = True  # if not, `boxes` holds encodings for which no anchors are known
+
+    @classmethod
+    def of(cls, detections: Detections) -> Self:
+        """Stand in for heads that cannot be tapped: one anchor for each detection."""
+        scores = np.zeros((len(detections), detections.classes.max(initial=0) + 1), np.float32)
+        scores[np.arange(len(detections)), detections.classes] = detections.scores
+        return cls(scores, detections.boxes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Nms:
+    """Post-processing settings. None means no limit."""
+
+    per_class: bool = True
+    iou: float = 0.6
+    score_threshold: float = 0.0
+    cap: int | None = None
+    class_cap: int | None = None  # detections of one class
+    top_k: int | None = None  # candidates of one class that enter NMS
+    clip_first: bool = False
+    drops_empty: bool = False  # boxes wholly outside the frame

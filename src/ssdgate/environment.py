@@ -1,0 +1,21 @@
+"""The environment of every process that ssdgate starts."""
+
+import os
+
+_QUIET_RUNTIMES = {
+    "OPENVINO_TELEMETRY_OPTOUT": "1",
+    "NNCF_CI": "1",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "CUDA_VISIBLE_DEVICES": "-1",
+}
+# Each of these can deselect a test, strip an assertion or turn a warning into an error.
+_CHANGES_A_VERDICT = ("PYTEST_", "HYPOTHESIS_", "PYTHONOPTIMIZE", "PYTHONWARNINGS")
+
+
+def child_environment() -> dict[str, str]:
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(_CHANGES_A_VERDICT)}
+    if search_path := kept.get("PYTHONPATH"):
+        # Children run in other folders, where relative entries would mean something else.
+        entries = map(os.path.abspath, search_path.split(os.pathsep))
+        kept["PYTHONPATH"] = os.pathsep.join(entries)
+    return kept | _QUIET_RUNTIMES

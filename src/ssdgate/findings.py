@@ -1,0 +1,103 @@
+"""The one vocabulary in which every check answers."""
+
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+
+import msgspec
+
+
+class Check(StrEnum):
+    LOAD = "load"
+    SHAPES = "shapes"
+    SCORES = "scores"
+    GOLDEN = "golden"
+    EVIDENCE = "evidence"
+    HEADS = "heads"
+    POSTPROCESS = "postprocess"
+    DETECTIONS = "detections"
+    FUZZ = "fuzz"
+    LATENCY = "latency"
+
+
+class Outcome(StrEnum):
+    """From best to worst."""
+
+    PASS = "pass"
+    WARN = "warn"
+    INCONCLUSIVE = "inconclusive"
+    FAIL = "fail"
+
+
+class Cause(StrEnum):
+    CORRUPT_FILE = "corrupt-file"
+    TRAINING_GRAPH = "training-graph"
+    NOT_FROZEN = "not-frozen"
+    CONVERTER_INPUT = "converter-input"
+    VERSION_SKEW = "version-skew"
+    CANNOT_RUN = "cannot-run"
+    INPUT_RANGE = "input-range"
+    NMS_MODE = "nms-mode"
+    SCORE_THRESHOLD = "score-threshold"
+    DETECTION_CAP = "detection-cap"
+    UNWRITTEN_SLOTS = "unwritten-slots"
+    TOO_SLOW = "too-slow"
+    UNEXPLAINED = "unexplained"
+
+
+class Finding(msgspec.Struct, frozen=True):
+    check: Check
+    artifact: str | None
+    outcome: Outcome
+    message: str
+    cause: Cause | None = None
+    fix: str | None = None
+
+    def __str__(self) -> str:
+        cause = f" [{self.cause}]" if self.cause else ""
+        fix = f" Fix: {self.fix}" if self.fix else ""
+        return (
+            f"{self.outcome.upper()}{cause} {self.artifact or 'the release'}: {self.message}{fix}"
+        )
+
+
+class ArtifactError(Exception):
+    """Something that stops one artifact from being checked further, and no other."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        fix: str,
+        cause: Cause | None = None,
+        outcome: Outcome = Outcome.FAIL,
+        check: Check = Check.LOAD,
+    ) -> None:
+        super().__init__(message)
+        self.fix, self.cause, self.outcome, self.check = fix, cause, outcome, check
+
+    def finding(self, artifact: str) -> Finding:
+        return Finding(self.check, artifact, self.outcome, str(self), self.cause, self.fix)
+
+
+def corrupt_file(message: str) -> ArtifactError:
+    fix = "Export or copy the file again, and compare its size with the original's."
+    return ArtifactError(message, cause=Cause.CORRUPT_FILE, fix=fix)
+
+
+def cannot_run(
+    message: str, *, fix: str = "Name the other files instead of their folder to leave it out."
+) -> ArtifactError:
+    return ArtifactError(message, cause=Cause.CANNOT_RUN, outcome=Outcome.INCONCLUSIVE, fix=fix)
+
+
+def worst(outcomes: Iterable[Outcome]) -> Outcome | None:
+    return max(outcomes, key=list(Outcome).index, default=None)
+
+
+class NotRun(msgspec.Struct, frozen=True):
+    """A check that does not apply, or that waits on a problem which another check reports."""
+
+    reason: str
+
+
+Answer = Sequence[Finding] | NotRun

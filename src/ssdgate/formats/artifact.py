@@ -1,0 +1,146 @@
+"""What reading a file tells about it, in one form for every format."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Literal
+
+from ssdgate.detection.boxes import STANDARD_SCALES
+from ssdgate.detection.types import Nms
+from ssdgate.findings import ArtifactError
+
+Converter = Literal["sigmoid", "softmax"]
+Triple = tuple[float, float, float]
+
+
+class Precision(StrEnum):
+    """From the most faithful to the least."""
+
+    FLOAT32 = "float32"
+    FLOAT16 = "float16"
+    DYNAMIC = "dynamic-range"
+    INT8 = "8-bit"
+
+    @property
+    def rank(self) -> int:
+        return list(Precision).index(self)
+
+    @property
+    def quantized(self) -> bool:
+        return self in (Precision.DYNAMIC, Precision.INT8)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Pixels become (pixel - mean) / std, channel by channel."""
+
+    mean: Triple
+    std: Triple
+
+    @classmethod
+    def between(cls, low: float, high: float) -> "Scaling":
+        std = 255 / (high - low)
+        mean = 0.0 - low * std
+        return cls((mean, mean, mean), (std, std, std))
+
+    @property
+    def span(self) -> tuple[float, float]:
+        pairs = list(zip(self.mean, self.std, strict=True))
+        return min((0 - m) / s for m, s in pairs), max((255 - m) / s for m, s in pairs)
+
+    def __str__(self) -> str:
+        if len(set(self.mean)) == len(set(self.std)) == 1:
+            return "{:.3g}..{:.3g}".format(*(round(end, 3) + 0.0 for end in self.span))
+        mean, std = ([round(value, 2) for value in side] for side in (self.mean, self.std))
+        return f"(pixel - {mean}) / {std}"
+
+
+PIXELS = Scaling.between(0, 255)
+SIGNED_UNIT = Scaling.between(-1, 1)
+UNIT = Scaling.between(0, 1)
+IMAGENET = Scaling((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
+MEAN_SUBTRACTED = Scaling((123.68, 116.779, 103.939), (1.0, 1.0, 1.0))
+COMMON_SCALINGS = (SIGNED_UNIT, UNIT, PIXELS, IMAGENET, MEAN_SUBTRACTED)
+
+
+@dataclass(frozen=True)
+class Tensor:
+    ref: str  # what the runtime's worker calls it
+    label: str  # what the user would call it
+    node: str = ""
+    shape: tuple[int | None, ...] | None = None
+    dtype: str = "float32"
+    quantization: tuple[float, int] | None = None  # scale, zero point
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageInput:
+    tensor: Tensor
+    layout: Literal["NHWC", "NCHW"]
+    size: tuple[int, int] | None  # its own shape, or what it resizes any image to
+    own_scaling: Scaling | None = None  # what it does to pixels ahead of the network
+    calibrated: tuple[float, float] | None = None  # the range that its quantizer can hold
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outputs:
+    """Detections, as the tensors boxes, classes, scores and perhaps count; or as rows of 7."""
+
+    tensors: Mapping[str, Tensor]
+    class_base: int
+    classes: int | None = None
+    rows_per_detection: int = 1
+    source: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeadTaps:
+    """Where to find the heads: scores, and boxes or encodings, perhaps with anchors or priors."""
+
+    tensors: Mapping[str, Tensor]
+    converter: Converter | None = None  # the one that the model uses
+    logits: bool = False  # tapped ahead of the converter
+    classes: int | None = None
+    background: int | None = 0  # its column, when `classes` does not settle it
+    scales: tuple[float, ...] = STANDARD_SCALES
+    decodable: bool = True  # false for box tensors that are in no code we know
+    traced: bool = False  # found by following edges, so worth trusting only once confirmed
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Program:
+    """All that a worker needs to run a model."""
+
+    files: Callable[[], dict[str, bytes]]
+    input: str
+    outputs: tuple[str, ...]
+    taps: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Detector:
+    runtime: str
+    files: Callable[[], dict[str, bytes]]
+    tags: tuple[str, ...] = ()
+    precision: Precision
+    input: ImageInput
+    outputs: Outputs | None  # None when the heads are all that it returns
+    heads: HeadTaps | None
+    nms: Nms | None = None
+    nms_op: str | None = None  # set when one operator with known semantics does it all
+    converter_flags: Mapping[str, str] = field(default_factory=dict)
+
+
+class SupportingFileError(ArtifactError):
+    """No model, yet at home beside one. It fails only when it is offered as the model."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Artifact:
+    path: Path
+    format: str
+    sha256: str
+    detector: Detector | None = None
+    problem: ArtifactError | None = None

@@ -1,0 +1,108 @@
+"""A format-neutral view of a model's data flow, so that each analysis is written once."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from ssdgate.detection.types import Array
+
+
+class Op(Enum):
+    OTHER = auto()
+    COPY = auto()  # same values, in another type or shape
+    SHAPE = auto()  # depends on its input's size, not its values
+    CONV = auto()
+    ADD = auto()
+    SUBTRACT = auto()
+    MULTIPLY = auto()
+    DIVIDE = auto()
+    MINIMUM = auto()
+    GREATER = auto()
+    EXP = auto()
+    SIGMOID = auto()
+    SOFTMAX = auto()
+    CONCAT = auto()
+    TRANSPOSE = auto()
+    RESIZE = auto()
+    NMS = auto()  # boxes, scores, most to keep, IoU limit, score threshold
+    COMBINED_NMS = auto()
+
+
+def op_table(**names: str) -> dict[str, Op]:
+    """Map a format's operator names, given as `CONV="Conv2D DepthwiseConv2dNative"`."""
+    return {name: Op[op] for op, listed in names.items() for name in listed.split()}
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    op: Op
+    inputs: tuple[str, ...] = ()
+    value: Callable[[], Array] | None = None  # of a constant
+    ref: str | None = None  # how to fetch it; None inside loops and functions
+
+
+class Graph:
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.nodes = {node.name: node for node in nodes}
+        self.consumers: dict[str, list[str]] = defaultdict(list)
+        for node in self.nodes.values():
+            for source in node.inputs:
+                self.consumers[source].append(node.name)
+
+    def find(self, *ops: Op) -> list[Node]:
+        return [node for node in self.nodes.values() if node.op in ops]
+
+    def constant(self, name: str) -> Array | None:
+        for node in self._walk(name, {}, through=lambda node: node.op is Op.COPY, first_only=True):
+            if node.value:
+                return node.value()
+        return None
+
+    def operand(self, node: Node) -> Array | None:
+        """The constant side of an arithmetic node."""
+        values = (self.constant(source) for source in node.inputs)
+        return next((value for value in values if value is not None), None)
+
+    def ancestors(self, name: str, *, stop: Collection[Op] = ()) -> Iterator[Node]:
+        """Nearest first, starting with the node itself, and not going past a `stop`."""
+        return self._walk(name, {}, through=lambda node: node.op not in (Op.SHAPE, *stop))
+
+    def path(self, start: str, *goals: Op, downstream: bool = False) -> list[Node]:
+        """The shortest flow of values from `start` to a goal, if one passes no convolution."""
+        parents: dict[str, str] = {}
+        walk = self._walk(
+            start,
+            parents,
+            through=lambda node: node.op not in (Op.SHAPE, Op.CONV),
+            downstream=downstream,
+        )
+        goal = next((node for node in walk if node.op in goals), None)
+        path = [goal] if goal else []
+        while path and path[-1].name != start:
+            path.append(self.nodes[parents[path[-1].name]])
+        return path[::-1]
+
+    def _walk(
+        self,
+        start: str,
+        parents: dict[str, str],
+        *,
+        through: Callable[[Node], bool],
+        downstream: bool = False,
+        first_only: bool = False,
+    ) -> Iterator[Node]:
+        queue = deque([start])
+        parents[start] = start
+        while queue:
+            node = self.nodes.get(queue.popleft())
+            if node is None:
+                continue
+            yield node
+            if through(node):
+                neighbours = self.consumers[node.name] if downstream else node.inputs
+                for name in neighbours[:1] if first_only else neighbours:
+                    if name not in parents:
+                        parents[name] = node.name
+                        queue.append(name)

@@ -1,0 +1,159 @@
+"""Outputs, heads and NMS settings of a model that has no single post-processing operator."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from ssdgate.detection.types import Nms
+from ssdgate.findings import cannot_run
+from ssdgate.formats.artifact import Converter, HeadTaps, Outputs, Tensor
+from ssdgate.formats.graph import Graph, Node, Op
+
+_ROLES = {
+    "boxes": "detection_boxes",
+    "classes": "detection_classes",
+    "scores": "detection_scores",
+    "count": "num_detections",
+}
+API_OUTPUTS = (*_ROLES.values(), "raw_detection_boxes", "raw_detection_scores")
+# Freezing a TF2 signature leaves Identity, Identity_1, ... in the sorted order of its keys.
+_TF2_KEYS = sorted([*API_OUTPUTS, "detection_anchor_indices", "detection_multiclass_scores"])
+
+
+@dataclass(frozen=True)
+class Wiring:
+    outputs: Outputs | None
+    heads: HeadTaps | None
+    nms: Nms | None = None
+    nms_op: str | None = None
+
+
+def trace_outputs(graph: Graph, outputs: Mapping[str, Tensor]) -> Wiring:
+    """Read the wiring from `outputs`, which may list one tensor under several names."""
+    named = {name.removesuffix(":0").rpartition("/")[2]: t for name, t in outputs.items()}
+    source = "the Object Detection API's output names"
+    suppressors = graph.find(Op.NMS, Op.COMBINED_NMS)
+    anonymous = ["Identity", *(f"Identity_{n}" for n in range(1, len(_TF2_KEYS)))]
+    if suppressors and all(name in named for name in anonymous):
+        named = {key: named[name] for key, name in zip(_TF2_KEYS, anonymous, strict=True)}
+        source = "the order of a frozen TF2 signature"
+
+    tensors = {role: named[name] for role, name in _ROLES.items() if name in named}
+    if tensors.keys() >= {"boxes", "classes", "scores"}:
+        found = Outputs(tensors=tensors, class_base=1, source=source)
+        if not suppressors:
+            return Wiring(found, None)
+        return Wiring(found, _taps(graph, named, suppressors[0]), _settings(graph, suppressors[0]))
+
+    heads = None if suppressors else _raw_heads(graph, list(dict.fromkeys(outputs.values())))
+    if heads is None:
+        labels = ", ".join(dict.fromkeys(tensor.label for tensor in outputs.values())) or "none"
+        raise cannot_run(
+            f"It was not checked: its outputs ({labels[:300]}) are in no layout of an SSD's.",
+            fix=f"If it is an SSD, name its outputs {', '.join(_ROLES.values())}. "
+            "Otherwise name the other files instead of their folder.",
+        )
+    return Wiring(None, heads)
+
+
+def score_converter(graph: Graph, name: str) -> Converter | None:
+    path = graph.path(name, Op.SIGMOID, Op.SOFTMAX)
+    if not path:
+        return None
+    return "sigmoid" if path[-1].op is Op.SIGMOID else "softmax"
+
+
+def _taps(graph: Graph, named: Mapping[str, Tensor], nms: Node) -> HeadTaps | None:
+    converter = score_converter(graph, nms.inputs[1])
+    decoding = graph.path(nms.inputs[0], Op.EXP)[::-1]
+    tensors: dict[str, Tensor | None]
+    exported = "raw_detection_scores" in named and "raw_detection_boxes" in named
+    if exported:
+        tensors = {"scores": named["raw_detection_scores"], "boxes": named["raw_detection_boxes"]}
+        # Until mid-2019 the API exported logits under this name.
+        logits = converter is not None and not score_converter(
+            graph, named["raw_detection_scores"].node
+        )
+    else:
+        converting = graph.path(nms.inputs[1], Op.SIGMOID, Op.SOFTMAX)
+        tensors = {"scores": _tap(converting[-1:]), "boxes": _tap(_stacked_corners(decoding))}
+        logits = False
+    if not all(tensors.values()):
+        return None
+    if decoding:
+        tensors["encodings"] = _tap(graph.path(decoding[0].name, Op.CONCAT)[-1:])
+    return HeadTaps(
+        tensors={role: tensor for role, tensor in tensors.items() if tensor},
+        converter=converter,
+        logits=logits,
+        traced=not exported,
+    )
+
+
+def _stacked_corners(decoding: list[Node]) -> list[Node]:
+    """The box coder ends by stacking four corners, and perhaps transposing them."""
+    for position, node in enumerate(decoding):
+        if node.op is Op.CONCAT:
+            return [n for n in decoding[position + 1 : position + 2] if n.op is Op.TRANSPOSE] or [
+                node
+            ]
+    return []
+
+
+def _tap(nodes: list[Node]) -> Tensor | None:
+    return next((Tensor(node.ref, node.name, node.name) for node in nodes if node.ref), None)
+
+
+def _settings(graph: Graph, nms: Node) -> Nms | None:
+    limits = [_scalar(graph, name) for name in nms.inputs[2:]]
+    if nms.op is Op.COMBINED_NMS:
+        del limits[1]  # the total, which the outputs' length tells
+    class_cap, iou, threshold, soft_sigma = [*limits, None, None, None, None][:4]
+    if iou is None or soft_sigma:
+        return None
+    # Older graphs filter by score ahead of an NMS operator that has no threshold.
+    filters = (n for n in graph.ancestors(nms.inputs[1], stop=[Op.CONV]) if n.op is Op.GREATER)
+    bars = [_scalar(graph, node.inputs[1]) for node in filters]
+    return Nms(
+        iou=iou,
+        score_threshold=max([0.0, *(bar for bar in (threshold, *bars) if bar and bar < 1)]),
+        class_cap=int(class_cap) if class_cap else None,
+        clip_first=any(node.op is Op.MINIMUM for node in graph.path(nms.inputs[0], Op.EXP)),
+        drops_empty=True,
+    )
+
+
+def _scalar(graph: Graph, name: str) -> float | None:
+    """A constant, or the constant side of `min(constant, number of boxes)`."""
+    value = graph.constant(name)
+    if value is None and (bounded := graph.path(name, Op.MINIMUM)):
+        value = graph.operand(bounded[-1])
+    return float(value.flat[0]) if value is not None and value.size == 1 else None
+
+
+def _raw_heads(graph: Graph, outputs: list[Tensor]) -> HeadTaps | None:
+    computed = [tensor for tensor in outputs if graph.path(tensor.node, Op.CONV)]
+    if len(computed) != 2 or any(t.shape and len(t.shape) < 2 for t in computed):
+        return None
+    # With three classes and a background both are four wide, so the width cannot come first.
+    for is_scores in (
+        lambda t: score_converter(graph, t.node) is not None,
+        lambda t: re.search("class|cls|conf|score|logit", t.label.lower()) is not None,
+        lambda t: t.shape is not None and t.shape[-1] != 4,
+    ):
+        votes = [is_scores(tensor) for tensor in computed]
+        if sum(votes) == 1:
+            scores, boxes = computed if votes[0] else computed[::-1]
+            break
+    else:
+        return None
+    converter = score_converter(graph, scores.node)
+    corners = "detection_boxes" in boxes.label
+    taps = HeadTaps(
+        tensors={"scores": scores, "boxes" if corners else "encodings": boxes},
+        converter=converter,
+        logits=converter is None,
+        decodable=not graph.path(boxes.node, Op.EXP),
+    )
+    has_background = converter == "softmax" or corners or scores.label.startswith("raw_outputs/")
+    return taps if has_background else replace(taps, background=None)

@@ -1,0 +1,150 @@
+"""Frozen TensorFlow graphs, and the other graphs that look like them."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from tensorboard.compat.proto import graph_pb2, meta_graph_pb2, types_pb2
+
+from ssdgate.findings import Cause, cannot_run
+from ssdgate.formats.artifact import Detector, Precision, SupportingFileError, Tensor
+from ssdgate.formats.graph import Graph
+from ssdgate.formats.graph_outputs import API_OUTPUTS, trace_outputs
+from ssdgate.formats.image_input import find_image_input
+from ssdgate.formats.tf_dataflow import dataflow
+
+_DTYPES = {"DT_FLOAT": "float32", "DT_HALF": "float16", "DT_DOUBLE": "float64"}
+_VARIABLES = {"Variable", "VariableV2", "VarHandleOp"}
+_EXPORT = "export_inference_graph.py (TF1) or exporter_main_v2.py (TF2)"
+_TEXT_GRAPH = re.compile(rb'\s*node\s*\{\s*name:\s*"[^"]*"\s*op:')
+
+
+def is_binary(head: bytes, path: Path) -> bool:
+    # A graph opens with field 1, a node, which opens with field 1, its name.
+    return re.match(rb"\n[\x80-\xff]{0,4}[\x00-\x7f]\n", head) is not None and (
+        _parse(graph_pb2.GraphDef, path, lambda graph: graph) is not None
+    )
+
+
+def is_text(head: bytes, path: Path) -> bool:
+    return _TEXT_GRAPH.match(head) is not None
+
+
+def is_checkpoint(head: bytes, path: Path) -> bool:
+    # The graph beside a checkpoint opens with the list of its operators.
+    return head.startswith(b"\n") and (
+        _parse(meta_graph_pb2.MetaGraphDef, path, lambda meta: meta.graph_def) is not None
+    )
+
+
+def read(path: Path) -> Detector:
+    graph_def = graph_pb2.GraphDef.FromString(path.read_bytes())
+    refuse_unless_frozen({node.op for node in graph_def.node})
+    graph = dataflow(graph_def)
+    inputs = [
+        describe(f"{node.name}:0", node.name, node.attr["dtype"].type, _shape(node), node.name)
+        for node in graph_def.node
+        if node.op == "Placeholder"
+    ]
+    outputs = {
+        name: Tensor(node.ref, name, name)
+        for name, node in graph.nodes.items()
+        if node.ref and node.inputs and (name in API_OUTPUTS or not graph.consumers[name])
+    }
+    return detector(graph_def, graph, inputs, outputs, lambda: {"graph": path.read_bytes()})
+
+
+def read_text(path: Path) -> Detector:
+    ops = re.findall(r'\bop:\s*"(\w+)"', path.read_text(errors="replace"))
+    refuse_unless_frozen(set(ops))
+    problem = cannot_run("It is a graph in text form, which ssdgate does not run.")
+    raise SupportingFileError(
+        str(problem), cause=problem.cause, outcome=problem.outcome, fix="Check the binary .pb."
+    )
+
+
+def read_checkpoint(path: Path) -> Detector:
+    graph_def = meta_graph_pb2.MetaGraphDef.FromString(path.read_bytes()).graph_def
+    refuse_unless_frozen({node.op for node in graph_def.node})
+    raise _not_frozen()
+
+
+def refuse_unless_frozen(ops: set[str]) -> None:
+    if "TFLite_Detection_PostProcess" in ops:
+        raise converter_input("It holds TFLite_Detection_PostProcess, which TensorFlow cannot run.")
+    if any(re.match("(Resource)?Apply|Conv2DBackpropFilter", op) for op in ops):
+        raise SupportingFileError(
+            "It is a training graph, with gradients and an optimizer.",
+            cause=Cause.TRAINING_GRAPH,
+            fix=f"Export the checkpoint with {_EXPORT}, and check the result.",
+        )
+    if ops & _VARIABLES:
+        raise _not_frozen()
+
+
+def converter_input(evidence: str) -> SupportingFileError:
+    return SupportingFileError(
+        f"It is input for the TFLite converter, not a model. {evidence}",
+        cause=Cause.CONVERTER_INPUT,
+        fix="Convert it with tf.lite.TFLiteConverter, and check the .tflite file.",
+    )
+
+
+def describe(ref: str, label: str, dtype: int, shape: Any, node: str) -> Tensor:
+    name = types_pb2.DataType.Name(dtype)
+    sizes = tuple(dim.size if dim.size > 0 else None for dim in shape.dim)
+    return Tensor(ref, label, node, sizes or None, _DTYPES.get(name, name[3:].lower()))
+
+
+def detector(
+    graph_def: Any,
+    graph: Graph,
+    inputs: Sequence[Tensor],
+    outputs: Mapping[str, Tensor],
+    files: Callable[[], dict[str, bytes]],
+    tags: tuple[str, ...] = (),
+) -> Detector:
+    image = find_image_input(graph, inputs)
+    wiring = trace_outputs(graph, outputs)
+    return Detector(
+        runtime="tensorflow",
+        files=files,
+        tags=tags,
+        precision=_precision(graph_def),
+        input=image,
+        outputs=wiring.outputs,
+        heads=wiring.heads,
+        nms=wiring.nms,
+    )
+
+
+def _not_frozen() -> SupportingFileError:
+    return SupportingFileError(
+        "It is a graph whose variables have no values: those are in a checkpoint.",
+        cause=Cause.NOT_FROZEN,
+        fix=f"Export the checkpoint with {_EXPORT}, and check the result.",
+    )
+
+
+def _shape(placeholder: Any) -> Any:
+    return placeholder.attr["shape"].shape
+
+
+def _parse(message: Any, path: Path, graph_of: Callable[[Any], Any]) -> Any:
+    try:
+        graph = graph_of(message.FromString(path.read_bytes()))
+    except DecodeError:
+        return None
+    return graph if graph.node and all(node.name and node.op for node in graph.node) else None
+
+
+def _precision(graph_def: Any) -> Precision:
+    nodes = [*graph_def.node, *(n for f in graph_def.library.function for n in f.node_def)]
+    if any(node.op.startswith(("FakeQuant", "Quantize")) for node in nodes):
+        return Precision.INT8
+    if any(node.op == "Dequantize" for node in nodes):
+        return Precision.DYNAMIC
+    halves = (n.op == "Const" and n.attr["dtype"].type == types_pb2.DT_HALF for n in nodes)
+    return Precision.FLOAT16 if any(halves) else Precision.FLOAT32

@@ -1,0 +1,88 @@
+"""Tell what a file is by its content. A new format is one module and one line of `_FORMATS`."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ssdgate.findings import ArtifactError, Cause, cannot_run, corrupt_file
+from ssdgate.formats import graphdef, ir, savedmodel, tflite_model
+from ssdgate.formats.artifact import Artifact, Detector
+
+_HEAD_BYTES = 16384
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    recognises: Callable[[bytes, Path], bool]
+    read: Callable[[Path], Detector]
+    companions: Callable[[Path], list[Path]] = lambda path: []
+
+
+def _is_onnx(head: bytes, path: Path) -> bool:
+    # Its content has no mark of its own, only a small version number in field 1.
+    return head.startswith(b"\x08") and path.suffix.lower() == ".onnx"
+
+
+def _refuse_onnx(path: Path) -> Detector:
+    raise cannot_run("It was not checked: ssdgate does not run ONNX.")
+
+
+def _is_named_as_model(head: bytes, path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return suffix in (".tflite", ".lite", ".pb") or (suffix == ".xml" and bool(ir.companions(path)))
+
+
+def _refuse_damaged(path: Path) -> Detector:
+    head = read_head(path)
+    if head.startswith(b"version https://git-lfs"):
+        raise ArtifactError(
+            "It is a Git LFS pointer, not the model.",
+            cause=Cause.CORRUPT_FILE,
+            fix="Run `git lfs pull`.",
+        )
+    state = "cut short, damaged or something else" if head else "empty"
+    raise corrupt_file(f"It is named like a model, but it is {state}.")
+
+
+_FORMATS = (
+    Format("tflite", tflite_model.is_tflite, tflite_model.read),
+    Format("openvino", ir.is_ir, ir.read, ir.companions),
+    Format("saved_model", savedmodel.is_saved_model, savedmodel.read, savedmodel.companions),
+    Format("frozen_graph", graphdef.is_binary, graphdef.read),
+    Format("text_graph", graphdef.is_text, graphdef.read_text),
+    Format("checkpoint", graphdef.is_checkpoint, graphdef.read_checkpoint),
+    Format("onnx", _is_onnx, _refuse_onnx),
+    # Last, so that a damaged export fails instead of vanishing from its release.
+    Format("unknown", _is_named_as_model, _refuse_damaged),
+)
+
+
+def read_head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES)
+
+
+def format_of(path: Path, head: bytes) -> Format | None:
+    return next((kind for kind in _FORMATS if kind.recognises(head, path)), None)
+
+
+def identify(path: Path, head: bytes) -> tuple[Artifact, list[Path]] | None:
+    """The artifact at `path` and the other files that belong to it; None if it is no model."""
+    kind = format_of(path, head)
+    if kind is None:
+        return None
+    detector = problem = None
+    try:
+        detector = kind.read(path)
+    except ArtifactError as error:
+        problem = error
+    except Exception as error:  # parsers meet damage with errors of every type
+        problem = corrupt_file(f"It is cut short or damaged ({type(error).__name__}: {error}).")
+    with path.open("rb") as file:
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    artifact = Artifact(
+        path=path, format=kind.name, sha256=sha256, detector=detector, problem=problem
+    )
+    return artifact, kind.companions(path)

@@ -1,0 +1,66 @@
+"""Which input takes the image, and what the model does to it ahead of its first convolution."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from ssdgate.findings import cannot_run
+from ssdgate.formats.artifact import ImageInput, Scaling, Tensor
+from ssdgate.formats.graph import Graph, Node, Op
+
+_FEEDABLE = ("uint8", "int8", "float16", "float32", "float64", "int32")
+
+
+def find_image_input(graph: Graph, inputs: Sequence[Tensor]) -> ImageInput:
+    tensor = next(filter(_takes_one_image, inputs), None)
+    if tensor is None:
+        listed = ", ".join(f"{t.label} ({t.dtype}, shape {t.shape})" for t in inputs) or "none"
+        raise cannot_run(f"It was not checked: no input takes one colour image. Inputs: {listed}.")
+    shape = tensor.shape or (None, None, None, 3)
+    planar = shape[3] != 3
+    height, width = shape[2:] if planar else shape[1:3]
+    lead_in = graph.path(tensor.node, Op.CONV, downstream=True)
+    return ImageInput(
+        tensor=tensor,
+        layout="NCHW" if planar else "NHWC",
+        size=(height, width) if height and width else _resized_to(graph, lead_in),
+        own_scaling=_own_scaling(graph, lead_in),
+    )
+
+
+def _takes_one_image(tensor: Tensor) -> bool:
+    shape = tensor.shape
+    return tensor.dtype in _FEEDABLE and (
+        shape is None or (len(shape) == 4 and shape[0] in (1, None) and 3 in (shape[1], shape[3]))
+    )
+
+
+def _resized_to(graph: Graph, lead_in: list[Node]) -> tuple[int, int] | None:
+    for node in lead_in:
+        size = graph.constant(node.inputs[1]) if node.op is Op.RESIZE else None
+        if size is not None and size.size == 2 and size.min() >= 1:
+            return int(size.flat[0]), int(size.flat[1])
+    return None
+
+
+def _own_scaling(graph: Graph, lead_in: list[Node]) -> Scaling | None:
+    gain, offset = np.ones(3), np.zeros(3)
+    for previous, node in pairwise(lead_in):
+        if node.op not in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE):
+            continue
+        operand = graph.operand(node)
+        reversed_ = node.op in (Op.SUBTRACT, Op.DIVIDE) and node.inputs[0] != previous.name
+        if operand is None or operand.size not in (1, 3) or reversed_:
+            return None
+        value = operand.astype(float).ravel()
+        if node.op in (Op.ADD, Op.SUBTRACT):
+            offset = offset + (value if node.op is Op.ADD else -value)
+        elif value.all():
+            factor = value if node.op is Op.MULTIPLY else 1 / value
+            gain, offset = gain * factor, offset * factor
+    mean, std = -offset / gain, 1 / gain
+    # Milder arithmetic is part of the network, such as a batch norm on normalized input.
+    if np.abs(std).min() > 10 or mean.min() > 50:
+        return Scaling(tuple(mean.tolist()), tuple(std.tolist()))
+    return None

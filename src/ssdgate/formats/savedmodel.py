@@ -1,0 +1,69 @@
+"""SavedModels of TensorFlow 1 and 2."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.unknown_fields import UnknownFieldSet
+from tensorboard.compat.proto import meta_graph_pb2
+
+from ssdgate.findings import cannot_run
+from ssdgate.formats import graphdef
+from ssdgate.formats.artifact import Detector, Tensor
+from ssdgate.formats.tf_dataflow import dataflow, node_of
+
+_META_GRAPHS_FIELD = 2
+
+
+def is_saved_model(head: bytes, path: Path) -> bool:
+    # Schema version 1, then a MetaGraph that opens with its own first field.
+    return re.match(rb"\x08\x01\x12[\x80-\xff]{1,4}[\x00-\x7f]\n", head) is not None
+
+
+def companions(path: Path) -> list[Path]:
+    folders = (path.parent / "variables", path.parent / "assets")
+    found = [file for folder in folders for file in sorted(folder.rglob("*"))]
+    found += [path.parent / "fingerprint.pb", path.parent / "keras_metadata.pb"]
+    return [file for file in found if file.is_file()]
+
+
+def read(path: Path) -> Detector:
+    # tensorboard has no class for the outer message, so take its fields as unknown ones.
+    fields = UnknownFieldSet(Empty.FromString(path.read_bytes()))
+    metas = [
+        meta_graph_pb2.MetaGraphDef.FromString(field.data)
+        for field in fields
+        if field.field_number == _META_GRAPHS_FIELD
+    ]
+    meta = min(metas, key=lambda meta: list(meta.meta_info_def.tags) != ["serve"])
+    if any(map(_is_postprocess_stub, meta.graph_def.library.function)):
+        raise graphdef.converter_input("In TensorFlow its post-processing returns zeros.")
+    names = sorted(name for name in meta.signature_def if not name.startswith("__"))
+    if not names:
+        raise cannot_run(
+            "It was not checked: it has no signature, so its inputs and outputs are unknown.",
+            fix="Save it again with tf.saved_model.save(..., signatures=...).",
+        )
+    signature = meta.signature_def["serving_default" if "serving_default" in names else names[0]]
+    graph = dataflow(meta.graph_def)
+
+    def tensors(infos: Any) -> dict[str, Tensor]:
+        return {
+            key: graphdef.describe(i.name, key, i.dtype, i.tensor_shape, node_of(graph, i.name))
+            for key, i in sorted(infos.items())
+        }
+
+    def files() -> dict[str, bytes]:
+        others = {f.relative_to(path.parent).as_posix(): f.read_bytes() for f in companions(path)}
+        return {"saved_model.pb": path.read_bytes(), **others}
+
+    inputs, outputs = list(tensors(signature.inputs).values()), tensors(signature.outputs)
+    tags = tuple(meta.meta_info_def.tags)
+    return graphdef.detector(meta.graph_def, graph, inputs, outputs, files, tags)
+
+
+def _is_postprocess_stub(function: Any) -> bool:
+    return "_implements" in function.attr and (
+        "TFLite_Detection_PostProcess" in str(function.attr["_implements"])
+    )

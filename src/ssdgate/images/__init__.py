@@ -1,0 +1,1 @@
+"""Pictures to feed: the user's files, generated scenes and Hypothesis strategies."""

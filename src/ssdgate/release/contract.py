@@ -1,0 +1,125 @@
+"""How a file is fed. Each value comes from evidence and keeps its source; none is ever fitted."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from ssdgate.detection.types import Array
+from ssdgate.formats.artifact import PIXELS, Detector, ImageInput, Scaling
+from ssdgate.images.picture import Picture, Size
+from ssdgate.release.config import CONFIG_NAME, Declaration
+
+T = TypeVar("T")
+
+CALIBRATION = "a quantized export's input range"
+_DECLARED = f"declared in {CONFIG_NAME}"
+_SCALING_FLAGS = ("mean_values", "scale_values", "scale")
+
+
+@dataclass(frozen=True)
+class Sourced(Generic[T]):
+    value: T
+    source: str
+    guessed: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """What the release as a whole says about the network's own input."""
+
+    scaling: Sourced[Scaling]
+    size: Sourced[Size]
+
+    @property
+    def from_calibration(self) -> bool:
+        return self.scaling.source == CALIBRATION
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contract:
+    input: ImageInput
+    size: Sourced[Size]
+    channels: Sourced[str]
+    scaling: Sourced[Scaling]
+
+    def feed(self, picture: Picture) -> Array:
+        pixels = picture.pixels(self.size.value)
+        values = self._encode(pixels[..., ::-1] if self.channels.value == "bgr" else pixels)
+        return (values.transpose(2, 0, 1) if self.input.layout == "NCHW" else values)[None]
+
+    def _encode(self, pixels: Array) -> Array:
+        tensor, scaling = self.input.tensor, self.scaling.value
+        if scaling == PIXELS:
+            return (
+                (pixels ^ 128).view(np.int8)
+                if tensor.dtype == "int8"
+                else pixels.astype(tensor.dtype)
+            )
+        values = (pixels - np.array(scaling.mean, np.float32)) / np.array(scaling.std, np.float32)
+        if "int" in tensor.dtype:
+            scale, zero = tensor.quantization or (1.0, 0)
+            limits = np.iinfo(tensor.dtype)
+            values = np.clip(np.rint(values / scale + zero), limits.min, limits.max)
+        return np.asarray(values, tensor.dtype)
+
+    def __str__(self) -> str:
+        height, width = self.size.value
+        return (
+            f"{width}x{height}, {self.channels.value.upper()} ({self.channels.source}), "
+            f"{self.scaling.value} ({self.scaling.source})"
+        )
+
+
+def work_out_contract(detector: Detector, declared: Declaration, training: Training) -> Contract:
+    size = detector.input.size
+    return Contract(
+        input=detector.input,
+        size=Sourced(size, "the file") if size else training.size,
+        channels=_channels(detector, declared),
+        scaling=_scaling(detector, declared, training),
+    )
+
+
+def is_api_converter_export(detector: Detector) -> bool:
+    """The Object Detection API's TFLite exporter leaves normalization to the application."""
+    return "normalized_input_image_tensor" in detector.input.tensor.label or (
+        detector.runtime == "tflite" and detector.nms_op is not None
+    )
+
+
+def _channels(detector: Detector, declared: Declaration) -> Sourced[str]:
+    if declared.channels:
+        return Sourced(declared.channels, _DECLARED)
+    flags = detector.converter_flags
+    from_caffe = flags.get("framework") == "caffe"
+    if flags.get("reverse_input_channels") == "True":
+        return Sourced("rgb" if from_caffe else "bgr", "converted with --reverse_input_channels")
+    if from_caffe:
+        return Sourced("bgr", "converted from Caffe")
+    from_tensorflow = "input_model" in flags or "tensor" in detector.input.tensor.label
+    if _has_detection_output(detector) and not from_tensorflow:
+        return Sourced("bgr", "a guess: the Open Model Zoo's convention", guessed=True)
+    return Sourced("rgb", "TensorFlow's convention")
+
+
+def _scaling(detector: Detector, declared: Declaration, training: Training) -> Sourced[Scaling]:
+    image, flags = detector.input, detector.converter_flags
+    if declared.scaling:
+        return Sourced(declared.scaling, _DECLARED)
+    if "int" in image.tensor.dtype:
+        return Sourced(PIXELS, f"its {image.tensor.dtype} input takes pixels")
+    if any(flags.get(name, "").strip("()[]") not in ("", "None") for name in _SCALING_FLAGS):
+        return Sourced(PIXELS, "converted with mean or scale values")
+    if image.own_scaling:
+        return Sourced(PIXELS, "it scales pixels itself")
+    if is_api_converter_export(detector):
+        return training.scaling
+    if _has_detection_output(detector) and "MO_version" in flags:
+        return Sourced(PIXELS, "Model Optimizer's convention")
+    source = training.scaling.source.removeprefix("a guess: ")
+    return Sourced(training.scaling.value, f"a guess: {source}", guessed=True)
+
+
+def _has_detection_output(detector: Detector) -> bool:
+    return detector.outputs is not None and "rows" in detector.outputs.tensors

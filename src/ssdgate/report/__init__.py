@@ -1,0 +1,1 @@
+"""One result model, and the ways to show it."""

@@ -1,0 +1,53 @@
+"""From a survey and its findings to a report."""
+
+from collections.abc import Sequence
+
+from ssdgate.findings import Finding
+from ssdgate.report.model import ArtifactEntry, Images, Report, Term, verdict_of
+from ssdgate.survey.observed import Observed
+from ssdgate.survey.runner import Runner
+from ssdgate.survey.survey import Survey
+
+
+def build_report(survey: Survey, findings: Sequence[Finding]) -> Report:
+    supporting = (
+        ArtifactEntry(path=name, format=file.format, sha256=file.sha256, role="supporting")
+        for name, file in survey.release.supporting.items()
+    )
+    return Report(
+        verdict=verdict_of(findings),
+        images=Images(survey.pictures, survey.generated),
+        artifacts=(*(_entry(o, o is survey.reference) for o in survey.observed), *supporting),
+        findings=tuple(dict.fromkeys(findings)),
+    )
+
+
+def _entry(observed: Observed, is_reference: bool) -> ArtifactEntry:
+    artifact, runner = observed.target.artifact, observed.runner
+    return ArtifactEntry(
+        path=observed.target.name,
+        format=artifact.format,
+        sha256=artifact.sha256,
+        role="reference" if is_reference else "export",
+        precision=runner.detector.precision if runner else None,
+        runtime=runner.worker.facts if runner else {},
+        contract=_contract(runner) if runner else {},
+        latency_ms=observed.latency_ms,
+    )
+
+
+def _contract(runner: Runner) -> dict[str, Term]:
+    contract, outputs, taps = runner.contract, runner.detector.outputs, runner.detector.heads
+    tensor = contract.input.tensor
+    terms = {
+        "input": Term(f"{tensor.label} {tensor.dtype} {contract.input.layout}", "the file"),
+        "size": Term("{1}x{0}".format(*contract.size.value), contract.size.source),
+        "channels": Term(contract.channels.value, contract.channels.source),
+        "normalization": Term(str(contract.scaling.value), contract.scaling.source),
+    }
+    if returned := outputs or taps:
+        roles = ", ".join(f"{role}: {t.label}" for role, t in returned.tensors.items())
+        terms["outputs"] = Term(roles, outputs.source if outputs else "the graph's raw heads")
+    if outputs:
+        terms["class_base"] = Term(str(outputs.class_base), outputs.source)
+    return terms

@@ -1,0 +1,32 @@
+"""Report files. Each is this run's whole report, or absent."""
+
+import os
+from pathlib import Path
+
+from ssdgate.errors import UsageError
+
+
+def clear(path: Path) -> None:
+    """Before the run: drop an earlier report, and find out now if a new one cannot be written."""
+    write(path, b"")
+    if path.is_file():
+        path.resolve().unlink()
+
+
+def write(path: Path, content: bytes) -> None:
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(content)  # a device or pipe, which must not be replaced
+            return
+        path = path.resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        try:
+            draft.write_bytes(content)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise UsageError(
+            f"{path}: cannot write the report ({error.strerror}). Choose another file."
+        ) from error

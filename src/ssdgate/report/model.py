@@ -1,0 +1,53 @@
+"""The result of a run. As JSON it is a stored format: add fields, never change or remove one."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+from ssdgate import __version__
+from ssdgate.errors import ExitCode
+from ssdgate.findings import Finding, Outcome, worst
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+
+
+class Term(msgspec.Struct, frozen=True):
+    value: str
+    source: str
+
+
+class ArtifactEntry(msgspec.Struct, frozen=True, kw_only=True):
+    path: str
+    format: str
+    sha256: str
+    role: Literal["reference", "export", "supporting"]
+    precision: str | None = None
+    runtime: dict[str, str] = {}
+    contract: dict[str, Term] = {}
+    latency_ms: float | None = None
+
+
+class Images(msgspec.Struct, frozen=True):
+    count: int
+    generated: bool
+
+
+class Report(msgspec.Struct, frozen=True, kw_only=True):
+    schema: int = 1
+    ssdgate: str = __version__
+    verdict: Verdict
+    images: Images
+    artifacts: tuple[ArtifactEntry, ...]
+    findings: tuple[Finding, ...]
+
+    @property
+    def exit_code(self) -> ExitCode:
+        return ExitCode[self.verdict.upper()]
+
+
+def verdict_of(findings: Iterable[Finding]) -> Verdict:
+    outcome = worst(finding.outcome for finding in findings)
+    if outcome is Outcome.FAIL:
+        return "fail"
+    return "pass" if outcome in (Outcome.PASS, Outcome.WARN) else "inconclusive"

@@ -1,0 +1,119 @@
+"""The report for a person at a terminal: a table, what went wrong, and the verdict."""
+
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from ssdgate.findings import Check, Finding, Outcome, worst
+from ssdgate.report.model import ArtifactEntry, Report
+
+_STYLES = {
+    Outcome.PASS: "green",
+    Outcome.WARN: "yellow",
+    Outcome.INCONCLUSIVE: "magenta",
+    Outcome.FAIL: "bold red",
+}
+_COLUMNS = {
+    "shapes": (Check.LOAD, Check.SHAPES),
+    "scores": (Check.SCORES, Check.FUZZ),
+    "golden": (Check.GOLDEN,),
+    "parity": (Check.HEADS, Check.POSTPROCESS, Check.DETECTIONS),
+}
+
+
+def plain(words: str, style: str = "") -> Text:
+    """Users' text, with no markup and no control character left to act on the terminal."""
+    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in words), style)
+
+
+def show(report: Report, console: Console) -> None:
+    models = [artifact for artifact in report.artifacts if artifact.role != "supporting"]
+    folder = posixpath.commonprefix([model.path for model in models]).rpartition("/")[0]
+    short = {m.path: m.path.removeprefix(f"{folder}/") if folder else m.path for m in models}
+    images = f"{report.images.count} {'generated scenes' if report.images.generated else 'images'}"
+    where = f" in {folder}" if folder else ""
+    console.print(plain(f"{_count(len(models), 'model')}{where}, on {images}"), end="\n\n")
+    console.print(_table(report, models, short))
+    if supporting := [a.path for a in report.artifacts if a.role == "supporting"]:
+        names = ", ".join(path.removeprefix(f"{folder}/") for path in supporting)
+        console.print(plain(f"Supporting files, not run: {names}", "dim"))
+    for outcome in (Outcome.WARN, Outcome.INCONCLUSIVE, Outcome.FAIL):
+        _show_findings([f for f in report.findings if f.outcome is outcome], short, console)
+    console.print()
+    console.print(_verdict(report, models))
+
+
+def _table(report: Report, models: Sequence[ArtifactEntry], short: dict[str, str]) -> Table:
+    columns = dict(_COLUMNS)
+    if not any(finding.check is Check.GOLDEN for finding in report.findings):
+        del columns["golden"]
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    table.add_column("artifact", overflow="fold")
+    for heading in (*columns, "latency"):
+        table.add_column(heading, no_wrap=True)
+    for model in models:
+        own = [finding for finding in report.findings if finding.artifact == model.path]
+        cells = [_cell(model, own, checks) for checks in columns.values()]
+        table.add_row(plain(short[model.path]), *cells, _latency(model, own))
+    return table
+
+
+def _cell(model: ArtifactEntry, findings: Sequence[Finding], checks: Sequence[Check]) -> Text:
+    relevant = [finding for finding in findings if finding.check in checks]
+    outcome = worst(finding.outcome for finding in relevant)
+    if Check.HEADS in checks and outcome in (None, Outcome.PASS):
+        if model.role == "reference":
+            return Text("reference", "dim")
+        if all(finding.check is Check.POSTPROCESS for finding in relevant):
+            outcome = None  # following its own settings is not yet parity
+    return Text(outcome, _STYLES[outcome]) if outcome else Text("not run", "dim")
+
+
+def _latency(model: ArtifactEntry, findings: Sequence[Finding]) -> Text:
+    outcome = worst(finding.outcome for finding in findings if finding.check is Check.LATENCY)
+    if model.latency_ms is None:
+        return Text("not run", "dim")
+    judged = (outcome.value, _STYLES[outcome]) if outcome else ("measured", "dim")
+    return Text.assemble(f"{model.latency_ms:5.1f} ms ", judged)
+
+
+def _show_findings(findings: Sequence[Finding], short: dict[str, str], console: Console) -> None:
+    """One block for each artifact; artifacts with the very same findings share it."""
+    by_artifact = defaultdict(list)
+    for finding in findings:
+        by_artifact[finding.artifact].append((finding.cause, finding.message, finding.fix))
+    blocks = defaultdict(list)
+    for artifact, said in by_artifact.items():
+        blocks[tuple(said)].append(short.get(artifact or "", "the release"))
+    for block, names in blocks.items():
+        outcome = findings[0].outcome
+        heading = Text(outcome.upper(), _STYLES[outcome])
+        console.print(Text.assemble("\n", heading, " ", plain(", ".join(names), "bold")))
+        lines = [plain(f"[{cause}] {text}" if cause else text) for cause, text, _ in block]
+        fixes = dict.fromkeys(fix for *_, fix in block if fix)
+        for line in (*lines, *(plain(f"Fix: {fix}", "cyan") for fix in fixes)):
+            console.print(Padding(line, (0, 0, 0, 2), expand=False))
+
+
+def _verdict(report: Report, models: Sequence[ArtifactEntry]) -> Text:
+    outcomes = Counter(
+        worst(finding.outcome for finding in report.findings if finding.artifact == model.path)
+        for model in models
+    )
+    words = {
+        Outcome.FAIL: "failed",
+        Outcome.INCONCLUSIVE: "inconclusive",
+        Outcome.WARN: "with warnings",
+    }
+    parts = [f"{outcomes[outcome]} {word}" for outcome, word in words.items() if outcomes[outcome]]
+    summary = ", ".join([_count(len(models), "model"), *parts])
+    return Text.assemble((report.verdict.upper(), _STYLES[Outcome(report.verdict)]), f": {summary}")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

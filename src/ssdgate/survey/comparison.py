@@ -1,0 +1,150 @@
+"""One export beside the reference, stage by stage, pooled over pictures."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from enum import Enum
+
+import numpy as np
+
+from ssdgate.detection.heads import HeadTally
+from ssdgate.detection.matching import MatchTally
+from ssdgate.detection.nms import Favoured, gather, suppress
+from ssdgate.detection.types import CONFIDENT, FAINT, Detections, Heads, Nms
+from ssdgate.survey.runner import Reading
+from ssdgate.survey.tolerance import Tolerance
+
+# Boxes of the same anchor overlap unless the two files list their anchors in different orders.
+_UNRELATED_BOXES = 0.8
+
+
+class Setting(Enum):
+    """Post-processing settings that are costed together, as the fields of `Nms`."""
+
+    CLASS_BLIND = ("per_class",)
+    IOU = ("iou",)
+    CLIPPING = ("clip_first",)
+    THRESHOLD = ("score_threshold",)
+    CAP = ("cap", "class_cap", "top_k")
+
+
+@dataclass
+class Cost:
+    """What one setting does to the reference's confident detections."""
+
+    total: int = 0
+    lost: int = 0
+    gained: int = 0
+
+
+class Comparison:
+    def __init__(self, tolerance: Tolerance) -> None:
+        self.tolerance = tolerance
+        self.heads = HeadTally(step=tolerance.score_step)
+        # The reference against itself one picture earlier: the error of ignoring the image.
+        self.variation = HeadTally(step=tolerance.score_step)
+        self.matches = MatchTally()
+        self.costs: dict[Setting, Cost] = defaultdict(Cost)
+        self.settings: tuple[Nms, Nms] | None = None  # the reference's, then the export's
+        self.head_shapes: tuple[tuple[int, ...], ...] = ()
+        self.has_detections = False
+
+    def add(self, reference: Reading, own: Reading, earlier: Reading | None = None) -> None:
+        aligned = False
+        if reference.heads and own.heads:
+            self.head_shapes = (reference.heads.scores.shape, own.heads.scores.shape)
+            if aligned := self.head_shapes[0] == self.head_shapes[1]:
+                self.heads.add(reference.heads, own.heads)
+                if earlier and earlier.heads and not earlier.violations:
+                    self.variation.add(reference.heads, earlier.heads)
+        basis = _basis(reference)
+        if basis and (own.detections is not None or (own.heads and own.heads.decoded)):
+            self.has_detections = True
+            theirs, ours = self.settings = _settings(reference, own)
+            self._cost(basis, theirs, ours)
+            self._match(basis, reference, own, ours, aligned and basis is reference.heads)
+
+    @property
+    def anchors_correspond(self) -> bool:
+        heads = self.heads
+        shuffled = heads.box_error > _UNRELATED_BOXES and heads.score_error > _UNRELATED_BOXES
+        return heads.images > 0 and not (shuffled and self.has_detections)
+
+    @property
+    def heads_vary(self) -> bool:
+        """Heads that ignore the image agree with anything, so they must move more than they err."""
+        return self.variation.score_error > max(2 * self.heads.score_error, 0.01)
+
+    @property
+    def heads_agree(self) -> bool:
+        heads, limits = self.heads, self.tolerance
+        within = heads.score_error <= limits.scores.fine and heads.box_error <= limits.boxes.fine
+        return within and heads.has_boxes and self.heads_vary
+
+    @property
+    def heads_broken(self) -> bool:
+        heads, limits = self.heads, self.tolerance
+        beyond = heads.score_error > limits.scores.broken or heads.box_error > limits.boxes.broken
+        return beyond and self.anchors_correspond
+
+    @property
+    def detections_within_limits(self) -> bool:
+        matches, limits = self.matches, self.tolerance
+        return (
+            matches.matched >= limits.matched and matches.disagreement <= limits.disagreement.broken
+        )
+
+    def _cost(self, basis: Heads, theirs: Nms, ours: Nms) -> None:
+        confident = suppress(basis, theirs, floor=CONFIDENT)
+        for setting in Setting:
+            changed = replace(theirs, **{name: getattr(ours, name) for name in setting.value})
+            if changed != theirs:
+                left, cost = suppress(basis, changed, floor=CONFIDENT), self.costs[setting]
+                shared = len(np.intersect1d(confident, left))
+                cost.total += len(confident)
+                cost.lost += len(confident) - shared
+                cost.gained += len(left) - shared
+
+    def _match(
+        self, basis: Heads, reference: Reading, own: Reading, nms: Nms, aligned: bool
+    ) -> None:
+        """Compare under the export's settings, whose own cost is counted apart."""
+        tie = self.tolerance.tie
+        found, kept = own.detections, own.replay.kept if own.replay else None
+        if found is None:
+            assert own.heads
+            kept = suppress(own.heads, nms, floor=FAINT)
+            found = gather(own.heads, kept)
+        favoured = Favoured(kept, tie) if aligned and kept is not None else None
+        expected = gather(basis, suppress(basis, nms, floor=FAINT, favoured=favoured))
+        cutoff = _cutoff(expected, nms)
+        if basis is not reference.heads and reference.detections is not None:
+            cutoff = max(cutoff, _cutoff(reference.detections, _settings(reference, own)[0]))
+        self.matches.add(expected, found, cutoffs=(cutoff + tie, _cutoff(found, nms) + tie))
+
+
+def _basis(reference: Reading) -> Heads | None:
+    """What the reference's detections can be worked out from, under any settings."""
+    if reference.detections is None:
+        return reference.heads if reference.heads and reference.heads.decoded else None
+    if reference.replay and not reference.replay.wrong:
+        return reference.heads
+    return Heads.of(reference.detections)
+
+
+def _settings(reference: Reading, own: Reading) -> tuple[Nms, Nms]:
+    """Each side's settings. What a file does not tell is taken to be as in the other."""
+
+    def complete(reading: Reading, other: Reading) -> Nms:
+        if reading.nms:
+            return reading.nms
+        if reading.listed:
+            return Nms(iou=other.nms.iou if other.nms else 1.0, cap=reading.listed.slots)
+        return other.nms or Nms(cap=other.listed.slots if other.listed else 100)
+
+    return complete(reference, own), complete(own, reference)
+
+
+def _cutoff(detections: Detections, nms: Nms) -> float:
+    """The score below which a list says nothing."""
+    full = len(detections) > 0 and len(detections) == nms.cap
+    return float(detections.scores.min()) if full else nms.score_threshold

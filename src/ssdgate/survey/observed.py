@@ -1,0 +1,40 @@
+"""All that a survey learns about one target."""
+
+from dataclasses import dataclass, field
+
+from ssdgate.findings import ArtifactError
+from ssdgate.release.release import Target
+from ssdgate.survey.comparison import Comparison
+from ssdgate.survey.runner import Reading, Runner
+
+
+@dataclass(eq=False)
+class Observed:
+    target: Target
+    runner: Runner | None = None
+    problem: ArtifactError | None = None  # what stopped it
+    comparison: Comparison | None = None
+    pictures: int = 0
+    violations: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the first few pictures
+    violating_pictures: int = 0
+    pictures_with_leftovers: int = 0
+    replayed: int = 0
+    replayed_wrong: int = 0
+    latency_ms: float | None = None
+
+    @property
+    def sound(self) -> bool:
+        """It runs and keeps its output contract, so it can be compared."""
+        return self.problem is None and not self.violations
+
+    def note(self, picture: str, reading: Reading) -> None:
+        self.pictures += 1
+        if reading.violations:
+            self.violating_pictures += 1
+            if len(self.violations) < 3:
+                self.violations[picture] = reading.violations
+        if reading.listed and reading.listed.leftovers:
+            self.pictures_with_leftovers += 1
+        if reading.replay:
+            self.replayed += reading.replay.total
+            self.replayed_wrong += reading.replay.wrong

@@ -1,0 +1,125 @@
+"""From a model's output tensors to detections, noting each rule of the contract they break."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ssdgate.detection.boxes import swap_axes
+from ssdgate.detection.types import Array, Detections
+from ssdgate.findings import ArtifactError, Check
+from ssdgate.formats.artifact import Outputs, Tensor
+
+_ROUNDING = 1e-5
+
+
+@dataclass(frozen=True)
+class Listed:
+    detections: Detections | None  # None if they break a rule
+    slots: int | None  # None if the outputs grow with the detections
+    violations: tuple[str, ...]
+    step: float = 0.0  # how coarsely quantized outputs round scores and boxes
+    leftovers: bool = False  # slots past the count hold something
+
+
+def dequantize(array: Array, tensor: Tensor) -> Array:
+    scale, zero = tensor.quantization or (1.0, 0)
+    return np.asarray((array.astype(np.float32) - zero) * np.float32(scale))
+
+
+def bad_shapes(arrays: Mapping[str, Array], expected: str) -> ArtifactError:
+    found = ", ".join(f"{role} {a.dtype}{list(a.shape)}" for role, a in arrays.items())
+    return ArtifactError(
+        f"Its outputs are {found}; an SSD's are {expected}.",
+        check=Check.SHAPES,
+        fix="Export it again, and check which tensors are named as its outputs.",
+    )
+
+
+def score_violations(scores: Array, noun: str, *, step: float = 0.0) -> list[str]:
+    margin = _ROUNDING + step
+    wrong = scores[~((scores >= -margin) & (scores <= 1 + margin))]
+    if not wrong.size:
+        return []
+    return [f"{noun} is {wrong[np.argmax(np.abs(wrong))]:.3g}, not in [0, 1]"]
+
+
+def read_outputs(outputs: Outputs, arrays: Mapping[str, Array], classes: int | None) -> Listed:
+    if "rows" in arrays:
+        return _read_rows(outputs, arrays, classes)
+    boxes, labels, scores = (arrays[role] for role in ("boxes", "classes", "scores"))
+    steps = {role: (t.quantization or (0.0,))[0] for role, t in outputs.tensors.items()}
+    valid = (
+        boxes.shape == (*scores.shape, 4)
+        and labels.shape == scores.shape
+        and scores.shape[:-1] in ((1,), ())
+        and scores.ndim > 0
+        and ("count" not in arrays or arrays["count"].size == 1)
+        and all(arrays[role].dtype.kind == "f" or steps[role] for role in ("boxes", "scores"))
+    )
+    if not valid:
+        raise bad_shapes(
+            arrays, "float boxes [1, N, 4] and scores [1, N], classes [1, N], count [1]"
+        )
+
+    with np.errstate(all="ignore"):  # slots past the count can hold any bits
+        values = {role: dequantize(a, outputs.tensors[role]).ravel() for role, a in arrays.items()}
+    stride = outputs.rows_per_detection
+    listed = Detections(values["boxes"].reshape(-1, 4), values["scores"], values["classes"])
+    slots = len(listed) // stride
+    count = float(values["count"][0]) if "count" in values else slots
+    if not (0 <= count < slots + 0.5 and _whole(np.array(count), steps.get("count", 0.0))):
+        return Listed(None, slots, (f"the count is {count:g}, which does not fit {slots} slots",))
+    end = round(count) * stride
+    step = max(steps["boxes"], steps["scores"])
+    found = listed.where(np.arange(0, end, stride))
+    return Listed(
+        *_validated(
+            found, outputs, classes, step, steps["classes"], slots if "count" in values else None
+        ),
+        step=step,
+        leftovers=bool((listed.scores[end:] != 0).any()),
+    )
+
+
+def _read_rows(outputs: Outputs, arrays: Mapping[str, Array], classes: int | None) -> Listed:
+    rows = arrays["rows"]
+    if rows.shape[:2] + rows.shape[3:] != (1, 1, 7) or rows.dtype.kind != "f":
+        raise bad_shapes(arrays, "float rows [1, 1, N, 7]")
+    rows = rows[0, 0].astype(np.float32)
+    # A full list has no terminator.
+    used = rows[: np.argmax(np.append(rows[:, 0] == -1, True))]
+    found = Detections(swap_axes(used[:, 3:]), used[:, 2], used[:, 1])
+    return Listed(*_validated(found, outputs, classes, 0.0, 0.0, len(rows)))
+
+
+def _validated(
+    found: Detections,
+    outputs: Outputs,
+    classes: int | None,
+    step: float,
+    class_step: float,
+    slots: int | None,
+) -> tuple[Detections | None, int | None, tuple[str, ...]]:
+    violations = score_violations(found.scores, "a score", step=step)
+    boxes = found.boxes
+    sound = np.isfinite(boxes).all(axis=1) & (boxes[:, :2] <= boxes[:, 2:]).all(axis=1)
+    if not sound.all():
+        corners = ", ".join(f"{corner:.3g}" for corner in boxes[~sound][0])
+        violations.append(f"a box is ({corners}), not finite (ymin, xmin, ymax, xmax)")
+    first = outputs.class_base
+    last = first + (classes or np.inf) - 1
+    labels = np.rint(found.classes)
+    sound = _whole(found.classes, class_step) & (labels >= first) & (labels <= last)
+    if not sound.all():
+        label = found.classes[~sound][0]
+        violations.append(f"a class is {label:g}, not a whole number from {first} to {last:g}")
+    if violations:
+        return None, slots, tuple(violations)
+    return Detections(boxes, found.scores, labels.astype(int) - first), slots, ()
+
+
+def _whole(values: Array, step: float) -> Array:
+    """Quantized outputs turn 7 into 6.98, so round; never truncate."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.abs(values - np.rint(values)) <= _ROUNDING + step)

@@ -1,0 +1,149 @@
+"""Runs one target, and reads what it returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ssdgate.detection.boxes import BoxCoder
+from ssdgate.detection.nms import Favoured, locate, suppress
+from ssdgate.detection.types import Array, Detections, Heads, Nms
+from ssdgate.findings import ArtifactError
+from ssdgate.formats.artifact import Detector, Program
+from ssdgate.images.picture import Picture
+from ssdgate.release.contract import Contract
+from ssdgate.runtimes.client import Worker
+from ssdgate.survey.outputs import Listed, read_outputs
+from ssdgate.survey.taps import Decoding, Tapped, read_taps
+from ssdgate.survey.tolerance import tolerance_for
+
+# Rounding in float32, where the runtime and NumPy start from the very same numbers.
+_EXACT_TIE = 2e-6
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A file's detections beside a NumPy NMS of its own heads, under its own settings."""
+
+    kept: Array  # where its detections are in its heads
+    total: int
+    wrong: int
+
+
+@dataclass(frozen=True)
+class Reading:
+    """All that one target returned for one picture."""
+
+    listed: Listed | None
+    tapped: Tapped | None
+    nms: Nms | None
+
+    @property
+    def detections(self) -> Detections | None:
+        return self.listed.detections if self.listed else None
+
+    @property
+    def heads(self) -> Heads | None:
+        return self.tapped.heads if self.tapped else None
+
+    @property
+    def violations(self) -> tuple[str, ...]:
+        return next((p.violations for p in (self.listed, self.tapped) if p and p.violations), ())
+
+    @cached_property
+    def replay(self) -> Replay | None:
+        detections, heads = self.detections, self.heads
+        if self.violations or not (self.listed and heads and self.nms) or detections is None:
+            return None
+        located = locate(detections, heads, step=self.listed.step)
+        kept = located[located >= 0]
+        expected = suppress(heads, self.nms, favoured=Favoured(kept, _EXACT_TIE + self.listed.step))
+        total = max(len(expected), len(detections))
+        return Replay(kept, total, total - len(np.intersect1d(expected, kept)))
+
+
+class Runner:
+    def __init__(self, detector: Detector, contract: Contract, worker: Worker) -> None:
+        self.detector, self.contract, self.worker = detector, contract, worker
+        self.borrowed: Decoding | None = None
+        self.lends: Decoding | None = None
+        self._outputs = dict(detector.outputs.tensors) if detector.outputs else {}
+        self._taps = dict(detector.heads.tensors) if detector.heads else {}
+        outputs = tuple(tensor.ref for tensor in self._outputs.values())
+        taps = tuple(tensor.ref for tensor in self._taps.values())
+        self._program = Program(
+            files=detector.files,
+            input=detector.input.tensor.ref,
+            outputs=outputs or taps,
+            taps=taps if outputs else (),
+            tags=detector.tags,
+        )
+        self._tapping = False
+
+    def start(self, probes: Sequence[Picture]) -> list[Reading]:
+        """Run the untouched file, then tap its heads if that leaves its detections as they were."""
+        untouched = [self.read(picture) for picture in probes]
+        if not self._program.taps:
+            return untouched
+        self._tapping = True
+        try:
+            tapped = [self.read(picture) for picture in probes]
+            self._tapping = all(map(self._tap_is_faithful, untouched, tapped))
+        except ArtifactError:
+            self._tapping = False
+        if not self._tapping:
+            return untouched
+        self.lends = self._decoding([reading.tapped for reading in tapped if reading.tapped])
+        return tapped
+
+    def read(self, picture: Picture, contract: Contract | None = None) -> Reading:
+        feed = (contract or self.contract).feed(picture)
+        arrays = self.worker.run(self._program, feed, tapped=self._tapping).arrays
+        outputs, taps, nms = self.detector.outputs, self.detector.heads, self.detector.nms
+        listed = tapped = None
+        if taps and (tail := arrays[len(self._outputs) :]):
+            tapped = read_taps(taps, dict(zip(self._taps, tail, strict=True)), self.borrowed)
+        if outputs:
+            classes = outputs.classes or (tapped.heads.scores.shape[1] if tapped else None)
+            listed = read_outputs(outputs, dict(zip(self._outputs, arrays, strict=False)), classes)
+            if nms and nms.cap is None:
+                nms = replace(nms, cap=listed.slots)
+        return Reading(listed, tapped, nms)
+
+    def time(self, feed: Array) -> float:
+        """Seconds for one inference by the untouched file."""
+        return self.worker.run(self._program, feed).seconds
+
+    def _tap_is_faithful(self, untouched: Reading, tapped: Reading) -> bool:
+        traced = self.detector.heads is not None and self.detector.heads.traced
+        if traced and untouched.detections and (tapped.replay is None or tapped.replay.wrong):
+            return False
+        before, after = untouched.detections, tapped.detections
+        if before is None or after is None:
+            return True  # it breaks the contract either way, and the heads may show how
+        # More outputs can change which operators a runtime fuses, and so the last bits.
+        length = min(len(before), len(after))
+        best = [np.sort(side.scores)[::-1][:length] for side in (before, after)]
+        noise = tolerance_for(self.detector.precision).tie
+        return abs(len(before) - len(after)) <= 1 and np.allclose(*best, rtol=0, atol=noise)
+
+    def _decoding(self, probes: list[Tapped]) -> Decoding:
+        assert self.detector.heads
+        coder = probes[0].coder or _recover_coder(probes)
+        return Decoding(coder, probes[0].heads.scores.shape[1], self.detector.heads.converter)
+
+
+def _recover_coder(probes: list[Tapped]) -> BoxCoder | None:
+    """Solve for a graph's anchors on one picture, and believe them if they decode the others."""
+    pairs = [
+        (probe.encodings.reshape(-1, 4), probe.heads.boxes)
+        for probe in probes
+        if probe.encodings is not None and probe.encodings.size == probe.heads.boxes.size
+    ]
+    if len(pairs) < 2:
+        return None
+    with np.errstate(all="ignore"):
+        coder = BoxCoder.recover(*pairs[0])
+        holds = all(np.allclose(coder.decode(e), boxes, rtol=1e-4, atol=1e-4) for e, boxes in pairs)
+    return coder if holds else None

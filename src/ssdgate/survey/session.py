@@ -1,0 +1,21 @@
+"""The releases of one pytest run, and the workers they share."""
+
+from collections.abc import Iterable
+
+from ssdgate.release.release import open_release
+from ssdgate.request import Request
+from ssdgate.runtimes.client import Worker
+from ssdgate.survey.survey import Survey
+
+
+class Session:
+    def __init__(self, requests: Iterable[Request]) -> None:
+        self._workers: dict[str, Worker] = {}
+        self.surveys = [Survey(open_release(request), self._worker) for request in requests]
+
+    def _worker(self, runtime: str) -> Worker:
+        return self._workers.setdefault(runtime, Worker(runtime))
+
+    def close(self) -> None:
+        for worker in self._workers.values():
+            worker.close()

@@ -1,0 +1,83 @@
+"""From tapped tensors to heads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ssdgate.detection.boxes import BoxCoder, centre_size, swap_axes
+from ssdgate.detection.types import Array, Heads
+from ssdgate.formats.artifact import Converter, HeadTaps
+from ssdgate.survey.outputs import bad_shapes, dequantize, score_violations
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """What raw heads lack, and borrow from another export of the release."""
+
+    coder: BoxCoder | None
+    classes: int
+    converter: Converter | None
+
+
+@dataclass(frozen=True)
+class Tapped:
+    heads: Heads
+    violations: tuple[str, ...]
+    encodings: Array | None
+    coder: BoxCoder | None  # the file's own
+
+
+def read_taps(taps: HeadTaps, arrays: Mapping[str, Array], borrowed: Decoding | None) -> Tapped:
+    values = {role: dequantize(array, taps.tensors[role]) for role, array in arrays.items()}
+    boxes = values.get("boxes", values.get("encodings"))
+    assert boxes is not None
+    # Rows wider than four hold keypoints after the box.
+    in_rows = boxes.ndim > 2 and values.keys().isdisjoint({"boxes", "priors"})
+    width = boxes.shape[-1] if in_rows else 4
+    anchors = boxes.size // width if width >= 4 else 0
+    if not anchors or boxes.size % width or values["scores"].size % anchors:
+        raise bad_shapes(arrays, "scores [1, anchors, classes] and boxes [1, anchors, 4]")
+    boxes = boxes.reshape(anchors, width)[:, :4]
+    encodings = values.get("encodings") if "boxes" in values else boxes
+
+    with np.errstate(all="ignore"):  # NaN and overflow are reported below
+        scores = _foreground(taps, values["scores"].reshape(anchors, -1), borrowed)
+        coder = _own_coder(taps, values)
+        if "priors" in values:
+            encodings = boxes = swap_axes(boxes)
+        decoder = coder or (borrowed.coder if borrowed and taps.decodable else None)
+        decoded = "boxes" in values
+        if not decoded and decoder and len(decoder.anchors) == anchors:
+            boxes, decoded = decoder.decode(boxes), True
+    # NMS drops a NaN score without a word, so the detections alone would look sound.
+    violations = score_violations(scores, "a score ahead of NMS")
+    if not np.isfinite(boxes).all():
+        violations.append("a box ahead of NMS is not finite")
+    return Tapped(Heads(scores, boxes, decoded), tuple(violations), encodings, coder)
+
+
+def _foreground(taps: HeadTaps, scores: Array, borrowed: Decoding | None) -> Array:
+    if taps.logits:
+        converter = taps.converter or (borrowed.converter if borrowed else None)
+        if converter == "softmax":
+            scores = np.exp(scores - scores.max(axis=1, keepdims=True))
+            scores /= scores.sum(axis=1, keepdims=True)
+        else:
+            scores = 1 / (1 + np.exp(-scores))
+    columns = scores.shape[1]
+    classes = taps.classes or (borrowed.classes if borrowed else None)
+    if classes and columns - classes in (0, 1):
+        return scores[:, columns - classes :]
+    if taps.background is None or not taps.background < columns > 1:
+        return scores
+    return np.delete(scores, taps.background, axis=1)
+
+
+def _own_coder(taps: HeadTaps, values: Mapping[str, Array]) -> BoxCoder | None:
+    if "anchors" in values:
+        return BoxCoder(values["anchors"].reshape(-1, 4), np.array(taps.scales))
+    if "priors" in values:
+        corners, *variances = swap_axes(values["priors"].reshape(values["priors"].shape[1], -1, 4))
+        return BoxCoder(centre_size(corners), 1 / variances[0] if variances else np.ones(4))
+    return None

@@ -1,0 +1,76 @@
+"""Every limit on agreement. docs/checks.md has the measurements behind them."""
+
+from dataclasses import dataclass, replace
+
+from ssdgate.formats.artifact import Precision
+
+# Confident detections: with fewer there is no verdict on them, and no close one.
+LEAST_EVIDENCE = 10
+AMPLE_EVIDENCE = 30
+# No healthy pair comes near this disagreement, on any sample.
+GROSS_DISAGREEMENT = 0.6
+# The share of confident detections that a post-processing setting may cost.
+SETTING_COST = 0.1
+
+
+@dataclass(frozen=True)
+class Band:
+    """An error up to `fine` passes and one over `broken` fails; between them it proves nothing."""
+
+    fine: float
+    broken: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tolerance:
+    precision: Precision
+    scores: Band
+    boxes: Band
+    score_step: float = 0.0
+    tie: float  # scores or IoUs this close may fall either way
+    matched: float
+    disagreement: Band
+    golden_score: float
+    golden_iou: float
+
+
+_FLOAT32 = Tolerance(
+    precision=Precision.FLOAT32,
+    scores=Band(0.002, 0.002),
+    boxes=Band(0.002, 0.002),
+    tie=1e-4,
+    matched=0.95,
+    disagreement=Band(0.05, 0.05),
+    golden_score=1e-4,
+    golden_iou=0.999,
+)
+_FLOAT16 = replace(
+    _FLOAT32,
+    precision=Precision.FLOAT16,
+    scores=Band(0.015, 0.015),
+    boxes=Band(0.015, 0.015),
+    tie=0.01,
+    golden_score=0.01,
+    golden_iou=0.99,
+)
+_INT8 = Tolerance(
+    precision=Precision.INT8,
+    scores=Band(0.12, 0.25),
+    boxes=Band(0.12, 0.25),
+    score_step=1 / 256,
+    tie=0.05,
+    matched=0.8,
+    disagreement=Band(0.25, 0.35),
+    golden_score=0.1,
+    golden_iou=0.9,
+)
+_DYNAMIC = replace(_INT8, precision=Precision.DYNAMIC, scores=Band(0.06, 0.25), score_step=0.0)
+_BY_PRECISION = {limits.precision: limits for limits in (_FLOAT32, _FLOAT16, _DYNAMIC, _INT8)}
+
+
+def tolerance_for(*precisions: Precision, generated: bool = False) -> Tolerance:
+    """The limits of the coarsest precision. Generated scenes make quantized models noisier."""
+    limits = _BY_PRECISION[max(precisions, key=lambda precision: precision.rank)]
+    if generated and limits.precision.quantized:
+        return replace(limits, scores=Band(min(limits.scores.fine, 0.1), 0.4))
+    return limits
