@@ -24,6 +24,7 @@ class Outcome(StrEnum):
 
     PASS = "pass"
     WARN = "warn"
+    WAIVED = "waived"
     INCONCLUSIVE = "inconclusive"
     FAIL = "fail"
 
@@ -51,6 +52,7 @@ class Finding(msgspec.Struct, frozen=True):
     message: str
     cause: Cause | None = None
     fix: str | None = None
+    command: str | None = None  # the --runtime command that ran the artifact
 
     def __str__(self) -> str:
         cause = f" [{self.cause}]" if self.cause else ""

@@ -52,6 +52,7 @@ def _command(scratch: Path) -> list[str]:
         f"--confcutdir={bundle.SUITES}",
         "--noconftest",
         "--import-mode=importlib",
+        "--assert=plain",  # or pytest would recompile Hypothesis on every run
         *(argument for plugin in _PLUGINS for argument in ("-p", plugin)),
         f"--junitxml={scratch / 'junit.xml'}",
         *("--capture=no", "--quiet", "--tb=short", "--disable-warnings", "--benchmark-quiet"),

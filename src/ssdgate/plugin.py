@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ssdgate.errors import GateWarning, UsageError
+from ssdgate.errors import UsageError
 from ssdgate.request import Request, milliseconds
+from ssdgate.shared_releases import WORKER_KEY, shared_folder, shared_release
 
 if TYPE_CHECKING:
     from ssdgate.findings import Answer, Finding
     from ssdgate.survey.session import Session
     from ssdgate.survey.survey import Subject, Survey
 
-FINDINGS = pytest.StashKey["list[Finding]"]()
-_SESSION = pytest.StashKey["Session"]()
+FINDINGS: pytest.StashKey[list[Finding]] = pytest.StashKey()
+_SESSION: pytest.StashKey[Session] = pytest.StashKey()
 
 
 class _Hooks:
@@ -108,27 +109,30 @@ def ssd_target(request: pytest.FixtureRequest) -> Subject:
 
 @pytest.fixture
 def ssd_expect(request: pytest.FixtureRequest) -> Callable[[Answer], None]:
-    """Turn a check's answer into the test's result. Inconclusive is not a pass, so it fails."""
-    from msgspec.structs import replace
+    """Turn a check's answer into the test's result."""
+    from ssdgate.expectation import conclude
 
-    from ssdgate.findings import NotRun, Outcome
+    subject = (
+        request.getfixturevalue("ssd_target") if "ssd_target" in request.fixturenames else None
+    )
+    survey = subject.survey if subject else request.getfixturevalue("ssd_survey")
+    return partial(
+        conclude,
+        record=request.node.stash.setdefault(FINDINGS, []),
+        target=subject.observed.target if subject else None,
+        strict=survey.release.request.strict,
+    )
 
-    strict = any(s.release.request.strict for s in open_session(request.config).surveys)
 
-    def expect(answer: Answer) -> None:
-        __tracebackhide__ = True
-        if isinstance(answer, NotRun):
-            pytest.skip(answer.reason)
-        stoppers = []
-        for finding in answer:
-            if finding.outcome is Outcome.WARN and strict:
-                finding = replace(finding, outcome=Outcome.FAIL)
-            request.node.stash.setdefault(FINDINGS, []).append(finding)
-            if finding.outcome is Outcome.WARN:
-                warnings.warn(str(finding), GateWarning, stacklevel=2)
-            elif finding.outcome is not Outcome.PASS:
-                stoppers.append(str(finding))
-        if stoppers:
-            pytest.fail("\n".join(stoppers), pytrace=False)
+@pytest.fixture(scope="session")
+def ssd_release(pytestconfig: pytest.Config) -> Callable[..., Path]:
+    """`ssd_release(model=None, *, seed=0, paths=())` is the folder of a synthetic release.
 
-    return expect
+    Tests share it, so copy it before changing it.
+    """
+    return partial(shared_release, pytestconfig)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    node.workerinput[WORKER_KEY] = str(shared_folder(node.config))

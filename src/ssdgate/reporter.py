@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Generator
+from typing import Any
 
 import msgspec
 import pytest
@@ -49,9 +50,8 @@ class _Reporter:
         self._collect(item)
 
     def _collect(self, item: pytest.Function) -> None:
-        params = item.callspec.params
+        params: dict[str, Any] = item.callspec.params
         survey = params["ssd_target"][0] if "ssd_target" in params else params["ssd_survey"]
-        assert isinstance(survey, Survey)
         self._findings[survey] += item.stash.get(FINDINGS, [])
         self._answered += 1
         _tell(messages.Progress("Checking", self._answered, item.session.testscollected))

@@ -1,7 +1,34 @@
 """What the user asked to have checked."""
 
+import os
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
+
+RUNTIMES = ("tensorflow", "tflite", "openvino")
+
+
+@dataclass(frozen=True)
+class RuntimeCommand:
+    """A command that starts Python, here or on another machine, to host one runtime."""
+
+    name: str
+    command: str
+    folder: Path  # where it is run
+
+    def __post_init__(self) -> None:
+        if self.name not in RUNTIMES or not self.words:
+            raise ValueError(
+                f"name one of {', '.join(RUNTIMES)} and a Python command, "
+                "as in tflite='ssh pi python3'"
+            )
+
+    @property
+    def words(self) -> list[str]:
+        # On Windows a backslash separates folders.
+        escaped = self.command.replace("\\", "\\\\") if os.name == "nt" else self.command
+        words = shlex.split(escaped)
+        return [*map(os.path.expanduser, words[:1]), *words[1:]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -10,9 +37,13 @@ class Request:
     images: Path | None = None
     reference: Path | None = None
     config: Path | None = None
-    golden: Path | None = None
     max_latency_ms: float | None = None
     strict: bool = False
+    runtimes: tuple[RuntimeCommand, ...] = ()
+    # For a synthetic release: other goldens than its own, some of its exports, and what to excuse.
+    golden: Path | None = None
+    exports: tuple[str, ...] = ()
+    known_defects: Path | None = None
     # Relative paths start here, and reports name files from here.
     base: Path = Path()
 

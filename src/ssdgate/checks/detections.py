@@ -1,7 +1,7 @@
 """Parity in what the user sees."""
 
 from ssdgate.checks.guesses import blame_the_guess
-from ssdgate.checks.preconditions import BRING_IMAGES, paired
+from ssdgate.checks.preconditions import BRING_IMAGES, RECALIBRATE, paired
 from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
 from ssdgate.survey.survey import Subject
 from ssdgate.survey.tolerance import AMPLE_EVIDENCE, GROSS_DISAGREEMENT, LEAST_EVIDENCE
@@ -35,8 +35,9 @@ def detections_agree(subject: Subject) -> Answer:
     noisy = subject.survey.generated and limits.precision.quantized
     if comparison.detections_within_limits:
         if matches.disagreement > limits.disagreement.fine and not noisy:
-            fix = "Calibrate on more, and more varied, images."
-            return finding(Outcome.WARN, f"Its detections are close to the limit: {counts}", fix)
+            return finding(
+                Outcome.WARN, f"Its detections are near the limit: {counts}", RECALIBRATE
+            )
         return finding(Outcome.PASS, f"Its detections agree: {counts}")
     if not comparison.heads_agree and (doubt := blame_the_guess(subject, Check.DETECTIONS)):
         return [doubt]

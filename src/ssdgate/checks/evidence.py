@@ -18,8 +18,15 @@ def has_evidence(survey: Survey) -> Answer:
             f"{', '.join(survey.unreadable[:10])}.",
             "Replace or remove them.",
         )
+    for config in survey.release.ignored_commands:
+        add(
+            Outcome.WARN,
+            f"The [runtimes] in {config.name} were ignored: a release may not run commands.",
+            "If you trust the file, name it with --config.",
+        )
     reference = survey.reference
-    if len(survey.observed) == 1 and reference and not survey.release.goldens:
+    models = {observed.target.artifact.path for observed in survey.observed}
+    if len(models) == 1 and reference and not survey.release.generated:
         add(
             Outcome.INCONCLUSIVE,
             f"{reference.target.name} is the only model, so there is nothing to compare it with.",
@@ -33,5 +40,5 @@ def has_evidence(survey: Survey) -> Answer:
             f"{BRING_IMAGES} If these are such pictures, the checkpoint itself is at fault.",
         )
     if not findings:
-        add(Outcome.PASS, f"{len(survey.observed)} models and {survey.pictures} images were found.")
+        add(Outcome.PASS, f"{len(models)} models and {survey.pictures} images were found.")
     return findings

@@ -10,8 +10,8 @@ from ssdgate.detection.nms import gather, suppress
 from ssdgate.detection.types import Detections, Nms
 from ssdgate.findings import Answer, ArtifactError, Cause, Check, Finding, NotRun, Outcome
 from ssdgate.images.files import UnreadableImageError, open_picture
-from ssdgate.release.golden import GoldenCase, GoldenDetection, pixels_sha256
-from ssdgate.release.release import Goldens
+from ssdgate.release.generated import Generated
+from ssdgate.release.golden import Golden, GoldenCase, GoldenDetection, pixels_sha256
 from ssdgate.survey.runner import Reading, Runner
 from ssdgate.survey.survey import Subject
 from ssdgate.survey.tolerance import tolerance_for
@@ -20,29 +20,29 @@ _FIX = "If neither the release nor its goldens were changed, the toolchain is at
 
 
 def matches_goldens(subject: Subject) -> Answer:
-    goldens = subject.survey.release.goldens
-    if goldens is None:
+    release = subject.survey.release.generated
+    if release is None:
         return NotRun("the release has no goldens")
     if isinstance(runner := sound(subject), NotRun):
         return runner
     try:
-        findings = [_compare(subject, runner, goldens)]
+        findings = [_compare(subject, runner, release)]
     except ArtifactError as error:
         return [error.finding(subject.name)]
-    if goldens.expected.weights_sha256 != goldens.manifest.weights_sha256:
+    if release.golden.weights_sha256 != release.manifest.weights_sha256:
         message = "The goldens were computed from other weights than this release's checkpoint."
         fix = "If the model was changed on purpose, rewrite them: python -m generators golden."
         findings.append(Finding(Check.GOLDEN, subject.name, Outcome.FAIL, message, fix=fix))
     return findings
 
 
-def _compare(subject: Subject, runner: Runner, goldens: Goldens) -> Finding:
+def _compare(subject: Subject, runner: Runner, release: Generated) -> Finding:
     limits = tolerance_for(runner.detector.precision)
     total = missing = extra = 0
     score_error, least_iou = 0.0, 1.0
-    for case in goldens.expected.cases:
-        reading = _read(runner, goldens, case)
-        found = _detections(reading, goldens.expected.min_score)
+    for case in release.golden.cases:
+        reading = _read(runner, release, case)
+        found = _detections(reading, release.golden)
         class_blind = reading.nms is not None and not reading.nms.per_class
         expected = _as_detections(case.class_blind if class_blind else case.per_class)
         rows, columns, overlaps = pair(expected, found)
@@ -65,9 +65,9 @@ def _compare(subject: Subject, runner: Runner, goldens: Goldens) -> Finding:
     return Finding(Check.GOLDEN, subject.name, Outcome.FAIL, message, Cause.UNEXPLAINED, _FIX)
 
 
-def _read(runner: Runner, goldens: Goldens, case: GoldenCase) -> Reading:
+def _read(runner: Runner, release: Generated, case: GoldenCase) -> Reading:
     try:
-        picture = open_picture(goldens.folder / case.image)
+        picture = open_picture(release.folder / case.image)
         if pixels_sha256(picture.pixels(runner.contract.size.value)) == case.pixels_sha256:
             return runner.read(picture)
         reason = "it would not get the pixels that they were computed from"
@@ -81,11 +81,12 @@ def _read(runner: Runner, goldens: Goldens, case: GoldenCase) -> Reading:
     )
 
 
-def _detections(reading: Reading, min_score: float) -> Detections:
+def _detections(reading: Reading, golden: Golden) -> Detections:
     if reading.detections is not None:
-        return reading.detections.where(reading.detections.scores >= min_score)
+        return reading.detections.where(reading.detections.scores >= golden.min_score)
     if reading.heads and reading.heads.decoded and not reading.violations:
-        return gather(reading.heads, suppress(reading.heads, Nms(), floor=min_score))
+        nms = Nms(iou=golden.nms_iou, cap=golden.max_detections)
+        return gather(reading.heads, suppress(reading.heads, nms, floor=golden.min_score))
     return _as_detections(())
 
 

@@ -1,7 +1,7 @@
 """Parity ahead of NMS, where every anchor is evidence, detected or not."""
 
 from ssdgate.checks.guesses import blame_the_guess
-from ssdgate.checks.preconditions import BRING_IMAGES, Pair, paired
+from ssdgate.checks.preconditions import BRING_IMAGES, RECALIBRATE, Pair, paired
 from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
 from ssdgate.survey.survey import Subject
 from ssdgate.survey.tolerance import AMPLE_EVIDENCE
@@ -48,7 +48,7 @@ def heads_agree(subject: Subject) -> Answer:
         f"Its heads are off by more than most healthy exports, yet not clearly broken: {errors}."
     )
     if not subject.survey.generated and comparison.matches.evidence >= AMPLE_EVIDENCE:
-        return finding(Outcome.WARN, message, "Calibrate on more, and more varied, images.")
+        return finding(Outcome.WARN, message, RECALIBRATE)
     return finding(Outcome.INCONCLUSIVE, message, BRING_IMAGES)
 
 

@@ -83,6 +83,17 @@ def follows_own_settings(subject: Subject) -> Answer:
     if isinstance(runner := sound(subject), NotRun):
         return runner
     observed, reference = subject.observed, subject.survey.reference
+    if observed.below_threshold:
+        message = (
+            f"{observed.below_threshold} of its detections score below its own threshold, "
+            "so they cannot have come through its NMS."
+        )
+        fix = (
+            "If NMS pads its result, as TFLite's built-in one does, mask the padding by the count."
+        )
+        return [
+            Finding(Check.POSTPROCESS, subject.name, Outcome.FAIL, message, Cause.UNEXPLAINED, fix)
+        ]
     if not observed.replayed:
         return NotRun("it has no NMS that can be replayed on its heads")
     wrong, total = observed.replayed_wrong, observed.replayed

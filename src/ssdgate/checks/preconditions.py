@@ -8,6 +8,7 @@ from ssdgate.survey.runner import Runner
 from ssdgate.survey.survey import Subject
 
 BRING_IMAGES = "Give --images a folder of 30 or more pictures in which the model finds objects."
+RECALIBRATE = "Calibrate on more, and more varied, images."
 
 
 @dataclass(frozen=True)

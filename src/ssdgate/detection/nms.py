@@ -44,7 +44,7 @@ def suppress(
         beats = iou(boxes[rivals // classes, None], boxes[batch // classes]) > limits
         if nms.per_class:
             beats &= rivals[:, None] % classes == batch % classes
-        beaten, beats = beats[: len(kept)].any(axis=0), beats[len(kept) :]
+        beaten, beats = np.asarray(beats[: len(kept)].any(axis=0)), beats[len(kept) :]
         for position, index in enumerate(batch.tolist()):
             if len(shown) == nms.cap:
                 return np.array(shown, int)

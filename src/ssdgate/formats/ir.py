@@ -135,7 +135,7 @@ def _nodes(net: Element, weights: bytes, scope: str) -> Iterator[Node]:
         ports = sources.get(layer.attrib["id"], {})
         value = partial(_value, layer, weights) if kind == "Const" else None
         inputs = tuple(source for _, source in sorted(ports.items()))
-        ref = None if scope else layer.get("name")
+        ref = None if scope else f"layer:{layer.get('name')}"
         yield Node(name, _OPS.get(kind, Op.OTHER), inputs, value, ref)
         for body in layer.iterfind("body"):
             yield from _nodes(body, weights, f"{name}/")
@@ -157,7 +157,7 @@ def _parameter(position: int, layer: Element) -> Tensor:
 
 def _named_outputs(net: Element, layers: dict[str, Element]) -> dict[str, Tensor]:
     edges = {edge.attrib["to-layer"]: edge.attrib for edge in net.iterfind("edges/edge")}
-    named = {}
+    named: dict[str, Tensor] = {}
     for position, result in enumerate(net.iterfind("layers/layer[@type='Result']")):
         edge = edges[result.attrib["id"]]
         producer = layers[edge["from-layer"]]
@@ -165,7 +165,7 @@ def _named_outputs(net: Element, layers: dict[str, Element]) -> dict[str, Tensor
         listed = f"{result.get('output_names', '')},{port.get('names', '')}"
         names = [name for name in listed.split(",") if name] or [producer.attrib["name"]]
         label = min(names, key=lambda name: ("detection" not in name, name[0].isdigit(), len(name)))
-        tensor = Tensor(str(position), label, result.attrib["id"], _shape(port))
+        tensor = Tensor(f"output:{position}", label, result.attrib["id"], _shape(port))
         named |= dict.fromkeys(names, tensor)
     return named
 

@@ -100,8 +100,8 @@ class _File:
             yield Node(str(index), Op.OTHER, value=value)
         for name, operator in self.operators:
             inputs = tuple(map(str, _vector(operator, "Inputs")))
-            for index in map(str, _vector(operator, "Outputs")):
-                yield Node(index, _OPS.get(name, Op.OTHER), inputs, ref=index)
+            for ref in map(str, _vector(operator, "Outputs")):
+                yield Node(ref, _OPS.get(name, Op.OTHER), inputs, ref=ref)
 
     def named_outputs(self) -> dict[str, Tensor]:
         named = {self.tensors[index].label: self.tensors[index] for index in self.outputs}

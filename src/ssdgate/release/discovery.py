@@ -15,11 +15,11 @@ from ssdgate.request import Request
 
 @dataclass
 class Contents:
-    # Both by the path as the user would write it.
+    # Keyed by the path as the user would write it.
     models: dict[str, Artifact] = field(default_factory=dict)
     supporting: dict[str, Artifact] = field(default_factory=dict)
     pipelines: list[Path] = field(default_factory=list)
-    goldens: list[Path] = field(default_factory=list)
+    goldens: dict[str, Path] = field(default_factory=dict)
 
 
 def discover(request: Request) -> Contents:
@@ -41,7 +41,7 @@ def discover(request: Request) -> Contents:
             elif is_pipeline(head):
                 contents.pipelines.append(path)
             elif is_golden(head):
-                contents.goldens.append(path)
+                contents.goldens[name] = path
 
     for name, artifact in found.items():
         if artifact.path in companions:
@@ -51,11 +51,6 @@ def discover(request: Request) -> Contents:
         (contents.supporting if supports and not offered else contents.models)[name] = artifact
     if not contents.models:
         contents.models, contents.supporting = contents.supporting, {}
-    if not contents.models:
-        raise UsageError(
-            f"No model found in {', '.join(map(str, request.paths))}. Give the folder that holds "
-            "your frozen graph, SavedModel, .tflite files or OpenVINO .xml and .bin files."
-        )
     return contents
 
 

@@ -34,7 +34,16 @@ class Golden(msgspec.Struct, frozen=True, kw_only=True):
     seed: int
     weights_sha256: str
     min_score: float  # lower scores are not listed
+    nms_iou: float
+    max_detections: int
     cases: tuple[GoldenCase, ...]
+
+
+class Export(msgspec.Struct, frozen=True):
+    path: str  # the export path's name
+    file: str
+    error: str | None = None  # why there is no file
+    attempted: bool = True
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -44,6 +53,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     seed: int
     weights_sha256: str  # of the checkpoint as restored
     versions: dict[str, str]
+    exports: tuple[Export, ...]
     files: dict[str, str]  # the SHA-256 of each, by path
 
 

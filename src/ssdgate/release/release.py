@@ -2,6 +2,7 @@
 
 import math
 import posixpath
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,31 +12,31 @@ from ssdgate.errors import UsageError
 from ssdgate.formats.artifact import Artifact
 from ssdgate.formats.pipeline import Pipeline, read_pipeline
 from ssdgate.images.files import find_images
-from ssdgate.release.config import CONFIG_NAME, Declaration, read_declarations
+from ssdgate.release.config import Declaration, read_configs
 from ssdgate.release.contract import Contract, Training, work_out_contract
-from ssdgate.release.discovery import Contents, discover
-from ssdgate.release.golden import Golden, Manifest, read_golden, read_manifest
+from ssdgate.release.defects import Defect
+from ssdgate.release.discovery import discover
+from ssdgate.release.generated import Generated, open_generated
 from ssdgate.release.training import weigh_evidence
-from ssdgate.request import Request
+from ssdgate.request import Request, RuntimeCommand
 
 _SOURCE_FORMATS = ("saved_model", "frozen_graph")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Target:
-    """One artifact, as it will be run. It has no contract if it could not be read."""
+    """One artifact on one runtime. It has no contract if it could not be read."""
 
     name: str
     short_name: str
     artifact: Artifact
     contract: Contract | None
+    runtime: RuntimeCommand | None  # None: this Python
+    defect: Defect | None
 
-
-@dataclass(frozen=True)
-class Goldens:
-    expected: Golden
-    folder: Path
-    manifest: Manifest
+    @property
+    def command(self) -> str | None:
+        return self.runtime.command if self.runtime else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,33 +46,52 @@ class Release:
     supporting: dict[str, Artifact]
     training: Training
     images: tuple[Path, ...]  # none: use generated scenes
-    goldens: Goldens | None
+    generated: Generated | None
+    ignored_commands: tuple[Path, ...]  # configs that name commands, but were not asked for
 
 
 def open_release(request: Request) -> Release:
     images = find_images(request.locate(request.images)) if request.images else ()
     contents = discover(request)
-    names = _reference_first(request, contents.models)
-    detectors = [d for name in names if (d := contents.models[name].detector)]
+    generated = open_generated(request, contents)
+    models = generated.select(contents.models) if generated else contents.models
+    if not models:
+        raise UsageError(
+            f"No model found in {', '.join(map(str, request.paths))}. Give the folder that holds "
+            "your frozen graph, SavedModel, .tflite files or OpenVINO .xml and .bin files."
+        )
+    names = _reference_first(request, models)
+    detectors = [detector for name in names if (detector := models[name].detector)]
     training = weigh_evidence(detectors, [_pipeline(path) for path in contents.pipelines])
-    declared = _declarations(request)
+    config = read_configs(request)
     shared_folder = posixpath.commonprefix(names).rpartition("/")[0]
 
-    def target(name: str) -> Target:
-        artifact, contract = contents.models[name], None
-        if artifact.detector:
-            declaration = declared.get(artifact.path.resolve(), Declaration())
-            contract = work_out_contract(artifact.detector, declaration, training)
-        short_name = name.removeprefix(f"{shared_folder}/") if shared_folder else name
-        return Target(name=name, short_name=short_name, artifact=artifact, contract=contract)
+    def targets(name: str) -> Iterator[Target]:
+        artifact, contract, runtimes = models[name], None, []
+        if detector := artifact.detector:
+            declared = config.declarations.get(artifact.path.resolve(), Declaration())
+            contract = work_out_contract(detector, declared, training)
+            runtimes = [r for r in request.runtimes if r.name == detector.runtime]
+            runtimes = runtimes or [r for r in config.runtimes if r.name == detector.runtime]
+        for runtime in dict.fromkeys(runtimes) or [None]:
+            short_name = name.removeprefix(f"{shared_folder}/") if shared_folder else name
+            yield Target(
+                name=name,
+                short_name=f"{short_name} on {runtime.command}" if runtime else short_name,
+                artifact=artifact,
+                contract=contract,
+                runtime=runtime,
+                defect=generated.defect_of(artifact) if generated else None,
+            )
 
     return Release(
         request=request,
-        targets=tuple(map(target, names)),
+        targets=tuple(target for name in names for target in targets(name)),
         supporting=contents.supporting,
         training=training,
-        images=images,
-        goldens=_goldens(request, contents),
+        images=images or (generated.images if generated else ()),
+        generated=generated,
+        ignored_commands=config.ignored_commands,
     )
 
 
@@ -96,19 +116,10 @@ def _unfaithfulness(artifact: Artifact) -> tuple[float, ...]:
         (*_SOURCE_FORMATS, artifact.format).index(artifact.format),
         detector.precision.rank,
         detector.outputs is None,
+        # TFLite's built-in NMS is what a server graph becomes when it is forced through.
+        detector.runtime == "tflite" and detector.nms_op is None,
         *((not nms.per_class, nms.score_threshold, -(nms.cap or math.inf)) if nms else ()),
     )
-
-
-def _declarations(request: Request) -> dict[Path, Declaration]:
-    if request.config:
-        return read_declarations(request.locate(request.config))
-    declared: dict[Path, Declaration] = {}
-    for root in map(request.locate, request.paths):
-        config = (root if root.is_dir() else root.parent) / CONFIG_NAME
-        if config.is_file():
-            declared |= read_declarations(config)
-    return declared
 
 
 def _pipeline(path: Path) -> Pipeline:
@@ -116,14 +127,3 @@ def _pipeline(path: Path) -> Pipeline:
         return read_pipeline(path)
     except ParseError as error:
         raise UsageError(f"{path}: {error}. Restore the config that training used.") from error
-
-
-def _goldens(request: Request, contents: Contents) -> Goldens | None:
-    if len(contents.goldens) > 1:
-        folders = " and ".join(str(path.parent) for path in contents.goldens[:2])
-        raise UsageError(f"{folders} are different generated releases. Check one at a time.")
-    if not contents.goldens:
-        return None
-    own = contents.goldens[0]
-    expected = read_golden(request.locate(request.golden) if request.golden else own)
-    return Goldens(expected, own.parent, read_manifest(own.parent))

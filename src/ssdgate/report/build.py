@@ -29,6 +29,7 @@ def _entry(observed: Observed, is_reference: bool) -> ArtifactEntry:
         format=artifact.format,
         sha256=artifact.sha256,
         role="reference" if is_reference else "export",
+        command=observed.target.command,
         precision=runner.detector.precision if runner else None,
         runtime=runner.worker.facts if runner else {},
         contract=_contract(runner) if runner else {},

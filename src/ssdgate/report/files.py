@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import msgspec
+
 from ssdgate.errors import UsageError
 
 
@@ -11,6 +13,10 @@ def clear(path: Path) -> None:
     write(path, b"")
     if path.is_file():
         path.resolve().unlink()
+
+
+def write_json(path: Path, report: msgspec.Struct) -> None:
+    write(path, msgspec.json.format(msgspec.json.encode(report)) + b"\n")
 
 
 def write(path: Path, content: bytes) -> None:

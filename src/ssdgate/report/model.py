@@ -22,6 +22,7 @@ class ArtifactEntry(msgspec.Struct, frozen=True, kw_only=True):
     format: str
     sha256: str
     role: Literal["reference", "export", "supporting"]
+    command: str | None = None
     precision: str | None = None
     runtime: dict[str, str] = {}
     contract: dict[str, Term] = {}
@@ -41,13 +42,13 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     artifacts: tuple[ArtifactEntry, ...]
     findings: tuple[Finding, ...]
 
-    @property
-    def exit_code(self) -> ExitCode:
-        return ExitCode[self.verdict.upper()]
+
+def exit_code(verdict: Verdict) -> ExitCode:
+    return ExitCode[verdict.upper()]
 
 
 def verdict_of(findings: Iterable[Finding]) -> Verdict:
     outcome = worst(finding.outcome for finding in findings)
     if outcome is Outcome.FAIL:
         return "fail"
-    return "pass" if outcome in (Outcome.PASS, Outcome.WARN) else "inconclusive"
+    return "pass" if outcome in (Outcome.PASS, Outcome.WARN, Outcome.WAIVED) else "inconclusive"

@@ -5,16 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from ssdgate.findings import Check, Finding, Outcome, worst
 from ssdgate.report.model import ArtifactEntry, Report
 
-_STYLES = {
+STYLES = {
     Outcome.PASS: "green",
     Outcome.WARN: "yellow",
+    Outcome.WAIVED: "yellow",
     Outcome.INCONCLUSIVE: "magenta",
     Outcome.FAIL: "bold red",
 }
@@ -34,21 +34,30 @@ def plain(words: str, style: str = "") -> Text:
 def show(report: Report, console: Console) -> None:
     models = [artifact for artifact in report.artifacts if artifact.role != "supporting"]
     folder = posixpath.commonprefix([model.path for model in models]).rpartition("/")[0]
-    short = {m.path: m.path.removeprefix(f"{folder}/") if folder else m.path for m in models}
     images = f"{report.images.count} {'generated scenes' if report.images.generated else 'images'}"
     where = f" in {folder}" if folder else ""
-    console.print(plain(f"{_count(len(models), 'model')}{where}, on {images}"), end="\n\n")
-    console.print(_table(report, models, short))
+    console.print(plain(f"{_count(models)}{where}, on {images}"), end="\n\n")
+    console.print(_table(report, models, folder))
     if supporting := [a.path for a in report.artifacts if a.role == "supporting"]:
-        names = ", ".join(path.removeprefix(f"{folder}/") for path in supporting)
+        names = ", ".join(_name(path, None, folder) for path in supporting)
         console.print(plain(f"Supporting files, not run: {names}", "dim"))
     for outcome in (Outcome.WARN, Outcome.INCONCLUSIVE, Outcome.FAIL):
-        _show_findings([f for f in report.findings if f.outcome is outcome], short, console)
+        show_findings([f for f in report.findings if f.outcome is outcome], folder, console)
     console.print()
     console.print(_verdict(report, models))
 
 
-def _table(report: Report, models: Sequence[ArtifactEntry], short: dict[str, str]) -> Table:
+def _name(path: str | None, command: str | None, folder: str) -> str:
+    name = (path or "the release").removeprefix(f"{folder}/" if folder else "")
+    return f"{name} on {command}" if command else name
+
+
+def _findings_on(model: ArtifactEntry, report: Report) -> list[Finding]:
+    ours = (finding for finding in report.findings if finding.artifact == model.path)
+    return [finding for finding in ours if finding.command in (None, model.command)]
+
+
+def _table(report: Report, models: Sequence[ArtifactEntry], folder: str) -> Table:
     columns = dict(_COLUMNS)
     if not any(finding.check is Check.GOLDEN for finding in report.findings):
         del columns["golden"]
@@ -57,9 +66,9 @@ def _table(report: Report, models: Sequence[ArtifactEntry], short: dict[str, str
     for heading in (*columns, "latency"):
         table.add_column(heading, no_wrap=True)
     for model in models:
-        own = [finding for finding in report.findings if finding.artifact == model.path]
+        own = _findings_on(model, report)
         cells = [_cell(model, own, checks) for checks in columns.values()]
-        table.add_row(plain(short[model.path]), *cells, _latency(model, own))
+        table.add_row(plain(_name(model.path, model.command, folder)), *cells, _latency(model, own))
     return table
 
 
@@ -71,39 +80,42 @@ def _cell(model: ArtifactEntry, findings: Sequence[Finding], checks: Sequence[Ch
             return Text("reference", "dim")
         if all(finding.check is Check.POSTPROCESS for finding in relevant):
             outcome = None  # following its own settings is not yet parity
-    return Text(outcome, _STYLES[outcome]) if outcome else Text("not run", "dim")
+    return Text(outcome, STYLES[outcome]) if outcome else Text("not run", "dim")
 
 
 def _latency(model: ArtifactEntry, findings: Sequence[Finding]) -> Text:
     outcome = worst(finding.outcome for finding in findings if finding.check is Check.LATENCY)
     if model.latency_ms is None:
         return Text("not run", "dim")
-    judged = (outcome.value, _STYLES[outcome]) if outcome else ("measured", "dim")
+    judged = (outcome.value, STYLES[outcome]) if outcome else ("measured", "dim")
     return Text.assemble(f"{model.latency_ms:5.1f} ms ", judged)
 
 
-def _show_findings(findings: Sequence[Finding], short: dict[str, str], console: Console) -> None:
+def show_findings(findings: Sequence[Finding], folder: str, console: Console) -> None:
     """One block for each artifact; artifacts with the very same findings share it."""
     by_artifact = defaultdict(list)
     for finding in findings:
-        by_artifact[finding.artifact].append((finding.cause, finding.message, finding.fix))
+        by_artifact[_name(finding.artifact, finding.command, folder)].append(
+            (finding.cause, finding.message, finding.fix)
+        )
     blocks = defaultdict(list)
     for artifact, said in by_artifact.items():
-        blocks[tuple(said)].append(short.get(artifact or "", "the release"))
+        blocks[tuple(dict.fromkeys(said))].append(artifact)
     for block, names in blocks.items():
         outcome = findings[0].outcome
-        heading = Text(outcome.upper(), _STYLES[outcome])
+        heading = Text(outcome.upper(), STYLES[outcome])
         console.print(Text.assemble("\n", heading, " ", plain(", ".join(names), "bold")))
         lines = [plain(f"[{cause}] {text}" if cause else text) for cause, text, _ in block]
         fixes = dict.fromkeys(fix for *_, fix in block if fix)
-        for line in (*lines, *(plain(f"Fix: {fix}", "cyan") for fix in fixes)):
-            console.print(Padding(line, (0, 0, 0, 2), expand=False))
+        for paragraph in (*lines, *(plain(f"Fix: {fix}", "cyan") for fix in fixes)):
+            for line in paragraph.wrap(console, console.width - 2):
+                line.rstrip()
+                console.print(Text.assemble("  ", line))
 
 
 def _verdict(report: Report, models: Sequence[ArtifactEntry]) -> Text:
     outcomes = Counter(
-        worst(finding.outcome for finding in report.findings if finding.artifact == model.path)
-        for model in models
+        worst(finding.outcome for finding in _findings_on(model, report)) for model in models
     )
     words = {
         Outcome.FAIL: "failed",
@@ -111,9 +123,11 @@ def _verdict(report: Report, models: Sequence[ArtifactEntry]) -> Text:
         Outcome.WARN: "with warnings",
     }
     parts = [f"{outcomes[outcome]} {word}" for outcome, word in words.items() if outcomes[outcome]]
-    summary = ", ".join([_count(len(models), "model"), *parts])
-    return Text.assemble((report.verdict.upper(), _STYLES[Outcome(report.verdict)]), f": {summary}")
+    summary = ", ".join([_count(models), *parts])
+    return Text.assemble((report.verdict.upper(), STYLES[Outcome(report.verdict)]), f": {summary}")
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+def _count(models: Sequence[ArtifactEntry]) -> str:
+    files = len({model.path for model in models})
+    runs = f" in {len(models)} runs" if len(models) > files else ""
+    return f"{files} model{'' if files == 1 else 's'}{runs}"

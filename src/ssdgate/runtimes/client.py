@@ -1,11 +1,6 @@
-"""The owner of one worker process: starts it, bounds every wait and replaces it when it dies."""
+"""One runtime as the gate sees it. Its process is replaced whenever a model kills it."""
 
-import contextlib
-import signal
-import subprocess
 import sys
-import tempfile
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,8 +10,10 @@ from ssdgate.detection.types import Array
 from ssdgate.environment import child_environment
 from ssdgate.findings import ArtifactError, cannot_run, corrupt_file
 from ssdgate.formats.artifact import Program
-from ssdgate.runtimes import worker
+from ssdgate.request import RuntimeCommand
 from ssdgate.runtimes.probes import PROBE_IMAGE, PROBES
+from ssdgate.runtimes.process import WorkerEndedError, WorkerProcess
+from ssdgate.runtimes.worker import Header
 
 # Far above real use: a cold TensorFlow import on a busy machine has taken 54 s.
 PATIENCE_SECONDS = 180.0
@@ -29,24 +26,81 @@ class Inference:
     seconds: float  # on the worker's clock, so without the pipe
 
 
+class _RefusedError(Exception):
+    pass
+
+
 class Worker:
     """Not thread-safe: one thread drives one worker."""
 
-    def __init__(self, runtime: str, *, patience: float = PATIENCE_SECONDS) -> None:
+    def __init__(
+        self,
+        runtime: str,
+        command: RuntimeCommand | None = None,
+        *,
+        patience: float = PATIENCE_SECONDS,
+    ) -> None:
         self.runtime = runtime
-        self.patience = patience
         self.facts: dict[str, str] = {}
-        self._process: subprocess.Popen[bytes] | None = None
+        self._command, self._patience = command, patience
+        self._process: WorkerProcess | None = None
         self._loaded: set[Program] = set()
         self._unusable: ArtifactError | None = None
 
     def run(self, program: Program, image: Array, *, tapped: bool = False) -> Inference:
         if self._process is None:
             self._start()
+        try:
+            return self._run(program, image, tapped)
+        except WorkerEndedError as error:
+            self.close()
+            raise corrupt_file(f"It {error.verb} the {self.runtime} runtime ({error}).") from error
+        except _RefusedError as error:
+            raise ArtifactError(
+                f"The {self.runtime} runtime refuses it: {error}",
+                fix="Export it again; if a newer toolchain made it, upgrade the runtime.",
+            ) from error
+
+    def close(self) -> None:
+        if self._process:
+            self._process.close()
+        self._process = None
+        self._loaded.clear()
+
+    def _start(self) -> None:
+        if self._unusable:
+            raise self._unusable
+        command, env = self._command, child_environment()
+        if command:
+            # These describe this Python, and would mislead another.
+            env = {k: v for k, v in env.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
+        python, folder = (command.words, command.folder) if command else ([sys.executable], None)
+        try:
+            self._process = WorkerProcess(python, folder, env, self._patience)
+            # A broken installation can import well and crash later, which would accuse the file.
+            self._run(PROBES[self.runtime], PROBE_IMAGE, tapped=False)
+        except (WorkerEndedError, _RefusedError) as error:
+            self.close()
+            self._unusable = self._missing(str(error))
+            raise self._unusable from error
+
+    def _missing(self, reason: str) -> ArtifactError:
+        where, extra = "here", _EXTRAS[self.runtime]
+        fix = f"In ssdgate's checkout, run: pip install '.[{extra}]'"
+        if self._command:
+            where = f"under `{self._command.command}`"
+            fix = "That command must start Python 3.7 or later, with NumPy and the runtime."
+        message = (
+            f"It was not checked: there is no working {self.runtime} runtime {where} ({reason})."
+        )
+        return cannot_run(message, fix=fix)
+
+    def _run(self, program: Program, image: Array, tapped: bool) -> Inference:
         name = str(id(program))
         if program not in self._loaded:
             files = program.files()
             spec = {
+                "runtime": self.runtime,
                 "input": program.input,
                 "outputs": program.outputs,
                 "taps": program.taps,
@@ -63,78 +117,9 @@ class Worker:
         ]
         return Inference(arrays, reply["seconds"])
 
-    def close(self) -> None:
-        process, self._process = self._process, None
-        self._loaded.clear()
-        if process is not None:
-            process.kill()  # it holds nothing worth a clean exit, which takes TensorFlow a second
-            with contextlib.suppress(OSError), process, self._log:
-                pass
-
-    def _start(self) -> None:
-        if self._unusable:
-            raise self._unusable
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the process
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", worker.__file__, self.runtime],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=child_environment(),
-        )
-        try:
-            # A broken installation can import well and crash later, which would accuse the file.
-            self.run(PROBES[self.runtime], PROBE_IMAGE)
-        except ArtifactError as error:
-            self.close()
-            self._unusable = cannot_run(
-                f"It was not checked: no working {self.runtime} runtime here ({error.__cause__}).",
-                fix=f"Install ssdgate with its '{_EXTRAS[self.runtime]}' extra: "
-                f"pip install '.[{_EXTRAS[self.runtime]}]' in its checkout.",
-            )
-            raise self._unusable from None
-
-    def _ask(
-        self, request: worker.Header, blobs: Sequence[bytes]
-    ) -> tuple[worker.Header, list[bytes]]:
-        process = self._process
-        assert process and process.stdin and process.stdout  # noqa: PT018
-        timed_out = threading.Event()
-
-        def give_up() -> None:
-            timed_out.set()
-            process.kill()
-
-        # Pipes cannot be polled on Windows; killing the worker ends the wait everywhere.
-        watchdog = threading.Timer(self.patience, give_up)
-        watchdog.daemon = True
-        watchdog.start()
-        try:
-            worker.send(process.stdin, request, blobs)
-            reply, blobs = worker.receive(process.stdout)
-        except (EOFError, OSError):
-            status = process.wait()
-            if timed_out.is_set():
-                verb, detail = "hangs", f"no answer in {self.patience:g} s"
-            else:
-                verb, detail = "crashes", self._obituary(status)
-            self.close()
-            raise corrupt_file(
-                f"It {verb} the {self.runtime} runtime ({detail})."
-            ) from RuntimeError(detail)
-        finally:
-            watchdog.cancel()
+    def _ask(self, request: Header, blobs: Sequence[bytes]) -> tuple[Header, list[bytes]]:
+        assert self._process
+        reply, blobs = self._process.ask(request, blobs)
         if "error" in reply:
-            complaint = " ".join(reply["error"].split())[:400]
-            raise ArtifactError(
-                f"The {self.runtime} runtime refuses it: {complaint}",
-                fix="Export it again; if a newer toolchain made it, upgrade the runtime.",
-            ) from RuntimeError(complaint)
+            raise _RefusedError(" ".join(reply["error"].split())[:400])
         return reply, blobs
-
-    def _obituary(self, status: int) -> str:
-        ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        self._log.seek(0)
-        lines = self._log.read().decode(errors="replace").strip().splitlines()
-        fatal = [line for line in lines[-20:] if "Error" in line or "Check failed" in line]
-        return "; ".join([str(ending), *(line[:200] for line in fatal[-1:])])

@@ -66,5 +66,5 @@ def _probe(files: Callable[[], dict[str, bytes]], source: str, output: str) -> P
 PROBES = {
     "tensorflow": _probe(_graph, "x:0", "y:0"),
     "tflite": _probe(_flatbuffer, "0", "0"),
-    "openvino": _probe(_ir, "0", "0"),
+    "openvino": _probe(_ir, "0", "output:0"),
 }

@@ -1,4 +1,4 @@
-"""Runs models for ssdgate: `python worker.py RUNTIME`.
+"""Runs models for ssdgate, which sends this source to whichever Python is to host a runtime.
 
 This file stands alone. It runs on Python 3.7 or later, needs only NumPy and its runtime, and
 talks over standard input and output. A message is one line of JSON, followed by the raw bytes
@@ -7,6 +7,7 @@ of the blobs whose sizes the line lists. The client imports the two framing func
 
 from __future__ import annotations
 
+import faulthandler
 import json
 import os
 import platform
@@ -15,6 +16,8 @@ import tempfile
 import time
 from pathlib import Path
 from typing import IO, Any, Callable, Dict, Sequence
+
+GREETING = b"ssdgate worker ready\n"
 
 Header = Dict[str, Any]
 Files = Dict[str, bytes]
@@ -138,9 +141,12 @@ class OpenVino:
         def start(taps: list[str]) -> Any:
             model = self.core.read_model(files["xml"], files["bin"])
             layers = {layer.get_friendly_name(): layer for layer in model.get_ops()}
-            ports = [model.output(int(position)) for position in spec["outputs"]]
-            for tap in taps:
-                ports += model.add_outputs(layers[tap].output(0))
+            ports = []
+            for kind, _, name in (ref.partition(":") for ref in spec["outputs"] + taps):
+                if kind == "output":
+                    ports.append(model.output(int(name)))
+                else:
+                    ports += model.add_outputs(layers[name].output(0))
             positions = [model.get_result_index(port) for port in ports]
             if taps:
                 # An FP16 IR of version 10 rounds its outputs, and NMS saw the unrounded values.
@@ -170,13 +176,12 @@ RUNTIMES: dict[str, Any] = {"tensorflow": TensorFlow, "tflite": TFLite, "openvin
 
 
 class Server:
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self) -> None:
         self.runtime: Any = None
         self.models: dict[str, Model] = {}
 
     def load(self, request: Header, blobs: list[bytes]) -> tuple[Header, list[bytes]]:
-        self.runtime = self.runtime or RUNTIMES[self.name]()
+        self.runtime = self.runtime or RUNTIMES[request["runtime"]]()
         files = dict(zip(request["files"], blobs))
         self.models[request["model"]] = self.runtime.load(request, files)
         return {}, []
@@ -204,16 +209,21 @@ def main() -> None:
     # Runtimes print from C++ as well, so move the replies off descriptor 1 altogether.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    server = Server(sys.argv[1])
+    replies.write(GREETING)
+    replies.flush()
+    server = Server()
     while True:
         try:
             request, blobs = receive(sys.stdin.buffer)
         except EOFError:
             return
+        # Behind ssh the client cannot kill a runtime that hangs, so it ends itself.
+        faulthandler.dump_traceback_later(request["patience"] + 1, exit=True)
         try:
             reply, blobs = getattr(server, request["do"])(request, blobs)
         except Exception as error:
             reply, blobs = {"error": f"{type(error).__name__}: {error}"}, []
+        faulthandler.cancel_dump_traceback_later()
         send(replies, reply, blobs)
 
 

@@ -20,6 +20,7 @@ class Observed:
     pictures_with_leftovers: int = 0
     replayed: int = 0
     replayed_wrong: int = 0
+    below_threshold: int = 0
     latency_ms: float | None = None
 
     @property
@@ -35,6 +36,9 @@ class Observed:
                 self.violations[picture] = reading.violations
         if reading.listed and reading.listed.leftovers:
             self.pictures_with_leftovers += 1
+        if reading.listed and reading.nms and reading.detections:
+            lowest = reading.nms.score_threshold - reading.listed.step - 1e-3
+            self.below_threshold += int((reading.detections.scores < lowest).sum())
         if reading.replay:
             self.replayed += reading.replay.total
             self.replayed_wrong += reading.replay.wrong

@@ -113,7 +113,8 @@ def _validated(
     sound = _whole(found.classes, class_step) & (labels >= first) & (labels <= last)
     if not sound.all():
         label = found.classes[~sound][0]
-        violations.append(f"a class is {label:g}, not a whole number from {first} to {last:g}")
+        limit = f"to {last:g}" if classes else "up"
+        violations.append(f"a class is {label:g}, not a whole number from {first} {limit}")
     if violations:
         return None, slots, tuple(violations)
     return Detections(boxes, found.scores, labels.astype(int) - first), slots, ()

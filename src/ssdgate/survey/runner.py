@@ -124,9 +124,9 @@ class Runner:
             return True  # it breaks the contract either way, and the heads may show how
         # More outputs can change which operators a runtime fuses, and so the last bits.
         length = min(len(before), len(after))
-        best = [np.sort(side.scores)[::-1][:length] for side in (before, after)]
+        old, new = (np.sort(side.scores)[::-1][:length] for side in (before, after))
         noise = tolerance_for(self.detector.precision).tie
-        return abs(len(before) - len(after)) <= 1 and np.allclose(*best, rtol=0, atol=noise)
+        return abs(len(before) - len(after)) <= 1 and np.allclose(old, new, rtol=0, atol=noise)
 
     def _decoding(self, probes: list[Tapped]) -> Decoding:
         assert self.detector.heads

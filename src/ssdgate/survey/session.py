@@ -3,18 +3,18 @@
 from collections.abc import Iterable
 
 from ssdgate.release.release import open_release
-from ssdgate.request import Request
+from ssdgate.request import Request, RuntimeCommand
 from ssdgate.runtimes.client import Worker
 from ssdgate.survey.survey import Survey
 
 
 class Session:
     def __init__(self, requests: Iterable[Request]) -> None:
-        self._workers: dict[str, Worker] = {}
+        self._workers: dict[tuple[str, RuntimeCommand | None], Worker] = {}
         self.surveys = [Survey(open_release(request), self._worker) for request in requests]
 
-    def _worker(self, runtime: str) -> Worker:
-        return self._workers.setdefault(runtime, Worker(runtime))
+    def _worker(self, runtime: str, command: RuntimeCommand | None) -> Worker:
+        return self._workers.setdefault((runtime, command), Worker(runtime, command))
 
     def close(self) -> None:
         for worker in self._workers.values():

@@ -14,6 +14,7 @@ from ssdgate.images.files import UnreadableImageError, open_picture
 from ssdgate.images.picture import Picture
 from ssdgate.images.scenes import black_picture, default_pictures
 from ssdgate.release.release import Release
+from ssdgate.request import RuntimeCommand
 from ssdgate.runtimes.client import Worker
 from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.observed import Observed
@@ -27,13 +28,16 @@ _SAMPLE = 8
 
 
 class Survey:
-    def __init__(self, release: Release, worker_for: Callable[[str], Worker]) -> None:
+    def __init__(
+        self, release: Release, worker_for: Callable[[str, RuntimeCommand | None], Worker]
+    ) -> None:
         self.release = release
         self.observed = [Observed(t, problem=t.artifact.problem) for t in release.targets]
         for observed in self.observed:
             detector, contract = observed.target.artifact.detector, observed.target.contract
             if detector and contract:
-                observed.runner = Runner(detector, contract, worker_for(detector.runtime))
+                worker = worker_for(detector.runtime, observed.target.runtime)
+                observed.runner = Runner(detector, contract, worker)
         self.generated = not release.images
         self.reference: Observed | None = None
         self.pictures = 0

@@ -1,0 +1,3 @@
+from generators.commands import main
+
+raise SystemExit(main())

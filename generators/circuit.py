@@ -1,0 +1,139 @@
+"""The weights that make a network detect, derived instead of trained.
+
+The first layer marks pixels where one colour dominates. Pooling turns that into each cell's
+coverage. A 3x3 window then measures the mass around a cell, in cells, and its moments. An object
+of about one and a quarter cells whose centre lies in the cell trips none of the penalties, so it
+scores highly; the moments give its centre, and the mass its size. Each colour has its own
+channels and its own anchor, so objects of different classes never disturb one another.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from generators.builder import FeatureMap, Unit
+from generators.model import Array
+from generators.specs import BOX_SCALES, COLOURS, Spec
+
+OBJECT_SIDES = (1.15, 1.4)  # in cells
+
+_FULL = 6.0  # a wholly covered cell: as high as ReLU6 goes
+_SIDE = sum(OBJECT_SIDES) / 2
+_MASS = _SIDE * _SIDE
+_CENTRE = np.outer([0, 1, 0], [0, 1, 0])
+# Averages, so that they stay within ReLU6.
+_WINDOWS = {
+    "cover": _CENTRE,
+    "mass": np.ones((3, 3)) / 9,
+    "above": np.outer([1, 0, 0], [1, 1, 1]) / 3,
+    "below": np.outer([0, 0, 1], [1, 1, 1]) / 3,
+    "left": np.outer([1, 1, 1], [1, 0, 0]) / 3,
+    "right": np.outer([1, 1, 1], [0, 0, 1]) / 3,
+}
+_DIRECTIONS = {"above": "below", "below": "above", "left": "right", "right": "left"}
+_PENALTIES = ("too small", "too large", "scattered", *(f"too far {way}" for way in _DIRECTIONS))
+# Unequal, so that an object of two classes is no tie under class-blind NMS.
+_BEST_LOGITS = (3.7, 2.7, 3.2)
+
+
+def colour_masks(source: FeatureMap) -> dict[str, Unit]:
+    """Rises from 0 to full as a channel's lead over the others goes from 55 to 100 of 255."""
+    gain, pool = _FULL / 45, pooling(source)
+    return {
+        f"{colour} cover": Unit(
+            {other: pool * (gain * 127.5) * (1 if other == colour else -0.5) for other in COLOURS},
+            bias=-55 * gain,
+        )
+        for colour in COLOURS
+    }
+
+
+def pooling(source: FeatureMap) -> Array:
+    """The mean of 2x2 cells. SAME padding shifts the window on an odd side."""
+    rows, columns = ([0, 0.5, 0.5] if side % 2 else [0.5, 0.5, 0] for side in source.grid)
+    return np.outer(rows, columns)
+
+
+def carrying(source: FeatureMap, stride: int) -> dict[str, Array]:
+    return {f"{colour} cover": pooling(source) if stride == 2 else _CENTRE for colour in COLOURS}
+
+
+def passing(source: FeatureMap) -> dict[str, Array]:
+    return {channel: _CENTRE for channel in source.channels if channel}
+
+
+def copies(*, for_windows: bool = False, gain: float = 1.0) -> dict[str, Unit]:
+    roles = _WINDOWS if for_windows else ["cover"]
+    return {f"{c} {role}": Unit({f"{c} cover": gain}) for c in COLOURS for role in roles}
+
+
+def windows() -> dict[str, Array]:
+    return {f"{colour} {role}": window for colour in COLOURS for role, window in _WINDOWS.items()}
+
+
+def window_copies() -> dict[str, Unit]:
+    return {channel: Unit({channel: 1.0}) for channel in windows()}
+
+
+def measurements() -> dict[str, Unit]:
+    """From the windows: what the box predictor reads, and the penalties.
+
+    The largest weight is 127 steps of 0.2 and the others are whole steps, as quantization-aware
+    training would leave them. Otherwise one scale for the layer would distort the coverage.
+    """
+    mass, strip = 9 / _FULL, 3 / _FULL  # undo the averaging
+    units = copies()
+    for c in COLOURS:
+        units[f"{c} size"] = Unit({f"{c} mass": 2 * mass})
+        units[f"{c} too small"] = Unit({f"{c} mass": -12 * mass}, bias=12 * 1.2)
+        units[f"{c} too large"] = Unit({f"{c} mass": 10 * mass}, bias=-10 * 2.25)
+        rim = {f"{c} {way}": strip for way in _DIRECTIONS}
+        units[f"{c} scattered"] = Unit({**_times(16, rim), f"{c} mass": -25.4})
+        for way, opposite in _DIRECTIONS.items():
+            moment = {f"{c} {way}": strip, f"{c} {opposite}": -strip}
+            units[f"{c} offset {way}"] = Unit(_times(4, moment))
+            units[f"{c} too far {way}"] = Unit(_times(16, {**moment, f"{c} mass": -0.51 * mass}))
+    return units
+
+
+def class_units(spec: Spec, anchors: int, *, detects: bool) -> dict[str, Unit]:
+    units = {}
+    for slot in range(anchors):
+        background = 0.0 if spec.converter == "softmax" else -7.0
+        units[f"{slot} background"] = Unit({}, background, texture=0.1)
+        units |= {f"{slot} {n}": Unit({}, -5.0, texture=0.3) for n in range(spec.classes)}
+    for slot, c in enumerate(COLOURS if detects else ()):
+        weights = {f"{c} {penalty}": -2.0 for penalty in _PENALTIES}
+        weights |= {f"{c} offset {way}": -1.2 / (4 * _MASS) for way in _DIRECTIONS}
+        units[f"{slot} {spec.colour_classes[slot]}"] = Unit(
+            weights, _BEST_LOGITS[slot], texture=0.1
+        )
+    return units
+
+
+def box_units(spec: Spec, source: FeatureMap, sizes: Array, *, detects: bool) -> dict[str, Unit]:
+    units = {f"{n} {axis}": Unit({}, texture=0.5) for n in range(len(sizes)) for axis in "yxhw"}
+    for slot, c in enumerate(COLOURS if detects else ()):
+        for axis, (back, forth) in enumerate((("above", "below"), ("left", "right"))):
+            per_pixel = BOX_SCALES[axis] / sizes[slot, axis]
+            slope = per_pixel * source.stride / (4 * _MASS)
+            # Anchors divide the frame evenly, while the cells may overhang it.
+            overhang = source.grid[axis] * source.stride - spec.size[axis]
+            units[f"{slot} {'yx'[axis]}"] = Unit(
+                {f"{c} offset {forth}": slope, f"{c} offset {back}": -slope},
+                bias=per_pixel * overhang / 2,
+                texture=0.05,
+            )
+            # log(side) is half of log(mass), taken as linear around the usual mass.
+            scale, ratio = BOX_SCALES[axis + 2], _SIDE * source.stride / sizes[slot, axis]
+            units[f"{slot} {'hw'[axis]}"] = Unit(
+                {f"{c} size": scale / (4 * _MASS)},
+                bias=scale * (round(math.log(ratio), 4) - 0.5),  # logarithms vary in the last bit
+                texture=0.05,
+            )
+    return units
+
+
+def _times(factor: float, weights: Mapping[str, float]) -> dict[str, float]:
+    return {channel: factor * weight for channel, weight in weights.items()}

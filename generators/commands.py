@@ -1,0 +1,103 @@
+"""`python -m generators`, which `ssdgate generate` and `ssdgate toolchain` run as a child."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from generators.architectures import build_model
+from generators.converter import ConversionError, Converter
+from generators.goldens import make_examples, write_golden
+from generators.paths import DEFAULT_PATHS, PATHS, ExportPath
+from generators.release import missing_packages, write_release
+from generators.specs import DEFAULT_MODEL, SPECS
+from ssdgate.bundle import GOLDEN
+from ssdgate.errors import ExitCode, UsageError
+
+# Each lane is a TensorFlow process. The first model has the most paths, so it gets its own.
+_LANES = ([DEFAULT_MODEL], [name for name in SPECS if name != DEFAULT_MODEL])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m generators")
+    commands = parser.add_subparsers(required=True)
+    for run in (release, toolchain):
+        command = commands.add_parser(run.__name__, help=run.__doc__)
+        command.set_defaults(run=run)
+        command.add_argument("folder", type=Path)
+        command.add_argument("--model")
+        command.add_argument("--seed", type=int, default=0)
+        command.add_argument("--paths", nargs="*", default=[])
+    for simple in (catalogue, golden):
+        commands.add_parser(simple.__name__, help=simple.__doc__).set_defaults(run=simple)
+    options = parser.parse_args()
+    try:
+        options.run(options)
+    except UsageError as error:
+        print(error, file=sys.stderr)
+        return ExitCode.MISUSE
+    except ConversionError as error:
+        print(f"TensorFlow cannot write a checkpoint. {error} Reinstall it.", file=sys.stderr)
+        return ExitCode.MISUSE
+    return ExitCode.PASS
+
+
+def release(options: argparse.Namespace) -> None:
+    """write one release into an empty folder"""
+    name = options.model or DEFAULT_MODEL
+    if name not in SPECS:
+        raise UsageError(f"There is no model {name!r}. Choose from {', '.join(SPECS)}.")
+    paths = _chosen(options.paths or DEFAULT_PATHS)
+    _require(paths)
+    with closing(Converter()) as converter:
+        write_release(options.folder, SPECS[name], options.seed, paths, converter)
+
+
+def toolchain(options: argparse.Namespace) -> None:
+    """write a release of each model, so that every path is tried"""
+    chosen = _chosen(options.paths or ["*"])
+    _require([PATHS["frozen_graph"]])
+
+    def lane(names: list[str]) -> None:
+        work = {name: [path for path in chosen if name in path.models] for name in names}
+        with closing(Converter()) as converter:
+            for name in filter(work.get, names):
+                write_release(options.folder / name, SPECS[name], 0, work[name], converter)
+
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lane, _LANES))
+
+
+def catalogue(options: argparse.Namespace) -> None:
+    """list the models and the paths"""
+    print("Models (* is the default):")
+    for spec in SPECS.values():
+        print(f" {'*' if spec.name == DEFAULT_MODEL else ' '} {spec.name:<28}{spec.summary}")
+    print("\nPaths (* are the default):")
+    for path in PATHS.values():
+        print(f" {'*' if path.name in DEFAULT_PATHS else ' '} {path.name:<28}{path.summary}")
+
+
+def golden(options: argparse.Namespace) -> None:
+    """rewrite golden/ from the oracle"""
+    for spec in SPECS.values():
+        write_golden(make_examples(build_model(spec, 0)).golden, GOLDEN / f"{spec.name}.json")
+        print(f"Rewrote golden/{spec.name}.json")
+
+
+def _chosen(patterns: Sequence[str]) -> list[ExportPath]:
+    for pattern in patterns:
+        if not any(fnmatchcase(name, pattern) for name in PATHS):
+            raise UsageError(f"No path matches {pattern!r}. See `ssdgate generate --list`.")
+    return [p for p in PATHS.values() if any(fnmatchcase(p.name, glob) for glob in patterns)]
+
+
+def _require(paths: Sequence[ExportPath]) -> None:
+    if missing := sorted({name for path in paths for name in missing_packages(path)}):
+        raise UsageError(
+            f"Generating this needs {' and '.join(missing)}. In ssdgate's checkout, run: "
+            f"pip install '.[{','.join(missing)}]'"
+        )

@@ -1,0 +1,89 @@
+"""A release's scenes and the oracle's answers for them, chosen to keep clear of every tie."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from generators import oracle, planting
+from generators.model import Model, weights_sha256
+from generators.specs import MAX_DETECTIONS, NMS_IOU
+from ssdgate.release.golden import Golden, GoldenCase, GoldenDetection, pixels_sha256
+
+MIN_SCORE = 0.5
+# How far each decision is from going the other way. 8-bit exports need this much.
+THRESHOLD_MARGIN = 0.2
+SCORE_MARGIN = 0.04
+IOU_MARGIN = 0.1
+
+_ATTEMPTS = 200
+_SCENES: dict[str, planting.Planter] = {
+    **{f"objects_{n:02}": planting.ordinary for n in range(20)},
+    "crowded": planting.crowded,
+    "overlapping": planting.overlapping,
+    "on_the_edge": planting.on_the_edge,
+    "empty": planting.empty,
+}
+
+
+@dataclass(frozen=True)
+class Examples:
+    scenes: dict[str, planting.Planted]  # by the image's path in a release
+    golden: Golden
+
+
+def make_examples(model: Model) -> Examples:
+    scenes, cases = {}, []
+    for number, (name, plant) in enumerate(_SCENES.items()):
+        random = np.random.RandomState([model.seed, number])
+        for _ in range(_ATTEMPTS):
+            planted = plant(model.spec, random)
+            pixels = planted.scene.render(model.spec.size)
+            ranked = oracle.candidates(model, pixels, MIN_SCORE - THRESHOLD_MARGIN)
+            if all(is_clear_of_ties(ranked, per_class=mode) for mode in (True, False)):
+                break
+        else:
+            raise RuntimeError(f"no {name} scene keeps clear of ties")
+        image = f"images/{name}.png"
+        scenes[image] = planted
+        answers = (_answer(ranked, per_class=mode) for mode in (True, False))
+        cases.append(GoldenCase(image, pixels_sha256(pixels), *answers))
+    golden = Golden(
+        model=model.spec.name,
+        seed=model.seed,
+        weights_sha256=weights_sha256(model.weights),
+        min_score=MIN_SCORE,
+        nms_iou=NMS_IOU,
+        max_detections=MAX_DETECTIONS,
+        cases=tuple(cases),
+    )
+    return Examples(scenes, golden)
+
+
+def is_clear_of_ties(ranked: list[oracle.Candidate], *, per_class: bool) -> bool:
+    kept = oracle.suppress(ranked, NMS_IOU, per_class=per_class)
+    if any(winner.score < MIN_SCORE + THRESHOLD_MARGIN for winner in kept):
+        return False
+    for better, worse in combinations(ranked, 2):
+        overlap = oracle.overlap(better, worse, per_class=per_class)
+        close_call = overlap > NMS_IOU and better.score - worse.score < SCORE_MARGIN
+        if close_call or abs(overlap - NMS_IOU) < IOU_MARGIN:
+            return False
+    at_the_cap = kept[MAX_DETECTIONS - 1 : MAX_DETECTIONS + 1]
+    return len(at_the_cap) < 2 or at_the_cap[0].score - at_the_cap[1].score >= SCORE_MARGIN
+
+
+def write_golden(golden: Golden, path: Path) -> None:
+    """One case a line, so that a change to the goldens can be reviewed."""
+    head = msgspec.json.encode(msgspec.structs.replace(golden, cases=())).removesuffix(b"]}")
+    path.write_bytes(head + b"\n" + b",\n".join(map(msgspec.json.encode, golden.cases)) + b"\n]}\n")
+
+
+def _answer(ranked: list[oracle.Candidate], *, per_class: bool) -> tuple[GoldenDetection, ...]:
+    kept = oracle.suppress(ranked, NMS_IOU, per_class=per_class)[:MAX_DETECTIONS]
+    return tuple(
+        GoldenDetection(c.label, round(c.score, 7), tuple(np.clip(c.box, 0, 1).round(7).tolist()))
+        for c in kept
+    )

@@ -1,0 +1,116 @@
+"""Every path from a checkpoint to an export, and the models on which the toolchain run tries it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from generators.specs import SPECS
+
+_V1, _LITE, _FPN, _BIG = SPECS
+
+
+@dataclass(frozen=True)
+class ExportPath:
+    name: str
+    file: str
+    summary: str
+    exporter: str  # module and function in `exporters`
+    models: tuple[str, ...]
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def packages(self) -> list[str]:
+        needed = {"openvino": self.exporter.startswith("ir."), "nncf": self.options.get("int8")}
+        return ["tensorflow", *(package for package, wanted in needed.items() if wanted)]
+
+
+def _tflite(name: str, summary: str, route: str, *models: str, **options: Any) -> ExportPath:
+    file = f"tflite/model_{name}.tflite"
+    return ExportPath(f"tflite_{name}", file, summary, f"tflite.{route}", models, options)
+
+
+def _ir(name: str, summary: str, form: str, *models: str, **options: Any) -> ExportPath:
+    return ExportPath(
+        f"ir_{name}", f"openvino/{name}/model.xml", summary, f"ir.{form}", models, options
+    )
+
+
+_ALL = (
+    ExportPath(
+        "frozen_graph",
+        "frozen_inference_graph.pb",
+        "frozen graph, TF1 signature",
+        "server.frozen_graph",
+        (*SPECS,),
+    ),
+    ExportPath(
+        "saved_model",
+        "saved_model/saved_model.pb",
+        "SavedModel, TF2 signature",
+        "server.saved_model",
+        (_LITE,),
+    ),
+    _tflite("float", "TF1 route, float32, fast NMS", "tf1_route", _V1, _BIG),
+    _tflite("regular_nms", "TF1 route, float32, regular NMS", "tf1_route", _FPN, regular_nms=True),
+    _tflite("fp16", "TF1 route, FP16 weights", "tf1_route", _LITE, precision="fp16"),
+    _tflite("dynamic", "TF1 route, dynamic range", "tf1_route", _FPN, precision="dynamic"),
+    _tflite("int8", "TF1 route, calibrated, int8 input", "tf1_route", _LITE, precision="int8"),
+    _tflite(
+        "uint8", "TF1 route, calibrated, uint8 input", "tf1_route", _V1, _BIG, precision="uint8"
+    ),
+    _tflite("qat", "TF1 route, quantization-aware, uint8", "tf1_route", _V1, precision="qat"),
+    _tflite(
+        "qat_default_ranges",
+        "the same, with default ranges for any gap",
+        "tf1_route",
+        _V1,
+        precision="qat",
+        default_ranges=(0, 6),
+    ),
+    _tflite(
+        "raw_heads", "TF1 route, float32, no post-processing", "tf1_route", _LITE, postprocess=False
+    ),
+    _tflite(
+        "metadata", "TF1 route, float32, with metadata and labels", "tf1_route", _V1, metadata=True
+    ),
+    _tflite("tf2_float", "TF2 route, float32, fast NMS", "tf2_route", _FPN),
+    _tflite(
+        "tf2_uint8",
+        "TF2 route, calibrated, regular NMS",
+        "tf2_route",
+        _FPN,
+        precision="uint8",
+        regular_nms=True,
+    ),
+    _tflite("tf2_qat", "TF2 route, quantization-aware", "tf2_route", _V1, precision="qat"),
+    _tflite("builtin_nms", "a frozen graph with NonMaxSuppressionV3", "from_server_graph", _V1),
+    _ir("fp32", "from the frozen graph", "convert", _V1),
+    _ir("fp16", "from the frozen graph, FP16 weights", "convert", _FPN, fp16=True),
+    _ir("saved_model_fp32", "from the SavedModel", "convert", _FPN, source="saved_model"),
+    _ir(
+        "saved_model_fp16",
+        "from the SavedModel, FP16 weights",
+        "convert",
+        _LITE,
+        source="saved_model",
+        fp16=True,
+    ),
+    _ir("detection_output", "NCHW in, [1,1,N,7] out", "detection_output", _BIG),
+    _ir(
+        "detection_output_bgr",
+        "the same, with reversed channels",
+        "detection_output",
+        _LITE,
+        reverse_channels=True,
+    ),
+    _ir("int8", "NNCF INT8, [1,1,N,7] out", "detection_output", _V1, int8=True),
+    _ir(
+        "combined_nms",
+        "from a graph with CombinedNonMaxSuppression",
+        "convert",
+        _V1,
+        source="combined_nms",
+    ),
+    _ir("from_tflite", "from a .tflite file with post-processing", "convert", _V1, source="tflite"),
+)
+PATHS = {path.name: path for path in _ALL}
+DEFAULT_PATHS = ("frozen_graph", "tflite_float", "tflite_uint8", "ir_fp32")

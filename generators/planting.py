@@ -1,0 +1,111 @@
+"""Scenes with objects of the sizes and colours that a model detects, and their ground truth."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from generators.circuit import OBJECT_SIDES
+from generators.specs import MAX_DETECTIONS, Spec
+from ssdgate.images.scenes import Colour, Scene, Shape
+
+Random = np.random.RandomState
+
+
+@dataclass(frozen=True)
+class Planted:
+    scene: Scene
+    labels: tuple[tuple[int, ...], ...]  # the classes of each shape
+
+
+@dataclass(frozen=True)
+class _Object:
+    """In pixels."""
+
+    centre: tuple[float, float]
+    sides: tuple[float, float]
+    colours: tuple[int, ...]
+    stride: int
+
+
+def ordinary(spec: Spec, random: Random) -> Planted:
+    """A few whole objects, at any place and of any size that the model knows."""
+    objects: list[_Object] = []
+    for _ in range(12):
+        stride = spec.detecting_strides[random.randint(len(spec.detecting_strides))]
+        height, width = (stride * random.uniform(*OBJECT_SIDES, 2)).tolist()
+        y = random.uniform(height / 2, spec.size[0] - height / 2)
+        x = random.uniform(width / 2, spec.size[1] - width / 2)
+        new = _Object((y, x), (height, width), (random.randint(3),), stride)
+        same_colour = sum(other.colours == new.colours for other in objects)
+        if len(objects) < 4 and same_colour < 2 and all(_apart(new, other) for other in objects):
+            objects.append(new)
+    return _paint(spec, random, objects)
+
+
+def crowded(spec: Spec, random: Random) -> Planted:
+    """One object more than the cap. It is green and off its cell's centre, so it scores lowest."""
+    rows, columns = (range(0, side // spec.detecting_strides[0], 2) for side in spec.size)
+    cells = [(row, column, (row + column) // 2 % 3) for row, column in product(rows, columns)]
+    cells = [cells[n] for n in np.argsort(random.uniform(size=len(cells)))][: MAX_DETECTIONS + 1]
+    weakest = next((cell for cell in cells if cell[2] == 1), None)
+    objects = []
+    for row, column, colour in cells:
+        middle = 0.9 if (row, column, colour) == weakest else 0.6
+        objects.append(_at_cell(spec, row + middle, column + middle, (colour,), 1.15))
+    return _paint(spec, random, objects)
+
+
+def overlapping(spec: Spec, random: Random) -> Planted:
+    """A yellow object is both red and green. Class-blind NMS keeps only one of the two."""
+    row, column = random.randint(1, 4, 2) + random.uniform(0.7, 0.85, 2)
+    return _paint(spec, random, [_at_cell(spec, row, column, (0, 1), 1.3)])
+
+
+def on_the_edge(spec: Spec, random: Random) -> Planted:
+    """Objects cut by the frame, whose boxes reach beyond it."""
+    along = random.uniform(2.3, 4.7)
+    objects = [_at_cell(spec, 0.45, along, (0,), 1.4), _at_cell(spec, along, 0.45, (2,), 1.4)]
+    return _paint(spec, random, objects)
+
+
+def empty(spec: Spec, random: Random) -> Planted:
+    return _paint(spec, random, [])
+
+
+Planter = Callable[[Spec, Random], Planted]
+
+
+def _at_cell(
+    spec: Spec, row: float, column: float, colours: tuple[int, ...], side: float
+) -> _Object:
+    stride = spec.detecting_strides[0]
+    return _Object((row * stride, column * stride), (side * stride,) * 2, colours, stride)
+
+
+def _apart(a: _Object, b: _Object) -> bool:
+    """Objects never hide one another, and those of one colour keep out of each other's window."""
+    gap = max(abs(a.centre[n] - b.centre[n]) - (a.sides[n] + b.sides[n]) / 2 for n in (0, 1))
+    return gap >= (1.5 * max(a.stride, b.stride) if a.colours == b.colours else 1)
+
+
+def _paint(spec: Spec, random: Random, objects: list[_Object]) -> Planted:
+    def colour(lows: list[int], spread: int) -> Colour:
+        red, green, blue = (low + random.randint(spread) for low in lows)
+        return red, green, blue
+
+    shapes = []
+    for item in objects:
+        (y, x), (height, width) = (
+            np.divide(item.centre, spec.size),
+            np.divide(item.sides, spec.size),
+        )
+        box = np.clip([y - height / 2, x - width / 2, y + height / 2, x + width / 2], 0, 1)
+        high, spread = (200, 56) if len(item.colours) == 1 else (240, 16)
+        lows = [high if channel in item.colours else 0 for channel in range(3)]
+        shapes.append(Shape(tuple(box.tolist()), colour(lows, spread)))
+    # From dark to light or back, so that calibration sees the whole range of pixels.
+    greys = [colour([random.randint(0, 227)] * 3, 30) for _ in range(2)]
+    labels = tuple(tuple(spec.colour_classes[c] for c in item.colours) for item in objects)
+    return Planted(Scene(greys[0], greys[1], tuple(shapes)), labels)

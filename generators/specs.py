@@ -1,0 +1,103 @@
+"""The family of models. Everything else is derived from these few numbers and a seed."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+BOX_SCALES = (10.0, 10.0, 5.0, 5.0)
+NMS_IOU = 0.6
+MAX_DETECTIONS = 10
+BATCH_NORM_EPSILON = 0.001
+COLOURS = ("red", "green", "blue")
+
+
+@dataclass(frozen=True)
+class Block:
+    stride: int
+    width: int
+    # A map that `detects` finds planted objects; one that only `predicts` scores nothing highly.
+    role: Literal["carries", "predicts", "detects"] = "carries"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    name: str
+    summary: str
+    style: Literal["mobilenet_v1", "mobilenet_v2", "fpnlite"]
+    size: tuple[int, int]  # height, width
+    blocks: tuple[Block, ...]
+    converter: Literal["sigmoid", "softmax"] = "sigmoid"
+    classes: int = 3
+    colour_classes: tuple[int, int, int] = (0, 1, 2)
+    aspect_ratios: tuple[float, ...] = (1.0, 2.0, 0.5)
+    box_scales: tuple[float, ...] = BOX_SCALES
+    nms_iou: float = NMS_IOU
+    score_threshold: float = 1e-8
+    max_detections: int = MAX_DETECTIONS
+
+    @property
+    def labels(self) -> list[str]:
+        named = dict(zip(self.colour_classes, COLOURS, strict=True))
+        return [named.get(label, f"class_{label + 1}") for label in range(self.classes)]
+
+    @property
+    def levels(self) -> int:
+        return sum(block.role != "carries" for block in self.blocks)
+
+    @property
+    def detecting_strides(self) -> list[int]:
+        stride, strides = 2, []
+        for block in self.blocks:
+            stride *= block.stride
+            if block.role == "detects":
+                strides.append(stride)
+        return strides
+
+
+_STEM = (Block(2, 16), Block(2, 16))
+_LEVEL = (Block(2, 24), Block(1, 48, "detects"))
+
+SPECS = {
+    spec.name: spec
+    for spec in (
+        Spec(
+            name="mobilenet_v1",
+            summary="128x128, depthwise blocks, sigmoid scores",
+            style="mobilenet_v1",
+            size=(128, 128),
+            blocks=_STEM + _LEVEL * 3,
+        ),
+        Spec(
+            name="ssdlite_v2",
+            summary="160x96, inverted residuals, depthwise predictors, softmax scores",
+            style="mobilenet_v2",
+            size=(96, 160),
+            blocks=(*_STEM, Block(1, 16), *_LEVEL * 2, Block(2, 24, "predicts")),
+            converter="softmax",
+        ),
+        Spec(
+            name="fpnlite",
+            summary="128x128, a feature pyramid with upsampling, shared heads",
+            style="fpnlite",
+            size=(128, 128),
+            blocks=_STEM + (Block(2, 24, "detects"),) * 3,
+        ),
+        Spec(
+            name="ssd300",
+            summary="300x300, MobileNet v1 at width 0.25, 90 classes, 1,917 anchors",
+            style="mobilenet_v1",
+            size=(300, 300),
+            # Only the first map detects. On coarser ones, cells 32 pixels apart meet anchors
+            # 30 apart, and a convolution cannot make up for a drift that depends on position.
+            blocks=(
+                *(Block(1, 16), Block(2, 32), Block(1, 32), Block(2, 64), Block(1, 64)),
+                *(Block(2, 128), *[Block(1, 128)] * 4, Block(1, 128, "detects")),
+                *(Block(2, 256), Block(1, 256, "predicts")),
+                *(Block(2, width, "predicts") for width in (128, 64, 64, 32)),
+            ),
+            classes=90,
+            colour_classes=(0, 16, 89),
+            aspect_ratios=(1.0, 2.0, 0.5, 3.0, 0.3333),
+        ),
+    )
+}
+DEFAULT_MODEL = "mobilenet_v1"

@@ -1,0 +1,50 @@
+"""`ssdgate generate`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from ssdgate import bundle, synthetic
+from ssdgate.cli import common
+from ssdgate.errors import ExitCode, UsageError
+from ssdgate.report.terminal import plain
+
+
+def register(commands: Any) -> None:
+    parser = common.add_command(commands, generate)
+    add = parser.add_argument
+    add("folder", nargs="?", type=Path, metavar="DIR", help="a new or empty folder")
+    add("--model", metavar="NAME", help="default: mobilenet_v1")
+    add("--seed", type=seed, default=0, metavar="N", help="default: 0")
+    common.add_paths_option(parser, "frozen graph, TFLite float and uint8, IR")
+    add("--force", action="store_true", help="replace a release that was generated before")
+    add("--list", action="store_true", help="list the models and the paths")
+
+
+def seed(text: str) -> int:
+    if not 0 <= (value := int(text)) < 2**32:
+        raise argparse.ArgumentTypeError("a seed is a whole number from 0 to 4294967295")
+    return value
+
+
+def generate(options: argparse.Namespace) -> int:
+    """write a synthetic release, with its images and goldens"""
+    if options.list:
+        print(bundle.run_generators("catalogue"), end="")
+        return ExitCode.PASS
+    if options.folder is None:
+        raise UsageError("Name a new or empty folder: ssdgate generate DIR")
+    with common.progress("Building and exporting the model"):
+        manifest = synthetic.generate(
+            options.folder,
+            model=options.model,
+            seed=options.seed,
+            paths=options.paths,
+            force=options.force,
+        )
+    failed = [export for export in manifest.exports if export.error]
+    for export in failed:
+        print(plain(f"{export.path} was not written. {export.error}"))
+    written = ", ".join(export.file for export in manifest.exports if not export.error)
+    print(plain(f"Wrote {manifest.model} (seed {manifest.seed}) to {options.folder}: {written}"))
+    return ExitCode.FAIL if failed else ExitCode.PASS

@@ -1,0 +1,51 @@
+"""How a check's answer ends a pytest test."""
+
+import re
+import warnings
+
+import pytest
+from msgspec.structs import replace
+
+from ssdgate.errors import GateWarning
+from ssdgate.findings import Answer, Check, Finding, NotRun, Outcome
+from ssdgate.release.defects import Defect
+from ssdgate.release.release import Target
+
+
+def conclude(answer: Answer, *, record: list[Finding], target: Target | None, strict: bool) -> None:
+    """Add the findings to `record`, and end the test. Inconclusive is not a pass, so it fails."""
+    __tracebackhide__ = True
+    if isinstance(answer, NotRun):
+        pytest.skip(answer.reason)
+    findings = list(answer)
+    if target:
+        own = (
+            replace(f, command=target.command) if f.artifact == target.name else f for f in findings
+        )
+        findings = _expected_to_fail(list(own), target.defect) if target.defect else list(own)
+    if strict:
+        findings = [
+            replace(f, outcome=Outcome.FAIL) if f.outcome is Outcome.WARN else f for f in findings
+        ]
+    record += findings
+
+    for finding in findings:
+        if finding.outcome is Outcome.WARN:
+            warnings.warn(str(finding), GateWarning, stacklevel=2)
+    if stoppers := [f for f in findings if f.outcome in (Outcome.INCONCLUSIVE, Outcome.FAIL)]:
+        pytest.fail("\n".join(map(str, stoppers)), pytrace=False)
+    if waived := [f for f in findings if f.outcome is Outcome.WAIVED]:
+        pytest.xfail(waived[0].message)
+
+
+def _expected_to_fail(findings: list[Finding], defect: Defect) -> list[Finding]:
+    """A strict xfail: the path must not reach its goldens, and must fail in the known way."""
+    first = findings[0]
+    if first.outcome is Outcome.FAIL and re.search(defect.symptom, first.message):
+        message = f"A known defect: {defect.cause}"
+        return [replace(first, outcome=Outcome.WAIVED, message=message, fix=defect.workaround)]
+    if first.check is Check.GOLDEN and first.outcome is Outcome.PASS:
+        message = f"A known defect is gone: {defect.cause}"
+        fix = "Narrow its versions in generators/known_defects.toml."
+        return [replace(first, outcome=Outcome.FAIL, message=message, fix=fix)]
+    return findings

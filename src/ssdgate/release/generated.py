@@ -1,0 +1,71 @@
+"""What a synthetic release adds: goldens, and a record of the conversions that failed."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ssdgate.errors import UsageError
+from ssdgate.findings import ArtifactError, cannot_run
+from ssdgate.formats.artifact import Artifact
+from ssdgate.release.defects import Defect, find_defect, read_defects
+from ssdgate.release.discovery import Contents
+from ssdgate.release.golden import Export, Golden, Manifest, read_golden, read_manifest
+from ssdgate.request import Request
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generated:
+    folder: Path
+    shown_as: Path  # the folder, as the user would write it
+    golden: Golden
+    manifest: Manifest
+    chosen: tuple[str, ...]  # export paths; none means all
+    defects: tuple[Defect, ...]
+
+    @property
+    def images(self) -> tuple[Path, ...]:
+        return tuple(self.folder / case.image for case in self.golden.cases)
+
+    def select(self, found: dict[str, Artifact]) -> dict[str, Artifact]:
+        """The models to check. A conversion that failed stands in for its file."""
+        models = dict(found)
+        for export in self.manifest.exports:
+            name = (self.shown_as / export.file).as_posix()
+            if self.chosen and export.path not in self.chosen:
+                models.pop(name, None)
+            elif name not in models and (export.error or self.chosen):
+                path = self.folder / export.file
+                models[name] = Artifact(path=path, format="absent", sha256="", problem=_why(export))
+        return models
+
+    def defect_of(self, artifact: Artifact) -> Defect | None:
+        for export in self.manifest.exports:
+            if self.folder / export.file == artifact.path:
+                return find_defect(self.defects, export.path, self.manifest.versions)
+        return None
+
+
+def open_generated(request: Request, contents: Contents) -> Generated | None:
+    if len(contents.goldens) > 1:
+        folders = " and ".join(str(Path(name).parent) for name in [*contents.goldens][:2])
+        raise UsageError(f"{folders} are different generated releases. Check one at a time.")
+    if not contents.goldens:
+        if request.golden:
+            raise UsageError(f"{request.paths[0]} has no golden.json. Generate the release again.")
+        return None
+    ((name, own),) = contents.goldens.items()
+    return Generated(
+        folder=own.parent,
+        shown_as=Path(name).parent,
+        golden=read_golden(request.golden or own),
+        manifest=read_manifest(own.parent),
+        chosen=request.exports,
+        defects=read_defects(request.known_defects) if request.known_defects else (),
+    )
+
+
+def _why(export: Export) -> ArtifactError:
+    if not export.attempted:
+        fix = "Install ssdgate with its 'all' extra."
+        return cannot_run(f"It was not exported: {export.error}", fix=fix)
+    fix = "Take another export path, or another version of the converter."
+    return ArtifactError(export.error or "It was exported, but the file is gone.", fix=fix)

@@ -1,0 +1,44 @@
+"""`ssdgate toolchain`: check generated releases against the goldens that ship with ssdgate."""
+
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from ssdgate import bundle, gate, messages
+from ssdgate.errors import UsageError
+from ssdgate.release.golden import MANIFEST_NAME, read_manifest
+from ssdgate.report.toolchain import ToolchainReport, tabulate
+from ssdgate.request import Request, RuntimeCommand
+
+
+def check_releases(
+    folder: Path,
+    *,
+    paths: Sequence[str],
+    runtimes: Sequence[RuntimeCommand],
+    on_progress: Callable[[messages.Progress], None],
+) -> ToolchainReport:
+    manifests, requests = [], []
+    for release in sorted(manifest.parent for manifest in folder.glob(f"*/{MANIFEST_NAME}")):
+        manifest = read_manifest(release)
+        if manifest.model != release.name or manifest.seed != 0:
+            raise UsageError(f"{release} was not written by `ssdgate toolchain --keep`. Move it.")
+        names = [export.path for export in manifest.exports]
+        if chosen := [n for n in names if any(fnmatchcase(n, glob) for glob in paths or ["*"])]:
+            manifests.append(manifest)
+            request = Request(
+                paths=(Path(release.name),),
+                exports=tuple(chosen),
+                golden=bundle.GOLDEN / f"{manifest.model}.json",
+                known_defects=bundle.KNOWN_DEFECTS,
+                runtimes=tuple(runtimes),
+                base=folder.absolute(),
+            )
+            requests.append(request)
+    if not requests:
+        raise UsageError(
+            f"{folder} holds no export to check. Write some with `ssdgate toolchain --keep DIR`, "
+            "and see `ssdgate generate --list` for the names of the paths."
+        )
+    reports = gate.run_suites(requests, on_progress).reports
+    return tabulate(list(zip(manifests, reports, strict=True)))
