@@ -5,6 +5,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+DEFAULT_FUZZ = 12
 RUNTIMES = ("tensorflow", "tflite", "openvino")
 
 
@@ -38,6 +39,7 @@ class Request:
     reference: Path | None = None
     config: Path | None = None
     max_latency_ms: float | None = None
+    fuzz: int = DEFAULT_FUZZ
     strict: bool = False
     runtimes: tuple[RuntimeCommand, ...] = ()
     # For a synthetic release: other goldens than its own, some of its exports, and what to excuse.
@@ -49,6 +51,12 @@ class Request:
 
     def locate(self, path: Path) -> Path:
         return (self.base / path).absolute()
+
+
+def whole_number(text: str) -> int:
+    if not 0 <= (value := int(text)) < 2**32:
+        raise ValueError(text)
+    return value
 
 
 def milliseconds(text: str) -> float:

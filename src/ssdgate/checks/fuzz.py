@@ -16,7 +16,6 @@ from ssdgate.images.scenes import Scene
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.survey import Subject
 
-_EXAMPLES = 12
 _SINGLE_IMAGE_LIMIT = 0.01
 
 
@@ -25,6 +24,8 @@ class _CounterexampleError(Exception):
 
 
 def holds_on_any_scene(subject: Subject, scenes: SearchStrategy[Scene]) -> Answer:
+    if not (examples := subject.survey.release.request.fuzz):
+        return NotRun("fuzzing is off")
     if isinstance(runner := sound(subject), NotRun):
         return runner
     pair = paired(subject)
@@ -36,7 +37,7 @@ def holds_on_any_scene(subject: Subject, scenes: SearchStrategy[Scene]) -> Answe
     failures: list[Finding] = []
 
     @settings(
-        max_examples=_EXAMPLES,
+        max_examples=examples,
         derandomize=True,
         database=None,
         deadline=None,
@@ -57,7 +58,7 @@ def holds_on_any_scene(subject: Subject, scenes: SearchStrategy[Scene]) -> Answe
     with contextlib.suppress(_CounterexampleError, Flaky):
         search()
     held = "It keeps its contract" + (" and agrees with the reference" if reference else "")
-    message = f"{held} on {_EXAMPLES} drawn scenes."
+    message = f"{held} on {examples} drawn scenes."
     return failures[-1:] or [Finding(Check.FUZZ, subject.name, Outcome.PASS, message)]
 
 

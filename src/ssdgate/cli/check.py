@@ -8,7 +8,7 @@ from ssdgate import gate
 from ssdgate.cli import common
 from ssdgate.report import files, terminal
 from ssdgate.report.model import exit_code
-from ssdgate.request import Request, milliseconds
+from ssdgate.request import DEFAULT_FUZZ, Request, milliseconds, whole_number
 
 
 def register(commands: Any) -> None:
@@ -19,6 +19,13 @@ def register(commands: Any) -> None:
     add("--reference", type=Path, metavar="FILE", help="the model that the others must agree with")
     add("--config", type=Path, metavar="FILE", help="default: ssdgate.toml in the release")
     add("--max-latency-ms", type=milliseconds, metavar="N", help="budget for one image")
+    add(
+        "--fuzz",
+        type=whole_number,
+        default=DEFAULT_FUZZ,
+        metavar="N",
+        help="scenes to draw for each model (default: %(default)s)",
+    )
     add("--strict", action="store_true", help="fail on warnings")
     common.add_runtime_option(parser)
     add("--json", type=Path, metavar="FILE", help="write the report as JSON")
@@ -35,6 +42,7 @@ def check(options: argparse.Namespace) -> int:
         reference=options.reference,
         config=options.config,
         max_latency_ms=options.max_latency_ms,
+        fuzz=options.fuzz,
         strict=options.strict,
         runtimes=tuple(options.runtime),
         base=Path.cwd(),

@@ -8,6 +8,7 @@ from ssdgate import bundle, synthetic
 from ssdgate.cli import common
 from ssdgate.errors import ExitCode, UsageError
 from ssdgate.report.terminal import plain
+from ssdgate.request import whole_number
 
 
 def register(commands: Any) -> None:
@@ -15,16 +16,10 @@ def register(commands: Any) -> None:
     add = parser.add_argument
     add("folder", nargs="?", type=Path, metavar="DIR", help="a new or empty folder")
     add("--model", metavar="NAME", help="default: mobilenet_v1")
-    add("--seed", type=seed, default=0, metavar="N", help="default: 0")
+    add("--seed", type=whole_number, default=0, metavar="N", help="default: 0")
     common.add_paths_option(parser, "frozen graph, TFLite float and uint8, IR")
     add("--force", action="store_true", help="replace a release that was generated before")
     add("--list", action="store_true", help="list the models and the paths")
-
-
-def seed(text: str) -> int:
-    if not 0 <= (value := int(text)) < 2**32:
-        raise argparse.ArgumentTypeError("a seed is a whole number from 0 to 4294967295")
-    return value
 
 
 def generate(options: argparse.Namespace) -> int:

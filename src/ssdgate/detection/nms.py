@@ -15,6 +15,8 @@ from ssdgate.detection.boxes import area, clip, iou
 from ssdgate.detection.types import Array, Detections, Heads, Nms
 
 _BATCH = 256
+# Under a pixel. An FP16 graph that rescales its boxes after NMS rounds the factor.
+_SAME_BOX = 2e-3
 
 
 @dataclass(frozen=True)
@@ -80,8 +82,8 @@ def locate(detections: Detections, heads: Heads, *, step: float = 0.0) -> Array:
         boxes = heads.boxes[anchors]
         clipped = np.abs(clip(boxes) - clip(box)).max(axis=1)
         # Some formats clip their boxes and some do not, so an unclipped match only breaks ties.
-        best = np.lexsort((np.abs(boxes - box).max(axis=1), clipped > 1e-4 + step))[0]
-        if clipped[best] <= 1e-4 + step:
+        best = np.lexsort((np.abs(boxes - box).max(axis=1), clipped > _SAME_BOX + step))[0]
+        if clipped[best] <= _SAME_BOX + step:
             found[row] = anchors[best] * classes + label
     return found
 

@@ -108,11 +108,12 @@ class HeadTaps:
     traced: bool = False  # found by following edges, so worth trusting only once confirmed
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Program:
-    """All that a worker needs to run a model."""
+    """All that a worker needs to run a model. Equal programs are loaded once."""
 
-    files: Callable[[], dict[str, bytes]]
+    fingerprint: str
+    files: Callable[[], dict[str, bytes]] = field(compare=False)
     input: str
     outputs: tuple[str, ...]
     taps: tuple[str, ...] = ()
@@ -142,5 +143,6 @@ class Artifact:
     path: Path
     format: str
     sha256: str
+    fingerprint: str = ""  # covers its weights too, where those are in other files
     detector: Detector | None = None
     problem: ArtifactError | None = None

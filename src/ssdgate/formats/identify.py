@@ -80,9 +80,19 @@ def identify(path: Path, head: bytes) -> tuple[Artifact, list[Path]] | None:
         problem = error
     except Exception as error:  # parsers meet damage with errors of every type
         problem = corrupt_file(f"It is cut short or damaged ({type(error).__name__}: {error}).")
-    with path.open("rb") as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    companions = kind.companions(path)
+    hashes = [_sha256(file) for file in (path, *companions)]
     artifact = Artifact(
-        path=path, format=kind.name, sha256=sha256, detector=detector, problem=problem
+        path=path,
+        format=kind.name,
+        sha256=hashes[0],
+        fingerprint=" ".join(hashes),
+        detector=detector,
+        problem=problem,
     )
-    return artifact, kind.companions(path)
+    return artifact, companions
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

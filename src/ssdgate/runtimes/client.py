@@ -44,7 +44,7 @@ class Worker:
         self.facts: dict[str, str] = {}
         self._command, self._patience = command, patience
         self._process: WorkerProcess | None = None
-        self._loaded: set[Program] = set()
+        self._loaded: dict[Program, str] = {}
         self._unusable: ArtifactError | None = None
 
     def run(self, program: Program, image: Array, *, tapped: bool = False) -> Inference:
@@ -96,7 +96,7 @@ class Worker:
         return cannot_run(message, fix=fix)
 
     def _run(self, program: Program, image: Array, tapped: bool) -> Inference:
-        name = str(id(program))
+        name = self._loaded.get(program, str(len(self._loaded)))
         if program not in self._loaded:
             files = program.files()
             spec = {
@@ -107,7 +107,7 @@ class Worker:
                 "tags": program.tags,
             }
             self._ask({"do": "load", "model": name, "files": [*files], **spec}, [*files.values()])
-            self._loaded.add(program)
+            self._loaded[program] = name
         feed = {"dtype": image.dtype.str, "shape": image.shape, "tapped": tapped}
         reply, blobs = self._ask({"do": "run", "model": name, **feed}, [image.tobytes()])
         self.facts = reply["facts"]

@@ -60,7 +60,7 @@ def _ir() -> dict[str, bytes]:
 
 
 def _probe(files: Callable[[], dict[str, bytes]], source: str, output: str) -> Program:
-    return Program(files=files, input=source, outputs=(output,))
+    return Program(fingerprint="probe", files=files, input=source, outputs=(output,))
 
 
 PROBES = {

@@ -97,7 +97,7 @@ class TFLite:
     def load(self, spec: Header, files: Files) -> Model:
         import numpy as np
 
-        interpreters: dict[bool, Any] = {}
+        interpreters: dict[object, Any] = {}
         index = int(spec["input"])
 
         def start(content: bytes, shape: tuple[int, ...]) -> Any:
@@ -114,9 +114,10 @@ class TFLite:
             return interpreter, states
 
         def run(image: Any, tapped: bool) -> Any:
-            if tapped not in interpreters:
-                interpreters[tapped] = start(files["tapped" if tapped else "model"], image.shape)
-            interpreter, states = interpreters[tapped]
+            key = tapped, image.shape
+            if key not in interpreters:
+                interpreters[key] = start(files["tapped" if tapped else "model"], image.shape)
+            interpreter, states = interpreters[key]
             for tensor, value in {**states, index: image}.items():
                 interpreter.set_tensor(tensor, value)
             interpreter.invoke()

@@ -10,7 +10,7 @@ from ssdgate.detection.boxes import BoxCoder
 from ssdgate.detection.nms import Favoured, locate, suppress
 from ssdgate.detection.types import Array, Detections, Heads, Nms
 from ssdgate.findings import ArtifactError
-from ssdgate.formats.artifact import Detector, Program
+from ssdgate.formats.artifact import Artifact, Program
 from ssdgate.images.picture import Picture
 from ssdgate.release.contract import Contract
 from ssdgate.runtimes.client import Worker
@@ -64,7 +64,9 @@ class Reading:
 
 
 class Runner:
-    def __init__(self, detector: Detector, contract: Contract, worker: Worker) -> None:
+    def __init__(self, artifact: Artifact, contract: Contract, worker: Worker) -> None:
+        detector = artifact.detector
+        assert detector
         self.detector, self.contract, self.worker = detector, contract, worker
         self.borrowed: Decoding | None = None
         self.lends: Decoding | None = None
@@ -73,6 +75,7 @@ class Runner:
         outputs = tuple(tensor.ref for tensor in self._outputs.values())
         taps = tuple(tensor.ref for tensor in self._taps.values())
         self._program = Program(
+            fingerprint=artifact.fingerprint,
             files=detector.files,
             input=detector.input.tensor.ref,
             outputs=outputs or taps,

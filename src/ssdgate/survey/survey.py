@@ -37,7 +37,7 @@ class Survey:
             detector, contract = observed.target.artifact.detector, observed.target.contract
             if detector and contract:
                 worker = worker_for(detector.runtime, observed.target.runtime)
-                observed.runner = Runner(detector, contract, worker)
+                observed.runner = Runner(observed.target.artifact, contract, worker)
         self.generated = not release.images
         self.reference: Observed | None = None
         self.pictures = 0

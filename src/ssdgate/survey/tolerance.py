@@ -50,7 +50,7 @@ _FLOAT16 = replace(
     scores=Band(0.015, 0.015),
     boxes=Band(0.015, 0.015),
     tie=0.01,
-    golden_score=0.01,
+    golden_score=0.002,
     golden_iou=0.99,
 )
 _INT8 = Tolerance(

@@ -1,0 +1,1 @@
+"""Helpers for ssdgate's own tests."""

@@ -1,0 +1,56 @@
+"""Ways to run the gate, and to read its reports."""
+
+import os
+import subprocess
+import sys
+
+import msgspec
+
+from ssdgate import gate
+from ssdgate.report.model import Report
+from ssdgate.request import Request
+
+COMMAND = [sys.executable, "-m", "ssdgate"]
+
+
+def ssdgate(*arguments, cwd=None, env=None):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
+
+
+def request(*paths, fuzz=0, **options):
+    return Request(paths=paths, fuzz=fuzz, **options)
+
+
+def check_all(requests):
+    """What `ssdgate check` does, for many releases in one child, so that runtimes load once."""
+    results = gate.run_suites(list(requests.values()), lambda progress: None)
+    return dict(zip(requests, results.reports, strict=True))
+
+
+def read_report(path):
+    return msgspec.json.decode(path.read_bytes(), type=Report)
+
+
+def findings(report, outcome=None, *, check=None, artifact=""):
+    return [
+        finding
+        for finding in report.findings
+        if outcome in (None, finding.outcome)
+        and check in (None, finding.check)
+        and artifact in (finding.artifact or "")
+    ]
+
+
+def failed_checks(report):
+    return {finding.check for finding in findings(report, "fail")}
+
+
+def causes(report, outcome="fail"):
+    return {finding.cause for finding in findings(report, outcome)}

@@ -1,0 +1,83 @@
+"""A model trained and exported with the real Object Detection API, and its real mistakes."""
+
+import csv
+import shutil
+from pathlib import Path
+
+import pytest
+
+from ssdgate.report.model import exit_code
+from support.running import check_all, findings, read_report, request, ssdgate
+
+FAULTY = [
+    "qat_wrong_mean_std",
+    "dummy_quant_default_ranges",
+    "calibration_0_255",
+    "calibration_0_1",
+    "calibration_dark_images",
+    "garbage_past_num_detections",
+    "stale_checkpoint",
+    "stale_checkpoint_unconverged_batchnorm",
+    "score_threshold_0.9",
+    "max_detections_2",
+    "ir_mean_scale_twice",
+    "ir_channels_reversed_twice",
+]
+CASES = [*FAULTY, "healthy, no images", "qat", "converter_input"]
+
+
+@pytest.fixture(scope="module")
+def rows(corpus):
+    with (corpus / "retrained" / "CASES.tsv").open() as table:
+        return {row["case"]: row for row in csv.DictReader(table, delimiter="\t")}
+
+
+def disguise(source, target):
+    """Copy under names that say nothing. A file whose name its format dictates keeps it."""
+    if source.is_file():
+        shutil.copyfile(source, target)
+        return
+    target.mkdir()
+    stems = sorted({entry.stem for entry in source.iterdir()})
+    for entry in source.iterdir():
+        suffix = "" if entry.suffix in (".pb", ".tflite") else entry.suffix
+        number = sorted(source.iterdir()).index(entry) if not suffix else stems.index(entry.stem)
+        disguise(entry, target / f"item {number}{suffix or '.dat'}")
+
+
+@pytest.fixture(scope="module")
+def reports(corpus, rows, tmp_path_factory):
+    requests = {}
+    for case in CASES:
+        words = rows[case]["arguments"].split()[1:]
+        images = corpus / "retrained" / "images" if "--images" in words else None
+        folder, paths = tmp_path_factory.mktemp("case"), []
+        for number, word in enumerate(words[:-2] if images else words):
+            paths.append(Path(f"given {number}"))
+            disguise(corpus / "retrained" / word, folder / paths[-1])
+        requests[case] = request(*paths, images=images, base=folder)
+    return check_all(requests)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_case_gives_its_exit_code_with_files_renamed(case, rows, reports):
+    report = reports[case]
+    assert exit_code(report.verdict) == int(rows[case]["exit"]), findings(report)
+
+
+@pytest.mark.parametrize("case", FAULTY)
+def test_the_reference_is_not_accused(case, reports):
+    assert not findings(reports[case], "fail", artifact="given 0")
+
+
+def test_healthy_release_passes_at_every_stage_and_warns_of_fast_nms(corpus, tmp_path):
+    arguments = "healthy", "--images", "images", "--json", tmp_path / "report.json"
+    result = ssdgate("check", *arguments, cwd=corpus / "retrained")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "12 models" in result.stdout
+    assert "loses 28 of 89 confident detections" in " ".join(result.stdout.split())
+    report = read_report(tmp_path / "report.json")
+    assert len(findings(report, "pass", check="load")) == 12
+    assert len(findings(report, "pass", check="heads")) == 11
+    assert len(findings(report, "pass", check="detections")) == 11
+    assert [warning.cause for warning in findings(report, "warn")] == ["nms-mode"] * 5

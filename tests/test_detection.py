@@ -1,0 +1,101 @@
+"""NMS, matching and head statistics."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from generators import oracle
+from ssdgate.detection.boxes import BoxCoder
+from ssdgate.detection.heads import HeadTally
+from ssdgate.detection.matching import MatchTally
+from ssdgate.detection.nms import Favoured, gather, locate, suppress
+from ssdgate.detection.types import Detections, Heads, Nms
+
+BOX, NEARBY, ELSEWHERE = [0.1, 0.1, 0.4, 0.4], [0.1, 0.11, 0.4, 0.41], [0.6, 0.6, 0.9, 0.9]
+
+
+def heads(scores, boxes):
+    return Heads(np.array(scores, np.float32), np.array(boxes))
+
+
+def detections(*rows):
+    boxes, scores, classes = ([row[n] for row in rows] for n in range(3))
+    return Detections(np.reshape(boxes, (-1, 4)), np.array(scores), np.array(classes, int))
+
+
+@settings(max_examples=15, deadline=None, database=None, derandomize=True)
+@given(st.integers(0, 2**32 - 1), st.booleans(), st.sampled_from([None, 5, 150]))
+def test_nms_equals_the_oracles_across_batches(seed, per_class, cap):
+    random = np.random.RandomState(seed)
+    corners = random.uniform(0, 0.6, (200, 2))
+    scores = random.permutation(600).reshape(200, 3) / 600 + 0.001
+    found = heads(scores, np.hstack([corners, corners + random.uniform(0.2, 0.4, (200, 2))]))
+    ranked = [
+        oracle.Candidate(s, c, a, found.boxes[a].tolist()) for (a, c), s in np.ndenumerate(scores)
+    ]
+    expected = oracle.suppress(sorted(ranked, key=lambda c: -c.score), 0.6, per_class=per_class)
+    kept = suppress(found, Nms(per_class=per_class, cap=cap))
+    assert kept.tolist() == [3 * c.anchor + c.label for c in expected[:cap]]
+
+
+@pytest.mark.parametrize(("runner_up", "winner"), [(0.9, 1), (0.895, 1), (0.8, 0)])
+def test_favoured_candidate_wins_only_close_calls(runner_up, winner):
+    found = heads([[0.9], [runner_up]], [BOX, NEARBY])
+    assert suppress(found, Nms(), favoured=Favoured(np.array([1]), 0.01)).tolist() == [winner]
+
+
+@pytest.mark.parametrize(
+    ("nms", "kept"),
+    [
+        (Nms(), [0, 2, 3]),
+        (Nms(class_cap=2), [0, 2]),
+        (Nms(score_threshold=0.75), [0]),
+        (Nms(drops_empty=True), [0, 2]),
+        (Nms(iou=0.99), [0, 1, 2, 3]),
+    ],
+)
+def test_each_setting_has_its_effect(nms, kept):
+    found = heads([[0.9], [0.8], [0.7], [0.6]], [BOX, NEARBY, ELSEWHERE, [1.1, 1.1, 1.3, 1.3]])
+    assert suppress(found, nms).tolist() == kept
+
+
+def test_detections_are_located_in_their_heads_and_strangers_are_not():
+    found = heads([[0.9, 0.2], [0.9, 0.7]], [BOX, ELSEWHERE])
+    assert locate(gather(found, np.array([2, 3, 0])), found).tolist() == [2, 3, 0]
+    assert locate(detections((BOX, 0.7, 1), (BOX, 0.5, 0)), found).tolist() == [-1, -1]
+
+
+def test_one_box_matches_only_once_and_only_its_class():
+    tally = MatchTally()
+    tally.add(detections((BOX, 0.9, 0)), detections((BOX, 0.9, 0), (NEARBY, 0.9, 0), (BOX, 0.9, 1)))
+    assert (tally.missing, tally.extra, tally.matched) == (0, 2, 0.5)
+    assert tally.disagreement == pytest.approx(0.5)
+
+
+def test_two_empty_lists_are_no_evidence():
+    tally = MatchTally()
+    tally.add(detections(), detections())
+    assert tally.evidence == 0
+
+
+def test_only_the_other_sides_cutoff_excuses_a_lone_detection():
+    for cutoffs, missing in (((0, 0.65), 0), ((0.65, 0), 1)):
+        tally = MatchTally()
+        tally.add(detections((BOX, 0.6, 0)), detections(), cutoffs=cutoffs)
+        assert tally.missing == missing
+
+
+def test_scores_and_boxes_are_measured_apart():
+    reference, rescored, moved = heads([[0.8]], [BOX]), HeadTally(), HeadTally()
+    rescored.add(reference, heads([[0.4]], [BOX]))
+    moved.add(reference, heads([[0.8]], [ELSEWHERE]))
+    assert (rescored.score_error, rescored.box_error) == pytest.approx((0.5, 0))
+    assert (moved.score_error, moved.box_error) == pytest.approx((0, 1))
+
+
+def test_anchors_are_recovered_from_decoded_boxes():
+    coder = BoxCoder(np.array([[0.5, 0.4, 0.2, 0.3]]), np.array([10, 10, 5, 5]))
+    encodings = np.array([[1.0, -2.0, 0.5, 3.0]])
+    recovered = BoxCoder.recover(encodings, coder.decode(encodings))
+    np.testing.assert_allclose(recovered.anchors, coder.anchors)

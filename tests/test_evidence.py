@@ -1,0 +1,105 @@
+"""A check that could not run, or that rests on a guess, is never a pass."""
+
+import shutil
+
+import pytest
+
+from support.editing import edited_graph, edited_tflite
+from support.running import check_all, findings, request
+
+
+def strip_postprocessing(source, target):
+    """Raw heads, with an input whose name says nothing about its range."""
+    with edited_tflite(source, target) as file:
+        file.main.outputs = file.postprocess.inputs[:2]
+        file.main.operators.pop()
+        file.main.tensors[file.main.inputs[0]].name = b"data"
+
+
+@pytest.fixture(scope="module")
+def reports(release, float_model, uint8_model, tmp_path_factory):
+    folder, graph = tmp_path_factory.mktemp("evidence"), release / "frozen_inference_graph.pb"
+    images = release / "images"
+    for name in ("dead", "dead twin"):
+        with edited_tflite(float_model, folder / name) as file:
+            file.floats(file.first_conv.inputs[1])[:] = 0
+    with edited_graph(graph, folder / "no heads") as edited:
+        edited.rename("raw_detection_boxes", "other")
+        edited.apply("detection_scores", "Mul", 0.999)  # so that no traced tap can be confirmed
+    strip_postprocessing(float_model, folder / "raw")
+    strip_postprocessing(float_model, folder / "raw twin")
+    with edited_tflite(float_model, folder / "bgr") as file:
+        kernel = file.floats(file.first_conv.inputs[1])
+        kernel[:] = kernel[..., ::-1].copy()
+    with edited_tflite(folder / "raw", folder / "raw pixels") as file:
+        kernel = file.floats(file.first_conv.inputs[1])
+        live = abs(kernel).max(axis=(1, 2, 3)) > 1
+        kernel[live] /= 127.5  # their weights sum to zero, so the mean needs no correction
+        kernel[~live] = 0
+    with edited_tflite(float_model, folder / "no texture") as file:
+        kernel = file.floats(file.first_conv.inputs[1])
+        kernel[abs(kernel).max(axis=(1, 2, 3)) <= 1] = 0
+    (folder / "bgr.toml").write_text('[[artifact]]\npath = "bgr"\nchannels = "bgr"\n')
+    for name in ("blank", "broken", "mixed"):
+        (folder / f"{name} images").mkdir()
+    shutil.copy(images / "empty.png", folder / "blank images")
+    shutil.copy(images / "crowded.png", folder / "mixed images")
+    for name in ("broken", "mixed"):
+        (folder / f"{name} images" / "cut.jpg").write_bytes(b"\xff\xd8\xff")
+    return check_all(
+        {
+            "lone": request(float_model),
+            "dead": request(folder / "dead", folder / "dead twin"),
+            "no heads": request(folder / "no heads", float_model, images=images),
+            "no heads, blank": request(
+                folder / "no heads", float_model, images=folder / "blank images"
+            ),
+            "no readable image": request(float_model, uint8_model, images=folder / "broken images"),
+            "one unreadable image": request(graph, float_model, images=folder / "mixed images"),
+            "raw": request(graph, folder / "raw", images=images),
+            "raw twins": request(folder / "raw", folder / "raw twin"),
+            "guess": request(folder / "no texture", folder / "raw pixels", images=images),
+            "bgr": request(graph, folder / "bgr"),
+            "bgr, declared": request(graph, folder / "bgr", config=folder / "bgr.toml"),
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [
+        ("lone", "nothing to compare it with"),
+        ("dead", "hardly change from image to image"),
+        ("no heads, blank", "too few to judge"),
+        ("no readable image", "1 of 1 images could not be read: cut.jpg"),
+        ("guess", "the two agree when it is fed RGB, 0..255"),
+    ],
+)
+def test_too_little_evidence_is_inconclusive(case, words, reports):
+    assert reports[case].verdict == "inconclusive"
+    assert any(words in f.message and f.fix for f in findings(reports[case], "inconclusive"))
+
+
+def test_detections_decide_when_heads_cannot_be_tapped(reports):
+    assert reports["no heads"].verdict == "pass"
+    assert not findings(reports["no heads"], check="heads")
+    assert findings(reports["no heads"], "pass", check="detections")
+
+
+def test_unreadable_image_is_named(reports):
+    (warning,) = findings(reports["one unreadable image"], "warn", check="evidence")
+    assert "cut.jpg" in warning.message
+
+
+def test_raw_heads_are_decoded_with_the_anchors_of_the_reference(reports):
+    assert reports["raw"].verdict == "pass"
+    assert findings(reports["raw"], "pass", check="detections")
+
+
+def test_raw_heads_alone_are_compared_as_tensors(reports):
+    (finding,) = findings(reports["raw twins"], "pass", check="heads")
+    assert "as tensors" in finding.message
+
+
+def test_contract_is_never_fitted_but_may_be_declared(reports):
+    assert (reports["bgr"].verdict, reports["bgr, declared"].verdict) == ("fail", "pass")

@@ -1,0 +1,96 @@
+"""The generated models really detect, and the goldens are the oracle's."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from generators import goldens, oracle, planting
+from generators.architectures import build_model
+from generators.model import weights_sha256
+from generators.specs import NMS_IOU, SPECS
+from ssdgate.bundle import GOLDEN
+from ssdgate.detection.matching import pair
+from ssdgate.detection.types import Detections
+from ssdgate.images.picture import Picture
+from ssdgate.release.golden import read_golden
+from ssdgate.survey.session import Session
+from support.running import request
+
+
+def recall_and_precision(spec, detect, scenes):
+    random = np.random.RandomState(12345)  # no release uses this stream
+    planted = found = hits = 0
+    for _ in range(scenes):
+        truth = planting.ordinary(spec, random)
+        boxes = np.array([shape.box for shape in truth.scene.shapes])
+        objects = Detections(boxes, np.ones(len(boxes)), np.ravel(truth.labels))
+        detections = detect(truth.scene.render(spec.size))
+        planted += len(objects)
+        found += len(detections)
+        hits += len(pair(objects, detections)[0])
+    return hits / planted, hits / max(found, 1)
+
+
+@pytest.mark.parametrize("name", SPECS)
+def test_every_model_detects_fresh_scenes(name):
+    model = build_model(SPECS[name], seed=3)
+
+    def detect(pixels):
+        kept = oracle.suppress(oracle.candidates(model, pixels, 0.5), NMS_IOU, per_class=True)
+        boxes, scores, labels = (
+            [getattr(c, key) for c in kept] for key in ("box", "score", "label")
+        )
+        return Detections(np.reshape(boxes, (-1, 4)), np.array(scores), np.array(labels))
+
+    assert min(recall_and_precision(model.spec, detect, 15 if name == "ssd300" else 60)) >= 0.95
+
+
+def test_exported_model_detects_and_swapping_channels_breaks_it(uint8_model):
+    with closing(Session([request(uint8_model)])) as session:
+
+        def detect(pixels):
+            reading = session.surveys[0].observed[0].runner.read(Picture("", lambda size: pixels))
+            return reading.detections.where(reading.detections.scores >= 0.5)
+
+        spec = SPECS["mobilenet_v1"]
+        assert min(recall_and_precision(spec, detect, 200)) >= 0.95
+        # Only the green objects keep their class.
+        assert max(recall_and_precision(spec, lambda pixels: detect(pixels[..., ::-1]), 200)) < 0.45
+
+
+@pytest.mark.parametrize("name", SPECS)
+def test_committed_goldens_are_the_oracles(name):
+    golden = read_golden(GOLDEN / f"{name}.json")
+    assert golden == goldens.make_examples(build_model(SPECS[name], 0)).golden
+    counts = {case.image: (len(case.per_class), len(case.class_blind)) for case in golden.cases}
+    assert counts["images/crowded.png"] == (golden.max_detections, golden.max_detections)
+    assert counts["images/overlapping.png"] == (2, 1)
+    assert counts["images/on_the_edge.png"] == (2, 2)
+    assert counts["images/empty.png"] == (0, 0)
+
+
+def test_seed_decides_the_weights():
+    hashes = [weights_sha256(build_model(SPECS["fpnlite"], seed).weights) for seed in (1, 1, 2)]
+    assert hashes[0] == hashes[1] != hashes[2]
+
+
+def test_big_model_has_the_anchors_of_the_real_one(corpus):
+    real = np.load(corpus / "retrained/healthy/openvino/from_tflite_raw/anchors.npy")
+    np.testing.assert_allclose(build_model(SPECS["ssd300"], 0).anchors, real, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("scores_and_lefts", "clear"),
+    [
+        ([(0.9, 0.0), (0.8, 0.01)], True),
+        ([(0.55, 0.0)], False),
+        ([(0.9, 0.0), (0.89, 0.01)], False),
+        ([(0.9, 0.0), (0.8, 0.25)], False),
+        ([(0.9, 2.0 * n) for n in range(11)], False),
+    ],
+    ids=["clear", "near the threshold", "near the winner", "near the IoU limit", "tie at the cap"],
+)
+def test_close_calls_are_kept_out_of_the_goldens(scores_and_lefts, clear):
+    ranked = [oracle.Candidate(score, 0, 0, (0, x, 1, x + 1)) for score, x in scores_and_lefts]
+    assert goldens.is_clear_of_ties(ranked, per_class=True) is clear

@@ -1,0 +1,139 @@
+"""Discovery, the choice of reference and contracts. Nothing here runs a model."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from ssdgate.errors import UsageError
+from ssdgate.images.files import find_images, open_picture
+from ssdgate.images.scenes import Scene
+from ssdgate.release.release import open_release
+from support.editing import edited_tflite
+from support.running import request
+
+
+def test_models_are_found_by_content_and_the_most_faithful_is_first(release, tmp_path):
+    sources = (
+        "tflite/model_uint8.tflite",
+        "tflite/model_float.tflite",
+        "frozen_inference_graph.pb",
+    )
+    for source, name in zip(sources, ("a.pb", "b", "c.tflite"), strict=True):
+        shutil.copy(release / source, tmp_path / name)
+    (tmp_path / "notes.txt").write_text("\nhello")
+    (tmp_path / "voc.xml").write_text("<annotation/>")
+    (tmp_path / "loop").symlink_to(tmp_path)
+    targets = open_release(request(tmp_path, tmp_path / "b")).targets
+    found = [(t.short_name, t.artifact.format, t.artifact.detector.precision) for t in targets]
+    assert found == [
+        ("c.tflite", "frozen_graph", "float32"),
+        ("b", "tflite", "float32"),
+        ("a.pb", "tflite", "8-bit"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "tflite/model_float.tflite",
+        "frozen_inference_graph.pb",
+        "openvino/fp32/model.xml",
+        "openvino/fp32/model.bin",
+    ],
+)
+@pytest.mark.parametrize("damage", ["empty", "half", "lfs"])
+def test_damaged_file_fails_instead_of_vanishing(name, damage, release, tmp_path):
+    file = shutil.copytree(release, tmp_path / "r") / name
+    content = file.read_bytes()
+    pointer = b"version https://git-lfs.github.com/spec/v1\n"
+    file.write_bytes({"empty": b"", "half": content[: len(content) // 2], "lfs": pointer}[damage])
+    problems = [target.artifact.problem for target in open_release(request(tmp_path)).targets]
+    assert [problem.cause for problem in problems if problem] == ["corrupt-file"]
+
+
+def test_supporting_files_fail_only_when_offered_as_the_model(corpus):
+    retrained = corpus / "retrained"
+    beside = open_release(request(retrained / "qat", retrained / "training"))
+    assert (len(beside.targets), len(beside.supporting)) == (2, 1)
+    (alone,) = open_release(request(retrained / "training")).targets
+    assert alone.artifact.problem.cause == "training-graph"
+
+
+@pytest.fixture
+def calibrated_0_1(float_model, uint8_model, tmp_path):
+    shutil.copy(float_model, tmp_path)
+    with edited_tflite(uint8_model, tmp_path / "uint8") as file:
+        quantization = file.main.tensors[file.main.inputs[0]].quantization
+        quantization.scale, quantization.zeroPoint = [1 / 255], [0]
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("evidence", "scaling", "source"),
+    [
+        (None, "0..1", "input range"),
+        ("pipeline.config", "-1..1", "pipeline.config"),
+        ("frozen_inference_graph.pb", "-1..1", "graph's preprocessing"),
+    ],
+)
+def test_stronger_evidence_outranks_a_calibrated_range(
+    evidence, scaling, source, calibrated_0_1, release
+):
+    if evidence:
+        shutil.copy(release / evidence, calibrated_0_1 / "evidence")
+    targets = open_release(request(calibrated_0_1)).targets
+    fed = next(t.contract.scaling for t in targets if t.short_name == "model_float.tflite")
+    assert str(fed.value) == scaling
+    assert source in fed.source
+
+
+def test_declaration_in_the_release_decides_the_feed(float_model, tmp_path):
+    shutil.copy(float_model, tmp_path / "m")
+    entry = '[[artifact]]\r\npath = "m"\r\nchannels = "bgr"\r\nmean = [10, 20, 30]\r\nstd = 2\r\n'
+    (tmp_path / "ssdgate.toml").write_bytes(entry.encode("utf-8-sig"))
+    (target,) = open_release(request(tmp_path)).targets
+    feed = target.contract.feed(Scene((50, 40, 10), (50, 40, 10)).picture(""))
+    assert feed[0, 0, 0].tolist() == [0, 10, 10]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("schema = 2", "Upgrade ssdgate"),
+        ("[[artifact]\n", "line 1"),
+        ('[[artifact]]\npath = "m"\nchanels = "bgr"', "chanels"),
+        ('[[artifact]]\npath = "gone"', "no model at"),
+        ('[[artifact]]\npath = "ssdgate.toml"', "no model at"),
+        ('[[artifact]]\npath = "m"\nstd = 0', "must not be 0"),
+        ('[[artifact]]\npath = "m"\n[[artifact]]\npath = "./m"', "twice"),
+    ],
+)
+def test_bad_config_is_refused_by_name(text, words, float_model, tmp_path):
+    shutil.copy(float_model, tmp_path / "m")
+    (tmp_path / "ssdgate.toml").write_text(text)
+    with pytest.raises(UsageError, match=f"ssdgate.toml: .*{words}"):
+        open_release(request(tmp_path))
+
+
+def test_wrong_paths_are_refused_by_name(release, tmp_path):
+    for wrong, words in (
+        (request(tmp_path / "gone"), "gone: no such file"),
+        (request(release, images=tmp_path), "no image found"),
+        (request(release, reference=release / "pipeline.config"), "not one model"),
+    ):
+        with pytest.raises(UsageError, match=words):
+            open_release(wrong)
+
+
+def test_images_are_read_as_a_person_sees_them(tmp_path):
+    Image.fromarray(np.full((4, 4), 0x8000, np.uint16)).save(tmp_path / "deep.PNG")
+    sideways = Image.fromarray(np.array([[255, 0]], np.uint8))
+    exif = sideways.getexif()
+    exif[0x0112] = 6
+    sideways.save(tmp_path / "turned.png", exif=exif)
+    (tmp_path / "._turned.png").write_bytes(b"")
+    deep, turned = map(open_picture, find_images(tmp_path))
+    assert deep.pixels((1, 1)).tolist() == [[[128] * 3]]
+    assert turned.pixels((2, 1))[:, 0, 0].tolist() == [255, 0]
