@@ -16,10 +16,22 @@ COCO = "coco_ssd_mobilenet_v1_quant"
 
 
 @pytest.fixture(scope="module")
-def reports(corpus):
+def reports(corpus, tmp_path_factory):
     models, photos = corpus / "public" / "models", corpus / "public" / "photos" / "coco"
+    pair = (
+        models / "coco_ssd_mobilenet_v1_float" / "detect_float.tflite",
+        models / COCO / "no_metadata.tflite",
+    )
+
+    def declaring(model, line):
+        config = tmp_path_factory.mktemp("declared") / "ssdgate.toml"
+        config.write_text(f"[[artifact]]\npath = '{model}'\n{line}")
+        return request(*pair, images=photos, config=config)
+
     return check_all(
         {
+            "bgr": declaring(pair[1], "channels = 'bgr'"),
+            "0..1 in the reference": declaring(pair[0], "std = 255"),
             "coco": request(models / "coco_ssd_mobilenet_v1_float", models / COCO, images=photos),
             "zoo": request(models / "face-detection-retail-0004"),
             "tf2": request(models / "fpnlite_tf2_retrained"),
@@ -33,6 +45,18 @@ def reports(corpus):
 def test_published_quantized_files_agree_with_their_originals(pair, reports):
     assert reports[pair].verdict == "pass"
     assert len(findings(reports[pair], "pass", check="heads")) == 2
+
+
+@pytest.mark.parametrize(
+    ("case", "cause", "culprit"),
+    [
+        ("bgr", "channel-order", "no_metadata"),
+        ("0..1 in the reference", "normalization", "detect_float"),
+    ],
+)
+def test_wrong_declaration_is_named_and_blamed_on_its_file(case, cause, culprit, reports):
+    assert causes(reports[case]) == {cause}
+    assert findings(reports[case], "fail") == findings(reports[case], "fail", artifact=culprit)
 
 
 def test_zoo_models_are_fed_bgr_pixels(reports):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ssdgate.report.model import exit_code
-from support.running import check_all, findings, read_report, request, ssdgate
+from support.running import causes, check_all, findings, read_report, request, ssdgate
 
 FAULTY = [
     "qat_wrong_mean_std",
@@ -23,7 +23,8 @@ FAULTY = [
     "ir_mean_scale_twice",
     "ir_channels_reversed_twice",
 ]
-CASES = [*FAULTY, "healthy, no images", "qat", "converter_input"]
+SIDE_FILES = ["label_map_off_by_one", "pipeline_num_classes_90", "labelmap_txt_background_row"]
+CASES = [*FAULTY, *SIDE_FILES, "healthy, no images", "qat", "converter_input"]
 
 
 @pytest.fixture(scope="module")
@@ -60,9 +61,14 @@ def reports(corpus, rows, tmp_path_factory):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_case_gives_its_exit_code_with_files_renamed(case, rows, reports):
+def test_case_gives_its_exit_code_and_cause_with_files_renamed(case, rows, reports):
     report = reports[case]
     assert exit_code(report.verdict) == int(rows[case]["exit"]), findings(report)
+    cause = list(rows[case].values())[-1]
+    if report.verdict == "fail":
+        assert causes(report) == {cause}
+    elif cause:
+        assert cause in causes(report, "warn")
 
 
 @pytest.mark.parametrize("case", FAULTY)

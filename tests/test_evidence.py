@@ -72,7 +72,7 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
         ("dead", "hardly change from image to image"),
         ("no heads, blank", "too few to judge"),
         ("no readable image", "1 of 1 images could not be read: cut.jpg"),
-        ("guess", "the two agree when it is fed RGB, 0..255"),
+        ("guess", "0.00 when fed RGB in 0..255"),
     ],
 )
 def test_too_little_evidence_is_inconclusive(case, words, reports):

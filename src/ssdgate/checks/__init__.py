@@ -7,6 +7,7 @@ from ssdgate.checks.golden import matches_goldens
 from ssdgate.checks.heads import heads_agree
 from ssdgate.checks.latency import WORKER_CLOCK, within_budget
 from ssdgate.checks.postprocess import follows_own_settings, settings_agree
+from ssdgate.checks.side_files import side_files_agree
 from ssdgate.checks.validity import loads, scores_are_valid, shapes_are_valid
 
 __all__ = [
@@ -21,5 +22,6 @@ __all__ = [
     "scores_are_valid",
     "settings_agree",
     "shapes_are_valid",
+    "side_files_agree",
     "within_budget",
 ]

@@ -1,8 +1,8 @@
 """Parity in what the user sees."""
 
-from ssdgate.checks.guesses import blame_the_guess
+from ssdgate.checks.blame import blame, unexplained
 from ssdgate.checks.preconditions import BRING_IMAGES, RECALIBRATE, paired
-from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
+from ssdgate.findings import Answer, Check, Finding, NotRun, Outcome
 from ssdgate.survey.survey import Subject
 from ssdgate.survey.tolerance import AMPLE_EVIDENCE, GROSS_DISAGREEMENT, LEAST_EVIDENCE
 
@@ -19,9 +19,13 @@ def detections_agree(subject: Subject) -> Answer:
     )
 
     def finding(outcome: Outcome, message: str, fix: str | None = None) -> Answer:
-        cause = Cause.UNEXPLAINED if outcome is Outcome.FAIL else None
-        return [Finding(Check.DETECTIONS, subject.name, outcome, message, cause, fix)]
+        return [Finding(Check.DETECTIONS, subject.name, outcome, message, fix=fix)]
 
+    differ = not comparison.detections_within_limits and matches.evidence >= LEAST_EVIDENCE
+    symptom = f"Its detections differ: {counts}" if differ else f"In its detections, {counts}"
+    decides = not comparison.anchors_correspond and not comparison.other_network
+    if (differ or decides) and (proven := blame(subject, Check.DETECTIONS, symptom)):
+        return proven
     if matches.evidence < LEAST_EVIDENCE:
         if comparison.anchors_correspond:
             return NotRun(f"{matches.evidence} confident detections are too few, so heads decide")
@@ -39,15 +43,13 @@ def detections_agree(subject: Subject) -> Answer:
                 Outcome.WARN, f"Its detections are near the limit: {counts}", RECALIBRATE
             )
         return finding(Outcome.PASS, f"Its detections agree: {counts}")
-    if not comparison.heads_agree and (doubt := blame_the_guess(subject, Check.DETECTIONS)):
-        return [doubt]
     ample = matches.evidence >= AMPLE_EVIDENCE
     gross = matches.disagreement > GROSS_DISAGREEMENT
     if comparison.heads_broken or ((ample and gross) if noisy else (ample or gross)):
         fix = (
             None if comparison.heads_broken else "Export it again from the reference's checkpoint."
         )
-        return finding(Outcome.FAIL, f"Its detections differ: {counts}", fix)
+        return unexplained(subject, Check.DETECTIONS, symptom, fix)
     outcome = Outcome.WARN if comparison.heads_agree else Outcome.INCONCLUSIVE
     return finding(
         outcome, f"Its detections differ, on too little evidence: {counts}", BRING_IMAGES

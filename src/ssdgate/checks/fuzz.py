@@ -6,9 +6,10 @@ from hypothesis import HealthCheck, Verbosity, given, settings
 from hypothesis.errors import Flaky
 from hypothesis.strategies import SearchStrategy
 
-from ssdgate.checks.preconditions import Pair, paired, sound
+from ssdgate.checks.preconditions import paired, sound
 from ssdgate.checks.validity import MEND_THE_OUTPUTS
 from ssdgate.detection.heads import HeadTally
+from ssdgate.diagnosis.case import Pair
 from ssdgate.findings import Answer, ArtifactError, Check, Finding, NotRun, Outcome
 from ssdgate.formats.artifact import Precision
 from ssdgate.images.picture import Picture

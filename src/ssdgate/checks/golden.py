@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ssdgate.checks.blame import blame, unexplained
 from ssdgate.checks.preconditions import sound
 from ssdgate.detection.matching import pair
 from ssdgate.detection.nms import gather, suppress
 from ssdgate.detection.types import Detections, Nms
-from ssdgate.findings import Answer, ArtifactError, Cause, Check, Finding, NotRun, Outcome
+from ssdgate.findings import Answer, ArtifactError, Check, Finding, NotRun, Outcome
 from ssdgate.images.files import UnreadableImageError, open_picture
 from ssdgate.release.generated import Generated
 from ssdgate.release.golden import Golden, GoldenCase, GoldenDetection, pixels_sha256
@@ -26,7 +27,7 @@ def matches_goldens(subject: Subject) -> Answer:
     if isinstance(runner := sound(subject), NotRun):
         return runner
     try:
-        findings = [_compare(subject, runner, release)]
+        findings = _compare(subject, runner, release)
     except ArtifactError as error:
         return [error.finding(subject.name)]
     if release.golden.weights_sha256 != release.manifest.weights_sha256:
@@ -36,7 +37,7 @@ def matches_goldens(subject: Subject) -> Answer:
     return findings
 
 
-def _compare(subject: Subject, runner: Runner, release: Generated) -> Finding:
+def _compare(subject: Subject, runner: Runner, release: Generated) -> list[Finding]:
     limits = tolerance_for(runner.detector.precision)
     total = missing = extra = 0
     score_error, least_iou = 0.0, 1.0
@@ -58,11 +59,12 @@ def _compare(subject: Subject, runner: Runner, release: Generated) -> Finding:
     )
     close = score_error <= limits.golden_score and least_iou >= limits.golden_iou
     if total and close and not missing and not extra:
-        return Finding(
-            Check.GOLDEN, subject.name, Outcome.PASS, f"It matches the goldens: {figures}"
-        )
+        return [
+            Finding(Check.GOLDEN, subject.name, Outcome.PASS, f"It matches the goldens: {figures}")
+        ]
     message = f"Its outputs differ from the goldens: {figures}"
-    return Finding(Check.GOLDEN, subject.name, Outcome.FAIL, message, Cause.UNEXPLAINED, _FIX)
+    proven = [f for f in blame(subject, Check.GOLDEN, message) if f.outcome is Outcome.FAIL]
+    return proven or unexplained(subject, Check.GOLDEN, message, _FIX)
 
 
 def _read(runner: Runner, release: Generated, case: GoldenCase) -> Reading:

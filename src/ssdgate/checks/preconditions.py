@@ -1,22 +1,14 @@
 """What a check needs before it can run. One root problem is reported once, and blocks the rest."""
 
-from dataclasses import dataclass
+from functools import cache
 
+from ssdgate.diagnosis.case import Pair
 from ssdgate.findings import NotRun
-from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.survey import Subject
 
 BRING_IMAGES = "Give --images a folder of 30 or more pictures in which the model finds objects."
 RECALIBRATE = "Calibrate on more, and more varied, images."
-
-
-@dataclass(frozen=True)
-class Pair:
-    comparison: Comparison
-    own: Runner
-    reference: Runner
-    reference_name: str
 
 
 def running(subject: Subject) -> Runner | NotRun:
@@ -33,6 +25,7 @@ def sound(subject: Subject) -> Runner | NotRun:
     return running(subject)
 
 
+@cache  # a pair keeps the readings of its re-runs
 def paired(subject: Subject) -> Pair | NotRun:
     runner, reference = sound(subject), subject.survey.reference
     if isinstance(runner, NotRun):
@@ -44,4 +37,6 @@ def paired(subject: Subject) -> Pair | NotRun:
     if not subject.survey.pictures:
         return NotRun("blocked: no image could be read")
     assert subject.observed.comparison and reference.runner  # noqa: PT018
-    return Pair(subject.observed.comparison, runner, reference.runner, reference.target.name)
+    return Pair(
+        subject.survey, subject.observed.comparison, runner, reference.runner, reference.target.name
+    )

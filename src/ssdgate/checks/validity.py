@@ -4,7 +4,7 @@ from ssdgate.checks.preconditions import running
 from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
 from ssdgate.formats.artifact import SIGNED_UNIT, Scaling
 from ssdgate.release.contract import is_api_converter_export
-from ssdgate.release.training import holds
+from ssdgate.release.training import USUAL_CALIBRATION_GAP, calibration_gap
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.survey import Subject
 
@@ -48,7 +48,14 @@ def scores_are_valid(subject: Subject) -> Answer:
             f"Its outputs are invalid on {observed.violating_pictures} of {observed.pictures} "
             f"images. On {picture}, {'; '.join(violations)}."
         )
-        return [Finding(Check.SCORES, subject.name, Outcome.FAIL, message, fix=MEND_THE_OUTPUTS)]
+        cause, fix, taps = None, MEND_THE_OUTPUTS, runner.detector.heads
+        if runner.detector.nms_op and taps and not taps.converter and "[0, 1]" in violations[0]:
+            message += (
+                f" No sigmoid or softmax lies between its network and {runner.detector.nms_op}."
+            )
+            cause = Cause.SCORE_CONVERTER
+            fix = "Export it with the score_converter that training used: SIGMOID or SOFTMAX."
+        return [Finding(Check.SCORES, subject.name, Outcome.FAIL, message, cause, fix)]
     if observed.pictures_with_leftovers and runner.detector.runtime == "tflite":
         message = "Rows past its count hold garbage or an earlier image's detections."
         fix = "Make sure that the application reads only the first `count` rows."
@@ -64,7 +71,7 @@ def _odd_range(subject: Subject, runner: Runner) -> list[Finding]:
     calibrated, training = runner.detector.input.calibrated, subject.survey.release.training
     if not (calibrated and is_api_converter_export(runner.detector) and training.from_calibration):
         return []
-    if holds(calibrated, SIGNED_UNIT):
+    if calibration_gap(calibrated, SIGNED_UNIT) <= USUAL_CALIBRATION_GAP:
         return []
     message = (
         f"Its input is quantized for {Scaling.between(*calibrated)}, but the Object Detection "

@@ -1,5 +1,6 @@
 """What reading a file tells about it, in one form for every format."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -9,6 +10,7 @@ from typing import Literal
 from ssdgate.detection.boxes import STANDARD_SCALES
 from ssdgate.detection.types import Nms
 from ssdgate.findings import ArtifactError
+from ssdgate.formats.kernels import Kernel
 
 Converter = Literal["sigmoid", "softmax"]
 Triple = tuple[float, float, float]
@@ -49,9 +51,19 @@ class Scaling:
         pairs = list(zip(self.mean, self.std, strict=True))
         return min((0 - m) / s for m, s in pairs), max((255 - m) / s for m, s in pairs)
 
+    @property
+    def inverse(self) -> "Scaling":
+        """What must be fed for this scaling to give pixels."""
+        mean, std = -self.mean[0] / self.std[0], 1 / self.std[0]
+        return Scaling((mean, mean, mean), (std, std, std))
+
+    def is_close(self, other: "Scaling") -> bool:
+        pairs = zip(self.mean + self.std, other.mean + other.std, strict=True)
+        return all(math.isclose(ours, theirs, rel_tol=0.01) for ours, theirs in pairs)
+
     def __str__(self) -> str:
         if len(set(self.mean)) == len(set(self.std)) == 1:
-            return "{:.3g}..{:.3g}".format(*(round(end, 3) + 0.0 for end in self.span))
+            return "{:.5g}..{:.5g}".format(*(round(end, 2) + 0.0 for end in self.span))
         mean, std = ([round(value, 2) for value in side] for side in (self.mean, self.std))
         return f"(pixel - {mean}) / {std}"
 
@@ -131,6 +143,8 @@ class Detector:
     heads: HeadTaps | None
     nms: Nms | None = None
     nms_op: str | None = None  # set when one operator with known semantics does it all
+    kernels: Callable[[], list[Kernel]]
+    head_ranges: tuple[tuple[float, float], ...] | None = None  # of 8-bit box offsets and logits
     converter_flags: Mapping[str, str] = field(default_factory=dict)
 
 

@@ -41,6 +41,8 @@ class Node:
     inputs: tuple[str, ...] = ()
     value: Callable[[], Array] | None = None  # of a constant
     ref: str | None = None  # how to fetch it; None inside loops and functions
+    label: str = ""  # what the user would call it
+    depthwise: bool = False
 
 
 class Graph:

@@ -8,11 +8,13 @@ from typing import Any
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto import graph_pb2, meta_graph_pb2, types_pb2
 
+from ssdgate.detection.types import Array
 from ssdgate.findings import Cause, cannot_run
 from ssdgate.formats.artifact import Detector, Precision, SupportingFileError, Tensor
-from ssdgate.formats.graph import Graph
+from ssdgate.formats.graph import Graph, Node
 from ssdgate.formats.graph_outputs import API_OUTPUTS, trace_outputs
 from ssdgate.formats.image_input import find_image_input
+from ssdgate.formats.kernels import read_kernels
 from ssdgate.formats.tf_dataflow import dataflow
 
 _DTYPES = {"DT_FLOAT": "float32", "DT_HALF": "float16", "DT_DOUBLE": "float64"}
@@ -113,10 +115,18 @@ def detector(
         files=files,
         tags=tags,
         precision=_precision(graph_def),
+        kernels=lambda: read_kernels(graph, _kernel_layout),
         input=image,
         outputs=wiring.outputs,
         heads=wiring.heads,
         nms=wiring.nms,
+    )
+
+
+def _kernel_layout(stored: Array, conv: Node) -> Array:
+    height, width = stored.shape[:2]
+    return (stored.reshape(height, width, 1, -1) if conv.depthwise else stored).transpose(
+        3, 0, 1, 2
     )
 
 

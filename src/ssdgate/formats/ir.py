@@ -1,5 +1,6 @@
 """OpenVINO IR: an XML graph, with its weights in a .bin file of the same name."""
 
+import math
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -15,6 +16,7 @@ from ssdgate.formats.artifact import Detector, HeadTaps, Outputs, Precision, Ten
 from ssdgate.formats.graph import Graph, Node, Op, op_table
 from ssdgate.formats.graph_outputs import Wiring, score_converter, trace_outputs
 from ssdgate.formats.image_input import find_image_input
+from ssdgate.formats.kernels import read_kernels
 
 DETECTION_OUTPUT = "DetectionOutput"
 
@@ -72,6 +74,7 @@ def read(path: Path) -> Detector:
         runtime="openvino",
         files=lambda: {"xml": path.read_bytes(), "bin": path.with_suffix(".bin").read_bytes()},
         precision=_precision(net),
+        kernels=lambda: read_kernels(graph, _kernel_layout),
         input=image,
         outputs=wiring.outputs,
         heads=wiring.heads,
@@ -118,7 +121,13 @@ def _weights(net: Element, path: Path) -> bytes:
 def _value(layer: Element, weights: bytes) -> Array:
     start, size = int(_data(layer)["offset"]), int(_data(layer)["size"])
     dtype = _dtype(layer) if _dtype(layer).startswith(tuple(_KINDS.values())) else "uint8"
-    return np.frombuffer(weights[start : start + size], dtype)
+    values = np.frombuffer(weights[start : start + size], dtype)
+    shape = [side or 0 for side in _shape(layer.findall("output/port")[0])]
+    return values.reshape(shape) if math.prod(shape) == values.size else values
+
+
+def _kernel_layout(stored: Array, conv: Node) -> Array:
+    return stored.reshape(-1, *stored.shape[-3:]).transpose(0, 2, 3, 1)
 
 
 def _nodes(net: Element, weights: bytes, scope: str) -> Iterator[Node]:
@@ -136,7 +145,7 @@ def _nodes(net: Element, weights: bytes, scope: str) -> Iterator[Node]:
         value = partial(_value, layer, weights) if kind == "Const" else None
         inputs = tuple(source for _, source in sorted(ports.items()))
         ref = None if scope else f"layer:{layer.get('name')}"
-        yield Node(name, _OPS.get(kind, Op.OTHER), inputs, value, ref)
+        yield Node(name, _OPS.get(kind, Op.OTHER), inputs, value, ref, layer.attrib["name"])
         for body in layer.iterfind("body"):
             yield from _nodes(body, weights, f"{name}/")
             for link in layer.iterfind("port_map/*"):

@@ -1,12 +1,11 @@
-"""The Object Detection API's pipeline.config, read without its schema."""
+"""The Object Detection API's pipeline.config."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from google.protobuf.text_format import ParseError, Tokenizer
-
 from ssdgate.formats.artifact import IMAGENET, MEAN_SUBTRACTED, SIGNED_UNIT, Scaling
+from ssdgate.formats.text_proto import read_fields
 
 # Each feature extractor normalizes in its own `preprocess`; the config only names it.
 _SCALINGS = {
@@ -22,6 +21,8 @@ _SCALINGS = {
 class Pipeline:
     scaling: Scaling | None
     size: tuple[int, int] | None
+    fixed_size: bool
+    classes: int | None
 
 
 def is_pipeline(head: bytes) -> bool:
@@ -29,35 +30,15 @@ def is_pipeline(head: bytes) -> bool:
 
 
 def read_pipeline(path: Path) -> Pipeline:
-    values = _flatten(path.read_text("utf-8-sig", errors="replace"))
-    extractor = values.get("model.ssd.feature_extractor.type", "")
-    resizer = "model.ssd.image_resizer."
-    longest = values.get(f"{resizer}keep_aspect_ratio_resizer.max_dimension", "")
-    height = values.get(f"{resizer}fixed_shape_resizer.height", longest)
-    width = values.get(f"{resizer}fixed_shape_resizer.width", longest)
+    messages = dict(read_fields(path.read_text("utf-8-sig", errors="replace")))
+    extractor = messages.get("model.ssd.feature_extractor", {}).get("type", "")
+    classes = messages.get("model.ssd", {}).get("num_classes")
+    fixed = messages.get("model.ssd.image_resizer.fixed_shape_resizer", {})
+    padded = messages.get("model.ssd.image_resizer.keep_aspect_ratio_resizer", {})
+    height, width = (fixed.get(side, padded.get("max_dimension")) for side in ("height", "width"))
     return Pipeline(
         scaling=next((s for family, s in _SCALINGS.items() if family in extractor), None),
-        size=(int(height), int(width)) if height.isdigit() and width.isdigit() else None,
+        size=(int(height), int(width)) if height and width else None,
+        fixed_size=bool(fixed),
+        classes=int(classes) if classes else None,
     )
-
-
-def _flatten(text: str) -> dict[str, str]:
-    """Values by dotted path. A repeated field keeps its last value."""
-    tokens, values = Tokenizer(text.splitlines()), {}
-    scope: list[str] = []
-    name = previous = ""
-    while not tokens.AtEnd():
-        token = tokens.token
-        if token == "{":
-            scope.append(name)
-        elif token == "}":
-            if not scope:
-                raise ParseError("a closing brace has no opening one")
-            scope.pop()
-        elif previous == ":":
-            values[".".join([*scope, name])] = token.strip("'\"")
-        elif token != ":":
-            name = token
-        previous = token
-        tokens.NextToken()
-    return values

@@ -77,7 +77,15 @@ def _nodes(
             continue
         value = partial(make_ndarray, proto.attr["value"].tensor) if proto.op == "Const" else None
         ref = None if scope or proto.name in unfetchable else f"{proto.name}:0"
-        yield Node(scope + proto.name, _OPS.get(proto.op, Op.OTHER), inputs, value, ref)
+        yield Node(
+            scope + proto.name,
+            _OPS.get(proto.op, Op.OTHER),
+            inputs,
+            value,
+            ref,
+            proto.name,
+            proto.op.startswith("Depthwise"),
+        )
     for port, tensor in enumerate(returns):
         yield Node(f"{scope[:-1]}:{port}", Op.COPY, (resolve(tensor),))
 

@@ -1,5 +1,6 @@
 """TFLite flatbuffers."""
 
+import math
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,6 +18,7 @@ from ssdgate.formats.artifact import Detector, HeadTaps, ImageInput, Outputs, Pr
 from ssdgate.formats.graph import Graph, Node, Op, op_table
 from ssdgate.formats.graph_outputs import Wiring, score_converter, trace_outputs
 from ssdgate.formats.image_input import find_image_input
+from ssdgate.formats.kernels import read_kernels
 
 POSTPROCESS = "TFLite_Detection_PostProcess"
 
@@ -67,6 +69,8 @@ def read(path: Path) -> Detector:
         runtime="tflite",
         files=files,
         precision=file.precision(),
+        kernels=lambda: read_kernels(Graph(file.nodes(scaled=False)), _kernel_layout),
+        head_ranges=_head_ranges(file, graph, wiring.heads),
         input=replace(image, calibrated=_calibrated(file, graph, image)),
         outputs=wiring.outputs,
         heads=wiring.heads,
@@ -93,15 +97,23 @@ class _File:
             if buffers[table.Buffer()].DataLength()
         }
 
-    def nodes(self) -> Iterator[Node]:
-        """One node for each tensor."""
+    def nodes(self, *, scaled: bool = True) -> Iterator[Node]:
+        """One node for each tensor. Unless `scaled`, quantized constants stay whole numbers."""
         for index in range(len(self.tensors)):
-            value = partial(self._value, index) if index in self.constants else None
+            value = partial(self._value, index, scaled) if index in self.constants else None
             yield Node(str(index), Op.OTHER, value=value)
         for name, operator in self.operators:
             inputs = tuple(map(str, _vector(operator, "Inputs")))
             for ref in map(str, _vector(operator, "Outputs")):
-                yield Node(ref, _OPS.get(name, Op.OTHER), inputs, ref=ref)
+                yield Node(
+                    ref,
+                    _OPS.get(name, Op.OTHER),
+                    inputs,
+                    None,
+                    ref,
+                    self.tensors[int(ref)].label.partition(";")[0],
+                    name == "DEPTHWISE_CONV_2D",
+                )
 
     def named_outputs(self) -> dict[str, Tensor]:
         named = {self.tensors[index].label: self.tensors[index] for index in self.outputs}
@@ -121,10 +133,17 @@ class _File:
         halves = any(tensor.dtype == "float16" for tensor in self.tensors)
         return Precision.FLOAT16 if halves else Precision.FLOAT32
 
-    def _value(self, index: int) -> Array:
+    def _value(self, index: int, scaled: bool) -> Array:
         tensor = self.tensors[index]
-        scale, zero = tensor.quantization or (1.0, 0)
-        return np.asarray((self.constants[index].view(tensor.dtype).astype(float) - zero) * scale)
+        values: Array = self.constants[index]
+        if tensor.dtype not in np.sctypeDict:  # such as packed 4-bit weights
+            return values
+        values = values.view(tensor.dtype)
+        if tensor.quantization:
+            scale, zero = tensor.quantization
+            values = (values.astype(np.int32) - zero) * (scale if scaled else 1)
+        shape = [side or 0 for side in tensor.shape or ()]
+        return values.reshape(shape) if math.prod(shape) == values.size else values
 
 
 def _vector(table: Any, field: str) -> list[Any]:
@@ -194,11 +213,29 @@ def _calibrated(file: _File, graph: Graph, image: ImageInput) -> tuple[float, fl
     nearby = [
         name for name in graph.consumers[image.tensor.node] if graph.nodes[name].op is Op.COPY
     ]
-    for tensor in (image.tensor, *(file.tensors[int(name)] for name in nearby)):
-        if tensor.quantization and tensor.dtype in ("uint8", "int8"):
-            (scale, zero), limits = tensor.quantization, np.iinfo(tensor.dtype)
-            return (limits.min - zero) * scale, (limits.max - zero) * scale
-    return None
+    spans = map(_span, (image.tensor, *(file.tensors[int(name)] for name in nearby)))
+    return next(filter(None, spans), None)
+
+
+def _head_ranges(
+    file: _File, graph: Graph, heads: HeadTaps | None
+) -> tuple[tuple[float, float], ...] | None:
+    if heads is None or "encodings" not in heads.tensors:
+        return None
+    paths = [graph.path(heads.tensors[role].node, Op.CONV) for role in ("encodings", "scores")]
+    spans = [span for path in paths if path and (span := _span(file.tensors[int(path[-1].name)]))]
+    return tuple(spans) if len(spans) == 2 else None
+
+
+def _span(tensor: Tensor) -> tuple[float, float] | None:
+    if not tensor.quantization or tensor.dtype not in ("uint8", "int8"):
+        return None
+    (scale, zero), limits = tensor.quantization, np.iinfo(tensor.dtype)
+    return (limits.min - zero) * scale, (limits.max - zero) * scale
+
+
+def _kernel_layout(stored: Array, conv: Node) -> Array:
+    return stored.transpose(3, 1, 2, 0) if conv.depthwise else stored
 
 
 def _with_outputs(content: bytes, taps: list[int]) -> bytes:

@@ -12,7 +12,6 @@ from ssdgate.release.config import CONFIG_NAME, Declaration
 
 T = TypeVar("T")
 
-CALIBRATION = "a quantized export's input range"
 _DECLARED = f"declared in {CONFIG_NAME}"
 _SCALING_FLAGS = ("mean_values", "scale_values", "scale")
 
@@ -23,6 +22,10 @@ class Sourced(Generic[T]):
     source: str
     guessed: bool = False
 
+    @property
+    def declared(self) -> bool:
+        return self.source == _DECLARED
+
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
@@ -30,10 +33,8 @@ class Training:
 
     scaling: Sourced[Scaling]
     size: Sourced[Size]
-
-    @property
-    def from_calibration(self) -> bool:
-        return self.scaling.source == CALIBRATION
+    is_documented: bool  # a TensorFlow graph or pipeline.config gives the scaling
+    from_calibration: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,12 +64,9 @@ class Contract:
             values = np.clip(np.rint(values / scale + zero), limits.min, limits.max)
         return np.asarray(values, tensor.dtype)
 
-    def __str__(self) -> str:
-        height, width = self.size.value
-        return (
-            f"{width}x{height}, {self.channels.value.upper()} ({self.channels.source}), "
-            f"{self.scaling.value} ({self.scaling.source})"
-        )
+    @property
+    def summary(self) -> str:
+        return f"{self.channels.value.upper()} in {self.scaling.value}"
 
 
 def work_out_contract(detector: Detector, declared: Declaration, training: Training) -> Contract:

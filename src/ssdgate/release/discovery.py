@@ -8,6 +8,7 @@ from pathlib import Path
 from ssdgate.errors import UsageError
 from ssdgate.formats.artifact import Artifact, SupportingFileError
 from ssdgate.formats.identify import identify, read_head
+from ssdgate.formats.labels import is_label_map
 from ssdgate.formats.pipeline import is_pipeline
 from ssdgate.release.golden import is_golden
 from ssdgate.request import Request
@@ -18,7 +19,8 @@ class Contents:
     # Keyed by the path as the user would write it.
     models: dict[str, Artifact] = field(default_factory=dict)
     supporting: dict[str, Artifact] = field(default_factory=dict)
-    pipelines: list[Path] = field(default_factory=list)
+    pipelines: dict[str, Path] = field(default_factory=dict)
+    label_maps: dict[str, Path] = field(default_factory=dict)
     goldens: dict[str, Path] = field(default_factory=dict)
 
 
@@ -39,7 +41,9 @@ def discover(request: Request) -> Contents:
                 found[name] = identified[0]
                 companions.update(identified[1])
             elif is_pipeline(head):
-                contents.pipelines.append(path)
+                contents.pipelines[name] = path
+            elif is_label_map(head, path):
+                contents.label_maps[name] = path
             elif is_golden(head):
                 contents.goldens[name] = path
 

@@ -2,14 +2,14 @@
 
 import math
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-
-from google.protobuf.text_format import ParseError
+from typing import TypeVar
 
 from ssdgate.errors import UsageError
 from ssdgate.formats.artifact import Artifact
+from ssdgate.formats.labels import LabelMap, read_label_map
 from ssdgate.formats.pipeline import Pipeline, read_pipeline
 from ssdgate.images.files import find_images
 from ssdgate.release.config import Declaration, read_configs
@@ -19,6 +19,8 @@ from ssdgate.release.discovery import discover
 from ssdgate.release.generated import Generated, open_generated
 from ssdgate.release.training import weigh_evidence
 from ssdgate.request import Request, RuntimeCommand
+
+T = TypeVar("T")
 
 _SOURCE_FORMATS = ("saved_model", "frozen_graph")
 
@@ -45,6 +47,8 @@ class Release:
     targets: tuple[Target, ...]  # the best reference first
     supporting: dict[str, Artifact]
     training: Training
+    pipelines: dict[str, Pipeline]
+    label_maps: dict[str, LabelMap]
     images: tuple[Path, ...]  # none: use generated scenes
     generated: Generated | None
     ignored_commands: tuple[Path, ...]  # configs that name commands, but were not asked for
@@ -62,7 +66,8 @@ def open_release(request: Request) -> Release:
         )
     names = _reference_first(request, models)
     detectors = [detector for name in names if (detector := models[name].detector)]
-    training = weigh_evidence(detectors, [_pipeline(path) for path in contents.pipelines])
+    pipelines = _read_each(contents.pipelines, read_pipeline)
+    training = weigh_evidence(detectors, [*pipelines.values()])
     config = read_configs(request)
     shared_folder = posixpath.commonprefix(names).rpartition("/")[0]
 
@@ -89,6 +94,8 @@ def open_release(request: Request) -> Release:
         targets=tuple(target for name in names for target in targets(name)),
         supporting=contents.supporting,
         training=training,
+        pipelines=pipelines,
+        label_maps=_read_each(contents.label_maps, read_label_map),
         images=images or (generated.images if generated else ()),
         generated=generated,
         ignored_commands=config.ignored_commands,
@@ -122,8 +129,11 @@ def _unfaithfulness(artifact: Artifact) -> tuple[float, ...]:
     )
 
 
-def _pipeline(path: Path) -> Pipeline:
-    try:
-        return read_pipeline(path)
-    except ParseError as error:
-        raise UsageError(f"{path}: {error}. Restore the config that training used.") from error
+def _read_each(files: dict[str, Path], read: Callable[[Path], T]) -> dict[str, T]:
+    contents = {}
+    for name, path in files.items():
+        try:
+            contents[name] = read(path)
+        except ValueError as error:
+            raise UsageError(f"{name}: {error}. Restore the file that training used.") from error
+    return contents

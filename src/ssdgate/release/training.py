@@ -5,23 +5,33 @@ from collections.abc import Sequence
 from ssdgate.formats.artifact import COMMON_SCALINGS, SIGNED_UNIT, Detector, Scaling
 from ssdgate.formats.pipeline import Pipeline
 from ssdgate.images.picture import Size
-from ssdgate.release.contract import CALIBRATION, Sourced, Training
+from ssdgate.release.contract import Sourced, Training
 
+# Calibration images need not hold pure black or white.
+USUAL_CALIBRATION_GAP = 0.1
 _USUAL_SIZE = (300, 300)
 
 
 def weigh_evidence(detectors: Sequence[Detector], pipelines: Sequence[Pipeline]) -> Training:
     """`detectors` come most faithful first."""
-    return Training(scaling=_scaling(detectors, pipelines), size=_size(detectors, pipelines))
+    documented, calibrated = _documented(detectors, pipelines), _calibrated(detectors)
+    return Training(
+        scaling=documented or calibrated or Sourced(SIGNED_UNIT, "the convention of MobileNets"),
+        size=_size(detectors, pipelines),
+        is_documented=documented is not None,
+        from_calibration=documented is None and calibrated is not None,
+    )
 
 
-def holds(calibrated: tuple[float, float], scaling: Scaling) -> bool:
-    """Whether a quantizer's range is that of a scaling, give or take what calibration saw."""
+def calibration_gap(calibrated: tuple[float, float], scaling: Scaling) -> float:
+    """How far an end of a quantizer's range is from the scaling's, as a share of its width."""
     low, high = scaling.span
-    return max(abs(calibrated[0] - low), abs(calibrated[1] - high)) <= 0.1 * (high - low)
+    return max(abs(calibrated[0] - low), abs(calibrated[1] - high)) / (high - low)
 
 
-def _scaling(detectors: Sequence[Detector], pipelines: Sequence[Pipeline]) -> Sourced[Scaling]:
+def _documented(
+    detectors: Sequence[Detector], pipelines: Sequence[Pipeline]
+) -> Sourced[Scaling] | None:
     # Only TensorFlow's own graphs count: a converted file's scaling may be the very mistake.
     for detector in detectors:
         if detector.runtime == "tensorflow" and detector.input.own_scaling:
@@ -29,11 +39,16 @@ def _scaling(detectors: Sequence[Detector], pipelines: Sequence[Pipeline]) -> So
     for pipeline in pipelines:
         if pipeline.scaling:
             return Sourced(pipeline.scaling, "the feature extractor in pipeline.config")
-    ranges = [d.input.calibrated for d in detectors if d.input.calibrated]
+    return None
+
+
+def _calibrated(detectors: Sequence[Detector]) -> Sourced[Scaling] | None:
+    inputs = (detector.input for detector in detectors)
+    ranges = [image.calibrated for image in inputs if image.calibrated and not image.own_scaling]
     for scaling in COMMON_SCALINGS:
-        if any(holds(calibrated, scaling) for calibrated in ranges):
-            return Sourced(scaling, CALIBRATION)
-    return Sourced(SIGNED_UNIT, "the convention of MobileNets")
+        if any(calibration_gap(found, scaling) <= USUAL_CALIBRATION_GAP for found in ranges):
+            return Sourced(scaling, "a quantized export's input range")
+    return None
 
 
 def _size(detectors: Sequence[Detector], pipelines: Sequence[Pipeline]) -> Sourced[Size]:

@@ -49,7 +49,7 @@ def tabulate(results: Sequence[tuple[Manifest, Report]]) -> ToolchainReport:
             sorted({f"{facts['package']} {facts['version']}" for facts in ran if facts})
         ),
         cells=tuple(cells),
-        findings=tuple(finding for finding in findings if finding.artifact is None),
+        findings=tuple(f for f in findings if not any(f in cell.findings for cell in cells)),
     )
 
 

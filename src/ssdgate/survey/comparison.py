@@ -75,10 +75,24 @@ class Comparison:
         return self.variation.score_error > max(2 * self.heads.score_error, 0.01)
 
     @property
+    def other_network(self) -> bool:
+        """One network may show its background column or not, but never other anchors."""
+        if not self.head_shapes:
+            return False
+        (anchors, classes), (own_anchors, own_classes) = self.head_shapes
+        return anchors != own_anchors or abs(classes - own_classes) > 1
+
+    @property
+    def scores_agree(self) -> bool:
+        return self.heads.score_error <= self.tolerance.scores.fine
+
+    @property
+    def boxes_agree(self) -> bool:
+        return self.heads.box_error <= self.tolerance.boxes.fine
+
+    @property
     def heads_agree(self) -> bool:
-        heads, limits = self.heads, self.tolerance
-        within = heads.score_error <= limits.scores.fine and heads.box_error <= limits.boxes.fine
-        return within and heads.has_boxes and self.heads_vary
+        return self.scores_agree and self.boxes_agree and self.heads.has_boxes and self.heads_vary
 
     @property
     def heads_broken(self) -> bool:

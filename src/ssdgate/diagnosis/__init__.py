@@ -1,0 +1,1 @@
+"""Why an export differs. A cause is named only on a static fact, or on a re-run that agrees."""

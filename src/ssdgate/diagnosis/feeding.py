@@ -1,0 +1,179 @@
+"""Mistakes in how a file is fed, proved by feeding it another way."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import product
+
+from ssdgate.diagnosis.case import Diagnosis, Pair
+from ssdgate.findings import Cause, Outcome
+from ssdgate.formats.artifact import COMMON_SCALINGS, PIXELS, SIGNED_UNIT, UNIT, Scaling
+from ssdgate.release.config import CONFIG_NAME
+from ssdgate.release.contract import Contract
+from ssdgate.survey.comparison import Comparison
+from ssdgate.survey.runner import Runner
+from ssdgate.survey.tolerance import LEAST_EVIDENCE
+
+# On every model measured, swapping channels at least doubled the error.
+_IMPROVEMENT = 0.5
+# Below this, halving a quantized export's error is luck.
+_LEAST_GAIN = 0.03
+# Pixels that survive being normalized one time too many.
+_INVERSES = (SIGNED_UNIT.inverse, UNIT.inverse)
+
+
+def wrong_size(pair: Pair) -> list[Diagnosis]:
+    ours, theirs = pair.own.contract.size.value, pair.reference.contract.size.value
+    if ours == theirs or not pair.disagrees:
+        return []
+    swapped = ": height and width are swapped" if ours == theirs[::-1] else ""
+    evidence = (
+        f"It takes {ours[1]}x{ours[0]} images, and the reference {theirs[1]}x{theirs[0]}{swapped}."
+    )
+    fix = f"Export it with the input shape 1,{theirs[0]},{theirs[1]},3: height comes first."
+    return [Diagnosis(Cause.INPUT_SIZE, evidence, fix)]
+
+
+def wrong_feed(pair: Pair, *, channels_only: bool) -> list[Diagnosis]:
+    if pair.comparison.anchors_correspond and pair.comparison.heads.score_error < _least_gain(pair):
+        return []
+    theirs, ours = pair.sample(pair.reference), pair.sample(pair.own)
+    before = _error(pair.compare(theirs, ours))
+    trials: dict[Runner, Callable[[Contract], Comparison | None]] = {
+        pair.own: lambda contract: pair.compare(theirs, pair.sample(pair.own, contract)),
+        pair.reference: lambda contract: pair.compare(pair.sample(pair.reference, contract), ours),
+    }
+    # Swapping the channels of either side restores agreement, so suspect first what a user
+    # declared, then what was guessed. A reference fed on evidence is not a suspect at all.
+    suspects = [pair.own, *([pair.reference] if _doubt(pair.reference.contract) else [])]
+    for runner in sorted(suspects, key=lambda runner: -_doubt(runner.contract)):
+        options = _alternatives(runner.contract, channels_only, fixed=runner is pair.reference)
+        best = _best(pair, before, {contract: trials[runner](contract) for contract in options})
+        if best:
+            pair.corrected[runner] = best[0]
+            return list(_explain(pair, runner, *best, before))
+    return []
+
+
+def _doubt(contract: Contract) -> int:
+    terms = (contract.channels, contract.scaling)
+    return max(2 * term.declared + term.guessed for term in terms)
+
+
+def _least_gain(pair: Pair) -> float:
+    limits = pair.comparison.tolerance
+    return _LEAST_GAIN if limits.precision.quantized else limits.scores.fine
+
+
+def _alternatives(contract: Contract, channels_only: bool, *, fixed: bool) -> Iterator[Contract]:
+    """Fewest changes first. With `fixed`, only what was declared or guessed may change."""
+    channels, scaling, tensor = contract.channels, contract.scaling, contract.input.tensor
+    orders, scalings = [channels.value], [scaling.value]
+    if not fixed or channels.declared or channels.guessed:
+        orders.append("rgb" if channels.value == "bgr" else "bgr")
+    if not channels_only and (not fixed or scaling.declared or scaling.guessed):
+        others = (PIXELS,) if "int" in tensor.dtype else (*COMMON_SCALINGS, *_INVERSES)
+        scalings += [other for other in others if not other.is_close(scaling.value)]
+    pairs = [*product(orders, scalings)][1:]
+    for order, other in sorted(pairs, key=lambda p: (p[0] != orders[0]) + (p[1] != scalings[0])):
+        yield replace(
+            contract, channels=replace(channels, value=order), scaling=replace(scaling, value=other)
+        )
+
+
+def _error(comparison: Comparison | None) -> float:
+    if comparison is None:
+        return math.inf
+    if comparison.anchors_correspond:
+        return comparison.heads.score_error
+    enough = comparison.matches.evidence >= LEAST_EVIDENCE
+    return comparison.matches.disagreement if enough else math.inf
+
+
+def _restored(comparison: Comparison | None) -> bool:
+    """Agreement on a blank answer restores nothing: a ruined input can silence both sides."""
+    if comparison is None:
+        return False
+    if comparison.anchors_correspond:
+        return comparison.heads_vary and _error(comparison) <= comparison.tolerance.scores.broken
+    return comparison.detections_within_limits
+
+
+def _best(
+    pair: Pair, before: float, tried: dict[Contract, Comparison | None]
+) -> tuple[Contract, float] | None:
+    errors = {contract: _error(result) for contract, result in tried.items() if _restored(result)}
+    least = min(errors.values(), default=math.inf)
+    if not least < min(_IMPROVEMENT * before, before - _least_gain(pair)) or math.isinf(before):
+        return None
+    # A second change must earn its place, or a colour-blind model would get two causes.
+    return next((c, error) for c, error in errors.items() if error <= 1.5 * least + 1e-4)
+
+
+def _explain(
+    pair: Pair, runner: Runner, better: Contract, after: float, before: float
+) -> Iterator[Diagnosis]:
+    fed, in_reference = runner.contract, runner is pair.reference
+    measure = "score error" if pair.comparison.anchors_correspond else "disagreement"
+    proof = (
+        f"On {len(pair.survey.sample)} images, {measure} {before:.2f} when fed {fed.summary}; "
+        f"{after:.2f} when fed {better.summary}."
+    )
+    changes = []
+    if better.channels != fed.channels:
+        changes.append(
+            (Cause.CHANNEL_ORDER, fed.channels.source, fed.channels.guessed, _channel_fix)
+        )
+    if better.scaling != fed.scaling:
+        changes.append((Cause.NORMALIZATION, fed.scaling.source, fed.scaling.guessed, _scaling_fix))
+    for cause, source, guessed, fix in changes:
+        evidence = f"{proof} The {cause.replace('-', ' ')} came from: {source}."
+        if guessed:
+            advice = f"If your application feeds it that way, {_declaration(better)}."
+            yield Diagnosis(None, evidence, advice, Outcome.INCONCLUSIVE, in_reference)
+        else:
+            yield Diagnosis(cause, evidence, fix(runner, better), in_reference=in_reference)
+
+
+def _declaration(contract: Contract) -> str:
+    scaling = contract.scaling.value
+    mean, std = (_toml(side) for side in (scaling.mean, scaling.std))
+    return (
+        f'declare channels = "{contract.channels.value}", mean = {mean} and std = {std} '
+        f"in {CONFIG_NAME}"
+    )
+
+
+def _toml(values: tuple[float, ...]) -> str:
+    listed = [f"{value:.6g}" for value in values]
+    return listed[0] if len(set(values)) == 1 else f"[{', '.join(listed)}]"
+
+
+def _channel_fix(runner: Runner, better: Contract) -> str:
+    order = better.channels.value.upper()
+    if runner.contract.channels.declared:
+        return f"Make the application feed {order}, and {_declaration(better)}."
+    flag = (
+        " (--reverse_input_channels, or reverse_channels())"
+        if runner.detector.runtime == "openvino"
+        else ""
+    )
+    return (
+        f"Reverse the channels in one place only{flag}. If it is meant to take {order}, "
+        f"{_declaration(better)}."
+    )
+
+
+def _scaling_fix(runner: Runner, better: Contract) -> str:
+    scaling: Scaling = better.scaling.value
+    if runner.contract.scaling.declared:
+        return f"Make the application feed {scaling}, and {_declaration(better)}."
+    if scaling in _INVERSES:
+        return (
+            "It normalizes twice. Convert it without --mean_values and --scale_values (or mean() "
+            "and scale()): the graph does that itself."
+        )
+    return (
+        f"Export it to take {runner.contract.scaling.value}. If it is meant to take {scaling}, "
+        f"{_declaration(better)}."
+    )
