@@ -81,7 +81,7 @@ _ALL = (
         precision="uint8",
         regular_nms=True,
     ),
-    _tflite("tf2_qat", "TF2 route, quantization-aware", "tf2_route", _V1, precision="qat"),
+    _tflite("tf2_qat", "TF2 route, quantization-aware", "tf2_route", _FPN, precision="qat"),
     _tflite("builtin_nms", "a frozen graph with NonMaxSuppressionV3", "from_server_graph", _V1),
     _ir("fp32", "from the frozen graph", "convert", _V1),
     _ir("fp16", "from the frozen graph, FP16 weights", "convert", _FPN, fp16=True),

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from ssdgate.report.model import exit_code
+from support.editing import edited_graph
 from support.running import causes, check_all, findings, read_report, request, ssdgate
 
 FAULTY = [
@@ -57,6 +58,11 @@ def reports(corpus, rows, tmp_path_factory):
             paths.append(Path(f"given {number}"))
             disguise(corpus / "retrained" / word, folder / paths[-1])
         requests[case] = request(*paths, images=images, base=folder)
+    healthy, older = corpus / "retrained" / "healthy", tmp_path_factory.mktemp("older") / "graph"
+    with edited_graph(healthy / "frozen_inference_graph.pb", older) as graph:
+        for name in ("raw_detection_boxes", "raw_detection_scores"):
+            graph.proto.node.remove(graph.node(name))
+    requests["no raw outputs"] = request(older, healthy / "openvino" / "from_tflite_raw")
     return check_all(requests)
 
 
@@ -74,6 +80,11 @@ def test_case_gives_its_exit_code_and_cause_with_files_renamed(case, rows, repor
 @pytest.mark.parametrize("case", FAULTY)
 def test_the_reference_is_not_accused(case, reports):
     assert not findings(reports[case], "fail", artifact="given 0")
+
+
+def test_heads_are_traced_in_a_graph_from_before_raw_outputs(reports):
+    assert reports["no raw outputs"].verdict == "pass"
+    assert findings(reports["no raw outputs"], "pass", check="heads")
 
 
 def test_healthy_release_passes_at_every_stage_and_warns_of_fast_nms(corpus, tmp_path):

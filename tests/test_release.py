@@ -53,6 +53,22 @@ def test_damaged_file_fails_instead_of_vanishing(name, damage, release, tmp_path
     assert [problem.cause for problem in problems if problem] == ["corrupt-file"]
 
 
+def test_documents_that_quote_side_files_are_not_side_files(release, float_model, tmp_path):
+    for name in ("pipeline.config", "label_map.pbtxt"):
+        (tmp_path / f"{name}.md").write_text(f"# Notes\nWe used:\n{(release / name).read_text()}")
+    found = open_release(request(float_model, tmp_path))
+    assert (found.pipelines, found.label_maps) == ({}, {})
+
+
+def test_real_side_files_are_recognised(corpus, float_model):
+    public = corpus / "public"
+    found = open_release(request(float_model, public / "configs", public / "labels"))
+    assert len(found.pipelines) == 9
+    assert all(pipeline.classes and pipeline.size for pipeline in found.pipelines.values())
+    coco = next(labels for name, labels in found.label_maps.items() if "mscoco" in name)
+    assert (len(coco.names), coco.names[90]) == (80, "toothbrush")
+
+
 def test_supporting_files_fail_only_when_offered_as_the_model(corpus):
     retrained = corpus / "retrained"
     beside = open_release(request(retrained / "qat", retrained / "training"))

@@ -6,6 +6,7 @@ import numpy as np
 
 from ssdgate.checks.blame import blame, unexplained
 from ssdgate.checks.preconditions import sound
+from ssdgate.detection.boxes import clip
 from ssdgate.detection.matching import pair
 from ssdgate.detection.nms import gather, suppress
 from ssdgate.detection.types import Detections, Nms
@@ -40,24 +41,25 @@ def matches_goldens(subject: Subject) -> Answer:
 def _compare(subject: Subject, runner: Runner, release: Generated) -> list[Finding]:
     limits = tolerance_for(runner.detector.precision)
     total = missing = extra = 0
-    score_error, least_iou = 0.0, 1.0
+    score_error = corner_error = 0.0
     for case in release.golden.cases:
         reading = _read(runner, release, case)
         found = _detections(reading, release.golden)
         class_blind = reading.nms is not None and not reading.nms.per_class
         expected = _as_detections(case.class_blind if class_blind else case.per_class)
-        rows, columns, overlaps = pair(expected, found)
+        rows, columns, _ = pair(expected, found)
         total += len(expected)
         missing += len(expected) - len(rows)
         extra += len(found) - len(rows)
         score_error = np.abs(expected.scores[rows] - found.scores[columns]).max(initial=score_error)
-        least_iou = overlaps.min(initial=least_iou)
+        corners = expected.boxes[rows] - clip(found.boxes[columns])
+        corner_error = np.abs(corners).max(initial=corner_error)
     figures = (
         f"{missing} of {total} detections missing, {extra} extra, largest score error "
-        f"{score_error:.2g} (limit {limits.golden_score:g}), least IoU {least_iou:.4f} "
-        f"(limit {limits.golden_iou:g})."
+        f"{score_error:.2g} (limit {limits.golden_score:g}), corner error {corner_error:.2g} "
+        f"(limit {limits.golden_corner:g})."
     )
-    close = score_error <= limits.golden_score and least_iou >= limits.golden_iou
+    close = score_error <= limits.golden_score and corner_error <= limits.golden_corner
     if total and close and not missing and not extra:
         return [
             Finding(Check.GOLDEN, subject.name, Outcome.PASS, f"It matches the goldens: {figures}")

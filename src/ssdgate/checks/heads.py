@@ -61,7 +61,7 @@ def _first_stage(pair: Pair, errors: str) -> tuple[str, str]:
     calibration = f" {RECALIBRATE}" if pair.comparison.tolerance.precision.quantized else ""
     return (
         f"It already differs from the reference ahead of NMS: {errors}. It was fed "
-        f"{pair.own.contract.summary}, and no other common way of feeding it helps.",
+        f"{pair.own.contract.summary}.",
         f"Export it again from the reference's checkpoint and pipeline.config.{calibration}",
     )
 

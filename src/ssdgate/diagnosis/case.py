@@ -40,6 +40,14 @@ class Pair:
             return not (comparison.scores_agree and comparison.boxes_agree)
         return not comparison.detections_within_limits or comparison.other_network
 
+    @property
+    def still_disagrees(self) -> bool:
+        """Even when fed as diagnosis has found right."""
+        if not self.corrected:
+            return self.disagrees
+        comparison = self.compare(self.sample(self.reference), self.sample(self.own))
+        return not (comparison and comparison.scores_agree and comparison.boxes_agree)
+
     def sample(self, runner: Runner, contract: Contract | None = None) -> list[Reading]:
         key = runner, contract or self.corrected.get(runner, runner.contract)
         if key not in self._readings:

@@ -14,11 +14,11 @@ def diagnose(pair: Pair) -> tuple[Diagnosis, ...]:
     if not pair.disagrees and not pair.comparison.tolerance.precision.quantized:
         return ()
     ranges = quantization.wrong_ranges(pair)
-    found = [*ranges, *feeding.wrong_size(pair), *weights.other_weights(pair)]
+    found = [*ranges, *feeding.wrong_size(pair)]
     # If a re-run crashes, the disagreement simply stays unexplained.
     with contextlib.suppress(ArtifactError):
         # Another feed can partly make up for a wrong range, which would be one mistake twice.
         found += feeding.wrong_feed(pair, channels_only=bool(ranges))
         found += decoding.wrong_converter(pair)
         found += decoding.wrong_coder(pair)
-    return tuple(found)
+    return (*found, *weights.other_weights(pair))

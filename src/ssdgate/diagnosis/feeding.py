@@ -127,7 +127,7 @@ def _explain(
     if better.scaling != fed.scaling:
         changes.append((Cause.NORMALIZATION, fed.scaling.source, fed.scaling.guessed, _scaling_fix))
     for cause, source, guessed, fix in changes:
-        evidence = f"{proof} The {cause.replace('-', ' ')} came from: {source}."
+        evidence = f"{proof} Its {cause.replace('-', ' ')} was chosen on this ground: {source}."
         if guessed:
             advice = f"If your application feeds it that way, {_declaration(better)}."
             yield Diagnosis(None, evidence, advice, Outcome.INCONCLUSIVE, in_reference)

@@ -2,10 +2,9 @@
 
 Converters fold batch norm into a convolution, reorder its filters and round them. None of that
 turns a filter by more than its rounding, while training does. So each filter is compared by
-direction with the nearest one of its length in the other file, and no layer needs to be paired.
+direction with the nearest one in any layer of its shape, and no layers need to be paired.
 """
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +17,8 @@ from ssdgate.formats.kernels import Kernel
 _FILTERS_PER_LAYER = 16
 # A float file may hold weights that were once FP16, so a smaller turn proves nothing.
 _LEAST_ROUNDING = 5e-4
-# Rounding gives a ratio of 1, give or take a tenth over a layer.
+_FP16_STEP = 6e-8
+# Rounding gives a ratio of 1 at most, and rounding both files 1.4.
 _TURNED = 2.0
 _SEVERAL = 3
 
@@ -31,12 +31,15 @@ class Layer:
 
 
 def other_weights(pair: Pair) -> list[Diagnosis]:
-    layers = compare_kernels(_reference_kernels(pair), pair.own.detector.kernels())
+    quantized = pair.comparison.tolerance.precision.quantized
+    layers = compare_kernels(
+        _reference_kernels(pair), pair.own.detector.kernels(), quantized=quantized
+    )
     turned = [layer for layer in layers if layer.ratio > _TURNED]
     # NNCF may rescale channels across layers. Only TFLite is known to leave them, so only there
     # do the weights outweigh outputs that agree.
     may_overrule = pair.own.detector.runtime == "tflite" and len(turned) >= _SEVERAL
-    if not turned or not (pair.disagrees or may_overrule):
+    if not turned or not (pair.still_disagrees or may_overrule):
         return []
     worst = max(turned, key=lambda layer: layer.ratio)
     evidence = (
@@ -51,40 +54,38 @@ def other_weights(pair: Pair) -> list[Diagnosis]:
     return [Diagnosis(Cause.WEIGHTS_DIFFER, evidence, fix)]
 
 
-def compare_kernels(theirs: list[Kernel], ours: list[Kernel]) -> list[Layer]:
-    pools: dict[int, list[Kernel]] = defaultdict(list)
-    for kernel in theirs:
-        pools[kernel.filters.shape[1]].append(kernel)
-    known = {
-        length: [np.concatenate(part) for part in zip(*map(_directions, pool), strict=True)]
-        for length, pool in pools.items()
-    }
+def compare_kernels(theirs: list[Kernel], ours: list[Kernel], *, quantized: bool) -> list[Layer]:
     layers = []
     for kernel in ours:
-        # Converters fold scaling and channel order into the layer that reads the image.
-        if kernel.reads_image or kernel.filters.shape[1] not in known:
-            continue
         # A layer that the other file does not show must not be matched with its neighbours.
-        if not any(other.filters.shape == kernel.filters.shape for other in theirs):
+        peers = [other.filters for other in theirs if other.filters.shape == kernel.filters.shape]
+        # Converters fold scaling and channel order into the layer that reads the image.
+        if kernel.reads_image or not peers:
             continue
-        directions, rounding = (part[:_FILTERS_PER_LAYER] for part in _directions(kernel))
-        pool, pool_rounding = known[kernel.filters.shape[1]]
-        if len(directions) and len(pool):
-            cosines = np.abs(directions @ pool.T)
-            turns = np.arccos(np.minimum(cosines.max(axis=1), 1))
-            ratios = turns / np.hypot(rounding, pool_rounding[cosines.argmax(axis=1)])
-            layers.append(Layer(kernel.name, float(np.median(turns)), float(np.median(ratios))))
+        filters, rounding = _telling_filters(kernel.filters, quantized)
+        if len(filters):
+            cosines = np.abs(_unit(filters) @ _unit(np.concatenate(peers)).T).max(axis=1)
+            turns = np.arccos(np.minimum(cosines, 1))
+            layers.append(
+                Layer(kernel.name, float(np.median(turns)), float(np.median(turns / rounding)))
+            )
     return layers
 
 
-def _directions(kernel: Kernel) -> tuple[Array, Array]:
-    """Unit filters, and the angle by which rounding turns each. Dead filters are left out."""
-    filters = kernel.filters.astype(np.float64)
-    norms = np.linalg.norm(filters, axis=1)
-    noise = kernel.step * np.sqrt(filters.shape[1] / 12)
-    alive = norms > max(5 * noise, 1e-4 * norms.max())
-    rounding = np.maximum(noise / norms[alive], _LEAST_ROUNDING)
-    return filters[alive] / norms[alive, None], rounding
+def _unit(filters: Array) -> Array:
+    wide = filters.astype(np.float64)
+    return np.asarray(wide / np.maximum(np.linalg.norm(wide, axis=1, keepdims=True), 1e-300))
+
+
+def _telling_filters(filters: Array, quantized: bool) -> tuple[Array, Array]:
+    """A few that stand well above their rounding, and the angle by which it turns each."""
+    wide = filters.astype(np.float64)
+    # Not the file's own step: quantization-aware weights are rounded with one scale for the whole
+    # layer, and may then be stored as floats or with a finer scale for each filter.
+    step = max(np.abs(wide).max() / 127 if quantized else 0, _FP16_STEP)
+    noise, norms = step * np.sqrt(wide.shape[1] / 12), np.linalg.norm(wide, axis=1)
+    chosen = np.flatnonzero(norms > max(5 * noise, 1e-4 * norms.max()))[:_FILTERS_PER_LAYER]
+    return wide[chosen], np.maximum(noise / norms[chosen], _LEAST_ROUNDING)
 
 
 def _reference_kernels(pair: Pair) -> list[Kernel]:

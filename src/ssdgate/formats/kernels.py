@@ -15,8 +15,7 @@ Layout = Callable[[Array, Node], Array]
 @dataclass(frozen=True)
 class Kernel:
     name: str
-    filters: Array  # one row for each output channel, at any scale
-    step: float  # to which its values are rounded
+    filters: Array  # one row for each output channel
     reads_image: bool
 
 
@@ -33,11 +32,9 @@ def read_kernels(graph: Graph, layout: Layout) -> list[Kernel]:
         rearranged = any(node.op is Op.TRANSPOSE for node in feeders)
         if stored.ndim < 4 or stored.dtype.kind not in "iuf" or rearranged:
             return []
-        integers = stored.dtype.kind in "iu"
-        if integers and any(node.op is Op.SUBTRACT for node in feeders):
+        if stored.dtype.kind != "f" and any(node.op is Op.SUBTRACT for node in feeders):
             return []  # its zero points are in another constant
         filters = layout(stored, conv)
-        step = 1.0 if integers else float(np.finfo(stored.dtype).smallest_subnormal)
         first = not graph.path(conv.inputs[0], Op.CONV)
-        kernels.append(Kernel(conv.label, filters.reshape(len(filters), -1), step, first))
+        kernels.append(Kernel(conv.label, filters.reshape(len(filters), -1), first))
     return kernels

@@ -4,10 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ssdgate.formats.text_proto import read_fields
+from ssdgate.formats.text_proto import first_message, read_fields
 
 _BACKGROUND = re.compile(r"\?\?\?|_*background_*|none_of_the_above|bg", re.IGNORECASE)
-_ITEM = re.compile(rb"^\W*item:?\s*\{", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -25,13 +24,13 @@ def is_label_map(head: bytes, path: Path) -> bool:
     rows = head.decode("utf-8-sig", errors="replace").splitlines()
     named = path.suffix.lower() == ".txt" and "label" in path.name.lower()
     listed = bool(rows) and (named or _BACKGROUND.fullmatch(rows[0].strip()) is not None)
-    return b"\0" not in head and (listed or (_ITEM.search(head) is not None and b"id:" in head))
+    return b"\0" not in head and (listed or first_message(head) == "item")
 
 
 def read_label_map(path: Path) -> LabelMap:
     content = path.read_bytes()
     text = content.decode("utf-8-sig", errors="replace")
-    if _ITEM.search(content):
+    if first_message(content) == "item":
         items = [fields for scope, fields in read_fields(text) if scope == "item"]
         names = {int(i["id"]): i.get("display_name", i.get("name", "")) for i in items if "id" in i}
         return LabelMap(names, is_list=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ssdgate.formats.artifact import IMAGENET, MEAN_SUBTRACTED, SIGNED_UNIT, Scaling
-from ssdgate.formats.text_proto import read_fields
+from ssdgate.formats.text_proto import first_message, read_fields
 
 # Each feature extractor normalizes in its own `preprocess`; the config only names it.
 _SCALINGS = {
@@ -26,7 +26,8 @@ class Pipeline:
 
 
 def is_pipeline(head: bytes) -> bool:
-    return re.search(rb"^\W*model:?\s*\{\s*(#.*\s*)*ssd:?\s*\{", head, re.MULTILINE) is not None
+    is_ssd = re.search(rb"\bssd\s*:?\s*\{", head) is not None
+    return is_ssd and first_message(head) in ("model", "train_config", "eval_config")
 
 
 def read_pipeline(path: Path) -> Pipeline:

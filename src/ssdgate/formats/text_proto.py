@@ -1,8 +1,18 @@
 """Text-format protobuf, read without its schema."""
 
+import re
 from collections.abc import Iterator
 
 from google.protobuf.text_format import Tokenizer
+
+
+def first_message(head: bytes) -> str | None:
+    """The name that opens the file. A README that merely quotes a config opens otherwise."""
+    lines = (
+        line.partition("#")[0] for line in head.decode("utf-8-sig", errors="replace").splitlines()
+    )
+    opening = re.match(r"\s*(\w+)\s*:?\s*\{", " ".join(lines))
+    return opening[1] if opening else None
 
 
 def read_fields(text: str) -> Iterator[tuple[str, dict[str, str]]]:

@@ -69,7 +69,7 @@ def read(path: Path) -> Detector:
         runtime="tflite",
         files=files,
         precision=file.precision(),
-        kernels=lambda: read_kernels(Graph(file.nodes(scaled=False)), _kernel_layout),
+        kernels=lambda: read_kernels(graph, _kernel_layout),
         head_ranges=_head_ranges(file, graph, wiring.heads),
         input=replace(image, calibrated=_calibrated(file, graph, image)),
         outputs=wiring.outputs,
@@ -97,10 +97,10 @@ class _File:
             if buffers[table.Buffer()].DataLength()
         }
 
-    def nodes(self, *, scaled: bool = True) -> Iterator[Node]:
-        """One node for each tensor. Unless `scaled`, quantized constants stay whole numbers."""
+    def nodes(self) -> Iterator[Node]:
+        """One node for each tensor."""
         for index in range(len(self.tensors)):
-            value = partial(self._value, index, scaled) if index in self.constants else None
+            value = partial(self._value, index) if index in self.constants else None
             yield Node(str(index), Op.OTHER, value=value)
         for name, operator in self.operators:
             inputs = tuple(map(str, _vector(operator, "Inputs")))
@@ -133,17 +133,22 @@ class _File:
         halves = any(tensor.dtype == "float16" for tensor in self.tensors)
         return Precision.FLOAT16 if halves else Precision.FLOAT32
 
-    def _value(self, index: int, scaled: bool) -> Array:
+    def _value(self, index: int) -> Array:
         tensor = self.tensors[index]
         values: Array = self.constants[index]
-        if tensor.dtype not in np.sctypeDict:  # such as packed 4-bit weights
+        shape = [side or 0 for side in tensor.shape or (1,)]
+        # Packed and sparse weights are left as bytes.
+        if tensor.dtype not in np.sctypeDict or values.view(tensor.dtype).size != math.prod(shape):
             return values
-        values = values.view(tensor.dtype)
-        if tensor.quantization:
-            scale, zero = tensor.quantization
-            values = (values.astype(np.int32) - zero) * (scale if scaled else 1)
-        shape = [side or 0 for side in tensor.shape or ()]
-        return values.reshape(shape) if math.prod(shape) == values.size else values
+        values = values.view(tensor.dtype).reshape(shape)
+        if not tensor.quantization:
+            return values
+        stored = self.tables[index].Quantization()
+        scales = stored.ScaleAsNumpy()
+        along = [-1 if axis == stored.QuantizedDimension() else 1 for axis in range(len(shape))]
+        return np.asarray(
+            (values.astype(np.float32) - tensor.quantization[1]) * scales.reshape(along)
+        )
 
 
 def _vector(table: Any, field: str) -> list[Any]:

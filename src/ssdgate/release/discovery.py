@@ -72,9 +72,9 @@ def _walk(folder: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise _unreadable(Path(error.filename), error)
 
-    visited = set()
+    visited: set[Path] = set()
     for parent, folders, files in os.walk(folder, followlinks=True, onerror=refuse):
-        if (real := Path(parent).resolve()) in visited:
+        if (real := Path(parent).resolve()) in visited or ("pyvenv.cfg" in files and visited):
             folders.clear()
             continue
         visited.add(real)

@@ -123,6 +123,9 @@ def _verdict(report: Report, models: Sequence[ArtifactEntry]) -> Text:
         Outcome.WARN: "with warnings",
     }
     parts = [f"{outcomes[outcome]} {word}" for outcome, word in words.items() if outcomes[outcome]]
+    paths = {model.path for model in models}
+    failed = {f.artifact for f in report.findings if f.outcome is Outcome.FAIL} - paths - {None}
+    parts += [f"{len(failed)} of the files beside them failed"] if failed else []
     summary = ", ".join([_count(models), *parts])
     return Text.assemble((report.verdict.upper(), STYLES[Outcome(report.verdict)]), f": {summary}")
 

@@ -31,7 +31,7 @@ class Tolerance:
     matched: float
     disagreement: Band
     golden_score: float
-    golden_iou: float
+    golden_corner: float  # not an IoU: rounding an anchor moves a small box as far as a large one
 
 
 _FLOAT32 = Tolerance(
@@ -42,7 +42,7 @@ _FLOAT32 = Tolerance(
     matched=0.95,
     disagreement=Band(0.05, 0.05),
     golden_score=1e-4,
-    golden_iou=0.999,
+    golden_corner=1e-4,
 )
 _FLOAT16 = replace(
     _FLOAT32,
@@ -51,7 +51,7 @@ _FLOAT16 = replace(
     boxes=Band(0.015, 0.015),
     tie=0.01,
     golden_score=0.002,
-    golden_iou=0.99,
+    golden_corner=0.002,
 )
 _INT8 = Tolerance(
     precision=Precision.INT8,
@@ -61,8 +61,8 @@ _INT8 = Tolerance(
     tie=0.05,
     matched=0.8,
     disagreement=Band(0.25, 0.35),
-    golden_score=0.1,
-    golden_iou=0.9,
+    golden_score=0.05,
+    golden_corner=0.04,
 )
 _DYNAMIC = replace(_INT8, precision=Precision.DYNAMIC, scores=Band(0.06, 0.25), score_step=0.0)
 _BY_PRECISION = {limits.precision: limits for limits in (_FLOAT32, _FLOAT16, _DYNAMIC, _INT8)}

@@ -1,0 +1,40 @@
+"""What converters do to weights is not another checkpoint."""
+
+import numpy as np
+import pytest
+
+from ssdgate.diagnosis.weights import compare_kernels
+from ssdgate.formats.kernels import Kernel
+
+RANDOM = np.random.RandomState(0)
+FILTERS = RANDOM.normal(size=(32, 64))
+FOLDED = FILTERS * RANDOM.uniform(0.1, 3, (32, 1))
+
+
+def rounded(filters, axis):
+    step = np.abs(filters).max(axis=axis, keepdims=True) / 127
+    return np.rint(filters / step) * step
+
+
+def ratio(filters, quantized):
+    theirs, ours = ([Kernel("conv", side, reads_image=False)] for side in (FILTERS, filters))
+    (layer,) = compare_kernels(theirs, ours, quantized=quantized)
+    return layer.ratio
+
+
+@pytest.mark.parametrize(
+    ("filters", "quantized"),
+    [
+        (-FOLDED[::-1], False),
+        (FOLDED.astype(np.float16), False),
+        (rounded(FOLDED, 1), True),
+        (rounded(rounded(FOLDED, None), 1), True),
+    ],
+    ids=["folded and reordered", "FP16", "8-bit", "quantization-aware, then per filter"],
+)
+def test_conversion_stays_within_its_rounding(filters, quantized):
+    assert ratio(filters, quantized) < 1.2
+
+
+def test_training_does_not():
+    assert ratio(FOLDED * RANDOM.uniform(0.99, 1.01, FOLDED.shape), quantized=False) > 2
