@@ -72,9 +72,12 @@ def test_real_side_files_are_recognised(corpus, float_model):
 def test_supporting_files_fail_only_when_offered_as_the_model(corpus):
     retrained = corpus / "retrained"
     beside = open_release(request(retrained / "qat", retrained / "training"))
-    assert (len(beside.targets), len(beside.supporting)) == (2, 1)
-    (alone,) = open_release(request(retrained / "training")).targets
-    assert alone.artifact.problem.cause == "training-graph"
+    assert (len(beside.targets), len(beside.supporting)) == (2, 2)
+    alone = open_release(request(retrained / "training")).targets
+    assert {t.artifact.format: t.artifact.problem.cause for t in alone} == {
+        "checkpoint": "training-graph",
+        "gzip": "cannot-run",
+    }
 
 
 @pytest.fixture

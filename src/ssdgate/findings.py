@@ -12,6 +12,7 @@ class Check(StrEnum):
     SCORES = "scores"
     GOLDEN = "golden"
     SIDE_FILES = "side-files"
+    MO_CONFIG = "mo-config"
     EVIDENCE = "evidence"
     HEADS = "heads"
     POSTPROCESS = "postprocess"
@@ -32,10 +33,12 @@ class Outcome(StrEnum):
 
 class Cause(StrEnum):
     CORRUPT_FILE = "corrupt-file"
+    TEXT_BINARY_MISMATCH = "text-binary-mismatch"
     TRAINING_GRAPH = "training-graph"
     NOT_FROZEN = "not-frozen"
     CONVERTER_INPUT = "converter-input"
     VERSION_SKEW = "version-skew"
+    MO_CONFIG_MISMATCH = "mo-config-mismatch"
     CANNOT_RUN = "cannot-run"
     INPUT_RANGE = "input-range"
     DUMMY_RANGES = "dummy-ranges"

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Sequence
 
 from ssdgate import __version__
-from ssdgate.cli import check, generate, toolchain
+from ssdgate.cli import check, generate, inspect, toolchain
 from ssdgate.errors import ExitCode, InternalError, UsageError
 from ssdgate.report.terminal import plain
 
@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"ssdgate {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (check, generate, toolchain):
+    for command in (check, inspect, generate, toolchain):
         command.register(commands)
     options = parser.parse_args(arguments)
 

@@ -1,8 +1,9 @@
-"""Quantization ranges that are wrong on their face."""
+"""Quantization ranges that are wrong on their face, or that explain a disagreement."""
 
 from ssdgate.diagnosis.case import Diagnosis, Pair
 from ssdgate.findings import Cause
-from ssdgate.formats.artifact import Scaling
+from ssdgate.formats.artifact import Detector, Scaling
+from ssdgate.release.contract import Training
 from ssdgate.release.training import USUAL_CALIBRATION_GAP, calibration_gap
 
 # No set of real images leaves a quarter of the range unseen.
@@ -10,19 +11,25 @@ _CONTRADICTION = 0.25
 
 
 def wrong_ranges(pair: Pair) -> list[Diagnosis]:
-    return [*_input_range(pair), *_dummy_ranges(pair)]
+    detector, training = pair.own.detector, pair.survey.release.training
+    # With no word on training, only a reference that was fed that range bears witness to it.
+    fed_alike = pair.reference.contract.scaling.value == training.scaling.value
+    witnessed = pair.disagrees and (training.is_documented or fed_alike)
+    return [
+        *input_range(detector, training, disagrees=witnessed),
+        *dummy_ranges(detector, disagrees=pair.disagrees),
+    ]
 
 
-def _input_range(pair: Pair) -> list[Diagnosis]:
-    image, training = pair.own.detector.input, pair.survey.release.training
+def input_range(
+    detector: Detector, training: Training, *, disagrees: bool = False
+) -> list[Diagnosis]:
+    image, scaling = detector.input, training.scaling.value
     if image.calibrated is None or image.own_scaling:
         return []
-    scaling = training.scaling.value
     gap = calibration_gap(image.calibrated, scaling)
     contradicted = training.is_documented and gap > _CONTRADICTION
-    # With no word on training, only a reference that was fed that range bears witness to it.
-    witnessed = training.is_documented or pair.reference.contract.scaling.value == scaling
-    if not (contradicted or (witnessed and pair.disagrees and gap > USUAL_CALIBRATION_GAP)):
+    if not (contradicted or (disagrees and gap > USUAL_CALIBRATION_GAP)):
         return []
     evidence = (
         f"Its input is quantized for {Scaling.between(*image.calibrated)}, but the network takes "
@@ -36,13 +43,13 @@ def _input_range(pair: Pair) -> list[Diagnosis]:
     return [Diagnosis(Cause.INPUT_RANGE, evidence, fix)]
 
 
-def _dummy_ranges(pair: Pair) -> list[Diagnosis]:
-    ranges = pair.own.detector.head_ranges
+def dummy_ranges(detector: Detector, *, disagrees: bool = False) -> list[Diagnosis]:
+    ranges = detector.head_ranges
     # Box offsets and class logits have nothing in common, so one range for both was not measured.
     if ranges is None or ranges[0] != ranges[1]:
         return []
     low, high = ranges[0]
-    if low < 0 and not pair.disagrees:
+    if low < 0 and not disagrees:
         return []
     effect = ", so neither can be negative" if low >= 0 else ""
     evidence = f"Its box offsets and class logits share the range {low:.3g}..{high:.3g}{effect}."

@@ -84,6 +84,7 @@ class Tensor:
     shape: tuple[int | None, ...] | None = None
     dtype: str = "float32"
     quantization: tuple[float, int] | None = None  # scale, zero point
+    position: int | None = None  # among the model's inputs or outputs
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,15 +19,18 @@ from ssdgate.formats.tf_dataflow import dataflow
 
 _DTYPES = {"DT_FLOAT": "float32", "DT_HALF": "float16", "DT_DOUBLE": "float64"}
 _VARIABLES = {"Variable", "VariableV2", "VarHandleOp"}
+_TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
 _EXPORT = "export_inference_graph.py (TF1) or exporter_main_v2.py (TF2)"
 _TEXT_GRAPH = re.compile(rb'\s*node\s*\{\s*name:\s*"[^"]*"\s*op:')
 
 
+def opens_like_a_graph(head: bytes) -> bool:
+    # Field 1, a node, which opens with field 1, its name.
+    return re.match(rb"\n[\x80-\xff]{0,4}[\x00-\x7f]\n", head) is not None
+
+
 def is_binary(head: bytes, path: Path) -> bool:
-    # A graph opens with field 1, a node, which opens with field 1, its name.
-    return re.match(rb"\n[\x80-\xff]{0,4}[\x00-\x7f]\n", head) is not None and (
-        _parse(graph_pb2.GraphDef, path, lambda graph: graph) is not None
-    )
+    return opens_like_a_graph(head) and _parse(graph_pb2.GraphDef, path, lambda g: g) is not None
 
 
 def is_text(head: bytes, path: Path) -> bool:
@@ -39,6 +42,18 @@ def is_checkpoint(head: bytes, path: Path) -> bool:
     return head.startswith(b"\n") and (
         _parse(meta_graph_pb2.MetaGraphDef, path, lambda meta: meta.graph_def) is not None
     )
+
+
+def is_checkpoint_index(head: bytes, path: Path) -> bool:
+    return path.suffix == ".index" and path.read_bytes().endswith(_TABLE_MAGIC)
+
+
+def checkpoint_files(meta: Path) -> list[Path]:
+    return [index for index in [meta.with_suffix(".index")] if index != meta and index.is_file()]
+
+
+def read_checkpoint_index(path: Path) -> Detector:
+    raise _not_frozen("It is a checkpoint: the values of variables, with no graph to run.")
 
 
 def read(path: Path) -> Detector:
@@ -130,9 +145,11 @@ def _kernel_layout(stored: Array, conv: Node) -> Array:
     )
 
 
-def _not_frozen() -> SupportingFileError:
+def _not_frozen(
+    message: str = "It is a graph whose variables have their values in a checkpoint.",
+) -> SupportingFileError:
     return SupportingFileError(
-        "It is a graph whose variables have no values: those are in a checkpoint.",
+        message,
         cause=Cause.NOT_FROZEN,
         fix=f"Export the checkpoint with {_EXPORT}, and check the result.",
     )

@@ -1,13 +1,14 @@
 """Tell what a file is by its content. A new format is one module and one line of `_FORMATS`."""
 
 import hashlib
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ssdgate.findings import ArtifactError, Cause, cannot_run, corrupt_file
+from ssdgate.findings import ArtifactError, Cause, Outcome, cannot_run, corrupt_file
 from ssdgate.formats import graphdef, ir, savedmodel, tflite_model
-from ssdgate.formats.artifact import Artifact, Detector
+from ssdgate.formats.artifact import Artifact, Detector, SupportingFileError
 
 _HEAD_BYTES = 16384
 
@@ -27,6 +28,24 @@ def _is_onnx(head: bytes, path: Path) -> bool:
 
 def _refuse_onnx(path: Path) -> Detector:
     raise cannot_run("It was not checked: ssdgate does not run ONNX.")
+
+
+def _is_gzipped_model(head: bytes, path: Path) -> bool:
+    try:
+        inner = zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES)
+    except zlib.error:
+        return False
+    marked = (tflite_model.is_tflite, ir.is_ir, graphdef.is_text, savedmodel.is_saved_model)
+    return graphdef.opens_like_a_graph(inner) or any(is_it(inner, path) for is_it in marked)
+
+
+def _refuse_gzip(path: Path) -> Detector:
+    raise SupportingFileError(
+        "It is a model or graph compressed with gzip, which no runtime loads.",
+        cause=Cause.CANNOT_RUN,
+        outcome=Outcome.INCONCLUSIVE,
+        fix="Unpack it with gunzip, and give the result.",
+    )
 
 
 def _is_named_as_model(head: bytes, path: Path) -> bool:
@@ -52,7 +71,11 @@ _FORMATS = (
     Format("saved_model", savedmodel.is_saved_model, savedmodel.read, savedmodel.companions),
     Format("frozen_graph", graphdef.is_binary, graphdef.read),
     Format("text_graph", graphdef.is_text, graphdef.read_text),
-    Format("checkpoint", graphdef.is_checkpoint, graphdef.read_checkpoint),
+    Format(
+        "checkpoint", graphdef.is_checkpoint, graphdef.read_checkpoint, graphdef.checkpoint_files
+    ),
+    Format("checkpoint", graphdef.is_checkpoint_index, graphdef.read_checkpoint_index),
+    Format("gzip", _is_gzipped_model, _refuse_gzip),
     Format("onnx", _is_onnx, _refuse_onnx),
     # Last, so that a damaged export fails instead of vanishing from its release.
     Format("unknown", _is_named_as_model, _refuse_damaged),

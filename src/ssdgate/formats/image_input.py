@@ -5,8 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from ssdgate.detection.types import Array
 from ssdgate.findings import cannot_run
-from ssdgate.formats.artifact import ImageInput, Scaling, Tensor
+from ssdgate.formats.artifact import ImageInput, Scaling, Tensor, Triple
 from ssdgate.formats.graph import Graph, Node, Op
 
 _FEEDABLE = ("uint8", "int8", "float16", "float32", "float64", "int32")
@@ -62,5 +63,11 @@ def _own_scaling(graph: Graph, lead_in: list[Node]) -> Scaling | None:
     mean, std = -offset / gain, 1 / gain
     # Milder arithmetic is part of the network, such as a batch norm on normalized input.
     if np.abs(std).min() > 10 or mean.min() > 50:
-        return Scaling(tuple(mean.tolist()), tuple(std.tolist()))
+        return Scaling(_as_written(mean), _as_written(std))
     return None
+
+
+def _as_written(values: Array) -> Triple:
+    """A graph stores 2 / 255 in float32, which reads back as a std of 127.49999."""
+    red, green, blue = (float(f"{value:.6g}") for value in values)
+    return red, green, blue

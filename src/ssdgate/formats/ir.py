@@ -161,7 +161,9 @@ def _parameter(position: int, layer: Element) -> Tensor:
     shape = _shape(layer.findall("output/port")[0]) or None
     # The runtime converts float32 to whatever float type the file stores.
     dtype = "float32" if _dtype(layer).startswith("float") else _dtype(layer)
-    return Tensor(str(position), layer.attrib["name"], layer.attrib["id"], shape, dtype)
+    return Tensor(
+        str(position), layer.attrib["name"], layer.attrib["id"], shape, dtype, position=position
+    )
 
 
 def _named_outputs(net: Element, layers: dict[str, Element]) -> dict[str, Tensor]:
@@ -174,7 +176,9 @@ def _named_outputs(net: Element, layers: dict[str, Element]) -> dict[str, Tensor
         listed = f"{result.get('output_names', '')},{port.get('names', '')}"
         names = [name for name in listed.split(",") if name] or [producer.attrib["name"]]
         label = min(names, key=lambda name: ("detection" not in name, name[0].isdigit(), len(name)))
-        tensor = Tensor(f"output:{position}", label, result.attrib["id"], _shape(port))
+        tensor = Tensor(
+            f"output:{position}", label, result.attrib["id"], _shape(port), position=position
+        )
         named |= dict.fromkeys(names, tensor)
     return named
 

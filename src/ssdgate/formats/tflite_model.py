@@ -88,6 +88,8 @@ class _File:
         self.inputs, self.outputs = _vector(main, "Inputs"), _vector(main, "Outputs")
         self.tables = _vector(main, "Tensors")
         self.tensors = [_describe(index, table) for index, table in enumerate(self.tables)]
+        for position, index in (*enumerate(self.inputs), *enumerate(self.outputs)):
+            self.tensors[index] = replace(self.tensors[index], position=position)
         names = [_operator_name(code) for code in _vector(self.model, "OperatorCodes")]
         self.operators = [(names[op.OpcodeIndex()], op) for op in _vector(main, "Operators")]
         buffers = _vector(self.model, "Buffers")

@@ -1,6 +1,7 @@
 """Finding the models and side files under the paths that the user gave."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +22,7 @@ class Contents:
     supporting: dict[str, Artifact] = field(default_factory=dict)
     pipelines: dict[str, Path] = field(default_factory=dict)
     label_maps: dict[str, Path] = field(default_factory=dict)
+    mo_configs: dict[str, Path] = field(default_factory=dict)
     goldens: dict[str, Path] = field(default_factory=dict)
 
 
@@ -44,6 +46,8 @@ def discover(request: Request) -> Contents:
                 contents.pipelines[name] = path
             elif is_label_map(head, path):
                 contents.label_maps[name] = path
+            elif _is_mo_config(head):
+                contents.mo_configs[name] = path
             elif is_golden(head):
                 contents.goldens[name] = path
 
@@ -56,6 +60,10 @@ def discover(request: Request) -> Contents:
     if not contents.models:
         contents.models, contents.supporting = contents.supporting, {}
     return contents
+
+
+def _is_mo_config(head: bytes) -> bool:
+    return re.match(rb"\W*\[\s*\{", head) is not None and b'"match_kind"' in head
 
 
 def _files(root: Path, request: Request) -> Iterator[tuple[str, Path]]:

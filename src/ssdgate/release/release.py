@@ -49,6 +49,7 @@ class Release:
     training: Training
     pipelines: dict[str, Pipeline]
     label_maps: dict[str, LabelMap]
+    mo_configs: dict[str, Path]
     images: tuple[Path, ...]  # none: use generated scenes
     generated: Generated | None
     ignored_commands: tuple[Path, ...]  # configs that name commands, but were not asked for
@@ -95,6 +96,7 @@ def open_release(request: Request) -> Release:
         supporting=contents.supporting,
         training=training,
         pipelines=pipelines,
+        mo_configs=contents.mo_configs,
         label_maps=_read_each(contents.label_maps, read_label_map),
         images=images or (generated.images if generated else ()),
         generated=generated,

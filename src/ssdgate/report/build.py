@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from ssdgate.findings import Finding
+from ssdgate.formats.artifact import Detector
+from ssdgate.release.contract import Contract
 from ssdgate.report.model import ArtifactEntry, Images, Report, Term, verdict_of
 from ssdgate.survey.observed import Observed
-from ssdgate.survey.runner import Runner
 from ssdgate.survey.survey import Survey
 
 
@@ -32,13 +33,13 @@ def _entry(observed: Observed, is_reference: bool) -> ArtifactEntry:
         command=observed.target.command,
         precision=runner.detector.precision if runner else None,
         runtime=runner.worker.facts if runner else {},
-        contract=_contract(runner) if runner else {},
+        contract=contract_terms(runner.detector, runner.contract) if runner else {},
         latency_ms=observed.latency_ms,
     )
 
 
-def _contract(runner: Runner) -> dict[str, Term]:
-    contract, outputs, taps = runner.contract, runner.detector.outputs, runner.detector.heads
+def contract_terms(detector: Detector, contract: Contract) -> dict[str, Term]:
+    outputs, taps = detector.outputs, detector.heads
     tensor = contract.input.tensor
     terms = {
         "input": Term(f"{tensor.label} {tensor.dtype} {contract.input.layout}", "the file"),

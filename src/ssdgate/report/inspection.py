@@ -1,0 +1,47 @@
+"""The result of `ssdgate inspect`. As JSON it is a stored format."""
+
+import msgspec
+from rich.console import Console
+from rich.text import Text
+
+from ssdgate import __version__
+from ssdgate.findings import Finding, Outcome
+from ssdgate.report.model import Term, Verdict
+from ssdgate.report.terminal import STYLES, plain, show_findings
+
+
+class Description(msgspec.Struct, frozen=True, kw_only=True):
+    path: str
+    format: str
+    sha256: str
+    note: str | None = None  # what a supporting file is
+    precision: str | None = None
+    contract: dict[str, Term] = {}
+    postprocessing: str | None = None
+    snippet: str | None = None
+
+
+class Inspection(msgspec.Struct, frozen=True, kw_only=True):
+    schema: int = 1
+    ssdgate: str = __version__
+    verdict: Verdict
+    artifacts: tuple[Description, ...]
+    findings: tuple[Finding, ...]
+
+
+def show(inspection: Inspection, console: Console) -> None:
+    for file in inspection.artifacts:
+        kind = ", ".join(filter(None, (file.format.replace("_", " "), file.precision)))
+        console.print(Text.assemble(plain(file.path, "bold"), f": {kind}"), soft_wrap=True)
+        lines = [f"{name:<16}{term.value} ({term.source})" for name, term in file.contract.items()]
+        lines += [f"{'postprocessing':<16}{file.postprocessing}"] if file.postprocessing else []
+        for line in filter(None, (*lines, file.note)):
+            console.print(plain(f"  {line}"), soft_wrap=True)
+        # Flush left and never wrapped, so that it can be pasted.
+        for line in f"\n{file.snippet}".splitlines() if file.snippet else ():
+            console.print(plain(line, "cyan"), soft_wrap=True)
+        console.print()
+    for outcome in (Outcome.WARN, Outcome.INCONCLUSIVE, Outcome.FAIL):
+        show_findings([f for f in inspection.findings if f.outcome is outcome], "", console)
+    verdict = Text(inspection.verdict.upper(), STYLES[Outcome(inspection.verdict)])
+    console.print(Text.assemble("\n", verdict, ": read, not run. `ssdgate check` runs them."))

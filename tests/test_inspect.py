@@ -1,0 +1,115 @@
+"""`ssdgate inspect`."""
+
+import json
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from ssdgate.cli import main
+from ssdgate.environment import child_environment
+from ssdgate.images.files import open_picture
+from ssdgate.survey.session import Session
+from support.editing import edited_graph, edited_tflite
+from support.running import request
+
+RUN_SNIPPETS = """
+import json, sys
+found = {}
+for artifact in json.load(open("report.json"))["artifacts"]:
+    if artifact["snippet"]:
+        exec(artifact["snippet"], scope := {})
+        if "ids" in scope:
+            found[artifact["path"]] = [scope[name].tolist() for name in ("ids", "scores", "boxes")]
+json.dump(found, open("found.json", "w"))
+"""
+
+
+def inspect(tmp_path, *paths):
+    code = main(["inspect", *map(str, paths), "--json", str(tmp_path / "report.json")])
+    report = json.loads((tmp_path / "report.json").read_text("utf-8"))
+    return code, [finding for finding in report["findings"] if finding["outcome"] == "fail"]
+
+
+def test_every_snippet_gives_the_detections_that_ssdgate_reads(corpus, tmp_path):
+    healthy = corpus / "retrained" / "healthy"
+    reordered = tmp_path / 'it\'s a "TF2" order.tflite'
+    with edited_tflite(healthy / "tflite" / "model_float.tflite", reordered) as file:
+        file.main.outputs = file.main.outputs[[2, 0, 3, 1]]
+    assert inspect(tmp_path, healthy, reordered) == (0, [])
+    shutil.copy(min((corpus / "retrained" / "images").glob("*.jpg")), tmp_path / "photo.jpg")
+    subprocess.run(
+        [sys.executable, "-c", RUN_SNIPPETS],
+        cwd=tmp_path,
+        env=child_environment(),
+        check=True,
+        capture_output=True,
+    )
+    found = json.loads((tmp_path / "found.json").read_text())
+    assert len(found) == 12  # the thirteenth returns raw heads
+
+    with closing(Session([request(healthy, reordered)])) as session:
+        for observed in session.surveys[0].observed:
+            if expected := observed.runner.read(open_picture(tmp_path / "photo.jpg")).detections:
+                ids, scores, boxes = (part[:5] for part in found[observed.target.name])
+                assert ids == (expected.classes[:5] + 1).tolist()
+                np.testing.assert_allclose(scores, expected.scores[:5], atol=1e-3)
+                np.testing.assert_allclose(boxes, expected.boxes[:5], atol=1e-3)
+
+
+def test_it_imports_no_runtime(release):
+    code = (
+        "import sys; from ssdgate.cli import main; assert main(['inspect', sys.argv[1]]) == 0; "
+        "assert not {'tensorflow', 'openvino', 'ai_edge_litert'} & set(sys.modules)"
+    )
+    result = subprocess.run([sys.executable, "-c", code, release], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "class-blind NMS at IoU 0.6" in result.stdout
+    assert "It is a checkpoint" in result.stdout
+
+
+@pytest.mark.parametrize("config", ["ssd_support_api_v1.14.json", "ssd_v2_support.json"])
+def test_wrong_model_optimizer_config_names_the_one_that_fits(config, corpus, tmp_path):
+    retrained = corpus / "retrained"
+    graph = retrained / "healthy" / "frozen_inference_graph.pb"
+    code, (failure,) = inspect(
+        tmp_path, graph, retrained / "faulty/mo_wrong_transformations_config" / config
+    )
+    assert (code, failure["cause"]) == (1, "mo-config-mismatch")
+    assert "Use ssd_support_api_v1.15.json" in failure["fix"]
+
+
+def test_it_says_when_no_model_optimizer_config_can_fit(corpus, tmp_path):
+    healthy = corpus / "retrained" / "healthy"
+    with edited_graph(healthy / "frozen_inference_graph.pb", tmp_path / "static.pb") as graph:
+        graph.rename("Postprocessor/Shape", "folded")
+    _, (failure,) = inspect(
+        tmp_path, tmp_path / "static.pb", healthy / "openvino/ssd_support_api_v1.15.json"
+    )
+    assert "--input_shape" in failure["fix"]
+    assert "ovc " in failure["fix"]
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        (["training/model.ckpt-600.meta"], "training-graph"),
+        (["training/model.ckpt-600.index"], "not-frozen"),
+        (["healthy/tflite/tflite_graph.pbtxt"], "converter-input"),
+        (["faulty/dummy_quant_default_ranges"], "dummy-ranges"),
+        (["faulty/calibration_0_1", "pipeline.config"], "input-range"),
+    ],
+)
+def test_what_is_wrong_on_its_face(files, cause, corpus, tmp_path):
+    code, failures = inspect(tmp_path, *(corpus / "retrained" / file for file in files))
+    assert (code, [failure["cause"] for failure in failures]) == (1, [cause])
+
+
+def test_frozen_graph_under_a_text_name(release, tmp_path):
+    shutil.copy(release / "frozen_inference_graph.pb", tmp_path / "graph.pbtxt")
+    code, (failure,) = inspect(tmp_path, tmp_path / "graph.pbtxt")
+    assert (code, failure["cause"]) == (1, "text-binary-mismatch")
+    assert "frozen already" in failure["fix"]
