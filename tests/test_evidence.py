@@ -26,6 +26,10 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
     with edited_graph(graph, folder / "no heads") as edited:
         edited.rename("raw_detection_boxes", "other")
         edited.apply("detection_scores", "Mul", 0.999)  # so that no traced tap can be confirmed
+    with edited_graph(graph, folder / "soft nms") as edited:
+        for node in edited.proto.node:
+            if node.name.endswith("soft_nms_sigma"):
+                node.attr["value"].tensor.float_val[:] = [0.5]
     strip_postprocessing(float_model, folder / "raw")
     strip_postprocessing(float_model, folder / "raw twin")
     with edited_tflite(float_model, folder / "bgr") as file:
@@ -56,6 +60,9 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
             ),
             "no readable image": request(float_model, uint8_model, images=folder / "broken images"),
             "one unreadable image": request(graph, float_model, images=folder / "mixed images"),
+            "soft nms": request(
+                folder / "soft nms", reference=graph, images=folder / "blank images"
+            ),
             "raw": request(graph, folder / "raw", images=images),
             "raw twins": request(folder / "raw", folder / "raw twin"),
             "guess": request(folder / "no texture", folder / "raw pixels", images=images),
@@ -71,6 +78,7 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
         ("lone", "nothing to compare it with"),
         ("dead", "hardly change from image to image"),
         ("no heads, blank", "too few to judge"),
+        ("soft nms", "NMS cannot be replayed"),
         ("no readable image", "1 of 1 images could not be read: cut.jpg"),
         ("guess", "0.00 when fed RGB in 0..255"),
     ],

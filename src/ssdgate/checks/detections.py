@@ -27,11 +27,18 @@ def detections_agree(subject: Subject) -> Answer:
     if (differ or decides) and (proven := blame(subject, Check.DETECTIONS, symptom)):
         return proven
     if matches.evidence < LEAST_EVIDENCE:
-        if comparison.anchors_correspond:
+        # Heads stand for detections only if its NMS replays, or is the application's.
+        replays = subject.observed.replayed > 0 or pair.own.detector.outputs is None
+        if comparison.anchors_correspond and replays:
             return NotRun(f"{matches.evidence} confident detections are too few, so heads decide")
+        unchecked = (
+            "NMS cannot be replayed"
+            if comparison.anchors_correspond
+            else "heads cannot be compared"
+        )
         message = (
-            f"Its heads cannot be compared, and {matches.evidence} confident detections are too "
-            f"few to judge it by; it takes {LEAST_EVIDENCE}."
+            f"Its {unchecked}, and {matches.evidence} confident detections are too few to judge "
+            f"it by; it takes {LEAST_EVIDENCE}."
         )
         return finding(Outcome.INCONCLUSIVE, message, BRING_IMAGES)
 

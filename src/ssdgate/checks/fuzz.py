@@ -16,6 +16,7 @@ from ssdgate.images.picture import Picture
 from ssdgate.images.scenes import Scene
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.survey import Subject
+from ssdgate.survey.tolerance import tolerance_for
 
 _SINGLE_IMAGE_LIMIT = 0.01
 
@@ -31,7 +32,7 @@ def holds_on_any_scene(subject: Subject, scenes: SearchStrategy[Scene]) -> Answe
         return runner
     pair = paired(subject)
     # Healthy exports of lower precision can be far off on one flat frame.
-    exact = isinstance(pair, Pair) and pair.comparison.tolerance.precision is Precision.FLOAT32
+    exact = isinstance(pair, Pair) and pair.comparison.tolerance == tolerance_for(Precision.FLOAT32)
     reference = (
         pair.reference if isinstance(pair, Pair) and exact and pair.comparison.heads_agree else None
     )

@@ -14,9 +14,8 @@ from ssdgate.findings import Answer, ArtifactError, Check, Finding, NotRun, Outc
 from ssdgate.images.files import UnreadableImageError, open_picture
 from ssdgate.release.generated import Generated
 from ssdgate.release.golden import Golden, GoldenCase, GoldenDetection, pixels_sha256
-from ssdgate.survey.runner import Reading, Runner
+from ssdgate.survey.runner import Reading, Runner, limits_for
 from ssdgate.survey.survey import Subject
-from ssdgate.survey.tolerance import tolerance_for
 
 _FIX = "If neither the release nor its goldens were changed, the toolchain is at fault."
 
@@ -39,7 +38,7 @@ def matches_goldens(subject: Subject) -> Answer:
 
 
 def _compare(subject: Subject, runner: Runner, release: Generated) -> list[Finding]:
-    limits = tolerance_for(runner.detector.precision)
+    limits = limits_for(runner)
     total = missing = extra = 0
     score_error = corner_error = 0.0
     for case in release.golden.cases:

@@ -16,7 +16,7 @@ from ssdgate.release.contract import Contract
 from ssdgate.runtimes.client import Worker
 from ssdgate.survey.outputs import Listed, read_outputs
 from ssdgate.survey.taps import Decoding, Tapped, read_taps
-from ssdgate.survey.tolerance import tolerance_for
+from ssdgate.survey.tolerance import Tolerance, tolerance_for
 
 # Rounding in float32, where the runtime and NumPy start from the very same numbers.
 _EXACT_TIE = 2e-6
@@ -134,7 +134,25 @@ class Runner:
     def _decoding(self, probes: list[Tapped]) -> Decoding:
         assert self.detector.heads
         coder = probes[0].coder or _recover_coder(probes)
-        return Decoding(coder, probes[0].heads.scores.shape[1], self.detector.heads.converter)
+        return Decoding(
+            coder,
+            probes[0].heads.scores.shape[1],
+            self.detector.heads.converter,
+            self.detector.precision,
+        )
+
+
+def limits_for(*runners: Runner, generated: bool = False) -> Tolerance:
+    """Boxes decoded with borrowed anchors are only as exact as the file that lent them."""
+    own = [runner.detector.precision for runner in runners]
+    lenders = [r.borrowed.precision for r in runners if r.borrowed and r.borrowed.coder]
+    for_boxes = tolerance_for(*own, *lenders)
+    return replace(
+        tolerance_for(*own, generated=generated),
+        boxes=for_boxes.boxes,
+        disagreement=for_boxes.disagreement,
+        golden_corner=for_boxes.golden_corner,
+    )
 
 
 def _recover_coder(probes: list[Tapped]) -> BoxCoder | None:

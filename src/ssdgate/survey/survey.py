@@ -18,8 +18,7 @@ from ssdgate.request import RuntimeCommand
 from ssdgate.runtimes.client import Worker
 from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.observed import Observed
-from ssdgate.survey.runner import Reading, Runner
-from ssdgate.survey.tolerance import tolerance_for
+from ssdgate.survey.runner import Reading, Runner, limits_for
 
 T = TypeVar("T")
 Progress = Callable[[str, int, int], None]  # stage, done, total
@@ -114,10 +113,9 @@ class Survey:
             return
         for observed in self.observed:
             if observed.runner and observed is not self.reference:
-                precisions = (
-                    r.detector.precision for r in (self.reference.runner, observed.runner)
+                tolerance = limits_for(
+                    self.reference.runner, observed.runner, generated=self.generated
                 )
-                tolerance = tolerance_for(*precisions, generated=self.generated)
                 observed.comparison = Comparison(tolerance)
 
     def _observe(self, picture: Picture) -> dict[Observed, Reading]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ssdgate.detection.boxes import BoxCoder, centre_size, swap_axes
 from ssdgate.detection.types import Array, Heads
-from ssdgate.formats.artifact import Converter, HeadTaps
+from ssdgate.formats.artifact import Converter, HeadTaps, Precision
 from ssdgate.survey.outputs import bad_shapes, dequantize, score_violations
 
 
@@ -18,6 +18,7 @@ class Decoding:
     coder: BoxCoder | None
     classes: int
     converter: Converter | None
+    precision: Precision  # of the lender, which may have rounded its anchors
 
 
 @dataclass(frozen=True)
