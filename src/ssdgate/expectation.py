@@ -27,7 +27,7 @@ def conclude(answer: Answer, *, record: list[Finding], target: Target | None, st
         findings = [
             replace(f, outcome=Outcome.FAIL) if f.outcome is Outcome.WARN else f for f in findings
         ]
-    record += findings
+    record.extend(findings)
 
     for finding in findings:
         if finding.outcome is Outcome.WARN:

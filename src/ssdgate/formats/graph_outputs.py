@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from ssdgate.detection.types import Nms
 from ssdgate.findings import cannot_run
@@ -92,12 +93,10 @@ def _taps(graph: Graph, named: Mapping[str, Tensor], nms: Node) -> HeadTaps | No
 
 def _stacked_corners(decoding: list[Node]) -> list[Node]:
     """The box coder ends by stacking four corners, and perhaps transposing them."""
-    for position, node in enumerate(decoding):
+    for node, following in pairwise(decoding):
         if node.op is Op.CONCAT:
-            return [n for n in decoding[position + 1 : position + 2] if n.op is Op.TRANSPOSE] or [
-                node
-            ]
-    return []
+            return [following if following.op is Op.TRANSPOSE else node]
+    return decoding[-1:] if decoding and decoding[-1].op is Op.CONCAT else []
 
 
 def _tap(nodes: list[Node]) -> Tensor | None:
