@@ -11,11 +11,7 @@ def blame(subject: Subject, check: Check, symptom: str) -> list[Finding]:
     if isinstance(pair := paired(subject), NotRun):
         return []
     # The evidence stands once, with the first check that the mistake fails.
-    first = (
-        Check.HEADS
-        if pair.comparison.anchors_correspond or pair.comparison.other_network
-        else Check.DETECTIONS
-    )
+    first = Check.DETECTIONS if pair.comparison.detections_decide else Check.HEADS
     return [
         Finding(
             check,

@@ -23,8 +23,8 @@ def detections_agree(subject: Subject) -> Answer:
 
     differ = not comparison.detections_within_limits and matches.evidence >= LEAST_EVIDENCE
     symptom = f"Its detections differ: {counts}" if differ else f"In its detections, {counts}"
-    decides = not comparison.anchors_correspond and not comparison.other_network
-    if (differ or decides) and (proven := blame(subject, Check.DETECTIONS, symptom)):
+    to_explain = differ or comparison.detections_decide
+    if to_explain and (proven := blame(subject, Check.DETECTIONS, symptom)):
         return proven
     if matches.evidence < LEAST_EVIDENCE:
         # Heads stand for detections only if its NMS replays, or is the application's.

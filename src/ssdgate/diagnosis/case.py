@@ -1,12 +1,25 @@
 """What a diagnosis starts from, and what it ends with."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from ssdgate.findings import Cause, Outcome
 from ssdgate.release.contract import Contract
 from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.runner import Reading, Runner
 from ssdgate.survey.survey import Survey
+
+T = TypeVar("T")
+
+
+def simplest_repair(errors: Mapping[T, float]) -> T:
+    """The first repair that does about as well as the best. List the smaller repairs first.
+
+    A second change must earn its place, or one mistake would get two causes.
+    """
+    least = min(errors.values())
+    return next(repair for repair, error in errors.items() if error <= 1.5 * least + 1e-4)
 
 
 @dataclass(frozen=True)

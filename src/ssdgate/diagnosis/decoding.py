@@ -8,7 +8,7 @@ import numpy as np
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.detection.heads import HeadTally
 from ssdgate.detection.types import Heads
-from ssdgate.diagnosis.case import Diagnosis, Pair
+from ssdgate.diagnosis.case import Diagnosis, Pair, simplest_repair
 from ssdgate.findings import Cause
 from ssdgate.survey.taps import Tapped
 
@@ -53,10 +53,9 @@ def wrong_coder(pair: Pair) -> list[Diagnosis]:
     errors = {
         causes: _retry(pair, _decoded_by(coder)).box_error for causes, coder in repairs.items()
     }
-    least = min(errors.values())
-    if least > min(limits.boxes.fine, before / 2):
+    if min(errors.values()) > min(limits.boxes.fine, before / 2):
         return []
-    causes = next(causes for causes, error in errors.items() if error <= 1.5 * least + 1e-4)
+    causes = simplest_repair(errors)
     proof = f"box error {before:.3f}; {errors[causes]:.3f} with the reference's."
     own_scales, scales = (_listed(coder) for coder in (ours, theirs))
     diagnoses = {

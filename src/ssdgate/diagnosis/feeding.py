@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import product
 
-from ssdgate.diagnosis.case import Diagnosis, Pair
+from ssdgate.diagnosis.case import Diagnosis, Pair, simplest_repair
 from ssdgate.findings import Cause, Outcome
 from ssdgate.formats.artifact import COMMON_SCALINGS, PIXELS, SIGNED_UNIT, UNIT, Scaling
 from ssdgate.release.config import CONFIG_NAME
@@ -106,8 +106,8 @@ def _best(
     least = min(errors.values(), default=math.inf)
     if not least < min(_IMPROVEMENT * before, before - _least_gain(pair)) or math.isinf(before):
         return None
-    # A second change must earn its place, or a colour-blind model would get two causes.
-    return next((c, error) for c, error in errors.items() if error <= 1.5 * least + 1e-4)
+    contract = simplest_repair(errors)
+    return contract, errors[contract]
 
 
 def _explain(

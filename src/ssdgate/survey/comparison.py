@@ -83,6 +83,11 @@ class Comparison:
         return anchors != own_anchors or abs(classes - own_classes) > 1
 
     @property
+    def detections_decide(self) -> bool:
+        """The heads say nothing, either way."""
+        return not self.anchors_correspond and not self.other_network
+
+    @property
     def scores_agree(self) -> bool:
         return self.heads.score_error <= self.tolerance.scores.fine
 
