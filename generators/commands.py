@@ -10,6 +10,8 @@ from pathlib import Path
 
 from generators.architectures import build_model
 from generators.converter import ConversionError, Converter
+from generators.faults.catalogue import FAULTS, recipe_for
+from generators.faults.recipe import plant
 from generators.goldens import make_examples, write_golden
 from generators.paths import DEFAULT_PATHS, PATHS, ExportPath
 from generators.release import missing_packages, write_release
@@ -31,18 +33,23 @@ def main() -> int:
         command.add_argument("--model")
         command.add_argument("--seed", type=int, default=0)
         command.add_argument("--paths", nargs="*", default=[])
+        command.add_argument("--faults", nargs="*", default=[])
+    table = commands.add_parser(faults.__name__, help=faults.__doc__)
+    table.set_defaults(run=faults)
+    table.add_argument("--models", nargs="+", choices=SPECS, default=list(SPECS)[:3])
+    table.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    table.add_argument("--keep", type=Path, metavar="DIR", help="write the releases here")
     for simple in (catalogue, golden):
         commands.add_parser(simple.__name__, help=simple.__doc__).set_defaults(run=simple)
     options = parser.parse_args()
     try:
-        options.run(options)
+        return int(options.run(options) or ExitCode.PASS)
     except UsageError as error:
         print(error, file=sys.stderr)
         return ExitCode.MISUSE
     except ConversionError as error:
         print(f"TensorFlow cannot write a checkpoint. {error} Reinstall it.", file=sys.stderr)
         return ExitCode.MISUSE
-    return ExitCode.PASS
 
 
 def release(options: argparse.Namespace) -> None:
@@ -50,10 +57,20 @@ def release(options: argparse.Namespace) -> None:
     name = options.model or DEFAULT_MODEL
     if name not in SPECS:
         raise UsageError(f"There is no model {name!r}. Choose from {', '.join(SPECS)}.")
-    paths = _chosen(options.paths or DEFAULT_PATHS)
-    _require(paths)
+    recipe = recipe_for(options.faults) if options.faults else None
+    paths = _chosen(options.paths or (["frozen_graph"] if recipe else DEFAULT_PATHS))
+    _require([*paths, recipe.path] if recipe else paths)
     with closing(Converter()) as converter:
-        write_release(options.folder, SPECS[name], options.seed, paths, converter)
+        source = write_release(options.folder, SPECS[name], options.seed, paths, converter)
+        if recipe:
+            plant(options.folder, source, recipe, converter)
+
+
+def faults(options: argparse.Namespace) -> ExitCode:
+    """plant every fault, and print how each is caught and named"""
+    from generators.faults.table import run_table  # it alone needs the gate
+
+    return run_table(options.models, options.seeds, options.keep)
 
 
 def toolchain(options: argparse.Namespace) -> None:
@@ -72,13 +89,16 @@ def toolchain(options: argparse.Namespace) -> None:
 
 
 def catalogue(options: argparse.Namespace) -> None:
-    """list the models and the paths"""
+    """list the models, the paths and the faults"""
     print("Models (* is the default):")
     for spec in SPECS.values():
         print(f" {'*' if spec.name == DEFAULT_MODEL else ' '} {spec.name:<28}{spec.summary}")
     print("\nPaths (* are the default):")
     for path in PATHS.values():
         print(f" {'*' if path.name in DEFAULT_PATHS else ' '} {path.name:<28}{path.summary}")
+    print("\nFaults:")
+    for cause, fault in FAULTS.items():
+        print(f"   {cause:<28}{fault.summary}")
 
 
 def golden(options: argparse.Namespace) -> None:

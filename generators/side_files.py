@@ -34,8 +34,8 @@ def write_side_files(
         (folder / "ssdgate.toml").write_text("schema = 1\n" + "".join(entries))
 
 
-def label_map(labels: Sequence[str]) -> str:
-    numbered = enumerate(labels, 1)
+def label_map(labels: Sequence[str], first: int = 1) -> str:
+    numbered = enumerate(labels, first)
     return "".join(f'item {{\n  id: {n}\n  name: "{name}"\n}}\n' for n, name in numbered)
 
 

@@ -35,26 +35,34 @@ def convert(job: Job, source: Source = "frozen_graph", *, fp16: bool = False) ->
     ov.save_model(model, str(job.output), compress_to_fp16=fp16)
 
 
-def detection_output(job: Job, *, reverse_channels: bool = False, int8: bool = False) -> None:
+def detection_output(
+    job: Job,
+    *,
+    reverse_channels: bool = False,
+    int8: bool = False,
+    normalizations: int = 1,
+    reorder_offsets: bool = True,
+) -> None:
     """The form that Model Optimizer made: NCHW pixels in, rows of [1, 1, N, 7] out."""
     source = job.scratch / "raw_heads.pb"
     source.write_bytes(tflite.converter_input(job).SerializeToString())
     heads = ov.convert_model(str(source), output=[f"{name}:0" for name in tflite.RAW_OUTPUTS])
     if int8:
         heads = _quantize(heads, job)
-    steps = PrePostProcessor(_append_detection_output(heads, job))
+    steps = PrePostProcessor(_append_detection_output(heads, job, reorder_offsets))
     steps.input().tensor().set_layout(ov.Layout("NCHW"))
     steps.input().model().set_layout(ov.Layout("NHWC"))
     if reverse_channels:
         steps.input().preprocess().reverse_channels()
-    steps.input().preprocess().mean(127.5).scale(127.5)
+    for _ in range(normalizations):
+        steps.input().preprocess().mean(127.5).scale(127.5)
     model = steps.build()
     model.get_parameters()[0].set_friendly_name(server.INPUT_NAME)
     model.input().get_tensor().set_names({server.INPUT_NAME})
     ov.save_model(model, str(job.output), compress_to_fp16=False)
 
 
-def _append_detection_output(heads: Any, job: Job) -> Any:
+def _append_detection_output(heads: Any, job: Job, reorder_offsets: bool) -> Any:
     spec, anchors = job.model.spec, job.model.anchors
     encodings, scores = (result.input_value(0) for result in heads.get_results())
     x_first = [1, 0, 3, 2]
@@ -63,7 +71,9 @@ def _append_detection_output(heads: Any, job: Job) -> Any:
     variances = np.broadcast_to(1 / np.array(spec.box_scales), corners.shape)
     priors = np.stack([corners, variances])[..., x_first].reshape(1, 2, -1).astype(np.float32)
     rows = ops.detection_output(
-        ops.reshape(ops.gather(encodings, x_first, 2), [1, -1], False),
+        ops.reshape(
+            ops.gather(encodings, x_first, 2) if reorder_offsets else encodings, [1, -1], False
+        ),
         ops.reshape(scores, [1, -1], False),
         ops.constant(priors),
         {

@@ -10,12 +10,12 @@ from generators.exporters.metadata import with_metadata
 from generators.exporters.network import Variables, convert_scores, fake_quantize, raw_heads
 from generators.job import Job
 from generators.specs import Spec
+from ssdgate.formats.tflite_file import POSTPROCESS
 
 Precision = Literal["float32", "fp16", "dynamic", "int8", "uint8", "qat"]
 
 INPUT_NAME = "normalized_input_image_tensor"
 RAW_OUTPUTS = ("raw_outputs/box_encodings", "raw_outputs/class_predictions")
-_POSTPROCESS = "TFLite_Detection_PostProcess"
 
 
 def tf1_route(
@@ -26,16 +26,15 @@ def tf1_route(
     postprocess: bool = True,
     metadata: bool = False,
     default_ranges: tuple[float, float] | None = None,
+    reverse_channels: bool = False,
 ) -> None:
-    graph = converter_input(job, quantization_aware=precision == "qat")
+    graph = converter_input(
+        job, quantization_aware=precision == "qat", reverse_channels=reverse_channels
+    )
     outputs = list(RAW_OUTPUTS)
     if postprocess:
-        node = graph.node.add(name=_POSTPROCESS, op=_POSTPROCESS, input=[*RAW_OUTPUTS, "anchors"])
-        _set_attributes(node.attr, _options(job.model.spec, regular_nms))
-        _set_attributes(node.attr, {"_output_quantized": True})
-        node.attr["_output_types"].list.type.extend([tf.float32.as_datatype_enum] * 4)
-        _set_attributes(node.attr, {"_support_output_type_float_in_quantized_op": True})
-        outputs = [_POSTPROCESS, *(f"{_POSTPROCESS}:{port}" for port in (1, 2, 3))]
+        append_postprocess(graph, job.model.spec, regular_nms=regular_nms)
+        outputs = [POSTPROCESS, *(f"{POSTPROCESS}:{port}" for port in (1, 2, 3))]
     source = job.scratch / "tflite_graph.pb"
     source.write_bytes(graph.SerializeToString())
     converter = tf.compat.v1.lite.TFLiteConverter.from_frozen_graph(
@@ -55,8 +54,8 @@ def tf1_route(
 def tf2_route(job: Job, precision: Precision = "float32", *, regular_nms: bool = False) -> None:
     model = job.model
     ranges = checkpoint.trained_ranges(job) if precision == "qat" else None
-    implements = tf.compat.v1.NameAttrList(name=_POSTPROCESS)
-    _set_attributes(implements.attr, _options(model.spec, regular_nms))
+    implements = tf.compat.v1.NameAttrList(name=POSTPROCESS)
+    _set_attributes(implements.attr, postprocess_options(model.spec, regular_nms))
 
     # The converter swaps this function for the operator; TensorFlow itself runs the stub.
     def stub(encodings: Any, scores: Any, anchors: Any) -> tuple[Any, ...]:
@@ -97,13 +96,16 @@ def from_server_graph(job: Job) -> None:
     job.output.write_bytes(converter.convert())
 
 
-def converter_input(job: Job, *, quantization_aware: bool = False) -> Any:
+def converter_input(
+    job: Job, *, quantization_aware: bool = False, reverse_channels: bool = False
+) -> Any:
     """The graph up to the heads, for input that is resized and normalized already."""
     model = job.model
     ranges = checkpoint.trained_ranges(job) if quantization_aware else None
 
     def build(variable: Variables) -> dict[str, Any]:
         image = tf.compat.v1.placeholder(tf.float32, [1, *model.spec.size, 3], name=INPUT_NAME)
+        image = tf.reverse(image, [3]) if reverse_channels else image
         encodings, logits = raw_heads(model, image, variable, ranges)
         heads = dict(zip(RAW_OUTPUTS, (encodings, convert_scores(model, logits)), strict=True))
         return {**heads, "anchors": tf.constant(model.anchors)}
@@ -111,7 +113,15 @@ def converter_input(job: Job, *, quantization_aware: bool = False) -> Any:
     return checkpoint.freeze(job, build)
 
 
-def _options(spec: Spec, regular_nms: bool) -> dict[str, Any]:
+def append_postprocess(graph: Any, spec: Spec, *, regular_nms: bool = False) -> None:
+    node = graph.node.add(name=POSTPROCESS, op=POSTPROCESS, input=[*RAW_OUTPUTS, "anchors"])
+    _set_attributes(node.attr, postprocess_options(spec, regular_nms))
+    _set_attributes(node.attr, {"_output_quantized": True})
+    node.attr["_output_types"].list.type.extend([tf.float32.as_datatype_enum] * 4)
+    _set_attributes(node.attr, {"_support_output_type_float_in_quantized_op": True})
+
+
+def postprocess_options(spec: Spec, regular_nms: bool) -> dict[str, Any]:
     return {
         "max_detections": spec.max_detections,
         "max_classes_per_detection": 1,

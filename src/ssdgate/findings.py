@@ -5,12 +5,16 @@ from enum import StrEnum
 
 import msgspec
 
+LEAVE_IT_OUT = "To leave it out, list it under `exclude` in ssdgate.toml."
+
 
 class Check(StrEnum):
     LOAD = "load"
     SHAPES = "shapes"
     SCORES = "scores"
     GOLDEN = "golden"
+    CONTRACT = "contract"
+    TARGET = "target"
     SIDE_FILES = "side-files"
     MO_CONFIG = "mo-config"
     EVIDENCE = "evidence"
@@ -37,14 +41,21 @@ class Cause(StrEnum):
     TRAINING_GRAPH = "training-graph"
     NOT_FROZEN = "not-frozen"
     CONVERTER_INPUT = "converter-input"
+    WRONG_EXPORTER = "wrong-exporter"
+    NOT_A_DETECTOR = "not-a-detector"
+    UNSAFE_OP = "unsafe-op"
     VERSION_SKEW = "version-skew"
     MO_CONFIG_MISMATCH = "mo-config-mismatch"
+    NOT_EDGETPU_READY = "not-edgetpu-ready"
     CANNOT_RUN = "cannot-run"
     INPUT_RANGE = "input-range"
     DUMMY_RANGES = "dummy-ranges"
+    QUANTIZATION_LOSS = "quantization-loss"
+    RUNTIME_KERNELS = "runtime-kernels"
     NORMALIZATION = "normalization"
     CHANNEL_ORDER = "channel-order"
     INPUT_SIZE = "input-size"
+    RESIZE_MODE = "resize-mode"
     WEIGHTS_DIFFER = "weights-differ"
     SCORE_CONVERTER = "score-converter"
     ANCHORS = "anchors"
@@ -53,6 +64,9 @@ class Cause(StrEnum):
     SCORE_THRESHOLD = "score-threshold"
     DETECTION_CAP = "detection-cap"
     UNWRITTEN_SLOTS = "unwritten-slots"
+    OUTPUT_ORDER = "output-order"
+    BOX_ORDER = "box-order"
+    CLASS_OFFSET = "class-offset"
     LABEL_MAP = "label-map"
     CONFIG_MISMATCH = "config-mismatch"
     TOO_SLOW = "too-slow"
@@ -100,9 +114,12 @@ def corrupt_file(message: str) -> ArtifactError:
     return ArtifactError(message, cause=Cause.CORRUPT_FILE, fix=fix)
 
 
-def cannot_run(
-    message: str, *, fix: str = "Name the other files instead of their folder to leave it out."
-) -> ArtifactError:
+def not_a_detector(evidence: str) -> ArtifactError:
+    message = f"It is a model of another kind, not a detector: {evidence}."
+    return ArtifactError(message, cause=Cause.NOT_A_DETECTOR, fix=LEAVE_IT_OUT)
+
+
+def cannot_run(message: str, *, fix: str = LEAVE_IT_OUT) -> ArtifactError:
     return ArtifactError(message, cause=Cause.CANNOT_RUN, outcome=Outcome.INCONCLUSIVE, fix=fix)
 
 

@@ -126,7 +126,7 @@ def ssd_expect(request: pytest.FixtureRequest) -> Callable[[Answer], None]:
 
 @pytest.fixture(scope="session")
 def ssd_release(pytestconfig: pytest.Config) -> Callable[..., Path]:
-    """`ssd_release(model=None, *, seed=0, paths=())` is the folder of a synthetic release.
+    """`ssd_release(model=None, *, seed=0, paths=(), fault=None)` is a synthetic release.
 
     Tests share it, so copy it before changing it.
     """

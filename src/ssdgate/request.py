@@ -1,6 +1,7 @@
 """What the user asked to have checked."""
 
 import os
+import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,29 @@ class RuntimeCommand:
         return [*map(os.path.expanduser, words[:1]), *words[1:]]
 
 
+@dataclass(frozen=True)
+class Platform:
+    """Where a release is meant to run: one release of a runtime, or the Edge TPU."""
+
+    name: str
+    version: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Platform":
+        if (text := text.replace(" ", "").lower()) == "edgetpu":
+            return cls(text)
+        parts = re.fullmatch(rf"({'|'.join(RUNTIMES)})==(\d{{1,4}}\.\d{{1,3}})(\.\d+)?", text)
+        if parts is None:
+            raise ValueError(
+                f"{text!r} is no target. Write edgetpu, or one of {', '.join(RUNTIMES)} with a "
+                "version, as in tflite==2.14"
+            )
+        return cls(parts[1], parts[2])
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}" if self.version else self.name
+
+
 @dataclass(frozen=True, kw_only=True)
 class Request:
     paths: tuple[Path, ...]
@@ -42,6 +66,7 @@ class Request:
     fuzz: int = DEFAULT_FUZZ
     strict: bool = False
     runtimes: tuple[RuntimeCommand, ...] = ()
+    platforms: tuple[Platform, ...] = ()
     # For a synthetic release: other goldens than its own, some of its exports, and what to excuse.
     golden: Path | None = None
     exports: tuple[str, ...] = ()

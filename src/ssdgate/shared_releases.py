@@ -24,7 +24,12 @@ def shared_folder(config: pytest.Config) -> Path:
 
 
 def shared_release(
-    config: pytest.Config, model: str | None = None, *, seed: int = 0, paths: Sequence[str] = ()
+    config: pytest.Config,
+    model: str | None = None,
+    *,
+    seed: int = 0,
+    paths: Sequence[str] = (),
+    fault: str | None = None,
 ) -> Path:
     from filelock import FileLock
 
@@ -32,10 +37,10 @@ def shared_release(
     from ssdgate.synthetic import generate
 
     paths = [paths] if isinstance(paths, str) else sorted(paths)
-    key = hashlib.sha256(repr((model, seed, paths)).encode()).hexdigest()[:12]
+    key = hashlib.sha256(repr((model, seed, paths, fault)).encode()).hexdigest()[:12]
     shared_folder(config).mkdir(mode=0o700, exist_ok=True)
     folder = shared_folder(config) / key / "synthetic"
     with FileLock(shared_folder(config) / f"{key}.lock"):
         if not (folder / MANIFEST_NAME).exists():
-            generate(folder, model=model, seed=seed, paths=paths)
+            generate(folder, model=model, seed=seed, paths=paths, faults=[fault] if fault else [])
     return folder

@@ -18,11 +18,12 @@ def generate(
     model: str | None = None,
     seed: int = 0,
     paths: Sequence[str] = (),
+    faults: Sequence[str] = (),
     force: bool = False,
 ) -> Manifest:
     with _staged(folder, force) as stage:
         options = [f"--model={model or ''}", f"--seed={seed}", "--paths", *paths]
-        run_generators("release", str(stage), *options)
+        run_generators("release", str(stage), *options, "--faults", *faults)
     return read_manifest(folder)
 
 

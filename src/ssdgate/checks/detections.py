@@ -1,6 +1,6 @@
 """Parity in what the user sees."""
 
-from ssdgate.checks.blame import blame, unexplained
+from ssdgate.checks.blame import blame, unproven
 from ssdgate.checks.preconditions import BRING_IMAGES, RECALIBRATE, paired
 from ssdgate.findings import Answer, Check, Finding, NotRun, Outcome
 from ssdgate.survey.survey import Subject
@@ -56,7 +56,7 @@ def detections_agree(subject: Subject) -> Answer:
         fix = (
             None if comparison.heads_broken else "Export it again from the reference's checkpoint."
         )
-        return unexplained(subject, Check.DETECTIONS, symptom, fix)
+        return unproven(subject, Check.DETECTIONS, symptom, fix)
     outcome = Outcome.WARN if comparison.heads_agree else Outcome.INCONCLUSIVE
     return finding(
         outcome, f"Its detections differ, on too little evidence: {counts}", BRING_IMAGES

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
-from ssdgate.checks.blame import blame, unexplained
+from ssdgate.checks.blame import blame, blame_alone, unproven
+from ssdgate.checks.postprocess import settings_agree
 from ssdgate.checks.preconditions import sound
 from ssdgate.detection.boxes import clip
 from ssdgate.detection.matching import pair
@@ -65,7 +67,15 @@ def _compare(subject: Subject, runner: Runner, release: Generated) -> list[Findi
         ]
     message = f"Its outputs differ from the goldens: {figures}"
     proven = [f for f in blame(subject, Check.GOLDEN, message) if f.outcome is Outcome.FAIL]
-    return proven or unexplained(subject, Check.GOLDEN, message, _FIX)
+    if not proven and not isinstance(settings := settings_agree(subject), NotRun):
+        # Class-blind NMS and clipping only ever warn, and the goldens allow for them.
+        costly = (f for f in settings if f.outcome is Outcome.FAIL and f.artifact == subject.name)
+        proven = [replace(f, check=Check.GOLDEN, message=message) for f in costly]
+    return (
+        proven
+        or blame_alone(subject, Check.GOLDEN, message)
+        or unproven(subject, Check.GOLDEN, message, _FIX)
+    )
 
 
 def _read(runner: Runner, release: Generated, case: GoldenCase) -> Reading:

@@ -1,6 +1,6 @@
 """Parity ahead of NMS, where every anchor is evidence, detected or not."""
 
-from ssdgate.checks.blame import blame, unexplained
+from ssdgate.checks.blame import blame, unproven
 from ssdgate.checks.preconditions import BRING_IMAGES, RECALIBRATE, paired
 from ssdgate.diagnosis.case import Pair
 from ssdgate.findings import Answer, Check, Finding, NotRun, Outcome
@@ -30,7 +30,7 @@ def heads_agree(subject: Subject) -> Answer:
         how = "" if comparison.has_detections else ", compared as tensors for want of anchors"
         return finding(Outcome.PASS, f"Its heads agree with the reference's{how}: {errors}.")
     if comparison.heads_broken:
-        return unexplained(subject, Check.HEADS, *_first_stage(pair, errors))
+        return unproven(subject, Check.HEADS, *_first_stage(pair, errors))
     if not heads.has_boxes:
         return finding(
             Outcome.INCONCLUSIVE,
@@ -48,7 +48,7 @@ def heads_agree(subject: Subject) -> Answer:
         f"Its heads are off by more than most healthy exports, yet not clearly broken: {errors}."
     )
     if not subject.survey.generated and comparison.matches.evidence >= AMPLE_EVIDENCE:
-        return finding(Outcome.WARN, message, RECALIBRATE)
+        return unproven(subject, Check.HEADS, message, RECALIBRATE, Outcome.WARN)
     return finding(Outcome.INCONCLUSIVE, message, BRING_IMAGES)
 
 
@@ -72,4 +72,4 @@ def _not_comparable(subject: Subject, pair: Pair) -> Answer:
     theirs, ours = ("{} anchors and {} classes".format(*s) for s in pair.comparison.head_shapes)
     message = f"It has {ours}, and the reference {theirs}."
     fix = "Export both from one checkpoint, with one pipeline.config and one input size."
-    return blame(subject, Check.HEADS, message) or unexplained(subject, Check.HEADS, message, fix)
+    return blame(subject, Check.HEADS, message) or unproven(subject, Check.HEADS, message, fix)

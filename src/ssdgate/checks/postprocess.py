@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ssdgate.checks.blame import blame_alone
 from ssdgate.checks.preconditions import BRING_IMAGES, paired, sound
 from ssdgate.detection.types import CONFIDENT, Nms
 from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
@@ -91,9 +92,10 @@ def follows_own_settings(subject: Subject) -> Answer:
         fix = (
             "If NMS pads its result, as TFLite's built-in one does, mask the padding by the count."
         )
-        return [
-            Finding(Check.POSTPROCESS, subject.name, Outcome.FAIL, message, Cause.UNEXPLAINED, fix)
-        ]
+        unknown = Finding(
+            Check.POSTPROCESS, subject.name, Outcome.FAIL, message, Cause.UNEXPLAINED, fix
+        )
+        return blame_alone(subject, Check.POSTPROCESS, message) or [unknown]
     if not observed.replayed:
         return NotRun("it has no NMS that can be replayed on its heads")
     wrong, total = observed.replayed_wrong, observed.replayed
@@ -107,7 +109,8 @@ def follows_own_settings(subject: Subject) -> Answer:
     outcome, cause = (Outcome.FAIL, Cause.UNEXPLAINED) if at_fault else (Outcome.WARN, None)
     message = f"{wrong} of {total} detections are not what its NMS settings make of its own heads."
     fix = "Look at what comes after the heads: NMS, the class offset and the order of the corners."
-    return [Finding(Check.POSTPROCESS, subject.name, outcome, message, cause, fix)]
+    unknown = Finding(Check.POSTPROCESS, subject.name, outcome, message, cause, fix)
+    return blame_alone(subject, Check.POSTPROCESS, message) or [unknown]
 
 
 def settings_agree(subject: Subject) -> Answer:

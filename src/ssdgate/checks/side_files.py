@@ -47,7 +47,7 @@ def _pipeline(pipeline: Pipeline, model: Runner, classes: int) -> Iterator[_Comp
             fix,
         )
     size = model.detector.input.size
-    if pipeline.fixed_size and size and pipeline.size and pipeline.size != size:
+    if pipeline.resize == "stretch" and size and pipeline.size and pipeline.size != size:
         said, taken = ("{1}x{0}".format(*sides) for sides in (pipeline.size, size))
         yield Outcome.FAIL, f"It resizes to {said}, but the model takes {taken}.", fix
 

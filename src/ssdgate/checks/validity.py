@@ -1,6 +1,8 @@
 """What holds of a sound export on its own: it loads, and its outputs keep their contract."""
 
+from ssdgate.checks.blame import blame_alone
 from ssdgate.checks.preconditions import running
+from ssdgate.diagnosis.declarations import READ_THE_COUNT
 from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
 from ssdgate.formats.artifact import SIGNED_UNIT, Scaling
 from ssdgate.release.contract import is_api_converter_export
@@ -48,19 +50,17 @@ def scores_are_valid(subject: Subject) -> Answer:
             f"Its outputs are invalid on {observed.violating_pictures} of {observed.pictures} "
             f"images. On {picture}, {'; '.join(violations)}."
         )
-        cause, fix, taps = None, MEND_THE_OUTPUTS, runner.detector.heads
-        if runner.detector.nms_op and taps and not taps.converter and "[0, 1]" in violations[0]:
-            message += (
-                f" No sigmoid or softmax lies between its network and {runner.detector.nms_op}."
-            )
-            cause = Cause.SCORE_CONVERTER
-            fix = "Export it with the score_converter that training used: SIGMOID or SOFTMAX."
-        return [Finding(Check.SCORES, subject.name, Outcome.FAIL, message, cause, fix)]
+        unknown = Finding(
+            Check.SCORES, subject.name, Outcome.FAIL, message, Cause.UNEXPLAINED, MEND_THE_OUTPUTS
+        )
+        return blame_alone(subject, Check.SCORES, message) or [unknown]
     if observed.pictures_with_leftovers and runner.detector.runtime == "tflite":
         message = "Rows past its count hold garbage or an earlier image's detections."
-        fix = "Make sure that the application reads only the first `count` rows."
+        outcome = Outcome.WARN if observed.target.declared.reads_count else Outcome.FAIL
         return [
-            Finding(Check.SCORES, subject.name, Outcome.WARN, message, Cause.UNWRITTEN_SLOTS, fix)
+            Finding(
+                Check.SCORES, subject.name, outcome, message, Cause.UNWRITTEN_SLOTS, READ_THE_COUNT
+            )
         ]
     message = f"Scores, boxes, classes and counts are valid on {observed.pictures} images."
     return [Finding(Check.SCORES, subject.name, Outcome.PASS, message)]

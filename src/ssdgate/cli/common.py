@@ -5,13 +5,15 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from ssdgate import messages
 from ssdgate.request import RuntimeCommand
+
+T = TypeVar("T")
 
 EXIT_CODES = "Exit: 0 pass, 1 fail, 2 misuse, 3 inconclusive, 4 internal error."
 _LOG_WIDTH = 100
@@ -29,17 +31,26 @@ def add_command(commands: Any, run: Callable[[argparse.Namespace], int]) -> argp
     return parser
 
 
-def add_runtime_option(parser: argparse.ArgumentParser) -> None:
-    def runtime(text: str) -> RuntimeCommand:
-        name, _, command = text.partition("=")
+def explained(parse: Callable[[str], T]) -> Callable[[str], T]:
+    """argparse would replace the message of a ValueError with its own."""
+
+    def parse_or_explain(text: str) -> T:
         try:
-            return RuntimeCommand(name, command, Path.cwd())
+            return parse(text)
         except ValueError as error:
             raise argparse.ArgumentTypeError(str(error)) from error
 
+    return parse_or_explain
+
+
+def add_runtime_option(parser: argparse.ArgumentParser) -> None:
+    def runtime(text: str) -> RuntimeCommand:
+        name, _, command = text.partition("=")
+        return RuntimeCommand(name, command, Path.cwd())
+
     parser.add_argument(
         "--runtime",
-        type=runtime,
+        type=explained(runtime),
         action="append",
         default=[],
         metavar="NAME=COMMAND",

@@ -18,8 +18,15 @@ def register(commands: Any) -> None:
     add("--model", metavar="NAME", help="default: mobilenet_v1")
     add("--seed", type=whole_number, default=0, metavar="N", help="default: 0")
     common.add_paths_option(parser, "frozen graph, TFLite float and uint8, IR")
+    add(
+        "--fault",
+        action="append",
+        default=[],
+        metavar="CAUSE",
+        help="make that mistake; repeatable",
+    )
     add("--force", action="store_true", help="replace a release that was generated before")
-    add("--list", action="store_true", help="list the models and the paths")
+    add("--list", action="store_true", help="list the models, the paths and the faults")
 
 
 def generate(options: argparse.Namespace) -> int:
@@ -35,6 +42,7 @@ def generate(options: argparse.Namespace) -> int:
             model=options.model,
             seed=options.seed,
             paths=options.paths,
+            faults=options.fault,
             force=options.force,
         )
     failed = [export for export in manifest.exports if export.error]
@@ -42,4 +50,6 @@ def generate(options: argparse.Namespace) -> int:
         print(plain(f"{export.path} was not written. {export.error}"))
     written = ", ".join(export.file for export in manifest.exports if not export.error)
     print(plain(f"Wrote {manifest.model} (seed {manifest.seed}) to {options.folder}: {written}"))
+    if manifest.faults:
+        print(f"Planted: {', '.join(manifest.faults)}")
     return ExitCode.FAIL if failed else ExitCode.PASS

@@ -8,12 +8,20 @@ from ssdgate.cli import common
 from ssdgate.report import files
 from ssdgate.report.inspection import show
 from ssdgate.report.model import exit_code
-from ssdgate.request import Request
+from ssdgate.request import Platform, Request
 
 
 def register(commands: Any) -> None:
     add = common.add_command(commands, inspect).add_argument
     add("paths", nargs="+", type=Path, metavar="PATH", help="folders, files or both")
+    add(
+        "--target",
+        type=common.explained(Platform.parse),
+        action="append",
+        default=[],
+        metavar="NAME==VERSION",
+        help="say what tensorflow, tflite or openvino of that version lacks; or edgetpu",
+    )
     add("--json", type=Path, metavar="FILE", help="write the report as JSON")
 
 
@@ -25,7 +33,8 @@ def inspect(options: argparse.Namespace) -> int:
 
     if options.json:
         files.clear(options.json)
-    inspection = inspect_release(open_release(Request(paths=tuple(options.paths), base=Path.cwd())))
+    request = Request(paths=tuple(options.paths), platforms=tuple(options.target), base=Path.cwd())
+    inspection = inspect_release(open_release(request))
     if options.json:
         files.write_json(options.json, inspection)
     show(inspection, common.console())

@@ -1,10 +1,10 @@
 """What a diagnosis starts from, and what it ends with."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from ssdgate.findings import Cause, Outcome
+from ssdgate.findings import Cause, Check, Finding, Outcome
 from ssdgate.release.contract import Contract
 from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.runner import Reading, Runner
@@ -29,6 +29,16 @@ class Diagnosis:
     fix: str
     outcome: Outcome = Outcome.FAIL
     in_reference: bool = False
+    after_nms: bool = False  # so that the heads are not to blame
+
+
+def as_findings(
+    found: Iterable[Diagnosis], check: Check, name: str, symptom: str = ""
+) -> list[Finding]:
+    return [
+        Finding(check, name, d.outcome, f"{d.evidence} {symptom}".strip(), d.cause, d.fix)
+        for d in found
+    ]
 
 
 @dataclass(frozen=True)
@@ -48,10 +58,7 @@ class Pair:
 
     @property
     def disagrees(self) -> bool:
-        comparison = self.comparison
-        if comparison.anchors_correspond:
-            return not (comparison.scores_agree and comparison.boxes_agree)
-        return not comparison.detections_within_limits or comparison.other_network
+        return not self.comparison.agrees
 
     @property
     def still_disagrees(self) -> bool:
@@ -59,13 +66,16 @@ class Pair:
         if not self.corrected:
             return self.disagrees
         comparison = self.compare(self.sample(self.reference), self.sample(self.own))
-        return not (comparison and comparison.scores_agree and comparison.boxes_agree)
+        return not (comparison and comparison.agrees)
 
     def sample(self, runner: Runner, contract: Contract | None = None) -> list[Reading]:
         key = runner, contract or self.corrected.get(runner, runner.contract)
         if key not in self._readings:
             self._readings[key] = [runner.read(picture, key[1]) for picture in self.survey.sample]
         return self._readings[key]
+
+    def forget_reruns(self) -> None:
+        self._readings.clear()
 
     def compare(self, theirs: list[Reading], ours: list[Reading]) -> Comparison | None:
         """None if either side breaks its output contract."""

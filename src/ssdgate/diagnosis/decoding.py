@@ -1,16 +1,71 @@
 """Mistakes between the network and NMS: the score converter, the anchors and the box coder."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from ssdgate.detection.boxes import BoxCoder
+from ssdgate.detection.boxes import BoxCoder, swap_axes
 from ssdgate.detection.heads import HeadTally
-from ssdgate.detection.types import Heads
+from ssdgate.detection.types import Array, Heads
 from ssdgate.diagnosis.case import Diagnosis, Pair, simplest_repair
-from ssdgate.findings import Cause
+from ssdgate.findings import Cause, Outcome
+from ssdgate.release.contract import is_api_converter_export
+from ssdgate.survey.observed import Observed
 from ssdgate.survey.taps import Tapped
+
+
+def missing_converter(observed: Observed) -> list[Diagnosis]:
+    detector = observed.target.artifact.detector
+    if (
+        not (observed.scores_out_of_range and detector and detector.heads)
+        or detector.heads.converter
+    ):
+        return []
+    evidence = "No sigmoid or softmax lies between its network and its NMS."
+    fix = "Export it with the score_converter that training used: SIGMOID or SOFTMAX."
+    return [Diagnosis(Cause.SCORE_CONVERTER, evidence, fix)]
+
+
+def shifted_classes(pair: Pair) -> list[Diagnosis]:
+    """The background was taken for a class, or the first class for the background."""
+    shapes, limits = pair.comparison.head_shapes, pair.comparison.tolerance
+    if (
+        not shapes
+        or pair.comparison.other_network
+        or (shapes[0] == shapes[1] and pair.comparison.scores_agree)
+    ):
+        return []
+
+    def error(theirs: int, ours: int) -> float:
+        """With so many leading columns of each side left out."""
+        width = min(shapes[0][1] - theirs, shapes[1][1] - ours)
+        tally = HeadTally(step=limits.score_step)
+        for a, b in zip(pair.sample(pair.reference), pair.sample(pair.own), strict=True):
+            if a.heads and b.heads and width:
+                tally.add(
+                    replace(a.heads, scores=a.heads.scores[:, theirs:][:, :width]),
+                    replace(b.heads, scores=b.heads.scores[:, ours:][:, :width]),
+                )
+        return tally.score_error if tally.images else math.inf
+
+    before, errors = error(0, 0), {"high": error(0, 1), "low": error(1, 0)}
+    way = min(errors, key=errors.__getitem__)
+    # Raw heads do not say whether they have a background, so theirs is only a guess.
+    both_list = pair.own.detector.outputs and pair.reference.detector.outputs
+    if (
+        not both_list
+        or errors[way] > min(limits.scores.fine, before / 4)
+        or before < limits.scores.broken
+    ):
+        return []
+    evidence = (
+        f"Its class ids are one too {way}: score error {before:.2f}; "
+        f"{errors[way]:.3f} when shifted."
+    )
+    fix = "Export it with the background in column 0, and left out of num_classes."
+    return [Diagnosis(Cause.CLASS_OFFSET, evidence, fix)]
 
 
 def wrong_converter(pair: Pair) -> list[Diagnosis]:
@@ -42,20 +97,39 @@ def wrong_coder(pair: Pair) -> list[Diagnosis]:
     comparison, limits = pair.comparison, pair.comparison.tolerance
     theirs = pair.reference.lends.coder if pair.reference.lends else None
     ours = pair.own.lends.coder if pair.own.lends else None
+    raw = pair.own.detector.outputs is None and comparison.heads.has_boxes
+    ours = (
+        theirs
+        if raw and pair.own.detector.heads and "encodings" in pair.own.detector.heads.tensors
+        else ours
+    )
     if theirs is None or ours is None or comparison.boxes_agree or not comparison.heads.images:
         return []
+    if len(ours.anchors) != len(theirs.anchors):
+        return []
     repairs = {
-        (Cause.ANCHORS,): BoxCoder(theirs.anchors, ours.scales),
-        (Cause.BOX_CODER,): BoxCoder(ours.anchors, theirs.scales),
-        (Cause.ANCHORS, Cause.BOX_CODER): theirs,
+        (Cause.ANCHORS,): _decoded_by(BoxCoder(theirs.anchors, ours.scales)),
+        (Cause.BOX_CODER,): _decoded_by(BoxCoder(ours.anchors, theirs.scales)),
+        (Cause.BOX_ORDER,): _decoded_by(ours, swap_axes),
+        (Cause.ANCHORS, Cause.BOX_CODER): _decoded_by(theirs),
     }
     before = _retry(pair, lambda own: own.heads).box_error
-    errors = {
-        causes: _retry(pair, _decoded_by(coder)).box_error for causes, coder in repairs.items()
-    }
-    if min(errors.values()) > min(limits.boxes.fine, before / 2):
+    errors = {causes: _retry(pair, repair).box_error for causes, repair in repairs.items()}
+    # Other weights leave an error that no decoding removes.
+    fine = limits.boxes.fine if comparison.scores_agree or pair.corrected else before / 4
+    if min(errors.values()) > min(max(fine, limits.boxes.fine), before / 2):
         return []
     causes = simplest_repair(errors)
+    if causes == (Cause.BOX_ORDER,):
+        evidence = (
+            f"Its box offsets have x and y swapped: box error {before:.3f}; "
+            f"{errors[causes]:.3f} when swapped back."
+        )
+        if raw and not is_api_converter_export(pair.own.detector):
+            fix = 'If the application reads them so, declare it: box_order = "xyxy" or "yxyx".'
+            return [Diagnosis(None, evidence, fix, Outcome.INCONCLUSIVE)]
+        fix = "Reorder the offsets: TensorFlow has y, x, h, w, and DetectionOutput x, y, w, h."
+        return [Diagnosis(Cause.BOX_ORDER, evidence, fix)]
     proof = f"box error {before:.3f}; {errors[causes]:.3f} with the reference's."
     own_scales, scales = (_listed(coder) for coder in (ours, theirs))
     diagnoses = {
@@ -71,10 +145,12 @@ def wrong_coder(pair: Pair) -> list[Diagnosis]:
     return [Diagnosis(cause, *diagnoses[cause]) for cause in causes]
 
 
-def _decoded_by(coder: BoxCoder) -> Callable[[Tapped], Heads]:
+def _decoded_by(
+    coder: BoxCoder, reorder: Callable[[Array], Array] = np.asarray
+) -> Callable[[Tapped], Heads]:
     def decode(own: Tapped) -> Heads:
         assert own.encodings is not None
-        return replace(own.heads, boxes=coder.decode(own.encodings.reshape(-1, 4)))
+        return replace(own.heads, boxes=coder.decode(reorder(own.encodings.reshape(-1, 4))))
 
     return decode
 

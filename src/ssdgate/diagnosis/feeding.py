@@ -4,15 +4,16 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import product
+from typing import get_args
 
 from ssdgate.diagnosis.case import Diagnosis, Pair, simplest_repair
 from ssdgate.findings import Cause, Outcome
 from ssdgate.formats.artifact import COMMON_SCALINGS, PIXELS, SIGNED_UNIT, UNIT, Scaling
+from ssdgate.images.picture import Resize
 from ssdgate.release.config import CONFIG_NAME
 from ssdgate.release.contract import Contract
 from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.runner import Runner
-from ssdgate.survey.tolerance import LEAST_EVIDENCE
 
 # On every model measured, swapping channels at least doubled the error.
 _IMPROVEMENT = 0.5
@@ -34,7 +35,8 @@ def wrong_size(pair: Pair) -> list[Diagnosis]:
     return [Diagnosis(Cause.INPUT_SIZE, evidence, fix)]
 
 
-def wrong_feed(pair: Pair, *, channels_only: bool) -> list[Diagnosis]:
+def wrong_feed(pair: Pair, *, channels_only: bool, partly: bool) -> list[Diagnosis]:
+    """With `partly`, another mistake is known, so that no feed can remove all of the error."""
     if pair.comparison.anchors_correspond and pair.comparison.heads.score_error < _least_gain(pair):
         return []
     theirs, ours = pair.sample(pair.reference), pair.sample(pair.own)
@@ -48,8 +50,9 @@ def wrong_feed(pair: Pair, *, channels_only: bool) -> list[Diagnosis]:
     suspects = [pair.own, *([pair.reference] if _doubt(pair.reference.contract) else [])]
     for runner in sorted(suspects, key=lambda runner: -_doubt(runner.contract)):
         options = _alternatives(runner.contract, channels_only, fixed=runner is pair.reference)
-        best = _best(pair, before, {contract: trials[runner](contract) for contract in options})
-        if best:
+        tried = {contract: trials[runner](contract) for contract in options}
+        errors = {c: _error(result) for c, result in tried.items() if _restored(result, partly)}
+        if best := _best(pair, before, errors):
             pair.corrected[runner] = best[0]
             return list(_explain(pair, runner, *best, before))
     return []
@@ -57,7 +60,7 @@ def wrong_feed(pair: Pair, *, channels_only: bool) -> list[Diagnosis]:
 
 def _doubt(contract: Contract) -> int:
     terms = (contract.channels, contract.scaling)
-    return max(2 * term.declared + term.guessed for term in terms)
+    return max(2 * contract.resize.declared, *(2 * term.declared + term.guessed for term in terms))
 
 
 def _least_gain(pair: Pair) -> float:
@@ -74,6 +77,9 @@ def _alternatives(contract: Contract, channels_only: bool, *, fixed: bool) -> It
     if not channels_only and (not fixed or scaling.declared or scaling.guessed):
         others = (PIXELS,) if "int" in tensor.dtype else (*COMMON_SCALINGS, *_INVERSES)
         scalings += [other for other in others if not other.is_close(scaling.value)]
+    if contract.resize.declared:
+        for resize in (other for other in get_args(Resize) if other != contract.resize.value):
+            yield replace(contract, resize=replace(contract.resize, value=resize))
     pairs = [*product(orders, scalings)][1:]
     for order, other in sorted(pairs, key=lambda p: (p[0] != orders[0]) + (p[1] != scalings[0])):
         yield replace(
@@ -82,27 +88,23 @@ def _alternatives(contract: Contract, channels_only: bool, *, fixed: bool) -> It
 
 
 def _error(comparison: Comparison | None) -> float:
-    if comparison is None:
-        return math.inf
-    if comparison.anchors_correspond:
-        return comparison.heads.score_error
-    enough = comparison.matches.evidence >= LEAST_EVIDENCE
-    return comparison.matches.disagreement if enough else math.inf
+    return comparison.error if comparison else math.inf
 
 
-def _restored(comparison: Comparison | None) -> bool:
+def _restored(comparison: Comparison | None, partly: bool) -> bool:
     """Agreement on a blank answer restores nothing: a ruined input can silence both sides."""
     if comparison is None:
         return False
     if comparison.anchors_correspond:
-        return comparison.heads_vary and _error(comparison) <= comparison.tolerance.scores.broken
+        return comparison.heads_vary and (
+            partly or comparison.error <= comparison.tolerance.scores.broken
+        )
     return comparison.detections_within_limits
 
 
 def _best(
-    pair: Pair, before: float, tried: dict[Contract, Comparison | None]
+    pair: Pair, before: float, errors: dict[Contract, float]
 ) -> tuple[Contract, float] | None:
-    errors = {contract: _error(result) for contract, result in tried.items() if _restored(result)}
     least = min(errors.values(), default=math.inf)
     if not least < min(_IMPROVEMENT * before, before - _least_gain(pair)) or math.isinf(before):
         return None
@@ -114,7 +116,7 @@ def _explain(
     pair: Pair, runner: Runner, better: Contract, after: float, before: float
 ) -> Iterator[Diagnosis]:
     fed, in_reference = runner.contract, runner is pair.reference
-    measure = "score error" if pair.comparison.anchors_correspond else "disagreement"
+    measure = pair.comparison.measure
     proof = (
         f"On {len(pair.survey.sample)} images, {measure} {before:.2f} when fed {fed.summary}; "
         f"{after:.2f} when fed {better.summary}."
@@ -126,6 +128,8 @@ def _explain(
         )
     if better.scaling != fed.scaling:
         changes.append((Cause.NORMALIZATION, fed.scaling.source, fed.scaling.guessed, _scaling_fix))
+    if better.resize != fed.resize:
+        changes.append((Cause.RESIZE_MODE, fed.resize.source, False, _resize_fix))
     for cause, source, guessed, fix in changes:
         evidence = f"{proof} Its {cause.replace('-', ' ')} was chosen on this ground: {source}."
         if guessed:
@@ -162,6 +166,10 @@ def _channel_fix(runner: Runner, better: Contract) -> str:
         f"Reverse the channels in one place only{flag}. If it is meant to take {order}, "
         f"{_declaration(better)}."
     )
+
+
+def _resize_fix(runner: Runner, better: Contract) -> str:
+    return f'Resize as training did, and declare resize = "{better.resize.value}".'
 
 
 def _scaling_fix(runner: Runner, better: Contract) -> str:

@@ -13,6 +13,7 @@ from ssdgate.detection.types import Array
 from ssdgate.diagnosis.case import Diagnosis, Pair
 from ssdgate.findings import Cause
 from ssdgate.formats.kernels import Kernel
+from ssdgate.survey.runner import Runner
 
 _FILTERS_PER_LAYER = 16
 # A float file may hold weights that were once FP16, so a smaller turn proves nothing.
@@ -28,13 +29,14 @@ class Layer:
     name: str
     turn: float  # the median filter's, in radians
     ratio: float  # and that over what rounding explains
+    lost_to_rounding: float  # the mean turn of filters so small that one scale for all drowns them
 
 
 def other_weights(pair: Pair) -> list[Diagnosis]:
     quantized = pair.comparison.tolerance.precision.quantized
-    layers = compare_kernels(
-        _reference_kernels(pair), pair.own.detector.kernels(), quantized=quantized
-    )
+    reference = readable_reference(pair)
+    theirs = reference.detector.kernels() if reference else []
+    layers = compare_kernels(theirs, pair.own.detector.kernels(), quantized=quantized)
     turned = [layer for layer in layers if layer.ratio > _TURNED]
     # NNCF may rescale channels across layers. Only TFLite is known to leave them, so only there
     # do the weights outweigh outputs that agree.
@@ -60,16 +62,24 @@ def compare_kernels(theirs: list[Kernel], ours: list[Kernel], *, quantized: bool
         # A layer that the other file does not show must not be matched with its neighbours.
         peers = [other.filters for other in theirs if other.filters.shape == kernel.filters.shape]
         # Converters fold scaling and channel order into the layer that reads the image.
-        if kernel.reads_image or not peers:
+        if kernel.after is None or not peers:
             continue
         filters, rounding = _telling_filters(kernel.filters, quantized)
         if len(filters):
             cosines = np.abs(_unit(filters) @ _unit(np.concatenate(peers)).T).max(axis=1)
             turns = np.arccos(np.minimum(cosines, 1))
-            layers.append(
-                Layer(kernel.name, float(np.median(turns)), float(np.median(turns / rounding)))
-            )
+            turn, ratio = float(np.median(turns)), float(np.median(turns / rounding))
+            layers.append(Layer(kernel.name, turn, ratio, _drowned(kernel.filters)))
     return layers
+
+
+def _drowned(filters: Array) -> float:
+    if len(np.unique(filters)) > 256:
+        return 0.0  # each filter has its own scale
+    wide = filters.astype(np.float64)
+    codes = wide * 127 / np.abs(wide).max()
+    norms = np.linalg.norm(codes, axis=1)
+    return float(np.minimum(np.sqrt(codes.shape[1] / 12) / np.maximum(norms, 1e-9), 1).mean())
 
 
 def _unit(filters: Array) -> Array:
@@ -88,12 +98,12 @@ def _telling_filters(filters: Array, quantized: bool) -> tuple[Array, Array]:
     return wide[chosen], np.maximum(noise / norms[chosen], _LEAST_ROUNDING)
 
 
-def _reference_kernels(pair: Pair) -> list[Kernel]:
+def readable_reference(pair: Pair) -> Runner | None:
     """A TF2 SavedModel keeps its weights in variables, so a float twin may stand in for it."""
-    if kernels := pair.reference.detector.kernels():
-        return kernels
+    if pair.reference.detector.kernels():
+        return pair.reference
     for twin in pair.survey.observed:
         exact = twin.comparison and not twin.comparison.tolerance.precision.quantized
         if twin.runner and twin.comparison and exact and twin.comparison.heads_agree:
-            return twin.runner.detector.kernels()
-    return []
+            return twin.runner
+    return None

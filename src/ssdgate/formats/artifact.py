@@ -1,7 +1,7 @@
 """What reading a file tells about it, in one form for every format."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -10,10 +10,13 @@ from typing import Literal
 from ssdgate.detection.boxes import STANDARD_SCALES
 from ssdgate.detection.types import Nms
 from ssdgate.findings import ArtifactError
+from ssdgate.formats.graph import Tensor
 from ssdgate.formats.kernels import Kernel
+from ssdgate.images.picture import Resize
 
 Converter = Literal["sigmoid", "softmax"]
 Triple = tuple[float, float, float]
+Files = Callable[[Sequence[str]], dict[str, bytes]]  # takes the tensors to tap
 
 
 class Precision(StrEnum):
@@ -76,22 +79,12 @@ MEAN_SUBTRACTED = Scaling((123.68, 116.779, 103.939), (1.0, 1.0, 1.0))
 COMMON_SCALINGS = (SIGNED_UNIT, UNIT, PIXELS, IMAGENET, MEAN_SUBTRACTED)
 
 
-@dataclass(frozen=True)
-class Tensor:
-    ref: str  # what the runtime's worker calls it
-    label: str  # what the user would call it
-    node: str = ""
-    shape: tuple[int | None, ...] | None = None
-    dtype: str = "float32"
-    quantization: tuple[float, int] | None = None  # scale, zero point
-    position: int | None = None  # among the model's inputs or outputs
-
-
 @dataclass(frozen=True, kw_only=True)
 class ImageInput:
     tensor: Tensor
     layout: Literal["NHWC", "NCHW"]
     size: tuple[int, int] | None  # its own shape, or what it resizes any image to
+    own_resize: Resize | None = None  # of a model that takes images of any size
     own_scaling: Scaling | None = None  # what it does to pixels ahead of the network
     calibrated: tuple[float, float] | None = None  # the range that its quantizer can hold
 
@@ -105,6 +98,18 @@ class Outputs:
     classes: int | None = None
     rows_per_detection: int = 1
     source: str
+    by_operator: bool = False  # so that roles, box order and class base are facts, not conventions
+    x_first: bool = False
+
+    @property
+    def box_order(self) -> str:
+        return "xyxy" if self.x_first else "yxyx"
+
+    @property
+    def order(self) -> tuple[str, ...] | None:
+        """The role at each position, if the outputs have positions."""
+        roles = {t.position: role for role, t in self.tensors.items() if t.position is not None}
+        return tuple(roles.get(n, "other") for n in range(max(roles) + 1)) if roles else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,6 +123,7 @@ class HeadTaps:
     background: int | None = 0  # its column, when `classes` does not settle it
     scales: tuple[float, ...] = STANDARD_SCALES
     decodable: bool = True  # false for box tensors that are in no code we know
+    x_first: bool = False
     traced: bool = False  # found by following edges, so worth trusting only once confirmed
 
 
@@ -126,17 +132,18 @@ class Program:
     """All that a worker needs to run a model. Equal programs are loaded once."""
 
     fingerprint: str
-    files: Callable[[], dict[str, bytes]] = field(compare=False)
+    files: Files = field(compare=False)
     input: str
     outputs: tuple[str, ...]
     taps: tuple[str, ...] = ()
+    plain_kernels: bool = False  # no delegate, and no integer kernels
     tags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Detector:
     runtime: str
-    files: Callable[[], dict[str, bytes]]
+    files: Files
     tags: tuple[str, ...] = ()
     precision: Precision
     input: ImageInput
@@ -145,6 +152,7 @@ class Detector:
     nms: Nms | None = None
     nms_op: str | None = None  # set when one operator with known semantics does it all
     kernels: Callable[[], list[Kernel]]
+    needs: Callable[[], Mapping[str, bool]]  # features of its runtime: could it do without each?
     head_ranges: tuple[tuple[float, float], ...] | None = None  # of 8-bit box offsets and logits
     converter_flags: Mapping[str, str] = field(default_factory=dict)
 

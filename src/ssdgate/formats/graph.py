@@ -5,7 +5,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
+import numpy as np
+
 from ssdgate.detection.types import Array
+from ssdgate.formats import limits
 
 
 class Op(Enum):
@@ -25,6 +28,11 @@ class Op(Enum):
     CONCAT = auto()
     TRANSPOSE = auto()
     RESIZE = auto()
+    PAD = auto()
+    POOL = auto()  # sums a whole feature map up, as a classifier does
+    DECODE = auto()  # an image file
+    PARSE = auto()  # a tf.train.Example
+    RESTORE = auto()
     NMS = auto()  # boxes, scores, most to keep, IoU limit, score threshold
     COMBINED_NMS = auto()
 
@@ -32,6 +40,25 @@ class Op(Enum):
 def op_table(**names: str) -> dict[str, Op]:
     """Map a format's operator names, given as `CONV="Conv2D DepthwiseConv2dNative"`."""
     return {name: Op[op] for op, listed in names.items() for name in listed.split()}
+
+
+@dataclass(frozen=True)
+class Tensor:
+    ref: str  # what the runtime's worker calls it
+    label: str  # what the user would call it
+    node: str = ""
+    shape: tuple[int | None, ...] | None = None
+    dtype: str = "float32"
+    quantization: tuple[float, int] | None = None  # scale, zero point
+    position: int | None = None  # among the model's inputs or outputs
+
+    @property
+    def span(self) -> tuple[float, float] | None:
+        """The range that an 8-bit tensor can hold."""
+        if not self.quantization or self.dtype not in ("uint8", "int8"):
+            return None
+        (scale, zero), codes = self.quantization, np.iinfo(self.dtype)
+        return (codes.min - zero) * scale, (codes.max - zero) * scale
 
 
 @dataclass(frozen=True)
@@ -47,7 +74,10 @@ class Node:
 
 class Graph:
     def __init__(self, nodes: Iterable[Node]) -> None:
-        self.nodes = {node.name: node for node in nodes}
+        self.nodes = {}
+        for count, node in enumerate(nodes):
+            limits.require_within(limits.GRAPH_NODES, count, "the number of its nodes")
+            self.nodes[node.name] = node
         self.consumers: dict[str, list[str]] = defaultdict(list)
         for node in self.nodes.values():
             for source in node.inputs:
@@ -61,6 +91,10 @@ class Graph:
             if node.value:
                 return node.value()
         return None
+
+    def copied_from(self, name: str) -> list[str]:
+        walk = self._walk(name, {}, through=lambda node: node.op is Op.COPY, first_only=True)
+        return [node.name for node in walk]
 
     def operand(self, node: Node) -> Array | None:
         """The constant side of an arithmetic node."""

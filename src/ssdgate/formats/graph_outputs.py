@@ -3,12 +3,12 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from ssdgate.detection.types import Nms
-from ssdgate.findings import cannot_run
-from ssdgate.formats.artifact import Converter, HeadTaps, Outputs, Tensor
-from ssdgate.formats.graph import Graph, Node, Op
+from ssdgate.findings import LEAVE_IT_OUT, cannot_run, not_a_detector
+from ssdgate.formats.artifact import Converter, HeadTaps, Outputs
+from ssdgate.formats.graph import Graph, Node, Op, Tensor
 
 _ROLES = {
     "boxes": "detection_boxes",
@@ -46,13 +46,15 @@ def trace_outputs(graph: Graph, outputs: Mapping[str, Tensor]) -> Wiring:
             return Wiring(found, None)
         return Wiring(found, _taps(graph, named, suppressors[0]), _settings(graph, suppressors[0]))
 
-    heads = None if suppressors else _raw_heads(graph, list(dict.fromkeys(outputs.values())))
+    distinct = list(dict.fromkeys(outputs.values()))
+    if not suppressors:
+        _refuse_other_kinds(graph, distinct)
+    heads = None if suppressors else _raw_heads(graph, distinct)
     if heads is None:
         labels = ", ".join(dict.fromkeys(tensor.label for tensor in outputs.values())) or "none"
         raise cannot_run(
             f"It was not checked: its outputs ({labels[:300]}) are in no layout of an SSD's.",
-            fix=f"If it is an SSD, name its outputs {', '.join(_ROLES.values())}. "
-            "Otherwise name the other files instead of their folder.",
+            fix=f"If it is an SSD, name its outputs {', '.join(_ROLES.values())}. {LEAVE_IT_OUT}",
         )
     return Wiring(None, heads)
 
@@ -128,6 +130,27 @@ def _scalar(graph: Graph, name: str) -> float | None:
     if value is None and (bounded := graph.path(name, Op.MINIMUM)):
         value = graph.operand(bounded[-1])
     return float(value.flat[0]) if value is not None and value.size == 1 else None
+
+
+def _refuse_other_kinds(graph: Graph, outputs: list[Tensor]) -> None:
+    if not graph.find(Op.CONV):
+        raise not_a_detector("it has no convolution")
+    paths = {tensor: path for tensor in outputs if (path := graph.path(tensor.node, Op.CONV))}
+    if paths and all(_sums_the_image_up(graph, *output) for output in paths.items()):
+        raise not_a_detector("it gives one vector for the whole image, as a classifier does")
+    # A detector's grid has at most a cell for every 8 pixels.
+    shapes = [tensor.shape for tensor in paths]
+    if len(shapes) == 1 and shapes[0] and len(shapes[0]) == 4 and (shapes[0][2] or 0) > 96:
+        raise not_a_detector("it gives a value for each pixel, as a segmenter does")
+
+
+def _sums_the_image_up(graph: Graph, output: Tensor, path: list[Node]) -> bool:
+    if any(node.op is Op.CONCAT for node in takewhile(lambda n: n.op is not Op.POOL, path)):
+        return False  # the feature maps of an SSD, perhaps flattened
+    if output.shape:
+        return sum(side != 1 for side in output.shape[1:]) <= 1
+    last_stretch = [*path, *graph.path(path[-1].inputs[0], Op.CONV)]
+    return any(node.op is Op.POOL for node in last_stretch)
 
 
 def _raw_heads(graph: Graph, outputs: list[Tensor]) -> HeadTaps | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,14 @@ from tensorboard.compat.proto import graph_pb2, meta_graph_pb2, types_pb2
 
 from ssdgate.detection.types import Array
 from ssdgate.findings import Cause, cannot_run
-from ssdgate.formats.artifact import Detector, Precision, SupportingFileError, Tensor
-from ssdgate.formats.graph import Graph, Node
+from ssdgate.formats.artifact import Detector, Files, Precision, SupportingFileError
+from ssdgate.formats.graph import Graph, Node, Tensor
 from ssdgate.formats.graph_outputs import API_OUTPUTS, trace_outputs
 from ssdgate.formats.image_input import find_image_input
 from ssdgate.formats.kernels import read_kernels
+from ssdgate.formats.op_tables import table_of
 from ssdgate.formats.tf_dataflow import dataflow
+from ssdgate.formats.tf_safety import all_nodes, screen_graph
 
 _DTYPES = {"DT_FLOAT": "float32", "DT_HALF": "float16", "DT_DOUBLE": "float64"}
 _VARIABLES = {"Variable", "VariableV2", "VarHandleOp"}
@@ -59,6 +62,7 @@ def read_checkpoint_index(path: Path) -> Detector:
 def read(path: Path) -> Detector:
     graph_def = graph_pb2.GraphDef.FromString(path.read_bytes())
     refuse_unless_frozen({node.op for node in graph_def.node})
+    screen_graph(graph_def)
     graph = dataflow(graph_def)
     inputs = [
         describe(f"{node.name}:0", node.name, node.attr["dtype"].type, _shape(node), node.name)
@@ -70,7 +74,7 @@ def read(path: Path) -> Detector:
         for name, node in graph.nodes.items()
         if node.ref and node.inputs and (name in API_OUTPUTS or not graph.consumers[name])
     }
-    return detector(graph_def, graph, inputs, outputs, lambda: {"graph": path.read_bytes()})
+    return detector(graph_def, graph, inputs, outputs, lambda _: {"graph": path.read_bytes()})
 
 
 def read_text(path: Path) -> Detector:
@@ -120,7 +124,7 @@ def detector(
     graph: Graph,
     inputs: Sequence[Tensor],
     outputs: Mapping[str, Tensor],
-    files: Callable[[], dict[str, bytes]],
+    files: Files,
     tags: tuple[str, ...] = (),
 ) -> Detector:
     image = find_image_input(graph, inputs)
@@ -130,12 +134,28 @@ def detector(
         files=files,
         tags=tags,
         precision=_precision(graph_def),
-        kernels=lambda: read_kernels(graph, _kernel_layout),
+        kernels=cache(lambda: read_kernels(graph, _kernel_layout)),
+        needs=lambda: _needs(graph_def),
         input=image,
         outputs=wiring.outputs,
         heads=wiring.heads,
         nms=wiring.nms,
     )
+
+
+def _needs(graph_def: Any) -> dict[str, bool]:
+    """An attribute can be done without if it holds its default wherever it stands."""
+    defaults, needs = table_of("tensorflow").defaults, {}
+    functions = {function.signature.name for function in graph_def.library.function}
+    for node in (node for node in all_nodes(graph_def) if node.op not in functions):
+        needs[node.op] = False
+        for name in (name for name in node.attr if not name.startswith("_")):
+            feature = f"{node.op}.{name}"
+            spare = feature in defaults and (
+                node.attr[name].SerializeToString().hex() == defaults[feature]
+            )
+            needs[feature] = spare and needs.get(feature, True)
+    return needs
 
 
 def _kernel_layout(stored: Array, conv: Node) -> Array:
@@ -168,7 +188,7 @@ def _parse(message: Any, path: Path, graph_of: Callable[[Any], Any]) -> Any:
 
 
 def _precision(graph_def: Any) -> Precision:
-    nodes = [*graph_def.node, *(n for f in graph_def.library.function for n in f.node_def)]
+    nodes = [*all_nodes(graph_def)]
     if any(node.op.startswith(("FakeQuant", "Quantize")) for node in nodes):
         return Precision.INT8
     if any(node.op == "Dequantize" for node in nodes):

@@ -103,8 +103,10 @@ def identify(path: Path, head: bytes) -> tuple[Artifact, list[Path]] | None:
         problem = error
     except Exception as error:  # parsers meet damage with errors of every type
         problem = corrupt_file(f"It is cut short or damaged ({type(error).__name__}: {error}).")
+    if misnamed := _misnamed(kind.name, path, frozen=detector is not None):
+        detector, problem = None, misnamed
     companions = kind.companions(path)
-    hashes = [_sha256(file) for file in (path, *companions)]
+    hashes = [sha256_of(file) for file in (path, *companions)]
     artifact = Artifact(
         path=path,
         format=kind.name,
@@ -116,6 +118,20 @@ def identify(path: Path, head: bytes) -> tuple[Artifact, list[Path]] | None:
     return artifact, companions
 
 
-def _sha256(path: Path) -> str:
+def _misnamed(kind: str, path: Path, *, frozen: bool) -> ArtifactError | None:
+    """TensorFlow's tools go by the name or by a flag, and fail with a decoding error."""
+    if (kind, path.suffix.lower()) == ("frozen_graph", ".pbtxt"):
+        message = "It is a binary graph under a text name."
+        fix = "Name it .pb, and give freeze_graph --input_binary."
+        fix = "Name it .pb. It is frozen already, so skip freeze_graph." if frozen else fix
+    elif (kind, path.suffix.lower()) == ("text_graph", ".pb"):
+        message = "It is a text graph under a binary name."
+        fix = "Name it .pbtxt, or write it again with as_text=False."
+    else:
+        return None
+    return ArtifactError(message, cause=Cause.TEXT_BINARY_MISMATCH, fix=fix)
+
+
+def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

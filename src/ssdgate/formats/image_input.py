@@ -6,9 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from ssdgate.detection.types import Array
-from ssdgate.findings import cannot_run
-from ssdgate.formats.artifact import ImageInput, Scaling, Tensor, Triple
-from ssdgate.formats.graph import Graph, Node, Op
+from ssdgate.findings import cannot_run, not_a_detector
+from ssdgate.formats import limits
+from ssdgate.formats.artifact import ImageInput, Scaling, Triple
+from ssdgate.formats.graph import Graph, Node, Op, Tensor
 
 _FEEDABLE = ("uint8", "int8", "float16", "float32", "float64", "int32")
 
@@ -17,15 +18,22 @@ def find_image_input(graph: Graph, inputs: Sequence[Tensor]) -> ImageInput:
     tensor = next(filter(_takes_one_image, inputs), None)
     if tensor is None:
         listed = ", ".join(f"{t.label} ({t.dtype}, shape {t.shape})" for t in inputs) or "none"
+        if not graph.find(Op.CONV):
+            raise not_a_detector(f"it has no convolution, and its inputs are {listed}")
         raise cannot_run(f"It was not checked: no input takes one colour image. Inputs: {listed}.")
     shape = tensor.shape or (None, None, None, 3)
     planar = shape[3] != 3
     height, width = shape[2:] if planar else shape[1:3]
     lead_in = graph.path(tensor.node, Op.CONV, downstream=True)
+    fixed, inner = (height, width) if height and width else None, _resized_to(graph, lead_in)
+    size = fixed or inner
+    limits.require_within(limits.INPUT_SIDE, max(size or [0]), "a side of its input")
+    pads = any(node.op is Op.RESIZE for node in lead_in) and _pads(graph, lead_in)
     return ImageInput(
         tensor=tensor,
         layout="NCHW" if planar else "NHWC",
-        size=(height, width) if height and width else _resized_to(graph, lead_in),
+        size=size,
+        own_resize=None if fixed else "stretch" if inner else "pad" if pads else None,
         own_scaling=_own_scaling(graph, lead_in),
     )
 
@@ -43,6 +51,11 @@ def _resized_to(graph: Graph, lead_in: list[Node]) -> tuple[int, int] | None:
         if size is not None and size.size == 2 and size.min() >= 1:
             return int(size.flat[0]), int(size.flat[1])
     return None
+
+
+def _pads(graph: Graph, lead_in: list[Node]) -> bool:
+    """By an amount that depends on the image. A convolution's own padding is constant."""
+    return any(node.op is Op.PAD and graph.constant(node.inputs[1]) is None for node in lead_in)
 
 
 def _own_scaling(graph: Graph, lead_in: list[Node]) -> Scaling | None:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -12,11 +12,13 @@ from defusedxml.ElementTree import fromstring
 
 from ssdgate.detection.types import Array, Nms
 from ssdgate.findings import ArtifactError, Cause, Outcome, corrupt_file
-from ssdgate.formats.artifact import Detector, HeadTaps, Outputs, Precision, Tensor
-from ssdgate.formats.graph import Graph, Node, Op, op_table
+from ssdgate.formats import limits
+from ssdgate.formats.artifact import Detector, HeadTaps, Outputs, Precision
+from ssdgate.formats.graph import Graph, Node, Op, Tensor, op_table
 from ssdgate.formats.graph_outputs import Wiring, score_converter, trace_outputs
 from ssdgate.formats.image_input import find_image_input
 from ssdgate.formats.kernels import read_kernels
+from ssdgate.formats.op_tables import table_of
 
 DETECTION_OUTPUT = "DetectionOutput"
 
@@ -37,6 +39,8 @@ _OPS = op_table(
     CONCAT="Concat",
     TRANSPOSE="Transpose",
     RESIZE="Interpolate",
+    PAD="Pad",
+    POOL="ReduceMean AvgPool MatMul",
     NMS="NonMaxSuppression",
 )
 _KINDS = {"f": "float", "i": "int", "u": "uint"}
@@ -60,6 +64,18 @@ def read(path: Path) -> Detector:
             outcome=Outcome.INCONCLUSIVE,
             fix="Convert the original model again with ovc.",
         )
+    if f"IR version {version}" not in table_of("openvino").since:
+        raise ArtifactError(
+            f"It is IR version {version}, which is newer than any OpenVINO that ssdgate knows.",
+            cause=Cause.VERSION_SKEW,
+            fix="Convert it with the ovc of the OpenVINO that is to run it.",
+        )
+    if net.find("layers/layer[@type='Result']") is None and net.find("layers/layer") is not None:
+        raise ArtifactError(
+            "It has no outputs, as happens when ovc is given the SavedModel meant for TFLite.",
+            cause=Cause.WRONG_EXPORTER,
+            fix="Export the checkpoint with exporter_main_v2.py, and convert that SavedModel.",
+        )
     graph = Graph(_nodes(net, _weights(net, path), ""))
     layers = {layer.attrib["id"]: layer for layer in net.iterfind("layers/layer")}
     parameters = enumerate(net.iterfind("layers/layer[@type='Parameter']"))
@@ -72,9 +88,10 @@ def read(path: Path) -> Detector:
         wiring = _detection_output_wiring(graph, operator, outputs)
     return Detector(
         runtime="openvino",
-        files=lambda: {"xml": path.read_bytes(), "bin": path.with_suffix(".bin").read_bytes()},
+        files=lambda _: {"xml": path.read_bytes(), "bin": path.with_suffix(".bin").read_bytes()},
         precision=_precision(net),
-        kernels=lambda: read_kernels(graph, _kernel_layout),
+        kernels=cache(lambda: read_kernels(graph, _kernel_layout)),
+        needs=lambda: dict.fromkeys([f"IR version {version}", *_opsets(net)], False),
         input=image,
         outputs=wiring.outputs,
         heads=wiring.heads,
@@ -82,6 +99,10 @@ def read(path: Path) -> Detector:
         nms_op=wiring.nms_op,
         converter_flags=_converter_flags(net),
     )
+
+
+def _opsets(net: Element) -> list[str]:
+    return sorted({layer.get("version", "opset1") for layer in net.iterfind(".//layer")})
 
 
 def _data(layer: Element) -> dict[str, str]:
@@ -96,7 +117,9 @@ def _dtype(layer: Element) -> str:
 
 def _shape(port: Element) -> tuple[int | None, ...]:
     sizes = (dim.text or "" for dim in port.iterfind("dim"))
-    return tuple(int(size) if size.isdigit() else None for size in sizes)
+    shape = tuple(int(size) if size.isdigit() else None for size in sizes)
+    limits.require_tensor_within_limit(shape)
+    return shape
 
 
 def _constants(net: Element) -> list[Element]:
@@ -132,6 +155,7 @@ def _kernel_layout(stored: Array, conv: Node) -> Array:
 
 def _nodes(net: Element, weights: bytes, scope: str) -> Iterator[Node]:
     """One node for each layer, with the bodies of loops inlined."""
+    limits.require_within(limits.NESTING, scope.count("/"), "the nesting of its loops")
     loops = {layer.attrib["id"] for layer in net.iterfind("layers/layer[body]")}
     sources: dict[str, dict[int, str]] = {}
     for edge in (edge.attrib for edge in net.iterfind("edges/edge")):
@@ -199,6 +223,8 @@ def _detection_output_wiring(graph: Graph, operator: Element, named: dict[str, T
         tensors={"rows": rows},
         class_base=int(background == 0 and not flag("decrease_label_id")),
         source=f"the rows of {DETECTION_OUTPUT}",
+        by_operator=True,
+        x_first=True,
     )
     plain_ssd = (
         len(node.inputs) == 3

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ssdgate.detection.types import Array
-from ssdgate.formats.graph import Graph, Node, Op
+from ssdgate.formats.graph import Graph, Node, Op, Tensor
 
 # Takes a kernel as stored, and gives its axes as output, height, width, input.
 Layout = Callable[[Array, Node], Array]
@@ -16,25 +16,43 @@ Layout = Callable[[Array, Node], Array]
 class Kernel:
     name: str
     filters: Array  # one row for each output channel
-    reads_image: bool
+    after: str | None  # the nearest convolution ahead of it; None if it reads the image
+    reads: Tensor | None  # None if that cannot be fetched
 
 
-def read_kernels(graph: Graph, layout: Layout) -> list[Kernel]:
+def as_float(node: Node) -> Tensor:
+    return Tensor(node.ref or "", node.label, node.name)
+
+
+def read_kernels(
+    graph: Graph, layout: Layout, tap: Callable[[Node], Tensor] = as_float
+) -> list[Kernel]:
     """All of them or none: against a part of a model, its other layers would look foreign."""
+    try:
+        return _kernels(graph, layout, tap)
+    except Exception:  # damage has errors of every type, and the runtime will name it
+        return []
+
+
+def _kernels(graph: Graph, layout: Layout, tap: Callable[[Node], Tensor]) -> list[Kernel]:
     kernels = []
     for conv in graph.find(Op.CONV):
         feeders = [*graph.ancestors(conv.inputs[1], stop=[Op.CONV])]
         # The kernel is the largest constant; the others are its scales, ranges or batch norm.
-        try:
-            stored = max((node.value() for node in feeders if node.value), key=np.size)
-        except (TypeError, ValueError):  # no constant, or one of a type that NumPy lacks
-            return []
+        stored = max((n.value() for n in feeders if n.value), key=np.size, default=np.empty(0))
         rearranged = any(node.op is Op.TRANSPOSE for node in feeders)
         if stored.ndim < 4 or stored.dtype.kind not in "iuf" or rearranged:
             return []
         if stored.dtype.kind != "f" and any(node.op is Op.SUBTRACT for node in feeders):
             return []  # its zero points are in another constant
         filters = layout(stored, conv)
-        first = not graph.path(conv.inputs[0], Op.CONV)
-        kernels.append(Kernel(conv.label, filters.reshape(len(filters), -1), first))
+        ahead, source = graph.path(conv.inputs[0], Op.CONV), graph.nodes.get(conv.inputs[0])
+        kernels.append(
+            Kernel(
+                conv.label,
+                filters.reshape(len(filters), -1),
+                after=ahead[-1].label if ahead else None,
+                reads=tap(source) if source and source.ref else None,
+            )
+        )
     return kernels

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ssdgate.formats.artifact import IMAGENET, MEAN_SUBTRACTED, SIGNED_UNIT, Scaling
 from ssdgate.formats.text_proto import first_message, read_fields
+from ssdgate.images.picture import Resize
 
 # Each feature extractor normalizes in its own `preprocess`; the config only names it.
 _SCALINGS = {
@@ -21,7 +22,7 @@ _SCALINGS = {
 class Pipeline:
     scaling: Scaling | None
     size: tuple[int, int] | None
-    fixed_size: bool
+    resize: Resize | None
     classes: int | None
 
 
@@ -40,6 +41,6 @@ def read_pipeline(path: Path) -> Pipeline:
     return Pipeline(
         scaling=next((s for family, s in _SCALINGS.items() if family in extractor), None),
         size=(int(height), int(width)) if height and width else None,
-        fixed_size=bool(fixed),
+        resize="stretch" if fixed else "pad" if padded else None,
         classes=int(classes) if classes else None,
     )

@@ -1,6 +1,7 @@
 """SavedModels of TensorFlow 1 and 2."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,10 @@ from tensorboard.compat.proto import meta_graph_pb2
 
 from ssdgate.findings import cannot_run
 from ssdgate.formats import graphdef
-from ssdgate.formats.artifact import Detector, Tensor
+from ssdgate.formats.artifact import Detector
+from ssdgate.formats.graph import Tensor
 from ssdgate.formats.tf_dataflow import dataflow, node_of
+from ssdgate.formats.tf_safety import screen_saved_model
 
 _META_GRAPHS_FIELD = 2
 
@@ -47,6 +50,7 @@ def read(path: Path) -> Detector:
         )
     signature = meta.signature_def["serving_default" if "serving_default" in names else names[0]]
     graph = dataflow(meta.graph_def)
+    screen_saved_model(meta, graph)
 
     def tensors(infos: Any) -> dict[str, Tensor]:
         return {
@@ -54,7 +58,7 @@ def read(path: Path) -> Detector:
             for key, i in sorted(infos.items())
         }
 
-    def files() -> dict[str, bytes]:
+    def files(taps: Sequence[str]) -> dict[str, bytes]:
         others = {f.relative_to(path.parent).as_posix(): f.read_bytes() for f in companions(path)}
         return {"saved_model.pb": path.read_bytes(), **others}
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from tensorboard.util.tensor_util import make_ndarray
 
+from ssdgate.formats import limits
 from ssdgate.formats.graph import Graph, Node, Op, op_table
 
 _OPS = op_table(
-    COPY="Identity Cast Enter Reshape Squeeze ExpandDims StopGradient",
+    COPY="Identity PlaceholderWithDefault Cast Enter Reshape Squeeze ExpandDims StopGradient",
     SHAPE="Shape ShapeN Size Rank ZerosLike TensorArraySizeV3",
     CONV="Conv2D DepthwiseConv2dNative _FusedConv2D",
     ADD="Add AddV2 BiasAdd",
@@ -24,6 +25,11 @@ _OPS = op_table(
     CONCAT="ConcatV2 Pack",
     TRANSPOSE="Transpose",
     RESIZE="ResizeBilinear ResizeNearestNeighbor ResizeBicubic ResizeArea",
+    PAD="Pad PadV2",
+    POOL="Mean AvgPool MatMul",
+    DECODE="DecodeImage DecodeJpeg DecodePng DecodeBmp DecodeGif",
+    PARSE="ParseExample ParseExampleV2 ParseSingleExample",
+    RESTORE="RestoreV2",
     NMS="NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 "
     "NonMaxSuppressionV5",
     COMBINED_NMS="CombinedNonMaxSuppression",
@@ -53,7 +59,9 @@ def _nodes(
     scope: str,
     unfetchable: set[str],
     returns: Sequence[str] = (),
+    depth: int = 0,
 ) -> Iterator[Node]:
+    limits.require_within(limits.NESTING, depth, "the nesting of its functions")
     callees = {
         proto.name: proto.attr[_CALLS[proto.op]].func.name
         for proto in protos
@@ -73,9 +81,15 @@ def _nodes(
             # Leaving the function out of its own scope ends any recursion.
             others = {name: f for name, f in functions.items() if f is not function}
             results = [function.ret[result.name] for result in function.signature.output_arg]
-            yield from _nodes(function.node_def, others, inner, set(), results)
+            yield Node(inner, Op.OTHER)  # so that calls of empty functions count towards the limit
+            yield from _nodes(function.node_def, others, inner, set(), results, depth + 1)
             continue
-        value = partial(make_ndarray, proto.attr["value"].tensor) if proto.op == "Const" else None
+        value = None
+        if proto.op == "Const":
+            # One stored number may fill a shape of any size.
+            tensor = proto.attr["value"].tensor
+            limits.require_tensor_within_limit(dim.size for dim in tensor.tensor_shape.dim)
+            value = partial(make_ndarray, tensor)
         ref = None if scope or proto.name in unfetchable else f"{proto.name}:0"
         yield Node(
             scope + proto.name,

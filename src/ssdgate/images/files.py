@@ -45,4 +45,4 @@ def open_picture(path: Path) -> Picture:
     def resized(size: Size) -> Pixels:
         return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR))
 
-    return Picture(path.name, resized)
+    return Picture(path.name, resized, image.size[::-1])

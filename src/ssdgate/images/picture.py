@@ -2,15 +2,39 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 Size = tuple[int, int]  # height, width
 Pixels = NDArray[Any]  # height x width x 3, RGB, uint8
+Resize = Literal["stretch", "pad", "letterbox"]  # pad: below and to the right; letterbox: all round
 
 
 class Picture:
-    def __init__(self, name: str, draw: Callable[[Size], Pixels]) -> None:
-        self.name = name
+    def __init__(self, name: str, draw: Callable[[Size], Pixels], size: Size = (480, 640)) -> None:
+        self.name, self.size = name, size
         self.pixels = cache(draw)
+
+    def fitted(self, size: Size, resize: Resize, fill: tuple[float, ...] = (0, 0, 0)) -> Pixels:
+        if resize == "stretch":
+            return self.pixels(size)
+        top, left, height, width = self._place(size, resize)
+        canvas = np.full((*size, 3), np.rint(fill), np.uint8)
+        canvas[top : top + height, left : left + width] = self.pixels((height, width))
+        return canvas
+
+    def unfit(self, boxes: NDArray[Any], size: Size, resize: Resize) -> NDArray[Any]:
+        """Turn shares of the model's input into shares of this picture."""
+        if resize == "stretch":
+            return boxes
+        top, left, height, width = self._place(size, resize)
+        return np.asarray((boxes * (size * 2) - (top, left) * 2) / ((height, width) * 2))
+
+    def _place(self, size: Size, resize: Resize) -> tuple[int, int, int, int]:
+        scale = min(size[0] / self.size[0], size[1] / self.size[1])
+        height, width = (max(round(side * scale), 1) for side in self.size)
+        if resize == "pad":
+            return 0, 0, height, width
+        return (size[0] - height) // 2, (size[1] - width) // 2, height, width

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
+from ssdgate.compatibility.platforms import check_mo_configs, check_platforms
+from ssdgate.compatibility.runtimes import describe_oldest
+from ssdgate.diagnosis.case import as_findings
+from ssdgate.diagnosis.declarations import check_declaration
 from ssdgate.diagnosis.quantization import dummy_ranges, input_range
-from ssdgate.findings import Cause, Check, Finding, Outcome
-from ssdgate.formats.artifact import Artifact, Detector
-from ssdgate.inspection.mo_config import check_mo_config
+from ssdgate.findings import Check, Finding, Outcome
+from ssdgate.formats.artifact import Detector
 from ssdgate.inspection.snippet import write_snippet
 from ssdgate.release.release import Release, Target
 from ssdgate.report.build import contract_terms
@@ -15,7 +18,7 @@ from ssdgate.report.model import verdict_of
 
 def inspect_release(release: Release) -> Inspection:
     findings = [finding for target in release.targets for finding in _problems(target, release)]
-    findings += _mo_configs(release)
+    findings += [*check_mo_configs(release), *check_platforms(release)]
     supporting = (
         Description(path=name, format=file.format, sha256=file.sha256, note=str(file.problem))
         for name, file in release.supporting.items()
@@ -38,6 +41,7 @@ def _describe(target: Target) -> Description:
         precision=detector.precision,
         contract=contract_terms(detector, contract),
         postprocessing=_postprocessing(detector),
+        oldest_runtime=describe_oldest(detector),
         snippet=write_snippet(target.name, artifact.format, detector, contract),
     )
 
@@ -56,44 +60,11 @@ def _postprocessing(detector: Detector) -> str:
 
 
 def _problems(target: Target, release: Release) -> Iterator[Finding]:
-    artifact, detector = target.artifact, target.artifact.detector
-    if misnamed := _misnamed(target.name, artifact):
-        yield misnamed
-    elif artifact.problem:
-        yield artifact.problem.finding(target.name)
-    else:
-        yield Finding(Check.LOAD, target.name, Outcome.PASS, "It reads as an SSD. It was not run.")
+    problem, detector = target.artifact.problem, target.artifact.detector
+    if problem:
+        yield problem.finding(target.name)
     if detector:
-        for found in (*input_range(detector, release.training), *dummy_ranges(detector)):
-            yield Finding(
-                Check.SHAPES, target.name, found.outcome, found.evidence, found.cause, found.fix
-            )
-
-
-def _misnamed(name: str, artifact: Artifact) -> Finding | None:
-    """TensorFlow's tools go by the name or by a flag, and fail with a decoding error."""
-    kind = artifact.format, artifact.path.suffix.lower()
-    if kind == ("frozen_graph", ".pbtxt"):
-        message = "It is a binary graph under a text name."
-        fix = "Name it .pb, and give freeze_graph --input_binary."
-        fix = (
-            "Name it .pb. It is frozen already, so skip freeze_graph." if artifact.detector else fix
-        )
-    elif kind == ("text_graph", ".pb"):
-        message = "It is a text graph under a binary name."
-        fix = "Name it .pbtxt, or write it again with as_text=False."
-    else:
-        return None
-    return Finding(Check.LOAD, name, Outcome.FAIL, message, Cause.TEXT_BINARY_MISMATCH, fix)
-
-
-def _mo_configs(release: Release) -> Iterator[Finding]:
-    graph = next((t for t in release.targets if t.artifact.format == "frozen_graph"), None)
-    for name, config in release.mo_configs.items():
-        if graph and graph.contract:
-            size = graph.contract.size.value
-            yield check_mo_config(name, config, graph.artifact.path, graph.name, size)
-        else:
-            message = "It was not checked: there is no frozen graph to hold it against."
-            fix = "Give the frozen graph too."
-            yield Finding(Check.MO_CONFIG, name, Outcome.INCONCLUSIVE, message, fix=fix)
+        yield Finding(Check.LOAD, target.name, Outcome.PASS, "It reads as an SSD. It was not run.")
+        ranges = (*input_range(detector, release.training), *dummy_ranges(detector))
+        yield from as_findings(ranges, Check.SHAPES, target.name)
+        yield from check_declaration(target, release)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from pathlib import PurePosixPath
 
-from ssdgate.formats.artifact import PIXELS, Detector, Outputs, Tensor
+from ssdgate.formats.artifact import PIXELS, Detector, Outputs
+from ssdgate.formats.graph import Tensor
 from ssdgate.release.contract import Contract
 
 _IMPORTS = {
@@ -16,7 +17,7 @@ _IMPORTS = {
 def write_snippet(path: str, file_format: str, detector: Detector, contract: Contract) -> str:
     returned = detector.outputs or detector.heads
     assert returned
-    imports = ["import numpy as np", "from PIL import Image", _IMPORTS[detector.runtime]]
+    imports = ["import numpy as np", "from PIL import Image, ImageOps", _IMPORTS[detector.runtime]]
     reading = _read(detector.outputs) if detector.outputs else ["# Raw heads: decode, then NMS."]
     running = [*_run(path, file_format, detector, returned.tensors), *_dequantize(returned.tensors)]
     return "\n\n".join("\n".join(part) for part in (imports, _feed(contract), running, reading))
@@ -25,8 +26,14 @@ def write_snippet(path: str, file_format: str, detector: Detector, contract: Con
 def _feed(contract: Contract) -> Iterator[str]:
     height, width = contract.size.value
     tensor, scaling = contract.input.tensor, contract.scaling.value
-    yield 'image = Image.open("photo.jpg").convert("RGB")'
-    yield f"x = np.asarray(image.resize(({width}, {height}), Image.BILINEAR), np.float32)"
+    yield 'image = ImageOps.exif_transpose(Image.open("photo.jpg")).convert("RGB")'
+    if contract.resize.value == "stretch":
+        yield f"x = np.asarray(image.resize(({width}, {height}), Image.BILINEAR), np.float32)"
+    else:
+        corner = (0, 0) if contract.resize.value == "pad" else (0.5, 0.5)
+        fill = tuple(round(value) for value in contract.fill)
+        yield f"image = ImageOps.pad(image, ({width}, {height}), Image.BILINEAR, {fill}, {corner})"
+        yield "x = np.asarray(image, np.float32)  # boxes will be shares of the padded image"
     if contract.channels.value == "bgr":
         yield "x = x[..., ::-1]  # BGR"
     if scaling != PIXELS:

@@ -10,8 +10,9 @@ import msgspec
 from ssdgate.errors import UsageError
 from ssdgate.formats.artifact import Scaling, Triple
 from ssdgate.formats.identify import format_of, read_head
+from ssdgate.images.picture import Resize
 from ssdgate.release import stored
-from ssdgate.request import Request, RuntimeCommand
+from ssdgate.request import Platform, Request, RuntimeCommand
 
 CONFIG_NAME = "ssdgate.toml"
 
@@ -21,6 +22,13 @@ class Declaration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     channels: Literal["rgb", "bgr"] | None = None
     mean: float | Triple | None = None
     std: float | Triple | None = None
+    resize: Resize | None = None
+    outputs: tuple[Literal["boxes", "classes", "scores", "count", "rows", "other"], ...] | None = (
+        None
+    )
+    box_order: Literal["yxyx", "xyxy"] | None = None
+    class_base: int | None = None
+    reads_count: bool = True
 
     def __post_init__(self) -> None:
         scaling = self.scaling
@@ -40,6 +48,11 @@ class _Stored(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     schema: int = 1
     artifact: tuple[Declaration, ...] = ()
     runtimes: dict[str, str | tuple[str, ...]] = {}
+    targets: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for target in self.targets:
+            Platform.parse(target)
 
 
 @dataclass(frozen=True)
@@ -47,25 +60,28 @@ class Config:
     declarations: dict[Path, Declaration]  # by the resolved path of their model
     runtimes: tuple[RuntimeCommand, ...] = ()
     ignored_commands: tuple[Path, ...] = ()
+    platforms: tuple[Platform, ...] = ()
 
 
 def read_configs(request: Request) -> Config:
     if request.config:
-        path = request.locate(request.config)
-        content = _load(path)
-        return Config(_declarations(path, content), _runtimes(path, content))
+        paths = [request.locate(request.config)]
+    else:
+        roots = map(request.locate, request.paths)
+        beside = ((root if root.is_dir() else root.parent) / CONFIG_NAME for root in roots)
+        paths = [path for path in beside if path.is_file()]
+    found = {path: _load(path) for path in paths}
     # Releases come from strangers, so a config that was merely found may not run anything.
-    folders = (
-        root if root.is_dir() else root.parent for root in map(request.locate, request.paths)
-    )
-    found = {path: _load(path) for folder in folders if (path := folder / CONFIG_NAME).is_file()}
+    trusted = found if request.config else {}
     return Config(
-        {
-            model: d
+        declarations={
+            model: declaration
             for path, content in found.items()
-            for model, d in _declarations(path, content).items()
+            for model, declaration in _declarations(path, content).items()
         },
-        ignored_commands=tuple(path for path, content in found.items() if content.runtimes),
+        runtimes=tuple(r for path, content in trusted.items() for r in _runtimes(path, content)),
+        ignored_commands=tuple(p for p, c in found.items() if c.runtimes and p not in trusted),
+        platforms=tuple(Platform.parse(t) for content in found.values() for t in content.targets),
     )
 
 

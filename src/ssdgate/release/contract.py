@@ -6,8 +6,8 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from ssdgate.detection.types import Array
-from ssdgate.formats.artifact import PIXELS, Detector, ImageInput, Scaling
-from ssdgate.images.picture import Picture, Size
+from ssdgate.formats.artifact import PIXELS, Detector, ImageInput, Scaling, Triple
+from ssdgate.images.picture import Picture, Resize, Size
 from ssdgate.release.config import CONFIG_NAME, Declaration
 
 T = TypeVar("T")
@@ -33,8 +33,18 @@ class Training:
 
     scaling: Sourced[Scaling]
     size: Sourced[Size]
+    resize: Sourced[Resize]
     is_documented: bool  # a TensorFlow graph or pipeline.config gives the scaling
     from_calibration: bool
+
+
+@dataclass(frozen=True)
+class Listing:
+    """How its outputs are read."""
+
+    class_base: int
+    x_first: bool
+    swapped: bool = False  # classes for scores
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,9 +53,12 @@ class Contract:
     size: Sourced[Size]
     channels: Sourced[str]
     scaling: Sourced[Scaling]
+    resize: Sourced[Resize]
+    fill: Triple  # the colour of padding, which training normalizes to zero
+    listing: Listing
 
     def feed(self, picture: Picture) -> Array:
-        pixels = picture.pixels(self.size.value)
+        pixels = picture.fitted(self.size.value, self.resize.value, self.fill)
         values = self._encode(pixels[..., ::-1] if self.channels.value == "bgr" else pixels)
         return (values.transpose(2, 0, 1) if self.input.layout == "NCHW" else values)[None]
 
@@ -66,7 +79,8 @@ class Contract:
 
     @property
     def summary(self) -> str:
-        return f"{self.channels.value.upper()} in {self.scaling.value}"
+        padded = "" if self.resize.value == "stretch" else f", resized by {self.resize.value}"
+        return f"{self.channels.value.upper()} in {self.scaling.value}{padded}"
 
 
 def work_out_contract(detector: Detector, declared: Declaration, training: Training) -> Contract:
@@ -76,7 +90,19 @@ def work_out_contract(detector: Detector, declared: Declaration, training: Train
         size=Sourced(size, "the file") if size else training.size,
         channels=_channels(detector, declared),
         scaling=_scaling(detector, declared, training),
+        resize=Sourced(declared.resize, _DECLARED) if declared.resize else training.resize,
+        fill=training.scaling.value.mean,
+        listing=_listing(detector, declared),
     )
+
+
+def _listing(detector: Detector, declared: Declaration) -> Listing:
+    outputs = detector.outputs
+    if outputs and outputs.by_operator:
+        return Listing(outputs.class_base, outputs.x_first)
+    usual = outputs.class_base if outputs else 0
+    base = usual if declared.class_base is None else declared.class_base
+    return Listing(base, declared.box_order == "xyxy")
 
 
 def is_api_converter_export(detector: Detector) -> bool:

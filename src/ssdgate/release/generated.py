@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ssdgate.errors import UsageError
 from ssdgate.findings import ArtifactError, cannot_run
-from ssdgate.formats.artifact import Artifact
+from ssdgate.formats.artifact import Artifact, SupportingFileError
 from ssdgate.release.defects import Defect, find_defect, read_defects
 from ssdgate.release.discovery import Contents
 from ssdgate.release.golden import Export, Golden, Manifest, read_golden, read_manifest
@@ -25,9 +25,14 @@ class Generated:
     def images(self) -> tuple[Path, ...]:
         return tuple(self.folder / case.image for case in self.golden.cases)
 
-    def select(self, found: dict[str, Artifact]) -> dict[str, Artifact]:
+    def select(self, contents: Contents) -> dict[str, Artifact]:
         """The models to check. A conversion that failed stands in for its file."""
-        models = dict(found)
+        exported = {(self.shown_as / export.file).as_posix() for export in self.manifest.exports}
+        models = {
+            name: artifact
+            for name, artifact in (contents.models | contents.supporting).items()
+            if name in exported or not isinstance(artifact.problem, SupportingFileError)
+        }
         for export in self.manifest.exports:
             name = (self.shown_as / export.file).as_posix()
             if self.chosen and export.path not in self.chosen:

@@ -18,7 +18,7 @@ from ssdgate.release.defects import Defect
 from ssdgate.release.discovery import discover
 from ssdgate.release.generated import Generated, open_generated
 from ssdgate.release.training import weigh_evidence
-from ssdgate.request import Request, RuntimeCommand
+from ssdgate.request import Platform, Request, RuntimeCommand
 
 T = TypeVar("T")
 
@@ -33,6 +33,7 @@ class Target:
     short_name: str
     artifact: Artifact
     contract: Contract | None
+    declared: Declaration
     runtime: RuntimeCommand | None  # None: this Python
     defect: Defect | None
 
@@ -52,6 +53,7 @@ class Release:
     mo_configs: dict[str, Path]
     images: tuple[Path, ...]  # none: use generated scenes
     generated: Generated | None
+    platforms: tuple[Platform, ...]
     ignored_commands: tuple[Path, ...]  # configs that name commands, but were not asked for
 
 
@@ -59,7 +61,7 @@ def open_release(request: Request) -> Release:
     images = find_images(request.locate(request.images)) if request.images else ()
     contents = discover(request)
     generated = open_generated(request, contents)
-    models = generated.select(contents.models) if generated else contents.models
+    models = generated.select(contents) if generated else contents.models
     if not models:
         raise UsageError(
             f"No model found in {', '.join(map(str, request.paths))}. Give the folder that holds "
@@ -74,8 +76,8 @@ def open_release(request: Request) -> Release:
 
     def targets(name: str) -> Iterator[Target]:
         artifact, contract, runtimes = models[name], None, []
+        declared = config.declarations.get(artifact.path.resolve(), Declaration())
         if detector := artifact.detector:
-            declared = config.declarations.get(artifact.path.resolve(), Declaration())
             contract = work_out_contract(detector, declared, training)
             runtimes = [r for r in request.runtimes if r.name == detector.runtime]
             runtimes = runtimes or [r for r in config.runtimes if r.name == detector.runtime]
@@ -86,6 +88,7 @@ def open_release(request: Request) -> Release:
                 short_name=f"{short_name} on {runtime.command}" if runtime else short_name,
                 artifact=artifact,
                 contract=contract,
+                declared=declared,
                 runtime=runtime,
                 defect=generated.defect_of(artifact) if generated else None,
             )
@@ -93,13 +96,14 @@ def open_release(request: Request) -> Release:
     return Release(
         request=request,
         targets=tuple(target for name in names for target in targets(name)),
-        supporting=contents.supporting,
+        supporting={n: file for n, file in contents.supporting.items() if n not in models},
         training=training,
         pipelines=pipelines,
         mo_configs=contents.mo_configs,
         label_maps=_read_each(contents.label_maps, read_label_map),
         images=images or (generated.images if generated else ()),
         generated=generated,
+        platforms=tuple(dict.fromkeys((*request.platforms, *config.platforms))),
         ignored_commands=config.ignored_commands,
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ssdgate.formats.artifact import COMMON_SCALINGS, SIGNED_UNIT, Detector, Scaling
 from ssdgate.formats.pipeline import Pipeline
-from ssdgate.images.picture import Size
+from ssdgate.images.picture import Resize, Size
 from ssdgate.release.contract import Sourced, Training
 
 # Calibration images need not hold pure black or white.
@@ -18,6 +18,7 @@ def weigh_evidence(detectors: Sequence[Detector], pipelines: Sequence[Pipeline])
     return Training(
         scaling=documented or calibrated or Sourced(SIGNED_UNIT, "the convention of MobileNets"),
         size=_size(detectors, pipelines),
+        resize=_resize(detectors, pipelines),
         is_documented=documented is not None,
         from_calibration=documented is None and calibrated is not None,
     )
@@ -49,6 +50,16 @@ def _calibrated(detectors: Sequence[Detector]) -> Sourced[Scaling] | None:
         if any(calibration_gap(found, scaling) <= USUAL_CALIBRATION_GAP for found in ranges):
             return Sourced(scaling, "a quantized export's input range")
     return None
+
+
+def _resize(detectors: Sequence[Detector], pipelines: Sequence[Pipeline]) -> Sourced[Resize]:
+    for pipeline in pipelines:
+        if pipeline.resize:
+            return Sourced(pipeline.resize, "the image resizer in pipeline.config")
+    for detector in detectors:
+        if detector.runtime == "tensorflow" and detector.input.own_resize:
+            return Sourced(detector.input.own_resize, "the TensorFlow graph's preprocessing")
+    return Sourced("stretch", "the convention of SSDs", guessed=True)
 
 
 def _size(detectors: Sequence[Detector], pipelines: Sequence[Pipeline]) -> Sourced[Size]:

@@ -46,10 +46,12 @@ def contract_terms(detector: Detector, contract: Contract) -> dict[str, Term]:
         "size": Term("{1}x{0}".format(*contract.size.value), contract.size.source),
         "channels": Term(contract.channels.value, contract.channels.source),
         "normalization": Term(str(contract.scaling.value), contract.scaling.source),
+        "resize": Term(contract.resize.value, contract.resize.source),
     }
     if returned := outputs or taps:
         roles = ", ".join(f"{role}: {t.label}" for role, t in returned.tensors.items())
         terms["outputs"] = Term(roles, outputs.source if outputs else "the graph's raw heads")
     if outputs:
-        terms["class_base"] = Term(str(outputs.class_base), outputs.source)
+        terms["class_base"] = Term(str(contract.listing.class_base), outputs.source)
+        terms["box_order"] = Term("xyxy" if contract.listing.x_first else "yxyx", outputs.source)
     return terms

@@ -18,6 +18,7 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     precision: str | None = None
     contract: dict[str, Term] = {}
     postprocessing: str | None = None
+    oldest_runtime: str | None = None
     snippet: str | None = None
 
 
@@ -34,7 +35,8 @@ def show(inspection: Inspection, console: Console) -> None:
         kind = ", ".join(filter(None, (file.format.replace("_", " "), file.precision)))
         console.print(Text.assemble(plain(file.path, "bold"), f": {kind}"), soft_wrap=True)
         lines = [f"{name:<16}{term.value} ({term.source})" for name, term in file.contract.items()]
-        lines += [f"{'postprocessing':<16}{file.postprocessing}"] if file.postprocessing else []
+        facts = {"postprocessing": file.postprocessing, "oldest runtime": file.oldest_runtime}
+        lines += [f"{name:<16}{fact}" for name, fact in facts.items() if fact]
         for line in filter(None, (*lines, file.note)):
             console.print(plain(f"  {line}"), soft_wrap=True)
         # Flush left and never wrapped, so that it can be pasted.

@@ -19,7 +19,7 @@ STYLES = {
     Outcome.FAIL: "bold red",
 }
 _COLUMNS = {
-    "shapes": (Check.LOAD, Check.SHAPES),
+    "shapes": (Check.LOAD, Check.SHAPES, Check.CONTRACT, Check.TARGET),
     "scores": (Check.SCORES, Check.FUZZ),
     "golden": (Check.GOLDEN,),
     "parity": (Check.HEADS, Check.POSTPROCESS, Check.DETECTIONS),

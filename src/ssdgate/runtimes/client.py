@@ -13,6 +13,7 @@ from ssdgate.formats.artifact import Program
 from ssdgate.request import RuntimeCommand
 from ssdgate.runtimes.probes import PROBE_IMAGE, PROBES
 from ssdgate.runtimes.process import WorkerEndedError, WorkerProcess
+from ssdgate.runtimes.refusals import explain_refusal
 from ssdgate.runtimes.worker import Header
 
 # Far above real use: a cold TensorFlow import on a busy machine has taken 54 s.
@@ -56,10 +57,7 @@ class Worker:
             self.close()
             raise corrupt_file(f"It {error.verb} the {self.runtime} runtime ({error}).") from error
         except _RefusedError as error:
-            raise ArtifactError(
-                f"The {self.runtime} runtime refuses it: {error}",
-                fix="Export it again; if a newer toolchain made it, upgrade the runtime.",
-            ) from error
+            raise explain_refusal(self.runtime, str(error)) from error
 
     def close(self) -> None:
         if self._process:
@@ -98,13 +96,14 @@ class Worker:
     def _run(self, program: Program, image: Array, tapped: bool) -> Inference:
         name = self._loaded.get(program, str(len(self._loaded)))
         if program not in self._loaded:
-            files = program.files()
+            files = program.files(program.taps)
             spec = {
                 "runtime": self.runtime,
                 "input": program.input,
                 "outputs": program.outputs,
                 "taps": program.taps,
                 "tags": program.tags,
+                "plain": program.plain_kernels,
             }
             self._ask({"do": "load", "model": name, "files": [*files], **spec}, [*files.values()])
             self._loaded[program] = name

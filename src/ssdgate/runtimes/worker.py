@@ -102,7 +102,11 @@ class TFLite:
 
         def start(content: bytes, shape: tuple[int, ...]) -> Any:
             # With two threads, regular NMS breaks ties at random and swallows its own errors.
-            interpreter = self.interpreter(model_content=content, num_threads=1)
+            options: dict[str, Any] = {"model_content": content, "num_threads": 1}
+            if spec["plain"]:
+                kinds = sys.modules[self.interpreter.__module__].OpResolverType
+                options["experimental_op_resolver_type"] = kinds.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+            interpreter = self.interpreter(**options)
             inputs = {detail["index"]: detail for detail in interpreter.get_input_details()}
             if tuple(inputs.pop(index)["shape"]) != shape:
                 interpreter.resize_tensor_input(index, shape)
@@ -158,6 +162,8 @@ class OpenVino:
                 model = steps.build()
             # Left alone, CPUs that can would compute in bf16 or f16.
             settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+            if spec["plain"]:
+                settings["LP_TRANSFORMS_MODE"] = "NO"
             compiled = self.core.compile_model(model, "CPU", settings)
             precision = compiled.get_property("INFERENCE_PRECISION_HINT")
             self.facts["precision"] = precision.get_type_name()

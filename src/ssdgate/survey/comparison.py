@@ -1,5 +1,6 @@
 """One export beside the reference, stage by stage, pooled over pictures."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -11,7 +12,7 @@ from ssdgate.detection.matching import MatchTally
 from ssdgate.detection.nms import Favoured, gather, suppress
 from ssdgate.detection.types import CONFIDENT, FAINT, Detections, Heads, Nms
 from ssdgate.survey.runner import Reading
-from ssdgate.survey.tolerance import Tolerance
+from ssdgate.survey.tolerance import LEAST_EVIDENCE, Tolerance
 
 # Boxes of the same anchor overlap unless the two files list their anchors in different orders.
 _UNRELATED_BOXES = 0.8
@@ -47,6 +48,7 @@ class Comparison:
         self.settings: tuple[Nms, Nms] | None = None  # the reference's, then the export's
         self.head_shapes: tuple[tuple[int, ...], ...] = ()
         self.has_detections = False
+        self.layer_errors: dict[str, float] = {}  # measured only to explain a disagreement
 
     def add(self, reference: Reading, own: Reading, earlier: Reading | None = None) -> None:
         aligned = False
@@ -111,6 +113,23 @@ class Comparison:
         return (
             matches.matched >= limits.matched and matches.disagreement <= limits.disagreement.broken
         )
+
+    @property
+    def measure(self) -> str:
+        return "score error" if self.anchors_correspond else "disagreement"
+
+    @property
+    def error(self) -> float:
+        """By the sharpest measure that applies; infinite if there is too little evidence."""
+        if self.anchors_correspond:
+            return self.heads.score_error
+        return self.matches.disagreement if self.matches.evidence >= LEAST_EVIDENCE else math.inf
+
+    @property
+    def agrees(self) -> bool:
+        if self.anchors_correspond:
+            return self.scores_agree and self.boxes_agree
+        return self.detections_within_limits and not self.other_network
 
     def _cost(self, basis: Heads, theirs: Nms, ours: Nms) -> None:
         confident = suppress(basis, theirs, floor=CONFIDENT)

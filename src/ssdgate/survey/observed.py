@@ -18,6 +18,7 @@ class Observed:
     violations: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the first few pictures
     violating_pictures: int = 0
     pictures_with_leftovers: int = 0
+    scores_out_of_range: bool = False  # ahead of NMS
     replayed: int = 0
     replayed_wrong: int = 0
     below_threshold: int = 0
@@ -32,6 +33,11 @@ class Observed:
         self.pictures += 1
         if reading.violations:
             self.violating_pictures += 1
+            if (
+                reading.heads
+                and ((reading.heads.scores < -0.01) | (reading.heads.scores > 1.01)).any()
+            ):
+                self.scores_out_of_range = True
             if len(self.violations) < 3:
                 self.violations[picture] = reading.violations
         if reading.listed and reading.listed.leftovers:

@@ -8,7 +8,8 @@ import numpy as np
 from ssdgate.detection.boxes import swap_axes
 from ssdgate.detection.types import Array, Detections
 from ssdgate.findings import ArtifactError, Check
-from ssdgate.formats.artifact import Outputs, Tensor
+from ssdgate.formats.artifact import Outputs
+from ssdgate.formats.graph import Tensor
 
 _ROUNDING = 1e-5
 
@@ -65,7 +66,7 @@ def read_outputs(outputs: Outputs, arrays: Mapping[str, Array], classes: int | N
     with np.errstate(all="ignore"):  # slots past the count can hold any bits
         values = {role: dequantize(a, outputs.tensors[role]).ravel() for role, a in arrays.items()}
     stride = outputs.rows_per_detection
-    listed = Detections(values["boxes"].reshape(-1, 4), values["scores"], values["classes"])
+    listed = Detections(_y_first(values["boxes"], outputs), values["scores"], values["classes"])
     slots = len(listed) // stride
     count = float(values["count"][0]) if "count" in values else slots
     if not (0 <= count < slots + 0.5 and _whole(np.array(count), steps.get("count", 0.0))):
@@ -89,8 +90,12 @@ def _read_rows(outputs: Outputs, arrays: Mapping[str, Array], classes: int | Non
     rows = rows[0, 0].astype(np.float32)
     # A full list has no terminator.
     used = rows[: np.argmax(np.append(rows[:, 0] == -1, True))]
-    found = Detections(swap_axes(used[:, 3:]), used[:, 2], used[:, 1])
+    found = Detections(_y_first(used[:, 3:], outputs), used[:, 2], used[:, 1])
     return Listed(*_validated(found, outputs, classes, 0.0, 0.0, len(rows)))
+
+
+def _y_first(boxes: Array, outputs: Outputs) -> Array:
+    return swap_axes(boxes.reshape(-1, 4)) if outputs.x_first else boxes.reshape(-1, 4)
 
 
 def _validated(

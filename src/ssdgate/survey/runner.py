@@ -1,5 +1,6 @@
 """Runs one target, and reads what it returns."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,10 +12,11 @@ from ssdgate.detection.nms import Favoured, locate, suppress
 from ssdgate.detection.types import Array, Detections, Heads, Nms
 from ssdgate.findings import ArtifactError
 from ssdgate.formats.artifact import Artifact, Program
+from ssdgate.formats.graph import Tensor
 from ssdgate.images.picture import Picture
-from ssdgate.release.contract import Contract
+from ssdgate.release.contract import Contract, Listing
 from ssdgate.runtimes.client import Worker
-from ssdgate.survey.outputs import Listed, read_outputs
+from ssdgate.survey.outputs import Listed, dequantize, read_outputs
 from ssdgate.survey.taps import Decoding, Tapped, read_taps
 from ssdgate.survey.tolerance import Tolerance, tolerance_for
 
@@ -101,15 +103,33 @@ class Runner:
         return tapped
 
     def read(self, picture: Picture, contract: Contract | None = None) -> Reading:
-        feed = (contract or self.contract).feed(picture)
-        arrays = self.worker.run(self._program, feed, tapped=self._tapping).arrays
+        contract = contract or self.contract
+        arrays = self.worker.run(self._program, contract.feed(picture), tapped=self._tapping).arrays
+        return self._interpret(arrays, contract.listing)
+
+    def tap(self, tensors: Sequence[Tensor], picture: Picture, contract: Contract) -> list[Array]:
+        program = replace(self._program, taps=tuple(tensor.ref for tensor in tensors))
+        arrays = self.worker.run(program, contract.feed(picture), tapped=True).arrays
+        return [*map(dequantize, arrays[len(program.outputs) :], tensors)]
+
+    def with_plain_kernels(self) -> "Runner":
+        twin = copy.copy(self)
+        twin._program = replace(self._program, plain_kernels=True)
+        return twin
+
+    def _interpret(self, arrays: Sequence[Array], listing: Listing) -> Reading:
         outputs, taps, nms = self.detector.outputs, self.detector.heads, self.detector.nms
         listed = tapped = None
         if taps and (tail := arrays[len(self._outputs) :]):
+            taps = taps if outputs else replace(taps, x_first=listing.x_first)
             tapped = read_taps(taps, dict(zip(self._taps, tail, strict=True)), self.borrowed)
         if outputs:
+            by_role = dict(zip(self._outputs, arrays, strict=False))
+            if listing.swapped:
+                by_role |= {"classes": by_role["scores"], "scores": by_role["classes"]}
+            outputs = replace(outputs, class_base=listing.class_base, x_first=listing.x_first)
             classes = outputs.classes or (tapped.heads.scores.shape[1] if tapped else None)
-            listed = read_outputs(outputs, dict(zip(self._outputs, arrays, strict=False)), classes)
+            listed = read_outputs(outputs, by_role, classes)
             if nms and nms.cap is None:
                 nms = replace(nms, cap=listed.slots)
         return Reading(listed, tapped, nms)

@@ -40,6 +40,7 @@ def read_taps(taps: HeadTaps, arrays: Mapping[str, Array], borrowed: Decoding | 
     if not anchors or boxes.size % width or values["scores"].size % anchors:
         raise bad_shapes(arrays, "scores [1, anchors, classes] and boxes [1, anchors, 4]")
     boxes = boxes.reshape(anchors, width)[:, :4]
+    boxes = swap_axes(boxes) if taps.x_first else boxes
     encodings = values.get("encodings") if "boxes" in values else boxes
 
     with np.errstate(all="ignore"):  # NaN and overflow are reported below

@@ -1,0 +1,1 @@
+"""Mistakes made on purpose: the suite's own mutation test, and broken fixtures for other tools."""

@@ -1,0 +1,184 @@
+"""One mistake for each cause, made as a user would make it."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from generators.architectures import build_model
+from generators.faults.recipe import Recipe
+from generators.job import Job
+from generators.paths import PATHS, ExportPath
+from generators.side_files import label_map, pipeline_config
+from generators.specs import Spec
+from ssdgate.errors import UsageError
+from ssdgate.findings import Cause, Outcome
+
+
+@dataclass(frozen=True)
+class Fault:
+    summary: str
+    path: ExportPath | None = None  # None: any export that a second fault asks for
+    options: dict[str, Any] = field(default_factory=dict)  # of its exporter
+    change: Callable[[Job], Job] | None = None
+    recipe: dict[str, Any] = field(default_factory=dict)  # other fields of `Recipe`
+    outcome: Outcome = Outcome.FAIL
+
+
+def _by(exporter: str, file: str) -> ExportPath:
+    return ExportPath(exporter, file, "", f"mistakes.{exporter}", ())
+
+
+def _with_spec(**changes: Any) -> Callable[[Job], Job]:
+    return lambda job: replace(
+        job, model=replace(job.model, spec=replace(job.model.spec, **changes))
+    )
+
+
+def _larger_input(job: Job) -> Job:
+    height, width = job.model.spec.size
+    larger = build_model(replace(job.model.spec, size=(height + 32, width + 32)), job.model.seed)
+    return replace(job, model=replace(larger, weights={}))
+
+
+def _larger_anchors(job: Job) -> Job:
+    anchors = job.model.anchors * np.array([1, 1, 1.25, 1.25], np.float32)
+    return replace(job, model=replace(job.model, anchors=anchors))
+
+
+def _other_converter(job: Job) -> Job:
+    other = "sigmoid" if job.model.spec.converter == "softmax" else "softmax"
+    return _with_spec(converter=other)(job)
+
+
+def _faded_calibration(job: Job) -> Job:
+    """Colour is what these models respond to, so their activations stay low."""
+    greys = [image.mean(axis=2, keepdims=True) for image in job.images]
+    return replace(
+        job, images=[grey + 0.3 * (i - grey) for i, grey in zip(job.images, greys, strict=True)]
+    )
+
+
+def _mo_config(spec: Spec) -> str:
+    points = {
+        "start_points": ["Postprocessor/Shape", "Postprocessor/ToFloat"],
+        "end_points": ["detection_boxes", "detection_scores", "num_detections"],
+    }
+    return json.dumps([{"id": "postprocessor", "match_kind": "points", "instances": points}])
+
+
+_FLOAT, _UINT8, _IR = (PATHS[n] for n in ("tflite_float", "tflite_uint8", "ir_detection_output"))
+_GRAPH, _MODEL = "faulty/graph.pb", "faulty/model.tflite"
+
+FAULTS: dict[str, Fault] = {
+    Cause.CORRUPT_FILE: Fault(
+        "a copy that stopped half way",
+        _FLOAT,
+        recipe={"damage": lambda content: content[: len(content) // 2]},
+    ),
+    Cause.TEXT_BINARY_MISMATCH: Fault(
+        "a frozen graph saved as .pbtxt", replace(PATHS["frozen_graph"], file="faulty/graph.pbtxt")
+    ),
+    Cause.TRAINING_GRAPH: Fault("the graph that training wrote", _by("training_graph", _GRAPH)),
+    Cause.NOT_FROZEN: Fault("a graph saved before freezing", _by("unfrozen_graph", _GRAPH)),
+    Cause.CONVERTER_INPUT: Fault("tflite_graph.pb as the model", _by("converter_input", _GRAPH)),
+    Cause.WRONG_EXPORTER: Fault(
+        "the server's SavedModel, converted", _by("forced_into_tflite", _MODEL)
+    ),
+    Cause.NOT_A_DETECTOR: Fault("the network as a classifier", _by("classifier", _MODEL)),
+    Cause.UNSAFE_OP: Fault("a tf.py_func left in the graph", _by("with_python_callback", _GRAPH)),
+    Cause.VERSION_SKEW: Fault(
+        "dynamic range for a TFLite 1.13 device",
+        PATHS["tflite_dynamic"],
+        recipe={"targets": ("tflite==1.13",)},
+    ),
+    Cause.MO_CONFIG_MISMATCH: Fault(
+        "a Model Optimizer JSON for another graph",
+        recipe={"side_files": {"transformations.json": _mo_config}},
+    ),
+    Cause.NOT_EDGETPU_READY: Fault(
+        "float for the Edge TPU", _FLOAT, recipe={"targets": ("edgetpu",)}
+    ),
+    Cause.CANNOT_RUN: Fault(
+        "a vendor's own post-processing operator",
+        _FLOAT,
+        recipe={
+            "damage": lambda content: content.replace(b"TFLite_Detection", b"Vendor_Detection")
+        },
+        outcome=Outcome.INCONCLUSIVE,
+    ),
+    Cause.DUMMY_RANGES: Fault("default ranges of 0..6", _by("with_dummy_ranges", _MODEL)),
+    Cause.INPUT_RANGE: Fault(
+        "calibrated on 0..1", _UINT8, change=lambda job: replace(job, calibration_range=(0.0, 1.0))
+    ),
+    Cause.QUANTIZATION_LOSS: Fault("calibrated on faded images", _UINT8, change=_faded_calibration),
+    Cause.NORMALIZATION: Fault("mean and scale applied twice", _IR, {"normalizations": 2}),
+    Cause.CHANNEL_ORDER: Fault(
+        "channels reversed once too often", options={"reverse_channels": True}
+    ),
+    Cause.INPUT_SIZE: Fault("exported 32 pixels larger", change=_larger_input),
+    Cause.RESIZE_MODE: Fault(
+        "the application letterboxes", recipe={"declared": {"resize": "letterbox"}}
+    ),
+    Cause.WEIGHTS_DIFFER: Fault("an earlier checkpoint", recipe={"stale": True}),
+    Cause.SCORE_CONVERTER: Fault("softmax for sigmoid, or the reverse", change=_other_converter),
+    Cause.ANCHORS: Fault("anchors a quarter larger", change=_larger_anchors),
+    Cause.BOX_CODER: Fault(
+        "box scales of 5, 5, 10, 10", change=_with_spec(box_scales=(5.0, 5.0, 10.0, 10.0))
+    ),
+    Cause.NMS_MODE: Fault("the exporter's class-blind NMS", _FLOAT, outcome=Outcome.WARN),
+    Cause.SCORE_THRESHOLD: Fault("a threshold of 0.95", change=_with_spec(score_threshold=0.95)),
+    Cause.DETECTION_CAP: Fault("one detection at most", change=_with_spec(max_detections=1)),
+    Cause.UNWRITTEN_SLOTS: Fault(
+        "a threshold of 0.3, and the application ignores the count",
+        change=_with_spec(score_threshold=0.3),
+        recipe={"declared": {"reads_count": False}},
+    ),
+    Cause.OUTPUT_ORDER: Fault(
+        "a TF2 export, read in TF1's order",
+        PATHS["tflite_tf2_float"],
+        recipe={"declared": {"outputs": ["boxes", "classes", "scores", "count"]}},
+    ),
+    Cause.BOX_ORDER: Fault(
+        "TensorFlow's offsets into DetectionOutput", _IR, {"reorder_offsets": False}
+    ),
+    Cause.CLASS_OFFSET: Fault(
+        "a graph that counts classes from 0", _by("classes_from_zero", _GRAPH)
+    ),
+    Cause.LABEL_MAP: Fault(
+        "a label map that counts from 0",
+        recipe={"side_files": {"label_map.pbtxt": lambda spec: label_map(spec.labels, 0)}},
+    ),
+    Cause.CONFIG_MISMATCH: Fault(
+        "a pipeline.config with seven more classes",
+        recipe={
+            "side_files": {
+                "pipeline.config": lambda s: pipeline_config(replace(s, classes=s.classes + 7))
+            }
+        },
+    ),
+}
+
+
+def recipe_for(causes: Sequence[str]) -> Recipe:
+    """All of the faults in one file."""
+    causes = list(dict.fromkeys(causes))
+    if unknown := [cause for cause in causes if cause not in FAULTS]:
+        raise UsageError(f"There is no fault {unknown[0]!r}. See `ssdgate generate --list`.")
+    faults = [FAULTS[cause] for cause in causes]
+    path, *others = [fault.path for fault in faults if fault.path] or [_FLOAT]
+    options = {name: value for fault in faults for name, value in fault.options.items()}
+    takes_options = path.exporter in (_FLOAT.exporter, _IR.exporter)
+    if any(other != path for other in others) or (options and not takes_options):
+        raise UsageError(f"No one export can have {' and '.join(causes)}. Generate each alone.")
+    fields: dict[str, Any] = {}
+    for name, value in (item for fault in faults for item in fault.recipe.items()):
+        fields[name] = fields.get(name, {}) | value if isinstance(value, dict) else value
+    return Recipe(
+        causes=tuple(map(str, causes)),
+        path=replace(path, options=path.options | options),
+        changes=tuple(fault.change for fault in faults if fault.change),
+        **fields,
+    )

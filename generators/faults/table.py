@@ -1,0 +1,109 @@
+"""Plants every fault in several models, gates each release, and prints what came of it."""
+
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+from generators.converter import Converter
+from generators.faults.catalogue import FAULTS, recipe_for
+from generators.faults.recipe import plant
+from generators.paths import PATHS
+from generators.release import export, write_manifest, write_release
+from generators.specs import SPECS
+from ssdgate import gate
+from ssdgate.errors import ExitCode
+from ssdgate.findings import Cause, Outcome
+from ssdgate.report.model import Report
+from ssdgate.request import Request
+
+Case = tuple[str, ...]  # the causes planted; none for the healthy release
+
+_PAIRS = (
+    (Cause.DUMMY_RANGES, Cause.UNWRITTEN_SLOTS),
+    (Cause.NORMALIZATION, Cause.CHANNEL_ORDER),
+    (Cause.NORMALIZATION, Cause.BOX_CODER),
+    (Cause.CHANNEL_ORDER, Cause.ANCHORS),
+    (Cause.CHANNEL_ORDER, Cause.WEIGHTS_DIFFER),
+    (Cause.ANCHORS, Cause.BOX_CODER),
+    (Cause.WEIGHTS_DIFFER, Cause.SCORE_CONVERTER),
+    (Cause.INPUT_RANGE, Cause.DETECTION_CAP),
+    (Cause.BOX_CODER, Cause.SCORE_THRESHOLD),
+    (Cause.OUTPUT_ORDER, Cause.WEIGHTS_DIFFER),
+)
+_CASES: tuple[Case, ...] = ((), *((cause,) for cause in FAULTS), *_PAIRS)
+_HEALTHY = (
+    "tflite_float",
+    "tflite_uint8",
+    "tflite_dynamic",
+    "tflite_tf2_float",
+    "ir_detection_output",
+)
+_GRADES = ("right", "unnamed", "wrong", "missed")
+_LEAST_RIGHT = 0.95
+_LANES = 2
+
+
+def run_table(models: Sequence[str], seeds: Sequence[int], keep: Path | None) -> ExitCode:
+    work = [(*source, case) for source in product(models, seeds) for case in _CASES]
+    share = -(-len(work) // _LANES)
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as threads:
+        lanes = [work[start : start + share] for start in range(0, len(work), share)]
+        results = threads.map(partial(_lane, (keep or Path(scratch)).absolute()), lanes)
+        reports = [report for lane in results for report in lane]
+    grades: dict[Case, Counter[str]] = {case: Counter() for case in _CASES}
+    for (model, seed, case), report in zip(work, reports, strict=True):
+        grades[case][grade := _grade(case, report)] += 1
+        if grade != "right":
+            print(f"{model}, seed {seed}, {_name(case)}: {grade}")
+            print(*(f"  {f}" for f in report.findings if f.outcome is not Outcome.PASS), sep="\n")
+    total = sum((counts for case, counts in grades.items() if case), Counter[str]())
+    print(f"{', '.join(models)}; seeds {', '.join(map(str, seeds))}")
+    print(f"{'planted':<40}" + "".join(f"{grade:>9}" for grade in _GRADES))
+    for name, counts in (*((_name(case), c) for case, c in grades.items()), ("all faults", total)):
+        print(f"{name:<40}" + "".join(f"{counts[grade]:>9}" for grade in _GRADES))
+    sound = not (total["wrong"] or total["missed"] or grades[()]["wrong"])
+    return ExitCode(not (sound and total["right"] >= _LEAST_RIGHT * total.total()))
+
+
+def _name(case: Case) -> str:
+    return " + ".join(case) or "healthy"
+
+
+def _lane(root: Path, work: Sequence[tuple[str, int, Case]]) -> list[Report]:
+    """One converter, then one run of the gate, so that each runtime loads once."""
+    requests, sources = [], {}
+    with closing(Converter()) as converter, tempfile.TemporaryDirectory() as scratch:
+        for model, seed, case in work:
+            base, folder = Path(scratch, f"{model}-{seed}"), root / f"{model}-{seed}" / _name(case)
+            if base not in sources:
+                paths = [PATHS["frozen_graph"]]
+                sources[base] = write_release(base, SPECS[model], seed, paths, converter)
+            source = sources[base]
+            shutil.copytree(base, folder)
+            if case:
+                plant(folder, source, recipe_for(case), converter)
+            else:
+                job, manifest = source.job(folder), source.manifest
+                more = (
+                    export(folder, PATHS[n], job, converter, manifest.versions) for n in _HEALTHY
+                )
+                write_manifest(folder, manifest, exports=(*manifest.exports, *more))
+            requests.append(Request(paths=(Path(folder.name),), base=folder.parent, fuzz=0))
+    return gate.run_suites(requests, lambda progress: None).reports
+
+
+def _grade(case: Case, report: Report) -> str:
+    if not case:
+        return "right" if report.verdict == "pass" else "wrong"
+    expected = FAULTS[case[0]].outcome
+    raised = [f for f in report.findings if f.outcome in (expected, Outcome.FAIL)]
+    named = {finding.cause for finding in raised}
+    if named - {*case, Cause.UNEXPLAINED, None}:
+        return "wrong"
+    return "missed" if not raised else "right" if named == {*case} else "unnamed"

@@ -1,0 +1,1 @@
+"""Derives the tables behind `--target` by installing each real release and asking it."""

@@ -1,0 +1,10 @@
+"""What the application does, and where it runs, against facts about the file."""
+
+from ssdgate.diagnosis.declarations import check_declaration
+from ssdgate.findings import Answer, NotRun
+from ssdgate.survey.survey import Subject
+
+
+def declarations_hold(subject: Subject) -> Answer:
+    found = check_declaration(subject.observed.target, subject.survey.release)
+    return found or NotRun("nothing is declared of it")

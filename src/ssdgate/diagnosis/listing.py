@@ -1,0 +1,135 @@
+"""Outputs in another order, with x for y or with shifted classes, proved by reading them so."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import product
+
+from ssdgate.detection.boxes import swap_axes
+from ssdgate.detection.matching import MatchTally
+from ssdgate.detection.types import Detections
+from ssdgate.diagnosis.case import Diagnosis, Pair
+from ssdgate.findings import ArtifactError, Cause
+from ssdgate.release.contract import Listing
+from ssdgate.survey.comparison import Comparison
+from ssdgate.survey.observed import Observed
+from ssdgate.survey.runner import Reading, Runner, limits_for
+from ssdgate.survey.survey import Survey
+from ssdgate.survey.tolerance import LEAST_EVIDENCE
+
+_CLASS_FIX = (
+    "Leave the background out of num_classes, and count classes from 1 in a TensorFlow graph. "
+    "If the numbering is intended, declare class_base."
+)
+_BOX_FIX = "Export boxes as ymin, xmin, ymax, xmax. If x is meant to be first, declare box_order."
+
+
+@cache
+def misread(survey: Survey, observed: Observed) -> tuple[Diagnosis, ...]:
+    """For a file whose detections are invalid, or are not those of its own heads."""
+    runner = observed.runner
+    if not (
+        runner and runner.detector.outputs and (observed.violations or observed.replayed_wrong)
+    ):
+        return ()
+    usual = runner.contract.listing
+    with contextlib.suppress(ArtifactError):
+        if not _fits(survey, runner, usual):
+            for other in _alternatives(runner):
+                if proof := _fits(survey, runner, other):
+                    return tuple(_explain(usual, other, proof))
+    return ()
+
+
+def _alternatives(runner: Runner) -> Iterator[Listing]:
+    usual, outputs = runner.contract.listing, runner.detector.outputs
+    assert outputs
+    changes = product((0, -1, 1), (False, True), (False, "classes" in outputs.tensors))
+    for shift, flip, swap in sorted({*changes}, key=lambda c: (sum(map(abs, c)), c))[1:]:
+        yield Listing(usual.class_base + shift, usual.x_first != flip, swap)
+
+
+def _fits(survey: Survey, runner: Runner, listing: Listing) -> str | None:
+    contract = replace(runner.contract, listing=listing)
+    readings = []
+    for picture in survey.sample:
+        readings.append(runner.read(picture, contract))
+        if readings[-1].violations:
+            return None
+    if replays := [reading.replay for reading in readings if reading.replay]:
+        total = sum(replay.total for replay in replays)
+        exact = total >= LEAST_EVIDENCE and not any(replay.wrong for replay in replays)
+        return f"all {total} detections are those of its own heads" if exact else None
+    reference = survey.reference
+    if not (reference and reference.sound and reference.runner) or reference.runner is runner:
+        return None
+    comparison = Comparison(limits_for(reference.runner, runner))
+    for picture, reading in zip(survey.sample, readings, strict=True):
+        comparison.add(reference.runner.read(picture), reading)
+    return _agreement(comparison)
+
+
+def _agreement(comparison: Comparison | None) -> str | None:
+    if comparison is None or not comparison.detections_within_limits:
+        return None
+    matches: MatchTally = comparison.matches
+    proof = f"its {matches.found} confident detections agree with the reference's"
+    return proof if matches.evidence >= LEAST_EVIDENCE else None
+
+
+def _explain(usual: Listing, better: Listing, proof: str) -> Iterator[Diagnosis]:
+    if better.class_base != usual.class_base:
+        evidence = f"Its classes count from {better.class_base}, not {usual.class_base}"
+        yield _after_nms(Cause.CLASS_OFFSET, evidence, proof, _CLASS_FIX)
+    if better.x_first != usual.x_first:
+        evidence = f"Its boxes have {'x' if better.x_first else 'y'} first"
+        yield _after_nms(Cause.BOX_ORDER, evidence, proof, _BOX_FIX)
+    if better.swapped:
+        evidence = "Its classes and its scores bear each other's names"
+        fix = "Export it with detection_classes and detection_scores on the right tensors."
+        yield _after_nms(Cause.OUTPUT_ORDER, evidence, proof, fix)
+
+
+def _after_nms(cause: Cause, evidence: str, proof: str, fix: str) -> Diagnosis:
+    return Diagnosis(cause, f"{evidence}: read that way, {proof}.", fix, after_nms=True)
+
+
+def _shifted(by: int) -> Callable[[Detections], Detections]:
+    def shift(found: Detections) -> Detections:
+        return replace(found, classes=found.classes - by).where(found.classes >= by)
+
+    return shift
+
+
+_CHANGES = (
+    (Cause.CLASS_OFFSET, "Its class ids are one too high", _CLASS_FIX, _shifted(1)),
+    (Cause.CLASS_OFFSET, "Its class ids are one too low", _CLASS_FIX, _shifted(-1)),
+    (
+        Cause.BOX_ORDER,
+        "Its boxes have x and y swapped",
+        _BOX_FIX,
+        lambda found: replace(found, boxes=swap_axes(found.boxes)),
+    ),
+)
+
+
+def other_listing(pair: Pair) -> list[Diagnosis]:
+    """For valid detections that differ from the reference's, where heads cannot say why."""
+    if pair.comparison.detections_within_limits:
+        return []
+    theirs, ours = pair.sample(pair.reference), pair.sample(pair.own)
+    if _agreement(pair.compare(theirs, ours)):
+        return []
+    for cause, evidence, fix, change in _CHANGES:
+        if proof := _agreement(pair.compare(theirs, [_changed(own, change) for own in ours])):
+            return [_after_nms(cause, evidence, proof, fix)]
+    return []
+
+
+def _changed(reading: Reading, change: Callable[[Detections], Detections]) -> Reading:
+    if reading.listed is None or reading.detections is None:
+        return reading
+    return Reading(
+        replace(reading.listed, detections=change(reading.detections)), None, reading.nms
+    )

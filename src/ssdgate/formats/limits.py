@@ -1,0 +1,23 @@
+"""Sizes past which a file is refused at once. Each is far above real use."""
+
+import math
+from collections.abc import Iterable
+
+from ssdgate.findings import corrupt_file
+
+MODEL_BYTES = 2**31  # neither protobuf nor flatbuffers can hold more
+SIDE_FILE_BYTES = 2**24  # also of what a model carries compressed
+TENSOR_ELEMENTS = 2**28
+INPUT_SIDE = 4096
+GRAPH_NODES = 500_000  # with functions and loops inlined
+NESTING = 64
+
+
+def require_within(limit: int, amount: int, what: str) -> None:
+    if amount > limit:
+        raise corrupt_file(f"It is refused: {what} is {amount:,}, and the limit is {limit:,}.")
+
+
+def require_tensor_within_limit(shape: Iterable[int | None]) -> None:
+    size = math.prod(side for side in shape if side and side > 0)
+    require_within(TENSOR_ELEMENTS, size, "the declared size of a tensor")

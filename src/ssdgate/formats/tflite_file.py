@@ -1,0 +1,157 @@
+"""A TFLite flatbuffer's main subgraph, with its tables read out."""
+
+import math
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tflite
+
+from ssdgate.detection.types import Array
+from ssdgate.formats import limits
+from ssdgate.formats.artifact import Precision
+from ssdgate.formats.graph import Node, Op, Tensor, op_table
+
+POSTPROCESS = "TFLite_Detection_PostProcess"
+EDGE_TPU = "edgetpu-custom-op"
+
+_OPS = op_table(
+    COPY="QUANTIZE DEQUANTIZE CAST RESHAPE SQUEEZE EXPAND_DIMS",
+    SHAPE="SHAPE",
+    CONV="CONV_2D DEPTHWISE_CONV_2D",
+    ADD="ADD",
+    SUBTRACT="SUB",
+    MULTIPLY="MUL",
+    DIVIDE="DIV",
+    MINIMUM="MINIMUM",
+    GREATER="GREATER",
+    EXP="EXP",
+    SIGMOID="LOGISTIC",
+    SOFTMAX="SOFTMAX",
+    CONCAT="CONCATENATION PACK",
+    TRANSPOSE="TRANSPOSE",
+    RESIZE="RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR",
+    PAD="PAD PADV2",
+    POOL="MEAN AVERAGE_POOL_2D FULLY_CONNECTED",
+    NMS="NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5",
+)
+_DTYPES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
+_SUBGRAPH_OUTPUTS_SLOT = 8
+
+
+class File:
+    def __init__(self, content: bytes) -> None:
+        self.model = tflite.Model.GetRootAs(content)
+        self.main = main = self.model.Subgraphs(0)
+        self.inputs, self.outputs = vector(main, "Inputs"), vector(main, "Outputs")
+        self.tables = vector(main, "Tensors")
+        self.tensors = [_describe(index, table) for index, table in enumerate(self.tables)]
+        for position, index in (*enumerate(self.inputs), *enumerate(self.outputs)):
+            self.tensors[index] = replace(self.tensors[index], position=position)
+        self.codes = vector(self.model, "OperatorCodes")  # of every subgraph
+        self.names = names = [_operator_name(code) for code in self.codes]
+        self.operators = [(names[op.OpcodeIndex()], op) for op in vector(main, "Operators")]
+        buffers = vector(self.model, "Buffers")
+        self.constants = {
+            index: buffers[table.Buffer()].DataAsNumpy()
+            for index, table in enumerate(self.tables)
+            if buffers[table.Buffer()].DataLength()
+        }
+
+    def nodes(self) -> Iterator[Node]:
+        """One node for each tensor."""
+        for index in range(len(self.tensors)):
+            value = partial(self._value, index) if index in self.constants else None
+            yield Node(str(index), Op.OTHER, value=value)
+        for name, operator in self.operators:
+            inputs = tuple(map(str, vector(operator, "Inputs")))
+            for ref in map(str, vector(operator, "Outputs")):
+                yield Node(
+                    ref,
+                    _OPS.get(name, Op.OTHER),
+                    inputs,
+                    None,
+                    ref,
+                    self.tensors[int(ref)].label.partition(";")[0],
+                    name == "DEPTHWISE_CONV_2D",
+                )
+
+    def named_outputs(self) -> dict[str, Tensor]:
+        named = {self.tensors[index].label: self.tensors[index] for index in self.outputs}
+        for signature in vector(self.model, "SignatureDefs")[:1]:
+            for entry in vector(signature, "Outputs"):
+                tensor = self.tensors[entry.TensorIndex()]
+                keyed = replace(tensor, label=entry.Name().decode())
+                named[tensor.label] = named[keyed.label] = keyed
+        return named
+
+    def needs(self) -> dict[str, bool]:
+        # Every interpreter that can be asked has the post-processing operator.
+        listed = zip(self.names, self.codes, strict=True)
+        return {f"{name} {code.Version()}": False for name, code in listed if name != POSTPROCESS}
+
+    def precision(self) -> Precision:
+        quantized = {int(t.ref) for t in self.tensors if t.quantization} - set(self.inputs)
+        if quantized - self.constants.keys() or any(n == "FAKE_QUANT" for n, _ in self.operators):
+            return Precision.INT8
+        if quantized:
+            return Precision.DYNAMIC
+        halves = any(tensor.dtype == "float16" for tensor in self.tensors)
+        return Precision.FLOAT16 if halves else Precision.FLOAT32
+
+    def _value(self, index: int) -> Array:
+        tensor = self.tensors[index]
+        values: Array = self.constants[index]
+        shape = [side or 0 for side in tensor.shape or (1,)]
+        # Packed and sparse weights are left as bytes.
+        if tensor.dtype not in np.sctypeDict or values.view(tensor.dtype).size != math.prod(shape):
+            return values
+        values = values.view(tensor.dtype).reshape(shape)
+        if not tensor.quantization:
+            return values
+        stored = self.tables[index].Quantization()
+        scales = stored.ScaleAsNumpy()
+        along = [-1 if axis == stored.QuantizedDimension() else 1 for axis in range(len(shape))]
+        return np.asarray(
+            (values.astype(np.float32) - tensor.quantization[1]) * scales.reshape(along)
+        )
+
+
+def vector(table: Any, field: str) -> list[Any]:
+    length = getattr(table, f"{field}Length")()
+    limits.require_within(limits.GRAPH_NODES, length, "the length of a list in it")
+    return [getattr(table, field)(index) for index in range(length)]
+
+
+def _operator_name(code: Any) -> str:
+    if code.CustomCode():
+        return str(code.CustomCode().decode())
+    return str(tflite.BUILTIN_OPCODE2NAME.get(code.BuiltinCode(), f"operator {code.BuiltinCode()}"))
+
+
+def _describe(index: int, table: Any) -> Tensor:
+    dtype, stored = _DTYPES.get(table.Type(), "unknown"), table.Quantization()
+    quantization = None
+    if stored and stored.ScaleLength() and stored.Scale(0) and "int" in dtype:
+        quantization = stored.Scale(0), stored.ZeroPoint(0) if stored.ZeroPointLength() else 0
+    sizes = vector(table, "ShapeSignature") or vector(table, "Shape")
+    shape = tuple(size if size > 0 else None for size in sizes) or None
+    limits.require_tensor_within_limit(vector(table, "Shape"))
+    label = (table.Name() or b"").decode(errors="replace")
+    return Tensor(str(index), label, str(index), shape, dtype, quantization)
+
+
+def with_outputs(content: bytes, taps: Sequence[str]) -> bytes:
+    """A copy that also returns `taps`, which the interpreter would otherwise overwrite.
+
+    Flatbuffer offsets point forward, so a longer list can be appended with nothing else moved.
+    """
+    main = tflite.Model.GetRootAs(content).Subgraphs(0)
+    outputs = list(dict.fromkeys([*vector(main, "Outputs"), *map(int, taps)]))
+    field = main._tab.Pos + main._tab.Offset(_SUBGRAPH_OUTPUTS_SLOT)
+    patched = bytearray(content + bytes(-len(content) % 4))
+    struct.pack_into("<I", patched, field, len(patched) - field)
+    return bytes(patched + struct.pack(f"<I{len(outputs)}i", len(outputs), *outputs))
