@@ -121,6 +121,7 @@ def test_own_error_exits_4_with_no_verdict(folder, tmp_path, monkeypatch, capsys
         ["check", ".", "--runtime", "onnx=python"],
         ["check", ".", "--runtime", "tflite="],
         ["check", ".", "--runtime", "tflite='unclosed"],
+        ["inspect", ".", "--target", "tflite"],
         ["generate", "r", "--seed", "-1"],
     ],
 )

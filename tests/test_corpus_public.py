@@ -32,6 +32,9 @@ def reports(corpus, tmp_path_factory):
         {
             "bgr": declaring(pair[1], "channels = 'bgr'"),
             "0..1 in the reference": declaring(pair[0], "std = 255"),
+            "0..1": declaring(pair[1], "std = 255"),
+            "class shift": declaring(pair[1], "class_base = 1"),
+            "letterbox": declaring(pair[1], "resize = 'letterbox'"),
             "coco": request(models / "coco_ssd_mobilenet_v1_float", models / COCO, images=photos),
             "zoo": request(models / "face-detection-retail-0004"),
             "tf2": request(models / "fpnlite_tf2_retrained"),
@@ -51,6 +54,9 @@ def test_published_quantized_files_agree_with_their_originals(pair, reports):
     ("case", "cause", "culprit"),
     [
         ("bgr", "channel-order", "no_metadata"),
+        ("0..1", "normalization", "no_metadata"),
+        ("class shift", "class-offset", "no_metadata"),
+        ("letterbox", "resize-mode", "no_metadata"),
         ("0..1 in the reference", "normalization", "detect_float"),
     ],
 )

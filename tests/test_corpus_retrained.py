@@ -8,7 +8,7 @@ import pytest
 
 from ssdgate.report.model import exit_code
 from support.editing import edited_graph
-from support.running import causes, check_all, findings, read_report, request, ssdgate
+from support.running import causes, check_all, findings, inspect, read_report, request, ssdgate
 
 FAULTY = [
     "qat_wrong_mean_std",
@@ -47,16 +47,23 @@ def disguise(source, target):
         disguise(entry, target / f"item {number}{suffix or '.dat'}")
 
 
+def disguised(corpus, words, folder):
+    paths = [Path(f"given {number}") for number in range(len(words))]
+    for word, path in zip(words, paths, strict=True):
+        disguise(corpus / "retrained" / word, folder / path)
+    return paths
+
+
 @pytest.fixture(scope="module")
 def reports(corpus, rows, tmp_path_factory):
     requests = {}
     for case in CASES:
         words = rows[case]["arguments"].split()[1:]
         images = corpus / "retrained" / "images" if "--images" in words else None
-        folder, paths = tmp_path_factory.mktemp("case"), []
-        for number, word in enumerate(words[:-2] if images else words):
-            paths.append(Path(f"given {number}"))
-            disguise(corpus / "retrained" / word, folder / paths[-1])
+        folder = tmp_path_factory.mktemp("case")
+        paths = disguised(corpus, words[:-2] if images else words, folder)
+        if case in FAULTY:
+            requests[f"{case} without images"] = request(*paths, base=folder)
         requests[case] = request(*paths, images=images, base=folder)
     healthy, older = corpus / "retrained" / "healthy", tmp_path_factory.mktemp("older") / "graph"
     with edited_graph(healthy / "frozen_inference_graph.pb", older) as graph:
@@ -75,6 +82,26 @@ def test_case_gives_its_exit_code_and_cause_with_files_renamed(case, rows, repor
         assert causes(report) == {cause}
     elif cause:
         assert cause in causes(report, "warn")
+
+
+@pytest.mark.parametrize("case", FAULTY)
+def test_case_gives_the_same_exit_code_without_images(case, reports):
+    counts_detections = case in ("score_threshold_0.9", "max_detections_2")
+    expected = "inconclusive" if counts_detections else reports[case].verdict
+    assert reports[f"{case} without images"].verdict == expected
+    assert causes(reports[f"{case} without images"]) <= causes(reports[case])
+
+
+def test_inspect_cases_give_their_exit_codes_and_causes_with_files_renamed(corpus, rows, tmp_path):
+    cases = [row for row in rows.values() if row["arguments"].startswith("inspect")]
+    assert len(cases) + len(CASES) + 1 == len(rows)  # the healthy release has its own test
+    for row in cases:
+        files, _, target = row["arguments"].partition(" --target ")
+        (folder := tmp_path / str(cases.index(row))).mkdir()
+        paths = [folder / path for path in disguised(corpus, files.split()[1:], folder)]
+        code, failures = inspect(folder, *paths, *(["--target", target] if target else []))
+        expected = int(row["exit"]), {list(row.values())[-1]} - {"", None}
+        assert (code, {failure["cause"] for failure in failures}) == expected, row
 
 
 @pytest.mark.parametrize("case", FAULTY)

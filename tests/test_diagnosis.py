@@ -111,6 +111,13 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
         scores = edited.node("Postprocessor/convert_scores")
         edited.proto.node.add().CopyFrom(scores)
         edited.proto.node[-1].name = scores.input[0] = "first_sigmoid"
+    with edited_graph(graph, folder / "names swapped") as edited:
+        classes, scores = edited.node("detection_classes"), edited.node("detection_scores")
+        classes.name, scores.name = scores.name, classes.name
+    with edited_tflite(float_model, folder / "background as a class") as file:
+        file.set_options(num_classes=4)
+    with edited_tflite(float_model, folder / "newer operator") as file:
+        file.model.operatorCodes[0].version = 99
     with edited_tflite(float_model, folder / "other size") as file:
         file.main.tensors[file.main.inputs[0]].shape = np.array([1, 120, 128, 3], np.int32)
     requests = {
@@ -128,11 +135,19 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
     [
         *((name_of(m), found) for m, found in (FLOAT_MISTAKES | UINT8_MISTAKES).items()),
         ("sigmoid twice", {"score-converter"}),
+        ("names swapped", {"output-order"}),
+        ("background as a class", {"class-offset"}),
+        ("newer operator", {"version-skew"}),
         ("other size", {"input-size"}),
     ],
 )
 def test_mistakes_get_their_causes_and_no_other(case, expected, reports):
     assert causes(reports[case]) == expected, findings(reports[case], "fail")
+
+
+def test_unexplained_names_the_first_layer_that_differs(reports):
+    (failure,) = findings(reports["other_bias"], "fail", check="heads")
+    assert "after FeatureExtractor/MobilenetV1/Conv2d_0/" in failure.message
 
 
 def test_weights_expose_a_checkpoint_that_hides_in_quantization_noise(reports):

@@ -9,12 +9,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from ssdgate.cli import main
 from ssdgate.environment import child_environment
 from ssdgate.images.files import open_picture
 from ssdgate.survey.session import Session
 from support.editing import edited_graph, edited_tflite
-from support.running import request
+from support.running import inspect, request
 
 RUN_SNIPPETS = """
 import json, sys
@@ -26,12 +25,6 @@ for artifact in json.load(open("report.json"))["artifacts"]:
             found[artifact["path"]] = [scope[name].tolist() for name in ("ids", "scores", "boxes")]
 json.dump(found, open("found.json", "w"))
 """
-
-
-def inspect(tmp_path, *paths):
-    code = main(["inspect", *map(str, paths), "--json", str(tmp_path / "report.json")])
-    report = json.loads((tmp_path / "report.json").read_text("utf-8"))
-    return code, [finding for finding in report["findings"] if finding["outcome"] == "fail"]
 
 
 def test_every_snippet_gives_the_detections_that_ssdgate_reads(corpus, tmp_path):
@@ -71,17 +64,6 @@ def test_it_imports_no_runtime(release):
     assert "It is a checkpoint" in result.stdout
 
 
-@pytest.mark.parametrize("config", ["ssd_support_api_v1.14.json", "ssd_v2_support.json"])
-def test_wrong_model_optimizer_config_names_the_one_that_fits(config, corpus, tmp_path):
-    retrained = corpus / "retrained"
-    graph = retrained / "healthy" / "frozen_inference_graph.pb"
-    code, (failure,) = inspect(
-        tmp_path, graph, retrained / "faulty/mo_wrong_transformations_config" / config
-    )
-    assert (code, failure["cause"]) == (1, "mo-config-mismatch")
-    assert "Use ssd_support_api_v1.15.json" in failure["fix"]
-
-
 def test_it_says_when_no_model_optimizer_config_can_fit(corpus, tmp_path):
     healthy = corpus / "retrained" / "healthy"
     with edited_graph(healthy / "frozen_inference_graph.pb", tmp_path / "static.pb") as graph:
@@ -108,8 +90,25 @@ def test_what_is_wrong_on_its_face(files, cause, corpus, tmp_path):
     assert (code, [failure["cause"] for failure in failures]) == (1, [cause])
 
 
-def test_frozen_graph_under_a_text_name(release, tmp_path):
-    shutil.copy(release / "frozen_inference_graph.pb", tmp_path / "graph.pbtxt")
-    code, (failure,) = inspect(tmp_path, tmp_path / "graph.pbtxt")
-    assert (code, failure["cause"]) == (1, "text-binary-mismatch")
-    assert "frozen already" in failure["fix"]
+@pytest.mark.parametrize(
+    ("file", "target", "code", "words"),
+    [
+        ("frozen_inference_graph.pb", "tensorflow==1.15.5", 0, ""),
+        ("frozen_inference_graph.pb", "tensorflow==1.14", 1, "NonMaxSuppressionV5 (from 1.15)"),
+        ("saved_model", "tensorflow==2.22", 0, ""),
+        ("tflite/model_float.tflite", "tflite==1.13", 0, ""),
+        ("tflite/model_float.tflite", "tflite==1.5", 3, ""),
+        ("tflite/model_float.tflite", "openvino==2024.6", 3, ""),
+        ("tflite/model_dynamic_range.tflite", "tflite==1.15", 1, "CONV_2D version 5"),
+        ("tflite/model_dynamic_range.tflite", "edgetpu", 1, "computes in float"),
+        ("tflite/model_uint8.tflite", "edgetpu", 0, ""),
+        ("openvino/FP32", "openvino==2021.4", 0, ""),
+        ("openvino/FP32", "openvino==2019.3", 1, "lacks"),
+        ("openvino/ovc", "openvino==2021.4", 1, "IR version 11 (from 2022.1)"),
+        ("../../public/models/edgetpu_face", "edgetpu", 1, "already"),
+    ],
+)
+def test_target(file, target, code, words, corpus, tmp_path):
+    found, failures = inspect(tmp_path, corpus / "retrained/healthy" / file, "--target", target)
+    assert found == code
+    assert words in "".join(failure["message"] for failure in failures)

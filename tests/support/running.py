@@ -1,5 +1,6 @@
 """Ways to run the gate, and to read its reports."""
 
+import json
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import sys
 import msgspec
 
 from ssdgate import gate
+from ssdgate.cli import main
 from ssdgate.report.model import Report
 from ssdgate.request import Request
 
@@ -22,6 +24,12 @@ def ssdgate(*arguments, cwd=None, env=None):
         text=True,
         timeout=400,
     )
+
+
+def inspect(tmp_path, *paths):
+    code = main(["inspect", *map(str, paths), "--json", str(tmp_path / "report.json")])
+    report = json.loads((tmp_path / "report.json").read_text("utf-8"))
+    return code, [finding for finding in report["findings"] if finding["outcome"] == "fail"]
 
 
 def request(*paths, fuzz=0, **options):

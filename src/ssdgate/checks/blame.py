@@ -43,11 +43,12 @@ def unproven(
     """No mistake was proved. It may be the runtime or quantization, or else it is unexplained."""
     pair = paired(subject)
     inside = () if isinstance(pair, NotRun) or not pair.disagrees else look_inside(pair)
-    cause = Cause.UNEXPLAINED
+    cause, name = Cause.UNEXPLAINED, subject.name
     for found in inside:
         assert found.cause and not isinstance(pair, NotRun)  # noqa: PT018
         if check is Check.HEADS or pair.comparison.detections_decide:
             message = f"{found.evidence} {message}"
         cause, fix = found.cause, found.fix or fix
+        name = pair.reference_name if found.in_reference else name
     named = cause if outcome is Outcome.FAIL or cause is not Cause.UNEXPLAINED else None
-    return [Finding(check, subject.name, outcome, message, named, fix)]
+    return [Finding(check, name, outcome, message, named, fix)]

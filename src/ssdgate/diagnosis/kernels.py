@@ -12,17 +12,24 @@ _FIXES = {
 
 
 def faulty_kernels(pair: Pair) -> list[Diagnosis]:
-    runtime = pair.own.detector.runtime
-    if runtime not in _FIXES:
-        return []
-    theirs, plain = pair.sample(pair.reference), pair.own.with_plain_kernels()
-    before = pair.compare(theirs, pair.sample(pair.own))
-    after = pair.compare(theirs, pair.sample(plain, pair.corrected.get(pair.own)))
-    if not (before and after and after.agrees and after.error < before.error / 2):
-        return []
-    what = "delegate" if runtime == "tflite" else "integer kernels"
-    evidence = (
-        f"The file is sound, but this runtime computes it wrongly: {before.measure} "
-        f"{before.error:.2f}; {after.error:.2f} with the {what} off."
-    )
-    return [Diagnosis(Cause.RUNTIME_KERNELS, evidence, _FIXES[runtime])]
+    usual = {runner: pair.sample(runner) for runner in (pair.reference, pair.own)}
+    before = pair.compare(*usual.values())
+    for suspect in (pair.own, pair.reference):
+        runtime = suspect.detector.runtime
+        if before is None or runtime not in _FIXES:
+            continue
+        plain = pair.sample(suspect.with_plain_kernels(), pair.corrected.get(suspect))
+        after = pair.compare(*(usual | {suspect: plain}).values())
+        if after and not after.heads_broken and after.error < before.error / 2:
+            evidence = (
+                f"The file is sound, but this runtime computes it wrongly: {before.measure} "
+                f"{before.error:.2f}; {after.error:.2f} with the "
+                f"{'delegate' if runtime == 'tflite' else 'integer kernels'} off."
+            )
+            in_reference = suspect is pair.reference
+            return [
+                Diagnosis(
+                    Cause.RUNTIME_KERNELS, evidence, _FIXES[runtime], in_reference=in_reference
+                )
+            ]
+    return []

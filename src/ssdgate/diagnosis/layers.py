@@ -10,23 +10,27 @@ import numpy as np
 
 from ssdgate.detection.types import Array
 from ssdgate.diagnosis.case import Diagnosis, Pair
-from ssdgate.diagnosis.weights import compare_kernels, readable_reference
+from ssdgate.diagnosis.weights import readable_reference
 from ssdgate.findings import Cause
 from ssdgate.formats.kernels import Kernel
 from ssdgate.survey.runner import Runner
 
 _PICTURES = 4
-_NOTICEABLE = {True: 0.1, False: 0.002}  # by whether the pair is quantized
-# Of the error at a layer, the share that quantizing it must account for.
-_EXPLAINED = 0.5
+# Rounding errors add up: a healthy 8-bit MobileNet is 21% off in its middle layers. So what counts
+# is each layer's own loss, which was 3% at most there, and 13% or more when badly calibrated.
+_LOSSY = 0.1
+_FLOAT_NOISE = 0.005
 
 
 @dataclass(frozen=True)
 class LayerError:
+    """Each figure is a root mean square, over that of the reference."""
+
     name: str
-    error: float  # root mean square, over the reference's
-    clipped: float  # what is left of that if the reference is merely cut to the file's range
-    rounded: float  # and if it is rounded to the file's steps as well
+    error: float
+    clipped: float  # what merely cutting the reference to this layer's range loses
+    quantized: float  # and rounding it to the layer's steps as well
+    left: float  # the error that remains once the reference is so treated
     reach: tuple[float, float]  # the largest magnitude in the reference, and in the file
 
 
@@ -45,64 +49,49 @@ def layer_errors(pair: Pair) -> list[LayerError]:
         ]
         if peers and (name := kernel.after or "the input") not in layers:
             nearest = min(peers, key=lambda values: _distance(values, own))
-            layers[name] = _measure(name, nearest, own)
+            layers[name] = _measure(name, nearest, own, kernel.reads.span if kernel.reads else None)
     return list(layers.values())
 
 
 def explain_layers(pair: Pair, layers: list[LayerError]) -> list[Diagnosis]:
     quantized = pair.comparison.tolerance.precision.quantized
-    worst = max((layer.error for layer in layers), default=0.0)
-    bar = max(_NOTICEABLE[quantized], worst / 3 if quantized else 0)
-    first = next((layer for layer in layers if layer.error > bar), None)
-    if first is None:
-        return []
-    before = layers[: layers.index(first)]
-    earlier = max((layer.error for layer in before), default=0.0)
-    later = [layer.name for layer in layers[len(before) + 1 :] if layer.error > bar][:2]
-    where = f"Its error reaches {first.error:.1%} after {first.name}"
-    where += f", from {earlier:.1%} ahead of it" if before else ""
-    where += f", and goes on in {' and '.join(later)}" if later else ""
-    # An error that starts at the input is a matter of feeding.
-    if quantized and before and (loss := _quantization_loss(pair, first, earlier)):
-        return [Diagnosis(Cause.QUANTIZATION_LOSS, f"{where}: {loss[0]}.", loss[1])]
-    return [Diagnosis(Cause.UNEXPLAINED, f"{where}.", "")]
+    earlier = 0.0
+    for layer in layers:
+        jumps = layer.left > 2 * earlier + _LOSSY if quantized else layer.error > _FLOAT_NOISE
+        if jumps:
+            where = f"Its error jumps from {earlier:.1%} to {layer.error:.1%} after {layer.name}"
+            if quantized and _rounding_of_weights(pair, layer.name) > layer.error / 2:
+                fix = "Quantize weights per channel, or train quantization-aware."
+                evidence = f"{where}, whose small filters drown in one scale for the whole layer."
+                return [Diagnosis(Cause.QUANTIZATION_LOSS, evidence, fix)]
+            return [Diagnosis(Cause.UNEXPLAINED, f"{where}.", "")]
+        earlier = max(earlier, layer.error)
+    lossy = [layer for layer in layers if layer.quantized > _LOSSY and layer.reach[1] > 0]
+    return [_quantization_loss(lossy)] if quantized and lossy else []
 
 
-def _quantization_loss(pair: Pair, layer: LayerError, earlier: float) -> tuple[str, str] | None:
-    enough = _EXPLAINED * (layer.error - earlier)
-    # A dead layer has a narrow range too, whatever killed it; a saturated one follows the rest.
-    if layer.clipped >= enough and _hits_its_limit(pair, layer):
-        return (
-            "that layer saturates at {1:.3g}, where the reference reaches {0:.3g}".format(
-                *layer.reach
-            ),
-            "Calibrate on 100 or more images like those it will see, with the objects in them.",
-        )
-    if layer.rounded - layer.clipped >= enough:
-        return (
-            "its 8-bit steps are too coarse for the values there",
-            "Calibrate without outliers, train quantization-aware, or leave that layer in float.",
-        )
-    reference = readable_reference(pair)
-    assert reference
-    kernels = compare_kernels(
-        reference.detector.kernels(), pair.own.detector.kernels(), quantized=True
-    )
-    if any(kernel.name == layer.name and kernel.lost_to_rounding >= enough for kernel in kernels):
-        return (
-            "rounding its weights loses that much",
-            "Quantize weights per channel (the default since TensorFlow 2), or train "
-            "quantization-aware.",
-        )
-    return None
+def _quantization_loss(lossy: list[LayerError]) -> Diagnosis:
+    first = lossy[0]
+    if first.clipped > first.quantized / 2:
+        how = "It saturates at {1:.3g}, where the reference reaches {0:.3g}".format(*first.reach)
+        fix = "Calibrate on 100 or more images like those it will see, with the objects in them."
+    else:
+        how = "Its 8-bit steps are too coarse for the values there"
+        fix = "Calibrate without outliers, train quantization-aware, or leave that layer in float."
+    others = ", ".join(f"{layer.name} ({layer.quantized:.0%})" for layer in lossy[1:3])
+    evidence = f"Quantizing {first.name} alone loses {first.quantized:.0%} of its signal. {how}."
+    evidence += f" The next such layers: {others}." if others else ""
+    return Diagnosis(Cause.QUANTIZATION_LOSS, evidence, fix)
 
 
-def _hits_its_limit(pair: Pair, layer: LayerError) -> bool:
-    taps = (k.reads for k in pair.own.detector.kernels() if k.after == layer.name and k.reads)
-    span = next(taps).span
-    return layer.reach[1] > 0 and (
-        span is None or layer.reach[1] >= 0.98 * min(map(abs, filter(None, span)))
-    )
+def _rounding_of_weights(pair: Pair, name: str) -> float:
+    """The mean error of a layer's filters, if they all share one 8-bit scale."""
+    for kernel in pair.own.detector.kernels():
+        if kernel.name == name and 1 < len(np.unique(kernel.filters)) <= 256 < kernel.filters.size:
+            codes = kernel.filters * (127 / np.abs(kernel.filters.astype(float)).max())
+            noise = np.sqrt(codes.shape[1] / 12)
+            return float(np.mean(noise / np.maximum(np.linalg.norm(codes, axis=1), noise)))
+    return 0.0
 
 
 def _activations(pair: Pair, runner: Runner) -> list[tuple[Kernel, Array]]:
@@ -122,15 +111,20 @@ def _distance(reference: Array, own: Array) -> float:
     return float(np.linalg.norm(own - reference) / (np.linalg.norm(reference) + 1e-12))
 
 
-def _measure(name: str, reference: Array, own: Array) -> LayerError:
-    low, high = float(own.min()), float(own.max())
-    clipped = np.clip(reference, low, high)
-    step = float(np.diff(np.unique(own)).min(initial=np.inf))
-    rounded = low + np.rint((clipped - low) / step) * step if np.isfinite(step) else clipped
+def _measure(
+    name: str, reference: Array, own: Array, span: tuple[float, float] | None
+) -> LayerError:
+    low, high = span or (float(own.min()), float(own.max()))
+    clipped = quantized = np.clip(reference, low, high)
+    if high > low:
+        step = (high - low) / 255
+        quantized = low + np.rint((clipped - low) / step) * step
+    size = float(np.linalg.norm(reference)) + 1e-12
     return LayerError(
         name,
         error=_distance(reference, own),
         clipped=_distance(reference, clipped),
-        rounded=_distance(reference, rounded),
-        reach=(float(np.abs(reference).max()), max(-low, high)),
+        quantized=_distance(reference, quantized),
+        left=float(np.linalg.norm(own - quantized)) / size,
+        reach=(float(np.abs(reference).max()), float(np.abs(own).max())),
     )

@@ -29,7 +29,6 @@ class Layer:
     name: str
     turn: float  # the median filter's, in radians
     ratio: float  # and that over what rounding explains
-    lost_to_rounding: float  # the mean turn of filters so small that one scale for all drowns them
 
 
 def other_weights(pair: Pair) -> list[Diagnosis]:
@@ -69,17 +68,8 @@ def compare_kernels(theirs: list[Kernel], ours: list[Kernel], *, quantized: bool
             cosines = np.abs(_unit(filters) @ _unit(np.concatenate(peers)).T).max(axis=1)
             turns = np.arccos(np.minimum(cosines, 1))
             turn, ratio = float(np.median(turns)), float(np.median(turns / rounding))
-            layers.append(Layer(kernel.name, turn, ratio, _drowned(kernel.filters)))
+            layers.append(Layer(kernel.name, turn, ratio))
     return layers
-
-
-def _drowned(filters: Array) -> float:
-    if len(np.unique(filters)) > 256:
-        return 0.0  # each filter has its own scale
-    wide = filters.astype(np.float64)
-    codes = wide * 127 / np.abs(wide).max()
-    norms = np.linalg.norm(codes, axis=1)
-    return float(np.minimum(np.sqrt(codes.shape[1] / 12) / np.maximum(norms, 1e-9), 1).mean())
 
 
 def _unit(filters: Array) -> Array:

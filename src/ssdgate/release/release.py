@@ -130,7 +130,7 @@ def _unfaithfulness(artifact: Artifact) -> tuple[float, ...]:
         detector.precision.rank,
         detector.outputs is None,
         # TFLite's built-in NMS is what a server graph becomes when it is forced through.
-        detector.runtime == "tflite" and detector.nms_op is None,
+        detector.runtime == "tflite" and detector.nms_op is None and detector.outputs is not None,
         *((not nms.per_class, nms.score_threshold, -(nms.cap or math.inf)) if nms else ()),
     )
 

@@ -1,0 +1,84 @@
+"""The five reports that the project exists to answer, from the user's files to cause and fix."""
+
+import shutil
+
+import pytest
+
+from support.editing import edited_tflite
+from support.running import check_all, findings, inspect, request
+
+
+@pytest.fixture(scope="module")
+def files(corpus):
+    return corpus / "retrained"
+
+
+@pytest.fixture(scope="module")
+def graph(files):
+    return files / "healthy" / "frozen_inference_graph.pb"
+
+
+@pytest.fixture(scope="module")
+def fixes(files, graph, tmp_path_factory):
+    def declaring(model, lines):
+        config = tmp_path_factory.mktemp("report") / "ssdgate.toml"
+        config.write_text(f"[[artifact]]\npath = '{model}'\n{lines}")
+        return request(graph, model, images=files / "images", config=config)
+
+    model = tmp_path_factory.mktemp("report") / "detect.tflite"
+    with edited_tflite(files / "faulty/dummy_quant_default_ranges/model.tflite", model) as file:
+        file.set_options(nms_score_threshold=0.3)
+    ir = files / "healthy/openvino/FP16_bgr/frozen_inference_graph.xml"
+    reports = check_all(
+        {
+            "000": declaring(model, "reads_count = false"),
+            "002": declaring(ir, "channels = 'bgr'\nmean = 127.5\nstd = 127.5"),
+        }
+    )
+    return {
+        number: {(f.cause, f.check): f.fix for f in findings(report, "fail")}
+        for number, report in reports.items()
+    }
+
+
+def test_000_sixteen_detections_on_any_image_and_scores_of_5e35(fixes):
+    assert {cause for cause, _ in fixes["000"]} == {"dummy-ranges", "unwritten-slots"}
+    assert "Drop --default_ranges_min" in fixes["000"]["dummy-ranges", "heads"]
+    assert "first `count` rows" in fixes["000"]["unwritten-slots", "contract"]
+
+
+@pytest.mark.parametrize("config", ["ssd_support_api_v1.14.json", "ssd_v2_support.json"])
+def test_001_model_optimizer_fails_to_match_nodes(config, files, graph, tmp_path):
+    given = files / "faulty/mo_wrong_transformations_config" / config
+    code, (failure,) = inspect(tmp_path, graph, given)
+    assert (code, failure["cause"]) == (1, "mo-config-mismatch")
+    assert "Use ssd_support_api_v1.15.json" in failure["fix"]
+    assert "ovc " in failure["fix"]
+
+
+def test_002_graph_contains_0_node_then_an_ir_that_detects_nothing(files, fixes, tmp_path):
+    code, (failure,) = inspect(tmp_path, files / "training/model.ckpt-600.meta")
+    assert (code, failure["cause"]) == (1, "training-graph")
+    assert "export_inference_graph.py" in failure["fix"]
+    assert {cause for cause, _ in fixes["002"]} == {"normalization"}
+    assert "feed 0..255" in fixes["002"]["normalization", "heads"]
+
+
+def test_003_unicode_decode_error_then_the_edge_tpu_compiler_refuses(files, graph, tmp_path):
+    code, (failure,) = inspect(tmp_path, shutil.copy(graph, tmp_path / "graph.pbtxt"))
+    assert (code, failure["cause"]) == (1, "text-binary-mismatch")
+    assert "frozen already, so skip freeze_graph" in failure["fix"]
+    for model in (graph, files / "healthy/tflite/model_float.tflite"):
+        code, (failure,) = inspect(tmp_path, model, "--target", "edgetpu")
+        assert (code, failure["cause"]) == (1, "not-edgetpu-ready")
+        assert "representative_dataset" in failure["fix"]
+
+
+def test_004_nodedef_mentions_attr_truncate(graph, tmp_path):
+    code, (failure,) = inspect(tmp_path, graph, "--target", "tensorflow==1.5")
+    assert (code, failure["cause"]) == (1, "version-skew")
+    assert "the attribute Truncate of Cast (from 1.11)" in failure["message"]
+    assert "tensorflow 1.15 or later" in failure["fix"]
+    # What TensorFlow 1.5.0 itself reported, in the corpus's FACTS.md.
+    for name in ["FusedBatchNormV3", "NonMaxSuppressionV5", "explicit_paddings", "incompatible_shape_error", "index_type", "batch_dims", "half_pixel_centers"]:
+        assert name in failure["message"]

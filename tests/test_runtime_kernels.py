@@ -1,0 +1,34 @@
+"""A sound file that its runtime computes wrongly."""
+
+import subprocess
+import sys
+
+import pytest
+
+from ssdgate.environment import child_environment
+from support.running import causes, check_all, findings, request
+
+CONVERT = """
+import sys, numpy as np, openvino as ov
+model = ov.convert_model(sys.argv[1], input=[1, 256, 256, 3])
+ov.save_model(model, sys.argv[2], compress_to_fp16=False)
+image = np.random.RandomState(0).randint(0, 256, (1, 256, 256, 3), np.uint8)
+fast, plain = (
+    ov.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32", **more})(image)[0]
+    for more in ({}, {"LP_TRANSFORMS_MODE": "NO"})
+)
+print(abs(fast - plain).max())
+"""
+
+
+def test_int8_kernels_that_overflow_are_named(corpus, tmp_path):
+    public = corpus / "public"
+    (model,) = (public / "models" / "st_fpnlite_coco_int8").glob("*.tflite")
+    difference = subprocess.check_output(
+        [sys.executable, "-c", CONVERT, model, tmp_path / "m.xml"], env=child_environment()
+    )
+    if float(difference) < 0.4:
+        pytest.skip("this CPU's 8-bit kernels do not overflow")
+    report = check_all({"": request(tmp_path, model, images=public / "photos" / "coco")})[""]
+    assert causes(report) == {"runtime-kernels"}
+    assert findings(report, "fail") == findings(report, "fail", artifact="m.xml")
