@@ -19,6 +19,14 @@ def release(ssd_release):
 
 
 @pytest.fixture(scope="session")
+def other_paths(ssd_release):
+    """More exports of the same checkpoint."""
+    return ssd_release(
+        paths=["saved_model", "tflite_metadata", "tflite_tf2_float", "ir_detection_output"]
+    )
+
+
+@pytest.fixture(scope="session")
 def float_model(release):
     return release / "tflite" / "model_float.tflite"
 

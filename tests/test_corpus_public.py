@@ -10,9 +10,28 @@ from ssdgate.detection.matching import MatchTally
 from ssdgate.detection.types import Detections
 from ssdgate.images.files import open_picture
 from ssdgate.survey.session import Session
-from support.running import causes, check_all, findings, request
+from support.running import causes, check_all, findings, inspect, request
 
 COCO = "coco_ssd_mobilenet_v1_quant"
+# The verdict of `check`, the exit code of `inspect`, and the causes named. One model alone is
+# inconclusive.
+MODELS = {
+    "aizoo_face_mask": ("pass", 0, set()),
+    "aizoo_face_mask_int8": ("inconclusive", 0, set()),
+    "blazeface_short": ("inconclusive", 0, set()),
+    "coco_ssd_mobilenet_v1_float": ("inconclusive", 0, set()),
+    COCO: ("pass", 0, set()),
+    "edgetpu_face": ("inconclusive", 3, {"cannot-run"}),
+    "face-detection-retail-0004": ("pass", 0, set()),
+    "fpnlite_tf2_retrained": ("inconclusive", 0, {"input-range"}),
+    "obsolete_ir": ("inconclusive", 3, {"version-skew"}),
+    "oid_ssd_mobilenet_v2_fp16": ("inconclusive", 0, set()),
+    "person-detection-retail-0013": ("inconclusive", 0, set()),
+    "pets_tf1_retrained": ("inconclusive", 0, set()),
+    "st_fpnlite_coco_int8": ("inconclusive", 3, {"cannot-run"}),
+    "traffic_automl": ("inconclusive", 0, set()),
+    "ultraface_slim": ("inconclusive", 3, {"cannot-run"}),
+}
 
 
 @pytest.fixture(scope="module")
@@ -36,18 +55,59 @@ def reports(corpus, tmp_path_factory):
             "class shift": declaring(pair[1], "class_base = 1"),
             "letterbox": declaring(pair[1], "resize = 'letterbox'"),
             "coco": request(models / "coco_ssd_mobilenet_v1_float", models / COCO, images=photos),
-            "zoo": request(models / "face-detection-retail-0004"),
-            "tf2": request(models / "fpnlite_tf2_retrained"),
-            "edgetpu": request(models / "edgetpu_face"),
-            "obsolete": request(models / "obsolete_ir"),
+            "az with its twin": request(
+                models / "aizoo_face_mask", models / "aizoo_face_mask_int8", images=photos
+            ),
+            "unrelated": request(
+                models / COCO, models / "pets_tf1_retrained", models / "blazeface_short"
+            ),
+            **{name: request(models / name, fuzz=3) for name in MODELS},
         }
     )
 
 
-@pytest.mark.parametrize("pair", ["coco", "zoo"])
+def test_the_table_lists_every_model(corpus):
+    assert {folder.name for folder in (corpus / "public" / "models").iterdir()} == {*MODELS}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_no_published_model_fails(name, corpus, reports, tmp_path):
+    verdict, code, named = MODELS[name]
+    report = reports[name]
+    assert (report.verdict, {finding.cause for finding in report.findings} - {None}) == (
+        verdict,
+        named,
+    )
+    assert inspect(tmp_path, corpus / "public" / "models" / name) == (code, [])
+
+
+@pytest.mark.parametrize("pair", ["coco", "face-detection-retail-0004", "az with its twin"])
 def test_published_quantized_files_agree_with_their_originals(pair, reports):
     assert reports[pair].verdict == "pass"
     assert len(findings(reports[pair], "pass", check="heads")) == 2
+
+
+def test_unrelated_models_get_one_message(reports):
+    (finding,) = (f for f in reports["unrelated"].findings if f.outcome != "pass")
+    assert finding.outcome == "inconclusive"
+    assert "unrelated models" in finding.message
+
+
+def test_reports_name_the_classes(reports):
+    assert reports[COCO].labels[5] == "bus"
+    assert reports["pets_tf1_retrained"].labels[0] == "Abyssinian"
+    assert reports["oid_ssd_mobilenet_v2_fp16"].labels[0] == "Bicycle"
+
+
+@pytest.mark.parametrize("photo", ["exif6.jpg", "grey16.png", "cmyk.jpg"])
+def test_odd_photo_yields_the_bus(photo, corpus):
+    public = corpus / "public"
+    with closing(Session([request(public / "models" / COCO / "with_metadata.tflite")])) as session:
+        survey = session.surveys[0]
+        picture = open_picture(public / "photos" / "odd" / f"derived_bus_{photo}")
+        found = survey.observed[0].runner.read(picture).detections
+    assert survey.class_names()[found.classes[0]] == "bus"  # the names are its metadata's
+    assert found.scores[0] > 0.6
 
 
 @pytest.mark.parametrize(
@@ -66,21 +126,13 @@ def test_wrong_declaration_is_named_and_blamed_on_its_file(case, cause, culprit,
 
 
 def test_zoo_models_are_fed_bgr_pixels(reports):
-    contract = reports["zoo"].artifacts[0].contract
+    contract = reports["face-detection-retail-0004"].artifacts[0].contract
     assert (contract["channels"].value, contract["normalization"].value) == ("bgr", "0..255")
 
 
 def test_tf2_output_order_is_read_and_its_odd_calibration_noted(reports):
-    assert findings(reports["tf2"], "pass", check="postprocess")
-    assert "input-range" in causes(reports["tf2"], "warn")
-
-
-@pytest.mark.parametrize(
-    ("name", "cause"), [("edgetpu", "cannot-run"), ("obsolete", "version-skew")]
-)
-def test_what_cannot_run_here_is_inconclusive(name, cause, reports):
-    assert reports[name].verdict == "inconclusive"
-    assert causes(reports[name], "inconclusive") == {cause}
+    assert findings(reports["fpnlite_tf2_retrained"], "pass", check="postprocess")
+    assert "input-range" in causes(reports["fpnlite_tf2_retrained"], "warn")
 
 
 def test_detections_read_from_the_quantized_file_are_the_published_ones(corpus):

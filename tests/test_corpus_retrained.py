@@ -98,7 +98,8 @@ def test_inspect_cases_give_their_exit_codes_and_causes_with_files_renamed(corpu
     for row in cases:
         files, _, target = row["arguments"].partition(" --target ")
         (folder := tmp_path / str(cases.index(row))).mkdir()
-        paths = [folder / path for path in disguised(corpus, files.split()[1:], folder)]
+        words = files.replace("/model.xml", "").split()[1:]  # an IR is two files
+        paths = [folder / path for path in disguised(corpus, words, folder)]
         code, failures = inspect(folder, *paths, *(["--target", target] if target else []))
         expected = int(row["exit"]), {list(row.values())[-1]} - {"", None}
         assert (code, {failure["cause"] for failure in failures}) == expected, row

@@ -4,16 +4,8 @@ import shutil
 
 import pytest
 
-from support.editing import edited_graph, edited_tflite
+from support.editing import edited_graph, edited_tflite, strip_postprocessing
 from support.running import check_all, findings, request
-
-
-def strip_postprocessing(source, target):
-    """Raw heads, with an input whose name says nothing about its range."""
-    with edited_tflite(source, target) as file:
-        file.main.outputs = file.postprocess.inputs[:2]
-        file.main.operators.pop()
-        file.main.tensors[file.main.inputs[0]].name = b"data"
 
 
 @pytest.fixture(scope="module")
@@ -30,8 +22,8 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
         for node in edited.proto.node:
             if node.name.endswith("soft_nms_sigma"):
                 node.attr["value"].tensor.float_val[:] = [0.5]
-    strip_postprocessing(float_model, folder / "raw")
-    strip_postprocessing(float_model, folder / "raw twin")
+    strip_postprocessing(float_model, folder / "raw", input_name=b"data")
+    strip_postprocessing(float_model, folder / "raw twin", input_name=b"data")
     with edited_tflite(float_model, folder / "bgr") as file:
         kernel = file.floats(file.first_conv.inputs[1])
         kernel[:] = kernel[..., ::-1].copy()

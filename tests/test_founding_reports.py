@@ -80,5 +80,13 @@ def test_004_nodedef_mentions_attr_truncate(graph, tmp_path):
     assert "the attribute Truncate of Cast (from 1.11)" in failure["message"]
     assert "tensorflow 1.15 or later" in failure["fix"]
     # What TensorFlow 1.5.0 itself reported, in the corpus's FACTS.md.
-    for name in ["FusedBatchNormV3", "NonMaxSuppressionV5", "explicit_paddings", "incompatible_shape_error", "index_type", "batch_dims", "half_pixel_centers"]:
+    for name in [
+        "FusedBatchNormV3",
+        "NonMaxSuppressionV5",
+        "explicit_paddings",
+        "incompatible_shape_error",
+        "index_type",
+        "batch_dims",
+        "half_pixel_centers",
+    ]:
         assert name in failure["message"]

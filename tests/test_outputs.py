@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from ssdgate.findings import ArtifactError
-from ssdgate.formats.artifact import HeadTaps, Outputs, Tensor
+from ssdgate.formats.artifact import HeadTaps, Outputs
+from ssdgate.formats.graph import Tensor
 from ssdgate.survey.outputs import read_outputs
 from ssdgate.survey.taps import read_taps
 
@@ -21,7 +22,8 @@ def read(values, *, class_base=0, quantized=None):
         role: Tensor(role, role, quantization=(quantized or {}).get(role)) for role in values
     }
     arrays = {role: np.array(value, np.float32) for role, value in values.items()}
-    return read_outputs(Outputs(tensors=tensors, class_base=class_base, source=""), arrays, 3)
+    outputs = Outputs(tensors=tensors, class_base=class_base, source="", x_first="rows" in values)
+    return read_outputs(outputs, arrays, 3)
 
 
 def test_garbage_past_the_count_is_noted_but_not_read():

@@ -2,12 +2,9 @@
 
 import shutil
 
-import numpy as np
 import pytest
-from PIL import Image
 
 from ssdgate.errors import UsageError
-from ssdgate.images.files import find_images, open_picture
 from ssdgate.images.scenes import Scene
 from ssdgate.release.release import open_release
 from support.editing import edited_tflite
@@ -20,37 +17,19 @@ def test_models_are_found_by_content_and_the_most_faithful_is_first(release, tmp
         "tflite/model_float.tflite",
         "frozen_inference_graph.pb",
     )
-    for source, name in zip(sources, ("a.pb", "b", "c.tflite"), strict=True):
+    for source, name in zip(sources, ("a.bin", "b", "c.dat"), strict=True):
         shutil.copy(release / source, tmp_path / name)
     (tmp_path / "notes.txt").write_text("\nhello")
     (tmp_path / "voc.xml").write_text("<annotation/>")
     (tmp_path / "loop").symlink_to(tmp_path)
+    (tmp_path / "knot").symlink_to(tmp_path / "knot")
     targets = open_release(request(tmp_path, tmp_path / "b")).targets
     found = [(t.short_name, t.artifact.format, t.artifact.detector.precision) for t in targets]
     assert found == [
-        ("c.tflite", "frozen_graph", "float32"),
+        ("c.dat", "frozen_graph", "float32"),
         ("b", "tflite", "float32"),
-        ("a.pb", "tflite", "8-bit"),
+        ("a.bin", "tflite", "8-bit"),
     ]
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "tflite/model_float.tflite",
-        "frozen_inference_graph.pb",
-        "openvino/fp32/model.xml",
-        "openvino/fp32/model.bin",
-    ],
-)
-@pytest.mark.parametrize("damage", ["empty", "half", "lfs"])
-def test_damaged_file_fails_instead_of_vanishing(name, damage, release, tmp_path):
-    file = shutil.copytree(release, tmp_path / "r") / name
-    content = file.read_bytes()
-    pointer = b"version https://git-lfs.github.com/spec/v1\n"
-    file.write_bytes({"empty": b"", "half": content[: len(content) // 2], "lfs": pointer}[damage])
-    problems = [target.artifact.problem for target in open_release(request(tmp_path)).targets]
-    assert [problem.cause for problem in problems if problem] == ["corrupt-file"]
 
 
 def test_documents_that_quote_side_files_are_not_side_files(release, float_model, tmp_path):
@@ -58,15 +37,6 @@ def test_documents_that_quote_side_files_are_not_side_files(release, float_model
         (tmp_path / f"{name}.md").write_text(f"# Notes\nWe used:\n{(release / name).read_text()}")
     found = open_release(request(float_model, tmp_path))
     assert (found.pipelines, found.label_maps) == ({}, {})
-
-
-def test_real_side_files_are_recognised(corpus, float_model):
-    public = corpus / "public"
-    found = open_release(request(float_model, public / "configs", public / "labels"))
-    assert len(found.pipelines) == 9
-    assert all(pipeline.classes and pipeline.size for pipeline in found.pipelines.values())
-    coco = next(labels for name, labels in found.label_maps.items() if "mscoco" in name)
-    assert (len(coco.names), coco.names[90]) == (80, "toothbrush")
 
 
 def test_supporting_files_fail_only_when_offered_as_the_model(corpus):
@@ -146,13 +116,13 @@ def test_wrong_paths_are_refused_by_name(release, tmp_path):
             open_release(wrong)
 
 
-def test_images_are_read_as_a_person_sees_them(tmp_path):
-    Image.fromarray(np.full((4, 4), 0x8000, np.uint16)).save(tmp_path / "deep.PNG")
-    sideways = Image.fromarray(np.array([[255, 0]], np.uint8))
-    exif = sideways.getexif()
-    exif[0x0112] = 6
-    sideways.save(tmp_path / "turned.png", exif=exif)
-    (tmp_path / "._turned.png").write_bytes(b"")
-    deep, turned = map(open_picture, find_images(tmp_path))
-    assert deep.pixels((1, 1)).tolist() == [[[128] * 3]]
-    assert turned.pixels((2, 1))[:, 0, 0].tolist() == [255, 0]
+def test_excluded_files_are_listed_and_not_checked(release, tmp_path):
+    shutil.copytree(release / "tflite", tmp_path / "old [1]")
+    shutil.copy(release / "frozen_inference_graph.pb", tmp_path)
+    (tmp_path / "cut.onnx").write_bytes(b"")
+    (tmp_path / "ssdgate.toml").write_text('exclude = ["old*/", "*.onnx"]')
+    found = open_release(request(tmp_path))
+    assert ([t.artifact.format for t in found.targets], len(found.excluded)) == (
+        ["frozen_graph"],
+        3,
+    )

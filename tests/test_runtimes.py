@@ -37,11 +37,12 @@ def test_worker_that_hangs_is_ended_and_replaced():
     with closing(Worker("tflite")) as worker:
         worker.run(PROBES["tflite"], PROBE_IMAGE)
         stuck = worker._process._process
-        worker._process._patience = 0.5
+        worker._patience = 2
         stuck.send_signal(signal.SIGSTOP)
         with pytest.raises(ArtifactError, match="hangs the tflite runtime"):
             worker.run(PROBES["tflite"], PROBE_IMAGE)
         assert stuck.returncode is not None
+        worker._patience = 60
         assert worker.run(PROBES["tflite"], PROBE_IMAGE).arrays[0].tolist() == [1]
 
 

@@ -17,7 +17,9 @@ def rounded(filters, axis):
 
 
 def ratio(filters, quantized):
-    theirs, ours = ([Kernel("conv", side, reads_image=False)] for side in (FILTERS, filters))
+    theirs, ours = (
+        [Kernel("conv", side, after="another", reads=None)] for side in (FILTERS, filters)
+    )
     (layer,) = compare_kernels(theirs, ours, quantized=quantized)
     return layer.ratio
 

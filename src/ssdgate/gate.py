@@ -68,7 +68,7 @@ def _listen(
         _command(scratch),
         cwd=scratch,
         env=child_environment() | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
-        stdin=subprocess.DEVNULL,
+        stdin=subprocess.PIPE,  # never written: the child ends when this closes
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
     ) as child:

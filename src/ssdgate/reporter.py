@@ -1,8 +1,11 @@
 """The plugin inside the pytest child of `ssdgate check`: it turns tests into a report."""
 
 import os
+import shutil
+import threading
 from collections import defaultdict
 from collections.abc import Generator
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -19,6 +22,17 @@ from ssdgate.survey.survey import Survey
 
 def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(_Reporter())
+    lifeline = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    scratch = config.invocation_params.dir
+    threading.Thread(target=_end_with_parent, args=(lifeline, scratch), daemon=True).start()
+
+
+def _end_with_parent(lifeline: int, scratch: Path) -> None:
+    """A parent that was killed could not clean up. The workers end when their pipes close."""
+    os.read(lifeline, 1)
+    shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(1)
 
 
 class _Reporter:

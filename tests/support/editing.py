@@ -40,6 +40,14 @@ def edited_tflite(source, target):
     target.write_bytes(builder.Output())
 
 
+def strip_postprocessing(source, target, *, input_name=None):
+    with edited_tflite(source, target) as file:
+        file.main.outputs = file.postprocess.inputs[:2]
+        file.main.operators.pop()
+        if input_name:
+            file.main.tensors[file.main.inputs[0]].name = input_name
+
+
 def write_crashing_tflite(source, target):
     """The kernel multiplies these into an output size of zero, and then writes to it."""
     with edited_tflite(source, target) as file:
@@ -56,11 +64,21 @@ class GraphDef:
     def apply(self, name, op, operand):
         """Make the node `name` give op(what it gave, operand)."""
         self.node(name).name = f"{name}_before"
-        constant = self.proto.node.add(name=f"{name}_operand", op="Const")
-        constant.attr["dtype"].type = types_pb2.DT_FLOAT
-        constant.attr["value"].tensor.CopyFrom(make_tensor_proto(np.float32(operand)))
-        node = self.proto.node.add(name=name, op=op, input=[f"{name}_before", constant.name])
-        node.attr["T"].type = types_pb2.DT_FLOAT
+        constant = self.constant(f"{name}_operand", np.float32(operand))
+        self.add(name, op, f"{name}_before", constant, T="FLOAT")
+
+    def add(self, name, op, *inputs, **types):
+        node = self.proto.node.add(name=name, op=op, input=inputs)
+        for attribute, dtype in types.items():
+            node.attr[attribute].type = getattr(types_pb2, f"DT_{dtype}")
+        return node
+
+    def constant(self, name, value):
+        tensor = make_tensor_proto(value)
+        node = self.proto.node.add(name=name, op="Const")
+        node.attr["dtype"].type = tensor.dtype
+        node.attr["value"].tensor.CopyFrom(tensor)
+        return name
 
     def rename(self, old, new):
         self.node(old).name = new

@@ -6,5 +6,5 @@ from ssdgate.survey.survey import Subject
 
 
 def declarations_hold(subject: Subject) -> Answer:
-    found = check_declaration(subject.observed.target, subject.survey.release)
+    found = check_declaration(subject.observed.target)
     return found or NotRun("nothing is declared of it")

@@ -15,7 +15,7 @@ def has_evidence(survey: Survey) -> Answer:
         add(
             Outcome.WARN if survey.pictures else Outcome.INCONCLUSIVE,
             f"{len(survey.unreadable)} of {len(survey.release.images)} images could not be read: "
-            f"{', '.join(survey.unreadable[:10])}.",
+            f"{', '.join(survey.unreadable[:10])}{' ...' if len(survey.unreadable) > 10 else '.'}",
             "Replace or remove them.",
         )
     for config in survey.release.ignored_commands:
@@ -26,7 +26,15 @@ def has_evidence(survey: Survey) -> Answer:
         )
     reference = survey.reference
     models = {observed.target.artifact.path for observed in survey.observed}
-    if len(models) == 1 and reference and not survey.release.generated:
+    if strangers := [*dict.fromkeys(o.target.name for o in survey.observed if o.target.family)]:
+        add(
+            Outcome.INCONCLUSIVE,
+            f"These are unrelated models: {survey.kin[0].target.name} is another network than "
+            f"{', '.join(strangers)}, with other layers or classes. They were not compared.",
+            "Check each model's exports on their own. If they should be one model, export them "
+            "from one checkpoint.",
+        )
+    elif len(models) == 1 and reference and not survey.release.generated:
         add(
             Outcome.INCONCLUSIVE,
             f"{reference.target.name} is the only model, so there is nothing to compare it with.",

@@ -32,6 +32,8 @@ def paired(subject: Subject) -> Pair | NotRun:
         return runner
     if reference is subject.observed:
         return NotRun("it is the reference")
+    if subject.observed.target.family:
+        return NotRun("it is another network than the reference")
     if reference is None or not reference.sound:
         return NotRun("blocked: see the checks of the reference")
     if not subject.survey.pictures:

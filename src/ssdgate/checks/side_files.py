@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from ssdgate.detection.anchors import generate_anchors
 from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
 from ssdgate.formats.labels import LabelMap
 from ssdgate.formats.pipeline import Pipeline
@@ -9,62 +12,88 @@ from ssdgate.survey.runner import Runner
 from ssdgate.survey.survey import Survey
 
 _Complaint = tuple[Outcome, str, str]
+_SHIP_TRAININGS = "Ship the pipeline.config that this checkpoint was trained and exported with."
+_ROUNDED_ANCHORS = 0.02  # 8-bit anchors are within 0.004
 
 
 def side_files_agree(survey: Survey) -> Answer:
     release = survey.release
-    if not release.pipelines and not release.label_maps:
+    label_maps = {name: labels for name, labels in release.label_maps.items() if labels.certain}
+    if not release.pipelines and not label_maps:
         return NotRun("the release has no label map and no pipeline.config")
-    # Raw heads do not tell whether one of their columns is the background.
-    model = next(
-        (o.runner for o in survey.observed if o.sound and o.runner and o.runner.lends), None
-    )
-    if model is None or model.lends is None:
+    runners = [o.runner for o in survey.kin if o.sound and o.runner and o.runner.class_counts]
+    model = min(runners, key=lambda runner: len(runner.class_counts), default=None)
+    if model is None:
         return NotRun("no model tells how many classes there are")
-    classes, findings = model.lends.classes, []
     complaints = [
+        *((n, Cause.CONFIG_MISMATCH, [*_pipeline(p, model)]) for n, p in release.pipelines.items()),
         *(
-            (name, Cause.CONFIG_MISMATCH, _pipeline(p, model, classes))
-            for name, p in release.pipelines.items()
+            (
+                name,
+                Cause.LABEL_MAP,
+                min(([*_labels(m, n, model)] for n in model.class_counts), key=len),
+            )
+            for name, m in label_maps.items()
         ),
-        *((name, Cause.LABEL_MAP, _labels(m, classes)) for name, m in release.label_maps.items()),
     ]
+    findings = []
     for name, cause, found in complaints:
-        own = [
-            Finding(Check.SIDE_FILES, name, outcome, text, cause, fix)
-            for outcome, text, fix in found
-        ]
+        own = [Finding(Check.SIDE_FILES, name, o, text, cause, fix) for o, text, fix in found]
         findings += own or [Finding(Check.SIDE_FILES, name, Outcome.PASS, "It fits the model.")]
     return findings
 
 
-def _pipeline(pipeline: Pipeline, model: Runner, classes: int) -> Iterator[_Complaint]:
-    fix = "Ship the pipeline.config that this checkpoint was trained and exported with."
-    if pipeline.classes not in (None, classes):
+def _pipeline(pipeline: Pipeline, model: Runner) -> Iterator[_Complaint]:
+    classes, size = model.class_counts, model.detector.input.size
+    if pipeline.classes not in (None, *classes):
+        message = f"It says num_classes: {pipeline.classes}, but the model has {classes[0]}."
+        yield Outcome.FAIL, message, _SHIP_TRAININGS
+    if size and pipeline.size not in (None, size) and pipeline.resize == "stretch":
+        said, taken = ("{1}x{0}".format(*sides) for sides in (pipeline.size or size, size))
+        yield Outcome.FAIL, f"It resizes to {said}, but the model takes {taken}.", _SHIP_TRAININGS
+    elif model.lends:
+        yield from _decoding(pipeline, model)
+
+
+def _decoding(pipeline: Pipeline, model: Runner) -> Iterator[_Complaint]:
+    assert model.lends
+    converter, coder = model.lends.converter, model.lends.coder
+    if converter and pipeline.converter not in (None, converter):
+        message = f"Its score_converter is {pipeline.converter}, but the model's is {converter}."
+        yield Outcome.FAIL, message, _SHIP_TRAININGS
+    # Only an operator states its scales and anchors; a graph's are solved for.
+    if coder is None or not model.detector.nms_op:
+        return
+    scales = coder.scales.reshape(-1, 4)[0]
+    if not np.allclose(scales, pipeline.box_scales, rtol=0.01):
+        said, used = (", ".join(f"{s:.3g}" for s in side) for side in (pipeline.box_scales, scales))
         yield (
             Outcome.FAIL,
-            f"It says num_classes: {pipeline.classes}, but the model has {classes}.",
-            fix,
+            f"Its box scales are {said}, but the model's are {used}.",
+            _SHIP_TRAININGS,
         )
-    size = model.detector.input.size
-    if pipeline.resize == "stretch" and size and pipeline.size and pipeline.size != size:
-        said, taken = ("{1}x{0}".format(*sides) for sides in (pipeline.size, size))
-        yield Outcome.FAIL, f"It resizes to {said}, but the model takes {taken}.", fix
+    size, count = model.contract.size.value, len(coder.anchors)
+    anchors = generate_anchors(pipeline.anchors, size, count) if pipeline.anchors else None
+    if anchors is not None and (gap := np.abs(anchors - coder.anchors).max()) > _ROUNDED_ANCHORS:
+        message = f"Its anchor_generator gives other anchors than the model's, by up to {gap:.2f}."
+        yield Outcome.WARN, message, _SHIP_TRAININGS
 
 
-def _labels(labels: LabelMap, classes: int) -> Iterator[_Complaint]:
+def _labels(labels: LabelMap, classes: int, model: Runner) -> Iterator[_Complaint]:
     last = max(labels.names, default=-1)
     if labels.is_list:
-        if labels.starts_with_background and last == classes:
+        named = max(labels.by_class, default=-1) + 1
+        rows = last + (0 in labels.names and not labels.starts_with_background)
+        if not named <= classes <= rows:
+            message = f"It names {rows} classes, but the model has {classes}."
+            yield Outcome.WARN, message, "Give it one row for each class id, unused ones included."
+        elif labels.starts_with_background and model.detector.outputs:
             yield (
                 Outcome.WARN,
                 f"Its first row, {labels.names[0]}, is the background, but TFLite's class 0 is "
                 f"{labels.names.get(1)}.",
                 "Make sure that the application adds 1 to TFLite's classes, or delete that row.",
             )
-        elif last + 1 != classes and min(labels.names, default=0) == 0:
-            message = f"It names {last + 1} classes, but the model has {classes}."
-            yield Outcome.WARN, message, "Give it one row for each class id, unused ones included."
     elif 0 in labels.names and not labels.starts_with_background:
         yield (
             Outcome.FAIL,

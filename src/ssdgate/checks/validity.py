@@ -2,12 +2,10 @@
 
 from ssdgate.checks.blame import blame_alone
 from ssdgate.checks.preconditions import running
+from ssdgate.diagnosis.case import as_findings
 from ssdgate.diagnosis.declarations import READ_THE_COUNT
+from ssdgate.diagnosis.quantization import odd_range
 from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
-from ssdgate.formats.artifact import SIGNED_UNIT, Scaling
-from ssdgate.release.contract import is_api_converter_export
-from ssdgate.release.training import USUAL_CALIBRATION_GAP, calibration_gap
-from ssdgate.survey.runner import Runner
 from ssdgate.survey.survey import Subject
 
 MEND_THE_OUTPUTS = (
@@ -36,7 +34,9 @@ def shapes_are_valid(subject: Subject) -> Answer:
     message = f"Its outputs have the shapes and types of an SSD's {kind}."
     return [
         Finding(Check.SHAPES, subject.name, Outcome.PASS, message),
-        *_odd_range(subject, runner),
+        *as_findings(
+            odd_range(runner.detector, subject.observed.target.training), Check.SHAPES, subject.name
+        ),
     ]
 
 
@@ -64,18 +64,3 @@ def scores_are_valid(subject: Subject) -> Answer:
         ]
     message = f"Scores, boxes, classes and counts are valid on {observed.pictures} images."
     return [Finding(Check.SCORES, subject.name, Outcome.PASS, message)]
-
-
-def _odd_range(subject: Subject, runner: Runner) -> list[Finding]:
-    """A calibrated range that is the only evidence is followed, so parity cannot fault it."""
-    calibrated, training = runner.detector.input.calibrated, subject.survey.release.training
-    if not (calibrated and is_api_converter_export(runner.detector) and training.from_calibration):
-        return []
-    if calibration_gap(calibrated, SIGNED_UNIT) <= USUAL_CALIBRATION_GAP:
-        return []
-    message = (
-        f"Its input is quantized for {Scaling.between(*calibrated)}, but the Object Detection "
-        "API's MobileNets train on -1..1. Nothing else in the release says which is right."
-    )
-    fix = "Check it together with its pipeline.config, frozen graph or SavedModel."
-    return [Finding(Check.SHAPES, subject.name, Outcome.WARN, message, Cause.INPUT_RANGE, fix)]

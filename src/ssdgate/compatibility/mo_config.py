@@ -9,6 +9,7 @@ from tensorboard.compat.proto import graph_pb2
 
 from ssdgate.errors import UsageError
 from ssdgate.findings import Cause, Check, Finding, Outcome
+from ssdgate.formats.text import read_text
 
 # The configs for TF1 differ in the node that turns the image's shape into floats.
 _CONFIGS = {
@@ -41,7 +42,7 @@ def check_mo_config(
 ) -> Finding:
     nodes = {n.name: n.input for n in graph_pb2.GraphDef.FromString(graph.read_bytes()).node}
     try:
-        replacements = msgspec.json.decode(config.read_text("utf-8-sig"), type=list[_Replacement])
+        replacements = msgspec.json.decode(read_text(config), type=list[_Replacement])
         missed = [node for replacement in replacements for node in _missed(replacement, nodes)]
     except (ValueError, re.error, msgspec.MsgspecError) as error:
         raise UsageError(f"{name}: {error}. Copy it again from Model Optimizer.") from error

@@ -21,7 +21,7 @@ _BEFORE_IR_10 = Version("2020")
 
 def oldest_release(detector: Detector) -> str | None:
     """The oldest one in the tables that lacks nothing."""
-    needs, releases = detector.needs(), table_of(detector.runtime).added
+    needs, releases = detector.needs, table_of(detector.runtime).added
     return next((r for r in releases if not _lacking(detector.runtime, needs, Version(r))), None)
 
 
@@ -34,7 +34,7 @@ def describe_oldest(detector: Detector) -> str:
 
 def check_runtime(name: str, detector: Detector, platform: Platform) -> Finding:
     assert platform.version
-    table, needs = table_of(platform.name), detector.needs()
+    table, needs = table_of(platform.name), detector.needs
     wanted, first = Version(platform.version), Version(next(iter(table.added)))
     lacking = _lacking(platform.name, needs, max(wanted, first))
     if platform.name == "openvino" and wanted < _BEFORE_IR_10:

@@ -7,7 +7,7 @@ from ssdgate.findings import Cause, Check, Finding, Outcome
 from ssdgate.formats.artifact import Detector, Outputs
 from ssdgate.release.config import Declaration
 from ssdgate.release.contract import Training
-from ssdgate.release.release import Release, Target
+from ssdgate.release.release import Target
 
 READ_THE_COUNT = "Make the application read only the first `count` rows: scores[0, :int(count[0])]."
 _CORNERS = {"yxyx": "ymin, xmin, ymax, xmax", "xyxy": "xmin, ymin, xmax, ymax"}
@@ -22,11 +22,11 @@ _LEAVES_SLOTS = 0.01
 _SCALES_DOWN = 10
 
 
-def check_declaration(target: Target, release: Release) -> list[Finding]:
+def check_declaration(target: Target) -> list[Finding]:
     detector = target.artifact.detector
     if detector is None:
         return []
-    found = _contradictions(detector, target.declared, release.training)
+    found = _contradictions(detector, target.declared, target.training)
     if found or target.declared == Declaration():
         return as_findings(found, Check.CONTRACT, target.name)
     message = "Nothing in the file contradicts its declaration."
@@ -39,6 +39,7 @@ def _contradictions(
     found = [*_scaled_twice(detector, declared), *_resized(detector, declared, training)]
     if outputs := detector.outputs:
         found += _output_order(outputs, declared)
+        found += _metadata_order(outputs, detector.metadata.roles)
         # Other outputs are read as declared, and a mistake then shows in the run.
         if outputs.by_operator:
             found += _box_order_and_classes(outputs, declared)
@@ -99,6 +100,16 @@ def _output_order(outputs: Outputs, declared: Declaration) -> Iterator[Diagnosis
             f"The application reads its outputs as {', '.join(declared.outputs)}, but they are "
             f"{', '.join(order)} ({outputs.source}).",
             f"Make the application take {indices}.",
+        )
+
+
+def _metadata_order(outputs: Outputs, roles: tuple[str, ...] | None) -> Iterator[Diagnosis]:
+    if roles and outputs.order and roles[: len(outputs.order)] != outputs.order:
+        yield Diagnosis(
+            Cause.OUTPUT_ORDER,
+            f"Its metadata lists its outputs as {', '.join(roles)}, but they are "
+            f"{', '.join(outputs.order)} ({outputs.source}).",
+            "Write its metadata again with tflite-support 0.3 or later.",
         )
 
 

@@ -11,7 +11,7 @@ from ssdgate.findings import Cause, Outcome
 from ssdgate.formats.artifact import COMMON_SCALINGS, PIXELS, SIGNED_UNIT, UNIT, Scaling
 from ssdgate.images.picture import Resize
 from ssdgate.release.config import CONFIG_NAME
-from ssdgate.release.contract import Contract
+from ssdgate.release.contract import METADATA, Contract
 from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.runner import Runner
 
@@ -60,7 +60,11 @@ def wrong_feed(pair: Pair, *, channels_only: bool, partly: bool) -> list[Diagnos
 
 def _doubt(contract: Contract) -> int:
     terms = (contract.channels, contract.scaling)
-    return max(2 * contract.resize.declared, *(2 * term.declared + term.guessed for term in terms))
+    return max(
+        contract.scaling.source == METADATA,
+        2 * contract.resize.declared,
+        *(2 * term.declared + term.guessed for term in terms),
+    )
 
 
 def _least_gain(pair: Pair) -> float:
@@ -74,8 +78,10 @@ def _alternatives(contract: Contract, channels_only: bool, *, fixed: bool) -> It
     orders, scalings = [channels.value], [scaling.value]
     if not fixed or channels.declared or channels.guessed:
         orders.append("rgb" if channels.value == "bgr" else "bgr")
-    if not channels_only and (not fixed or scaling.declared or scaling.guessed):
-        others = (PIXELS,) if "int" in tensor.dtype else (*COMMON_SCALINGS, *_INVERSES)
+    if not channels_only and (
+        not fixed or scaling.declared or scaling.guessed or scaling.source == METADATA
+    ):
+        others = (PIXELS,) if "float" not in tensor.dtype else (*COMMON_SCALINGS, *_INVERSES)
         scalings += [other for other in others if not other.is_close(scaling.value)]
     if contract.resize.declared:
         for resize in (other for other in get_args(Resize) if other != contract.resize.value):
@@ -176,6 +182,9 @@ def _scaling_fix(runner: Runner, better: Contract) -> str:
     scaling: Scaling = better.scaling.value
     if runner.contract.scaling.declared:
         return f"Make the application feed {scaling}, and {_declaration(better)}."
+    if runner.contract.scaling.source == METADATA:
+        mean, std = _toml(scaling.mean), _toml(scaling.std)
+        return f"Write its metadata again, with input_norm_mean {mean} and input_norm_std {std}."
     if scaling in _INVERSES:
         return (
             "It normalizes twice. Convert it without --mean_values and --scale_values (or mean() "

@@ -1,9 +1,9 @@
 """Quantization ranges that are wrong on their face, or that explain a disagreement."""
 
 from ssdgate.diagnosis.case import Diagnosis, Pair
-from ssdgate.findings import Cause
-from ssdgate.formats.artifact import Detector, Scaling
-from ssdgate.release.contract import Training
+from ssdgate.findings import Cause, Outcome
+from ssdgate.formats.artifact import SIGNED_UNIT, Detector, Scaling
+from ssdgate.release.contract import Training, is_api_converter_export
 from ssdgate.release.training import USUAL_CALIBRATION_GAP, calibration_gap
 
 # No set of real images leaves a quarter of the range unseen.
@@ -11,7 +11,7 @@ _CONTRADICTION = 0.25
 
 
 def wrong_ranges(pair: Pair) -> list[Diagnosis]:
-    detector, training = pair.own.detector, pair.survey.release.training
+    detector, training = pair.own.detector, pair.survey.release.targets[0].training
     # With no word on training, only a reference that was fed that range bears witness to it.
     fed_alike = pair.reference.contract.scaling.value == training.scaling.value
     witnessed = pair.disagrees and (training.is_documented or fed_alike)
@@ -41,6 +41,21 @@ def input_range(
         f"quantization-aware graph, give --mean_values={mean:.4g} --std_dev_values={std:.4g}."
     )
     return [Diagnosis(Cause.INPUT_RANGE, evidence, fix)]
+
+
+def odd_range(detector: Detector, training: Training) -> list[Diagnosis]:
+    """A calibrated range that is the only evidence is followed, so parity cannot fault it."""
+    calibrated = detector.input.calibrated
+    if not (calibrated and is_api_converter_export(detector) and training.from_calibration):
+        return []
+    if calibration_gap(calibrated, SIGNED_UNIT) <= USUAL_CALIBRATION_GAP:
+        return []
+    evidence = (
+        f"Its input is quantized for {Scaling.between(*calibrated)}, but the Object Detection "
+        "API's MobileNets train on -1..1. Nothing else in the release says which is right."
+    )
+    fix = "Check it together with its pipeline.config, frozen graph or SavedModel."
+    return [Diagnosis(Cause.INPUT_RANGE, evidence, fix, Outcome.WARN)]
 
 
 def dummy_ranges(detector: Detector, *, disagrees: bool = False) -> list[Diagnosis]:

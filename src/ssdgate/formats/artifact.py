@@ -12,6 +12,7 @@ from ssdgate.detection.types import Nms
 from ssdgate.findings import ArtifactError
 from ssdgate.formats.graph import Tensor
 from ssdgate.formats.kernels import Kernel
+from ssdgate.formats.labels import LabelMap
 from ssdgate.images.picture import Resize
 
 Converter = Literal["sigmoid", "softmax"]
@@ -84,6 +85,8 @@ class ImageInput:
     tensor: Tensor
     layout: Literal["NHWC", "NCHW"]
     size: tuple[int, int] | None  # its own shape, or what it resizes any image to
+    batch: int | None = 1  # None: any
+    encoding: Literal["file", "example"] | None = None  # of a string input
     own_resize: Resize | None = None  # of a model that takes images of any size
     own_scaling: Scaling | None = None  # what it does to pixels ahead of the network
     calibrated: tuple[float, float] | None = None  # the range that its quantizer can hold
@@ -128,6 +131,13 @@ class HeadTaps:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Metadata:
+    scaling: Scaling | None = None
+    roles: tuple[str, ...] | None = None  # of its outputs, in order
+    labels: LabelMap | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Program:
     """All that a worker needs to run a model. Equal programs are loaded once."""
 
@@ -136,6 +146,7 @@ class Program:
     input: str
     outputs: tuple[str, ...]
     taps: tuple[str, ...] = ()
+    takes_string: bool = False
     plain_kernels: bool = False  # no delegate, and no integer kernels
     tags: tuple[str, ...] = ()
 
@@ -152,8 +163,9 @@ class Detector:
     nms: Nms | None = None
     nms_op: str | None = None  # set when one operator with known semantics does it all
     kernels: Callable[[], list[Kernel]]
-    needs: Callable[[], Mapping[str, bool]]  # features of its runtime: could it do without each?
+    needs: Mapping[str, bool]  # features of its runtime: could it do without each?
     head_ranges: tuple[tuple[float, float], ...] | None = None  # of 8-bit box offsets and logits
+    metadata: Metadata = field(default_factory=Metadata)
     converter_flags: Mapping[str, str] = field(default_factory=dict)
 
 

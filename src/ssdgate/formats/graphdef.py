@@ -11,6 +11,7 @@ from tensorboard.compat.proto import graph_pb2, meta_graph_pb2, types_pb2
 
 from ssdgate.detection.types import Array
 from ssdgate.findings import Cause, cannot_run
+from ssdgate.formats import limits
 from ssdgate.formats.artifact import Detector, Files, Precision, SupportingFileError
 from ssdgate.formats.graph import Graph, Node, Tensor
 from ssdgate.formats.graph_outputs import API_OUTPUTS, trace_outputs
@@ -24,7 +25,7 @@ _DTYPES = {"DT_FLOAT": "float32", "DT_HALF": "float16", "DT_DOUBLE": "float64"}
 _VARIABLES = {"Variable", "VariableV2", "VarHandleOp"}
 _TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
 _EXPORT = "export_inference_graph.py (TF1) or exporter_main_v2.py (TF2)"
-_TEXT_GRAPH = re.compile(rb'\s*node\s*\{\s*name:\s*"[^"]*"\s*op:')
+_TEXT_GRAPH = re.compile(rb'(\xef\xbb\xbf)?\s*node\s*\{\s*name:\s*"[^"]*"\s*op:')
 
 
 def opens_like_a_graph(head: bytes) -> bool:
@@ -48,7 +49,11 @@ def is_checkpoint(head: bytes, path: Path) -> bool:
 
 
 def is_checkpoint_index(head: bytes, path: Path) -> bool:
-    return path.suffix == ".index" and path.read_bytes().endswith(_TABLE_MAGIC)
+    return (
+        path.suffix == ".index"
+        and path.stat().st_size <= limits.SIDE_FILE_BYTES
+        and path.read_bytes().endswith(_TABLE_MAGIC)
+    )
 
 
 def checkpoint_files(meta: Path) -> list[Path]:
@@ -116,7 +121,8 @@ def converter_input(evidence: str) -> SupportingFileError:
 def describe(ref: str, label: str, dtype: int, shape: Any, node: str) -> Tensor:
     name = types_pb2.DataType.Name(dtype)
     sizes = tuple(dim.size if dim.size > 0 else None for dim in shape.dim)
-    return Tensor(ref, label, node, sizes or None, _DTYPES.get(name, name[3:].lower()))
+    known = sizes or (None if shape.unknown_rank or name != "DT_STRING" else ())
+    return Tensor(ref, label, node, known, _DTYPES.get(name, name[3:].lower()))
 
 
 def detector(
@@ -135,7 +141,7 @@ def detector(
         tags=tags,
         precision=_precision(graph_def),
         kernels=cache(lambda: read_kernels(graph, _kernel_layout)),
-        needs=lambda: _needs(graph_def),
+        needs=_needs(graph_def),
         input=image,
         outputs=wiring.outputs,
         heads=wiring.heads,
@@ -180,6 +186,8 @@ def _shape(placeholder: Any) -> Any:
 
 
 def _parse(message: Any, path: Path, graph_of: Callable[[Any], Any]) -> Any:
+    if path.stat().st_size > limits.MODEL_BYTES:
+        return None
     try:
         graph = graph_of(message.FromString(path.read_bytes()))
     except DecodeError:

@@ -7,10 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ssdgate.findings import ArtifactError, Cause, Outcome, cannot_run, corrupt_file
-from ssdgate.formats import graphdef, ir, savedmodel, tflite_model
+from ssdgate.formats import graphdef, ir, limits, savedmodel, tflite_model
 from ssdgate.formats.artifact import Artifact, Detector, SupportingFileError
 
 _HEAD_BYTES = 16384
+_SUFFIXES = {
+    "tflite": ".tflite",
+    "openvino": ".xml",
+    "frozen_graph": ".pb",
+    "saved_model": ".pb",
+    "onnx": ".onnx",
+}
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,11 @@ def _refuse_gzip(path: Path) -> Detector:
 
 def _is_named_as_model(head: bytes, path: Path) -> bool:
     suffix = path.suffix.lower()
-    return suffix in (".tflite", ".lite", ".pb") or (suffix == ".xml" and bool(ir.companions(path)))
+    if path.name in ("fingerprint.pb", "keras_metadata.pb"):
+        return False
+    return suffix in (".tflite", ".lite", ".pb", ".onnx") or (
+        suffix == ".xml" and bool(ir.companions(path))
+    )
 
 
 def _refuse_damaged(path: Path) -> Detector:
@@ -97,16 +108,20 @@ def identify(path: Path, head: bytes) -> tuple[Artifact, list[Path]] | None:
     if kind is None:
         return None
     detector = problem = None
+    companions = kind.companions(path)
+    size = max(file.stat().st_size for file in (path, *companions))
     try:
+        limits.require_within(limits.MODEL_BYTES, size, "its size in bytes")
         detector = kind.read(path)
     except ArtifactError as error:
         problem = error
     except Exception as error:  # parsers meet damage with errors of every type
-        problem = corrupt_file(f"It is cut short or damaged ({type(error).__name__}: {error}).")
+        problem = corrupt_file(
+            f"It is cut short or damaged ({type(error).__name__}: {str(error)[:200]})."
+        )
     if misnamed := _misnamed(kind.name, path, frozen=detector is not None):
         detector, problem = None, misnamed
-    companions = kind.companions(path)
-    hashes = [sha256_of(file) for file in (path, *companions)]
+    hashes = [sha256_of(file) if size <= limits.MODEL_BYTES else "" for file in (path, *companions)]
     artifact = Artifact(
         path=path,
         format=kind.name,
@@ -118,6 +133,13 @@ def identify(path: Path, head: bytes) -> tuple[Artifact, list[Path]] | None:
     return artifact, companions
 
 
+def dead_link(path: Path) -> tuple[Artifact, list[Path]] | None:
+    if not _is_named_as_model(b"", path):
+        return None
+    problem = corrupt_file("It is a link to a file that is not there.")
+    return Artifact(path=path, format="unknown", sha256="", problem=problem), []
+
+
 def _misnamed(kind: str, path: Path, *, frozen: bool) -> ArtifactError | None:
     """TensorFlow's tools go by the name or by a flag, and fail with a decoding error."""
     if (kind, path.suffix.lower()) == ("frozen_graph", ".pbtxt"):
@@ -127,6 +149,12 @@ def _misnamed(kind: str, path: Path, *, frozen: bool) -> ArtifactError | None:
     elif (kind, path.suffix.lower()) == ("text_graph", ".pb"):
         message = "It is a text graph under a binary name."
         fix = "Name it .pbtxt, or write it again with as_text=False."
+    elif kind in _SUFFIXES and path.suffix.lower() in {*_SUFFIXES.values()} - {_SUFFIXES[kind]}:
+        return ArtifactError(
+            f"It is named {path.suffix}, but its format is {kind}: that runtime will refuse it.",
+            cause=Cause.CORRUPT_FILE,
+            fix=f"Renaming does not convert a model. Convert it, or name it {_SUFFIXES[kind]}.",
+        )
     else:
         return None
     return ArtifactError(message, cause=Cause.TEXT_BINARY_MISMATCH, fix=fix)

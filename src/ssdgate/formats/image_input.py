@@ -1,7 +1,8 @@
 """Which input takes the image, and what the model does to it ahead of its first convolution."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
+from typing import Literal
 
 import numpy as np
 
@@ -15,13 +16,22 @@ _FEEDABLE = ("uint8", "int8", "float16", "float32", "float64", "int32")
 
 
 def find_image_input(graph: Graph, inputs: Sequence[Tensor]) -> ImageInput:
-    tensor = next(filter(_takes_one_image, inputs), None)
+    images = sorted(
+        filter(_takes_images, inputs),
+        key=lambda t: (t.shape is None, not graph.path(t.node, Op.CONV, downstream=True)),
+    )
+    encoded = (
+        t for t in inputs if t.dtype == "string" and graph.path(t.node, Op.DECODE, downstream=True)
+    )
+    tensor = next(chain(images, encoded), None)
     if tensor is None:
         listed = ", ".join(f"{t.label} ({t.dtype}, shape {t.shape})" for t in inputs) or "none"
         if not graph.find(Op.CONV):
             raise not_a_detector(f"it has no convolution, and its inputs are {listed}")
         raise cannot_run(f"It was not checked: no input takes one colour image. Inputs: {listed}.")
-    shape = tensor.shape or (None, None, None, 3)
+    takes_string = tensor.dtype == "string"
+    shape = (None if takes_string else tensor.shape) or (1, None, None, 3)
+    limits.require_within(limits.BATCH, shape[0] or 1, "its batch size")
     planar = shape[3] != 3
     height, width = shape[2:] if planar else shape[1:3]
     lead_in = graph.path(tensor.node, Op.CONV, downstream=True)
@@ -33,15 +43,21 @@ def find_image_input(graph: Graph, inputs: Sequence[Tensor]) -> ImageInput:
         tensor=tensor,
         layout="NCHW" if planar else "NHWC",
         size=size,
+        batch=shape[0],
+        encoding=_encoding(lead_in) if takes_string else None,
         own_resize=None if fixed else "stretch" if inner else "pad" if pads else None,
         own_scaling=_own_scaling(graph, lead_in),
     )
 
 
-def _takes_one_image(tensor: Tensor) -> bool:
+def _encoding(lead_in: list[Node]) -> Literal["file", "example"]:
+    return "example" if any(node.op is Op.PARSE for node in lead_in) else "file"
+
+
+def _takes_images(tensor: Tensor) -> bool:
     shape = tensor.shape
     return tensor.dtype in _FEEDABLE and (
-        shape is None or (len(shape) == 4 and shape[0] in (1, None) and 3 in (shape[1], shape[3]))
+        shape is None or (len(shape) == 4 and 3 in (shape[1], shape[3]))
     )
 
 

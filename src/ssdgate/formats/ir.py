@@ -23,6 +23,7 @@ from ssdgate.formats.op_tables import table_of
 DETECTION_OUTPUT = "DetectionOutput"
 
 _OLDEST_VERSION = 10
+_PADDING = 4096
 _OPS = op_table(
     COPY="Convert ConvertLike Reshape Squeeze Unsqueeze Result Parameter",
     SHAPE="ShapeOf",
@@ -47,7 +48,10 @@ _KINDS = {"f": "float", "i": "int", "u": "uint"}
 
 
 def is_ir(head: bytes, path: Path) -> bool:
-    return re.match(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<net[\s>]", head) is not None
+    return (
+        re.match(rb"(?s)(\xef\xbb\xbf)?\s*(?>(<\?.*?\?>|<!--.*?-->)\s*)*<net[\s>]", head)
+        is not None
+    )
 
 
 def companions(path: Path) -> list[Path]:
@@ -91,7 +95,7 @@ def read(path: Path) -> Detector:
         files=lambda _: {"xml": path.read_bytes(), "bin": path.with_suffix(".bin").read_bytes()},
         precision=_precision(net),
         kernels=cache(lambda: read_kernels(graph, _kernel_layout)),
-        needs=lambda: dict.fromkeys([f"IR version {version}", *_opsets(net)], False),
+        needs=dict.fromkeys([f"IR version {version}", *_opsets(net)], False),
         input=image,
         outputs=wiring.outputs,
         heads=wiring.heads,
@@ -136,8 +140,13 @@ def _weights(net: Element, path: Path) -> bytes:
         )
     weights = path.with_suffix(".bin").read_bytes()
     ends = (int(data["offset"]) + int(data["size"]) for data in map(_data, _constants(net)))
-    if len(weights) < (needed := max(ends, default=0)):
-        raise corrupt_file(f"It needs {needed:,} bytes of weights; {name} has {len(weights):,}.")
+    needed = max(ends, default=0)
+    sizes = f"It needs {needed:,} bytes of weights; {name} has {len(weights):,}"
+    if len(weights) < needed:
+        raise corrupt_file(f"{sizes}.")
+    # Nothing else ties the two together, and the runtime would read any bytes as weights.
+    if len(weights) > 1.01 * needed + _PADDING:
+        raise corrupt_file(f"{sizes}, so that belongs to another model or precision.")
     return weights
 
 

@@ -7,8 +7,10 @@ from ssdgate.findings import corrupt_file
 
 MODEL_BYTES = 2**31  # neither protobuf nor flatbuffers can hold more
 SIDE_FILE_BYTES = 2**24  # also of what a model carries compressed
+ANNOTATION_BYTES = 2**30
 TENSOR_ELEMENTS = 2**28
 INPUT_SIDE = 4096
+BATCH = 256
 GRAPH_NODES = 500_000  # with functions and loops inlined
 NESTING = 64
 

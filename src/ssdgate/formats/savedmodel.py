@@ -9,7 +9,7 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 from tensorboard.compat.proto import meta_graph_pb2
 
-from ssdgate.findings import cannot_run
+from ssdgate.findings import cannot_run, corrupt_file
 from ssdgate.formats import graphdef
 from ssdgate.formats.artifact import Detector
 from ssdgate.formats.graph import Tensor
@@ -31,14 +31,17 @@ def companions(path: Path) -> list[Path]:
     return [file for file in found if file.is_file()]
 
 
-def read(path: Path) -> Detector:
+def meta_graphs(content: bytes) -> list[Any]:
     # tensorboard has no class for the outer message, so take its fields as unknown ones.
-    fields = UnknownFieldSet(Empty.FromString(path.read_bytes()))
-    metas = [
+    return [
         meta_graph_pb2.MetaGraphDef.FromString(field.data)
-        for field in fields
+        for field in UnknownFieldSet(Empty.FromString(content))
         if field.field_number == _META_GRAPHS_FIELD
     ]
+
+
+def read(path: Path) -> Detector:
+    metas = meta_graphs(path.read_bytes())
     meta = min(metas, key=lambda meta: list(meta.meta_info_def.tags) != ["serve"])
     if any(map(_is_postprocess_stub, meta.graph_def.library.function)):
         raise graphdef.converter_input("In TensorFlow its post-processing returns zeros.")
@@ -64,6 +67,9 @@ def read(path: Path) -> Detector:
 
     inputs, outputs = list(tensors(signature.inputs).values()), tensors(signature.outputs)
     tags = tuple(meta.meta_info_def.tags)
+    # TensorFlow loads the first graph with these tags, which must be the one that was screened.
+    if sum({*other.meta_info_def.tags} == {*tags} for other in metas) > 1:
+        raise corrupt_file(f"It has two graphs with the tags {tags}.")
     return graphdef.detector(meta.graph_def, graph, inputs, outputs, files, tags)
 
 

@@ -38,6 +38,9 @@ _OPS = op_table(
 _CALLS = {
     "PartitionedCall": "f",
     "StatefulPartitionedCall": "f",
+    # One branch shows what the others do too: decode_image has one for each kind of file.
+    "If": "then_branch",
+    "StatelessIf": "then_branch",
     "While": "body",
     "StatelessWhile": "body",
 }
@@ -76,7 +79,8 @@ def _nodes(
         inputs = tuple(resolve(name) for name in proto.input if not name.startswith("^"))
         if proto.name in callees:
             function, inner = functions[callees[proto.name]], f"{scope}{proto.name}/"
-            for argument, source in zip(function.signature.input_arg, inputs, strict=False):
+            passed = inputs[1:] if proto.op.endswith("If") else inputs
+            for argument, source in zip(function.signature.input_arg, passed, strict=False):
                 yield Node(inner + argument.name, Op.COPY, (source,))
             # Leaving the function out of its own scope ends any recursion.
             others = {name: f for name, f in functions.items() if f is not function}

@@ -4,6 +4,7 @@ Only what is known to be harmless is let through. Statefulness is no guide: Read
 """
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from typing import Any
@@ -71,12 +72,11 @@ def screen_saved_model(meta: Any, graph: Graph) -> None:
     restoring = _run_by(meta.graph_def, [meta.saver_def.restore_op_name])
     _refuse_unsafe(node.op for node in restoring if node.op in _SAVING)
     own_file = meta.saver_def.filename_tensor_name.partition(":")[0]
-    from_own_file = {
-        node.label
-        for node in graph.find(Op.RESTORE)
-        if own_file in graph.copied_from(node.inputs[0])
-    }
-    _refuse_unsafe(n.op for n in restoring if n.op in _RESTORING and n.name not in from_own_file)
+    untraced = Counter(node.name for node in restoring if node.op in _RESTORING)
+    untraced.subtract(
+        n.label for n in graph.find(Op.RESTORE) if own_file in graph.copied_from(n.inputs[0])
+    )
+    _refuse_unsafe(_RESTORING if +untraced else ())
 
 
 @cache

@@ -16,8 +16,9 @@ from ssdgate.formats.graph_outputs import Wiring, score_converter, trace_outputs
 from ssdgate.formats.image_input import find_image_input
 from ssdgate.formats.kernels import read_kernels
 from ssdgate.formats.tflite_file import EDGE_TPU, POSTPROCESS, File, vector, with_outputs
+from ssdgate.formats.tflite_metadata import read_metadata
 
-EXPORT_FOR_TFLITE = (
+_EXPORT_FOR_TFLITE = (
     "Export the checkpoint with export_tflite_ssd_graph.py (TF1) or export_tflite_graph_tf2.py "
     "(TF2), and convert that, with TensorFlow 2.4 or later."
 )
@@ -28,7 +29,7 @@ def is_tflite(head: bytes, path: Path) -> bool:
 
 
 def read(path: Path) -> Detector:
-    file = File(path.read_bytes())
+    file = File(content := path.read_bytes())
     if EDGE_TPU in file.names:
         raise cannot_run("It was not checked: it is compiled for the Edge TPU, not for a CPU.")
     graph = Graph(file.nodes())
@@ -41,7 +42,6 @@ def read(path: Path) -> Detector:
         wiring = _postprocess_wiring(file, graph, operator)
 
     def files(taps: Sequence[str]) -> dict[str, bytes]:
-        content = path.read_bytes()
         return {"model": content, "tapped": with_outputs(content, taps)}
 
     return Detector(
@@ -51,7 +51,8 @@ def read(path: Path) -> Detector:
         kernels=cache(
             lambda: read_kernels(graph, _kernel_layout, lambda n: file.tensors[int(n.name)])
         ),
-        needs=file.needs,
+        needs=file.needs(),
+        metadata=read_metadata(file, content, image.tensor.position or 0),
         head_ranges=_head_ranges(file, graph, wiring.heads),
         input=replace(image, calibrated=_calibrated(file, graph, image)),
         outputs=wiring.outputs,
@@ -77,7 +78,7 @@ def _refuse_wrong_exporter(file: File, graph: Graph) -> None:
     raise ArtifactError(
         f"{evidence}: the converter was given the wrong graph, or was too old for it.",
         cause=Cause.WRONG_EXPORTER,
-        fix=EXPORT_FOR_TFLITE,
+        fix=_EXPORT_FOR_TFLITE,
     )
 
 

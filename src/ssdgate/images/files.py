@@ -1,29 +1,46 @@
-"""The user's image files."""
+"""The user's image files, read as a person sees them."""
 
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ssdgate.errors import UsageError
 from ssdgate.images.picture import Picture, Pixels, Size
+from ssdgate.walk import files_under, shown
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+# Listed too, so that one which cannot be read is reported instead of passed over.
+_RARER_SUFFIXES = (
+    ".jfif",
+    ".jpe",
+    ".gif",
+    ".ppm",
+    ".pgm",
+    ".heic",
+    ".heif",
+    ".avif",
+    ".dng",
+    ".jp2",
+)
+# Pillow goes by content, and hands some other formats to outside programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM")
 
 
 class UnreadableImageError(Exception):
     """The message names the file and the decoder's complaint."""
 
 
-def find_images(folder: Path) -> tuple[Path, ...]:
+def find_images(folder: Path) -> dict[str, Path]:
+    """By their paths within `folder`."""
     if not folder.exists():
         raise UsageError(f"--images {folder}: no such folder. Check the path.")
-    files = sorted(folder.rglob("*")) if folder.is_dir() else [folder]
-    found = tuple(
-        path
-        for path in files
-        if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and path.is_file()
-    )
+    top = folder if folder.is_dir() else folder.parent
+    found = {
+        shown(path.relative_to(top)): path
+        for path in files_under(folder)
+        if path.suffix.lower() in _SUFFIXES + _RARER_SUFFIXES
+    }
     if not found:
         raise UsageError(
             f"--images {folder}: no image found. Give a folder of {', '.join(_SUFFIXES)} files."
@@ -31,18 +48,34 @@ def find_images(folder: Path) -> tuple[Path, ...]:
     return found
 
 
-def open_picture(path: Path) -> Picture:
+def open_picture(path: Path, name: str | None = None) -> Picture:
+    name = name or path.name
     try:
-        with Image.open(path) as stored:
-            image = ImageOps.exif_transpose(stored)
-        if image.mode.startswith("I;16"):
-            # Pillow's own conversion clips 16-bit values to white.
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        image = image.convert("RGB")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise UnreadableImageError(f"{path.name} ({error})") from error
+        with Image.open(path, formats=_FORMATS) as stored:
+            ImageOps.exif_transpose(stored, in_place=True)
+            image = _as_seen(stored)
+    except UnidentifiedImageError as error:
+        raise UnreadableImageError(f"{name} (not JPEG, PNG, BMP, WebP or TIFF)") from error
+    except Exception as error:  # decoders meet damage with errors of every type
+        raise UnreadableImageError(
+            f"{name} ({getattr(error, 'strerror', None) or error})"
+        ) from error
 
     def resized(size: Size) -> Pixels:
         return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR))
 
-    return Picture(path.name, resized, image.size[::-1])
+    return Picture(name, resized, image.size[::-1])
+
+
+def _as_seen(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        # Pillow's own conversion clips these to white, or to black.
+        values = np.nan_to_num(np.asarray(image, np.float32))
+        full = (
+            65535 if image.mode != "F" else next((f for f in (1, 255) if values.max() <= f), 65535)
+        )
+        image = Image.fromarray(np.rint(np.clip(values / full, 0, 1) * 255).astype(np.uint8))
+    if image.has_transparency_data:
+        page = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(page, image.convert("RGBA"))
+    return image.convert("RGB")

@@ -21,7 +21,7 @@ class Picture:
         if resize == "stretch":
             return self.pixels(size)
         top, left, height, width = self._place(size, resize)
-        canvas = np.full((*size, 3), np.rint(fill), np.uint8)
+        canvas = np.full((*size, 3), np.rint(np.clip(fill, 0, 255)), np.uint8)
         canvas[top : top + height, left : left + width] = self.pixels((height, width))
         return canvas
 

@@ -6,7 +6,7 @@ from ssdgate.compatibility.platforms import check_mo_configs, check_platforms
 from ssdgate.compatibility.runtimes import describe_oldest
 from ssdgate.diagnosis.case import as_findings
 from ssdgate.diagnosis.declarations import check_declaration
-from ssdgate.diagnosis.quantization import dummy_ranges, input_range
+from ssdgate.diagnosis.quantization import dummy_ranges, input_range, odd_range
 from ssdgate.findings import Check, Finding, Outcome
 from ssdgate.formats.artifact import Detector
 from ssdgate.inspection.snippet import write_snippet
@@ -17,16 +17,22 @@ from ssdgate.report.model import verdict_of
 
 
 def inspect_release(release: Release) -> Inspection:
-    findings = [finding for target in release.targets for finding in _problems(target, release)]
+    findings = [finding for target in release.targets for finding in _problems(target)]
     findings += [*check_mo_configs(release), *check_platforms(release)]
     supporting = (
         Description(path=name, format=file.format, sha256=file.sha256, note=str(file.problem))
         for name, file in release.supporting.items()
     )
+    excluded = (
+        Description(path=name, format=file.format, sha256=file.sha256, note="It is excluded.")
+        for name, file in release.excluded.items()
+    )
+    first = release.targets[0].artifact.detector
     return Inspection(
         verdict=verdict_of(findings),
-        artifacts=(*map(_describe, release.targets), *supporting),
+        artifacts=(*map(_describe, release.targets), *supporting, *excluded),
         findings=tuple(findings),
+        labels=release.class_names(first.outputs.classes if first and first.outputs else None),
     )
 
 
@@ -59,12 +65,16 @@ def _postprocessing(detector: Detector) -> str:
     return ", ".join(parts)
 
 
-def _problems(target: Target, release: Release) -> Iterator[Finding]:
+def _problems(target: Target) -> Iterator[Finding]:
     problem, detector = target.artifact.problem, target.artifact.detector
     if problem:
         yield problem.finding(target.name)
     if detector:
         yield Finding(Check.LOAD, target.name, Outcome.PASS, "It reads as an SSD. It was not run.")
-        ranges = (*input_range(detector, release.training), *dummy_ranges(detector))
+        ranges = (
+            *input_range(detector, target.training),
+            *odd_range(detector, target.training),
+            *dummy_ranges(detector),
+        )
         yield from as_findings(ranges, Check.SHAPES, target.name)
-        yield from check_declaration(target, release)
+        yield from check_declaration(target)

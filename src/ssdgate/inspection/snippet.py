@@ -1,6 +1,7 @@
 """A few lines of Python that feed and read one particular file."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from ssdgate.formats.artifact import PIXELS, Detector, Outputs
@@ -17,8 +18,14 @@ _IMPORTS = {
 def write_snippet(path: str, file_format: str, detector: Detector, contract: Contract) -> str:
     returned = detector.outputs or detector.heads
     assert returned
+    listing = contract.listing
     imports = ["import numpy as np", "from PIL import Image, ImageOps", _IMPORTS[detector.runtime]]
-    reading = _read(detector.outputs) if detector.outputs else ["# Raw heads: decode, then NMS."]
+    imports = ["import io", *imports] if contract.input.encoding else imports
+    reading = (
+        _read(replace(detector.outputs, class_base=listing.class_base, x_first=listing.x_first))
+        if detector.outputs
+        else ["# Raw heads: decode, then NMS."]
+    )
     running = [*_run(path, file_format, detector, returned.tensors), *_dequantize(returned.tensors)]
     return "\n\n".join("\n".join(part) for part in (imports, _feed(contract), running, reading))
 
@@ -36,6 +43,16 @@ def _feed(contract: Contract) -> Iterator[str]:
         yield "x = np.asarray(image, np.float32)  # boxes will be shares of the padded image"
     if contract.channels.value == "bgr":
         yield "x = x[..., ::-1]  # BGR"
+    if contract.input.encoding:
+        yield "file = io.BytesIO()"
+        yield 'Image.fromarray(x.astype(np.uint8)).save(file, "PNG")'
+        yield "x = file.getvalue()"
+        if contract.input.encoding == "example":
+            yield "example = tf.train.Example()"
+            yield 'example.features.feature["image/encoded"].bytes_list.value.append(x)'
+            yield "x = example.SerializeToString()"
+        yield from ["x = [x]"] if tensor.shape != () else []
+        return
     if scaling != PIXELS:
         yield f"x = (x - {_numbers(scaling.mean)}) / {_numbers(scaling.std)}"
         if tensor.quantization:
@@ -46,6 +63,8 @@ def _feed(contract: Contract) -> Iterator[str]:
         yield "x = x - 128"
     planar = ".transpose(2, 0, 1)" if contract.input.layout == "NCHW" else ""
     yield f"x = x{planar}[None].astype(np.{tensor.dtype})"
+    if (contract.input.batch or 1) > 1:
+        yield f"x = x.repeat({contract.input.batch}, axis=0)  # its batch is fixed"
 
 
 def _numbers(values: tuple[float, ...]) -> str:
@@ -93,15 +112,15 @@ def _dequantize(tensors: Mapping[str, Tensor]) -> Iterator[str]:
 def _read(outputs: Outputs) -> Iterator[str]:
     if "rows" in outputs.tensors:
         yield "rows = rows[0, 0]"
-        yield "rows = rows[np.cumsum(rows[:, 0] == -1) == 0]  # -1 ends the list"
+        yield "rows = rows[np.cumsum(rows[:, 0] != 0) == 0]  # -1, or the next image, ends the list"
         yield "boxes, classes, scores = rows[:, [4, 3, 6, 5]], rows[:, 1], rows[:, 2]"
     else:
         stride = outputs.rows_per_detection
-        used = "round(count.item())" if "count" in outputs.tensors else "scores.size"
+        used = "round(count.ravel()[0])" if "count" in outputs.tensors else "scores.size"
         rows = f"0, {used} * {stride}, {stride}" if stride > 1 else used
         yield f"used = np.arange({rows})  # the other rows may hold garbage"
-        yield "boxes = boxes.reshape(-1, 4)[used]"
+        yield f"boxes = boxes.reshape(-1, 4)[used]{'[:, [1, 0, 3, 2]]' if outputs.x_first else ''}"
         yield "classes, scores = classes.ravel()[used], scores.ravel()[used]"
-    offset = "" if outputs.class_base else " + 1"
+    offset = f" + {1 - outputs.class_base}" if outputs.class_base != 1 else ""
     yield f"ids = np.rint(classes).astype(int){offset}  # as in a label map, from 1"
     yield "print(ids, scores, boxes)  # ymin, xmin, ymax, xmax, as shares of the image"

@@ -2,19 +2,25 @@
 
 import math
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
+import numpy as np
 
+from ssdgate.detection.types import Array
 from ssdgate.errors import UsageError
-from ssdgate.formats.artifact import Scaling, Triple
+from ssdgate.formats.artifact import Converter, Scaling, Triple
 from ssdgate.formats.identify import format_of, read_head
 from ssdgate.images.picture import Resize
 from ssdgate.release import stored
 from ssdgate.request import Platform, Request, RuntimeCommand
+from ssdgate.walk import real
 
 CONFIG_NAME = "ssdgate.toml"
+
+Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e12)]
 
 
 class Declaration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -29,6 +35,11 @@ class Declaration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     box_order: Literal["yxyx", "xyxy"] | None = None
     class_base: int | None = None
     reads_count: bool = True
+    # For raw heads.
+    anchors: str | None = None
+    box_scales: tuple[Positive, Positive, Positive, Positive] | None = None
+    score_converter: Converter | None = None
+    background: bool | None = None
 
     def __post_init__(self) -> None:
         scaling = self.scaling
@@ -49,6 +60,7 @@ class _Stored(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     artifact: tuple[Declaration, ...] = ()
     runtimes: dict[str, str | tuple[str, ...]] = {}
     targets: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for target in self.targets:
@@ -61,6 +73,16 @@ class Config:
     runtimes: tuple[RuntimeCommand, ...] = ()
     ignored_commands: tuple[Path, ...] = ()
     platforms: tuple[Platform, ...] = ()
+    exclusions: tuple[tuple[Path, str], ...] = ()  # a folder, and a pattern within it
+
+    def excludes(self, path: Path) -> bool:
+        path = real(path.parent) / path.name
+        return any(
+            fnmatchcase(part.relative_to(folder).as_posix(), pattern)
+            for folder, pattern in self.exclusions
+            for part in (path, *path.parents)
+            if folder in part.parents
+        )
 
 
 def read_configs(request: Request) -> Config:
@@ -82,6 +104,11 @@ def read_configs(request: Request) -> Config:
         runtimes=tuple(r for path, content in trusted.items() for r in _runtimes(path, content)),
         ignored_commands=tuple(p for p, c in found.items() if c.runtimes and p not in trusted),
         platforms=tuple(Platform.parse(t) for content in found.values() for t in content.targets),
+        exclusions=tuple(
+            (real(path.parent), _as_path(pattern).as_posix())
+            for path, content in found.items()
+            for pattern in content.exclude
+        ),
     )
 
 
@@ -93,7 +120,7 @@ def _load(path: Path) -> _Stored:
 def _declarations(path: Path, content: _Stored) -> dict[Path, Declaration]:
     declarations = {}
     for declaration in content.artifact:
-        model = (path.parent / declaration.path).resolve()
+        model = real(path.parent / _as_path(declaration.path))
         if model.is_dir():
             model /= "saved_model.pb"
         # A declaration that applied to nothing would leave the real mistake unchecked.
@@ -104,6 +131,9 @@ def _declarations(path: Path, content: _Stored) -> dict[Path, Declaration]:
             )
         if model in declarations:
             raise UsageError(f"{path}: {declaration.path!r} is declared twice. Keep one entry.")
+        if declaration.anchors:
+            anchors = str(path.parent / _as_path(declaration.anchors))
+            declaration = msgspec.structs.replace(declaration, anchors=anchors)
         declarations[model] = declaration
     return declarations
 
@@ -117,6 +147,23 @@ def _runtimes(path: Path, content: _Stored) -> tuple[RuntimeCommand, ...]:
         )
     except ValueError as error:
         raise UsageError(f"{path}: under [runtimes], {error}.") from error
+
+
+def _as_path(written: str) -> Path:
+    """A config written on Windows is used in CI on Linux."""
+    return Path(written.replace("\\", "/").replace("\0", ""))
+
+
+def read_anchors(path: Path) -> Array:
+    try:
+        anchors = np.array(np.load(path, mmap_mode="r", allow_pickle=False), np.float64)
+        if anchors.shape[-1:] != (4,) or not np.isfinite(anchors).all():
+            raise ValueError(f"it holds {anchors.shape}")
+    except Exception as error:  # NumPy meets a damaged header with errors of every type
+        raise UsageError(
+            f"{path}: {error}. Save the anchors with numpy.save, as rows of y, x, height, width."
+        ) from error
+    return anchors.reshape(-1, 4)
 
 
 def _per_channel(value: float | Triple | None, default: float) -> Triple:

@@ -9,10 +9,12 @@ from ssdgate.detection.types import Array
 from ssdgate.formats.artifact import PIXELS, Detector, ImageInput, Scaling, Triple
 from ssdgate.images.picture import Picture, Resize, Size
 from ssdgate.release.config import CONFIG_NAME, Declaration
+from ssdgate.release.encoding import as_example, as_image_file
 
 T = TypeVar("T")
 
 _DECLARED = f"declared in {CONFIG_NAME}"
+METADATA = "the TFLite metadata"
 _SCALING_FLAGS = ("mean_values", "scale_values", "scale")
 
 
@@ -57,10 +59,18 @@ class Contract:
     fill: Triple  # the colour of padding, which training normalizes to zero
     listing: Listing
 
-    def feed(self, picture: Picture) -> Array:
-        pixels = picture.fitted(self.size.value, self.resize.value, self.fill)
-        values = self._encode(pixels[..., ::-1] if self.channels.value == "bgr" else pixels)
-        return (values.transpose(2, 0, 1) if self.input.layout == "NCHW" else values)[None]
+    def feed(self, *pictures: Picture) -> Array:
+        """A file with a fixed batch gets copies in its other rows."""
+        fitted = [
+            picture.fitted(self.size.value, self.resize.value, self.fill) for picture in pictures
+        ]
+        pixels = np.stack(fitted + fitted[-1:] * ((self.input.batch or 1) - len(fitted)))
+        pixels = pixels[..., ::-1] if self.channels.value == "bgr" else pixels
+        if self.input.encoding:
+            encode = as_example if self.input.encoding == "example" else as_image_file
+            return np.frombuffer(encode(pixels[0]), np.uint8)
+        values = self._encode(pixels)
+        return values.transpose(0, 3, 1, 2) if self.input.layout == "NCHW" else values
 
     def _encode(self, pixels: Array) -> Array:
         tensor, scaling = self.input.tensor, self.scaling.value
@@ -131,10 +141,12 @@ def _scaling(detector: Detector, declared: Declaration, training: Training) -> S
     image, flags = detector.input, detector.converter_flags
     if declared.scaling:
         return Sourced(declared.scaling, _DECLARED)
-    if "int" in image.tensor.dtype:
+    if "int" in image.tensor.dtype or image.encoding:
         return Sourced(PIXELS, f"its {image.tensor.dtype} input takes pixels")
     if any(flags.get(name, "").strip("()[]") not in ("", "None") for name in _SCALING_FLAGS):
         return Sourced(PIXELS, "converted with mean or scale values")
+    if detector.metadata.scaling:
+        return Sourced(detector.metadata.scaling, METADATA)
     if image.own_scaling:
         return Sourced(PIXELS, "it scales pixels itself")
     if is_api_converter_export(detector):

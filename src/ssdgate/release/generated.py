@@ -22,8 +22,8 @@ class Generated:
     defects: tuple[Defect, ...]
 
     @property
-    def images(self) -> tuple[Path, ...]:
-        return tuple(self.folder / case.image for case in self.golden.cases)
+    def images(self) -> dict[str, Path]:
+        return {Path(case.image).name: self.folder / case.image for case in self.golden.cases}
 
     def select(self, contents: Contents) -> dict[str, Artifact]:
         """The models to check. A conversion that failed stands in for its file."""

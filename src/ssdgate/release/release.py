@@ -1,24 +1,26 @@
 """From a request to the targets that will be checked."""
 
 import math
-import posixpath
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+from ssdgate.detection.types import Array
 from ssdgate.errors import UsageError
 from ssdgate.formats.artifact import Artifact
 from ssdgate.formats.labels import LabelMap, read_label_map
 from ssdgate.formats.pipeline import Pipeline, read_pipeline
 from ssdgate.images.files import find_images
-from ssdgate.release.config import Declaration, read_configs
+from ssdgate.release.config import Declaration, read_anchors, read_configs
 from ssdgate.release.contract import Contract, Training, work_out_contract
 from ssdgate.release.defects import Defect
 from ssdgate.release.discovery import discover
+from ssdgate.release.families import find_families, nearest_family
 from ssdgate.release.generated import Generated, open_generated
 from ssdgate.release.training import weigh_evidence
 from ssdgate.request import Platform, Request, RuntimeCommand
+from ssdgate.walk import real, shared_folder
 
 T = TypeVar("T")
 
@@ -34,6 +36,9 @@ class Target:
     artifact: Artifact
     contract: Contract | None
     declared: Declaration
+    anchors: Array | None  # as declared
+    training: Training
+    family: int  # 0 for the reference's network
     runtime: RuntimeCommand | None  # None: this Python
     defect: Defect | None
 
@@ -47,19 +52,27 @@ class Release:
     request: Request
     targets: tuple[Target, ...]  # the best reference first
     supporting: dict[str, Artifact]
-    training: Training
+    excluded: dict[str, Artifact]
     pipelines: dict[str, Pipeline]
     label_maps: dict[str, LabelMap]
     mo_configs: dict[str, Path]
-    images: tuple[Path, ...]  # none: use generated scenes
+    images: dict[str, Path]  # none: use generated scenes
     generated: Generated | None
     platforms: tuple[Platform, ...]
     ignored_commands: tuple[Path, ...]  # configs that name commands, but were not asked for
 
+    def class_names(self, classes: int | None) -> dict[int, str]:
+        """Counting from 0, from the label map that fits best."""
+        fitting = [m for m in self.label_maps.values() if max(m.by_class, default=0) + 1 == classes]
+        maps = fitting or [m for m in self.label_maps.values() if m.certain and not m.is_list]
+        maps = maps or [m for m in self.label_maps.values() if m.certain and classes is None]
+        return min(maps, key=lambda m: (not m.certain, m.is_list)).by_class if maps else {}
+
 
 def open_release(request: Request) -> Release:
-    images = find_images(request.locate(request.images)) if request.images else ()
-    contents = discover(request)
+    images = find_images(request.locate(request.images)) if request.images else {}
+    config = read_configs(request)
+    contents = discover(request, config.excludes)
     generated = open_generated(request, contents)
     models = generated.select(contents) if generated else contents.models
     if not models:
@@ -67,53 +80,70 @@ def open_release(request: Request) -> Release:
             f"No model found in {', '.join(map(str, request.paths))}. Give the folder that holds "
             "your frozen graph, SavedModel, .tflite files or OpenVINO .xml and .bin files."
         )
-    names = _reference_first(request, models)
-    detectors = [detector for name in names if (detector := models[name].detector)]
-    pipelines = _read_each(contents.pipelines, read_pipeline)
-    training = weigh_evidence(detectors, [*pipelines.values()])
-    config = read_configs(request)
-    shared_folder = posixpath.commonprefix(names).rpartition("/")[0]
+    families = find_families({name: models[name] for name in _reference_first(request, models)})
+    places = [[models[name].path for name in family] for family in families]
 
-    def targets(name: str) -> Iterator[Target]:
-        artifact, contract, runtimes = models[name], None, []
-        declared = config.declarations.get(artifact.path.resolve(), Declaration())
-        if detector := artifact.detector:
-            contract = work_out_contract(detector, declared, training)
-            runtimes = [r for r in request.runtimes if r.name == detector.runtime]
-            runtimes = runtimes or [r for r in config.runtimes if r.name == detector.runtime]
-        for runtime in dict.fromkeys(runtimes) or [None]:
-            short_name = name.removeprefix(f"{shared_folder}/") if shared_folder else name
-            yield Target(
+    def side_files(files: dict[str, Path], read: Callable[[Path], T], family: int) -> dict[str, T]:
+        own = {name: p for name, p in files.items() if nearest_family(p, places) == family}
+        return _read_each(own, read)
+
+    targets, label_maps = [], side_files(contents.label_maps, read_label_map, 0)
+    pipelines = [side_files(contents.pipelines, read_pipeline, n) for n in range(len(families))]
+    folder = shared_folder(models)
+    for number, family in enumerate(families):
+        detectors = {name: detector for name in family if (detector := models[name].detector)}
+        training = weigh_evidence([*detectors.values()], [*pipelines[number].values()])
+        for name in family:
+            artifact, detector = models[name], detectors.get(name)
+            declared = config.declarations.get(real(artifact.path), Declaration())
+            target = Target(
                 name=name,
-                short_name=f"{short_name} on {runtime.command}" if runtime else short_name,
+                short_name=name.removeprefix(folder),
                 artifact=artifact,
-                contract=contract,
+                contract=work_out_contract(detector, declared, training) if detector else None,
                 declared=declared,
-                runtime=runtime,
+                anchors=read_anchors(Path(declared.anchors)) if declared.anchors else None,
+                training=training,
+                family=number,
+                runtime=None,
                 defect=generated.defect_of(artifact) if generated else None,
             )
-
+            targets += _on_each_runtime(target, request.runtimes, config.runtimes)
+            if detector and detector.metadata.labels and number == 0:
+                label_maps[name] = detector.metadata.labels
     return Release(
         request=request,
-        targets=tuple(target for name in names for target in targets(name)),
+        targets=tuple(targets),
         supporting={n: file for n, file in contents.supporting.items() if n not in models},
-        training=training,
-        pipelines=pipelines,
+        excluded=contents.excluded,
+        pipelines=pipelines[0],
         mo_configs=contents.mo_configs,
-        label_maps=_read_each(contents.label_maps, read_label_map),
-        images=images or (generated.images if generated else ()),
+        label_maps=label_maps,
+        images=images or (generated.images if generated else {}),
         generated=generated,
         platforms=tuple(dict.fromkeys((*request.platforms, *config.platforms))),
         ignored_commands=config.ignored_commands,
     )
 
 
+def _on_each_runtime(target: Target, *sources: tuple[RuntimeCommand, ...]) -> list[Target]:
+    """The commands come from the first source that has any for its runtime."""
+    detector = target.artifact.detector
+    for source in sources:
+        if own := dict.fromkeys(r for r in source if detector and r.name == detector.runtime):
+            return [
+                replace(target, runtime=r, short_name=f"{target.short_name} on {r.command}")
+                for r in own
+            ]
+    return [target]
+
+
 def _reference_first(request: Request, models: dict[str, Artifact]) -> list[str]:
     names = sorted(models, key=lambda name: _unfaithfulness(models[name]))
     if request.reference is None:
         return names
-    wanted = request.locate(request.reference).resolve()
-    chosen = [n for n in names if wanted in ((p := models[n].path.resolve()), p.parent)]
+    wanted = real(request.locate(request.reference))
+    chosen = [n for n in names if wanted in ((p := real(models[n].path)), p.parent)]
     if len(chosen) != 1:
         raise UsageError(f"--reference {request.reference}: that is not one model. Name its file.")
     return [*chosen, *(name for name in names if name not in chosen)]
@@ -140,6 +170,6 @@ def _read_each(files: dict[str, Path], read: Callable[[Path], T]) -> dict[str, T
     for name, path in files.items():
         try:
             contents[name] = read(path)
-        except ValueError as error:
+        except (OSError, ValueError) as error:
             raise UsageError(f"{name}: {error}. Restore the file that training used.") from error
     return contents

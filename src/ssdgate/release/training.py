@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from ssdgate.formats.artifact import COMMON_SCALINGS, SIGNED_UNIT, Detector, Scaling
+from ssdgate.formats.artifact import COMMON_SCALINGS, PIXELS, SIGNED_UNIT, Detector, Scaling
 from ssdgate.formats.pipeline import Pipeline
 from ssdgate.images.picture import Resize, Size
-from ssdgate.release.contract import Sourced, Training
+from ssdgate.release.contract import METADATA, Sourced, Training
 
 # Calibration images need not hold pure black or white.
 USUAL_CALIBRATION_GAP = 0.1
@@ -15,12 +15,17 @@ _USUAL_SIZE = (300, 300)
 def weigh_evidence(detectors: Sequence[Detector], pipelines: Sequence[Pipeline]) -> Training:
     """`detectors` come most faithful first."""
     documented, calibrated = _documented(detectors, pipelines), _calibrated(detectors)
+    stated = (d.metadata.scaling for d in detectors if not d.input.own_scaling)
+    described = next((Sourced(s, METADATA) for s in stated if s and s != PIXELS), None)
     return Training(
-        scaling=documented or calibrated or Sourced(SIGNED_UNIT, "the convention of MobileNets"),
+        scaling=documented
+        or described
+        or calibrated
+        or Sourced(SIGNED_UNIT, "the convention of MobileNets"),
         size=_size(detectors, pipelines),
         resize=_resize(detectors, pipelines),
         is_documented=documented is not None,
-        from_calibration=documented is None and calibrated is not None,
+        from_calibration=not (documented or described) and calibrated is not None,
     )
 
 

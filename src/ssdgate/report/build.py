@@ -7,6 +7,7 @@ from ssdgate.formats.artifact import Detector
 from ssdgate.release.contract import Contract
 from ssdgate.report.model import ArtifactEntry, Images, Report, Term, verdict_of
 from ssdgate.survey.observed import Observed
+from ssdgate.survey.runner import Runner
 from ssdgate.survey.survey import Survey
 
 
@@ -15,10 +16,19 @@ def build_report(survey: Survey, findings: Sequence[Finding]) -> Report:
         ArtifactEntry(path=name, format=file.format, sha256=file.sha256, role="supporting")
         for name, file in survey.release.supporting.items()
     )
+    excluded = (
+        ArtifactEntry(path=name, format=file.format, sha256=file.sha256, role="excluded")
+        for name, file in survey.release.excluded.items()
+    )
     return Report(
         verdict=verdict_of(findings),
-        images=Images(survey.pictures, survey.generated),
-        artifacts=(*(_entry(o, o is survey.reference) for o in survey.observed), *supporting),
+        images=Images(survey.pictures, survey.generated, tuple(survey.unreadable)),
+        labels=survey.class_names(),
+        artifacts=(
+            *(_entry(o, o is survey.reference) for o in survey.observed),
+            *supporting,
+            *excluded,
+        ),
         findings=tuple(dict.fromkeys(findings)),
     )
 
@@ -33,9 +43,20 @@ def _entry(observed: Observed, is_reference: bool) -> ArtifactEntry:
         command=observed.target.command,
         precision=runner.detector.precision if runner else None,
         runtime=runner.worker.facts if runner else {},
-        contract=contract_terms(runner.detector, runner.contract) if runner else {},
+        contract=_terms(runner) if runner else {},
         latency_ms=observed.latency_ms,
     )
+
+
+def _terms(runner: Runner) -> dict[str, Term]:
+    terms = contract_terms(runner.detector, runner.contract)
+    if runner.detector.outputs is None:
+        lent = runner.borrowed
+        undecoded = Term("none", "nothing gives them, so its heads are compared as tensors")
+        terms["anchors"] = (
+            Term(str(len(lent.coder.anchors)), lent.source) if lent and lent.coder else undecoded
+        )
+    return terms
 
 
 def contract_terms(detector: Detector, contract: Contract) -> dict[str, Term]:

@@ -28,6 +28,7 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     verdict: Verdict
     artifacts: tuple[Description, ...]
     findings: tuple[Finding, ...]
+    labels: dict[int, str] = {}  # by class, from 0
 
 
 def show(inspection: Inspection, console: Console) -> None:
@@ -43,6 +44,9 @@ def show(inspection: Inspection, console: Console) -> None:
         for line in f"\n{file.snippet}".splitlines() if file.snippet else ():
             console.print(plain(line, "cyan"), soft_wrap=True)
         console.print()
+    if inspection.labels:
+        names = ", ".join(f"{n + 1} {name}" for n, name in sorted(inspection.labels.items()))
+        console.print(plain(f"Ids: {names}"))
     for outcome in (Outcome.WARN, Outcome.INCONCLUSIVE, Outcome.FAIL):
         show_findings([f for f in inspection.findings if f.outcome is outcome], "", console)
     verdict = Text(inspection.verdict.upper(), STYLES[Outcome(inspection.verdict)])

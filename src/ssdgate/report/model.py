@@ -21,7 +21,7 @@ class ArtifactEntry(msgspec.Struct, frozen=True, kw_only=True):
     path: str
     format: str
     sha256: str
-    role: Literal["reference", "export", "supporting"]
+    role: Literal["reference", "export", "supporting", "excluded"]
     command: str | None = None
     precision: str | None = None
     runtime: dict[str, str] = {}
@@ -32,6 +32,7 @@ class ArtifactEntry(msgspec.Struct, frozen=True, kw_only=True):
 class Images(msgspec.Struct, frozen=True):
     count: int
     generated: bool
+    unreadable: tuple[str, ...] = ()
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):
@@ -41,6 +42,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     images: Images
     artifacts: tuple[ArtifactEntry, ...]
     findings: tuple[Finding, ...]
+    labels: dict[int, str] = {}  # by class, from 0
 
 
 def exit_code(verdict: Verdict) -> ExitCode:

@@ -1,6 +1,5 @@
 """The report for a person at a terminal: a table, what went wrong, and the verdict."""
 
-import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -10,6 +9,7 @@ from rich.text import Text
 
 from ssdgate.findings import Check, Finding, Outcome, worst
 from ssdgate.report.model import ArtifactEntry, Report
+from ssdgate.walk import shared_folder
 
 STYLES = {
     Outcome.PASS: "green",
@@ -32,15 +32,15 @@ def plain(words: str, style: str = "") -> Text:
 
 
 def show(report: Report, console: Console) -> None:
-    models = [artifact for artifact in report.artifacts if artifact.role != "supporting"]
-    folder = posixpath.commonprefix([model.path for model in models]).rpartition("/")[0]
+    models = [artifact for artifact in report.artifacts if artifact.role in ("reference", "export")]
+    folder = shared_folder(model.path for model in models).removesuffix("/")
     images = f"{report.images.count} {'generated scenes' if report.images.generated else 'images'}"
     where = f" in {folder}" if folder else ""
     console.print(plain(f"{_count(models)}{where}, on {images}"), end="\n\n")
     console.print(_table(report, models, folder))
-    if supporting := [a.path for a in report.artifacts if a.role == "supporting"]:
-        names = ", ".join(_name(path, None, folder) for path in supporting)
-        console.print(plain(f"Supporting files, not run: {names}", "dim"))
+    for role, heading in (("supporting", "Supporting files, not run"), ("excluded", "Excluded")):
+        if names := [_name(a.path, None, folder) for a in report.artifacts if a.role == role]:
+            console.print(plain(f"{heading}: {', '.join(names)}", "dim"))
     for outcome in (Outcome.WARN, Outcome.INCONCLUSIVE, Outcome.FAIL):
         show_findings([f for f in report.findings if f.outcome is outcome], folder, console)
     console.print()

@@ -1,5 +1,6 @@
 """One runtime as the gate sees it. Its process is replaced whenever a model kills it."""
 
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from ssdgate.runtimes.refusals import explain_refusal
 from ssdgate.runtimes.worker import Header
 
 # Far above real use: a cold TensorFlow import on a busy machine has taken 54 s.
+# A model gets a quarter of this, and a sixtieth more for each megabyte.
 PATIENCE_SECONDS = 180.0
 _EXTRAS = {"tensorflow": "tensorflow", "tflite": "litert", "openvino": "openvino"}
 
@@ -46,6 +48,7 @@ class Worker:
         self._command, self._patience = command, patience
         self._process: WorkerProcess | None = None
         self._loaded: dict[Program, str] = {}
+        self._megabytes: dict[Program, float] = {}
         self._unusable: ArtifactError | None = None
 
     def run(self, program: Program, image: Array, *, tapped: bool = False) -> Inference:
@@ -57,6 +60,8 @@ class Worker:
             self.close()
             raise corrupt_file(f"It {error.verb} the {self.runtime} runtime ({error}).") from error
         except _RefusedError as error:
+            if re.search("MemoryError|bad_alloc|ResourceExhausted|Failed to allocate", str(error)):
+                self.close()  # what it did get is never given back
             raise explain_refusal(self.runtime, str(error)) from error
 
     def close(self) -> None:
@@ -97,18 +102,22 @@ class Worker:
         name = self._loaded.get(program, str(len(self._loaded)))
         if program not in self._loaded:
             files = program.files(program.taps)
+            self._megabytes[program] = sum(map(len, files.values())) / 2**20
             spec = {
                 "runtime": self.runtime,
                 "input": program.input,
                 "outputs": program.outputs,
                 "taps": program.taps,
                 "tags": program.tags,
+                "takes_string": program.takes_string,
                 "plain": program.plain_kernels,
             }
-            self._ask({"do": "load", "model": name, "files": [*files], **spec}, [*files.values()])
+            self._ask(
+                program, {"do": "load", "model": name, "files": [*files], **spec}, [*files.values()]
+            )
             self._loaded[program] = name
         feed = {"dtype": image.dtype.str, "shape": image.shape, "tapped": tapped}
-        reply, blobs = self._ask({"do": "run", "model": name, **feed}, [image.tobytes()])
+        reply, blobs = self._ask(program, {"do": "run", "model": name, **feed}, [image.tobytes()])
         self.facts = reply["facts"]
         arrays = [
             np.frombuffer(blob, dtype).reshape(shape)
@@ -116,9 +125,16 @@ class Worker:
         ]
         return Inference(arrays, reply["seconds"])
 
-    def _ask(self, request: Header, blobs: Sequence[bytes]) -> tuple[Header, list[bytes]]:
+    def _ask(
+        self, program: Program, request: Header, blobs: Sequence[bytes]
+    ) -> tuple[Header, list[bytes]]:
         assert self._process
-        reply, blobs = self._process.ask(request, blobs)
+        # Only the probe waits for the runtime's import.
+        starting = program is PROBES[self.runtime]
+        patience = (
+            self._patience if starting else self._patience * (0.25 + self._megabytes[program] / 60)
+        )
+        reply, blobs = self._process.ask(request, blobs, patience)
         if "error" in reply:
             raise _RefusedError(" ".join(reply["error"].split())[:400])
         return reply, blobs

@@ -28,7 +28,6 @@ class WorkerProcess:
     def __init__(
         self, python: Sequence[str], folder: Path | None, env: dict[str, str], patience: float
     ) -> None:
-        self._patience = patience
         with contextlib.ExitStack() as stack:
             self._log = stack.enter_context(tempfile.TemporaryFile())
             try:
@@ -48,7 +47,7 @@ class WorkerProcess:
         self._requests, self._replies = self._process.stdin, self._process.stdout
 
         source = Path(worker.__file__).read_text("utf-8")
-        with self._bounded():
+        with self._bounded(patience):
             self._requests.write(f"{_PRELUDE}; exec({source!a})\n".encode())
             self._requests.flush()
             # A login script may print first.
@@ -56,10 +55,10 @@ class WorkerProcess:
                 raise EOFError
 
     def ask(
-        self, request: worker.Header, blobs: Sequence[bytes]
+        self, request: worker.Header, blobs: Sequence[bytes], patience: float
     ) -> tuple[worker.Header, list[bytes]]:
-        with self._bounded():
-            worker.send(self._requests, {**request, "patience": self._patience}, blobs)
+        with self._bounded(patience):
+            worker.send(self._requests, {**request, "patience": patience}, blobs)
             return worker.receive(self._replies)
 
     def close(self) -> None:
@@ -68,7 +67,7 @@ class WorkerProcess:
             self._resources.close()
 
     @contextlib.contextmanager
-    def _bounded(self) -> Iterator[None]:
+    def _bounded(self, patience: float) -> Iterator[None]:
         timed_out = threading.Event()
 
         def give_up() -> None:
@@ -76,7 +75,7 @@ class WorkerProcess:
             self._process.kill()
 
         # Pipes cannot be polled on Windows; killing the worker ends the wait everywhere.
-        watchdog = threading.Timer(self._patience, give_up)
+        watchdog = threading.Timer(patience, give_up)
         watchdog.daemon = True
         watchdog.start()
         try:
@@ -85,7 +84,7 @@ class WorkerProcess:
             obituary = self._obituary(self._process.wait())
             self.close()
             if timed_out.is_set():
-                raise WorkerEndedError("hangs", f"no answer in {self._patience:g} s") from None
+                raise WorkerEndedError("hangs", f"no answer in {patience:.0f} s") from None
             raise WorkerEndedError("crashes", obituary) from None
         finally:
             watchdog.cancel()

@@ -7,17 +7,21 @@ of the blobs whose sizes the line lists. The client imports the two framing func
 
 from __future__ import annotations
 
+import contextlib
 import faulthandler
 import json
 import os
 import platform
+import queue
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 from typing import IO, Any, Callable, Dict, Sequence
 
 GREETING = b"ssdgate worker ready\n"
+MEMORY_LIMIT = 8 * 2**30
 
 Header = Dict[str, Any]
 Files = Dict[str, bytes]
@@ -53,6 +57,8 @@ class TensorFlow:
         self.facts = {"package": "tensorflow", "version": tf.__version__}
 
     def load(self, spec: Header, files: Files) -> Model:
+        import numpy as np
+
         tf = self.tf
         config = tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
         graph = tf.Graph()
@@ -67,9 +73,24 @@ class TensorFlow:
                         Path(folder, name).write_bytes(content)
                     tf.saved_model.loader.load(session, spec["tags"], folder)
 
+        source = graph.get_tensor_by_name(spec["input"])
+        others = (op.outputs[0] for op in graph.get_operations() if op.type == "Placeholder")
+        states = {
+            tensor.name: np.zeros(
+                [n or 1 for n in tensor.shape.as_list()] if tensor.shape.dims else [],
+                tensor.dtype.as_numpy_dtype,
+            )
+            for tensor in others
+            if tensor is not source
+            and tensor.dtype.is_numpy_compatible
+            and tensor.dtype != tf.string
+        }
+
         def run(image: Any, tapped: bool) -> Any:
+            if spec["takes_string"]:
+                image = image.tobytes() if source.shape.dims == [] else [image.tobytes()]
             fetches = spec["outputs"] + (spec["taps"] if tapped else [])
-            return session.run(fetches, {spec["input"]: image})
+            return session.run(fetches, {**states, spec["input"]: image})
 
         return run
 
@@ -167,7 +188,11 @@ class OpenVino:
             compiled = self.core.compile_model(model, "CPU", settings)
             precision = compiled.get_property("INFERENCE_PRECISION_HINT")
             self.facts["precision"] = precision.get_type_name()
-            return compiled.create_infer_request(), positions
+            request = compiled.create_infer_request()
+            for position, port in enumerate(compiled.inputs):  # state inputs start from zero
+                if port.get_partial_shape().is_static:
+                    request.get_input_tensor(position).data[...] = 0
+            return request, positions
 
         def run(image: Any, tapped: bool) -> Any:
             if tapped not in requests:
@@ -203,6 +228,8 @@ class Server:
         arrays = [np.asarray(result) for result in results]
         if any(array.dtype.kind not in "biuf" for array in arrays):
             raise TypeError("an output holds no numbers")
+        if sum(array.nbytes for array in arrays) > MEMORY_LIMIT // 8:
+            raise MemoryError("its outputs are too large")
         reply = {
             "seconds": seconds,
             "arrays": [[array.dtype.str, array.shape] for array in arrays],
@@ -211,19 +238,39 @@ class Server:
         return reply, [array.tobytes() for array in arrays]
 
 
+def limit_memory() -> None:
+    # Windows has no such limit; there a model that exhausts memory fails as a crash or a hang.
+    with contextlib.suppress(ImportError, ValueError, OSError):
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT, MEMORY_LIMIT))
+
+
+def listen(stream: IO[bytes], inbox: Any) -> None:
+    """On a thread, so that the worker ends with its client even while a model hangs."""
+    try:
+        while True:
+            inbox.put(receive(stream))
+    finally:
+        os._exit(0)
+
+
 def main() -> None:
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+    limit_memory()
     # Runtimes print from C++ as well, so move the replies off descriptor 1 altogether.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    # On Windows, a read that waits on descriptor 0 stops libraries from loading.
+    requests = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     replies.write(GREETING)
     replies.flush()
     server = Server()
+    inbox: Any = queue.SimpleQueue()
+    threading.Thread(target=listen, args=(requests, inbox), daemon=True).start()
     while True:
-        try:
-            request, blobs = receive(sys.stdin.buffer)
-        except EOFError:
-            return
+        request, blobs = inbox.get()
         # Behind ssh the client cannot kill a runtime that hangs, so it ends itself.
         faulthandler.dump_traceback_later(request["patience"] + 1, exit=True)
         try:

@@ -28,6 +28,18 @@ def dequantize(array: Array, tensor: Tensor) -> Array:
     return np.asarray((array.astype(np.float32) - zero) * np.float32(scale))
 
 
+def one_of_batch(array: Array, role: str, row: int, batch: int) -> Array:
+    if role == "rows" and array.ndim == 4:
+        listed = np.cumsum(array[0, 0, :, 0] == -1) == 0
+        own = array[0, 0, listed & (array[0, 0, :, 0] == row)]
+        padding = np.full(
+            (max(array.shape[2] // batch - len(own), 0), array.shape[3]), -1, own.dtype
+        )
+        return np.concatenate([own, padding])[None, None]
+    shared = role in ("anchors", "priors") or array.shape[:1] != (batch,)
+    return array if shared else array[row : row + 1]
+
+
 def bad_shapes(arrays: Mapping[str, Array], expected: str) -> ArtifactError:
     found = ", ".join(f"{role} {a.dtype}{list(a.shape)}" for role, a in arrays.items())
     return ArtifactError(

@@ -16,12 +16,13 @@ from ssdgate.formats.graph import Tensor
 from ssdgate.images.picture import Picture
 from ssdgate.release.contract import Contract, Listing
 from ssdgate.runtimes.client import Worker
-from ssdgate.survey.outputs import Listed, dequantize, read_outputs
+from ssdgate.survey.outputs import Listed, dequantize, one_of_batch, read_outputs
 from ssdgate.survey.taps import Decoding, Tapped, read_taps
 from ssdgate.survey.tolerance import Tolerance, tolerance_for
 
 # Rounding in float32, where the runtime and NumPy start from the very same numbers.
 _EXACT_TIE = 2e-6
+_MOST_REPLAYED = 5000  # the replay is quadratic
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class Reading:
         detections, heads = self.detections, self.heads
         if self.violations or not (self.listed and heads and self.nms) or detections is None:
             return None
+        if len(detections) > _MOST_REPLAYED:
+            return None
         located = locate(detections, heads, step=self.listed.step)
         kept = located[located >= 0]
         expected = suppress(heads, self.nms, favoured=Favoured(kept, _EXACT_TIE + self.listed.step))
@@ -72,6 +75,7 @@ class Runner:
         self.detector, self.contract, self.worker = detector, contract, worker
         self.borrowed: Decoding | None = None
         self.lends: Decoding | None = None
+        self.class_counts: tuple[int, ...] = ()  # two, if one column may be the background
         self._outputs = dict(detector.outputs.tensors) if detector.outputs else {}
         self._taps = dict(detector.heads.tensors) if detector.heads else {}
         outputs = tuple(tensor.ref for tensor in self._outputs.values())
@@ -83,11 +87,22 @@ class Runner:
             outputs=outputs or taps,
             taps=taps if outputs else (),
             tags=detector.tags,
+            takes_string=detector.input.encoding is not None,
         )
         self._tapping = False
 
     def start(self, probes: Sequence[Picture]) -> list[Reading]:
         """Run the untouched file, then tap its heads if that leaves its detections as they were."""
+        readings = self._try_taps(probes)
+        tapped, outputs = readings[0].tapped, self.detector.outputs
+        if outputs and outputs.classes:
+            self.class_counts = (outputs.classes,)
+        elif tapped:
+            classes = tapped.heads.scores.shape[1]
+            self.class_counts = (classes,) if outputs else (tapped.columns - 1, tapped.columns)
+        return readings
+
+    def _try_taps(self, probes: Sequence[Picture]) -> list[Reading]:
         untouched = [self.read(picture) for picture in probes]
         if not self._program.taps:
             return untouched
@@ -105,7 +120,14 @@ class Runner:
     def read(self, picture: Picture, contract: Contract | None = None) -> Reading:
         contract = contract or self.contract
         arrays = self.worker.run(self._program, contract.feed(picture), tapped=self._tapping).arrays
-        return self._interpret(arrays, contract.listing)
+        return self._interpret(self._row(arrays, 0, contract.input.batch or 1), contract.listing)
+
+    def read_together(self, pictures: Sequence[Picture]) -> list[Reading]:
+        """As one batch."""
+        feed = self.contract.feed(*pictures)
+        arrays = self.worker.run(self._program, feed).arrays
+        rows = (self._row(arrays, row, len(feed)) for row in range(len(pictures)))
+        return [self._interpret(row, self.contract.listing) for row in rows]
 
     def tap(self, tensors: Sequence[Tensor], picture: Picture, contract: Contract) -> list[Array]:
         program = replace(self._program, taps=tuple(tensor.ref for tensor in tensors))
@@ -116,6 +138,12 @@ class Runner:
         twin = copy.copy(self)
         twin._program = replace(self._program, plain_kernels=True)
         return twin
+
+    def _row(self, arrays: Sequence[Array], row: int, batch: int) -> Sequence[Array]:
+        if batch == 1:
+            return arrays
+        roles = [*self._outputs, *self._taps]
+        return [one_of_batch(a, role, row, batch) for a, role in zip(arrays, roles, strict=False)]
 
     def _interpret(self, arrays: Sequence[Array], listing: Listing) -> Reading:
         outputs, taps, nms = self.detector.outputs, self.detector.heads, self.detector.nms

@@ -17,6 +17,7 @@ from ssdgate.release.release import Release
 from ssdgate.request import RuntimeCommand
 from ssdgate.runtimes.client import Worker
 from ssdgate.survey.comparison import Comparison
+from ssdgate.survey.lending import lend_decoding
 from ssdgate.survey.observed import Observed
 from ssdgate.survey.runner import Reading, Runner, limits_for
 
@@ -37,6 +38,7 @@ class Survey:
             if detector and contract:
                 worker = worker_for(detector.runtime, observed.target.runtime)
                 observed.runner = Runner(observed.target.artifact, contract, worker)
+        self.kin = [observed for observed in self.observed if observed.target.family == 0]
         self.generated = not release.images
         self.reference: Observed | None = None
         self.pictures = 0
@@ -53,11 +55,15 @@ class Survey:
         if not self._finished:
             raise InternalError("The survey broke off, so its statistics are incomplete.")
 
+    def class_names(self) -> dict[int, str]:
+        counts: list[int | None] = [n for o in self.kin if o.runner for n in o.runner.class_counts]
+        return next(filter(None, map(self.release.class_names, counts or [None])), {})
+
     def _run(self, progress: Progress) -> None:
         black, scenes = black_picture(), default_pictures()
         progress("Loading the models", 0, 0)
-        self._each(lambda _, runner: runner.start([black, *scenes[:2]]))
-        self._lend_decoding()
+        probes = self._each(lambda _, runner: runner.start([black, *scenes[:2]])[0])
+        lend_decoding(self.release, {o: probes[o] for o in self.kin if o in probes})
         self._choose_reference()
         # A flat frame must keep the contract, but its quantization noise would skew the pool.
         earlier = self._observe(black)
@@ -72,9 +78,9 @@ class Survey:
                 self.sample.append(picture)
 
     def _open_images(self) -> Iterator[Picture]:
-        for path in self.release.images:
+        for name, path in self.release.images.items():
             try:
-                yield open_picture(path)
+                yield open_picture(path, name)
             except UnreadableImageError as error:
                 self.unreadable.append(str(error))
 
@@ -97,21 +103,13 @@ class Survey:
             list(threads.map(drain, queues.values()))
         return results
 
-    def _lend_decoding(self) -> None:
-        runners = [o.runner for o in self.observed if o.runner and not o.problem]
-        offers = [runner.lends for runner in runners if runner.lends]
-        best = min(offers, key=lambda offer: offer.coder is None, default=None)
-        for runner in runners:
-            if runner.detector.outputs is None:
-                runner.borrowed = best
-
     def _choose_reference(self) -> None:
         # A reference that the user chose is never replaced by another.
-        eligible = self.observed[:1] if self.release.request.reference else self.observed
+        eligible = self.kin[:1] if self.release.request.reference else self.kin
         self.reference = next((o for o in eligible if not o.problem), None)
         if not (self.reference and self.reference.runner):
             return
-        for observed in self.observed:
+        for observed in self.kin:
             if observed.runner and observed is not self.reference:
                 tolerance = limits_for(
                     self.reference.runner, observed.runner, generated=self.generated

@@ -16,9 +16,10 @@ class Decoding:
     """What raw heads lack, and borrow from another export of the release."""
 
     coder: BoxCoder | None
-    classes: int
+    classes: int | None
     converter: Converter | None
     precision: Precision  # of the lender, which may have rounded its anchors
+    source: str = "another export"
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Tapped:
     violations: tuple[str, ...]
     encodings: Array | None
     coder: BoxCoder | None  # the file's own
+    columns: int  # of its scores, with any background
 
 
 def read_taps(taps: HeadTaps, arrays: Mapping[str, Array], borrowed: Decoding | None) -> Tapped:
@@ -39,13 +41,17 @@ def read_taps(taps: HeadTaps, arrays: Mapping[str, Array], borrowed: Decoding | 
     anchors = boxes.size // width if width >= 4 else 0
     if not anchors or boxes.size % width or values["scores"].size % anchors:
         raise bad_shapes(arrays, "scores [1, anchors, classes] and boxes [1, anchors, 4]")
+    rows = {"anchors": (4,), "priors": (4, 8)}
+    odd = (values[r].size not in (anchors * n for n in rows[r]) for r in rows if r in values)
+    if any(odd) or not values["scores"].size:
+        raise bad_shapes(arrays, "scores, boxes and anchors of one length")
     boxes = boxes.reshape(anchors, width)[:, :4]
     boxes = swap_axes(boxes) if taps.x_first else boxes
     encodings = values.get("encodings") if "boxes" in values else boxes
 
     with np.errstate(all="ignore"):  # NaN and overflow are reported below
         scores = _foreground(taps, values["scores"].reshape(anchors, -1), borrowed)
-        coder = _own_coder(taps, values)
+        coder = _own_coder(taps, values, anchors)
         if "priors" in values:
             encodings = boxes = swap_axes(boxes)
         decoder = coder or (borrowed.coder if borrowed and taps.decodable else None)
@@ -56,7 +62,13 @@ def read_taps(taps: HeadTaps, arrays: Mapping[str, Array], borrowed: Decoding | 
     violations = score_violations(scores, "a score ahead of NMS")
     if not np.isfinite(boxes).all():
         violations.append("a box ahead of NMS is not finite")
-    return Tapped(Heads(scores, boxes, decoded), tuple(violations), encodings, coder)
+    return Tapped(
+        Heads(scores, boxes, decoded),
+        tuple(violations),
+        encodings,
+        coder,
+        values["scores"].size // anchors,
+    )
 
 
 def _foreground(taps: HeadTaps, scores: Array, borrowed: Decoding | None) -> Array:
@@ -76,10 +88,10 @@ def _foreground(taps: HeadTaps, scores: Array, borrowed: Decoding | None) -> Arr
     return np.delete(scores, taps.background, axis=1)
 
 
-def _own_coder(taps: HeadTaps, values: Mapping[str, Array]) -> BoxCoder | None:
+def _own_coder(taps: HeadTaps, values: Mapping[str, Array], anchors: int) -> BoxCoder | None:
     if "anchors" in values:
         return BoxCoder(values["anchors"].reshape(-1, 4), np.array(taps.scales))
     if "priors" in values:
-        corners, *variances = swap_axes(values["priors"].reshape(values["priors"].shape[1], -1, 4))
+        corners, *variances = swap_axes(values["priors"].reshape(-1, anchors, 4))
         return BoxCoder(centre_size(corners), 1 / variances[0] if variances else np.ones(4))
     return None

@@ -1,0 +1,38 @@
+"""However a run ends, it leaves no process behind."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from support.editing import edited_tflite
+from support.running import COMMAND, causes, check_all, findings, request
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and limits")
+
+
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_stopping_the_command_ends_all_its_processes(stop, release, tmp_path):
+    command = [*COMMAND, "check", release / "tflite", "--fuzz", "100000", "--json", tmp_path / "r"]
+    env = os.environ | {"TMPDIR": str(tmp_path)}
+    with psutil.Popen(command, stderr=subprocess.PIPE, env=env) as parent:
+        while len(descendants := parent.children(recursive=True)) < 2:
+            assert parent.poll() is None
+            time.sleep(0.05)
+        parent.send_signal(getattr(signal, stop))
+        assert b"Traceback" not in parent.stderr.read()
+    _, left = psutil.wait_procs(descendants, timeout=5)
+    assert [process for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
+    assert not list(tmp_path.iterdir())
+
+
+def test_model_that_exhausts_memory_costs_only_itself(float_model, uint8_model, tmp_path):
+    with edited_tflite(float_model, tmp_path / "greedy") as file:
+        file.set_options(max_detections=2**29 - 1)
+    report = check_all({"": request(float_model, tmp_path, uint8_model)})[""]
+    assert causes(report) == {"corrupt-file"}
+    assert findings(report, "pass", check="heads", artifact="uint8")

@@ -1,0 +1,72 @@
+"""Images are read as a person sees them, or are named as unreadable."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from ssdgate.images.files import UnreadableImageError, find_images, open_picture
+
+ORANGE = [200, 100, 0]
+
+
+def seen(path, size=(24, 32)):
+    return open_picture(path).pixels(size).astype(float)
+
+
+def test_every_kind_is_found_in_any_case_and_subfolder(tmp_path):
+    names = ["a.JPG", "b.Png", "été [1]/c.bmp", "été [1]/d.WEBP", "été [1]/e.tif"]
+    (tmp_path / "été [1]").mkdir()
+    (tmp_path / "été [1]" / "loop").symlink_to(tmp_path)
+    for name in names:
+        Image.new("RGB", (16, 16), tuple(ORANGE)).save(tmp_path / name)
+    for name in ("Thumbs.db", "._a.JPG"):
+        (tmp_path / name).write_bytes(b"\0")
+    found = find_images(tmp_path)
+    assert [*found] == names
+    for path in found.values():
+        assert seen(path).mean(axis=(0, 1)) == pytest.approx(ORANGE, abs=4)
+
+
+@pytest.mark.parametrize(
+    ("image", "suffix", "colour"),
+    [
+        (Image.fromarray(np.full((4, 4), 0x8080, np.uint16)), "png", [128] * 3),
+        (Image.fromarray(np.full((4, 4), 0x8080, np.uint16)), "tif", [128] * 3),
+        (Image.fromarray(np.full((4, 4), 0.2, np.float32)), "tif", [51] * 3),
+        (Image.new("RGBA", (4, 4), (0, 0, 0, 0)), "png", [255] * 3),
+        (Image.new("LA", (4, 4), (10, 255)), "png", [10] * 3),
+        (Image.new("RGB", (4, 4), tuple(ORANGE)).quantize(), "png", ORANGE),
+    ],
+)
+def test_depths_alpha_and_palettes(image, suffix, colour, tmp_path):
+    image.save(tmp_path / f"a.{suffix}")
+    assert seen(tmp_path / f"a.{suffix}")[0, 0].tolist() == colour
+
+
+@pytest.mark.parametrize(
+    ("odd", "plain", "within"),
+    [
+        *((f"odd/Landscape_{n}.jpg", "odd/Landscape_1.jpg", 2) for n in (3, 6, 8)),
+        ("odd/pil_sample_cmyk.jpg", "odd/pil_sample_rgb.jpg", 2),
+        ("odd/pil123p.png", "odd/pil123rgba.png", 4),
+        ("odd/derived_bus_exif6.jpg", "coco/000000000471.jpg", 2),
+        ("odd/derived_bus_cmyk.jpg", "coco/000000000471.jpg", 2),
+    ],
+)
+def test_odd_photo_looks_like_its_plain_twin(odd, plain, within, corpus):
+    photos = corpus / "public" / "photos"
+    assert np.abs(seen(photos / odd) - seen(photos / plain)).mean() < within
+
+
+def test_grey_photos_keep_their_tones(corpus):
+    photos = corpus / "public" / "photos"
+    luma = seen(photos / "coco/000000000471.jpg") @ [0.299, 0.587, 0.114]
+    assert np.abs(seen(photos / "odd/derived_bus_grey16.png")[..., 0] - luma).mean() < 2
+    stored = np.asarray(Image.open(photos / "odd/hopper_gray.jpg"))
+    assert (seen(photos / "odd/hopper_gray.jpg", stored.shape) == stored[..., None]).all()
+
+
+def test_too_many_pixels_are_refused_before_decoding(tmp_path):
+    Image.new("1", (14_000, 14_000)).save(tmp_path / "vast.png")
+    with pytest.raises(UnreadableImageError, match=r"vast\.png .*exceeds limit"):
+        open_picture(tmp_path / "vast.png")

@@ -1,0 +1,155 @@
+"""Configs, label maps and annotations: real ones, and as people save them."""
+
+import json
+
+import numpy as np
+import pytest
+
+from ssdgate.detection.anchors import generate_anchors
+from ssdgate.errors import UsageError
+from ssdgate.formats.annotations import read_annotations
+from ssdgate.formats.identify import read_head
+from ssdgate.formats.labels import is_label_map, read_label_map
+from ssdgate.formats.pipeline import is_pipeline, read_pipeline
+from ssdgate.formats.tflite_file import POSTPROCESS, File
+
+# Classes, side, resizing and the IoU limit of NMS.
+CONFIGS = {
+    "tf1_hand_exported.config": (1, 300, "stretch", 0.6),
+    "tf1_hand_ssdlite_v2.config": (1, 300, "stretch", 0.6),
+    "tf1_mediapipe_ssdlite_exported.config": (90, 320, "stretch", 0.6),
+    "tf1_raccoon_ssd_mobilenet_v1.config": (1, 300, "stretch", 0.6),
+    "tf2_efficientdet_d0.config": (4, 512, "pad", 0.5),
+    "tf2_efficientdet_d0_exported.config": (4, 512, "pad", 0.5),
+    "tf2_hand_fpnlite_exported.config": (7, 320, "stretch", 0.6),
+    "tf2_raccoon_exported.config": (1, 300, "stretch", 0.4),
+    "tf2_raccoon_ssd_mobilenet_v2.config": (1, 300, "stretch", 0.4),
+    "ssd_mobilenet_v1_0.75_depth_quantized_300x300_pets_sync.config": (37, 300, "stretch", 0.6),
+}
+COCO_90, COCO_80 = (80, "person", 89, "toothbrush"), (80, "person", 79, "toothbrush")
+# How many names, the first, and the last with its class.
+LABELS = {
+    "coco_question_marks_first.txt": COCO_90,
+    "coral_coco_id_name.txt": COCO_90,
+    "coral_coco_na.txt": COCO_90,
+    "coral_pets_id_name.txt": (37, "Abyssinian", 36, "yorkshire_terrier"),
+    "hand.pbtxt": (1, "hand", 0, "hand"),
+    "microcontrollers.pbtxt": (4, "Raspberry_Pi_3", 3, "Heltec_ESP32_Lora"),
+    "mscoco_label_map.pbtxt": COCO_90,
+    "omz_coco_80cl.txt": COCO_80,
+    "omz_coco_80cl_bkgr.txt": COCO_80,
+    "omz_coco_91cl.txt": (91, "person", 90, "hair brush"),
+    "omz_coco_91cl_bkgr.txt": (91, "person", 90, "hair brush"),
+    "omz_voc_20cl_bkgr.txt": (20, "aeroplane", 19, "tvmonitor"),
+    "raccoon.pbtxt": (1, "raccoon", 0, "raccoon"),
+    "labelmap.txt": COCO_90,
+    "object_detection_oidv4_labelmap.txt": (23, "Bicycle", 22, "Car"),
+    "pet_label_map.pbtxt": (37, "Abyssinian", 36, "yorkshire_terrier"),
+    "labels_coco_dataset_80.txt": COCO_80,
+    "traffic_label_map.pbtxt": (3, "sedan", 2, "large_veh_bus"),
+}
+SAVED = {
+    "plain": lambda text: text.encode(),
+    "BOM": lambda text: text.encode("utf-8-sig"),
+    "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16 without a BOM": lambda text: text.encode("utf-16-le"),
+    "blank lines": lambda text: f"\n{text}\n".replace("\n", "\r\n\r\n").encode(),
+}
+NAMES = {0: "café crème", 1: "l'été", 2: "猫"}
+WRITTEN_LABELS = [
+    "# ours\ncafé crème\nl'été  # summer\n猫\n",
+    '???\n"café crème"\n"l\'été"\n“猫”',
+    "1 café crème\n2:\tl'été\n3,猫\n",
+    'item { id: 1 name: “café crème” }\nitem: { id: 2, name: "l\'été" }\n# a cat\n'
+    "item <\n name: '/m/01' id: 3 display_name: '\\347\\214\\253' >",
+]
+VOC = """<?xml version="1.0" encoding="GB2312"?>
+<annotation><!-- by a tool --><filename>a.jpg</filename>
+<size><width>40</width><height>30</height></size>
+<object><name> 猫 </name><part><name>paw</name></part>
+<bndbox><xmin>1</xmin><ymin>2.0</ymin><xmax>11</xmax><ymax>22</ymax></bndbox></object>
+</annotation>"""
+COCO = {
+    "images": [{"id": 7, "file_name": "a.jpg", "width": 40, "height": 30}],
+    "annotations": [{"image_id": "7", "category_id": 3, "bbox": [1, 2, 10, 20]}],
+    "categories": [{"id": 3, "name": "猫"}],
+}
+
+
+def test_every_real_config_is_read(corpus):
+    found = {}
+    for path in (corpus / "public").rglob("*.config"):
+        assert is_pipeline(read_head(path))
+        read = read_pipeline(path)
+        assert (read.converter, read.box_scales) == ("sigmoid", (10, 10, 5, 5))
+        assert (str(read.scaling) == "-1..1") is ("efficientdet" not in path.name)
+        found[path.name] = (read.classes, read.size[0], read.resize, round(read.nms_iou, 3))
+    assert found == CONFIGS
+
+
+def test_every_real_label_map_is_read(corpus):
+    found = {}
+    for path in (corpus / "public").rglob("*txt"):
+        if is_label_map(read_head(path), path):
+            names = read_label_map(path).by_class
+            found[path.name] = (len(names), names[0], max(names), names[max(names)])
+    assert found == LABELS
+
+
+@pytest.mark.parametrize(
+    ("config", "model"),
+    [
+        ("retrained/pipeline.config", "retrained/healthy/tflite/model_float.tflite"),
+        (
+            "public/configs/tf2_hand_fpnlite_exported.config",
+            "public/models/fpnlite_tf2_retrained/detect_quant.tflite",
+        ),
+    ],
+)
+def test_anchors_of_a_config_are_those_that_the_real_api_exported(config, model, corpus):
+    file, pipeline = File((corpus / model).read_bytes()), read_pipeline(corpus / config)
+    exported = file._value(dict(file.operators)[POSTPROCESS].Inputs(2))
+    anchors = generate_anchors(pipeline.anchors, pipeline.size, len(exported))
+    np.testing.assert_allclose(anchors, exported, atol=1e-6)
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize("text", WRITTEN_LABELS)
+def test_labels_as_people_save_them(text, saved, tmp_path):
+    (path := tmp_path / "labels.txt").write_bytes(SAVED[saved](text))
+    assert is_label_map(read_head(path), path)
+    assert read_label_map(path).by_class == NAMES
+
+
+@pytest.mark.parametrize("saved", SAVED)
+def test_config_as_people_save_it(saved, release, tmp_path):
+    original = release / "pipeline.config"
+    text = "# réglages\n" + original.read_text().replace('"', "'")
+    text += 'train_config { fine_tune_checkpoint: "C:\\Users\\José\\x\\model.ckpt" batch_size: 8 }'
+    (path := tmp_path / "p").write_bytes(SAVED[saved](text))
+    assert is_pipeline(read_head(path))
+    assert read_pipeline(path) == read_pipeline(original)
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.XML", VOC), ("a.json", json.dumps(COCO, ensure_ascii=False))]
+)
+def test_annotations_as_people_save_them(name, text, saved, tmp_path):
+    (tmp_path / name).write_bytes(SAVED[saved](text))
+    annotations = read_annotations(tmp_path / name)
+    (image,) = annotations.images
+    (truth,) = image.truths
+    assert (image.names[-1], image.size, truth.box) == ("a.jpg", (30, 40), (1, 2, 10, 20))
+    assert annotations.categories[truth.category] == "猫"
+
+
+def test_labels_saved_as_ansi(tmp_path):
+    (tmp_path / "labels.txt").write_bytes("café\n".encode("cp1252"))
+    assert read_label_map(tmp_path / "labels.txt").by_class == {0: "café"}
+
+
+def test_bad_annotation_names_its_file_and_value(tmp_path):
+    (tmp_path / "a.xml").write_text(VOC.replace("2.0", "2,0"), "utf-8")
+    with pytest.raises(UsageError, match=r"a\.xml: <bndbox/ymin> is '2,0'"):
+        read_annotations(tmp_path)
