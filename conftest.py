@@ -1,8 +1,12 @@
 """Bare `pytest` runs the suites on a fresh synthetic release, against the goldens in golden/."""
 
+from dataclasses import replace
+
 import pytest
 
 from generators.specs import DEFAULT_MODEL
+from ssdgate.options import request_from
+from ssdgate.plugin import PREFIX
 from ssdgate.request import Request, milliseconds
 from ssdgate.shared_releases import shared_release
 
@@ -18,11 +22,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_ssdgate_requests(config: pytest.Config) -> list[Request]:
-    request = Request(
-        paths=(shared_release(config),),
-        images=config.option.ssdgate_images,
-        golden=config.rootpath / "golden" / f"{DEFAULT_MODEL}.json",
-        max_latency_ms=config.option.ssdgate_max_latency_ms,
-        base=config.invocation_params.dir,
+    request = request_from(
+        config.option, [shared_release(config)], config.invocation_params.dir, PREFIX
     )
-    return [request]
+    return [replace(request, golden=config.rootpath / "golden" / f"{DEFAULT_MODEL}.json")]

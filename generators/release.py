@@ -25,6 +25,8 @@ from ssdgate.formats.identify import sha256_of
 from ssdgate.release.defects import find_defect, read_defects
 from ssdgate.release.golden import MANIFEST_NAME, Export, Manifest
 
+# Generous, since 8-bit kernels are several times slower than float ones on some runtimes.
+_LATENCY_RATIO = 20.0
 _CHECKPOINT = "checkpoint/model.ckpt"
 
 
@@ -66,6 +68,7 @@ def write_release(
         seed=seed,
         weights_sha256=restored,
         versions={"ssdgate": __version__, "python": platform.python_version(), **versions},
+        max_latency_ratio=_LATENCY_RATIO,
         exports=(),
         files={},
     )

@@ -11,3 +11,8 @@ def test_declarations_hold(ssd_target, ssd_expect):
 def test_it_fits_its_targets(ssd_survey, ssd_expect):
     """Each runtime under `targets` has every operator, attribute and version that is needed."""
     ssd_expect(checks.fits_its_targets(ssd_survey))
+
+
+def test_it_can_replace_its_baseline(ssd_target, ssd_expect):
+    """It is fed and read as in the previous release, and needs no newer runtime."""
+    ssd_expect(checks.fits_the_baseline(ssd_target))

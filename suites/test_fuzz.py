@@ -1,9 +1,9 @@
-"""What holds on the fixed images holds on any scene."""
+"""What holds on the fixed images holds on any image."""
 
 from ssdgate import checks
-from ssdgate.images.strategies import scenes
 
 
 def test_no_scene_breaks_it(ssd_target, ssd_expect):
-    """Outputs stay valid, and float32 heads stay the reference's."""
-    ssd_expect(checks.holds_on_any_scene(ssd_target, scenes()))
+    """Outputs stay valid, heads stay the reference's, and neither the image before nor a batch
+    changes a result."""
+    ssd_expect(checks.holds_on_any_scene(ssd_target))

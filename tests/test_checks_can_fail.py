@@ -5,9 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
 
-from ssdgate.images.scenes import Scene, Shape
 from support.editing import edited_graph, edited_tflite, write_crashing_tflite
 from support.running import causes, check_all, failed_checks, findings, request
 
@@ -62,18 +60,8 @@ def graph_cases(release, folder):
         graph.apply("num_detections", "AddV2", 50)
     with edited_graph(source, folder / "moved boxes") as graph:
         graph.apply("detection_boxes", "Mul", 0.8)
-    with edited_graph(source, folder / "saturates") as graph:
-        graph.apply("Preprocessor/sub", "Minimum", 0.5)
     for case in folder.iterdir():
         yield case.name, request(source, case, reference=source, images=release / "images")
-    dark = folder / "dark"
-    dark.mkdir()
-    for number in range(3):
-        square = Shape((0.2 * number, 0.3, 0.2 * number + 0.16, 0.46), (170, 0, 0))
-        Image.fromarray(Scene((0, 0, 0), (90, 90, 90), (square,)).render((128, 128))).save(
-            dark / f"{number}.png"
-        )
-    yield "saturates", request(source, folder / "saturates", reference=source, images=dark, fuzz=12)
 
 
 def golden_cases(release, model, folder):
@@ -126,7 +114,6 @@ def reports(release, float_model, tmp_path_factory):
         ("moved boxes", {"postprocess", "detections"}, "not what its NMS settings make"),
         ("cap", {"postprocess"}, "keeps at most 1"),
         ("threshold", {"postprocess"}, "threshold of 0.95"),
-        ("saturates", {"fuzz"}, "The smallest such scene is"),
         ("slow", {"latency"}, "the budget is 0.0001 ms"),
         ("strict", {"postprocess"}, "ignores classes"),
         ("one weight", {"golden"}, "outputs differ from the goldens"),

@@ -23,7 +23,14 @@ def folder(release, tmp_path):
 def test_healthy_release_passes_and_is_left_as_it_was(folder, tmp_path):
     before = sorted(tmp_path.rglob("*"))
     result = ssdgate(
-        "check", folder.name, "--json", "out/r.json", "--junit", "out/r.xml", cwd=tmp_path
+        "check",
+        folder.name,
+        "--json",
+        "out/r.json",
+        "--junit",
+        "out/r.xml",
+        cwd=tmp_path,
+        env={"CI": ""},
     )
     assert (result.returncode, result.stderr) == (0, "")
     assert "my [bold]models é" in result.stdout
@@ -121,7 +128,6 @@ def test_own_error_exits_4_with_no_verdict(folder, tmp_path, monkeypatch, capsys
         ["check", ".", "--runtime", "onnx=python"],
         ["check", ".", "--runtime", "tflite="],
         ["check", ".", "--runtime", "tflite='unclosed"],
-        ["inspect", ".", "--target", "tflite"],
         ["generate", "r", "--seed", "-1"],
     ],
 )
@@ -133,7 +139,7 @@ def test_bad_arguments_exit_2(arguments):
 
 def test_unwritable_report_is_refused_before_the_run(tmp_path, capsys):
     assert main(["check", str(tmp_path), "--json", str(tmp_path)]) == 2
-    assert "cannot write the report" in capsys.readouterr().err
+    assert "cannot be written" in capsys.readouterr().err
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs a POSIX terminal")

@@ -47,7 +47,11 @@ def test_depths_alpha_and_palettes(image, suffix, colour, tmp_path):
     ("odd", "plain", "within"),
     [
         *((f"odd/Landscape_{n}.jpg", "odd/Landscape_1.jpg", 2) for n in (3, 6, 8)),
-        ("odd/pil_sample_cmyk.jpg", "odd/pil_sample_rgb.jpg", 2),
+        (
+            "odd/pil_sample_cmyk.jpg",
+            "odd/pil_sample_rgb.jpg",
+            5,
+        ),  # only the twin has a colour profile
         ("odd/pil123p.png", "odd/pil123rgba.png", 4),
         ("odd/derived_bus_exif6.jpg", "coco/000000000471.jpg", 2),
         ("odd/derived_bus_cmyk.jpg", "coco/000000000471.jpg", 2),

@@ -6,6 +6,7 @@ import struct
 import numpy as np
 import pytest
 
+from support.defects import SCALED, batches_mix
 from support.editing import edited_graph, edited_tflite, strip_postprocessing
 from support.running import causes, check_all, findings, request
 
@@ -27,15 +28,8 @@ def with_float_input(graph):
 
 
 def with_a_batch_of_two(graph):
-    """It serves the first, and repeats the answer."""
-    graph.node("image_tensor").attr["shape"].shape.dim[0].size = 2
-    graph.rename("image_tensor", "images")
-    corner, sizes = np.zeros(4, np.int32), np.array([1, -1, -1, -1], np.int32)
-    bounds = graph.constant("corner", corner), graph.constant("sizes", sizes)
-    graph.add("image_tensor", "Slice", "images", *bounds, T="UINT8", Index="INT32")
-    for name in ("detection_boxes", "detection_scores", "detection_classes", "num_detections"):
-        ones = np.ones({"detection_boxes": (2, 1, 1), "num_detections": 2}.get(name, (2, 1)))
-        graph.apply(name, "Mul", ones)
+    graph.rename(SCALED, "scaled")
+    batches_mix(graph)  # which does no harm to a batch of copies
 
 
 def with_a_state_input(graph):

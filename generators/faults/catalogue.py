@@ -39,7 +39,7 @@ def _with_spec(**changes: Any) -> Callable[[Job], Job]:
 
 def _larger_input(job: Job) -> Job:
     height, width = job.model.spec.size
-    larger = build_model(replace(job.model.spec, size=(height + 32, width + 32)), job.model.seed)
+    larger = build_model(replace(job.model.spec, size=(height + 64, width + 64)), job.model.seed)
     return replace(job, model=replace(larger, weights={}))
 
 
@@ -118,7 +118,7 @@ FAULTS: dict[str, Fault] = {
     Cause.CHANNEL_ORDER: Fault(
         "channels reversed once too often", options={"reverse_channels": True}
     ),
-    Cause.INPUT_SIZE: Fault("exported 32 pixels larger", change=_larger_input),
+    Cause.INPUT_SIZE: Fault("exported 64 pixels larger", change=_larger_input),
     Cause.RESIZE_MODE: Fault(
         "the application letterboxes", recipe={"declared": {"resize": "letterbox"}}
     ),

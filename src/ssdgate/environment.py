@@ -7,6 +7,7 @@ _QUIET_RUNTIMES = {
     "NNCF_CI": "1",
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "CUDA_VISIBLE_DEVICES": "-1",
+    "OPENBLAS_NUM_THREADS": "1",  # its idle threads would spin on the workers' cores
 }
 # Each of these can deselect a test, strip an assertion or turn a warning into an error.
 _CHANGES_A_VERDICT = ("PYTEST_", "HYPOTHESIS_", "PYTHONOPTIMIZE", "PYTHONWARNINGS")

@@ -9,33 +9,41 @@ from msgspec.structs import replace
 from ssdgate.errors import GateWarning
 from ssdgate.findings import Answer, Check, Finding, NotRun, Outcome
 from ssdgate.release.defects import Defect
-from ssdgate.release.release import Target
+from ssdgate.release.release import Release, Target
+from ssdgate.report.summary import printable
+from ssdgate.waivers import apply_waivers
 
 
-def conclude(answer: Answer, *, record: list[Finding], target: Target | None, strict: bool) -> None:
-    """Add the findings to `record`, and end the test. Inconclusive is not a pass, so it fails."""
-    __tracebackhide__ = True
+def settle(answer: Answer, target: Target | None, release: Release) -> list[Finding]:
+    """The findings as they are reported: after known defects, waivers and --strict."""
     if isinstance(answer, NotRun):
-        pytest.skip(answer.reason)
+        return []
     findings = list(answer)
     if target:
         own = (
             replace(f, command=target.command) if f.artifact == target.name else f for f in findings
         )
         findings = _expected_to_fail(list(own), target.defect) if target.defect else list(own)
-    if strict:
+    findings = list(apply_waivers(findings, release))
+    if release.request.strict:
         findings = [
             replace(f, outcome=Outcome.FAIL) if f.outcome is Outcome.WARN else f for f in findings
         ]
-    record.extend(findings)
+    return findings
 
+
+def end_test(answer: Answer, findings: list[Finding]) -> None:
+    """Inconclusive is not a pass, so it fails."""
+    __tracebackhide__ = True
+    if isinstance(answer, NotRun):
+        pytest.skip(answer.reason)
     for finding in findings:
         if finding.outcome is Outcome.WARN:
-            warnings.warn(str(finding), GateWarning, stacklevel=2)
+            warnings.warn(printable(finding), GateWarning, stacklevel=2)
     if stoppers := [f for f in findings if f.outcome in (Outcome.INCONCLUSIVE, Outcome.FAIL)]:
-        pytest.fail("\n".join(map(str, stoppers)), pytrace=False)
+        pytest.fail("\n".join(map(printable, stoppers)), pytrace=False)
     if waived := [f for f in findings if f.outcome is Outcome.WAIVED]:
-        pytest.xfail(waived[0].message)
+        pytest.xfail(printable(waived[0].waiver or waived[0].message))
 
 
 def _expected_to_fail(findings: list[Finding], defect: Defect) -> list[Finding]:

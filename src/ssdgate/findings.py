@@ -23,6 +23,9 @@ class Check(StrEnum):
     DETECTIONS = "detections"
     FUZZ = "fuzz"
     LATENCY = "latency"
+    ACCURACY = "accuracy"
+    BASELINE = "baseline"
+    APPLICATION = "application"
 
 
 class Outcome(StrEnum):
@@ -55,6 +58,7 @@ class Cause(StrEnum):
     NORMALIZATION = "normalization"
     CHANNEL_ORDER = "channel-order"
     INPUT_SIZE = "input-size"
+    INPUT_TYPE = "input-type"
     RESIZE_MODE = "resize-mode"
     WEIGHTS_DIFFER = "weights-differ"
     SCORE_CONVERTER = "score-converter"
@@ -70,6 +74,8 @@ class Cause(StrEnum):
     LABEL_MAP = "label-map"
     CONFIG_MISMATCH = "config-mismatch"
     TOO_SLOW = "too-slow"
+    ACCURACY_DROP = "accuracy-drop"
+    MISSING_FORMAT = "missing-format"
     UNEXPLAINED = "unexplained"
 
 
@@ -81,6 +87,8 @@ class Finding(msgspec.Struct, frozen=True):
     cause: Cause | None = None
     fix: str | None = None
     command: str | None = None  # the --runtime command that ran the artifact
+    image: str | None = None  # a PNG file that shows it
+    waiver: str | None = None  # what waived it, and why
 
     def __str__(self) -> str:
         cause = f" [{self.cause}]" if self.cause else ""

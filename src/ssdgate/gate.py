@@ -13,6 +13,7 @@ from ssdgate import bundle, messages
 from ssdgate.environment import child_environment
 from ssdgate.errors import InternalError, UsageError
 from ssdgate.report.model import Report
+from ssdgate.report.pictures import Exhibit
 from ssdgate.request import Request
 
 # An empty parameter set would be skipped by default, and so pass an empty release.
@@ -26,7 +27,9 @@ _PLUGINS = ("ssdgate.plugin", "ssdgate.reporter", "pytest_benchmark.plugin", "no
 @dataclass(frozen=True)
 class Results:
     reports: list[Report]  # one for each request
+    exhibits: list[Exhibit]
     junit: bytes
+    log: str  # pytest's own output
 
 
 def run_suites(
@@ -41,7 +44,7 @@ def run_suites(
             raise UsageError(ending.message)
         if ending is None:
             raise InternalError(f"The suites broke off:\n{log[-6000:]}")
-        return Results(ending.reports, (scratch / "junit.xml").read_bytes())
+        return Results(ending.reports, ending.exhibits, (scratch / "junit.xml").read_bytes(), log)
 
 
 def _command(scratch: Path) -> list[str]:

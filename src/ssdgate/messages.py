@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from ssdgate.report.model import Report
+from ssdgate.report.pictures import Exhibit
 from ssdgate.request import Request
 
 REQUEST_FILE = "request.json"
@@ -26,6 +27,7 @@ class Misuse(msgspec.Struct, tag=True):
 
 class Finished(msgspec.Struct, tag=True):
     reports: list[Report]
+    exhibits: list[Exhibit]
 
 
 Event = Progress | Misuse | Finished

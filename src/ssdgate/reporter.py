@@ -2,26 +2,24 @@
 
 import os
 import shutil
+import sys
 import threading
-from collections import defaultdict
-from collections.abc import Generator
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import pytest
 
 from ssdgate import messages
 from ssdgate.errors import UsageError
-from ssdgate.findings import Finding
-from ssdgate.plugin import FINDINGS, open_session
-from ssdgate.report.build import build_report
+from ssdgate.merging import ANSWERED
+from ssdgate.plugin import MERGER, open_session
 from ssdgate.request import Request
-from ssdgate.survey.survey import Survey
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(_Reporter())
+    # The threads that feed the workers must not wait long for the one that does the sums.
+    sys.setswitchinterval(0.0005)
     lifeline = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     scratch = config.invocation_params.dir
@@ -37,7 +35,6 @@ def _end_with_parent(lifeline: int, scratch: Path) -> None:
 
 class _Reporter:
     def __init__(self) -> None:
-        self._findings: dict[Survey, list[Finding]] = defaultdict(list)
         self._answered = 0
 
     def pytest_ssdgate_requests(self, config: pytest.Config) -> list[Request]:
@@ -48,33 +45,22 @@ class _Reporter:
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         try:
-            open_session(session.config)
+            open_session(session.config).warm_up()
         except UsageError as error:
             _tell(messages.Misuse(os.fsencode(str(error)).decode(errors="replace")))
             pytest.exit("misuse")
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self, item: pytest.Function) -> Generator[None]:
-        """Count the tests that end with an answer. Any other exception is ssdgate's own error."""
-        try:
-            yield
-        except (pytest.fail.Exception, pytest.skip.Exception):
-            self._collect(item)
-            raise
-        self._collect(item)
-
-    def _collect(self, item: pytest.Function) -> None:
-        params: dict[str, Any] = item.callspec.params
-        survey = params["ssd_target"][0] if "ssd_target" in params else params["ssd_survey"]
-        self._findings[survey] += item.stash.get(FINDINGS, [])
-        self._answered += 1
+    def pytest_runtest_teardown(self, item: pytest.Item) -> None:
+        # A test that ends with no answer met an error of ssdgate's own.
+        self._answered += ANSWERED in item.stash
         _tell(messages.Progress("Checking", self._answered, item.session.testscollected))
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         completed = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
         if completed and self._answered == session.testscollected:
-            surveys = open_session(session.config).surveys
-            _tell(messages.Finished([build_report(s, self._findings[s]) for s in surveys]))
+            releases = [m for _, m in sorted(session.config.stash[MERGER].releases.items())]
+            exhibits = [exhibit for merged in releases for exhibit in merged.exhibits()]
+            _tell(messages.Finished([merged.report() for merged in releases], exhibits))
 
 
 def _tell(event: messages.Event) -> None:

@@ -64,6 +64,12 @@ class Request:
     config: Path | None = None
     max_latency_ms: float | None = None
     fuzz: int = DEFAULT_FUZZ
+    seed: int = 0
+    replay: Path | None = None  # the one image to fuzz with
+    save_images: Path | None = None
+    annotations: Path | None = None
+    baseline: Path | None = None
+    exhibits: bool = False  # gather pictures for an HTML report
     strict: bool = False
     runtimes: tuple[RuntimeCommand, ...] = ()
     platforms: tuple[Platform, ...] = ()

@@ -1,6 +1,7 @@
 """Real model files with one thing changed."""
 
 import contextlib
+import copy
 
 import flatbuffers
 import numpy as np
@@ -46,6 +47,35 @@ def strip_postprocessing(source, target, *, input_name=None):
         file.main.operators.pop()
         if input_name:
             file.main.tensors[file.main.inputs[0]].name = input_name
+
+
+def write_doubled_tflite(source, target, *, times=2):
+    """The same answers from `times` copies of the network, whose heads are joined by a maximum."""
+    with edited_tflite(source, target) as file:
+        main, code = file.main, schema.OperatorCodeT()
+        code.builtinCode = code.deprecatedBuiltinCode = schema.BuiltinOperator.MAXIMUM
+        file.model.operatorCodes.append(code)
+        *network, postprocess = main.operators
+        heads, operators = [*postprocess.inputs[:2]], [*network]
+
+        def twin_of(tensor):
+            main.tensors.append(copy.copy(main.tensors[tensor]))
+            return len(main.tensors) - 1
+
+        for _ in range(times - 1):
+            twins = {tensor: twin_of(tensor) for op in network for tensor in op.outputs}
+            for twin in map(copy.copy, network):
+                twin.inputs, twin.outputs = (
+                    [twins.get(t, t) for t in side] for side in (twin.inputs, twin.outputs)
+                )
+                operators.append(twin)
+            for port, head in enumerate(heads):
+                join = schema.OperatorT()
+                join.opcodeIndex = len(file.model.operatorCodes) - 1
+                join.inputs, join.outputs = [postprocess.inputs[port], twins[head]], [twin_of(head)]
+                postprocess.inputs[port] = join.outputs[0]
+                operators.append(join)
+        main.operators = [*operators, postprocess]
 
 
 def write_crashing_tflite(source, target):

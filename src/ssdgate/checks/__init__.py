@@ -1,5 +1,8 @@
 """The checks that the suites make. Each takes the `ssd_target` fixture; `ssd_expect` its answer."""
 
+from ssdgate.checks.accuracy import accuracy_holds
+from ssdgate.checks.application import application_agrees
+from ssdgate.checks.baseline import fits_the_baseline
 from ssdgate.checks.contract import declarations_hold
 from ssdgate.checks.detections import detections_agree
 from ssdgate.checks.evidence import has_evidence
@@ -14,9 +17,12 @@ from ssdgate.checks.validity import loads, scores_are_valid, shapes_are_valid
 
 __all__ = [
     "WORKER_CLOCK",
+    "accuracy_holds",
+    "application_agrees",
     "declarations_hold",
     "detections_agree",
     "fits_its_targets",
+    "fits_the_baseline",
     "follows_own_settings",
     "has_evidence",
     "heads_agree",

@@ -1,7 +1,7 @@
 """A release can pass only if there was something to hold it against."""
 
 from ssdgate.checks.preconditions import BRING_IMAGES
-from ssdgate.findings import Answer, Check, Finding, Outcome
+from ssdgate.findings import Answer, Cause, Check, Finding, Outcome
 from ssdgate.survey.survey import Survey
 
 
@@ -18,13 +18,34 @@ def has_evidence(survey: Survey) -> Answer:
             f"{', '.join(survey.unreadable[:10])}{' ...' if len(survey.unreadable) > 10 else '.'}",
             "Replace or remove them.",
         )
-    for config in survey.release.ignored_commands:
+    for config in survey.release.config.ignored_commands:
         add(
             Outcome.WARN,
             f"The [runtimes] in {config.name} were ignored: a release may not run commands.",
             "If you trust the file, name it with --config.",
         )
-    reference = survey.reference
+    reference, release = survey.reference, survey.release
+    replaces = {observed.previous.target for observed in survey.observed if observed.previous}
+    if release.baseline and (
+        gone := [t.name for t in release.baseline.targets if t not in replaces]
+    ):
+        add(
+            Outcome.WARN if replaces else Outcome.INCONCLUSIVE,
+            f"No export could be told to replace the baseline's {', '.join(gone)}.",
+            "Keep each export's path from release to release.",
+        )
+    if release.truth and len(release.truth.images) < release.truth.listed:
+        add(
+            Outcome.WARN,
+            f"Only {len(release.truth.images)} of {release.truth.listed} annotated images exist.",
+            "Give --images the folder that holds them all.",
+        )
+    formats = {target.artifact.format for target in release.targets}
+    for required in (f for f in release.config.settings.required_formats if f not in formats):
+        message, fix = f"There is no {required} export, which the config requires.", "Export it."
+        findings.append(
+            Finding(Check.EVIDENCE, None, Outcome.FAIL, message, Cause.MISSING_FORMAT, fix)
+        )
     models = {observed.target.artifact.path for observed in survey.observed}
     if strangers := [*dict.fromkeys(o.target.name for o in survey.observed if o.target.family)]:
         add(
@@ -34,7 +55,7 @@ def has_evidence(survey: Survey) -> Answer:
             "Check each model's exports on their own. If they should be one model, export them "
             "from one checkpoint.",
         )
-    elif len(models) == 1 and reference and not survey.release.generated:
+    elif len(models) == 1 and reference and not (release.generated or release.truth or replaces):
         add(
             Outcome.INCONCLUSIVE,
             f"{reference.target.name} is the only model, so there is nothing to compare it with.",

@@ -21,6 +21,10 @@ def side_files_agree(survey: Survey) -> Answer:
     label_maps = {name: labels for name, labels in release.label_maps.items() if labels.certain}
     if not release.pipelines and not label_maps:
         return NotRun("the release has no label map and no pipeline.config")
+    # The reference alone may not tell, and under xdist it alone has run.
+    reference = survey.reference.runner if survey.reference and survey.reference.sound else None
+    if not (reference and len(reference.class_counts) == 1):
+        survey.cover(survey.kin, lambda *_: None)
     runners = [o.runner for o in survey.kin if o.sound and o.runner and o.runner.class_counts]
     model = min(runners, key=lambda runner: len(runner.class_counts), default=None)
     if model is None:

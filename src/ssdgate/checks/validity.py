@@ -6,12 +6,8 @@ from ssdgate.diagnosis.case import as_findings
 from ssdgate.diagnosis.declarations import READ_THE_COUNT
 from ssdgate.diagnosis.quantization import odd_range
 from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
+from ssdgate.survey.properties import MEND_THE_OUTPUTS
 from ssdgate.survey.survey import Subject
-
-MEND_THE_OUTPUTS = (
-    "Export it again. Scores far from [0, 1] come from a missing score converter, "
-    "and NaN from damaged weights or an overflow."
-)
 
 
 def loads(subject: Subject) -> Answer:

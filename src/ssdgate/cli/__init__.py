@@ -8,9 +8,9 @@ import traceback
 from collections.abc import Sequence
 
 from ssdgate import __version__
-from ssdgate.cli import check, generate, inspect, toolchain
+from ssdgate.cli import check, generate, init, inspect, toolchain
 from ssdgate.errors import ExitCode, InternalError, UsageError
-from ssdgate.report.terminal import plain
+from ssdgate.report.summary import printable
 
 _INTERRUPTED = 130
 
@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"ssdgate {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (check, inspect, generate, toolchain):
+    for command in (check, inspect, init, generate, toolchain):
         command.register(commands)
     options = parser.parse_args(arguments)
 
@@ -32,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return int(options.run(options))
     except UsageError as error:
-        print(f"ssdgate: {plain(str(error))}", file=sys.stderr)
+        print(f"ssdgate: {printable(error)}", file=sys.stderr)
         return ExitCode.MISUSE
     except KeyboardInterrupt:
         return _INTERRUPTED

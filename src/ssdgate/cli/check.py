@@ -1,58 +1,52 @@
 """`ssdgate check`."""
 
 import argparse
+import sys
 from pathlib import Path
 from typing import Any
 
 from ssdgate import gate
 from ssdgate.cli import common
+from ssdgate.errors import UsageError
+from ssdgate.options import REPORT_FORMS, add_check_options, request_from
 from ssdgate.report import files, terminal
 from ssdgate.report.model import exit_code
-from ssdgate.request import DEFAULT_FUZZ, Request, milliseconds, whole_number
+from ssdgate.report.summary import printable
+from ssdgate.walk import real
 
 
 def register(commands: Any) -> None:
-    parser = common.add_command(commands, check)
-    add = parser.add_argument
+    add = common.add_command(commands, check).add_argument
     add("paths", nargs="+", type=Path, metavar="PATH", help="folders, files or both")
-    add("--images", type=Path, metavar="DIR", help="your images (default: generated scenes)")
-    add("--reference", type=Path, metavar="FILE", help="the model that the others must agree with")
-    add("--config", type=Path, metavar="FILE", help="default: ssdgate.toml in the release")
-    add("--max-latency-ms", type=milliseconds, metavar="N", help="budget for one image")
-    add(
-        "--fuzz",
-        type=whole_number,
-        default=DEFAULT_FUZZ,
-        metavar="N",
-        help="scenes to draw for each model (default: %(default)s)",
-    )
-    add("--strict", action="store_true", help="fail on warnings")
-    common.add_runtime_option(parser)
-    add("--json", type=Path, metavar="FILE", help="write the report as JSON")
+    add_check_options(add)
     add("--junit", type=Path, metavar="FILE", help="write the report as JUnit XML")
+    add("--verbose", action="store_true", help="show pytest's own output too")
 
 
 def check(options: argparse.Namespace) -> int:
     """say whether a release's exports are valid and agree"""
-    for path in filter(None, (options.json, options.junit)):
-        files.clear(path)
-    request = Request(
-        paths=tuple(options.paths),
-        images=options.images,
-        reference=options.reference,
-        config=options.config,
-        max_latency_ms=options.max_latency_ms,
-        fuzz=options.fuzz,
-        strict=options.strict,
-        runtimes=tuple(options.runtime),
-        base=Path.cwd(),
+    request = request_from(options, options.paths, Path.cwd())
+    wanted = {form: path for form in (*REPORT_FORMS, "junit") if (path := getattr(options, form))}
+    inputs = (
+        *request.paths,
+        request.annotations,
+        request.reference,
+        request.baseline,
+        request.config,
     )
+    for form, path in wanted.items():
+        if real(path) in map(real, filter(None, inputs)) and path.is_file():
+            raise UsageError(f"--{form} {path}: that is an input. Choose another file.")
+        files.clear(path)
     with common.progress("Reading the release") as advance:
         results = gate.run_suites([request], advance)
+    if options.verbose:
+        print(*map(printable, results.log.splitlines()), sep="\n", file=sys.stderr)
     (report,) = results.reports
-    if options.json:
-        files.write_json(options.json, report)
-    if options.junit:
-        files.write(options.junit, results.junit)
+    for form, path in wanted.items():
+        if form == "junit":
+            files.write(path, results.junit)
+        else:
+            files.write_report(path, form, report, results.exhibits)
     terminal.show(report, common.console())
     return exit_code(report.verdict)

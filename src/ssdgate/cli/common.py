@@ -2,21 +2,20 @@
 
 import argparse
 import contextlib
+import os
 import sys
+import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 from ssdgate import messages
-from ssdgate.request import RuntimeCommand
-
-T = TypeVar("T")
 
 EXIT_CODES = "Exit: 0 pass, 1 fail, 2 misuse, 3 inconclusive, 4 internal error."
 _LOG_WIDTH = 100
+_CI_SECONDS, _LOG_SECONDS = 5, 60
 
 
 def add_command(commands: Any, run: Callable[[argparse.Namespace], int]) -> argparse.ArgumentParser:
@@ -29,33 +28,6 @@ def add_command(commands: Any, run: Callable[[argparse.Namespace], int]) -> argp
     )
     parser.set_defaults(run=run)
     return parser
-
-
-def explained(parse: Callable[[str], T]) -> Callable[[str], T]:
-    """argparse would replace the message of a ValueError with its own."""
-
-    def parse_or_explain(text: str) -> T:
-        try:
-            return parse(text)
-        except ValueError as error:
-            raise argparse.ArgumentTypeError(str(error)) from error
-
-    return parse_or_explain
-
-
-def add_runtime_option(parser: argparse.ArgumentParser) -> None:
-    def runtime(text: str) -> RuntimeCommand:
-        name, _, command = text.partition("=")
-        return RuntimeCommand(name, command, Path.cwd())
-
-    parser.add_argument(
-        "--runtime",
-        type=explained(runtime),
-        action="append",
-        default=[],
-        metavar="NAME=COMMAND",
-        help="run tensorflow, tflite or openvino with this Python command; repeat to use several",
-    )
 
 
 def add_paths_option(parser: argparse.ArgumentParser, default: str) -> None:
@@ -73,20 +45,43 @@ def add_paths_option(parser: argparse.ArgumentParser, default: str) -> None:
 
 
 def console() -> Console:
-    return Console(width=None if sys.stdout.isatty() else _LOG_WIDTH)
+    return Console(width=None if sys.stdout.isatty() or os.environ.get("COLUMNS") else _LOG_WIDTH)
 
 
 @contextlib.contextmanager
 def progress(stage: str) -> Iterator[Callable[[messages.Progress], None]]:
-    """A bar on standard error, if that is a terminal."""
+    """On standard error: a bar on a terminal, and else a plain line now and then."""
     errors = Console(stderr=True)
-    columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+    if not errors.is_terminal:
+        yield _plain_lines(every=_CI_SECONDS if os.environ.get("CI") else _LOG_SECONDS)
+        return
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TimeElapsedColumn(),
+        TimeRemainingColumn(compact=True),
+    )
+    with Progress(*columns, console=errors, transient=True) as bar:
         task = bar.add_task(stage, total=None)
 
         def advance(event: messages.Progress) -> None:
-            bar.update(
-                task, description=event.stage, completed=event.done, total=event.total or None
-            )
+            if event.stage != bar.tasks[0].description:  # or the estimate would span two stages
+                bar.reset(task, description=event.stage, total=event.total or None)
+            bar.update(task, completed=event.done)
 
         yield advance
+
+
+def _plain_lines(every: float) -> Callable[[messages.Progress], None]:
+    due = time.monotonic() + every
+
+    def advance(event: messages.Progress) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + every
+            print(
+                event.stage + (f": {event.done} of {event.total}" if event.total else ""),
+                file=sys.stderr,
+            )
+
+    return advance

@@ -4,11 +4,11 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from ssdgate import api
 from ssdgate.cli import common
 from ssdgate.report import files
 from ssdgate.report.inspection import show
 from ssdgate.report.model import exit_code
-from ssdgate.request import Platform, Request
 
 
 def register(commands: Any) -> None:
@@ -16,7 +16,6 @@ def register(commands: Any) -> None:
     add("paths", nargs="+", type=Path, metavar="PATH", help="folders, files or both")
     add(
         "--target",
-        type=common.explained(Platform.parse),
         action="append",
         default=[],
         metavar="NAME==VERSION",
@@ -27,14 +26,9 @@ def register(commands: Any) -> None:
 
 def inspect(options: argparse.Namespace) -> int:
     """say what each file is, and how to feed and read it, without running it"""
-    # The other commands read models in their child, and need not wait for these imports.
-    from ssdgate.inspection.inspect import inspect_release
-    from ssdgate.release.release import open_release
-
     if options.json:
         files.clear(options.json)
-    request = Request(paths=tuple(options.paths), platforms=tuple(options.target), base=Path.cwd())
-    inspection = inspect_release(open_release(request))
+    inspection = api.inspect(*options.paths, targets=options.target)
     if options.json:
         files.write_json(options.json, inspection)
     show(inspection, common.console())

@@ -7,6 +7,7 @@ from typing import Any
 
 from ssdgate import synthetic
 from ssdgate.cli import common
+from ssdgate.options import RUNTIME_OPTION
 from ssdgate.report import files
 from ssdgate.report.model import exit_code
 from ssdgate.report.toolchain import show
@@ -20,7 +21,7 @@ def register(commands: Any) -> None:
     add("--from", type=Path, metavar="DIR", dest="kept", help="only check releases kept earlier")
     parser.add_argument("--force", action="store_true", help="let --keep replace earlier releases")
     common.add_paths_option(parser, "all")
-    common.add_runtime_option(parser)
+    parser.add_argument("--runtime", **RUNTIME_OPTION)
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the table as JSON")
 
 

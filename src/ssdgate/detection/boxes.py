@@ -20,14 +20,19 @@ def swap_axes(boxes: Array) -> Array:
 
 
 def area(boxes: Array) -> Array:
-    sides: Array = np.maximum(boxes[..., 2:] - boxes[..., :2], 0.0)
-    return np.asarray(sides[..., 0] * sides[..., 1])
+    height, width = (np.maximum(boxes[..., n + 2] - boxes[..., n], 0.0) for n in (0, 1))
+    return np.asarray(height * width)
 
 
 def iou(a: Array, b: Array) -> Array:
     """Intersection over union, broadcast over the leading axes."""
-    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    shared = np.maximum(sides[..., 0], 0.0) * np.maximum(sides[..., 1], 0.0)
+    # Corner by corner: NumPy is slow along a last axis of two.
+    ours, theirs = ([boxes[..., n].copy() for n in range(4)] for boxes in (a, b))
+    height, width = (
+        np.maximum(np.minimum(ours[n + 2], theirs[n + 2]) - np.maximum(ours[n], theirs[n]), 0.0)
+        for n in (0, 1)
+    )
+    shared = height * width
     return np.asarray(shared / np.maximum(area(a) + area(b) - shared, 1e-30))
 
 

@@ -8,6 +8,7 @@ from ssdgate.detection.boxes import iou
 from ssdgate.detection.types import Array, Heads
 
 TOP_SCORES = 20
+_MOST_PAIRS = 500
 
 
 @dataclass
@@ -35,11 +36,14 @@ class HeadTally:
         self._step = step
         self._scores, self._boxes = Ratio(), Ratio()
         self.images = 0
+        self.pairs: list[tuple[float, float]] = []  # of the first images' highest scores
 
     def add(self, a: Heads, b: Heads) -> None:
         self.images += 1
         top = np.union1d(_highest(a.scores), _highest(b.scores))
         ours, theirs = a.scores.flat[top], b.scores.flat[top]
+        if len(self.pairs) < _MOST_PAIRS:
+            self.pairs += zip(ours.tolist(), theirs.tolist(), strict=True)
         weights = np.maximum(np.abs(ours), np.abs(theirs))
         self._scores.add(np.maximum(np.abs(ours - theirs) - self._step, 0), weights)
 
@@ -54,6 +58,10 @@ class HeadTally:
     @property
     def score_error(self) -> float:
         return self._scores.value
+
+    @property
+    def score_sum(self) -> float:
+        return self._scores.part
 
     @property
     def box_error(self) -> float:

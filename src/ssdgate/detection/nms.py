@@ -14,7 +14,8 @@ import numpy as np
 from ssdgate.detection.boxes import area, clip, iou
 from ssdgate.detection.types import Array, Detections, Heads, Nms
 
-_BATCH = 256
+USUAL_NMS = Nms(cap=100)
+_BATCH = 96
 # Under a pixel. An FP16 graph that rescales its boxes after NMS rounds the factor.
 _SAME_BOX = 2e-3
 
@@ -35,15 +36,20 @@ def suppress(
     shown: list[int] = []
     per_class: Counter[int] = Counter()
     classes = heads.scores.shape[1]
-    boxes = clip(heads.boxes) if nms.clip_first else heads.boxes
-    visible = area(clip(boxes)) > 0 if nms.drops_empty else np.ones(len(boxes), bool)
+    wins = np.zeros(heads.scores.size, bool)
+    if favoured is not None:
+        wins[favoured.indices] = True
 
     for batch in _best_first(*_candidates(heads.scores, nms, floor, favoured)):
         limits = np.full(len(batch), nms.iou)
         if favoured is not None:
-            limits += np.where(np.isin(batch, favoured.indices), favoured.slack, -favoured.slack)
+            limits += np.where(wins[batch], favoured.slack, -favoured.slack)
         rivals = np.concatenate([np.array(kept, int), batch])
-        beats = iou(boxes[rivals // classes, None], boxes[batch // classes]) > limits
+        boxes = heads.boxes[rivals // classes]
+        boxes = clip(boxes) if nms.clip_first else boxes
+        own = boxes[len(kept) :]
+        visible = area(clip(own)) > 0 if nms.drops_empty else np.ones(len(own), bool)
+        beats = iou(boxes[:, None], own) > limits
         if nms.per_class:
             beats &= rivals[:, None] % classes == batch % classes
         beaten, beats = np.asarray(beats[: len(kept)].any(axis=0)), beats[len(kept) :]
@@ -55,8 +61,10 @@ def suppress(
             beaten |= beats[position]
             kept.append(index)
             per_class[index % classes] += 1
-            if visible[index // classes]:
+            if visible[position]:
                 shown.append(index)
+        if len(shown) == nms.cap:
+            break
     return np.array(shown, int)
 
 
@@ -71,20 +79,26 @@ def locate(detections: Detections, heads: Heads, *, step: float = 0.0) -> Array:
     `step` is the rounding of the detections, for a file with quantized outputs.
     """
     found = np.full(len(detections), -1)
-    classes = heads.scores.shape[1]
-    rows = zip(detections.boxes, detections.scores, detections.classes, strict=True)
-    for row, (box, score, label) in enumerate(rows):
-        anchors = np.flatnonzero(np.abs(heads.scores[:, label] - score) <= 1e-6 + step)
-        # Two anchors can give the very same detection; each may explain only one row.
-        anchors = anchors[~np.isin(anchors * classes + label, found[:row], kind="sort")]
-        if not len(anchors):
-            continue
-        boxes = heads.boxes[anchors]
-        clipped = np.abs(clip(boxes) - clip(box)).max(axis=1)
+    classes, within = heads.scores.shape[1], 1e-6 + step
+    for start in range(0, len(detections), _BATCH):
+        some = detections.where(np.arange(start, min(start + _BATCH, len(detections))))
+        # Only the few highest scores can be those of detections.
+        high = np.flatnonzero(heads.scores.ravel() >= some.scores.min() - within)
+        same = np.abs(heads.scores.flat[high] - some.scores[:, None]) <= within
+        rows, columns = np.nonzero(same & (high % classes == some.classes[:, None]))
+        indices = high[columns]
+        ours, theirs = some.boxes[rows], heads.boxes[indices // classes]
+        near = np.abs(clip(ours) - clip(theirs)).max(axis=1) <= _SAME_BOX + step
         # Some formats clip their boxes and some do not, so an unclipped match only breaks ties.
-        best = np.lexsort((np.abs(boxes - box).max(axis=1), clipped > _SAME_BOX + step))[0]
-        if clipped[best] <= _SAME_BOX + step:
-            found[row] = anchors[best] * classes + label
+        order = np.flatnonzero(near)[
+            np.argsort(np.abs(ours - theirs).max(axis=1)[near], kind="stable")
+        ]
+        taken = set(found.tolist())
+        for row, index in zip((start + rows[order]).tolist(), indices[order].tolist(), strict=True):
+            # Two anchors can give the very same detection; each may explain only one row.
+            if found[row] < 0 and index not in taken:
+                found[row] = index
+                taken.add(index)
     return found
 
 

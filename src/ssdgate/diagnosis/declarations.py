@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from ssdgate.diagnosis.case import Diagnosis, as_findings
 from ssdgate.findings import Cause, Check, Finding, Outcome
 from ssdgate.formats.artifact import Detector, Outputs
-from ssdgate.release.config import Declaration
 from ssdgate.release.contract import Training
 from ssdgate.release.release import Target
+from ssdgate.release.settings import Declaration
 
 READ_THE_COUNT = "Make the application read only the first `count` rows: scores[0, :int(count[0])]."
 _CORNERS = {"yxyx": "ymin, xmin, ymax, xmax", "xyxy": "xmin, ymin, xmax, ymax"}
@@ -36,7 +36,11 @@ def check_declaration(target: Target) -> list[Finding]:
 def _contradictions(
     detector: Detector, declared: Declaration, training: Training
 ) -> list[Diagnosis]:
-    found = [*_scaled_twice(detector, declared), *_resized(detector, declared, training)]
+    found = [
+        *_pinned(detector, declared),
+        *_scaled_twice(detector, declared),
+        *_resized(detector, declared, training),
+    ]
     if outputs := detector.outputs:
         found += _output_order(outputs, declared)
         found += _metadata_order(outputs, detector.metadata.roles)
@@ -56,6 +60,19 @@ def _contradictions(
         )
         found.append(Diagnosis(Cause.UNWRITTEN_SLOTS, evidence, READ_THE_COUNT))
     return found
+
+
+def _pinned(detector: Detector, declared: Declaration) -> Iterator[Diagnosis]:
+    image = detector.input
+    for cause, key, fed, taken in (
+        (Cause.INPUT_SIZE, "size", declared.size, image.size),
+        (Cause.INPUT_TYPE, "dtype", declared.dtype, image.tensor.dtype),
+        (Cause.INPUT_TYPE, "layout", declared.layout, image.layout),
+    ):
+        if fed and taken and fed != taken:
+            evidence = f"The application feeds the {key} {fed}, but the file takes {taken}."
+            fix = f"Export it with that {key}; or change the application, and its declaration."
+            yield Diagnosis(cause, evidence, fix)
 
 
 def _scaled_twice(detector: Detector, declared: Declaration) -> Iterator[Diagnosis]:

@@ -72,6 +72,10 @@ def _least_gain(pair: Pair) -> float:
     return _LEAST_GAIN if limits.precision.quantized else limits.scores.fine
 
 
+def other_feeds(contract: Contract) -> Iterator[Contract]:
+    return (c for c in _alternatives(contract, False, fixed=False) if c.resize == contract.resize)
+
+
 def _alternatives(contract: Contract, channels_only: bool, *, fixed: bool) -> Iterator[Contract]:
     """Fewest changes first. With `fixed`, only what was declared or guessed may change."""
     channels, scaling, tensor = contract.channels, contract.scaling, contract.input.tensor

@@ -48,7 +48,8 @@ def odd_range(detector: Detector, training: Training) -> list[Diagnosis]:
     calibrated = detector.input.calibrated
     if not (calibrated and is_api_converter_export(detector) and training.from_calibration):
         return []
-    if calibration_gap(calibrated, SIGNED_UNIT) <= USUAL_CALIBRATION_GAP:
+    usual = calibration_gap(calibrated, SIGNED_UNIT) <= USUAL_CALIBRATION_GAP
+    if usual or training.scaling.value == SIGNED_UNIT:
         return []
     evidence = (
         f"Its input is quantized for {Scaling.between(*calibrated)}, but the Object Detection "

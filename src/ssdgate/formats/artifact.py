@@ -155,6 +155,7 @@ class Program:
 class Detector:
     runtime: str
     files: Files
+    network_files: Files | None = None  # cut after the taps, if its runtime runs all or nothing
     tags: tuple[str, ...] = ()
     precision: Precision
     input: ImageInput
@@ -179,5 +180,6 @@ class Artifact:
     format: str
     sha256: str
     fingerprint: str = ""  # covers its weights too, where those are in other files
+    size: int = 0  # in bytes, with its weights
     detector: Detector | None = None
     problem: ArtifactError | None = None

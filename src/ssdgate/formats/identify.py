@@ -127,6 +127,7 @@ def identify(path: Path, head: bytes) -> tuple[Artifact, list[Path]] | None:
         format=kind.name,
         sha256=hashes[0],
         fingerprint=" ".join(hashes),
+        size=sum(file.stat().st_size for file in (path, *companions)),
         detector=detector,
         problem=problem,
     )

@@ -34,15 +34,13 @@ _OPS = op_table(
     "NonMaxSuppressionV5",
     COMBINED_NMS="CombinedNonMaxSuppression",
 )
-# The attribute that names the function. One pass through a loop's body shows its data flow.
+# The attributes that name the functions, and how many inputs choose among them. One pass through
+# a loop's body shows its data flow.
 _CALLS = {
-    "PartitionedCall": "f",
-    "StatefulPartitionedCall": "f",
-    # One branch shows what the others do too: decode_image has one for each kind of file.
-    "If": "then_branch",
-    "StatelessIf": "then_branch",
-    "While": "body",
-    "StatelessWhile": "body",
+    **dict.fromkeys(("PartitionedCall", "StatefulPartitionedCall"), (("f",), 0)),
+    **dict.fromkeys(("While", "StatelessWhile"), (("body",), 0)),
+    **dict.fromkeys(("If", "StatelessIf"), (("then_branch", "else_branch"), 1)),
+    **dict.fromkeys(("Case", "StatelessCase"), (("branches",), 1)),
 }
 
 
@@ -65,11 +63,7 @@ def _nodes(
     depth: int = 0,
 ) -> Iterator[Node]:
     limits.require_within(limits.NESTING, depth, "the nesting of its functions")
-    callees = {
-        proto.name: proto.attr[_CALLS[proto.op]].func.name
-        for proto in protos
-        if proto.op in _CALLS and proto.attr[_CALLS[proto.op]].func.name in functions
-    }
+    callees = {proto.name: called for proto in protos if (called := _called(proto, functions))}
 
     def resolve(tensor: str) -> str:
         name, *port = tensor.split(":")
@@ -78,15 +72,20 @@ def _nodes(
     for proto in protos:
         inputs = tuple(resolve(name) for name in proto.input if not name.startswith("^"))
         if proto.name in callees:
-            function, inner = functions[callees[proto.name]], f"{scope}{proto.name}/"
-            passed = inputs[1:] if proto.op.endswith("If") else inputs
-            for argument, source in zip(function.signature.input_arg, passed, strict=False):
-                yield Node(inner + argument.name, Op.COPY, (source,))
-            # Leaving the function out of its own scope ends any recursion.
-            others = {name: f for name, f in functions.items() if f is not function}
-            results = [function.ret[result.name] for result in function.signature.output_arg]
-            yield Node(inner, Op.OTHER)  # so that calls of empty functions count towards the limit
-            yield from _nodes(function.node_def, others, inner, set(), results, depth + 1)
+            scopes = [f"{scope}{proto.name}/{n}/" for n in range(len(callees[proto.name]))]
+            for function, inner in zip(callees[proto.name], scopes, strict=True):
+                passed = inputs[_CALLS[proto.op][1] :]
+                for argument, source in zip(function.signature.input_arg, passed, strict=False):
+                    yield Node(inner + argument.name, Op.COPY, (source,))
+                yield Node(inner, Op.OTHER)  # so that empty functions count towards the limit
+                # Leaving the function out of its own scope ends any recursion.
+                others = {name: f for name, f in functions.items() if f is not function}
+                results = [function.ret[result.name] for result in function.signature.output_arg]
+                yield from _nodes(function.node_def, others, inner, set(), results, depth + 1)
+            for port in range(len(results)):
+                branches = tuple(f"{inner[:-1]}:{port}" for inner in scopes)
+                op = Op.OTHER if branches[1:] else Op.COPY
+                yield Node(f"{scope}{proto.name}:{port}", op, branches)
             continue
         value = None
         if proto.op == "Const":
@@ -106,6 +105,12 @@ def _nodes(
         )
     for port, tensor in enumerate(returns):
         yield Node(f"{scope[:-1]}:{port}", Op.COPY, (resolve(tensor),))
+
+
+def _called(proto: Any, functions: dict[str, Any]) -> list[Any]:
+    values = (proto.attr[key] for key in _CALLS.get(proto.op, ((), 0))[0] if key in proto.attr)
+    named = (function.name for value in values for function in (value.func, *value.list.func))
+    return [functions[name] for name in named if name in functions]
 
 
 def _inside_loops(protos: Sequence[Any]) -> set[str]:

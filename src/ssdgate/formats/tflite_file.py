@@ -39,7 +39,7 @@ _OPS = op_table(
     NMS="NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5",
 )
 _DTYPES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
-_SUBGRAPH_OUTPUTS_SLOT = 8
+_SUBGRAPH_OUTPUTS_SLOT, _SUBGRAPH_OPERATORS_SLOT, _MODEL_SIGNATURES_SLOT = 8, 10, 18
 
 
 class File:
@@ -144,14 +144,30 @@ def _describe(index: int, table: Any) -> Tensor:
     return Tensor(str(index), label, str(index), shape, dtype, quantization)
 
 
-def with_outputs(content: bytes, taps: Sequence[str]) -> bytes:
+def with_outputs(content: bytes, taps: Sequence[str], *, only: bool = False) -> bytes:
     """A copy that also returns `taps`, which the interpreter would otherwise overwrite.
 
     Flatbuffer offsets point forward, so a longer list can be appended with nothing else moved.
     """
     main = tflite.Model.GetRootAs(content).Subgraphs(0)
-    outputs = list(dict.fromkeys([*vector(main, "Outputs"), *map(int, taps)]))
+    outputs = list(dict.fromkeys([*([] if only else vector(main, "Outputs")), *map(int, taps)]))
     field = main._tab.Pos + main._tab.Offset(_SUBGRAPH_OUTPUTS_SLOT)
     patched = bytearray(content + bytes(-len(content) % 4))
     struct.pack_into("<I", patched, field, len(patched) - field)
     return bytes(patched + struct.pack(f"<I{len(outputs)}i", len(outputs), *outputs))
+
+
+def cut_after(content: bytes, taps: Sequence[str]) -> bytes:
+    """A copy that ends with the last operator which `taps` need."""
+    patched = bytearray(with_outputs(content, taps, only=True))
+    model = tflite.Model.GetRootAs(content)
+    main = model.Subgraphs(0)
+    made = ({*map(str, vector(operator, "Outputs"))} for operator in vector(main, "Operators"))
+    kept = max((n for n, tensors in enumerate(made, 1) if tensors & {*taps}), default=0)
+    for table, slot, length in (
+        (main, _SUBGRAPH_OPERATORS_SLOT, kept),
+        (model, _MODEL_SIGNATURES_SLOT, 0),
+    ):
+        if offset := table._tab.Offset(slot):
+            struct.pack_into("<I", patched, table._tab.Vector(offset) - 4, length)
+    return bytes(patched)

@@ -15,7 +15,7 @@ from ssdgate.formats.graph import Graph, Node, Op
 from ssdgate.formats.graph_outputs import Wiring, score_converter, trace_outputs
 from ssdgate.formats.image_input import find_image_input
 from ssdgate.formats.kernels import read_kernels
-from ssdgate.formats.tflite_file import EDGE_TPU, POSTPROCESS, File, vector, with_outputs
+from ssdgate.formats.tflite_file import EDGE_TPU, POSTPROCESS, File, cut_after, vector, with_outputs
 from ssdgate.formats.tflite_metadata import read_metadata
 
 _EXPORT_FOR_TFLITE = (
@@ -47,6 +47,7 @@ def read(path: Path) -> Detector:
     return Detector(
         runtime="tflite",
         files=files,
+        network_files=lambda taps: {"model": cut_after(content, taps)},
         precision=file.precision(),
         kernels=cache(
             lambda: read_kernels(graph, _kernel_layout, lambda n: file.tensors[int(n.name)])

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ssdgate.errors import UsageError
-from ssdgate.images.picture import Picture, Pixels, Size
+from ssdgate.images.picture import Picture, Pixels, picture_of
 from ssdgate.walk import files_under, shown
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
@@ -25,6 +25,8 @@ _RARER_SUFFIXES = (
 )
 # Pillow goes by content, and hands some other formats to outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM")
+
+ImageLike = str | Path | Image.Image | Pixels | Picture
 
 
 class UnreadableImageError(Exception):
@@ -60,11 +62,17 @@ def open_picture(path: Path, name: str | None = None) -> Picture:
         raise UnreadableImageError(
             f"{name} ({getattr(error, 'strerror', None) or error})"
         ) from error
+    return picture_of(name, image)
 
-    def resized(size: Size) -> Pixels:
-        return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR))
 
-    return Picture(name, resized, image.size[::-1])
+def as_picture(image: ImageLike) -> Picture:
+    if isinstance(image, Picture):
+        return image
+    if isinstance(image, str | Path):
+        return open_picture(Path(image))
+    return picture_of(
+        "an image", _as_seen(image if isinstance(image, Image.Image) else Image.fromarray(image))
+    )
 
 
 def _as_seen(image: Image.Image) -> Image.Image:
@@ -78,4 +86,5 @@ def _as_seen(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         page = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(page, image.convert("RGBA"))
-    return image.convert("RGB")
+    image.load()
+    return image if image.mode == "RGB" else image.convert("RGB")

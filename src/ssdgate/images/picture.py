@@ -6,10 +6,18 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 Size = tuple[int, int]  # height, width
 Pixels = NDArray[Any]  # height x width x 3, RGB, uint8
 Resize = Literal["stretch", "pad", "letterbox"]  # pad: below and to the right; letterbox: all round
+
+
+def picture_of(name: str, image: Image.Image) -> "Picture":
+    def resized(size: Size) -> Pixels:
+        return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR))
+
+    return Picture(name, resized, image.size[::-1])
 
 
 class Picture:
@@ -31,6 +39,11 @@ class Picture:
             return boxes
         top, left, height, width = self._place(size, resize)
         return np.asarray((boxes * (size * 2) - (top, left) * 2) / ((height, width) * 2))
+
+    def fit(self, boxes: NDArray[Any], size: Size, resize: Resize) -> NDArray[Any]:
+        """The reverse of `unfit`, for a picture that is padded."""
+        top, left, height, width = self._place(size, resize)
+        return np.asarray((boxes * ((height, width) * 2) + (top, left) * 2) / (size * 2))
 
     def _place(self, size: Size, resize: Resize) -> tuple[int, int, int, int]:
         scale = min(size[0] / self.size[0], size[1] / self.size[1])

@@ -1,11 +1,23 @@
-"""Hypothesis strategies. They draw descriptions: drawn pixel arrays come out nearly flat."""
+"""Hypothesis strategies. They draw descriptions: drawn pixel arrays come out nearly flat.
+
+Each description has `picture(name).pixels((height, width))`, which gives RGB bytes.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
 
 from hypothesis import strategies as st
 
+from ssdgate.images.files import open_picture
+from ssdgate.images.frames import Edit, Frame
+from ssdgate.images.picture import Picture
 from ssdgate.images.scenes import Scene, Shape
 
 _GRID = 64
-_colours = st.tuples(st.integers(0, 255), st.integers(0, 255), st.integers(0, 255))
+_levels = st.integers(0, 255)
+_colours = st.tuples(_levels, _levels, _levels)
+_saturated = st.tuples(*[st.sampled_from([0, 255])] * 3)
+_sizes = st.sampled_from([(1, 1), (240, 320), (1, 2000), (2000, 3), (16, 16), (120, 160)])
 
 
 @st.composite
@@ -19,3 +31,27 @@ def _shapes(draw: st.DrawFn) -> Shape:
 def scenes() -> st.SearchStrategy[Scene]:
     """Up to six shapes, which may overlap or leave the frame. Shrinks towards a black image."""
     return st.builds(Scene, _colours, _colours, st.lists(_shapes(), max_size=6).map(tuple))
+
+
+def degenerate_frames() -> st.SearchStrategy[Frame]:
+    """Flat, saturated, striped or noise; from 1x1 to 1x2000. Shrinks towards one black pixel."""
+    colours = _levels.map(lambda level: (level,) * 3) | _saturated | _colours
+    patterns = st.sampled_from(["rows", "columns", "noise"])
+    return st.builds(Frame, colours) | st.builds(
+        Frame, colours, patterns, colours, st.integers(1, 32), _sizes
+    )
+
+
+def photo_edits(photos: Sequence[Path | Picture]) -> st.SearchStrategy[Edit]:
+    """Crop, flip, exposure, blur, JPEG and paste. Shrinks towards the first photo, unedited."""
+    pictures = [photo if isinstance(photo, Picture) else open_picture(photo) for photo in photos]
+    return st.builds(
+        Edit,
+        st.sampled_from(pictures),
+        crop=st.tuples(*[st.integers(0, 45)] * 4),
+        flip=st.booleans(),
+        exposure=st.integers(-8, 8),
+        blur=st.integers(0, 8),
+        jpeg_loss=st.integers(0, 95),
+        paste=st.none() | _shapes(),
+    )

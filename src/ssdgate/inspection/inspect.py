@@ -14,11 +14,13 @@ from ssdgate.release.release import Release, Target
 from ssdgate.report.build import contract_terms
 from ssdgate.report.inspection import Description, Inspection
 from ssdgate.report.model import verdict_of
+from ssdgate.waivers import apply_waivers
 
 
 def inspect_release(release: Release) -> Inspection:
     findings = [finding for target in release.targets for finding in _problems(target)]
     findings += [*check_mo_configs(release), *check_platforms(release)]
+    findings = [*apply_waivers(findings, release)]
     supporting = (
         Description(path=name, format=file.format, sha256=file.sha256, note=str(file.problem))
         for name, file in release.supporting.items()
@@ -32,7 +34,9 @@ def inspect_release(release: Release) -> Inspection:
         verdict=verdict_of(findings),
         artifacts=(*map(_describe, release.targets), *supporting, *excluded),
         findings=tuple(findings),
-        labels=release.class_names(first.outputs.classes if first and first.outputs else None),
+        labels=release.class_names(
+            *filter(None, [first.outputs.classes] if first and first.outputs else [])
+        ),
     )
 
 

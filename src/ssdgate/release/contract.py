@@ -8,8 +8,9 @@ import numpy as np
 from ssdgate.detection.types import Array
 from ssdgate.formats.artifact import PIXELS, Detector, ImageInput, Scaling, Triple
 from ssdgate.images.picture import Picture, Resize, Size
-from ssdgate.release.config import CONFIG_NAME, Declaration
+from ssdgate.release.config import CONFIG_NAME
 from ssdgate.release.encoding import as_example, as_image_file
+from ssdgate.release.settings import Declaration
 
 T = TypeVar("T")
 
@@ -80,7 +81,13 @@ class Contract:
                 if tensor.dtype == "int8"
                 else pixels.astype(tensor.dtype)
             )
-        values = (pixels - np.array(scaling.mean, np.float32)) / np.array(scaling.std, np.float32)
+        # One number for all channels is several times faster than three.
+        mean, std = (
+            np.array(v if len({*v}) > 1 else v[0], np.float32) for v in (scaling.mean, scaling.std)
+        )
+        values: Array = pixels.astype(np.float32)
+        values -= mean
+        values /= std
         if "int" in tensor.dtype:
             scale, zero = tensor.quantization or (1.0, 0)
             limits = np.iinfo(tensor.dtype)

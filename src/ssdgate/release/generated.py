@@ -25,6 +25,11 @@ class Generated:
     def images(self) -> dict[str, Path]:
         return {Path(case.image).name: self.folder / case.image for case in self.golden.cases}
 
+    @property
+    def max_latency_ratio(self) -> float | None:
+        """`ssdgate toolchain` asks whether answers are right, not how soon they come."""
+        return None if self.chosen else self.manifest.max_latency_ratio
+
     def select(self, contents: Contents) -> dict[str, Artifact]:
         """The models to check. A conversion that failed stands in for its file."""
         exported = {(self.shown_as / export.file).as_posix() for export in self.manifest.exports}

@@ -53,6 +53,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     seed: int
     weights_sha256: str  # of the checkpoint as restored
     versions: dict[str, str]
+    max_latency_ratio: float | None = None  # of each export to the reference
     faults: tuple[str, ...] = ()  # the causes that were planted
     exports: tuple[Export, ...]
     files: dict[str, str]  # the SHA-256 of each, by path

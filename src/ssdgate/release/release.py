@@ -12,13 +12,15 @@ from ssdgate.formats.artifact import Artifact
 from ssdgate.formats.labels import LabelMap, read_label_map
 from ssdgate.formats.pipeline import Pipeline, read_pipeline
 from ssdgate.images.files import find_images
-from ssdgate.release.config import Declaration, read_anchors, read_configs
+from ssdgate.release.config import Config, read_anchors, read_configs
 from ssdgate.release.contract import Contract, Training, work_out_contract
 from ssdgate.release.defects import Defect
 from ssdgate.release.discovery import discover
 from ssdgate.release.families import find_families, nearest_family
 from ssdgate.release.generated import Generated, open_generated
+from ssdgate.release.settings import Declaration
 from ssdgate.release.training import weigh_evidence
+from ssdgate.release.truth import GroundTruth, read_truth
 from ssdgate.request import Platform, Request, RuntimeCommand
 from ssdgate.walk import real, shared_folder
 
@@ -59,20 +61,28 @@ class Release:
     images: dict[str, Path]  # none: use generated scenes
     generated: Generated | None
     platforms: tuple[Platform, ...]
-    ignored_commands: tuple[Path, ...]  # configs that name commands, but were not asked for
+    config: Config
+    truth: GroundTruth | None
+    baseline: "Release | None"
 
-    def class_names(self, classes: int | None) -> dict[int, str]:
-        """Counting from 0, from the label map that fits best."""
-        fitting = [m for m in self.label_maps.values() if max(m.by_class, default=0) + 1 == classes]
-        maps = fitting or [m for m in self.label_maps.values() if m.certain and not m.is_list]
-        maps = maps or [m for m in self.label_maps.values() if m.certain and classes is None]
-        return min(maps, key=lambda m: (not m.certain, m.is_list)).by_class if maps else {}
+    def class_names(self, *counts: int) -> dict[int, str]:
+        """Counting from 0, from the label map that best fits a model with so many classes."""
+        maps = self.label_maps.values()
+        fitting = [m for m in maps if max(m.by_class, default=0) + 1 in counts]
+        usable = fitting or [m for m in maps if m.certain and not (m.is_list and counts)]
+        return min(usable, key=lambda m: (not m.certain, m.is_list)).by_class if usable else {}
 
 
 def open_release(request: Request) -> Release:
     images = find_images(request.locate(request.images)) if request.images else {}
     config = read_configs(request)
-    contents = discover(request, config.excludes)
+    # A baseline that is kept inside the release is no part of it.
+    kept = real(request.locate(request.baseline)) if request.baseline else None
+    given = [real(request.locate(path)) for path in request.paths]
+    inside = kept if kept and any(folder in kept.parents for folder in given) else None
+    contents = discover(
+        request, lambda p: config.excludes(p) or inside in (real(p), *real(p).parents)
+    )
     generated = open_generated(request, contents)
     models = generated.select(contents) if generated else contents.models
     if not models:
@@ -80,6 +90,15 @@ def open_release(request: Request) -> Release:
             f"No model found in {', '.join(map(str, request.paths))}. Give the folder that holds "
             "your frozen graph, SavedModel, .tflite files or OpenVINO .xml and .bin files."
         )
+    images = images or (generated.images if generated else {})
+    if (
+        request.annotations
+        and not images
+        and (beside := request.locate(request.annotations)).exists()
+    ):
+        images = find_images(beside if beside.is_dir() else beside.parent)
+    if request.replay and not request.locate(request.replay).is_file():
+        raise UsageError(f"--replay {request.replay}: no such file. Check the path.")
     families = find_families({name: models[name] for name in _reference_first(request, models)})
     places = [[models[name].path for name in family] for family in families]
 
@@ -119,11 +138,23 @@ def open_release(request: Request) -> Release:
         pipelines=pipelines[0],
         mo_configs=contents.mo_configs,
         label_maps=label_maps,
-        images=images or (generated.images if generated else {}),
+        images=images,
         generated=generated,
-        platforms=tuple(dict.fromkeys((*request.platforms, *config.platforms))),
-        ignored_commands=config.ignored_commands,
+        platforms=tuple(
+            dict.fromkeys((*request.platforms, *map(Platform.parse, config.settings.targets)))
+        ),
+        config=config,
+        truth=read_truth(request.locate(request.annotations), images)
+        if request.annotations
+        else None,
+        baseline=_open_baseline(request, config) if request.baseline else None,
     )
+
+
+def _open_baseline(request: Request, config: Config) -> Release:
+    assert request.baseline
+    runtimes = request.runtimes or config.runtimes
+    return open_release(Request(paths=(request.baseline,), runtimes=runtimes, base=request.base))
 
 
 def _on_each_runtime(target: Target, *sources: tuple[RuntimeCommand, ...]) -> list[Target]:

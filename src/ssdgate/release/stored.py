@@ -9,6 +9,7 @@ import msgspec
 
 from ssdgate.errors import UsageError
 from ssdgate.formats.text import read_text
+from ssdgate.release.spelling import first_misspelling
 
 T = TypeVar("T")
 
@@ -25,6 +26,8 @@ def load(path: Path, kind: type[T], syntax: Literal["json", "toml"], *, fix: str
             raise UsageError(
                 f"{path}: this ssdgate reads schema 1, not {fields['schema']!r}. Upgrade ssdgate."
             )
+        if syntax == "toml" and (misspelling := first_misspelling(fields, kind, text)):
+            raise UsageError(f"{path}: {misspelling}")
         return msgspec.convert(fields, kind)
     except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise UsageError(f"{path}: {error}. {fix}") from error

@@ -1,50 +1,52 @@
-"""From a survey and its findings to a report."""
+"""What a report says of a survey, apart from the findings."""
 
-from collections.abc import Sequence
+from dataclasses import asdict
 
-from ssdgate.findings import Finding
 from ssdgate.formats.artifact import Detector
 from ssdgate.release.contract import Contract
-from ssdgate.report.model import ArtifactEntry, Images, Report, Term, verdict_of
+from ssdgate.report.model import Accuracy, ArtifactEntry, Images, Report, Term
 from ssdgate.survey.observed import Observed
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.survey import Survey
 
 
-def build_report(survey: Survey, findings: Sequence[Finding]) -> Report:
-    supporting = (
-        ArtifactEntry(path=name, format=file.format, sha256=file.sha256, role="supporting")
-        for name, file in survey.release.supporting.items()
-    )
-    excluded = (
-        ArtifactEntry(path=name, format=file.format, sha256=file.sha256, role="excluded")
-        for name, file in survey.release.excluded.items()
+def overview_of(survey: Survey) -> Report:
+    release = survey.release
+    others = (
+        ArtifactEntry(
+            path=name,
+            format=file.format,
+            sha256=file.sha256,
+            role="excluded" if name in release.excluded else "supporting",
+            size_bytes=file.size,
+        )
+        for name, file in (release.supporting | release.excluded).items()
     )
     return Report(
-        verdict=verdict_of(findings),
+        verdict="inconclusive",
         images=Images(survey.pictures, survey.generated, tuple(survey.unreadable)),
         labels=survey.class_names(),
-        artifacts=(
-            *(_entry(o, o is survey.reference) for o in survey.observed),
-            *supporting,
-            *excluded,
-        ),
-        findings=tuple(dict.fromkeys(findings)),
+        artifacts=(*(entry_of(survey, observed) for observed in survey.observed), *others),
+        findings=(),
     )
 
 
-def _entry(observed: Observed, is_reference: bool) -> ArtifactEntry:
-    artifact, runner = observed.target.artifact, observed.runner
+def entry_of(survey: Survey, observed: Observed) -> ArtifactEntry:
+    artifact, runner, latency = observed.target.artifact, observed.runner, observed.latency
     return ArtifactEntry(
         path=observed.target.name,
         format=artifact.format,
         sha256=artifact.sha256,
-        role="reference" if is_reference else "export",
+        role="reference" if observed is survey.reference else "export",
         command=observed.target.command,
         precision=runner.detector.precision if runner else None,
         runtime=runner.worker.facts if runner else {},
         contract=_terms(runner) if runner else {},
-        latency_ms=observed.latency_ms,
+        size_bytes=artifact.size,
+        latency_ms=latency.median_ms if latency else None,
+        latency_p90_ms=latency.p90_ms if latency else None,
+        load_ms=latency.load_ms if latency else None,
+        accuracy=Accuracy(**asdict(observed.accuracy)) if observed.accuracy else None,
     )
 
 

@@ -1,11 +1,15 @@
 """Report files. Each is this run's whole report, or absent."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
 from ssdgate.errors import UsageError
+from ssdgate.report.markdown import as_markdown
+from ssdgate.report.model import Report
+from ssdgate.report.pictures import Exhibit
 
 
 def clear(path: Path) -> None:
@@ -17,6 +21,17 @@ def clear(path: Path) -> None:
 
 def write_json(path: Path, report: msgspec.Struct) -> None:
     write(path, msgspec.json.format(msgspec.json.encode(report)) + b"\n")
+
+
+def write_report(path: Path, form: str, report: Report, exhibits: Sequence[Exhibit]) -> None:
+    if form == "html":
+        from ssdgate.report.html import as_html  # Jinja is slow to import
+
+        write(path, as_html(report, exhibits).encode())
+    elif form == "markdown":
+        write(path, as_markdown(report).encode())
+    else:
+        write_json(path, report)
 
 
 def write(path: Path, content: bytes) -> None:
@@ -34,5 +49,5 @@ def write(path: Path, content: bytes) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise UsageError(
-            f"{path}: cannot write the report ({error.strerror}). Choose another file."
+            f"{path}: cannot be written ({error.strerror}). Choose another file."
         ) from error

@@ -5,9 +5,10 @@ from rich.console import Console
 from rich.text import Text
 
 from ssdgate import __version__
-from ssdgate.findings import Finding, Outcome
+from ssdgate.findings import Finding
 from ssdgate.report.model import Term, Verdict
-from ssdgate.report.terminal import STYLES, plain, show_findings
+from ssdgate.report.summary import problems
+from ssdgate.report.terminal import plain, show_problems, show_verdict
 
 
 class Description(msgspec.Struct, frozen=True, kw_only=True):
@@ -47,7 +48,5 @@ def show(inspection: Inspection, console: Console) -> None:
     if inspection.labels:
         names = ", ".join(f"{n + 1} {name}" for n, name in sorted(inspection.labels.items()))
         console.print(plain(f"Ids: {names}"))
-    for outcome in (Outcome.WARN, Outcome.INCONCLUSIVE, Outcome.FAIL):
-        show_findings([f for f in inspection.findings if f.outcome is outcome], "", console)
-    verdict = Text(inspection.verdict.upper(), STYLES[Outcome(inspection.verdict)])
-    console.print(Text.assemble("\n", verdict, ": read, not run. `ssdgate check` runs them."))
+    show_problems(problems(inspection.findings), console)
+    show_verdict(inspection.verdict, "read, not run. `ssdgate check` runs them.", console)

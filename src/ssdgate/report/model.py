@@ -17,6 +17,13 @@ class Term(msgspec.Struct, frozen=True):
     source: str
 
 
+class Accuracy(msgspec.Struct, frozen=True):
+    map: float
+    per_class: dict[int, float]
+    images: int
+    objects: int
+
+
 class ArtifactEntry(msgspec.Struct, frozen=True, kw_only=True):
     path: str
     format: str
@@ -26,7 +33,11 @@ class ArtifactEntry(msgspec.Struct, frozen=True, kw_only=True):
     precision: str | None = None
     runtime: dict[str, str] = {}
     contract: dict[str, Term] = {}
-    latency_ms: float | None = None
+    size_bytes: int = 0
+    latency_ms: float | None = None  # the median
+    latency_p90_ms: float | None = None
+    load_ms: float | None = None
+    accuracy: Accuracy | None = None
 
 
 class Images(msgspec.Struct, frozen=True):

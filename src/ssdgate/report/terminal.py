@@ -1,15 +1,14 @@
 """The report for a person at a terminal: a table, what went wrong, and the verdict."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ssdgate.findings import Check, Finding, Outcome, worst
-from ssdgate.report.model import ArtifactEntry, Report
-from ssdgate.walk import shared_folder
+from ssdgate.findings import Outcome
+from ssdgate.report.model import Report
+from ssdgate.report.summary import Problem, Summary, printable
 
 STYLES = {
     Outcome.PASS: "green",
@@ -18,119 +17,64 @@ STYLES = {
     Outcome.INCONCLUSIVE: "magenta",
     Outcome.FAIL: "bold red",
 }
-_COLUMNS = {
-    "shapes": (Check.LOAD, Check.SHAPES, Check.CONTRACT, Check.TARGET),
-    "scores": (Check.SCORES, Check.FUZZ),
-    "golden": (Check.GOLDEN,),
-    "parity": (Check.HEADS, Check.POSTPROCESS, Check.DETECTIONS),
-}
+_NARROWEST_NAME = 16
 
 
 def plain(words: str, style: str = "") -> Text:
-    """Users' text, with no markup and no control character left to act on the terminal."""
-    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in words), style)
+    return Text(printable(words), style)
 
 
 def show(report: Report, console: Console) -> None:
-    models = [artifact for artifact in report.artifacts if artifact.role in ("reference", "export")]
-    folder = shared_folder(model.path for model in models).removesuffix("/")
-    images = f"{report.images.count} {'generated scenes' if report.images.generated else 'images'}"
-    where = f" in {folder}" if folder else ""
-    console.print(plain(f"{_count(models)}{where}, on {images}"), end="\n\n")
-    console.print(_table(report, models, folder))
-    for role, heading in (("supporting", "Supporting files, not run"), ("excluded", "Excluded")):
-        if names := [_name(a.path, None, folder) for a in report.artifacts if a.role == role]:
-            console.print(plain(f"{heading}: {', '.join(names)}", "dim"))
-    for outcome in (Outcome.WARN, Outcome.INCONCLUSIVE, Outcome.FAIL):
-        show_findings([f for f in report.findings if f.outcome is outcome], folder, console)
-    console.print()
-    console.print(_verdict(report, models))
+    summary = Summary(report)
+    console.print(plain(summary.heading), end="\n\n")
+    _show_table(summary, console)
+    for note in summary.notes:
+        console.print(plain(note, "dim"))
+    show_problems(summary.problems, console)
+    show_verdict(report.verdict, summary.tally, console)
 
 
-def _name(path: str | None, command: str | None, folder: str) -> str:
-    name = (path or "the release").removeprefix(f"{folder}/" if folder else "")
-    return f"{name} on {command}" if command else name
+def show_problems(problems: Iterable[Problem], console: Console) -> None:
+    for problem in problems:
+        heading = Text(problem.outcome.upper(), STYLES[problem.outcome])
+        console.print(Text.assemble("\n", heading, " ", plain(", ".join(problem.names), "bold")))
+        lines = [plain(f"[{cause}] {text}" if cause else text) for cause, text in problem.said]
+        for paragraph in (*lines, *(plain(fix, "cyan") for fix in problem.fixes)):
+            _show_indented(paragraph, console)
 
 
-def _findings_on(model: ArtifactEntry, report: Report) -> list[Finding]:
-    ours = (finding for finding in report.findings if finding.artifact == model.path)
-    return [finding for finding in ours if finding.command in (None, model.command)]
+def show_verdict(verdict: str, words: str, console: Console) -> None:
+    console.print(Text.assemble("\n", (verdict.upper(), STYLES[Outcome(verdict)]), f": {words}"))
 
 
-def _table(report: Report, models: Sequence[ArtifactEntry], folder: str) -> Table:
-    columns = dict(_COLUMNS)
-    if not any(finding.check is Check.GOLDEN for finding in report.findings):
-        del columns["golden"]
+def _show_table(summary: Summary, console: Console) -> None:
     table = Table(box=None, pad_edge=False, header_style="bold")
     table.add_column("artifact", overflow="fold")
-    for heading in (*columns, "latency"):
+    for heading in summary.columns:
         table.add_column(heading, no_wrap=True)
-    for model in models:
-        own = _findings_on(model, report)
-        cells = [_cell(model, own, checks) for checks in columns.values()]
-        table.add_row(plain(_name(model.path, model.command, folder)), *cells, _latency(model, own))
-    return table
-
-
-def _cell(model: ArtifactEntry, findings: Sequence[Finding], checks: Sequence[Check]) -> Text:
-    relevant = [finding for finding in findings if finding.check in checks]
-    outcome = worst(finding.outcome for finding in relevant)
-    if Check.HEADS in checks and outcome in (None, Outcome.PASS):
-        if model.role == "reference":
-            return Text("reference", "dim")
-        if all(finding.check is Check.POSTPROCESS for finding in relevant):
-            outcome = None  # following its own settings is not yet parity
-    return Text(outcome, STYLES[outcome]) if outcome else Text("not run", "dim")
-
-
-def _latency(model: ArtifactEntry, findings: Sequence[Finding]) -> Text:
-    outcome = worst(finding.outcome for finding in findings if finding.check is Check.LATENCY)
-    if model.latency_ms is None:
-        return Text("not run", "dim")
-    judged = (outcome.value, STYLES[outcome]) if outcome else ("measured", "dim")
-    return Text.assemble(f"{model.latency_ms:5.1f} ms ", judged)
-
-
-def show_findings(findings: Sequence[Finding], folder: str, console: Console) -> None:
-    """One block for each artifact; artifacts with the very same findings share it."""
-    by_artifact = defaultdict(list)
-    for finding in findings:
-        by_artifact[_name(finding.artifact, finding.command, folder)].append(
-            (finding.cause, finding.message, finding.fix)
-        )
-    blocks = defaultdict(list)
-    for artifact, said in by_artifact.items():
-        blocks[tuple(dict.fromkeys(said))].append(artifact)
-    for block, names in blocks.items():
-        outcome = findings[0].outcome
-        heading = Text(outcome.upper(), STYLES[outcome])
-        console.print(Text.assemble("\n", heading, " ", plain(", ".join(names), "bold")))
-        lines = [plain(f"[{cause}] {text}" if cause else text) for cause, text, _ in block]
-        fixes = dict.fromkeys(fix for *_, fix in block if fix)
-        for paragraph in (*lines, *(plain(f"Fix: {fix}", "cyan") for fix in fixes)):
-            for line in paragraph.wrap(console, console.width - 2):
-                line.rstrip()
-                console.print(Text.assemble("  ", line))
-
-
-def _verdict(report: Report, models: Sequence[ArtifactEntry]) -> Text:
-    outcomes = Counter(
-        worst(finding.outcome for finding in _findings_on(model, report)) for model in models
+    rows = [
+        [
+            plain(summary.name(m)),
+            *(Text(c.text, STYLES[c.outcome] if c.outcome else "dim") for c in summary.cells(m)),
+        ]
+        for m in summary.models
+    ]
+    widths = (
+        max(len(cell) for cell in column) + 2
+        for column in zip(summary.columns, *(row[1:] for row in rows), strict=True)
     )
-    words = {
-        Outcome.FAIL: "failed",
-        Outcome.INCONCLUSIVE: "inconclusive",
-        Outcome.WARN: "with warnings",
-    }
-    parts = [f"{outcomes[outcome]} {word}" for outcome, word in words.items() if outcomes[outcome]]
-    paths = {model.path for model in models}
-    failed = {f.artifact for f in report.findings if f.outcome is Outcome.FAIL} - paths - {None}
-    parts += [f"{len(failed)} of the files beside them failed"] if failed else []
-    summary = ", ".join([_count(models), *parts])
-    return Text.assemble((report.verdict.upper(), STYLES[Outcome(report.verdict)]), f": {summary}")
+    for row in rows:
+        table.add_row(*row)
+    if sum(widths) + _NARROWEST_NAME <= console.width:
+        console.print(table)
+        return
+    for name, *cells in rows:
+        console.print(name)
+        labelled = (Text.assemble(f"{h} ", c) for h, c in zip(summary.columns, cells, strict=True))
+        _show_indented(Text(", ").join(labelled), console)
 
 
-def _count(models: Sequence[ArtifactEntry]) -> str:
-    files = len({model.path for model in models})
-    runs = f" in {len(models)} runs" if len(models) > files else ""
-    return f"{files} model{'' if files == 1 else 's'}{runs}"
+def _show_indented(paragraph: Text, console: Console) -> None:
+    for line in paragraph.wrap(console, max(console.width - 2, 1)):
+        line.rstrip()
+        console.print(Text.assemble("  ", line))

@@ -11,7 +11,8 @@ from ssdgate import __version__
 from ssdgate.findings import Finding, Outcome, worst
 from ssdgate.release.golden import Manifest
 from ssdgate.report.model import Report, Verdict, verdict_of
-from ssdgate.report.terminal import STYLES, plain, show_findings
+from ssdgate.report.summary import problems
+from ssdgate.report.terminal import STYLES, plain, show_problems, show_verdict
 
 
 class Cell(msgspec.Struct, frozen=True):
@@ -71,13 +72,9 @@ def show(report: ToolchainReport, console: Console) -> None:
         table.add_row(plain(path), *(_cell(outcomes.get((path, model))) for model in models))
     console.print(table)
     findings = [*report.findings, *(f for cell in report.cells for f in cell.findings)]
-    for outcome in (Outcome.WAIVED, Outcome.INCONCLUSIVE, Outcome.FAIL):
-        show_findings([finding for finding in findings if finding.outcome is outcome], "", console)
+    show_problems(problems(f for f in findings if f.outcome is not Outcome.WARN), console)
     known = sum(cell.outcome is Outcome.WAIVED for cell in report.cells)
-    verdict = Text(report.verdict.upper(), STYLES[Outcome(report.verdict)])
-    console.print(
-        Text.assemble("\n", verdict, f": {len(outcomes)} exports, {known} with known defects")
-    )
+    show_verdict(report.verdict, f"{len(outcomes)} exports, {known} with known defects", console)
 
 
 def _cell(outcome: Outcome | None) -> Text:

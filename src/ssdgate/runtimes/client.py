@@ -2,7 +2,9 @@
 
 import re
 import sys
+import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +17,7 @@ from ssdgate.request import RuntimeCommand
 from ssdgate.runtimes.probes import PROBE_IMAGE, PROBES
 from ssdgate.runtimes.process import WorkerEndedError, WorkerProcess
 from ssdgate.runtimes.refusals import explain_refusal
-from ssdgate.runtimes.worker import Header
+from ssdgate.runtimes.worker import Blob, Header
 
 # Far above real use: a cold TensorFlow import on a busy machine has taken 54 s.
 # A model gets a quarter of this, and a sixtieth more for each megabyte.
@@ -34,7 +36,7 @@ class _RefusedError(Exception):
 
 
 class Worker:
-    """Not thread-safe: one thread drives one worker."""
+    """It runs one thing at a time. Work that should not be waited for goes through `lane`."""
 
     def __init__(
         self,
@@ -49,26 +51,42 @@ class Worker:
         self._process: WorkerProcess | None = None
         self._loaded: dict[Program, str] = {}
         self._megabytes: dict[Program, float] = {}
+        self.load_seconds: dict[Program, float] = {}
+        self.lane = ThreadPoolExecutor(1)
+        self._turn = threading.RLock()
         self._unusable: ArtifactError | None = None
 
     def run(self, program: Program, image: Array, *, tapped: bool = False) -> Inference:
-        if self._process is None:
-            self._start()
+        with self._turn:
+            self.start()
+            return self._run_or_blame(program, image, tapped)
+
+    def start(self) -> None:
+        with self._turn:
+            if self._process is None:
+                self._start()
+
+    def _run_or_blame(self, program: Program, image: Array, tapped: bool) -> Inference:
         try:
             return self._run(program, image, tapped)
         except WorkerEndedError as error:
-            self.close()
+            self._end_process()
             raise corrupt_file(f"It {error.verb} the {self.runtime} runtime ({error}).") from error
         except _RefusedError as error:
             if re.search("MemoryError|bad_alloc|ResourceExhausted|Failed to allocate", str(error)):
-                self.close()  # what it did get is never given back
+                self._end_process()  # what it did get is never given back
             raise explain_refusal(self.runtime, str(error)) from error
 
     def close(self) -> None:
-        if self._process:
-            self._process.close()
-        self._process = None
+        self._unusable = cannot_run("The run has ended.")
+        self.lane.shutdown(wait=False, cancel_futures=True)
+        self._end_process()
+
+    def _end_process(self) -> None:
+        process, self._process = self._process, None
         self._loaded.clear()
+        if process:
+            process.close()
 
     def _start(self) -> None:
         if self._unusable:
@@ -83,7 +101,7 @@ class Worker:
             # A broken installation can import well and crash later, which would accuse the file.
             self._run(PROBES[self.runtime], PROBE_IMAGE, tapped=False)
         except (WorkerEndedError, _RefusedError) as error:
-            self.close()
+            self._end_process()
             self._unusable = self._missing(str(error))
             raise self._unusable from error
 
@@ -100,6 +118,7 @@ class Worker:
 
     def _run(self, program: Program, image: Array, tapped: bool) -> Inference:
         name = self._loaded.get(program, str(len(self._loaded)))
+        loaded = None
         if program not in self._loaded:
             files = program.files(program.taps)
             self._megabytes[program] = sum(map(len, files.values())) / 2**20
@@ -112,13 +131,19 @@ class Worker:
                 "takes_string": program.takes_string,
                 "plain": program.plain_kernels,
             }
-            self._ask(
+            loaded, _ = self._ask(
                 program, {"do": "load", "model": name, "files": [*files], **spec}, [*files.values()]
             )
             self._loaded[program] = name
         feed = {"dtype": image.dtype.str, "shape": image.shape, "tapped": tapped}
-        reply, blobs = self._ask(program, {"do": "run", "model": name, **feed}, [image.tobytes()])
+        reply, blobs = self._ask(
+            program,
+            {"do": "run", "model": name, **feed},
+            [np.ascontiguousarray(image).data.cast("B")],
+        )
         self.facts = reply["facts"]
+        if loaded:  # runtimes put off much of their loading until the first image
+            self.load_seconds[program] = loaded["seconds"] + reply["seconds"]
         arrays = [
             np.frombuffer(blob, dtype).reshape(shape)
             for blob, (dtype, shape) in zip(blobs, reply["arrays"], strict=True)
@@ -126,7 +151,7 @@ class Worker:
         return Inference(arrays, reply["seconds"])
 
     def _ask(
-        self, program: Program, request: Header, blobs: Sequence[bytes]
+        self, program: Program, request: Header, blobs: Sequence[Blob]
     ) -> tuple[Header, list[bytes]]:
         assert self._process
         # Only the probe waits for the runtime's import.

@@ -1,12 +1,16 @@
 """One worker process: how it starts under any Python command, and how every wait on it ends."""
 
 import contextlib
+import math
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import IO
 
 from ssdgate.runtimes import worker
 
@@ -16,6 +20,17 @@ from ssdgate.runtimes import worker
 _BOOTSTRAP = '"""0"0""";exec(input())#"'
 # `python -c` would import a stray numpy.py from the current folder.
 _PRELUDE = "import sys; sys.path[:] = filter(None, sys.path)"
+_WATCH_SECONDS = 0.25
+
+
+def _widen(*pipes: IO[bytes]) -> None:
+    """So that an image crosses in one go. Only Linux can, and only up to a user's quota."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with contextlib.suppress(OSError):
+            for pipe in pipes:
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)
 
 
 class WorkerEndedError(Exception):
@@ -46,6 +61,10 @@ class WorkerProcess:
         assert self._process.stdin and self._process.stdout  # noqa: PT018
         self._requests, self._replies = self._process.stdin, self._process.stdout
 
+        _widen(self._requests, self._replies)
+        self._deadline, self._timed_out, self._closed = math.inf, False, threading.Event()
+        threading.Thread(target=self._watch, daemon=True).start()
+
         source = Path(worker.__file__).read_text("utf-8")
         with self._bounded(patience):
             self._requests.write(f"{_PRELUDE}; exec({source!a})\n".encode())
@@ -55,39 +74,38 @@ class WorkerProcess:
                 raise EOFError
 
     def ask(
-        self, request: worker.Header, blobs: Sequence[bytes], patience: float
+        self, request: worker.Header, blobs: Sequence[worker.Blob], patience: float
     ) -> tuple[worker.Header, list[bytes]]:
         with self._bounded(patience):
             worker.send(self._requests, {**request, "patience": patience}, blobs)
             return worker.receive(self._replies)
 
     def close(self) -> None:
+        self._closed.set()
         self._process.kill()  # it holds nothing worth a clean exit, which takes TensorFlow seconds
         with contextlib.suppress(OSError):
             self._resources.close()
 
     @contextlib.contextmanager
     def _bounded(self, patience: float) -> Iterator[None]:
-        timed_out = threading.Event()
-
-        def give_up() -> None:
-            timed_out.set()
-            self._process.kill()
-
-        # Pipes cannot be polled on Windows; killing the worker ends the wait everywhere.
-        watchdog = threading.Timer(patience, give_up)
-        watchdog.daemon = True
-        watchdog.start()
+        self._deadline = time.monotonic() + patience
         try:
             yield
         except (EOFError, OSError):
             obituary = self._obituary(self._process.wait())
             self.close()
-            if timed_out.is_set():
+            if self._timed_out:
                 raise WorkerEndedError("hangs", f"no answer in {patience:.0f} s") from None
             raise WorkerEndedError("crashes", obituary) from None
         finally:
-            watchdog.cancel()
+            self._deadline = math.inf
+
+    def _watch(self) -> None:
+        """Pipes cannot be polled on Windows; killing the worker ends the wait everywhere."""
+        while not self._closed.wait(_WATCH_SECONDS):
+            if time.monotonic() > self._deadline:
+                self._timed_out = True
+                self._process.kill()
 
     def _obituary(self, status: int) -> str:
         ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"

@@ -18,18 +18,19 @@ import tempfile
 import threading
 import time
 from pathlib import Path
-from typing import IO, Any, Callable, Dict, Sequence
+from typing import IO, Any, Callable, Dict, Sequence, Union
 
 GREETING = b"ssdgate worker ready\n"
 MEMORY_LIMIT = 8 * 2**30
 
 Header = Dict[str, Any]
+Blob = Union[bytes, memoryview]
 Files = Dict[str, bytes]
 # Takes the image, and whether to fetch the taps too. Returns the outputs, then the taps.
 Model = Callable[[Any, bool], Sequence[Any]]
 
 
-def send(stream: IO[bytes], header: Header, blobs: Sequence[bytes] = ()) -> None:
+def send(stream: IO[bytes], header: Header, blobs: Sequence[Blob] = ()) -> None:
     stream.write(json.dumps({**header, "sizes": [len(blob) for blob in blobs]}).encode() + b"\n")
     for blob in blobs:
         stream.write(blob)
@@ -173,6 +174,10 @@ class OpenVino:
                     ports.append(model.output(int(name)))
                 else:
                     ports += model.add_outputs(layers[name].output(0))
+            if all(ref.startswith("layer:") for ref in spec["outputs"]):  # the network alone
+                results = [model.get_results()[model.get_result_index(port)] for port in ports]
+                model = self.openvino.Model(results, model.get_parameters())
+                ports = model.outputs
             positions = [model.get_result_index(port) for port in ports]
             if taps:
                 # An FP16 IR of version 10 rounds its outputs, and NMS saw the unrounded values.
@@ -214,9 +219,9 @@ class Server:
 
     def load(self, request: Header, blobs: list[bytes]) -> tuple[Header, list[bytes]]:
         self.runtime = self.runtime or RUNTIMES[request["runtime"]]()
-        files = dict(zip(request["files"], blobs))
+        files, started = dict(zip(request["files"], blobs)), time.perf_counter()
         self.models[request["model"]] = self.runtime.load(request, files)
-        return {}, []
+        return {"seconds": time.perf_counter() - started}, []
 
     def run(self, request: Header, blobs: list[bytes]) -> tuple[Header, list[bytes]]:
         import numpy as np

@@ -9,13 +9,15 @@ import numpy as np
 
 from ssdgate.detection.heads import HeadTally
 from ssdgate.detection.matching import MatchTally
-from ssdgate.detection.nms import Favoured, gather, suppress
+from ssdgate.detection.nms import USUAL_NMS, Favoured, gather, suppress
 from ssdgate.detection.types import CONFIDENT, FAINT, Detections, Heads, Nms
+from ssdgate.images.picture import Picture
 from ssdgate.survey.runner import Reading
 from ssdgate.survey.tolerance import LEAST_EVIDENCE, Tolerance
 
 # Boxes of the same anchor overlap unless the two files list their anchors in different orders.
 _UNRELATED_BOXES = 0.8
+_WORST = 3
 
 
 class Setting(Enum):
@@ -37,6 +39,14 @@ class Cost:
     gained: int = 0
 
 
+@dataclass(frozen=True)
+class Example:
+    badness: tuple[int, float]  # detections without a partner, then the summed score error
+    picture: Picture
+    expected: Detections
+    found: Detections
+
+
 class Comparison:
     def __init__(self, tolerance: Tolerance) -> None:
         self.tolerance = tolerance
@@ -48,10 +58,18 @@ class Comparison:
         self.settings: tuple[Nms, Nms] | None = None  # the reference's, then the export's
         self.head_shapes: tuple[tuple[int, ...], ...] = ()
         self.has_detections = False
+        self.worst: list[Example] = []
         self.layer_errors: dict[str, float] = {}  # measured only to explain a disagreement
 
-    def add(self, reference: Reading, own: Reading, earlier: Reading | None = None) -> None:
-        aligned = False
+    def add(
+        self,
+        reference: Reading,
+        own: Reading,
+        earlier: Reading | None = None,
+        *,
+        picture: Picture | None = None,
+    ) -> None:
+        aligned, before = False, (self.heads.score_sum, self.matches.missing + self.matches.extra)
         if reference.heads and own.heads:
             self.head_shapes = (reference.heads.scores.shape, own.heads.scores.shape)
             if aligned := self.head_shapes[0] == self.head_shapes[1]:
@@ -63,7 +81,25 @@ class Comparison:
             self.has_detections = True
             theirs, ours = self.settings = _settings(reference, own)
             self._cost(basis, theirs, ours)
-            self._match(basis, reference, own, ours, aligned and basis is reference.heads)
+            lists = self._match(basis, reference, own, ours, aligned and basis is reference.heads)
+            if picture:
+                badness = (
+                    self.matches.missing + self.matches.extra - before[1],
+                    self.heads.score_sum - before[0],
+                )
+                self.worst = sorted(
+                    [*self.worst, Example(badness, picture, *lists)], key=lambda e: e.badness
+                )[-_WORST:]
+
+    def allowed(self, reference: Reading, own: Reading) -> Detections | None:
+        """All that the reference would detect under the export's settings."""
+        if (basis := _basis(reference)) is None:
+            return None
+        nms = _settings(reference, own)[1] if own.listed else USUAL_NMS
+        # Ties go the export's way, as in the replay.
+        same_anchors = own.heads and basis.scores.shape == own.heads.scores.shape
+        favoured = Favoured(own.replay.kept, 1e-6) if own.replay and same_anchors else None
+        return gather(basis, suppress(basis, nms, favoured=favoured))
 
     @property
     def anchors_correspond(self) -> bool:
@@ -144,7 +180,7 @@ class Comparison:
 
     def _match(
         self, basis: Heads, reference: Reading, own: Reading, nms: Nms, aligned: bool
-    ) -> None:
+    ) -> tuple[Detections, Detections]:
         """Compare under the export's settings, whose own cost is counted apart."""
         tie = self.tolerance.tie
         found, kept = own.detections, own.replay.kept if own.replay else None
@@ -158,6 +194,7 @@ class Comparison:
         if basis is not reference.heads and reference.detections is not None:
             cutoff = max(cutoff, _cutoff(reference.detections, _settings(reference, own)[0]))
         self.matches.add(expected, found, cutoffs=(cutoff + tie, _cutoff(found, nms) + tie))
+        return expected, found
 
 
 def _basis(reference: Reading) -> Heads | None:

@@ -2,10 +2,27 @@
 
 from dataclasses import dataclass, field
 
+from ssdgate.detection.types import Detections
 from ssdgate.findings import ArtifactError
+from ssdgate.images.picture import Pixels, Size
 from ssdgate.release.release import Target
 from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.runner import Reading, Runner
+
+
+@dataclass(frozen=True)
+class Latency:
+    median_ms: float
+    p90_ms: float
+    load_ms: float  # to its first result
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    map: float
+    per_class: dict[int, float]
+    images: int
+    objects: int
 
 
 @dataclass(eq=False)
@@ -22,7 +39,14 @@ class Observed:
     replayed: int = 0
     replayed_wrong: int = 0
     below_threshold: int = 0
-    latency_ms: float | None = None
+    previous: "Observed | None" = None  # its counterpart in the baseline
+    # On each annotated image: its detections, and the reference's under its settings.
+    found: dict[str, tuple[Size, Detections]] = field(default_factory=dict)
+    allowed: dict[str, tuple[Size, Detections]] = field(default_factory=dict)
+    # What the checks measure, for the report.
+    latency: Latency | None = None
+    accuracy: Accuracy | None = None
+    drawn: Pixels | None = None  # the image that fuzzing ended on
 
     @property
     def sound(self) -> bool:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ssdgate.detection.boxes import BoxCoder
-from ssdgate.detection.nms import Favoured, locate, suppress
+from ssdgate.detection.nms import USUAL_NMS, Favoured, gather, locate, suppress
 from ssdgate.detection.types import Array, Detections, Heads, Nms
 from ssdgate.findings import ArtifactError
 from ssdgate.formats.artifact import Artifact, Program
@@ -123,9 +123,11 @@ class Runner:
         return self._interpret(self._row(arrays, 0, contract.input.batch or 1), contract.listing)
 
     def read_together(self, pictures: Sequence[Picture]) -> list[Reading]:
-        """As one batch."""
+        """As one batch; empty if its outputs do not come in batches."""
         feed = self.contract.feed(*pictures)
         arrays = self.worker.run(self._program, feed).arrays
+        if any(a.shape[:1] != (len(feed),) for a in arrays) and "rows" not in self._outputs:
+            return []
         rows = (self._row(arrays, row, len(feed)) for row in range(len(pictures)))
         return [self._interpret(row, self.contract.listing) for row in rows]
 
@@ -138,6 +140,40 @@ class Runner:
         twin = copy.copy(self)
         twin._program = replace(self._program, plain_kernels=True)
         return twin
+
+    def without_postprocessing(self) -> "Runner | None":
+        if not self._program.taps:
+            return self if self.detector.outputs is None else None
+        twin, taps = copy.copy(self), self._program.taps
+        files = self.detector.network_files or self._program.files
+        twin._program = replace(self._program, outputs=taps, taps=(), files=lambda _: files(taps))
+        return twin
+
+    def detections_in(
+        self, picture: Picture, reading: Reading, contract: Contract | None = None
+    ) -> Detections | None:
+        """As shares of the picture. Raw heads go through the Object Detection API's usual NMS."""
+        found = reading.detections
+        if (
+            reading.listed is None
+            and reading.heads
+            and reading.heads.decoded
+            and not reading.violations
+        ):
+            found = gather(reading.heads, suppress(reading.heads, USUAL_NMS))
+        return None if found is None else self.unfit(picture, found, contract)
+
+    def unfit(
+        self, picture: Picture, found: Detections, contract: Contract | None = None
+    ) -> Detections:
+        contract = contract or self.contract
+        return replace(
+            found, boxes=picture.unfit(found.boxes, contract.size.value, contract.resize.value)
+        )
+
+    @property
+    def load_seconds(self) -> float:
+        return self.worker.load_seconds.get(self._program, 0.0)
 
     def _row(self, arrays: Sequence[Array], row: int, batch: int) -> Sequence[Array]:
         if batch == 1:

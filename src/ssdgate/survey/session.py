@@ -14,7 +14,14 @@ class Session:
         self.surveys = [Survey(open_release(request), self._worker) for request in requests]
 
     def _worker(self, runtime: str, command: RuntimeCommand | None) -> Worker:
-        return self._workers.setdefault((runtime, command), Worker(runtime, command))
+        if (runtime, command) not in self._workers:
+            self._workers[runtime, command] = Worker(runtime, command)
+        return self._workers[runtime, command]
+
+    def warm_up(self) -> None:
+        """Import the runtimes while pytest collects. A failure shows when a model needs one."""
+        for worker in self._workers.values():
+            worker.lane.submit(worker.start)
 
     def close(self) -> None:
         for worker in self._workers.values():

@@ -1,27 +1,25 @@
-"""The one pass over a release's pictures that every suite draws on."""
+"""The pass over a release's pictures that every suite draws on."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import TypeVar
+from itertools import chain
 
-from ssdgate.detection.types import CONFIDENT
-from ssdgate.errors import InternalError
-from ssdgate.findings import ArtifactError
-from ssdgate.images.files import UnreadableImageError, open_picture
+from ssdgate.detection.types import CONFIDENT, Detections
+from ssdgate.errors import InternalError, UsageError
+from ssdgate.images.files import ImageLike, UnreadableImageError, as_picture, open_picture
 from ssdgate.images.picture import Picture
 from ssdgate.images.scenes import black_picture, default_pictures
-from ssdgate.release.release import Release
+from ssdgate.release.lineage import predecessors
+from ssdgate.release.release import Release, Target
 from ssdgate.request import RuntimeCommand
 from ssdgate.runtimes.client import Worker
+from ssdgate.survey import lanes
 from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.lending import lend_decoding
 from ssdgate.survey.observed import Observed
 from ssdgate.survey.runner import Reading, Runner, limits_for
+from ssdgate.survey.tolerance import overridden
 
-T = TypeVar("T")
 Progress = Callable[[str, int, int], None]  # stage, done, total
 
 _SAMPLE = 8
@@ -31,110 +29,142 @@ class Survey:
     def __init__(
         self, release: Release, worker_for: Callable[[str, RuntimeCommand | None], Worker]
     ) -> None:
+        def observe(target: Target) -> Observed:
+            observed = Observed(target, problem=target.artifact.problem)
+            if (detector := target.artifact.detector) and target.contract:
+                worker = worker_for(detector.runtime, target.runtime)
+                observed.runner = Runner(target.artifact, target.contract, worker)
+            return observed
+
         self.release = release
-        self.observed = [Observed(t, problem=t.artifact.problem) for t in release.targets]
-        for observed in self.observed:
-            detector, contract = observed.target.artifact.detector, observed.target.contract
-            if detector and contract:
-                worker = worker_for(detector.runtime, observed.target.runtime)
-                observed.runner = Runner(observed.target.artifact, contract, worker)
+        self.observed = [observe(target) for target in release.targets]
         self.kin = [observed for observed in self.observed if observed.target.family == 0]
+        self.earlier = {
+            t: observe(t) for t in (release.baseline.targets if release.baseline else ())
+        }
+        replaced = predecessors(release)
+        for observed in (o for o in self.observed if o.target in replaced):
+            observed.previous = self.earlier[replaced[observed.target]]
         self.generated = not release.images
+        self.shares_machine = False  # with other xdist workers
         self.reference: Observed | None = None
         self.pictures = 0
         self.sample: list[Picture] = []  # the first few, for checks that run the models again
         self.unreadable: list[str] = []
         self.reference_is_confident = False
-        self._started = self._finished = False
+        self._probes: dict[Observed, Reading] = {}
+        self._surveyed: set[Observed] = set()
+        self._broke_off = False
 
-    def run_once(self, progress: Progress) -> None:
-        if not self._started:
-            self._started = True
-            self._run(progress)
-            self._finished = True
-        if not self._finished:
+    def cover(self, wanted: Sequence[Observed], progress: Progress) -> None:
+        """Survey `wanted`, and only what else they need. Under xdist that is one target."""
+        if self._broke_off:
             raise InternalError("The survey broke off, so its statistics are incomplete.")
-
-    def class_names(self) -> dict[int, str]:
-        counts: list[int | None] = [n for o in self.kin if o.runner for n in o.runner.class_counts]
-        return next(filter(None, map(self.release.class_names, counts or [None])), {})
-
-    def _run(self, progress: Progress) -> None:
-        black, scenes = black_picture(), default_pictures()
+        if self._surveyed and self._surveyed.issuperset(wanted):
+            return
+        self._broke_off = True
         progress("Loading the models", 0, 0)
-        probes = self._each(lambda _, runner: runner.start([black, *scenes[:2]])[0])
-        lend_decoding(self.release, {o: probes[o] for o in self.kin if o in probes})
-        self._choose_reference()
-        # A flat frame must keep the contract, but its quantization noise would skew the pool.
-        earlier = self._observe(black)
-        total = len(self.release.images or scenes)
-        for picture in iter(scenes) if self.generated else self._open_images():
-            progress("Running the images", self.pictures + len(self.unreadable), total)
-            readings = self._observe(picture)
-            self._compare(readings, earlier)
-            earlier = readings
-            self.pictures += 1
-            if len(self.sample) < _SAMPLE:
-                self.sample.append(picture)
+        fresh = [o for o in self._prepare(wanted) if o not in self._surveyed]
+        self._run(fresh, progress)
+        self._surveyed.update(fresh)
+        self._broke_off = False
 
-    def _open_images(self) -> Iterator[Picture]:
+    def open_pictures(self, unreadable: list[str]) -> Iterator[Picture]:
+        yield from default_pictures() if self.generated else ()
         for name, path in self.release.images.items():
             try:
                 yield open_picture(path, name)
             except UnreadableImageError as error:
-                self.unreadable.append(str(error))
+                unreadable.append(str(error))
 
-    def _each(self, work: Callable[[Observed, Runner], T]) -> dict[Observed, T]:
-        """Do `work` for every target that still runs: workers side by side, each one's in turn."""
-        queues: dict[Worker, list[tuple[Observed, Runner]]] = defaultdict(list)
-        for observed in self.observed:
-            if observed.runner and not observed.problem:
-                queues[observed.runner.worker].append((observed, observed.runner))
-        results = {}
+    def class_names(self) -> dict[int, str]:
+        runner = self.reference.runner if self.reference else None
+        return self.release.class_names(*(runner.class_counts if runner else ()))
 
-        def drain(queue: list[tuple[Observed, Runner]]) -> None:
-            for observed, runner in queue:
-                try:
-                    results[observed] = work(observed, runner)
-                except ArtifactError as error:
-                    observed.problem = error
-
-        with ThreadPoolExecutor() as threads:
-            list(threads.map(drain, queues.values()))
-        return results
-
-    def _choose_reference(self) -> None:
+    def _prepare(self, wanted: Sequence[Observed]) -> list[Observed]:
+        previous = [observed.previous for observed in wanted if observed.previous]
+        self._start([*wanted, *previous, self.kin[0]])
         # A reference that the user chose is never replaced by another.
-        eligible = self.kin[:1] if self.release.request.reference else self.kin
-        self.reference = next((o for o in eligible if not o.problem), None)
-        if not (self.reference and self.reference.runner):
+        for candidate in self.kin[:1] if self.release.request.reference else self.kin:
+            self._start([candidate])
+            if not candidate.problem:
+                self.reference = candidate
+                break
+        needed = [self.reference or self.kin[0], *self._stand_in(), *wanted]
+        for release, group, users in (
+            (self.release, self.kin, needed),
+            (self.release.baseline, [*self.earlier.values()], previous),
+        ):
+            if release and any(o.runner and o.runner.detector.outputs is None for o in users):
+                self._start(group)  # any of them may lend its anchors
+                lend_decoding(release, {o: self._probes[o] for o in group if o in self._probes})
+        return [*dict.fromkeys([*needed, *(previous if self.release.truth else ())])]
+
+    def _stand_in(self) -> list[Observed]:
+        """The exports whose weights may stand for those that the reference keeps in variables."""
+        runner = self.reference.runner if self.reference else None
+        if runner is None or runner.detector.kernels():
+            return []
+        readable = (o for o in self.kin if o.runner and o.runner.detector.kernels())
+        twins = [o for o in readable if o.runner and not o.runner.detector.precision.quantized]
+        self._start(twins)
+        return twins
+
+    def _start(self, targets: Sequence[Observed]) -> None:
+        probes = [black_picture(), *default_pictures()[:2]]
+        cold = dict.fromkeys(observed for observed in targets if observed not in self._probes)
+        self._probes |= lanes.collect(lanes.submit(cold, lambda runner: runner.start(probes)[0]))
+
+    def _run(self, fresh: Sequence[Observed], progress: Progress) -> None:
+        reference = self.reference
+        for observed in (o for o in fresh if o in self.kin and o is not reference):
+            if observed.runner and reference and reference.runner:
+                limits = limits_for(reference.runner, observed.runner, generated=self.generated)
+                observed.comparison = Comparison(overridden(limits, self.release.config.settings))
+        self.pictures, self.sample, self.unreadable = 0, [], []
+        total = len(self.release.images or default_pictures())
+        # A flat frame must keep the contract, but its quantization noise would skew the pool.
+        black, earlier = black_picture(), None
+        running = [*dict.fromkeys([*filter(None, [reference]), *fresh])]
+        for picture, readings in lanes.read_all(
+            running, chain([black], self.open_pictures(self.unreadable))
+        ):
+            expected = readings.get(reference) if reference else None
+            for observed in (observed for observed in fresh if observed in readings):
+                observed.note(picture.name, readings[observed])
+                if picture is not black:
+                    self._compare(observed, picture, readings[observed], expected, earlier)
+            earlier = expected
+            if picture is not black:
+                self.pictures += 1
+                self.sample += [picture] if len(self.sample) < _SAMPLE else []
+            progress("Running the images", self.pictures, total)
+
+    def _compare(
+        self,
+        observed: Observed,
+        picture: Picture,
+        own: Reading,
+        expected: Reading | None,
+        earlier: Reading | None,
+    ) -> None:
+        if own.violations:
             return
-        for observed in self.kin:
-            if observed.runner and observed is not self.reference:
-                tolerance = limits_for(
-                    self.reference.runner, observed.runner, generated=self.generated
+        assert observed.runner
+        truth = self.release.truth
+        annotated = truth is not None and picture.name in truth.images
+        if annotated and (found := observed.runner.detections_in(picture, own)) is not None:
+            observed.found[picture.name] = picture.size, found
+        if observed is self.reference:
+            scored = own.heads or own.detections
+            self.reference_is_confident |= bool(scored and scored.scores.max() >= CONFIDENT)
+        elif observed.comparison and expected and not expected.violations:
+            observed.comparison.add(expected, own, earlier, picture=picture)
+            if annotated and (allowed := observed.comparison.allowed(expected, own)) is not None:
+                observed.allowed[picture.name] = (
+                    picture.size,
+                    observed.runner.unfit(picture, allowed),
                 )
-                observed.comparison = Comparison(tolerance)
-
-    def _observe(self, picture: Picture) -> dict[Observed, Reading]:
-        return self._each(partial(_read_and_note, picture))
-
-    def _compare(self, readings: dict[Observed, Reading], earlier: dict[Observed, Reading]) -> None:
-        reference = readings.get(self.reference) if self.reference else None
-        if self.reference is None or reference is None or reference.violations:
-            return
-        scored = reference.heads or reference.detections
-        if scored and scored.scores.max() >= CONFIDENT:
-            self.reference_is_confident = True
-        for observed, reading in readings.items():
-            if observed.comparison and not reading.violations:
-                observed.comparison.add(reference, reading, earlier.get(self.reference))
-
-
-def _read_and_note(picture: Picture, observed: Observed, runner: Runner) -> Reading:
-    reading = runner.read(picture)
-    observed.note(picture.name, reading)
-    return reading
 
 
 @dataclass(frozen=True)
@@ -147,3 +177,17 @@ class Subject:
     @property
     def name(self) -> str:
         return self.observed.target.name
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        return self.survey.class_names()
+
+    def detect(self, image: ImageLike) -> Detections:
+        runner, picture = self.observed.runner, as_picture(image)
+        if runner is None or self.observed.problem:
+            raise UsageError(f"{self.name} does not run: {self.observed.problem}")
+        reading = runner.read(picture)
+        if (found := runner.detections_in(picture, reading)) is None:
+            why = "; ".join(reading.violations) or "it returns raw heads, and nothing gives anchors"
+            raise UsageError(f"{self.name} gives no detections: {why}.")
+        return found.where((-found.scores).argsort(kind="stable"))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ssdgate.formats.artifact import Precision
+from ssdgate.release.settings import Limits, Settings
 
 # Confident detections: with fewer there is no verdict on them, and no close one.
 LEAST_EVIDENCE = 10
@@ -74,3 +75,19 @@ def tolerance_for(*precisions: Precision, generated: bool = False) -> Tolerance:
     if generated and limits.precision.quantized:
         return replace(limits, scores=Band(min(limits.scores.fine, 0.1), 0.4))
     return limits
+
+
+def overridden(limits: Tolerance, settings: Settings) -> Tolerance:
+    """A limit that the user sets has no band of doubt."""
+    given = settings.tolerances.get(limits.precision, Limits())
+
+    def band(limit: float | None, usual: Band) -> Band:
+        return usual if limit is None else Band(limit, limit)
+
+    return replace(
+        limits,
+        scores=band(given.score_error, limits.scores),
+        boxes=band(given.box_error, limits.boxes),
+        disagreement=band(given.disagreement, limits.disagreement),
+        matched=limits.matched if given.matched is None else given.matched,
+    )

@@ -1,0 +1,75 @@
+"""What `ssdgate check` and `ssdgate inspect` do, for programs."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from ssdgate import gate
+from ssdgate.errors import UsageError
+from ssdgate.findings import Finding
+from ssdgate.report.inspection import Inspection
+from ssdgate.report.model import Report
+from ssdgate.request import DEFAULT_FUZZ, Platform, Request, milliseconds, whole_number
+
+__all__ = ["Finding", "Inspection", "Report", "UsageError", "check", "inspect"]
+
+PathLike = str | os.PathLike[str]
+
+
+def check(
+    *paths: PathLike,
+    images: PathLike | None = None,
+    annotations: PathLike | None = None,
+    reference: PathLike | None = None,
+    baseline: PathLike | None = None,
+    config: PathLike | None = None,
+    max_latency_ms: float | None = None,
+    fuzz: int = DEFAULT_FUZZ,
+    seed: int = 0,
+    strict: bool = False,
+) -> Report:
+    """A release that fails is a report, not an exception. Misuse raises UsageError."""
+    try:
+        request = Request(
+            paths=_paths(paths),
+            images=_path(images),
+            annotations=_path(annotations),
+            reference=_path(reference),
+            baseline=_path(baseline),
+            config=_path(config),
+            max_latency_ms=None if max_latency_ms is None else milliseconds(str(max_latency_ms)),
+            fuzz=whole_number(str(fuzz)),
+            seed=whole_number(str(seed)),
+            strict=strict,
+            base=Path.cwd(),
+        )
+    except ValueError as error:
+        raise UsageError(
+            f"max_latency_ms, fuzz and seed take positive numbers, not {error}."
+        ) from error
+    return gate.run_suites([request], lambda progress: None).reports[0]
+
+
+def inspect(*paths: PathLike, targets: Iterable[str] = ()) -> Inspection:
+    """`targets` are written as for `--target`: "tflite==2.14", "edgetpu"."""
+    # `check` reads models in its child, and need not wait for these imports.
+    from ssdgate.inspection.inspect import inspect_release
+    from ssdgate.release.release import open_release
+
+    try:
+        platforms = tuple(map(Platform.parse, targets))
+    except ValueError as error:
+        raise UsageError(f"{error}.") from error
+    return inspect_release(
+        open_release(Request(paths=_paths(paths), platforms=platforms, base=Path.cwd()))
+    )
+
+
+def _paths(paths: tuple[PathLike, ...]) -> tuple[Path, ...]:
+    if not paths:
+        raise UsageError("Name at least one folder or file.")
+    return tuple(map(Path, paths))
+
+
+def _path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)

@@ -1,0 +1,39 @@
+"""`ssdgate init`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from ssdgate.cli import common
+from ssdgate.errors import ExitCode, UsageError
+from ssdgate.report import files
+from ssdgate.report.summary import printable
+
+
+def register(commands: Any) -> None:
+    add = common.add_command(commands, init).add_argument
+    add("folder", type=Path, metavar="DIR", help="a release")
+    add("--force", action="store_true", help="rewrite its ssdgate.toml, keeping the old as .bak")
+
+
+def init(options: argparse.Namespace) -> int:
+    """write an ssdgate.toml that pins how each export is fed and read"""
+    from ssdgate.pinning import pinned_config
+    from ssdgate.release.config import CONFIG_NAME
+
+    config = options.folder / CONFIG_NAME
+    if not options.folder.is_dir():
+        raise UsageError(f"{options.folder} is no folder. Name the one that holds the exports.")
+    if config.exists() and not options.force:
+        raise UsageError(f"{config} exists. Edit it, or rewrite it with --force.")
+    with common.progress("Reading the release") as advance:
+        text, verdict = pinned_config(options.folder, advance)
+    if config.exists():
+        files.write(config.with_name(f"{CONFIG_NAME}.bak"), config.read_bytes())
+    files.write(config, text.encode())
+    print(printable(f"Wrote {config}. Check that it says what your application does."))
+    if verdict == "fail":
+        print(
+            "The release fails `ssdgate check` as it is, so mend that before you rely on the pins."
+        )
+    return ExitCode.PASS

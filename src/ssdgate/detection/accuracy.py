@@ -1,0 +1,67 @@
+"""COCO mAP, by faster-coco-eval."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ssdgate.detection.boxes import clip
+from ssdgate.detection.types import Detections
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One image: what is in it, and what was found."""
+
+    size: tuple[float, float]  # height, width
+    objects: Sequence[dict[str, Any]]  # in COCO's form, with the model's classes as category_id
+    found: Detections
+
+
+def as_coco(images: Sequence[Scored]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    objects = [{**o, "image_id": n} for n, image in enumerate(images, 1) for o in image.objects]
+    dataset = {
+        "info": {},
+        "images": [{"id": n} for n in range(1, len(images) + 1)],
+        "annotations": [{**o, "id": n} for n, o in enumerate(objects, 1)],
+        "categories": [{"id": c} for c in sorted({o["category_id"] for o in objects})],
+    }
+    results = []
+    for number, image in enumerate(images, 1):
+        corners = clip(image.found.boxes.astype(float)) * (image.size * 2)
+        listed = zip(
+            corners.tolist(), image.found.scores.tolist(), image.found.classes.tolist(), strict=True
+        )
+        results += [
+            {
+                "image_id": number,
+                "category_id": label,
+                "score": score,
+                "bbox": [x, y, right - x, bottom - y],
+            }
+            for (y, x, bottom, right), score, label in listed
+        ]
+    return dataset, results
+
+
+def average_precisions(images: Sequence[Scored]) -> dict[int, float]:
+    """Over IoU 0.5 to 0.95, for each class that is in the images."""
+    from faster_coco_eval import COCO, COCOeval_faster  # only runs with annotations need it
+
+    dataset, results = as_coco(images)
+    classes = [category["id"] for category in dataset["categories"]]
+    if not classes or not results:
+        return dict.fromkeys(classes, 0.0)
+    truth = COCO(dataset)
+    evaluation = COCOeval_faster(
+        truth, truth.loadRes(results), "bbox", print_function=lambda *_: None
+    )
+    evaluation.evaluate()
+    evaluation.accumulate()
+    precisions = np.asarray(evaluation.eval["precision"])[:, :, :, 0, -1].mean(axis=(0, 1))
+    return {c: float(ap) for c, ap in zip(classes, precisions, strict=True) if ap >= 0}
+
+
+def mean_of(per_class: dict[int, float]) -> float:
+    return float(np.mean([*per_class.values()] or [0.0]))

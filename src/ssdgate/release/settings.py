@@ -1,0 +1,113 @@
+"""The keys of ssdgate.toml. It is a stored format: add keys, never change or remove one."""
+
+import math
+from typing import Annotated, Literal
+
+import msgspec
+
+from ssdgate.findings import Cause, Check
+from ssdgate.formats.artifact import Converter, Precision, Scaling, Triple
+from ssdgate.images.picture import Resize
+from ssdgate.request import Platform
+
+Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e12)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Role = Literal["boxes", "classes", "scores", "count", "rows", "other"]
+Format = Literal["frozen_graph", "saved_model", "tflite", "openvino"]
+
+
+class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Declaration(_Table, frozen=True):
+    """What the application does with one file. It is checked, never corrected."""
+
+    path: str = ""
+    channels: Literal["rgb", "bgr"] | None = None
+    mean: float | Triple | None = None
+    std: float | Triple | None = None
+    resize: Resize | None = None
+    size: tuple[int, int] | None = None
+    dtype: str | None = None
+    layout: Literal["NHWC", "NCHW"] | None = None
+    outputs: tuple[Role, ...] | None = None
+    box_order: Literal["yxyx", "xyxy"] | None = None
+    class_base: int | None = None
+    reads_count: bool = True
+    # For raw heads.
+    anchors: str | None = None
+    box_scales: tuple[Positive, Positive, Positive, Positive] | None = None
+    score_converter: Converter | None = None
+    background: bool | None = None
+
+    max_latency_ms: Positive | None = None
+    max_latency_ratio: Positive | None = None
+
+    def __post_init__(self) -> None:
+        scaling = self.scaling
+        if scaling and not (
+            all(map(math.isfinite, scaling.mean + scaling.std)) and all(scaling.std)
+        ):
+            raise ValueError("mean and std must be finite, and std must not be 0")
+
+    @property
+    def scaling(self) -> Scaling | None:
+        if self.mean is None and self.std is None:
+            return None
+        return Scaling(_per_channel(self.mean, 0.0), _per_channel(self.std, 1.0))
+
+
+class Limits(_Table, frozen=True):
+    """Replaces the tolerances of one precision."""
+
+    score_error: Share | None = None
+    box_error: Share | None = None
+    matched: Share | None = None
+    disagreement: Share | None = None
+
+
+class AccuracyLimits(_Table, frozen=True):
+    min_map: Share | None = None
+    float_share: Share = 0.99
+    quantized_share: Share = 0.93
+    baseline_share: Share = 0.97
+
+
+class Waiver(_Table, frozen=True):
+    reason: str
+    artifact: str = "*"
+    cause: Cause | None = None
+    check: Check | None = None
+
+    def __post_init__(self) -> None:
+        if not self.reason.strip() or not (self.cause or self.check):
+            raise ValueError("a waiver needs a reason, and a cause or a check")
+
+    def __str__(self) -> str:
+        what = " in ".join(filter(None, (self.cause, self.check)))
+        return f"{what}{'' if self.artifact == '*' else f' of {self.artifact}'}: {self.reason}"
+
+
+class Settings(_Table, frozen=True):
+    schema: int = 1
+    exclude: tuple[str, ...] = ()
+    required_formats: tuple[Format, ...] = ()
+    targets: tuple[str, ...] = ()
+    max_latency_ms: Positive | None = None
+    max_latency_ratio: Positive | None = None
+    baseline_latency_ratio: Positive = 1.4
+    tolerances: dict[Precision, Limits] = {}
+    accuracy: AccuracyLimits = AccuracyLimits()
+    runtimes: dict[str, str | tuple[str, ...]] = {}
+    artifact: tuple[Declaration, ...] = ()
+    waiver: tuple[Waiver, ...] = ()
+
+    def __post_init__(self) -> None:
+        for target in self.targets:
+            Platform.parse(target)
+
+
+def _per_channel(value: float | Triple | None, default: float) -> Triple:
+    value = default if value is None else value
+    return value if isinstance(value, tuple) else (value, value, value)

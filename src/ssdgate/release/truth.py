@@ -1,0 +1,55 @@
+"""Ties annotations to the release: images by their names, categories to the model's classes."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from ssdgate.errors import UsageError
+from ssdgate.formats.annotations import Annotated, Id, read_annotations
+
+
+@dataclass(frozen=True)
+class GroundTruth:
+    images: dict[str, Annotated]  # by the name of the image that was found
+    categories: dict[Id, str]
+    listed: int  # images in the annotations, found or not
+
+    def classes_by_name(self, names: Mapping[int, str]) -> dict[Id, int] | None:
+        known = {_plain(name): number for number, name in names.items()}
+        found = {c: known[_plain(n)] for c, n in self.categories.items() if _plain(n) in known}
+        return found if 2 * len(found) > min(len(self.categories), len(known)) else None
+
+    def classes_by_id(self, classes: int | None) -> dict[Id, int] | None:
+        ids = sorted(category for category in self.categories if isinstance(category, int))
+        if len(self.categories) == classes and (ids or classes == 1):
+            ranked: list[Id] = [*ids] or [*self.categories]
+            return {category: number for number, category in enumerate(ranked)}
+        return {category: category - 1 for category in ids if category} or None
+
+
+def read_truth(path: Path, images: Iterable[str]) -> GroundTruth:
+    annotations = read_annotations(path)
+    known = defaultdict(list)
+    for name in images:
+        for key in dict.fromkeys(_keys(name)):
+            known[key].append(name)
+    found = {}
+    for image in annotations.images:
+        keys = (key for name in image.names if name for key in _keys(name))
+        if name := next((known[key][0] for key in keys if len(known.get(key, ())) == 1), ""):
+            found[name] = image
+    if not found:
+        raise UsageError(f"{path} annotates none of the images. Give their folder with --images.")
+    return GroundTruth(found, annotations.categories, len(annotations.images))
+
+
+def _keys(name: str) -> tuple[str, ...]:
+    path = PurePosixPath(name.replace("\\", "/").lower())
+    return str(path), path.name, path.stem
+
+
+def _plain(name: str) -> str:
+    """Lists spell it `traffic light`, `trafficlight` or `Traffic_Light`."""
+    return re.sub(r"[\W_]", "", name.casefold())

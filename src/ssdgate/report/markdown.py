@@ -1,0 +1,27 @@
+"""The report as the summary of a CI job."""
+
+import re
+
+from ssdgate.report.model import Report
+from ssdgate.report.summary import Summary, printable
+
+
+def as_markdown(report: Report) -> str:
+    summary = Summary(report)
+    lines = [f"## ssdgate: {report.verdict.upper()}", "", f"{_text(summary.heading)}.", ""]
+    for problem in reversed(summary.problems):
+        lines += [f"### {problem.outcome.upper()}: {_text(', '.join(problem.names))}", ""]
+        lines += [
+            f"- {f'`{cause}` ' if cause else ''}{_text(text)}" for cause, text in problem.said
+        ]
+        lines += [*(f"- {_text(fix)}" for fix in problem.fixes), ""]
+    rows = [["artifact", *summary.columns], ["---"] * (1 + len(summary.columns))]
+    rows += [[_text(summary.name(m)), *(c.text for c in summary.cells(m))] for m in summary.models]
+    lines += [f"| {' | '.join(row)} |" for row in rows]
+    return "\n".join([*lines, *(f"\n{_text(note)}" for note in summary.notes), ""])
+
+
+def _text(words: str) -> str:
+    """Entities, not backslashes: no renderer takes them for markup, a link or a mention."""
+    markup = r"[\\`*_\[\]<>&|~#@$!]|:(?=\S)|(?<=www)\."
+    return re.sub(markup, lambda found: f"&#{ord(found[0])};", printable(words))

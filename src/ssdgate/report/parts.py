@@ -1,0 +1,86 @@
+"""Each test sends its part of the report as plain data, so xdist workers' parts merge alike."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from ssdgate.findings import Check, Finding, Outcome
+from ssdgate.report.model import ArtifactEntry, Report, verdict_of
+from ssdgate.report.pictures import Exhibit
+
+
+class Overview(msgspec.Struct):
+    report: Report  # with no findings yet
+    tests: int
+    waivers: tuple[str, ...]
+    strict: bool
+
+
+class Part(msgspec.Struct, kw_only=True):
+    release: int
+    test: int  # its place in the collection
+    findings: tuple[Finding, ...]
+    overview: Overview | None = None  # each process sends it once
+    artifact: tuple[int, ArtifactEntry] | None = None
+    exhibit: Exhibit | None = None
+
+
+@dataclass
+class Merged:
+    """The parts of one release."""
+
+    parts: list[Part] = field(default_factory=list)
+
+    def report(self) -> Report:
+        overview = self._overview
+        artifacts = list(overview.report.artifacts)
+        for position, entry in (part.artifact for part in self.parts if part.artifact):
+            # Its latency and its accuracy may have been measured by different workers.
+            known = {key: value for key, value in asdict(entry).items() if value}
+            artifacts[position] = replace(artifacts[position], **known)
+        in_order = sorted(self.parts, key=lambda part: part.test)
+        findings = [*dict.fromkeys(finding for part in in_order for finding in part.findings)]
+        findings += [*self._unanswered(), *self.stale_waivers()]
+        return replace(
+            overview.report,
+            verdict=verdict_of(findings),
+            artifacts=tuple(artifacts),
+            findings=tuple(findings),
+        )
+
+    def exhibits(self) -> list[Exhibit]:
+        merged: dict[tuple[str, str | None], Exhibit] = {}
+        for exhibit in (part.exhibit for part in self.parts if part.exhibit):
+            key = exhibit.artifact, exhibit.command
+            known = {name: value for name, value in asdict(exhibit).items() if value}
+            merged[key] = replace(merged.get(key, exhibit), **known)
+        return list(merged.values())
+
+    def stale_waivers(self) -> list[Finding]:
+        overview = self._overview
+        used = {finding.waiver for part in self.parts for finding in part.findings}
+        outcome = Outcome.FAIL if overview.strict else Outcome.WARN
+        return [
+            Finding(
+                Check.EVIDENCE,
+                None,
+                outcome,
+                f"A waiver matches nothing ({waiver}).",
+                fix="Delete it.",
+            )
+            for waiver in overview.waivers
+            if waiver not in used and not self._unanswered()
+        ]
+
+    @property
+    def _overview(self) -> Overview:
+        return next(part.overview for part in self.parts if part.overview)
+
+    def _unanswered(self) -> list[Finding]:
+        answered, tests = len({part.test for part in self.parts}), self._overview.tests
+        message = f"Only {answered} of its {tests} tests gave an answer."
+        fix = "Run them all, with no -k, -x or --deselect."
+        return [Finding(Check.EVIDENCE, None, Outcome.INCONCLUSIVE, message, fix=fix)] * (
+            answered < tests
+        )

@@ -1,0 +1,27 @@
+"""What the HTML report shows beyond the JSON one. It is never stored."""
+
+import msgspec
+
+
+class Box(msgspec.Struct, frozen=True):
+    label: str
+    score: float
+    corners: tuple[float, ...]  # top, left, bottom, right, in pixels
+    state: str  # matched, missing or extra
+
+
+class SideBySide(msgspec.Struct, frozen=True):
+    name: str
+    size: tuple[int, int]
+    jpeg: bytes
+    expected: tuple[Box, ...]
+    found: tuple[Box, ...]
+
+
+class Exhibit(msgspec.Struct, frozen=True):
+    artifact: str
+    command: str | None
+    worst: tuple[SideBySide, ...]
+    scores: tuple[tuple[float, float], ...]  # the reference's, and its own
+    layers: dict[str, float]
+    drawn: bytes  # a PNG file

@@ -1,0 +1,65 @@
+"""Timing on the worker's clock, in turns with any rival so that both meet the same load."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from pytest_benchmark.stats import Stats
+
+from ssdgate.images.picture import Picture
+from ssdgate.survey.runner import Runner
+
+# The notch of a box plot: about a 95% interval for the median.
+_NOTCH = 1.58
+# Drift between rounds that no spread within them shows.
+_LEAST_NOISE = 0.02
+
+
+@dataclass(frozen=True)
+class Estimate:
+    median: float
+    noise: float
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Estimate":
+        stats = Stats()  # type: ignore[no-untyped-call]
+        for value in values:
+            stats.update(value)  # type: ignore[no-untyped-call]
+        noise = _NOTCH * stats.iqr / math.sqrt(stats.rounds)
+        return cls(float(stats.median), max(noise, _LEAST_NOISE * stats.median))
+
+
+class Turns:
+    def __init__(self, runners: Sequence[Runner], picture: Picture) -> None:
+        """The first runner is the one under test."""
+        self._feeds = {runner: runner.contract.feed(picture) for runner in runners}
+        self._own = runners[0]
+        self.seconds: dict[Runner, list[float]] = {runner: [] for runner in runners}
+
+    def take(self) -> float:
+        for runner, feed in self._feeds.items():
+            if len(self._feeds) > 1:
+                runner.time(feed)  # the rival has just had the processor's caches
+            self.seconds[runner].append(runner.time(feed))
+        return self.seconds[self._own][-1]
+
+    def keep_last(self, rounds: int) -> None:
+        for seconds in self.seconds.values():
+            del seconds[:-rounds]
+
+    def estimate(self, rival: Runner | None) -> Estimate:
+        """In milliseconds, or as a ratio to `rival`."""
+        unit = np.maximum(self.seconds[rival], 1e-9) if rival else 1e-3
+        return Estimate.of((np.array(self.seconds[self._own]) / unit).tolist())
+
+    def p90_ms(self) -> float:
+        return 1000 * float(np.percentile(self.seconds[self._own], 90))
+
+    def network_share(self, rounds: int) -> float | None:
+        """How much of its time it takes to reach the heads."""
+        network, feed = self._own.without_postprocessing(), self._feeds[self._own]
+        if network is None:
+            return None
+        shares = [network.time(feed) / max(self._own.time(feed), 1e-9) for _ in range(rounds)]
+        return min(Estimate.of(shares[1:]).median, 1.0)
