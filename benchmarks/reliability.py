@@ -1,0 +1,75 @@
+"""How often the gate is right when it is run again and again. It needs `tests` on PYTHONPATH."""
+
+import argparse
+import contextlib
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from ssdgate import api, synthetic
+from ssdgate.request import DEFAULT_FUZZ
+from support.defects import DEFECTS, plant
+from support.editing import write_doubled_tflite
+from support.running import causes, check_all, findings, request
+
+_RUNS, _SEEDS = 20, 10
+
+
+def defects(retrained: Path, scratch: Path) -> None:
+    """in how many seeds does the default search find each planted defect?"""
+    synthetic.generate(release := scratch / "release", paths=["frozen_graph", "tflite_float"])
+    reference = release / "tflite" / "model_float.tflite"
+    options = {"images": release / "images", "fuzz": DEFAULT_FUZZ, "save_images": scratch}
+    for name, defect in DEFECTS.items():
+        model = plant(name, release, scratch)
+        seeds = {n: request(model, reference=reference, seed=n, **options) for n in range(_SEEDS)}
+        failures = [findings(report, "fail", check="fuzz") for report in check_all(seeds).values()]
+        found = sum(any(defect.symptom in failure.message for failure in run) for run in failures)
+        print(f"{name}: found in {found} of {_SEEDS} seeds", flush=True)
+
+
+def baseline(retrained: Path, scratch: Path) -> None:
+    """does twice the work fail against its baseline, and the same work never?"""
+    model = retrained / "healthy/tflite/model_float.tflite"
+    for name, times in (("twice the work", 2), ("the same work", 1)):
+        write_doubled_tflite(model, scratch / name, times=times)
+        reports = [api.check(scratch / name, baseline=model, fuzz=0) for _ in range(_RUNS)]
+        slow = sum(causes(report) == {"too-slow"} for report in reports)
+        passed = sum(report.verdict == "pass" for report in reports)
+        print(f"{name}: too slow in {slow} of {_RUNS} runs, passed in {passed}", flush=True)
+
+
+def healthy(retrained: Path, scratch: Path) -> None:
+    """does the healthy release pass under every seed, half of them beside a busy process?"""
+    for seed in range(_RUNS):
+        with _busy_process() if seed % 2 else contextlib.nullcontext():
+            report = api.check(retrained / "healthy", images=retrained / "images", seed=seed)
+        said = [str(f)[:200] for f in report.findings if f.check == "fuzz" and f.outcome != "pass"]
+        print(f"seed {seed}: {report.verdict}", *said, sep="\n  ", flush=True)
+
+
+@contextlib.contextmanager
+def _busy_process() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+if __name__ == "__main__":
+    runs = {run.__name__: run for run in (defects, baseline, healthy)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument(
+        "names",
+        nargs="+",
+        choices=runs,
+        help="; ".join(f"{n}: {r.__doc__}" for n, r in runs.items()),
+    )
+    options = parser.parse_args()
+    for name in options.names:
+        with tempfile.TemporaryDirectory() as folder:
+            runs[name](options.corpus.resolve() / "retrained", Path(folder))
