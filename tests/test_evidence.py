@@ -35,6 +35,7 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
     with edited_tflite(float_model, folder / "no texture") as file:
         kernel = file.floats(file.first_conv.inputs[1])
         kernel[abs(kernel).max(axis=(1, 2, 3)) <= 1] = 0
+    (folder / "labels.txt").touch()
     (folder / "bgr.toml").write_text('[[artifact]]\npath = "bgr"\nchannels = "bgr"\n')
     for name in ("blank", "broken", "mixed"):
         (folder / f"{name} images").mkdir()
@@ -44,7 +45,7 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
         (folder / f"{name} images" / "cut.jpg").write_bytes(b"\xff\xd8\xff")
     return check_all(
         {
-            "lone": request(float_model),
+            "lone": request(float_model, folder / "labels.txt"),
             "dead": request(folder / "dead", folder / "dead twin"),
             "no heads": request(folder / "no heads", float_model, images=images),
             "no heads, blank": request(
@@ -84,6 +85,10 @@ def test_detections_decide_when_heads_cannot_be_tapped(reports):
     assert reports["no heads"].verdict == "pass"
     assert not findings(reports["no heads"], check="heads")
     assert findings(reports["no heads"], "pass", check="detections")
+
+
+def test_empty_side_file_is_named(reports):
+    assert "labels.txt is empty" in findings(reports["lone"], "warn")[0].message
 
 
 def test_unreadable_image_is_named(reports):

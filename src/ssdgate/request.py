@@ -6,7 +6,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-DEFAULT_FUZZ = 12
+DEFAULT_FUZZ = 24
 RUNTIMES = ("tensorflow", "tflite", "openvino")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from support.editing import edited_graph
 
 SCALED = "Preprocessor/sub"  # the image, in -1..1
+SCORES = "Postprocessor/convert_scores"
 
 
 def _statistic(graph, op, source="scaled", axes=(0, 1, 2, 3)):
@@ -26,6 +27,19 @@ def _when(graph, condition, then):
     graph.add(SCALED, "SelectV2", condition, then, "scaled", T="FLOAT")
 
 
+def _scores_when(graph, condition, op, value):
+    graph.add(SCALED, "Identity", "scaled", T="FLOAT")
+    graph.rename(SCORES, "scores")
+    graph.add(
+        SCORES,
+        "SelectV2",
+        condition,
+        _with(graph, "wrong", op, "scores", value),
+        "scores",
+        T="FLOAT",
+    )
+
+
 def nan_on_a_flat_frame(graph):
     """It divides by the contrast. Black is spared, since the fixed images include it."""
     highest = _statistic(graph, "Max")
@@ -40,13 +54,13 @@ def nan_on_a_flat_frame(graph):
         graph.constant("unit", np.float32(1)),
         T="FLOAT",
     )
-    graph.rename("Postprocessor/convert_scores", "converted")
-    graph.add("Postprocessor/convert_scores", "Mul", "converted", "factor", T="FLOAT")
+    graph.rename(SCORES, "converted")
+    graph.add(SCORES, "Mul", "converted", "factor", T="FLOAT")
 
 
 def saturation_on_bright_frames(graph):
     bright = _with(graph, "bright", "Greater", _statistic(graph, "Mean"), 0.6)
-    _when(graph, bright, _with(graph, "clipped", "Minimum", "scaled", [1, 0, 0]))
+    _scores_when(graph, bright, "Maximum", 0.9)
 
 
 def state_between_calls(graph):
@@ -94,7 +108,7 @@ def wrong_on_dark_scenes(graph):
     dark = _with(graph, "dark", "Less", _statistic(graph, "Mean"), -0.5)
     uneven = _with(graph, "uneven", "Greater", _statistic(graph, "Max", "step"), 0.001)
     graph.add("both", "LogicalAnd", dark, uneven)
-    _when(graph, "both", _with(graph, "lifted", "AddV2", "scaled", [1, 0, 0]))
+    _scores_when(graph, "both", "Mul", 0.5)
 
 
 def batches_mix(graph):

@@ -40,6 +40,8 @@ def has_evidence(survey: Survey) -> Answer:
             f"Only {len(release.truth.images)} of {release.truth.listed} annotated images exist.",
             "Give --images the folder that holds them all.",
         )
+    for name in release.empty_side_files:
+        add(Outcome.WARN, f"{name} is empty.", "Copy it again from the training run.")
     formats = {target.artifact.format for target in release.targets}
     for required in (f for f in release.config.settings.required_formats if f not in formats):
         message, fix = f"There is no {required} export, which the config requires.", "Export it."

@@ -1,13 +1,15 @@
 """Properties that hold on every single image, searched by Hypothesis."""
 
-import hashlib
+import os
 import shlex
+import subprocess
 import tempfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from PIL import Image
 
 from ssdgate.checks.preconditions import paired, sound
@@ -16,8 +18,9 @@ from ssdgate.findings import Answer, ArtifactError, Check, Finding, NotRun, Outc
 from ssdgate.images import strategies
 from ssdgate.images.files import open_picture
 from ssdgate.images.frames import Frame
-from ssdgate.images.picture import Picture
-from ssdgate.images.scenes import black_picture
+from ssdgate.images.picture import Picture, Pixels
+from ssdgate.images.scenes import Colour, black_picture
+from ssdgate.release.golden import pixels_sha256
 from ssdgate.request import Request
 from ssdgate.survey.properties import Examiner
 from ssdgate.survey.search import Drawn, Search
@@ -26,6 +29,7 @@ from ssdgate.survey.survey import Subject
 # A short search cannot be counted on to draw these, and they break the most.
 _ALWAYS = ((255, 255, 255), (128, 128, 128), (255, 0, 0))
 _BATCHES = 2
+_TO_FIND_IT_AGAIN = 50
 _WORTH_A_WARNING = 0.25  # a score this far off can turn into a detection, or stop being one
 
 
@@ -35,6 +39,9 @@ class _Saved:
 
     def picture(self, name: str) -> Picture:
         return open_picture(self.path, name)
+
+    def __str__(self) -> str:
+        return self.path.name
 
 
 def holds_on_any_scene(subject: Subject, scenes: st.SearchStrategy[Drawn] | None = None) -> Answer:
@@ -63,18 +70,17 @@ def holds_on_any_scene(subject: Subject, scenes: st.SearchStrategy[Drawn] | None
 
     if search.failure:
         drawn, problem = search.failure
-        return [
-            _pictured(
-                subject, drawn, Outcome.FAIL, f"{problem} The smallest such scene is", problem
-            )
-        ]
-    if search.widest and search.widest[1].largest > _WORTH_A_WARNING:
+        message = f"{problem} The smallest such image is {drawn}."
+        found = Finding(Check.FUZZ, subject.name, Outcome.FAIL, message, problem.cause, problem.fix)
+        return [_with_picture(found, subject, drawn)]
+    if search.widest and (gap := search.widest[1].largest) > _WORTH_A_WARNING:
         message = (
-            f"On one drawn image a score is off by {search.widest[1].largest:.2f}. Healthy "
-            "quantized files do that on flat or odd frames. The image is"
+            f"A score is off by {gap:.2f} on {search.widest[0]}. Healthy quantized files do that "
+            "on some flat or odd frames."
         )
-        advice = ArtifactError("", fix="If it will see such frames, calibrate on some.")
-        return [_pictured(subject, search.widest[0], Outcome.WARN, message, advice)]
+        fix = "If it will see such frames, calibrate on some."
+        found = Finding(Check.FUZZ, subject.name, Outcome.WARN, message, fix=fix)
+        return [_with_picture(found, subject, search.widest[0])]
     held = "It keeps its contract and no state" + (
         ", and agrees with the reference," if reference else ""
     )
@@ -90,16 +96,12 @@ def _explore(
     kinds: list[st.SearchStrategy[Drawn]] = [strategies.scenes(), strategies.degenerate_frames()]
     if survey.sample and not survey.generated:
         kinds.append(strategies.photo_edits(survey.sample))
-    if given is None:
-        for colour in _ALWAYS:
-            search.try_one(examiner.examine, Frame(colour))
-            if search.failure:
-                darker = st.tuples(*(st.integers(0, level) for level in colour))
-                shades = st.integers(0, 255).map(lambda n, c=colour: tuple(v * n // 255 for v in c))  # type: ignore[misc]
-                search.run(examiner.examine, st.builds(Frame, shades | darker), 50)
-                return
-    else:
-        kinds = [given]
+    for colour in () if given is not None else _ALWAYS:
+        search.try_one(examiner.examine, Frame(colour))
+        if search.failure:
+            search.run(examiner.examine, _darker_than(colour), _TO_FIND_IT_AGAIN)
+            return
+    kinds = kinds if given is None else [given]
     for number, kind in enumerate(kinds):
         if not search.failure:
             search.run(examiner.examine, kind, len(range(number, examples, len(kinds))))
@@ -107,27 +109,32 @@ def _explore(
         search.run(examiner.examine_in_a_batch, kinds[0], _BATCHES + examples // 50)
 
 
-def _pictured(
-    subject: Subject, drawn: Drawn, outcome: Outcome, message: str, problem: ArtifactError
-) -> Finding:
+def _darker_than(colour: Colour) -> st.SearchStrategy[Frame]:
+    """Hypothesis shrinks only what it drew itself."""
+    shades = st.integers(0, 255).map(lambda level: tuple(v * level // 255 for v in colour))
+    return st.builds(Frame, shades)
+
+
+def _with_picture(finding: Finding, subject: Subject, drawn: Drawn) -> Finding:
     request, contract = subject.survey.release.request, subject.observed.target.contract
     assert contract
     pixels = drawn.picture("").fitted(contract.size.value, contract.resize.value, contract.fill)
-    folder = request.locate(request.save_images) if request.save_images else _scratch_folder()
-    file = folder / f"fuzz-{hashlib.sha256(pixels.tobytes()).hexdigest()[:12]}.png"
-    folder.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(pixels).save(file)
+    file = _save(pixels, request.locate(request.save_images) if request.save_images else None)
     subject.observed.drawn = pixels
-    fix = f"{problem.fix} To see it again: {_replay_command(request, file)}"
-    return Finding(
-        Check.FUZZ,
-        subject.name,
-        outcome,
-        f"{message} {drawn}.",
-        problem.cause,
-        fix,
-        image=str(file),
-    )
+    fix = f"{finding.fix} To see it again: {_replay_command(request, file)}"
+    return replace(finding, fix=fix, image=str(file))
+
+
+def _save(pixels: Pixels, folder: Path | None) -> Path:
+    file = (folder or _scratch_folder()) / f"fuzz-{pixels_sha256(pixels)[:12]}.png"
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(file)
+    except OSError:
+        if folder is None:
+            raise
+        return _save(pixels, None)  # the finding matters more than where its picture is
+    return file
 
 
 @cache
@@ -145,4 +152,5 @@ def _replay_command(request: Request, file: Path) -> str:
     }
     words = [f"--{name}={value}" for name, value in options.items() if value]
     words += [f"--runtime={runtime.name}={runtime.command}" for runtime in request.runtimes]
-    return shlex.join(["ssdgate", "check", *map(str, request.paths), *words])
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return join(["ssdgate", "check", *map(str, request.paths), *words])

@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from ssdgate.compatibility.platforms import check_mo_configs, check_platforms
-from ssdgate.findings import Answer, NotRun, Outcome
+from ssdgate.errors import UsageError
+from ssdgate.findings import Answer, Check, Finding, NotRun, Outcome
 from ssdgate.survey.survey import Survey
 
 
@@ -13,7 +14,10 @@ def fits_its_targets(survey: Survey) -> Answer:
 
 def mo_configs_fit(survey: Survey) -> Answer:
     release = survey.release
-    findings = [f for f in check_mo_configs(release) if f.outcome is not Outcome.INCONCLUSIVE]
+    try:
+        findings = [f for f in check_mo_configs(release) if f.outcome is not Outcome.INCONCLUSIVE]
+    except UsageError as error:  # no export depends on it
+        return [Finding(Check.MO_CONFIG, None, Outcome.WARN, str(error))]
     # An IR was made somehow, and is checked for itself.
     if any(target.artifact.format == "openvino" for target in release.targets):
         findings = [replace(f, outcome=Outcome.WARN) if f.cause else f for f in findings]

@@ -18,6 +18,7 @@ _CONFIGS = {
     "Postprocessor/Cast_1": "ssd_support_api_v1.15.json",
 }
 _SHARED_POINTS = ("Shape", "scale_logits", "Tile", "Reshape_1")
+_MOST_WILDCARDS = 4
 
 Inputs = Mapping[str, Sequence[str]]  # of each node
 
@@ -44,7 +45,7 @@ def check_mo_config(
     try:
         replacements = msgspec.json.decode(read_text(config), type=list[_Replacement])
         missed = [node for replacement in replacements for node in _missed(replacement, nodes)]
-    except (ValueError, re.error, msgspec.MsgspecError) as error:
+    except (ValueError, RecursionError, re.error, msgspec.MsgspecError) as error:
         raise UsageError(f"{name}: {error}. Copy it again from Model Optimizer.") from error
     if not missed:
         return Finding(
@@ -73,6 +74,9 @@ def _missed(replacement: _Replacement, nodes: Inputs) -> Iterator[str]:
         return
     ports = [*(port for group in replacement.inputs for port in group), *replacement.outputs]
     for pattern in (scope + port.node for scope in points for port in ports):
+        # Repeated groups, or many wildcards, could keep the search going for ever.
+        if re.search(r"\)[*+{]", pattern) or len(re.findall("[*+{|?]", pattern)) > _MOST_WILDCARDS:
+            raise ValueError(f"the pattern {pattern[:80]} is too intricate")
         if not any(map(re.compile(pattern).match, nodes)):
             yield pattern
 

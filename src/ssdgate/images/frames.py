@@ -1,7 +1,7 @@
 """Degenerate frames, and edits of photos, each described apart from its pixels."""
 
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Literal
 
 import numpy as np
@@ -20,6 +20,11 @@ class Frame:
     other: Colour = (0, 0, 0)
     period: int = 1  # of the stripes, in pixels; or the seed of the noise
     size: Size = (1, 1)
+
+    def __str__(self) -> str:
+        if self.pattern == "flat":
+            return f"a flat frame of {self.colour}"
+        return f"{self.size[1]}x{self.size[0]} {self.pattern} of {self.colour} and {self.other}"
 
     def picture(self, name: str) -> Picture:
         rows, columns = np.indices(self.size)[..., None] // self.period % 2
@@ -40,6 +45,10 @@ class Edit:
     blur: int = 0
     jpeg_loss: int = 0  # 100 less the quality
     paste: Shape | None = None  # where a copy of the whole photo goes
+
+    def __str__(self) -> str:
+        made = (f.name for f in fields(self)[1:] if getattr(self, f.name) != f.default)
+        return f"{self.photo.name} with {', '.join(made).replace('_', ' ') or 'no edit'}"
 
     def picture(self, name: str) -> Picture:
         scale = min(_LONGEST_SIDE / max(self.photo.size), 1)

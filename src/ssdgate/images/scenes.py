@@ -39,6 +39,9 @@ class Scene:
             pixels[inside] = shape.colour
         return pixels
 
+    def __str__(self) -> str:
+        return f"a scene of {len(self.shapes)} shapes on {self.top_left} to {self.bottom_right}"
+
     def picture(self, name: str) -> Picture:
         return Picture(name, self.render)
 

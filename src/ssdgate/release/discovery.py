@@ -26,6 +26,7 @@ class Contents:
     label_maps: dict[str, Path] = field(default_factory=dict)
     mo_configs: dict[str, Path] = field(default_factory=dict)
     goldens: dict[str, Path] = field(default_factory=dict)
+    empty: list[str] = field(default_factory=list)  # named like side files
 
 
 def discover(request: Request, excludes: Callable[[Path], bool]) -> Contents:
@@ -48,7 +49,7 @@ def discover(request: Request, excludes: Callable[[Path], bool]) -> Contents:
         if identified:
             found[name] = identified[0]
             companions.update(identified[1])
-        elif head and not excludes(path):
+        elif head is not None and not excludes(path):
             _sort_side_file(contents, name, path, head)
 
     for name, artifact in found.items():
@@ -66,7 +67,9 @@ def discover(request: Request, excludes: Callable[[Path], bool]) -> Contents:
 
 
 def _sort_side_file(contents: Contents, name: str, path: Path, head: bytes) -> None:
-    if is_pipeline(head):
+    if not head and re.search(r"label.*txt$|\.config$", path.name.lower()):
+        contents.empty.append(name)
+    elif is_pipeline(head):
         contents.pipelines[name] = path
     elif re.match(r"\s*\[\s*\{", text := decode(head)) and '"match_kind"' in text:
         contents.mo_configs[name] = path

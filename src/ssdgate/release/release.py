@@ -11,7 +11,7 @@ from ssdgate.errors import UsageError
 from ssdgate.formats.artifact import Artifact
 from ssdgate.formats.labels import LabelMap, read_label_map
 from ssdgate.formats.pipeline import Pipeline, read_pipeline
-from ssdgate.images.files import find_images
+from ssdgate.images.files import UnreadableImageError, find_images, open_picture
 from ssdgate.release.config import Config, read_anchors, read_configs
 from ssdgate.release.contract import Contract, Training, work_out_contract
 from ssdgate.release.defects import Defect
@@ -57,6 +57,7 @@ class Release:
     excluded: dict[str, Artifact]
     pipelines: dict[str, Pipeline]
     label_maps: dict[str, LabelMap]
+    empty_side_files: tuple[str, ...]
     mo_configs: dict[str, Path]
     images: dict[str, Path]  # none: use generated scenes
     generated: Generated | None
@@ -97,8 +98,8 @@ def open_release(request: Request) -> Release:
         and (beside := request.locate(request.annotations)).exists()
     ):
         images = find_images(beside if beside.is_dir() else beside.parent)
-    if request.replay and not request.locate(request.replay).is_file():
-        raise UsageError(f"--replay {request.replay}: no such file. Check the path.")
+    if request.replay:
+        _require_readable(request.locate(request.replay))
     families = find_families({name: models[name] for name in _reference_first(request, models)})
     places = [[models[name].path for name in family] for family in families]
 
@@ -138,6 +139,7 @@ def open_release(request: Request) -> Release:
         pipelines=pipelines[0],
         mo_configs=contents.mo_configs,
         label_maps=label_maps,
+        empty_side_files=tuple(contents.empty),
         images=images,
         generated=generated,
         platforms=tuple(
@@ -149,6 +151,13 @@ def open_release(request: Request) -> Release:
         else None,
         baseline=_open_baseline(request, config) if request.baseline else None,
     )
+
+
+def _require_readable(image: Path) -> None:
+    try:
+        open_picture(image)
+    except UnreadableImageError as error:
+        raise UsageError(f"--replay {error}. Give a PNG file that fuzzing saved.") from error
 
 
 def _open_baseline(request: Request, config: Config) -> Release:

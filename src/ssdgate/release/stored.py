@@ -22,7 +22,11 @@ def load(path: Path, kind: type[T], syntax: Literal["json", "toml"], *, fix: str
             if syntax == "toml"
             else msgspec.json.decode(text)
         )
-        if isinstance(fields, dict) and fields.get("schema", 1) != 1:
+        if (
+            isinstance(fields, dict)
+            and isinstance(fields.get("schema"), int)
+            and fields["schema"] != 1
+        ):
             raise UsageError(
                 f"{path}: this ssdgate reads schema 1, not {fields['schema']!r}. Upgrade ssdgate."
             )

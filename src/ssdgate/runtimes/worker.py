@@ -245,7 +245,7 @@ class Server:
 
 def limit_memory() -> None:
     # Windows has no such limit; there a model that exhausts memory fails as a crash or a hang.
-    with contextlib.suppress(ImportError, ValueError, OSError):
+    with contextlib.suppress(ImportError, OverflowError, ValueError, OSError):
         import resource
 
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT, MEMORY_LIMIT))
