@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from ssdgate.release.release import open_release
+from ssdgate.release.opening import open_release
 from support.editing import edited_graph, edited_tflite
 from support.running import request
 

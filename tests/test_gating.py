@@ -9,7 +9,7 @@ from pycocotools.cocoeval import COCOeval
 
 from ssdgate.errors import UsageError
 from ssdgate.images.files import open_picture
-from ssdgate.release.release import open_release
+from ssdgate.release.opening import open_release
 from ssdgate.survey.session import Session
 from support.editing import edited_tflite, write_doubled_tflite
 from support.running import causes, check_all, findings, request, ssdgate

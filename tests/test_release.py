@@ -6,7 +6,7 @@ import pytest
 
 from ssdgate.errors import UsageError
 from ssdgate.images.scenes import Scene
-from ssdgate.release.release import open_release
+from ssdgate.release.opening import open_release
 from support.editing import edited_tflite
 from support.running import request
 

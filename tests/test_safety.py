@@ -7,7 +7,7 @@ from google.protobuf.wrappers_pb2 import BytesValue
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from ssdgate.formats.savedmodel import meta_graphs
-from ssdgate.release.release import open_release
+from ssdgate.release.opening import open_release
 from support.editing import edited_graph
 from support.running import request, ssdgate
 

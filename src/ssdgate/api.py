@@ -54,7 +54,7 @@ def inspect(*paths: PathLike, targets: Iterable[str] = ()) -> Inspection:
     """`targets` are written as for `--target`: "tflite==2.14", "edgetpu"."""
     # `check` reads models in its child, and need not wait for these imports.
     from ssdgate.inspection.inspect import inspect_release
-    from ssdgate.release.release import open_release
+    from ssdgate.release.opening import open_release
 
     try:
         platforms = tuple(map(Platform.parse, targets))

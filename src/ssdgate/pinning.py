@@ -8,7 +8,7 @@ from pathlib import Path
 from ssdgate import gate, messages
 from ssdgate.formats.artifact import Detector, Triple
 from ssdgate.release.contract import Contract
-from ssdgate.release.release import open_release
+from ssdgate.release.opening import open_release
 from ssdgate.report.model import Verdict
 from ssdgate.report.summary import printable
 from ssdgate.request import Request

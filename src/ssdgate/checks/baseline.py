@@ -38,7 +38,7 @@ def fits_the_baseline(subject: Subject) -> Answer:
             outcome,
             f"Its {what} was {before} in {previous.target.name}, and is now {after}.",
             None if outcome is Outcome.INCONCLUSIVE else cause,
-            "One of the two is a guess: declare both in ssdgate.toml."
+            "Declare it in each release's ssdgate.toml, so that neither is a guess."
             if outcome is Outcome.INCONCLUSIVE
             else _RUNTIME_FIX
             if cause is Cause.VERSION_SKEW

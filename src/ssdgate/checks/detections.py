@@ -23,7 +23,8 @@ def detections_agree(subject: Subject) -> Answer:
 
     differ = not comparison.detections_within_limits and matches.evidence >= LEAST_EVIDENCE
     symptom = f"Its detections differ: {counts}" if differ else f"In its detections, {counts}"
-    to_explain = differ or comparison.detections_decide
+    near = matches.disagreement > limits.disagreement.fine and matches.evidence >= LEAST_EVIDENCE
+    to_explain = differ or near or comparison.detections_decide
     if to_explain and (proven := blame(subject, Check.DETECTIONS, symptom)):
         return proven
     if matches.evidence < LEAST_EVIDENCE:
@@ -45,7 +46,7 @@ def detections_agree(subject: Subject) -> Answer:
     # Quantized models are unsure of generated scenes, and flip detections on them.
     noisy = subject.survey.generated and limits.precision.quantized
     if comparison.detections_within_limits:
-        if matches.disagreement > limits.disagreement.fine and not noisy:
+        if near and not noisy:
             return finding(
                 Outcome.WARN, f"Its detections are near the limit: {counts}", RECALIBRATE
             )

@@ -16,7 +16,8 @@ from ssdgate.findings import Answer, ArtifactError, Check, Finding, NotRun, Outc
 from ssdgate.images.files import UnreadableImageError, open_picture
 from ssdgate.release.generated import Generated
 from ssdgate.release.golden import Golden, GoldenCase, GoldenDetection, pixels_sha256
-from ssdgate.survey.runner import Reading, Runner, limits_for
+from ssdgate.survey.reading import Reading
+from ssdgate.survey.runner import Runner, limits_for
 from ssdgate.survey.survey import Subject
 
 _FIX = "If neither the release nor its goldens were changed, the toolchain is at fault."

@@ -50,15 +50,17 @@ def _input(was: Contract, now: Contract) -> Iterator[Change]:
         (Cause.RESIZE_MODE, "resizing", was.resize, now.resize),
     ]
     for cause, what, before, after in terms:
-        yield cause, what, before.value, after.value, _sure(before.guessed or after.guessed)
+        yield cause, what, before.value, after.value, _sure(before, after)
     # Another type brings another range with it, which is no second mistake.
     if kinds[0] == kinds[1] and not was.scaling.value.is_close(now.scaling.value):
-        sure = _sure(was.scaling.guessed or now.scaling.guessed)
+        sure = _sure(was.scaling, now.scaling)
         yield Cause.NORMALIZATION, "normalization", was.scaling.value, now.scaling.value, sure
 
 
-def _sure(guessed: bool) -> Outcome:
-    return Outcome.INCONCLUSIVE if guessed else Outcome.FAIL
+def _sure(before: Sourced[Any], after: Sourced[Any]) -> Outcome:
+    """A declaration on one side only may say what was true all along."""
+    unsure = before.guessed or after.guessed or before.declared != after.declared
+    return Outcome.INCONCLUSIVE if unsure else Outcome.FAIL
 
 
 def _outputs(was: Detector, now: Detector, old: Contract, new: Contract) -> Iterator[Change]:

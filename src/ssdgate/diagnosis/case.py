@@ -7,7 +7,8 @@ from typing import TypeVar
 from ssdgate.findings import Cause, Check, Finding, Outcome
 from ssdgate.release.contract import Contract
 from ssdgate.survey.comparison import Comparison
-from ssdgate.survey.runner import Reading, Runner
+from ssdgate.survey.reading import Reading
+from ssdgate.survey.runner import Runner
 from ssdgate.survey.survey import Survey
 
 T = TypeVar("T")

@@ -14,7 +14,8 @@ from ssdgate.findings import ArtifactError, Cause
 from ssdgate.release.contract import Listing
 from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.observed import Observed
-from ssdgate.survey.runner import Reading, Runner, limits_for
+from ssdgate.survey.reading import Reading
+from ssdgate.survey.runner import Runner, limits_for
 from ssdgate.survey.survey import Survey
 from ssdgate.survey.tolerance import LEAST_EVIDENCE
 

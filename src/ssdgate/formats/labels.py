@@ -4,11 +4,14 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ssdgate.formats import text_proto
+from ssdgate.formats import limits, text_proto
 from ssdgate.formats.text import decode, read_text
 
 _BACKGROUND = re.compile(r"\?\?\?|_*background_*|none_of_the_above|bg|unlabell?ed", re.IGNORECASE)
 _UNUSED = re.compile(r"\?\?\?|n/a", re.IGNORECASE)
+_OTHER_LISTS = re.compile(
+    "requirements|readme|licen[cs]e|note|train|val|test|version", re.IGNORECASE
+)
 _QUOTES = "\"'\u201c\u201d\u2018\u2019"
 
 
@@ -37,8 +40,11 @@ def is_label_map(head: bytes, path: Path) -> bool:
     rows = _rows(text)
     if "\0" in text or not rows:
         return False
-    words = all(len(row) < 60 and "=" not in row for row in rows)
-    return _announces_itself(rows, path) or (words and path.suffix.lower() == ".txt")
+    if _announces_itself(rows, path):
+        return True
+    words = all(len(row) < 60 and "=" not in row and re.search(r"[^\W\d]|\?", row) for row in rows)
+    plain = path.suffix.lower() == ".txt" and not _OTHER_LISTS.match(path.name)
+    return words and plain and path.stat().st_size <= limits.SIDE_FILE_BYTES
 
 
 def read_label_map(path: Path) -> LabelMap:

@@ -12,7 +12,7 @@ from ssdgate.formats.graph import Graph, Node, Op, op_table
 _OPS = op_table(
     COPY="Identity PlaceholderWithDefault Cast Enter Reshape Squeeze ExpandDims StopGradient",
     SHAPE="Shape ShapeN Size Rank ZerosLike TensorArraySizeV3",
-    CONV="Conv2D DepthwiseConv2dNative _FusedConv2D",
+    CONV="Conv2D DepthwiseConv2dNative _FusedConv2D QuantizedConv2D",
     ADD="Add AddV2 BiasAdd",
     SUBTRACT="Sub",
     MULTIPLY="Mul",

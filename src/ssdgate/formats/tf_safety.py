@@ -16,11 +16,13 @@ from ssdgate.formats.op_tables import table_of
 _HARMLESS_FAMILIES = (
     "array bitwise control_flow functional image linalg list logging lookup manip math nn parsing "
     "ragged_array ragged_conversion ragged_math random random_index_shuffle resource_variable set "
-    "sparse special_math spectral state stateful_random stateless_random string optional"
+    "sparse special_math spectral state stateful_random stateless_random string optional "
+    "uniform_quant"
 )
 _ALSO_HARMLESS = re.compile(
     r"TensorArray.*|Stack(Push|Pop|Close)?(V2)?|Dynamic(Partition|Stitch)|ParallelDynamicStitch"
     r"|ShardedFilename|_Fused(Conv2D|MatMul|DepthwiseConv2dNative|BatchNormEx)|Optional.*"
+    r"|Stateless(Random|Truncated|Shuffle).*|CrossReplicaSum|XlaSharding"
 )
 _REACHES_OUT = re.compile(
     r".*(File(?!name)|PyFunc|Rpc|Reader|Dataset|SummaryWriter|Remote|Collective|Debug(?!Gradient)).*"

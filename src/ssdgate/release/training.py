@@ -58,12 +58,13 @@ def _calibrated(detectors: Sequence[Detector]) -> Sourced[Scaling] | None:
 
 
 def _resize(detectors: Sequence[Detector], pipelines: Sequence[Pipeline]) -> Sourced[Resize]:
-    for pipeline in pipelines:
-        if pipeline.resize:
-            return Sourced(pipeline.resize, "the image resizer in pipeline.config")
-    for detector in detectors:
-        if detector.runtime == "tensorflow" and detector.input.own_resize:
-            return Sourced(detector.input.own_resize, "the TensorFlow graph's preprocessing")
+    graphs = (d.input.own_resize for d in detectors if d.runtime == "tensorflow")
+    own, configured = next(filter(None, graphs), None), [p.resize for p in pipelines if p.resize]
+    # The TFLite exporter cannot pad, so a release may hold a second config that stretches.
+    if own and (own in configured or not configured):
+        return Sourced(own, "the TensorFlow graph's preprocessing")
+    if configured:
+        return Sourced(configured[0], "the image resizer in pipeline.config")
     return Sourced("stretch", "the convention of SSDs", guessed=True)
 
 

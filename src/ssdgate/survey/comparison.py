@@ -12,7 +12,7 @@ from ssdgate.detection.matching import MatchTally
 from ssdgate.detection.nms import USUAL_NMS, Favoured, gather, suppress
 from ssdgate.detection.types import CONFIDENT, FAINT, Detections, Heads, Nms
 from ssdgate.images.picture import Picture
-from ssdgate.survey.runner import Reading
+from ssdgate.survey.reading import Reading
 from ssdgate.survey.tolerance import LEAST_EVIDENCE, Tolerance
 
 # Boxes of the same anchor overlap unless the two files list their anchors in different orders.

@@ -8,7 +8,8 @@ from typing import TypeVar
 from ssdgate.findings import ArtifactError
 from ssdgate.images.picture import Picture
 from ssdgate.survey.observed import Observed
-from ssdgate.survey.runner import Reading, Runner
+from ssdgate.survey.reading import Reading
+from ssdgate.survey.runner import Runner
 
 T = TypeVar("T")
 

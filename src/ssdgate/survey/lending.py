@@ -10,7 +10,7 @@ from ssdgate.findings import ArtifactError, Cause, Check
 from ssdgate.formats.artifact import Precision
 from ssdgate.release.release import Release
 from ssdgate.survey.observed import Observed
-from ssdgate.survey.runner import Reading
+from ssdgate.survey.reading import Reading
 from ssdgate.survey.taps import Decoding, Tapped
 
 

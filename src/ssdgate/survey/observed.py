@@ -7,7 +7,8 @@ from ssdgate.findings import ArtifactError
 from ssdgate.images.picture import Pixels, Size
 from ssdgate.release.release import Target
 from ssdgate.survey.comparison import Comparison
-from ssdgate.survey.runner import Reading, Runner
+from ssdgate.survey.reading import Reading
+from ssdgate.survey.runner import Runner
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from ssdgate.detection.heads import HeadTally
 from ssdgate.findings import ArtifactError, Cause
 from ssdgate.formats.artifact import Precision
 from ssdgate.images.picture import Picture
-from ssdgate.survey.runner import Reading, Runner, limits_for
+from ssdgate.survey.reading import Reading
+from ssdgate.survey.runner import Runner, limits_for
 
 MEND_THE_OUTPUTS = (
     "Export it again. Scores far from [0, 1] come from a missing score converter, "

@@ -2,70 +2,23 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
 from ssdgate.detection.boxes import BoxCoder
-from ssdgate.detection.nms import USUAL_NMS, Favoured, gather, locate, suppress
-from ssdgate.detection.types import Array, Detections, Heads, Nms
+from ssdgate.detection.nms import USUAL_NMS, gather, suppress
+from ssdgate.detection.types import Array, Detections
 from ssdgate.findings import ArtifactError
 from ssdgate.formats.artifact import Artifact, Program
 from ssdgate.formats.graph import Tensor
 from ssdgate.images.picture import Picture
 from ssdgate.release.contract import Contract, Listing
 from ssdgate.runtimes.client import Worker
-from ssdgate.survey.outputs import Listed, dequantize, one_of_batch, read_outputs
+from ssdgate.survey.outputs import dequantize, one_of_batch, read_outputs
+from ssdgate.survey.reading import Reading
 from ssdgate.survey.taps import Decoding, Tapped, read_taps
 from ssdgate.survey.tolerance import Tolerance, tolerance_for
-
-# Rounding in float32, where the runtime and NumPy start from the very same numbers.
-_EXACT_TIE = 2e-6
-_MOST_REPLAYED = 5000  # the replay is quadratic
-
-
-@dataclass(frozen=True)
-class Replay:
-    """A file's detections beside a NumPy NMS of its own heads, under its own settings."""
-
-    kept: Array  # where its detections are in its heads
-    total: int
-    wrong: int
-
-
-@dataclass(frozen=True)
-class Reading:
-    """All that one target returned for one picture."""
-
-    listed: Listed | None
-    tapped: Tapped | None
-    nms: Nms | None
-
-    @property
-    def detections(self) -> Detections | None:
-        return self.listed.detections if self.listed else None
-
-    @property
-    def heads(self) -> Heads | None:
-        return self.tapped.heads if self.tapped else None
-
-    @property
-    def violations(self) -> tuple[str, ...]:
-        return next((p.violations for p in (self.listed, self.tapped) if p and p.violations), ())
-
-    @cached_property
-    def replay(self) -> Replay | None:
-        detections, heads = self.detections, self.heads
-        if self.violations or not (self.listed and heads and self.nms) or detections is None:
-            return None
-        if len(detections) > _MOST_REPLAYED:
-            return None
-        located = locate(detections, heads, step=self.listed.step)
-        kept = located[located >= 0]
-        expected = suppress(heads, self.nms, favoured=Favoured(kept, _EXACT_TIE + self.listed.step))
-        total = max(len(expected), len(detections))
-        return Replay(kept, total, total - len(np.intersect1d(expected, kept)))
 
 
 class Runner:

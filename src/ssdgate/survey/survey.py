@@ -17,7 +17,8 @@ from ssdgate.survey import lanes
 from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.lending import lend_decoding
 from ssdgate.survey.observed import Observed
-from ssdgate.survey.runner import Reading, Runner, limits_for
+from ssdgate.survey.reading import Reading
+from ssdgate.survey.runner import Runner, limits_for
 from ssdgate.survey.tolerance import overridden
 
 Progress = Callable[[str, int, int], None]  # stage, done, total

@@ -1,0 +1,141 @@
+"""From a request to a release."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from ssdgate.errors import UsageError
+from ssdgate.formats.labels import read_label_map
+from ssdgate.formats.pipeline import read_pipeline
+from ssdgate.images.files import UnreadableImageError, find_images, open_picture
+from ssdgate.release.config import Config, read_anchors, read_configs
+from ssdgate.release.contract import work_out_contract
+from ssdgate.release.discovery import discover
+from ssdgate.release.families import find_families, nearest_family
+from ssdgate.release.generated import Generated, open_generated
+from ssdgate.release.ranking import reference_first
+from ssdgate.release.release import Release, Target
+from ssdgate.release.settings import Declaration
+from ssdgate.release.training import weigh_evidence
+from ssdgate.release.truth import read_truth
+from ssdgate.request import Platform, Request, RuntimeCommand
+from ssdgate.walk import real, shared_folder
+
+T = TypeVar("T")
+
+
+def open_release(request: Request) -> Release:
+    config = read_configs(request)
+    contents = discover(request, _exclusions(request, config))
+    generated = open_generated(request, contents)
+    models = generated.select(contents) if generated else contents.models
+    if not models:
+        raise UsageError(
+            f"No model found in {', '.join(map(str, request.paths))}. Give the folder that holds "
+            "your frozen graph, SavedModel, .tflite files or OpenVINO .xml and .bin files."
+        )
+    images = _images(request, generated)
+    families = find_families({name: models[name] for name in reference_first(request, models)})
+    places = [[models[name].path for name in family] for family in families]
+
+    def side_files(files: dict[str, Path], read: Callable[[Path], T], family: int) -> dict[str, T]:
+        own = {name: p for name, p in files.items() if nearest_family(p, places) == family}
+        return _read_each(own, read)
+
+    targets, label_maps = [], side_files(contents.label_maps, read_label_map, 0)
+    pipelines = [side_files(contents.pipelines, read_pipeline, n) for n in range(len(families))]
+    for number, family in enumerate(families):
+        detectors = {name: detector for name in family if (detector := models[name].detector)}
+        training = weigh_evidence([*detectors.values()], [*pipelines[number].values()])
+        for name in family:
+            artifact, detector = models[name], detectors.get(name)
+            declared = config.declarations.get(real(artifact.path), Declaration())
+            target = Target(
+                name=name,
+                short_name=name.removeprefix(shared_folder(models)),
+                artifact=artifact,
+                contract=work_out_contract(detector, declared, training) if detector else None,
+                declared=declared,
+                anchors=read_anchors(Path(declared.anchors)) if declared.anchors else None,
+                training=training,
+                family=number,
+                runtime=None,
+                defect=generated.defect_of(artifact) if generated else None,
+            )
+            targets += _on_each_runtime(target, request.runtimes, config.runtimes)
+            if detector and detector.metadata.labels and number == 0:
+                label_maps[name] = detector.metadata.labels
+    platforms = (*request.platforms, *map(Platform.parse, config.settings.targets))
+    annotations = request.annotations and request.locate(request.annotations)
+    return Release(
+        request=request,
+        targets=tuple(targets),
+        supporting={n: file for n, file in contents.supporting.items() if n not in models},
+        excluded=contents.excluded,
+        pipelines=pipelines[0],
+        mo_configs=contents.mo_configs,
+        label_maps=label_maps,
+        empty_side_files=tuple(contents.empty),
+        images=images,
+        generated=generated,
+        platforms=tuple(dict.fromkeys(platforms)),
+        config=config,
+        truth=read_truth(annotations, images) if annotations else None,
+        baseline=_open_baseline(request, config) if request.baseline else None,
+    )
+
+
+def _exclusions(request: Request, config: Config) -> Callable[[Path], bool]:
+    """A baseline that is kept inside the release is no part of it."""
+    kept = real(request.locate(request.baseline)) if request.baseline else None
+    if kept and any(real(request.locate(path)) in kept.parents for path in request.paths):
+        return lambda path: config.excludes(path) or real(path).is_relative_to(kept)
+    return config.excludes
+
+
+def _images(request: Request, generated: Generated | None) -> dict[str, Path]:
+    if request.replay:
+        _require_readable(request.locate(request.replay))
+    if request.images:
+        return find_images(request.locate(request.images))
+    if generated:
+        return generated.images
+    if request.annotations and (beside := request.locate(request.annotations)).exists():
+        return find_images(beside if beside.is_dir() else beside.parent)
+    return {}
+
+
+def _require_readable(image: Path) -> None:
+    try:
+        open_picture(image)
+    except UnreadableImageError as error:
+        raise UsageError(f"--replay {error}. Give a PNG file that fuzzing saved.") from error
+
+
+def _open_baseline(request: Request, config: Config) -> Release:
+    assert request.baseline
+    runtimes = request.runtimes or config.runtimes
+    return open_release(Request(paths=(request.baseline,), runtimes=runtimes, base=request.base))
+
+
+def _on_each_runtime(target: Target, *sources: tuple[RuntimeCommand, ...]) -> list[Target]:
+    """The commands come from the first source that has any for its runtime."""
+    detector = target.artifact.detector
+    for source in sources:
+        if own := dict.fromkeys(r for r in source if detector and r.name == detector.runtime):
+            return [
+                replace(target, runtime=r, short_name=f"{target.short_name} on {r.command}")
+                for r in own
+            ]
+    return [target]
+
+
+def _read_each(files: dict[str, Path], read: Callable[[Path], T]) -> dict[str, T]:
+    contents = {}
+    for name, path in files.items():
+        try:
+            contents[name] = read(path)
+        except (OSError, ValueError) as error:
+            raise UsageError(f"{name}: {error}. Restore the file that training used.") from error
+    return contents

@@ -1,0 +1,37 @@
+"""Which model the others must agree with."""
+
+import math
+
+from ssdgate.errors import UsageError
+from ssdgate.formats.artifact import Artifact
+from ssdgate.request import Request
+from ssdgate.walk import real
+
+_SOURCE_FORMATS = ("saved_model", "frozen_graph")
+
+
+def reference_first(request: Request, models: dict[str, Artifact]) -> list[str]:
+    names = sorted(models, key=lambda name: _unfaithfulness(models[name]))
+    if request.reference is None:
+        return names
+    wanted = real(request.locate(request.reference))
+    chosen = [n for n in names if wanted in ((p := real(models[n].path)), p.parent)]
+    if len(chosen) != 1:
+        raise UsageError(f"--reference {request.reference}: that is not one model. Name its file.")
+    return [*chosen, *(name for name in names if name not in chosen)]
+
+
+def _unfaithfulness(artifact: Artifact) -> tuple[float, ...]:
+    """TensorFlow's own graphs, then precision, then whatever drops the fewest detections."""
+    detector = artifact.detector
+    if detector is None:
+        return (math.inf,)
+    nms = detector.nms
+    return (
+        (*_SOURCE_FORMATS, artifact.format).index(artifact.format),
+        detector.precision.rank,
+        detector.outputs is None,
+        # TFLite's built-in NMS is what a server graph becomes when it is forced through.
+        detector.runtime == "tflite" and detector.nms_op is None and detector.outputs is not None,
+        *((not nms.per_class, nms.score_threshold, -(nms.cap or math.inf)) if nms else ()),
+    )

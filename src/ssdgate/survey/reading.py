@@ -1,0 +1,56 @@
+"""What one target returned for one picture."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ssdgate.detection.nms import Favoured, locate, suppress
+from ssdgate.detection.types import Array, Detections, Heads, Nms
+from ssdgate.survey.outputs import Listed
+from ssdgate.survey.taps import Tapped
+
+# Rounding in float32, where the runtime and NumPy start from the very same numbers.
+_EXACT_TIE = 2e-6
+_MOST_REPLAYED = 5000  # the replay is quadratic
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A file's detections beside a NumPy NMS of its own heads, under its own settings."""
+
+    kept: Array  # where its detections are in its heads
+    total: int
+    wrong: int
+
+
+@dataclass(frozen=True)
+class Reading:
+    listed: Listed | None
+    tapped: Tapped | None
+    nms: Nms | None
+
+    @property
+    def detections(self) -> Detections | None:
+        return self.listed.detections if self.listed else None
+
+    @property
+    def heads(self) -> Heads | None:
+        return self.tapped.heads if self.tapped else None
+
+    @property
+    def violations(self) -> tuple[str, ...]:
+        return next((p.violations for p in (self.listed, self.tapped) if p and p.violations), ())
+
+    @cached_property
+    def replay(self) -> Replay | None:
+        detections, heads = self.detections, self.heads
+        if self.violations or not (self.listed and heads and self.nms) or detections is None:
+            return None
+        if len(detections) > _MOST_REPLAYED:
+            return None
+        located = locate(detections, heads, step=self.listed.step)
+        kept = located[located >= 0]
+        expected = suppress(heads, self.nms, favoured=Favoured(kept, _EXACT_TIE + self.listed.step))
+        total = max(len(expected), len(detections))
+        return Replay(kept, total, total - len(np.intersect1d(expected, kept)))
