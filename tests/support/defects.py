@@ -105,7 +105,7 @@ def wrong_on_dark_scenes(graph):
         Taxis="INT32",
     )
     graph.add("step", "SquaredDifference", "scaled", shifted.name, T="FLOAT")
-    dark = _with(graph, "dark", "Less", _statistic(graph, "Mean"), -0.5)
+    dark = _with(graph, "dark", "Less", _statistic(graph, "Mean"), -0.75)
     uneven = _with(graph, "uneven", "Greater", _statistic(graph, "Max", "step"), 0.001)
     graph.add("both", "LogicalAnd", dark, uneven)
     _scores_when(graph, "both", "Mul", 0.5)
@@ -149,7 +149,7 @@ DEFECTS = {
         state_between_calls, "depends on the image before", _barely_bright
     ),
     "wrong on dark scenes": Defect(
-        wrong_on_dark_scenes, "heads are off", lambda pixels: pixels.mean() < 64
+        wrong_on_dark_scenes, "heads are off", lambda pixels: pixels.mean() < 32
     ),
     "batches mix": Defect(batches_mix, "In a batch of two"),
 }
