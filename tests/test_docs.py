@@ -40,7 +40,7 @@ def blocks(page, language):
 )
 def test_page_lists_every_name(page, names):
     text = (ROOT / "docs" / page).read_text("utf-8")
-    assert [name for name in names if not re.search(rf"[`\[.]{name}[`\](.]", text)] == []
+    assert [name for name in names if not re.search(rf"[`\[.]{name}[`\]().]", text)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

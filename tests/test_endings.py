@@ -1,10 +1,12 @@
 """However a run ends, it leaves no process behind."""
 
+import contextlib
 import os
 import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import psutil
 import pytest
@@ -19,12 +21,18 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's s
 def test_stopping_the_command_ends_all_its_processes(stop, release, tmp_path):
     command = [*COMMAND, "check", release / "tflite", "--fuzz", "100000", "--json", tmp_path / "r"]
     env = os.environ | {"TMPDIR": str(tmp_path)}
-    with psutil.Popen(command, stderr=subprocess.PIPE, env=env) as parent:
-        while len(descendants := parent.children(recursive=True)) < 2:
-            assert parent.poll() is None
-            time.sleep(0.05)
-        parent.send_signal(getattr(signal, stop))
-        assert b"Traceback" not in parent.stderr.read()
+    # A background job inherits an ignored SIGINT, which a terminal's Ctrl-C does not meet.
+    listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with psutil.Popen(command, stderr=subprocess.PIPE, env=env, preexec_fn=listening) as parent:
+        try:
+            while len(descendants := parent.children(recursive=True)) < 2:
+                assert parent.poll() is None
+                time.sleep(0.05)
+            parent.send_signal(getattr(signal, stop))
+            assert b"Traceback" not in parent.communicate(timeout=20)[1]
+        finally:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                parent.kill()
     _, left = psutil.wait_procs(descendants, timeout=5)
     assert [process for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
     assert not list(tmp_path.iterdir())

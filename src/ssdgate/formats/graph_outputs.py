@@ -114,7 +114,9 @@ def _settings(graph: Graph, nms: Node) -> Nms | None:
         return None
     # Older graphs filter by score ahead of an NMS operator that has no threshold.
     filters = (n for n in graph.ancestors(nms.inputs[1], stop=[Op.CONV]) if n.op is Op.GREATER)
-    bars = [_scalar(graph, node.inputs[1]) for node in filters]
+    bars = [
+        _scalar(graph, node.inputs[1]) for node in filters if score_converter(graph, node.inputs[0])
+    ]
     return Nms(
         iou=iou,
         score_threshold=max([0.0, *(bar for bar in (threshold, *bars) if bar and bar < 1)]),
