@@ -9,7 +9,7 @@ import numpy as np
 
 from ssdgate.detection.boxes import swap_axes
 from ssdgate.detection.matching import MatchTally
-from ssdgate.detection.types import FAINT, Array, Detections
+from ssdgate.detection.types import CONFIDENT, FAINT, Array, Detections
 from ssdgate.diagnosis.case import Diagnosis
 from ssdgate.diagnosis.declarations import READ_THE_COUNT
 from ssdgate.diagnosis.feeding import other_feeds
@@ -46,9 +46,12 @@ class Explanation:
     contract: Contract
     repair: Repair
     tally: MatchTally | None
+    same_faint_rows: bool = False  # all that is left to go by when a mistake silences the model
 
     @property
     def error(self) -> float:
+        if self.same_faint_rows:
+            return 0.0
         enough = self.tally and self.tally.evidence >= LEAST_EVIDENCE
         return self.tally.disagreement if self.tally and enough else math.inf
 
@@ -84,12 +87,18 @@ def explain(
     orders = [(0, 1, 2), (0, 2, 1), (1, 0, 2), (1, 2, 0), (2, 0, 1), (2, 1, 0)]
     repairs = [Repair(*r) for r in product(orders, (False, True), (0, 1, -1), (False, True))]
     repairs.sort(key=lambda repair: repair.changes)
-    plain = []
+    plain: list[Explanation] = []
     # As the release says first, and only then fed in other ways.
     feeds = [(runner, runner.contract) for runner in runners]
     feeds += [(runner, other) for runner in runners for other in other_feeds(runner.contract)]
     for runner, contract in feeds:
+        if len(plain) == len(runners) and all(
+            p.tally and p.tally.evidence < LEAST_EVIDENCE for p in plain
+        ):
+            break  # the images show too little, even to an export that is fed rightly
         expected = run_export(runner, contract, pictures)
+        if contract.scaling != runner.contract.scaling and _same_faint_rows(expected, answers):
+            return Explanation(runner, contract, Repair(), None, same_faint_rows=True)
         for repair in repairs:
             found = Explanation(runner, contract, repair, tally_of(expected, answers, repair))
             if contract is runner.contract and not repair.changes:
@@ -101,6 +110,13 @@ def explain(
             ):
                 return found
     return min(plain, key=lambda found: found.error)
+
+
+def _same_faint_rows(expected: Sequence[Detections], answers: Sequence[Returned]) -> bool:
+    theirs = np.concatenate([np.sort(detections.scores) for detections in expected])
+    ours = np.concatenate([np.sort(scores.ravel()) for *_, scores in answers])
+    silent = len(theirs) >= LEAST_EVIDENCE and 0 < theirs.max() < CONFIDENT
+    return bool(silent and ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-4, 0))
 
 
 def _strays(
