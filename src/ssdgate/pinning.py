@@ -72,7 +72,7 @@ def _pins(detector: Detector, contract: Contract) -> Iterator[str]:
         yield f"{'# ' if term.guessed else ''}{key} = {_toml(value)}  # {why}"
     if outputs:
         yield from [f"outputs = {_toml(outputs.order)}"] if outputs.order else []
-        yield f"box_order = {_toml('xyxy' if contract.listing.x_first else 'yxyx')}"
+        yield f"box_order = {_toml(contract.listing.box_order)}"
         yield f"class_base = {contract.listing.class_base}"
 
 

@@ -25,8 +25,8 @@ def accuracy_holds(subject: Subject) -> Answer:
     release, observed = subject.survey.release, subject.observed
     if release.truth is None:
         return NotRun("there are no annotations")
-    if isinstance(runner := sound(subject), NotRun):
-        return runner
+    if isinstance(blocked := sound(subject), NotRun):
+        return blocked
 
     def finding(outcome: Outcome, message: str, fix: str | None = None) -> list[Finding]:
         return [Finding(Check.ACCURACY, subject.name, outcome, message, fix=fix)]
@@ -38,7 +38,7 @@ def accuracy_holds(subject: Subject) -> Answer:
     if classes is None:
         message = "Its mAP was not measured: nothing ties the annotations' names to its classes."
         return finding(Outcome.INCONCLUSIVE, message, "Add the label map that training used.")
-    own = scored(release.truth, classes, observed.found)
+    own = _scored(release.truth, classes, observed.found)
     per_class, objects = average_precisions(own), sum(len(image.objects) for image in own)
     observed.accuracy = Accuracy(mean_of(per_class), per_class, len(own), objects)
     stated = f"Its mAP is {observed.accuracy.map:.3f} on {len(own)} images with {objects} objects"
@@ -56,7 +56,7 @@ def accuracy_holds(subject: Subject) -> Answer:
         findings += _drop(
             subject, f"{stated}, under the floor of {floor or _FINDS_NOTHING:g}.", fix
         )
-    for name, rival, share in _rivals(subject, runner.detector.precision.quantized, classes):
+    for name, rival, share in _rivals(subject, classes):
         theirs = mean_of(average_precisions(rival))
         message = f"{stated}, against {theirs:.3f} for {name}; it must reach {share:.0%} of that."
         if (shortfall := share * theirs - observed.accuracy.map) <= 0:
@@ -71,7 +71,7 @@ def accuracy_holds(subject: Subject) -> Answer:
     return findings or finding(Outcome.PASS, f"{stated}.")
 
 
-def scored(
+def _scored(
     truth: GroundTruth,
     classes: Mapping[Id, int],
     found: Mapping[str, tuple[tuple[int, int], Detections]],
@@ -104,25 +104,23 @@ def _classes(
     return by_name or truth.classes_by_id(counts[0] if counts else None), by_name is not None
 
 
-def _rivals(
-    subject: Subject, quantized: bool, classes: dict[Id, int]
-) -> Iterator[tuple[str, list[Scored], float]]:
+def _rivals(subject: Subject, classes: dict[Id, int]) -> Iterator[tuple[str, list[Scored], float]]:
     release, observed = subject.survey.release, subject.observed
     limits, truth, previous = release.config.settings.accuracy, release.truth, observed.previous
     assert truth
     if observed.comparison and observed.allowed.keys() == observed.found.keys():
-        coarse = quantized or observed.comparison.tolerance.precision.quantized
+        coarse = observed.comparison.tolerance.precision.quantized
         share = limits.quantized_share if coarse else limits.float_share
         yield (
             "the reference under its NMS settings",
-            scored(truth, classes, observed.allowed),
+            _scored(truth, classes, observed.allowed),
             share,
         )
     if release.baseline and previous and previous.found.keys() == observed.found.keys():
         earlier, by_name = _classes(release.baseline, truth, previous)
         yield (
             "its baseline",
-            scored(truth, earlier if earlier and by_name else classes, previous.found),
+            _scored(truth, earlier if earlier and by_name else classes, previous.found),
             limits.baseline_share,
         )
 

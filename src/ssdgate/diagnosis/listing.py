@@ -7,7 +7,6 @@ from functools import cache
 from itertools import product
 
 from ssdgate.detection.boxes import swap_axes
-from ssdgate.detection.matching import MatchTally
 from ssdgate.detection.types import Detections
 from ssdgate.diagnosis.case import Diagnosis, Pair
 from ssdgate.findings import ArtifactError, Cause
@@ -74,7 +73,7 @@ def _fits(survey: Survey, runner: Runner, listing: Listing) -> str | None:
 def _agreement(comparison: Comparison | None) -> str | None:
     if comparison is None or not comparison.detections_within_limits:
         return None
-    matches: MatchTally = comparison.matches
+    matches = comparison.matches
     proof = f"its {matches.found} confident detections agree with the reference's"
     return proof if matches.evidence >= LEAST_EVIDENCE else None
 

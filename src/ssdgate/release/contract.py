@@ -49,6 +49,10 @@ class Listing:
     x_first: bool
     swapped: bool = False  # classes for scores
 
+    @property
+    def box_order(self) -> str:
+        return "xyxy" if self.x_first else "yxyx"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Contract:

@@ -45,6 +45,7 @@ def open_release(request: Request) -> Release:
 
     targets, label_maps = [], side_files(contents.label_maps, read_label_map, 0)
     pipelines = [side_files(contents.pipelines, read_pipeline, n) for n in range(len(families))]
+    folder = shared_folder(models)
     for number, family in enumerate(families):
         detectors = {name: detector for name in family if (detector := models[name].detector)}
         training = weigh_evidence([*detectors.values()], [*pipelines[number].values()])
@@ -53,7 +54,7 @@ def open_release(request: Request) -> Release:
             declared = config.declarations.get(real(artifact.path), Declaration())
             target = Target(
                 name=name,
-                short_name=name.removeprefix(shared_folder(models)),
+                short_name=name.removeprefix(folder),
                 artifact=artifact,
                 contract=work_out_contract(detector, declared, training) if detector else None,
                 declared=declared,

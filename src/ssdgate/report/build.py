@@ -76,5 +76,5 @@ def contract_terms(detector: Detector, contract: Contract) -> dict[str, Term]:
         terms["outputs"] = Term(roles, outputs.source if outputs else "the graph's raw heads")
     if outputs:
         terms["class_base"] = Term(str(contract.listing.class_base), outputs.source)
-        terms["box_order"] = Term("xyxy" if contract.listing.x_first else "yxyx", outputs.source)
+        terms["box_order"] = Term(contract.listing.box_order, outputs.source)
     return terms
