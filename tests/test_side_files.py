@@ -15,16 +15,16 @@ from ssdgate.formats.tflite_file import POSTPROCESS, File
 
 # Classes, side, resizing and the IoU limit of NMS.
 CONFIGS = {
-    "tf1_hand_exported.config": (1, 300, "stretch", 0.6),
-    "tf1_hand_ssdlite_v2.config": (1, 300, "stretch", 0.6),
-    "tf1_mediapipe_ssdlite_exported.config": (90, 320, "stretch", 0.6),
-    "tf1_raccoon_ssd_mobilenet_v1.config": (1, 300, "stretch", 0.6),
-    "tf2_efficientdet_d0.config": (4, 512, "pad", 0.5),
-    "tf2_efficientdet_d0_exported.config": (4, 512, "pad", 0.5),
-    "tf2_hand_fpnlite_exported.config": (7, 320, "stretch", 0.6),
-    "tf2_raccoon_exported.config": (1, 300, "stretch", 0.4),
-    "tf2_raccoon_ssd_mobilenet_v2.config": (1, 300, "stretch", 0.4),
-    "ssd_mobilenet_v1_0.75_depth_quantized_300x300_pets_sync.config": (37, 300, "stretch", 0.6),
+    "tf1_hand_exported.config": (1, 300, "stretch"),
+    "tf1_hand_ssdlite_v2.config": (1, 300, "stretch"),
+    "tf1_mediapipe_ssdlite_exported.config": (90, 320, "stretch"),
+    "tf1_raccoon_ssd_mobilenet_v1.config": (1, 300, "stretch"),
+    "tf2_efficientdet_d0.config": (4, 512, "pad"),
+    "tf2_efficientdet_d0_exported.config": (4, 512, "pad"),
+    "tf2_hand_fpnlite_exported.config": (7, 320, "stretch"),
+    "tf2_raccoon_exported.config": (1, 300, "stretch"),
+    "tf2_raccoon_ssd_mobilenet_v2.config": (1, 300, "stretch"),
+    "ssd_mobilenet_v1_0.75_depth_quantized_300x300_pets_sync.config": (37, 300, "stretch"),
 }
 COCO_90, COCO_80 = (80, "person", 89, "toothbrush"), (80, "person", 79, "toothbrush")
 # How many names, the first, and the last with its class.
@@ -83,7 +83,7 @@ def test_every_real_config_is_read(corpus):
         read = read_pipeline(path)
         assert (read.converter, read.box_scales) == ("sigmoid", (10, 10, 5, 5))
         assert (str(read.scaling) == "-1..1") is ("efficientdet" not in path.name)
-        found[path.name] = (read.classes, read.size[0], read.resize, round(read.nms_iou, 3))
+        found[path.name] = (read.classes, read.size[0], read.resize)
     assert found == CONFIGS
 
 

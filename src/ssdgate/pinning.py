@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ssdgate import gate, messages
-from ssdgate.formats.artifact import Detector, Triple
+from ssdgate.formats.artifact import Detector
+from ssdgate.paths import shown
 from ssdgate.release.contract import Contract
 from ssdgate.release.opening import open_release
 from ssdgate.report.model import Verdict
 from ssdgate.report.summary import printable
 from ssdgate.request import Request
-from ssdgate.walk import shown
 
 _HEADROOM = 3  # machines differ that much in which runtime they favour
 _LEAST_RATIO = 2
@@ -61,23 +61,20 @@ def _pins(detector: Detector, contract: Contract) -> Iterator[str]:
         yield f"size = {_toml(image.size)}  # height, width"
     yield f"dtype = {_toml(image.tensor.dtype)}"
     yield f"layout = {_toml(image.layout)}"
+    mean, std = scaling.value.written
     for key, value, term in (
-        ("resize", contract.resize.value, contract.resize),
-        ("channels", contract.channels.value, contract.channels),
-        ("mean", _numbers(scaling.value.mean), scaling),
-        ("std", _numbers(scaling.value.std), scaling),
+        ("resize", _toml(contract.resize.value), contract.resize),
+        ("channels", _toml(contract.channels.value), contract.channels),
+        ("mean", mean, scaling),
+        ("std", std, scaling),
     ):
         # A guess is left for the user to confirm.
         why = "it is fed (pixel - mean) / std" if key == "std" else printable(term.source)
-        yield f"{'# ' if term.guessed else ''}{key} = {_toml(value)}  # {why}"
+        yield f"{'# ' if term.guessed else ''}{key} = {value}  # {why}"
     if outputs:
         yield from [f"outputs = {_toml(outputs.order)}"] if outputs.order else []
         yield f"box_order = {_toml(contract.listing.box_order)}"
         yield f"class_base = {contract.listing.class_base}"
-
-
-def _numbers(values: Triple) -> object:
-    return values[0] if len(set(values)) == 1 else values
 
 
 def _toml(value: object) -> str:

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from ssdgate.findings import Answer
     from ssdgate.survey.observed import Observed
     from ssdgate.survey.session import Session
-    from ssdgate.survey.survey import Subject, Survey
+    from ssdgate.survey.subject import Subject
+    from ssdgate.survey.survey import Survey
 
 MERGER: pytest.StashKey[Merger] = pytest.StashKey()
 PREFIX = "ssdgate-"
@@ -139,7 +140,7 @@ def ssd_survey(request: pytest.FixtureRequest) -> Survey:
 @pytest.fixture
 def ssd_target(request: pytest.FixtureRequest) -> Subject:
     """Each model of each release in turn: `name`, `class_names` and `detect(image)`."""
-    from ssdgate.survey.survey import Subject
+    from ssdgate.survey.subject import Subject
 
     _cover(request)
     return Subject(*request.param)

@@ -1,32 +1,17 @@
 """Lists the files under a folder that a person would see there."""
 
 import os
-from collections.abc import Iterable, Iterator
-from itertools import takewhile
+from collections.abc import Iterator
 from pathlib import Path
 
 from ssdgate.errors import UsageError
+from ssdgate.paths import real
 
 
 def files_under(root: Path) -> Iterator[Path]:
     """Links are followed, each folder once. Dead links are listed; pipes, which block, are not."""
     listed = _walk(root) if root.is_dir() else [root]
     return (path for path in listed if path.is_file() or not path.exists())
-
-
-def real(path: Path) -> Path:
-    """Unlike `Path.resolve`, this takes a link that points at itself."""
-    return Path(os.path.realpath(path))
-
-
-def shown(path: Path) -> str:
-    return os.fsencode(path.as_posix()).decode(errors="replace")
-
-
-def shared_folder(names: Iterable[str]) -> str:
-    """With its closing slash; empty if there is none."""
-    levels = zip(*(name.split("/")[:-1] for name in names), strict=False)
-    return "".join(f"{level[0]}/" for level in takewhile(lambda level: len({*level}) == 1, levels))
 
 
 def unreadable(path: Path, error: OSError) -> UsageError:

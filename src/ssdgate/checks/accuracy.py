@@ -13,7 +13,7 @@ from ssdgate.formats.annotations import Id
 from ssdgate.release.release import Release
 from ssdgate.release.truth import GroundTruth
 from ssdgate.survey.observed import Accuracy, Observed
-from ssdgate.survey.survey import Subject
+from ssdgate.survey.subject import Subject
 
 _LEAST_IMAGES, _LEAST_OBJECTS = 20, 30
 _FINDS_NOTHING = 0.02

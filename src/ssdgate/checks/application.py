@@ -19,10 +19,11 @@ from ssdgate.errors import UsageError
 from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
 from ssdgate.images.picture import Picture, Pixels, Size, picture_of
 from ssdgate.images.scenes import black_picture
+from ssdgate.paths import real
 from ssdgate.survey.observed import Observed
-from ssdgate.survey.survey import Subject, Survey
+from ssdgate.survey.subject import Subject
+from ssdgate.survey.survey import Survey
 from ssdgate.survey.tolerance import LEAST_EVIDENCE
-from ssdgate.walk import real
 
 Detect = Callable[[Pixels], Any]
 
@@ -35,7 +36,7 @@ def application_agrees(
 ) -> Answer:
     """`detect` takes RGB bytes, height x width x 3, and returns boxes, classes and scores."""
     name = getattr(detect, "__qualname__", "the application")
-    survey.cover(survey.kin, lambda *_: None)
+    survey.cover(survey.kin)
     exports = {o.runner: o for o in _exports(survey, model) if o.runner and o.sound}
     if not exports:
         message, fix = "It was not checked: no export runs.", "Run `ssdgate check` on the release."

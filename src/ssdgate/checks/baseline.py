@@ -3,7 +3,7 @@
 from ssdgate.checks.preconditions import running
 from ssdgate.compatibility.baseline import changes
 from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
-from ssdgate.survey.survey import Subject
+from ssdgate.survey.subject import Subject
 
 _FIX = "Export it as the baseline was. If applications change with it, waive this in ssdgate.toml."
 _RUNTIME_FIX = (

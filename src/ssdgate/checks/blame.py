@@ -4,7 +4,7 @@ from ssdgate.checks.preconditions import paired
 from ssdgate.diagnosis.case import Diagnosis, as_findings
 from ssdgate.diagnosis.diagnose import diagnose, diagnose_alone, look_inside
 from ssdgate.findings import Cause, Check, Finding, NotRun, Outcome
-from ssdgate.survey.survey import Subject
+from ssdgate.survey.subject import Subject
 
 
 def blame(subject: Subject, check: Check, symptom: str) -> list[Finding]:

@@ -2,7 +2,7 @@
 
 from ssdgate.diagnosis.declarations import check_declaration
 from ssdgate.findings import Answer, NotRun
-from ssdgate.survey.survey import Subject
+from ssdgate.survey.subject import Subject
 
 
 def declarations_hold(subject: Subject) -> Answer:

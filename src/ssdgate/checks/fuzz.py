@@ -19,12 +19,12 @@ from ssdgate.images import strategies
 from ssdgate.images.files import open_picture
 from ssdgate.images.frames import Frame
 from ssdgate.images.picture import Picture, Pixels
-from ssdgate.images.scenes import Colour, black_picture
+from ssdgate.images.scenes import Colour
 from ssdgate.release.golden import pixels_sha256
 from ssdgate.request import Request
 from ssdgate.survey.properties import Examiner
 from ssdgate.survey.search import Drawn, Search
-from ssdgate.survey.survey import Subject
+from ssdgate.survey.subject import Subject
 
 # A short search cannot be counted on to draw these, and they break the most.
 _ALWAYS = ((255, 255, 255), (128, 128, 128), (255, 0, 0))
@@ -54,7 +54,7 @@ def holds_on_any_scene(subject: Subject, scenes: st.SearchStrategy[Drawn] | None
     pair = paired(subject)
     reference = pair.reference if isinstance(pair, Pair) and pair.comparison.heads_agree else None
     try:
-        examiner = Examiner(runner, reference, [*subject.survey.sample, black_picture()][0])
+        examiner = Examiner(runner, reference, subject.survey.first_picture)
     except ArtifactError as error:
         return [
             Finding(Check.FUZZ, subject.name, error.outcome, str(error), error.cause, error.fix)

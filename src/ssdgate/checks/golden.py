@@ -18,7 +18,7 @@ from ssdgate.release.generated import Generated
 from ssdgate.release.golden import Golden, GoldenCase, GoldenDetection, pixels_sha256
 from ssdgate.survey.reading import Reading
 from ssdgate.survey.runner import Runner, limits_for
-from ssdgate.survey.survey import Subject
+from ssdgate.survey.subject import Subject
 
 _FIX = "If neither the release nor its goldens were changed, the toolchain is at fault."
 

@@ -4,7 +4,7 @@ from ssdgate.checks.blame import blame, unproven
 from ssdgate.checks.preconditions import BRING_IMAGES, RECALIBRATE, paired
 from ssdgate.diagnosis.case import Pair
 from ssdgate.findings import Answer, Check, Finding, NotRun, Outcome
-from ssdgate.survey.survey import Subject
+from ssdgate.survey.subject import Subject
 from ssdgate.survey.tolerance import AMPLE_EVIDENCE
 
 

@@ -6,10 +6,9 @@ from typing import Any
 
 from ssdgate.checks.preconditions import running
 from ssdgate.findings import Answer, ArtifactError, Cause, Check, Finding, NotRun, Outcome
-from ssdgate.images.scenes import black_picture
 from ssdgate.survey.observed import Latency, Observed
 from ssdgate.survey.runner import Runner
-from ssdgate.survey.survey import Subject
+from ssdgate.survey.subject import Subject
 from ssdgate.survey.timing import Estimate, Turns
 
 _WARMUP_ROUNDS = 2
@@ -58,7 +57,7 @@ def within_budget(subject: Subject, benchmark: Any) -> Answer:
         return runner
     budgets = _budgets(subject)
     rivals = (budget.rival for budget in budgets if budget.rival)
-    turns = Turns([runner, *rivals], [*subject.survey.sample, black_picture()][0])
+    turns = Turns([runner, *rivals], subject.survey.first_picture)
     try:
         _benchmark(turns, benchmark)
         # A slow spell passes, so nothing fails on its first measurement.

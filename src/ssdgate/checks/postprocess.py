@@ -7,8 +7,8 @@ from ssdgate.checks.blame import blame_alone
 from ssdgate.checks.preconditions import BRING_IMAGES, paired, sound
 from ssdgate.detection.types import CONFIDENT, Nms
 from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
-from ssdgate.survey.comparison import Cost, Setting
-from ssdgate.survey.survey import Subject
+from ssdgate.survey.costs import Cost, Setting
+from ssdgate.survey.subject import Subject
 from ssdgate.survey.tolerance import LEAST_EVIDENCE, SETTING_COST
 
 _EXPORTER_CAP = 10

@@ -5,7 +5,7 @@ from functools import cache
 from ssdgate.diagnosis.case import Pair
 from ssdgate.findings import NotRun
 from ssdgate.survey.runner import Runner
-from ssdgate.survey.survey import Subject
+from ssdgate.survey.subject import Subject
 
 BRING_IMAGES = "Give --images a folder of 30 or more pictures in which the model finds objects."
 RECALIBRATE = "Calibrate on more, and more varied, images."

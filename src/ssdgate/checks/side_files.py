@@ -8,6 +8,7 @@ from ssdgate.detection.anchors import generate_anchors
 from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
 from ssdgate.formats.labels import LabelMap
 from ssdgate.formats.pipeline import Pipeline
+from ssdgate.images.picture import width_by_height
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.survey import Survey
 
@@ -24,7 +25,7 @@ def side_files_agree(survey: Survey) -> Answer:
     # The reference alone may not tell, and under xdist it alone has run.
     reference = survey.reference.runner if survey.reference and survey.reference.sound else None
     if not (reference and len(reference.class_counts) == 1):
-        survey.cover(survey.kin, lambda *_: None)
+        survey.cover(survey.kin)
     runners = [o.runner for o in survey.kin if o.sound and o.runner and o.runner.class_counts]
     model = min(runners, key=lambda runner: len(runner.class_counts), default=None)
     if model is None:
@@ -53,7 +54,7 @@ def _pipeline(pipeline: Pipeline, model: Runner) -> Iterator[_Complaint]:
         message = f"It says num_classes: {pipeline.classes}, but the model has {classes[0]}."
         yield Outcome.FAIL, message, _SHIP_TRAININGS
     if size and pipeline.size not in (None, size) and pipeline.resize == "stretch":
-        said, taken = ("{1}x{0}".format(*sides) for sides in (pipeline.size or size, size))
+        said, taken = map(width_by_height, (pipeline.size or size, size))
         yield Outcome.FAIL, f"It resizes to {said}, but the model takes {taken}.", _SHIP_TRAININGS
     elif model.lends:
         yield from _decoding(pipeline, model)

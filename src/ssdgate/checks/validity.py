@@ -7,7 +7,7 @@ from ssdgate.diagnosis.declarations import READ_THE_COUNT
 from ssdgate.diagnosis.quantization import odd_range
 from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
 from ssdgate.survey.properties import MEND_THE_OUTPUTS
-from ssdgate.survey.survey import Subject
+from ssdgate.survey.subject import Subject
 
 
 def loads(subject: Subject) -> Answer:

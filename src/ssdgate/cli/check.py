@@ -9,10 +9,10 @@ from ssdgate import gate
 from ssdgate.cli import common
 from ssdgate.errors import UsageError
 from ssdgate.options import REPORT_FORMS, add_check_options, request_from
+from ssdgate.paths import real
 from ssdgate.report import files, terminal
 from ssdgate.report.model import exit_code
 from ssdgate.report.summary import printable
-from ssdgate.walk import real
 
 
 def register(commands: Any) -> None:

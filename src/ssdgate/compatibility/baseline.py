@@ -8,6 +8,7 @@ from packaging.version import Version
 from ssdgate.compatibility.runtimes import oldest_release
 from ssdgate.findings import Cause, Outcome
 from ssdgate.formats.artifact import Detector
+from ssdgate.images.picture import width_by_height
 from ssdgate.release.contract import Contract, Sourced
 from ssdgate.release.release import Release, Target
 
@@ -31,7 +32,7 @@ def changes(
 
 def _input(was: Contract, now: Contract) -> Iterator[Change]:
     def size(contract: Contract) -> str:
-        return "any" if contract.input.own_resize else "{1}x{0}".format(*contract.size.value)
+        return "any" if contract.input.own_resize else width_by_height(contract.size.value)
 
     if size(now) != "any":
         yield Cause.INPUT_SIZE, "input size", size(was), size(now), Outcome.FAIL

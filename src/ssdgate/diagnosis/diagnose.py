@@ -38,15 +38,15 @@ def diagnose(pair: Pair) -> tuple[Diagnosis, ...]:
 
 
 def _ahead_of_nms(pair: Pair, found: list[Diagnosis]) -> None:
-    ranges = quantization.wrong_ranges(pair)
+    ranges, kernel_turns = quantization.wrong_ranges(pair), weights.compare_weights(pair)
     found += [*ranges, *feeding.wrong_size(pair)]
     # Another feed can partly make up for a wrong range, which would be one mistake twice.
     found += feeding.wrong_feed(
-        pair, channels_only=bool(ranges), partly=bool(weights.other_weights(pair))
+        pair, channels_only=bool(ranges), partly=bool(weights.other_weights(pair, kernel_turns))
     )
     found += decoding.wrong_converter(pair) or decoding.shifted_classes(pair)
     found += decoding.wrong_coder(pair)
-    found += weights.other_weights(pair)
+    found += weights.other_weights(pair, kernel_turns)
 
 
 @cache

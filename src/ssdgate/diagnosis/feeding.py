@@ -9,7 +9,7 @@ from typing import get_args
 from ssdgate.diagnosis.case import Diagnosis, Pair, simplest_repair
 from ssdgate.findings import Cause, Outcome
 from ssdgate.formats.artifact import COMMON_SCALINGS, PIXELS, SIGNED_UNIT, UNIT, Scaling
-from ssdgate.images.picture import Resize
+from ssdgate.images.picture import Resize, width_by_height
 from ssdgate.release.config import CONFIG_NAME
 from ssdgate.release.contract import METADATA, Contract
 from ssdgate.survey.comparison import Comparison
@@ -29,7 +29,8 @@ def wrong_size(pair: Pair) -> list[Diagnosis]:
         return []
     swapped = ": height and width are swapped" if ours == theirs[::-1] else ""
     evidence = (
-        f"It takes {ours[1]}x{ours[0]} images, and the reference {theirs[1]}x{theirs[0]}{swapped}."
+        f"It takes {width_by_height(ours)} images, and the reference "
+        f"{width_by_height(theirs)}{swapped}."
     )
     fix = f"Export it with the input shape 1,{theirs[0]},{theirs[1]},3: height comes first."
     return [Diagnosis(Cause.INPUT_SIZE, evidence, fix)]
@@ -150,17 +151,11 @@ def _explain(
 
 
 def _declaration(contract: Contract) -> str:
-    scaling = contract.scaling.value
-    mean, std = (_toml(side) for side in (scaling.mean, scaling.std))
+    mean, std = contract.scaling.value.written
     return (
         f'declare channels = "{contract.channels.value}", mean = {mean} and std = {std} '
         f"in {CONFIG_NAME}"
     )
-
-
-def _toml(values: tuple[float, ...]) -> str:
-    listed = [f"{value:.6g}" for value in values]
-    return listed[0] if len(set(values)) == 1 else f"[{', '.join(listed)}]"
 
 
 def _channel_fix(runner: Runner, better: Contract) -> str:
@@ -187,7 +182,7 @@ def _scaling_fix(runner: Runner, better: Contract) -> str:
     if runner.contract.scaling.declared:
         return f"Make the application feed {scaling}, and {_declaration(better)}."
     if runner.contract.scaling.source == METADATA:
-        mean, std = _toml(scaling.mean), _toml(scaling.std)
+        mean, std = scaling.written
         return f"Write its metadata again, with input_norm_mean {mean} and input_norm_std {std}."
     if scaling in _INVERSES:
         return (

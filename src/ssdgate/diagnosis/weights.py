@@ -31,11 +31,14 @@ class Layer:
     ratio: float  # and that over what rounding explains
 
 
-def other_weights(pair: Pair) -> list[Diagnosis]:
+def compare_weights(pair: Pair) -> list[Layer]:
     quantized = pair.comparison.tolerance.precision.quantized
     reference = readable_reference(pair)
     theirs = reference.detector.kernels() if reference else []
-    layers = compare_kernels(theirs, pair.own.detector.kernels(), quantized=quantized)
+    return compare_kernels(theirs, pair.own.detector.kernels(), quantized=quantized)
+
+
+def other_weights(pair: Pair, layers: list[Layer]) -> list[Diagnosis]:
     turned = [layer for layer in layers if layer.ratio > _TURNED]
     # NNCF may rescale channels across layers. Only TFLite is known to leave them, so only there
     # do the weights outweigh outputs that agree.

@@ -61,6 +61,16 @@ class Scaling:
         mean, std = -self.mean[0] / self.std[0], 1 / self.std[0]
         return Scaling((mean, mean, mean), (std, std, std))
 
+    @property
+    def written(self) -> tuple[str, str]:
+        """Its mean and its std as a config has them: one number if all channels share it."""
+
+        def write(values: Triple) -> str:
+            listed = [f"{value:.7g}" for value in values]
+            return listed[0] if len(set(listed)) == 1 else f"[{', '.join(listed)}]"
+
+        return write(self.mean), write(self.std)
+
     def is_close(self, other: "Scaling") -> bool:
         pairs = zip(self.mean + self.std, other.mean + other.std, strict=True)
         return all(math.isclose(ours, theirs, rel_tol=0.01) for ours, theirs in pairs)

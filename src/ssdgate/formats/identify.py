@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ssdgate.findings import ArtifactError, Cause, Outcome, cannot_run, corrupt_file
-from ssdgate.formats import graphdef, ir, limits, savedmodel, tflite_model
+from ssdgate.formats import graphdef, ir_file, ir_model, limits, savedmodel, tf_files, tflite_model
 from ssdgate.formats.artifact import Artifact, Detector, SupportingFileError
 
 _HEAD_BYTES = 16384
@@ -42,8 +42,8 @@ def _is_gzipped_model(head: bytes, path: Path) -> bool:
         inner = zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES)
     except zlib.error:
         return False
-    marked = (tflite_model.is_tflite, ir.is_ir, graphdef.is_text, savedmodel.is_saved_model)
-    return graphdef.opens_like_a_graph(inner) or any(is_it(inner, path) for is_it in marked)
+    marked = (tflite_model.is_tflite, ir_model.is_ir, tf_files.is_text, savedmodel.is_saved_model)
+    return tf_files.opens_like_a_graph(inner) or any(is_it(inner, path) for is_it in marked)
 
 
 def _refuse_gzip(path: Path) -> Detector:
@@ -60,7 +60,7 @@ def _is_named_as_model(head: bytes, path: Path) -> bool:
     if path.name in ("fingerprint.pb", "keras_metadata.pb"):
         return False
     return suffix in (".tflite", ".lite", ".pb", ".onnx") or (
-        suffix == ".xml" and bool(ir.companions(path))
+        suffix == ".xml" and bool(ir_file.companions(path))
     )
 
 
@@ -78,14 +78,14 @@ def _refuse_damaged(path: Path) -> Detector:
 
 _FORMATS = (
     Format("tflite", tflite_model.is_tflite, tflite_model.read),
-    Format("openvino", ir.is_ir, ir.read, ir.companions),
+    Format("openvino", ir_model.is_ir, ir_model.read, ir_file.companions),
     Format("saved_model", savedmodel.is_saved_model, savedmodel.read, savedmodel.companions),
-    Format("frozen_graph", graphdef.is_binary, graphdef.read),
-    Format("text_graph", graphdef.is_text, graphdef.read_text),
+    Format("frozen_graph", tf_files.is_binary, graphdef.read),
+    Format("text_graph", tf_files.is_text, tf_files.read_text),
     Format(
-        "checkpoint", graphdef.is_checkpoint, graphdef.read_checkpoint, graphdef.checkpoint_files
+        "checkpoint", tf_files.is_checkpoint, tf_files.read_checkpoint, tf_files.checkpoint_files
     ),
-    Format("checkpoint", graphdef.is_checkpoint_index, graphdef.read_checkpoint_index),
+    Format("checkpoint", tf_files.is_checkpoint_index, tf_files.read_checkpoint_index),
     Format("gzip", _is_gzipped_model, _refuse_gzip),
     Format("onnx", _is_onnx, _refuse_onnx),
     # Last, so that a damaged export fails instead of vanishing from its release.

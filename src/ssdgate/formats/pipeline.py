@@ -43,8 +43,6 @@ class Pipeline:
     converter: Converter | None
     box_scales: tuple[float, ...]
     anchors: AnchorGenerator | None
-    nms_iou: float | None
-    score_threshold: float | None
 
 
 def is_pipeline(head: bytes) -> bool:
@@ -56,7 +54,7 @@ def read_pipeline(path: Path) -> Pipeline:
     extractor = ssd.child("feature_extractor").value("type", str, "")
     resize, size = _resizer(ssd.child("image_resizer"))
     coder, after = ssd.child("box_coder.faster_rcnn_box_coder"), ssd.child("post_processing")
-    nms, axes = after.child("batch_non_max_suppression"), ("y", "x", "height", "width")
+    axes = ("y", "x", "height", "width")
     return Pipeline(
         scaling=next((s for family, s in _SCALINGS.items() if family in extractor), None),
         size=size,
@@ -68,8 +66,6 @@ def read_pipeline(path: Path) -> Pipeline:
             for axis, usual in zip(axes, STANDARD_SCALES, strict=True)
         ),
         anchors=_anchors(ssd.child("anchor_generator")),
-        nms_iou=nms.value("iou_threshold", number, None),
-        score_threshold=nms.value("score_threshold", number, None),
     )
 
 

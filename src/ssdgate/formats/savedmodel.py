@@ -14,6 +14,7 @@ from ssdgate.formats import graphdef
 from ssdgate.formats.artifact import Detector
 from ssdgate.formats.graph import Tensor
 from ssdgate.formats.tf_dataflow import dataflow, node_of
+from ssdgate.formats.tf_files import converter_input
 from ssdgate.formats.tf_safety import screen_saved_model
 
 _META_GRAPHS_FIELD = 2
@@ -44,7 +45,7 @@ def read(path: Path) -> Detector:
     metas = meta_graphs(path.read_bytes())
     meta = min(metas, key=lambda meta: list(meta.meta_info_def.tags) != ["serve"])
     if any(map(_is_postprocess_stub, meta.graph_def.library.function)):
-        raise graphdef.converter_input("In TensorFlow its post-processing returns zeros.")
+        raise converter_input("In TensorFlow its post-processing returns zeros.")
     names = sorted(name for name in meta.signature_def if not name.startswith("__"))
     if not names:
         raise cannot_run(

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
-from ssdgate.images.picture import Picture, Size, picture_of
+from ssdgate.images.picture import Picture, Size, picture_of, width_by_height
 from ssdgate.images.scenes import Colour, Shape
 
 _LONGEST_SIDE = 640
@@ -24,7 +24,7 @@ class Frame:
     def __str__(self) -> str:
         if self.pattern == "flat":
             return f"a flat frame of {self.colour}"
-        return f"{self.size[1]}x{self.size[0]} {self.pattern} of {self.colour} and {self.other}"
+        return f"{width_by_height(self.size)} {self.pattern} of {self.colour} and {self.other}"
 
     def picture(self, name: str) -> Picture:
         rows, columns = np.indices(self.size)[..., None] // self.period % 2

@@ -13,6 +13,10 @@ Pixels = NDArray[Any]  # height x width x 3, RGB, uint8
 Resize = Literal["stretch", "pad", "letterbox"]  # pad: below and to the right; letterbox: all round
 
 
+def width_by_height(size: Size) -> str:
+    return f"{size[1]}x{size[0]}"
+
+
 def picture_of(name: str, image: Image.Image) -> "Picture":
     def resized(size: Size) -> Pixels:
         return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR))

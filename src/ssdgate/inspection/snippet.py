@@ -54,7 +54,7 @@ def _feed(contract: Contract) -> Iterator[str]:
         yield from ["x = [x]"] if tensor.shape != () else []
         return
     if scaling != PIXELS:
-        yield f"x = (x - {_numbers(scaling.mean)}) / {_numbers(scaling.std)}"
+        yield "x = (x - {}) / {}".format(*scaling.written)
         if tensor.quantization:
             scale, zero = tensor.quantization
             limits = "-128, 127" if tensor.dtype == "int8" else "0, 255"
@@ -65,11 +65,6 @@ def _feed(contract: Contract) -> Iterator[str]:
     yield f"x = x{planar}[None].astype(np.{tensor.dtype})"
     if (contract.input.batch or 1) > 1:
         yield f"x = x.repeat({contract.input.batch}, axis=0)  # its batch is fixed"
-
-
-def _numbers(values: tuple[float, ...]) -> str:
-    listed = [float(f"{value:.7g}") for value in values]
-    return repr(listed[0]) if len(set(listed)) == 1 else f"np.array({listed})"
 
 
 def _run(

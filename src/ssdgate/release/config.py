@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from ssdgate.detection.types import Array
 from ssdgate.errors import UsageError
 from ssdgate.formats.identify import format_of, read_head
+from ssdgate.paths import real
 from ssdgate.release import stored
 from ssdgate.release.settings import Declaration, Settings, Waiver
 from ssdgate.request import Request, RuntimeCommand
-from ssdgate.walk import real
 
 CONFIG_NAME = "ssdgate.toml"
 

@@ -11,9 +11,10 @@ from ssdgate.formats.identify import dead_link, identify, read_head
 from ssdgate.formats.labels import is_label_map
 from ssdgate.formats.pipeline import is_pipeline
 from ssdgate.formats.text import decode
+from ssdgate.paths import real, shown
 from ssdgate.release.golden import is_golden
 from ssdgate.request import Request
-from ssdgate.walk import files_under, real, shown, unreadable
+from ssdgate.walk import files_under, unreadable
 
 
 @dataclass

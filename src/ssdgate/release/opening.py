@@ -9,6 +9,7 @@ from ssdgate.errors import UsageError
 from ssdgate.formats.labels import read_label_map
 from ssdgate.formats.pipeline import read_pipeline
 from ssdgate.images.files import UnreadableImageError, find_images, open_picture
+from ssdgate.paths import common_folder, real
 from ssdgate.release.config import Config, read_anchors, read_configs
 from ssdgate.release.contract import work_out_contract
 from ssdgate.release.discovery import discover
@@ -20,7 +21,6 @@ from ssdgate.release.settings import Declaration
 from ssdgate.release.training import weigh_evidence
 from ssdgate.release.truth import read_truth
 from ssdgate.request import Platform, Request, RuntimeCommand
-from ssdgate.walk import real, shared_folder
 
 T = TypeVar("T")
 
@@ -45,7 +45,7 @@ def open_release(request: Request) -> Release:
 
     targets, label_maps = [], side_files(contents.label_maps, read_label_map, 0)
     pipelines = [side_files(contents.pipelines, read_pipeline, n) for n in range(len(families))]
-    folder = shared_folder(models)
+    folder = common_folder(models)
     for number, family in enumerate(families):
         detectors = {name: detector for name in family if (detector := models[name].detector)}
         training = weigh_evidence([*detectors.values()], [*pipelines[number].values()])

@@ -4,8 +4,8 @@ import math
 
 from ssdgate.errors import UsageError
 from ssdgate.formats.artifact import Artifact
+from ssdgate.paths import real
 from ssdgate.request import Request
-from ssdgate.walk import real
 
 _SOURCE_FORMATS = ("saved_model", "frozen_graph")
 

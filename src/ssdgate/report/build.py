@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from ssdgate.formats.artifact import Detector
+from ssdgate.images.picture import width_by_height
 from ssdgate.release.contract import Contract
 from ssdgate.report.model import Accuracy, ArtifactEntry, Images, Report, Term
 from ssdgate.survey.observed import Observed
@@ -66,7 +67,7 @@ def contract_terms(detector: Detector, contract: Contract) -> dict[str, Term]:
     tensor = contract.input.tensor
     terms = {
         "input": Term(f"{tensor.label} {tensor.dtype} {contract.input.layout}", "the file"),
-        "size": Term("{1}x{0}".format(*contract.size.value), contract.size.source),
+        "size": Term(width_by_height(contract.size.value), contract.size.source),
         "channels": Term(contract.channels.value, contract.channels.source),
         "normalization": Term(str(contract.scaling.value), contract.scaling.source),
         "resize": Term(contract.resize.value, contract.resize.source),

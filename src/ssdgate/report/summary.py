@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ssdgate.findings import Check, Finding, Outcome, worst
+from ssdgate.paths import common_folder
 from ssdgate.report.model import ArtifactEntry, Report
-from ssdgate.walk import shared_folder
 
 _COLUMNS = {
     "shapes": (Check.LOAD, Check.SHAPES, Check.CONTRACT, Check.TARGET),
@@ -74,7 +74,7 @@ class Summary:
     def __init__(self, report: Report) -> None:
         self.report = report
         self.models = [a for a in report.artifacts if a.role in ("reference", "export")]
-        self.folder = shared_folder(model.path for model in self.models)
+        self.folder = common_folder(model.path for model in self.models)
         ran = {finding.check for finding in report.findings}
         self.columns = [
             n for n, checks in _COLUMNS.items() if n in _ALWAYS_SHOWN or ran & {*checks}

@@ -1,42 +1,20 @@
 """One export beside the reference, stage by stage, pooled over pictures."""
 
 import math
-from collections import defaultdict
-from dataclasses import dataclass, replace
-from enum import Enum
-
-import numpy as np
+from dataclasses import dataclass
 
 from ssdgate.detection.heads import HeadTally
 from ssdgate.detection.matching import MatchTally
 from ssdgate.detection.nms import USUAL_NMS, Favoured, gather, suppress
-from ssdgate.detection.types import CONFIDENT, FAINT, Detections, Heads, Nms
+from ssdgate.detection.types import FAINT, Detections, Heads, Nms
 from ssdgate.images.picture import Picture
+from ssdgate.survey.costs import Cost, Setting, add_costs
 from ssdgate.survey.reading import Reading
 from ssdgate.survey.tolerance import LEAST_EVIDENCE, Tolerance
 
 # Boxes of the same anchor overlap unless the two files list their anchors in different orders.
 _UNRELATED_BOXES = 0.8
 _WORST = 3
-
-
-class Setting(Enum):
-    """Post-processing settings that are costed together, as the fields of `Nms`."""
-
-    CLASS_BLIND = ("per_class",)
-    IOU = ("iou",)
-    CLIPPING = ("clip_first",)
-    THRESHOLD = ("score_threshold",)
-    CAP = ("cap", "class_cap", "top_k")
-
-
-@dataclass
-class Cost:
-    """What one setting does to the reference's confident detections."""
-
-    total: int = 0
-    lost: int = 0
-    gained: int = 0
 
 
 @dataclass(frozen=True)
@@ -54,7 +32,7 @@ class Comparison:
         # The reference against itself one picture earlier: the error of ignoring the image.
         self.variation = HeadTally(step=tolerance.score_step)
         self.matches = MatchTally()
-        self.costs: dict[Setting, Cost] = defaultdict(Cost)
+        self.costs: dict[Setting, Cost] = {}
         self.settings: tuple[Nms, Nms] | None = None  # the reference's, then the export's
         self.head_shapes: tuple[tuple[int, ...], ...] = ()
         self.has_detections = False
@@ -80,7 +58,7 @@ class Comparison:
         if basis and (own.detections is not None or (own.heads and own.heads.decoded)):
             self.has_detections = True
             theirs, ours = self.settings = _settings(reference, own)
-            self._cost(basis, theirs, ours)
+            add_costs(self.costs, basis, theirs, ours)
             lists = self._match(basis, reference, own, ours, aligned and basis is reference.heads)
             if picture:
                 badness = (
@@ -166,17 +144,6 @@ class Comparison:
         if self.anchors_correspond:
             return self.scores_agree and self.boxes_agree
         return self.detections_within_limits and not self.other_network
-
-    def _cost(self, basis: Heads, theirs: Nms, ours: Nms) -> None:
-        confident = suppress(basis, theirs, floor=CONFIDENT)
-        for setting in Setting:
-            changed = replace(theirs, **{name: getattr(ours, name) for name in setting.value})
-            if changed != theirs:
-                left, cost = suppress(basis, changed, floor=CONFIDENT), self.costs[setting]
-                shared = len(np.intersect1d(confident, left))
-                cost.total += len(confident)
-                cost.lost += len(confident) - shared
-                cost.gained += len(left) - shared
 
     def _match(
         self, basis: Heads, reference: Reading, own: Reading, nms: Nms, aligned: bool

@@ -1,12 +1,11 @@
 """The pass over a release's pictures that every suite draws on."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain
 
-from ssdgate.detection.types import CONFIDENT, Detections
-from ssdgate.errors import InternalError, UsageError
-from ssdgate.images.files import ImageLike, UnreadableImageError, as_picture, open_picture
+from ssdgate.detection.types import CONFIDENT
+from ssdgate.errors import InternalError
+from ssdgate.images.files import UnreadableImageError, open_picture
 from ssdgate.images.picture import Picture
 from ssdgate.images.scenes import black_picture, default_pictures
 from ssdgate.release.lineage import predecessors
@@ -57,7 +56,7 @@ class Survey:
         self._surveyed: set[Observed] = set()
         self._broke_off = False
 
-    def cover(self, wanted: Sequence[Observed], progress: Progress) -> None:
+    def cover(self, wanted: Sequence[Observed], progress: Progress = lambda *_: None) -> None:
         """Survey `wanted`, and only what else they need. Under xdist that is one target."""
         if self._broke_off:
             raise InternalError("The survey broke off, so its statistics are incomplete.")
@@ -77,6 +76,10 @@ class Survey:
                 yield open_picture(path, name)
             except UnreadableImageError as error:
                 unreadable.append(str(error))
+
+    @property
+    def first_picture(self) -> Picture:
+        return self.sample[0] if self.sample else black_picture()
 
     def class_names(self) -> dict[int, str]:
         runner = self.reference.runner if self.reference else None
@@ -166,29 +169,3 @@ class Survey:
                     picture.size,
                     observed.runner.unfit(picture, allowed),
                 )
-
-
-@dataclass(frozen=True)
-class Subject:
-    """What a test is about: one target, within the survey of its release."""
-
-    survey: Survey
-    observed: Observed
-
-    @property
-    def name(self) -> str:
-        return self.observed.target.name
-
-    @property
-    def class_names(self) -> dict[int, str]:
-        return self.survey.class_names()
-
-    def detect(self, image: ImageLike) -> Detections:
-        runner, picture = self.observed.runner, as_picture(image)
-        if runner is None or self.observed.problem:
-            raise UsageError(f"{self.name} does not run: {self.observed.problem}")
-        reading = runner.read(picture)
-        if (found := runner.detections_in(picture, reading)) is None:
-            why = "; ".join(reading.violations) or "it returns raw heads, and nothing gives anchors"
-            raise UsageError(f"{self.name} gives no detections: {why}.")
-        return found.where((-found.scores).argsort(kind="stable"))

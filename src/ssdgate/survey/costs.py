@@ -1,0 +1,40 @@
+"""What each post-processing setting of an export would alone do to the reference's detections."""
+
+from dataclasses import dataclass, replace
+from enum import Enum
+
+from ssdgate.detection.nms import suppress
+from ssdgate.detection.types import CONFIDENT, Heads, Nms
+
+
+class Setting(Enum):
+    """Post-processing settings that are costed together, as the fields of `Nms`."""
+
+    CLASS_BLIND = ("per_class",)
+    IOU = ("iou",)
+    CLIPPING = ("clip_first",)
+    THRESHOLD = ("score_threshold",)
+    CAP = ("cap", "class_cap", "top_k")
+
+
+@dataclass
+class Cost:
+    """What one setting does to the reference's confident detections."""
+
+    total: int = 0
+    lost: int = 0
+    gained: int = 0
+
+
+def add_costs(costs: dict[Setting, Cost], basis: Heads, theirs: Nms, ours: Nms) -> None:
+    def survivors(nms: Nms) -> set[int]:
+        return set(suppress(basis, nms, floor=CONFIDENT).tolist())
+
+    confident = survivors(theirs)
+    for setting in Setting:
+        changed = replace(theirs, **{name: getattr(ours, name) for name in setting.value})
+        if changed != theirs:
+            left, cost = survivors(changed), costs.setdefault(setting, Cost())
+            cost.total += len(confident)
+            cost.lost += len(confident - left)
+            cost.gained += len(left - confident)
