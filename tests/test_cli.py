@@ -142,6 +142,13 @@ def test_unwritable_report_is_refused_before_the_run(tmp_path, capsys):
     assert "cannot be written" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("command", ["check", "inspect"])
+def test_report_never_replaces_an_input(command, folder, float_model):
+    model = folder / float_model.name
+    assert main([command, str(model), "--json", str(model)]) == 2
+    assert model.read_bytes() == float_model.read_bytes()
+
+
 @pytest.mark.skipif(os.name == "nt", reason="needs a POSIX terminal")
 def test_progress_shows_on_a_terminal(folder):
     ours, theirs = os.openpty()

@@ -11,12 +11,13 @@ from ssdgate.errors import UsageError
 from ssdgate.images.files import open_picture
 from ssdgate.release.opening import open_release
 from ssdgate.survey.session import Session
-from support.editing import edited_tflite, write_doubled_tflite
+from support.editing import edited_tflite, strip_postprocessing, write_doubled_tflite
 from support.running import causes, check_all, findings, request, ssdgate
 
 CONFIGS = {
     "waived": "[[waiver]]\ncause = 'detection-cap'\nartifact = 'ca?'\nreason = 'One will do.'",
     "waiver of another file": "[[waiver]]\ncause = 'detection-cap'\nartifact = 'x'\nreason = 'a'",
+    "waived reference": "[[waiver]]\ncheck = 'scores'\nreason = 'It has always done that.'",
     "required": "required_formats = ['tflite', 'openvino']",
     "tolerance": "[tolerances.8-bit]\nscore_error = 0.0001",
     "floor": "[accuracy]\nmin_map = 0.99",
@@ -39,6 +40,9 @@ def reports(release, other_paths, float_model, uint8_model, tmp_path_factory):
         file.model.operatorCodes[0].version = 5
     with edited_tflite(float_model, folder / "flooded") as file:
         file.set_options(use_regular_nms=True, max_detections=800, detections_per_class=300)
+    with edited_tflite(float_model, folder / "nan") as file:
+        file.floats(file.postprocess.inputs[2])[0] = np.nan
+    strip_postprocessing(float_model, folder / "raw")
     write_doubled_tflite(float_model, folder / "doubled", times=4)
     for name, labels in (("before", "red\ngreen\nblue"), ("after", "green\nred\nblue")):
         (folder / name).mkdir()
@@ -64,6 +68,10 @@ def reports(release, other_paths, float_model, uint8_model, tmp_path_factory):
             "retrained": request(folder / "retrained", baseline=float_model),
             "no counterpart": request(release / "openvino", baseline=float_model),
             "less accurate": request(folder / "worse", baseline=float_model, **truth),
+            "raw baseline": request(float_model, baseline=folder / "raw", **truth),
+            "waived reference": configured(
+                "waived reference", uint8_model, reference=folder / "nan"
+            ),
             "more work": request(folder / "doubled", baseline=float_model),
             "flooded": request(folder / "flooded", baseline=float_model),
             "accurate": request(float_model, uint8_model, **truth),
@@ -106,11 +114,24 @@ def test_it_passes(case, reports):
 
 
 @pytest.mark.parametrize(
-    ("case", "words"), [("few", "too few to tell"), ("no counterpart", "to replace")]
+    ("case", "words"),
+    [
+        ("few", "too few to tell"),
+        ("no counterpart", "to replace"),
+        ("waived reference", "No export was compared"),
+    ],
 )
 def test_it_is_inconclusive(case, words, reports):
     assert reports[case].verdict == "inconclusive"
     assert any(words in finding.message for finding in findings(reports[case], "inconclusive"))
+
+
+def test_map_is_no_pass_if_the_baseline_has_none(reports):
+    (finding,) = findings(reports["raw baseline"], check="accuracy")
+    assert (finding.outcome, "not compared with its baseline" in finding.message) == (
+        "inconclusive",
+        True,
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from ssdgate.checks.blame import blame
-from ssdgate.checks.preconditions import sound
+from ssdgate.checks.preconditions import paired, sound
 from ssdgate.detection.accuracy import Scored, average_precisions, mean_of
 from ssdgate.detection.types import Detections
+from ssdgate.diagnosis.case import Pair
 from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
 from ssdgate.formats.annotations import Id
 from ssdgate.release.release import Release
@@ -57,6 +58,14 @@ def accuracy_holds(subject: Subject) -> Answer:
             subject, f"{stated}, under the floor of {floor or _FINDS_NOTHING:g}.", fix
         )
     for name, rival, share in _rivals(subject, classes):
+        if len(rival) < len(own):
+            message = (
+                f"{stated}, but that was not compared with {name}, which gives readable "
+                f"detections on {len(rival)} of them."
+            )
+            fix = "Check that file on its own. If it returns raw heads, declare their anchors."
+            findings += finding(Outcome.INCONCLUSIVE, message, fix)
+            continue
         theirs = mean_of(average_precisions(rival))
         message = f"{stated}, against {theirs:.3f} for {name}; it must reach {share:.0%} of that."
         if (shortfall := share * theirs - observed.accuracy.map) <= 0:
@@ -105,24 +114,19 @@ def _classes(
 
 
 def _rivals(subject: Subject, classes: dict[Id, int]) -> Iterator[tuple[str, list[Scored], float]]:
+    """Each with its name and the share of its mAP to reach. A broken one has its own finding."""
     release, observed = subject.survey.release, subject.observed
     limits, truth, previous = release.config.settings.accuracy, release.truth, observed.previous
     assert truth
-    if observed.comparison and observed.allowed.keys() == observed.found.keys():
-        coarse = observed.comparison.tolerance.precision.quantized
+    if isinstance(pair := paired(subject), Pair):
+        coarse = pair.comparison.tolerance.precision.quantized
         share = limits.quantized_share if coarse else limits.float_share
-        yield (
-            "the reference under its NMS settings",
-            _scored(truth, classes, observed.allowed),
-            share,
-        )
-    if release.baseline and previous and previous.found.keys() == observed.found.keys():
+        allowed = _scored(truth, classes, observed.allowed)
+        yield "the reference under its NMS settings", allowed, share
+    if release.baseline and previous and not previous.problem:
         earlier, by_name = _classes(release.baseline, truth, previous)
-        yield (
-            "its baseline",
-            _scored(truth, earlier if earlier and by_name else classes, previous.found),
-            limits.baseline_share,
-        )
+        found = _scored(truth, earlier if earlier and by_name else classes, previous.found)
+        yield "its baseline", found, limits.baseline_share
 
 
 def _standard_error(own: Sequence[Scored], rival: Sequence[Scored], share: float) -> float:

@@ -1,75 +1,109 @@
 """A release can pass only if there was something to hold it against."""
 
+from collections.abc import Iterator
+
 from ssdgate.checks.preconditions import BRING_IMAGES
 from ssdgate.findings import Answer, Cause, Check, Finding, Outcome
+from ssdgate.release.release import Release
 from ssdgate.survey.survey import Survey
 
 
 def has_evidence(survey: Survey) -> Answer:
-    findings = []
+    findings = [
+        *_files(survey),
+        *_baseline(survey),
+        *_formats(survey.release),
+        *_something_to_compare_with(survey),
+    ]
+    message = f"{_models(survey)} models and {survey.pictures} images were found."
+    return findings or [_finding(Outcome.PASS, message)]
 
-    def add(outcome: Outcome, message: str, fix: str | None = None) -> None:
-        findings.append(Finding(Check.EVIDENCE, None, outcome, message, fix=fix))
 
-    if survey.unreadable:
-        add(
+def _finding(
+    outcome: Outcome, message: str, fix: str | None = None, cause: Cause | None = None
+) -> Finding:
+    return Finding(Check.EVIDENCE, None, outcome, message, cause, fix)
+
+
+def _models(survey: Survey) -> int:
+    return len({observed.target.artifact.path for observed in survey.observed})
+
+
+def _files(survey: Survey) -> Iterator[Finding]:
+    release, unreadable = survey.release, survey.unreadable
+    if unreadable:
+        yield _finding(
             Outcome.WARN if survey.pictures else Outcome.INCONCLUSIVE,
-            f"{len(survey.unreadable)} of {len(survey.release.images)} images could not be read: "
-            f"{', '.join(survey.unreadable[:10])}{' ...' if len(survey.unreadable) > 10 else '.'}",
+            f"{len(unreadable)} of {len(release.images)} images could not be read: "
+            f"{', '.join(unreadable[:10])}{' ...' if len(unreadable) > 10 else '.'}",
             "Replace or remove them.",
         )
-    for config in survey.release.config.ignored_commands:
-        add(
+    for config in release.config.ignored_commands:
+        yield _finding(
             Outcome.WARN,
             f"The [runtimes] in {config.name} were ignored: a release may not run commands.",
             "If you trust the file, name it with --config.",
         )
-    reference, release = survey.reference, survey.release
-    replaces = {observed.previous.target for observed in survey.observed if observed.previous}
-    if release.baseline and (
-        gone := [t.name for t in release.baseline.targets if t not in replaces]
-    ):
-        add(
-            Outcome.WARN if replaces else Outcome.INCONCLUSIVE,
-            f"No export could be told to replace the baseline's {', '.join(gone)}.",
-            "Keep each export's path from release to release.",
-        )
     if release.truth and len(release.truth.images) < release.truth.listed:
-        add(
+        yield _finding(
             Outcome.WARN,
             f"Only {len(release.truth.images)} of {release.truth.listed} annotated images exist.",
             "Give --images the folder that holds them all.",
         )
     for name in release.empty_side_files:
-        add(Outcome.WARN, f"{name} is empty.", "Copy it again from the training run.")
+        yield _finding(Outcome.WARN, f"{name} is empty.", "Copy it again from the training run.")
+
+
+def _baseline(survey: Survey) -> Iterator[Finding]:
+    replaced = {observed.previous.target for observed in survey.observed if observed.previous}
+    if gone := [target.name for target in survey.earlier if target not in replaced]:
+        yield _finding(
+            Outcome.WARN if replaced else Outcome.INCONCLUSIVE,
+            f"No export could be told to replace the baseline's {', '.join(gone)}.",
+            "Keep each export's path from release to release.",
+        )
+
+
+def _formats(release: Release) -> Iterator[Finding]:
     formats = {target.artifact.format for target in release.targets}
     for required in (f for f in release.config.settings.required_formats if f not in formats):
-        message, fix = f"There is no {required} export, which the config requires.", "Export it."
-        findings.append(
-            Finding(Check.EVIDENCE, None, Outcome.FAIL, message, Cause.MISSING_FORMAT, fix)
-        )
-    models = {observed.target.artifact.path for observed in survey.observed}
+        message = f"There is no {required} export, which the config requires."
+        yield _finding(Outcome.FAIL, message, "Export it.", Cause.MISSING_FORMAT)
+
+
+def _something_to_compare_with(survey: Survey) -> Iterator[Finding]:
+    reference, release = survey.reference, survey.release
+    judged_alone = release.generated or release.truth or any(o.previous for o in survey.observed)
     if strangers := [*dict.fromkeys(o.target.name for o in survey.observed if o.target.family)]:
-        add(
+        yield _finding(
             Outcome.INCONCLUSIVE,
             f"These are unrelated models: {survey.kin[0].target.name} is another network than "
             f"{', '.join(strangers)}, with other layers or classes. They were not compared.",
             "Check each model's exports on their own. If they should be one model, export them "
             "from one checkpoint.",
         )
-    elif len(models) == 1 and reference and not (release.generated or release.truth or replaces):
-        add(
+    elif _models(survey) == 1 and reference and not judged_alone:
+        yield _finding(
             Outcome.INCONCLUSIVE,
             f"{reference.target.name} is the only model, so there is nothing to compare it with.",
             "Check it together with the frozen graph or SavedModel of the same checkpoint.",
         )
+    meant = reference or survey.kin[0]
+    if (
+        survey.kin[1:]
+        and not meant.sound
+        and any(release.config.waivers_of(meant.target.artifact.path))
+    ):
+        yield _finding(
+            Outcome.INCONCLUSIVE,
+            f"No export was compared with the reference, {meant.target.name}: it does not work, "
+            "and a waiver does not change that.",
+            "Mend it, or name another with --reference.",
+        )
     photos = survey.pictures and not survey.generated
     if photos and reference and reference.sound and not survey.reference_is_confident:
-        add(
+        yield _finding(
             Outcome.WARN,
             f"The reference, {reference.target.name}, scores nothing at 0.5 or more on any image.",
             f"{BRING_IMAGES} If these are such pictures, the checkpoint itself is at fault.",
         )
-    if not findings:
-        add(Outcome.PASS, f"{len(models)} models and {survey.pictures} images were found.")
-    return findings

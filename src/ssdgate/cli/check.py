@@ -7,9 +7,7 @@ from typing import Any
 
 from ssdgate import gate
 from ssdgate.cli import common
-from ssdgate.errors import UsageError
 from ssdgate.options import REPORT_FORMS, add_check_options, request_from
-from ssdgate.paths import real
 from ssdgate.report import files, terminal
 from ssdgate.report.model import exit_code
 from ssdgate.report.summary import printable
@@ -34,10 +32,8 @@ def check(options: argparse.Namespace) -> int:
         request.baseline,
         request.config,
     )
-    for form, path in wanted.items():
-        if real(path) in map(real, filter(None, inputs)) and path.is_file():
-            raise UsageError(f"--{form} {path}: that is an input. Choose another file.")
-        files.clear(path)
+    for path in wanted.values():
+        files.clear(path, inputs)
     with common.progress("Reading the release") as advance:
         results = gate.run_suites([request], advance)
     if options.verbose:

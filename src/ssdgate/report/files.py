@@ -1,19 +1,22 @@
 """Report files. Each is this run's whole report, or absent."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
 
 from ssdgate.errors import UsageError
+from ssdgate.paths import real
 from ssdgate.report.markdown import as_markdown
 from ssdgate.report.model import Report
 from ssdgate.report.pictures import Exhibit
 
 
-def clear(path: Path) -> None:
+def clear(path: Path, inputs: Iterable[Path | None] = ()) -> None:
     """Before the run: drop an earlier report, and find out now if a new one cannot be written."""
+    if path.is_file() and real(path) in map(real, filter(None, inputs)):
+        raise UsageError(f"{path} is an input. Choose another file for the report.")
     write(path, b"")
     if path.is_file():
         path.resolve().unlink()
