@@ -39,6 +39,18 @@ def test_nms_equals_the_oracles_across_batches(seed, per_class, cap):
     assert kept.tolist() == [3 * c.anchor + c.label for c in expected[:cap]]
 
 
+@settings(max_examples=60, deadline=None, database=None, derandomize=True)
+@given(st.integers(0, 2**32 - 1), st.booleans(), st.sampled_from([None, 4]), st.integers(1, 12))
+def test_a_cap_only_cuts_the_list_even_among_ties(seed, per_class, top_k, cap):
+    random = np.random.RandomState(seed)
+    corners = random.uniform(0, random.choice([0.02, 0.6]), (120, 2))
+    found = heads(random.randint(1, 40, (120, 3)) / 40, np.hstack([corners, corners + 0.3]))
+    favoured = Favoured(random.permutation(360)[:30], 0.06)
+    whole = suppress(found, Nms(per_class=per_class, top_k=top_k), favoured=favoured)
+    capped = suppress(found, Nms(per_class=per_class, top_k=top_k, cap=cap), favoured=favoured)
+    assert capped.tolist() == whole[:cap].tolist()
+
+
 @pytest.mark.parametrize(("runner_up", "winner"), [(0.9, 1), (0.895, 1), (0.8, 0)])
 def test_favoured_candidate_wins_only_close_calls(runner_up, winner):
     found = heads([[0.9], [runner_up]], [BOX, NEARBY])

@@ -22,8 +22,9 @@ from ssdgate.images.picture import Picture, Pixels
 from ssdgate.images.scenes import Colour
 from ssdgate.release.golden import pixels_sha256
 from ssdgate.request import Request
+from ssdgate.survey.drawings import Drawn
 from ssdgate.survey.properties import Examiner
-from ssdgate.survey.search import Drawn, Search
+from ssdgate.survey.search import Search
 from ssdgate.survey.subject import Subject
 
 # A short search cannot be counted on to draw these, and they break the most.
@@ -46,20 +47,20 @@ class _Saved:
 
 def holds_on_any_scene(subject: Subject, scenes: st.SearchStrategy[Drawn] | None = None) -> Answer:
     """By default on scenes, degenerate frames and edits of the user's photos."""
-    request = subject.survey.release.request
+    survey, request = subject.survey, subject.survey.release.request
     if not (request.fuzz or request.replay):
         return NotRun("fuzzing is off")
     if isinstance(runner := sound(subject), NotRun):
         return runner
     pair = paired(subject)
-    reference = pair.reference if isinstance(pair, Pair) and pair.comparison.heads_agree else None
+    compares = isinstance(pair, Pair) and pair.comparison.heads_agree
     try:
-        examiner = Examiner(runner, reference, subject.survey.first_picture)
+        examiner = Examiner(runner, survey.first_picture, survey.drawings, compares=compares)
     except ArtifactError as error:
         return [
             Finding(Check.FUZZ, subject.name, error.outcome, str(error), error.cause, error.fix)
         ]
-    search = Search(request.seed)
+    search = Search(request.seed, survey.drawings)
     if request.replay:
         saved = _Saved(request.locate(request.replay))
         search.try_one(examiner.examine, saved)
@@ -82,7 +83,7 @@ def holds_on_any_scene(subject: Subject, scenes: st.SearchStrategy[Drawn] | None
         found = Finding(Check.FUZZ, subject.name, Outcome.WARN, message, fix=fix)
         return [_with_picture(found, subject, search.widest[0])]
     held = "It keeps its contract and no state" + (
-        ", and agrees with the reference," if reference else ""
+        ", and agrees with the reference," if compares else ""
     )
     batched = " A batch equals its single images." if examiner.batches else ""
     message = f"{held} on {search.tried} drawn images.{batched}"

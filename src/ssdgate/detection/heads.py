@@ -40,7 +40,7 @@ class HeadTally:
 
     def add(self, a: Heads, b: Heads) -> None:
         self.images += 1
-        top = np.union1d(_highest(a.scores), _highest(b.scores))
+        top = np.union1d(_highest(a), _highest(b))
         ours, theirs = a.scores.flat[top], b.scores.flat[top]
         if len(self.pairs) < _MOST_PAIRS:
             self.pairs += zip(ours.tolist(), theirs.tolist(), strict=True)
@@ -73,6 +73,13 @@ class HeadTally:
         return self._boxes.whole > 0
 
 
-def _highest(scores: Array) -> Array:
-    count = min(TOP_SCORES, scores.size)
-    return np.argpartition(scores.ravel(), -count)[-count:]
+def _highest(heads: Heads) -> Array:
+    """Flat (anchor, class) indices."""
+    anchors, classes = _top(heads.best_scores), heads.scores.shape[1]
+    rows, columns = np.divmod(_top(heads.scores[anchors].ravel()), classes)
+    return np.asarray(anchors[rows] * classes + columns)
+
+
+def _top(values: Array) -> Array:
+    count = min(TOP_SCORES, len(values))
+    return np.argpartition(values, -count)[-count:]

@@ -16,6 +16,7 @@ from ssdgate.detection.types import Array, Detections, Heads, Nms
 
 USUAL_NMS = Nms(cap=100)
 _BATCH = 96
+_ANCHORS_PER_SLOT = 8
 # Under a pixel. An FP16 graph that rescales its boxes after NMS rounds the factor.
 _SAME_BOX = 2e-3
 
@@ -32,6 +33,17 @@ def suppress(
     heads: Heads, nms: Nms, *, floor: float = 0.0, favoured: Favoured | None = None
 ) -> Array:
     """The flat (anchor, class) indices that survive, best first, down to the score `floor`."""
+    # The best few anchors usually fill the cap, and then the others cannot matter.
+    if nms.cap and (few := _ANCHORS_PER_SLOT * nms.cap) < len(heads.scores):
+        bar = float(np.partition(heads.best_scores, -few)[-few])
+        if bar > floor and len(shown := _suppress(heads, nms, bar, favoured)) == nms.cap:
+            slack = favoured.slack if favoured else 0.0
+            if float(heads.scores.flat[shown].min()) >= bar + slack:
+                return shown
+    return _suppress(heads, nms, floor, favoured)
+
+
+def _suppress(heads: Heads, nms: Nms, floor: float, favoured: Favoured | None) -> Array:
     kept: list[int] = []
     shown: list[int] = []
     per_class: Counter[int] = Counter()
@@ -40,7 +52,7 @@ def suppress(
     if favoured is not None:
         wins[favoured.indices] = True
 
-    for batch in _best_first(*_candidates(heads.scores, nms, floor, favoured)):
+    for batch in _best_first(*_candidates(heads, nms, floor, wins, favoured)):
         limits = np.full(len(batch), nms.iou)
         if favoured is not None:
             limits += np.where(wins[batch], favoured.slack, -favoured.slack)
@@ -50,12 +62,14 @@ def suppress(
         own = boxes[len(kept) :]
         visible = area(clip(own)) > 0 if nms.drops_empty else np.ones(len(own), bool)
         beats = iou(boxes[:, None], own) > limits
+        labels = rivals % classes
         if nms.per_class:
-            beats &= rivals[:, None] % classes == batch % classes
+            beats &= labels[:, None] == labels[len(kept) :]
         beaten, beats = np.asarray(beats[: len(kept)].any(axis=0)), beats[len(kept) :]
-        for position, index in enumerate(batch.tolist()):
+        for position in np.flatnonzero(~beaten).tolist():
+            index = int(batch[position])
             if len(shown) == nms.cap:
-                return np.array(shown, int)
+                break
             if beaten[position] or per_class[index % classes] == nms.class_cap:
                 continue
             beaten |= beats[position]
@@ -103,18 +117,21 @@ def locate(detections: Detections, heads: Heads, *, step: float = 0.0) -> Array:
 
 
 def _candidates(
-    scores: Array, nms: Nms, floor: float, favoured: Favoured | None
+    heads: Heads, nms: Nms, floor: float, wins: Array, favoured: Favoured | None
 ) -> tuple[Array, Array]:
+    anchors, classes = np.flatnonzero(heads.best_scores >= floor), heads.scores.shape[1]
+    scores = heads.scores[anchors]
     ranks = scores.astype(np.float64)
     if favoured is not None:
-        ranks.flat[favoured.indices] += favoured.slack
+        ranks[wins.reshape(-1, classes)[anchors]] += favoured.slack
     eligible = (ranks > nms.score_threshold) & (scores >= floor)
     if not nms.per_class:
         eligible &= ranks == ranks.max(axis=1, keepdims=True)
     if nms.top_k is not None and nms.top_k < len(scores):
         first_out = np.partition(scores, -nms.top_k - 1, axis=0)[-nms.top_k - 1]
         eligible &= ranks >= first_out if favoured is None else ranks > first_out
-    return np.flatnonzero(eligible), ranks[eligible]
+    indices = anchors[:, None] * classes + np.arange(classes)
+    return indices[eligible], ranks[eligible]
 
 
 def _best_first(indices: Array, ranks: Array) -> Iterator[Array]:

@@ -4,6 +4,7 @@ Boxes are normalized (ymin, xmin, ymax, xmax). Classes count from 0 and leave ou
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -36,6 +37,11 @@ class Heads:
     scores: Array  # anchors x classes
     boxes: Array  # anchors x 4
     decoded: bool = True  # if not, `boxes` holds encodings for which no anchors are known
+
+    @cached_property
+    def best_scores(self) -> Array:
+        """Of each anchor. Few anchors score highly, so most work can skip the others."""
+        return np.asarray(self.scores.max(axis=1))
 
     @classmethod
     def of(cls, detections: Detections) -> Self:

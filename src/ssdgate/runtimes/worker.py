@@ -52,6 +52,10 @@ class TensorFlow:
     """Sessions run frozen graphs and the SavedModels of both TensorFlow 1 and 2."""
 
     def __init__(self) -> None:
+        # TensorFlow imports these if it can, which takes a third of its time. Sessions need none.
+        absent: Any = None
+        for name in ("keras", "scipy", "sklearn", "pandas", "jax"):
+            sys.modules.setdefault(name, absent)
         import tensorflow as tf
 
         self.tf = tf.compat.v1

@@ -9,6 +9,7 @@ from ssdgate.detection.heads import HeadTally
 from ssdgate.findings import ArtifactError, Cause
 from ssdgate.formats.artifact import Precision
 from ssdgate.images.picture import Picture
+from ssdgate.survey.drawings import Drawings
 from ssdgate.survey.reading import Reading
 from ssdgate.survey.runner import Runner, limits_for
 
@@ -34,8 +35,11 @@ def broken(message: str, fix: str) -> ArtifactError:
 class Examiner:
     """Raises ArtifactError for a picture on which a property does not hold."""
 
-    def __init__(self, runner: Runner, reference: Runner | None, witness: Picture) -> None:
-        self._runner, self._reference, self._witness = runner, reference, witness
+    def __init__(
+        self, runner: Runner, witness: Picture, drawings: Drawings, *, compares: bool
+    ) -> None:
+        self._runner, self._witness, self._drawings = runner, witness, drawings
+        self._reference = drawings.reference if compares else None
         runner.read(witness)
         self._usual = runner.read(witness)
         self.tries_batches = runner.contract.input.batch != 1
@@ -58,6 +62,8 @@ class Examiner:
                 "gives another.",
                 "Export it without state, or with its state as inputs and outputs.",
             )
+        if self._runner is self._drawings.reference:
+            self._drawings.note(picture, reading)
         return self._beside_the_reference(picture, reading)
 
     def examine_in_a_batch(self, picture: Picture) -> Gap:
@@ -80,14 +86,14 @@ class Examiner:
         if self._reference is None:
             return Gap()
         try:
-            expected = self._reference.read(picture)
+            expected = self._drawings.expected(picture)
         except ArtifactError:
             return Gap()  # the reference's own search reports this
-        if not (expected.heads and reading.heads) or expected.violations:
+        if not (expected and reading.heads):
             return Gap()
         limits = limits_for(self._runner, self._reference)
         tally = HeadTally(step=limits.score_step)
-        tally.add(expected.heads, reading.heads)
+        tally.add(expected, reading.heads)
         # Borrowed anchors may be rounded, which is no fault of this file's.
         exact_boxes = limits.boxes.fine <= limits.scores.fine
         error = max(tally.score_error, tally.box_error if exact_boxes else 0)
@@ -96,7 +102,7 @@ class Examiner:
                 f"On a drawn image its heads are off by {error:.3f} (limit {limit}).",
                 "Export it again from the reference's checkpoint.",
             )
-        return Gap(error, float(np.abs(expected.heads.scores - reading.heads.scores).max()))
+        return Gap(error, float(np.abs(expected.scores - reading.heads.scores).max()))
 
 
 def _differ(a: Reading, b: Reading, within: float) -> bool:

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import hypothesis
 from hypothesis.errors import Flaky
@@ -11,13 +10,10 @@ from hypothesis.strategies import SearchStrategy
 
 from ssdgate.findings import ArtifactError, Cause
 from ssdgate.images.picture import Picture
+from ssdgate.survey.drawings import Drawings, Drawn
 from ssdgate.survey.properties import Gap
 
 _SHRINKING_RUNS = 400
-
-
-class Drawn(Protocol):
-    def picture(self, name: str) -> Picture: ...
 
 
 class _CounterexampleError(Exception):
@@ -27,6 +23,7 @@ class _CounterexampleError(Exception):
 @dataclass
 class Search:
     seed: int
+    drawings: Drawings
     tried: int = 0
     failure: tuple[Drawn, ArtifactError] | None = None  # the smallest
     widest: tuple[Drawn, Gap] | None = None
@@ -63,7 +60,7 @@ class Search:
             self.tried += 1
             self._runs_left -= self.failure is not None
             try:
-                gap = examine(drawn.picture("a drawn image"))
+                gap = examine(self.drawings.picture(drawn))
             except ArtifactError as error:
                 self._failures[drawn] = error
                 if error.cause is Cause.CORRUPT_FILE:  # each crash costs a new worker

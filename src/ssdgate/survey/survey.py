@@ -1,6 +1,7 @@
 """The pass over a release's pictures that every suite draws on."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain
 
 from ssdgate.detection.types import CONFIDENT
@@ -14,6 +15,7 @@ from ssdgate.request import RuntimeCommand
 from ssdgate.runtimes.client import Worker
 from ssdgate.survey import lanes
 from ssdgate.survey.comparison import Comparison
+from ssdgate.survey.drawings import Drawings
 from ssdgate.survey.lending import lend_decoding
 from ssdgate.survey.observed import Observed
 from ssdgate.survey.reading import Reading
@@ -76,6 +78,10 @@ class Survey:
                 yield open_picture(path, name)
             except UnreadableImageError as error:
                 unreadable.append(str(error))
+
+    @cached_property
+    def drawings(self) -> Drawings:
+        return Drawings(self.reference.runner if self.reference else None)
 
     @property
     def first_picture(self) -> Picture:

@@ -63,7 +63,7 @@ def read_taps(taps: HeadTaps, arrays: Mapping[str, Array], borrowed: Decoding | 
     if not np.isfinite(boxes).all():
         violations.append("a box ahead of NMS is not finite")
     return Tapped(
-        Heads(scores, boxes, decoded),
+        Heads(np.ascontiguousarray(scores), boxes, decoded),
         tuple(violations),
         encodings,
         coder,
