@@ -56,7 +56,7 @@ def test_links_lead_somewhere_and_configs_are_valid(page):
 
 
 @pytest.mark.skipif(
-    not os.environ.get("SSDGATE_TEST_DOCS"), reason="slow, so left to `tox -e docs`"
+    not os.environ.get("SSDGATE_TEST_DOCS"), reason="slow, so left to `tox -e wheel`"
 )
 def test_commands_run(tmp_path):
     """Every `sh` block of docs/, in one folder, after the one that sets it up."""
