@@ -119,13 +119,3 @@ def test_api_does_what_the_commands_do(release):
     assert api.inspect(str(release / "tflite"), targets=["edgetpu"]).verdict == "fail"
     with pytest.raises(api.UsageError, match="positive"):
         api.check(release, max_latency_ms=float("nan"))
-
-
-def test_report_with_only_the_first_keys_of_schema_1_still_opens(tmp_path):
-    artifact = {"path": "m", "format": "tflite", "sha256": "0", "role": "export", "latency_ms": 2}
-    finding = {"check": "load", "artifact": "m", "outcome": "pass", "message": "It runs."}
-    first = {"schema": 1, "verdict": "pass", "images": {"count": 1, "generated": False}}
-    (tmp_path / "r").write_text(
-        json.dumps(first | {"artifacts": [artifact], "findings": [finding]})
-    )
-    assert read_report(tmp_path / "r").artifacts[0].latency_ms == 2

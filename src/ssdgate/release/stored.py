@@ -32,6 +32,6 @@ def load(path: Path, kind: type[T], syntax: Literal["json", "toml"], *, fix: str
             )
         if syntax == "toml" and (misspelling := first_misspelling(fields, kind, text)):
             raise UsageError(f"{path}: {misspelling}")
-        return msgspec.convert(fields, kind)
+        return msgspec.convert(fields, kind, str_keys=True)
     except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise UsageError(f"{path}: {error}. {fix}") from error
