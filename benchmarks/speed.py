@@ -8,9 +8,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
+from statistics import median
 
 import psutil
 import yaml
@@ -22,6 +24,7 @@ _MODELS = {
     "tflite": "tflite/model_float.tflite",
     "ir": "openvino/FP32/frozen_inference_graph.xml",
 }
+_ROUNDS = 3
 _SSDGATE = [sys.executable, "-m", "ssdgate"]
 
 
@@ -50,6 +53,12 @@ def measure(*command: object, cwd: Path | None = None) -> Cost:
         if status:
             raise subprocess.CalledProcessError(status, [*map(str, command)], log.read())
         return Cost(seconds, peak / 2**20, log.read())
+
+
+def in_turns(ours: Callable[[], Cost], theirs: Callable[[], Cost]) -> tuple[float, float]:
+    """The median seconds of each. Taking turns, both meet the same slow spells."""
+    rounds = [(ours().seconds, theirs().seconds) for _ in range(_ROUNDS)]
+    return median(first for first, _ in rounds), median(second for _, second in rounds)
 
 
 def image_folder(corpus: Path, scratch: Path, count: int) -> Path:
@@ -86,7 +95,7 @@ def run_peer(peer: Path, corpus: Path, images: Path, names: list[str]) -> Cost:
     return cost
 
 
-def main(corpus: Path, peer: Path, scratch: Path) -> None:
+def main(corpus: Path, checker: Path, scratch: Path) -> None:
     models = {name: corpus / "retrained/healthy" / file for name, file in _MODELS.items()}
 
     def images(count: int) -> Path:
@@ -109,34 +118,28 @@ def main(corpus: Path, peer: Path, scratch: Path) -> None:
         figures = f"{ours:.1f} {unit} | {theirs:.1f} {unit}, {rival} | {ours / theirs:.2f}"
         print(f"| {work} | {figures} | {most:.2g}, {met} |", flush=True)
 
+    def inspect() -> Cost:
+        return measure(*_SSDGATE, "inspect", models["pb"])
+
+    def import_tensorflow() -> Cost:
+        return measure(sys.executable, "-c", "import tensorflow")
+
+    def peer(*names: str) -> float:
+        return run_peer(checker, corpus, images(1000), [*names]).seconds
+
     floor(32), gate(32)  # so that bytecode and files are cached for both
     print("| Work | ssdgate | Against | Ratio | Target |\n| --- | --- | --- | --- | --- |")
-    row("The three, 32 images", gate(32).seconds, floor(32).seconds, "the floor", 2)
-    inspecting, importing = (
-        measure(*_SSDGATE, "inspect", models["pb"]),
-        measure(sys.executable, "-c", "import tensorflow"),
-    )
-    row(
-        "`inspect` of the frozen graph",
-        inspecting.seconds,
-        importing.seconds,
-        "`import tensorflow`",
-        0.25,
-    )
-    three = gate(1000).seconds
-    row("The three, 1,000 images", three, floor(1000).seconds, "the floor", 1)
-    two, rival = gate(1000, "tflite", "ir"), run_peer(peer, corpus, images(1000), ["tflite", "ir"])
-    row("TFLite and IR, 1,000 images", two.seconds, rival.seconds, "Accuracy Checker", 1 / 1.5)
+    row("The three, 32 images", *in_turns(lambda: gate(32), lambda: floor(32)), "the floor", 2)
+    times = in_turns(inspect, import_tensorflow)
+    row("`inspect` of the frozen graph", *times, "`import tensorflow`", 0.25)
+    three, bare = in_turns(lambda: gate(1000), lambda: floor(1000))
+    row("The three, 1,000 images", three, bare, "the floor", 1)
+    row("The three, 1,000 images", three, peer(*models), "Accuracy Checker", 0.1)
+    two = gate(1000, "tflite", "ir").seconds
+    row("TFLite and IR, 1,000 images", two, peer("tflite", "ir"), "Accuracy Checker", 1 / 1.5)
     many, few = gate(5000), gate(500)
     row("The three, 5,000 images", many.seconds, few.seconds, "500 images", 10)
     row("The same, peak memory", many.megabytes, few.megabytes, "500 images", 1.2, "MB")
-    row(
-        "The three, 1,000 images",
-        three,
-        run_peer(peer, corpus, images(1000), [*models]).seconds,
-        "Accuracy Checker",
-        0.1,
-    )
 
 
 if __name__ == "__main__":
