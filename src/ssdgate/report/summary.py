@@ -34,7 +34,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class Problem:
-    """What is said of one artifact, or of several in the very same words."""
+    """One cause in one artifact, or in several of which the very same is said."""
 
     outcome: Outcome
     names: tuple[str, ...]
@@ -49,14 +49,14 @@ def printable(words: object) -> str:
 
 def problems(findings: Iterable[Finding], folder: str = "") -> list[Problem]:
     """From the mildest to the worst."""
-    by_artifact = defaultdict(list)
+    by_cause = defaultdict(list)
     for f in (finding for finding in findings if finding.outcome is not Outcome.PASS):
         advice = f"Waived, {f.waiver}" if f.waiver else f.fix and f"Fix: {f.fix}"
-        by_artifact[f.outcome, _name(f.artifact, f.command, folder)].append(
+        by_cause[f.outcome, _name(f.artifact, f.command, folder), f.cause].append(
             (f.cause, f.message, advice)
         )
     blocks = defaultdict(list)
-    for (outcome, name), said in by_artifact.items():
+    for (outcome, name, _), said in by_cause.items():
         blocks[outcome, tuple(dict.fromkeys(said))].append(name)
     found = (
         Problem(
