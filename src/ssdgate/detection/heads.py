@@ -7,7 +7,6 @@ import numpy as np
 from ssdgate.detection.boxes import iou
 from ssdgate.detection.types import Array, Heads
 
-TOP_SCORES = 20
 _MOST_PAIRS = 500
 
 
@@ -40,7 +39,7 @@ class HeadTally:
 
     def add(self, a: Heads, b: Heads) -> None:
         self.images += 1
-        top = np.union1d(_highest(a), _highest(b))
+        top = np.union1d(a.highest, b.highest)
         ours, theirs = a.scores.flat[top], b.scores.flat[top]
         if len(self.pairs) < _MOST_PAIRS:
             self.pairs += zip(ours.tolist(), theirs.tolist(), strict=True)
@@ -71,15 +70,3 @@ class HeadTally:
     @property
     def has_boxes(self) -> bool:
         return self._boxes.whole > 0
-
-
-def _highest(heads: Heads) -> Array:
-    """Flat (anchor, class) indices."""
-    anchors, classes = _top(heads.best_scores), heads.scores.shape[1]
-    rows, columns = np.divmod(_top(heads.scores[anchors].ravel()), classes)
-    return np.asarray(anchors[rows] * classes + columns)
-
-
-def _top(values: Array) -> Array:
-    count = min(TOP_SCORES, len(values))
-    return np.argpartition(values, -count)[-count:]

@@ -15,6 +15,7 @@ Array = NDArray[Any]
 # A detection that an application would show, and the least score of its partner in a comparison.
 CONFIDENT = 0.5
 FAINT = 0.3
+_TOP_SCORES = 20
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,12 @@ class Heads:
     def best_scores(self) -> Array:
         """Of each anchor. Few anchors score highly, so most work can skip the others."""
         return np.asarray(self.scores.max(axis=1))
+
+    @cached_property
+    def highest(self) -> Array:
+        """The flat (anchor, class) indices of the scores by which heads are compared."""
+        count = min(_TOP_SCORES, self.scores.size)
+        return np.argpartition(self.scores.ravel(), -count)[-count:].copy()
 
     @classmethod
     def of(cls, detections: Detections) -> Self:
