@@ -72,6 +72,9 @@ def reports(release, other_paths, float_model, uint8_model, tmp_path_factory):
             "waived reference": configured(
                 "waived reference", uint8_model, reference=folder / "nan"
             ),
+            "waived alone": request(
+                folder / "nan", config=folder / "waived reference.toml", **truth
+            ),
             "more work": request(folder / "doubled", baseline=float_model),
             "flooded": request(folder / "flooded", baseline=float_model),
             "accurate": request(float_model, uint8_model, **truth),
@@ -119,6 +122,7 @@ def test_it_passes(case, reports):
         ("few", "too few to tell"),
         ("no counterpart", "to replace"),
         ("waived reference", "No export was compared"),
+        ("waived alone", "a waiver does not change that"),
     ],
 )
 def test_it_is_inconclusive(case, words, reports):

@@ -89,11 +89,7 @@ def _something_to_compare_with(survey: Survey) -> Iterator[Finding]:
             "Check it together with the frozen graph or SavedModel of the same checkpoint.",
         )
     meant = reference or survey.kin[0]
-    if (
-        survey.kin[1:]
-        and not meant.sound
-        and any(release.config.waivers_of(meant.target.artifact.path))
-    ):
+    if not meant.sound and any(release.config.waivers_of(meant.target.artifact.path)):
         yield _finding(
             Outcome.INCONCLUSIVE,
             f"No export was compared with the reference, {meant.target.name}: it does not work, "
