@@ -18,6 +18,7 @@ from ssdgate.release import stored
 from ssdgate.release.golden import Golden, Manifest
 from ssdgate.release.settings import Settings
 from ssdgate.report.toolchain import ToolchainReport
+from support.running import read_report
 
 ROOT = Path(__file__).parents[1]
 IDS = {
@@ -109,3 +110,13 @@ def test_file_of_schema_1_opens_whole(name):
     written = {"json": json, "toml": tomllib}[syntax].loads(file.read_text("utf-8"))
     opened = stored.load(file, STORED[name], syntax, fix="")
     assert only_keys_of(written, json.loads(msgspec.json.encode(opened))) == written
+
+
+def test_report_with_only_the_first_keys_of_schema_1_still_opens(tmp_path):
+    artifact = {"path": "m", "format": "tflite", "sha256": "0", "role": "export", "latency_ms": 2}
+    finding = {"check": "load", "artifact": "m", "outcome": "pass", "message": "It runs."}
+    first = {"schema": 1, "verdict": "pass", "images": {"count": 1, "generated": False}}
+    (tmp_path / "r").write_text(
+        json.dumps(first | {"artifacts": [artifact], "findings": [finding]})
+    )
+    assert read_report(tmp_path / "r").artifacts[0].latency_ms == 2
