@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from generators.specs import DEFAULT_MODEL
-from ssdgate.options import request_from
+from ssdgate.gate.options import request_from
 from ssdgate.plugin import PREFIX
-from ssdgate.request import Request, milliseconds
-from ssdgate.shared_releases import shared_release
+from ssdgate.plugin.shared_releases import shared_release
+from ssdgate.release.request import Request, milliseconds
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

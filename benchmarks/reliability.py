@@ -8,8 +8,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from ssdgate import api, synthetic
-from ssdgate.request import DEFAULT_FUZZ
+from ssdgate import api
+from ssdgate.gate import synthetic
+from ssdgate.release.request import DEFAULT_FUZZ
 from support.defects import DEFECTS, plant
 from support.editing import write_doubled_tflite
 from support.running import causes, check_all, findings, request

@@ -17,7 +17,7 @@ from statistics import median
 import psutil
 import yaml
 
-from ssdgate.environment import child_environment
+from ssdgate.base.environment import child_environment
 
 _MODELS = {
     "pb": "frozen_inference_graph.pb",

@@ -16,8 +16,8 @@ from generators.goldens import make_examples, write_golden
 from generators.paths import DEFAULT_PATHS, PATHS, ExportPath
 from generators.release import missing_packages, write_release
 from generators.specs import DEFAULT_MODEL, SPECS
-from ssdgate.bundle import GOLDEN
-from ssdgate.errors import ExitCode, UsageError
+from ssdgate.base.bundle import GOLDEN
+from ssdgate.base.errors import ExitCode, UsageError
 
 # Each lane is a TensorFlow process. The first model has the most paths, so it gets its own.
 _LANES = ([DEFAULT_MODEL], [name for name in SPECS if name != DEFAULT_MODEL])

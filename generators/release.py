@@ -20,10 +20,10 @@ from generators.paths import ExportPath
 from generators.side_files import write_side_files
 from generators.specs import Spec
 from ssdgate import __version__
-from ssdgate.bundle import KNOWN_DEFECTS
+from ssdgate.base.bundle import KNOWN_DEFECTS
 from ssdgate.formats.identify import sha256_of
 from ssdgate.release.defects import find_defect, read_defects
-from ssdgate.release.golden import MANIFEST_NAME, Export, Manifest
+from ssdgate.release.golden import MANIFEST_NAME, Conversion, Manifest
 
 # Generous, since 8-bit kernels are several times slower than float ones on some runtimes.
 _LATENCY_RATIO = 20.0
@@ -90,10 +90,10 @@ def write_manifest(folder: Path, manifest: Manifest, **changes: Any) -> Manifest
 
 def export(
     folder: Path, path: ExportPath, job: Job, converter: Converter, versions: dict[str, str]
-) -> Export:
+) -> Conversion:
     """Into `folder`, whole or not at all."""
     if missing := missing_packages(path):
-        return Export(path.name, path.file, f"{missing[0]} is not installed.", attempted=False)
+        return Conversion(path.name, path.file, f"{missing[0]} is not installed.", attempted=False)
     defect = find_defect(read_defects(KNOWN_DEFECTS), path.name, versions)
     limit = (defect and defect.time_limit) or TIME_LIMIT_SECONDS
     with tempfile.TemporaryDirectory() as scratch:
@@ -102,6 +102,6 @@ def export(
         try:
             converter.call(path.exporter, job, limit=limit, **path.options)
         except ConversionError as error:
-            return Export(path.name, path.file, str(error))
+            return Conversion(path.name, path.file, str(error))
         shutil.copytree(Path(scratch, "out"), folder, dirs_exist_ok=True)
-    return Export(path.name, path.file)
+    return Conversion(path.name, path.file)

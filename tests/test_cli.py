@@ -9,7 +9,7 @@ import sys
 import pytest
 from defusedxml import ElementTree
 
-from ssdgate import bundle
+from ssdgate.base import bundle
 from ssdgate.cli import main
 from support.editing import write_crashing_tflite
 from support.running import COMMAND, ssdgate

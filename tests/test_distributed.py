@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from ssdgate.environment import child_environment
+from ssdgate.base.environment import child_environment
 from support.editing import edited_tflite, strip_postprocessing
 from support.running import read_report
 

@@ -10,8 +10,8 @@ import msgspec
 import pytest
 
 from ssdgate import checks
-from ssdgate.environment import child_environment
-from ssdgate.findings import Cause, Check
+from ssdgate.base.environment import child_environment
+from ssdgate.base.findings import Cause, Check
 from ssdgate.release import settings
 
 ROOT = Path(__file__).parents[1]

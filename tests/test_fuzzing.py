@@ -8,7 +8,7 @@ from hypothesis import find, settings
 from PIL import Image
 
 from ssdgate.images import strategies
-from ssdgate.request import DEFAULT_FUZZ
+from ssdgate.release.request import DEFAULT_FUZZ
 from support.defects import DEFECTS, plant
 from support.running import check_all, failed_checks, findings, request, ssdgate
 

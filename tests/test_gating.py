@@ -7,7 +7,7 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from ssdgate.errors import UsageError
+from ssdgate.base.errors import UsageError
 from ssdgate.images.files import open_picture
 from ssdgate.release.opening import open_release
 from ssdgate.survey.session import Session

@@ -9,7 +9,7 @@ from generators import goldens, oracle, planting
 from generators.architectures import build_model
 from generators.model import weights_sha256
 from generators.specs import NMS_IOU, SPECS
-from ssdgate.bundle import GOLDEN
+from ssdgate.base.bundle import GOLDEN
 from ssdgate.detection.matching import pair
 from ssdgate.detection.types import Detections
 from ssdgate.images.picture import Picture

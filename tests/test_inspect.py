@@ -9,7 +9,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from ssdgate.environment import child_environment
+from ssdgate.base.environment import child_environment
 from ssdgate.images.files import open_picture
 from ssdgate.survey.session import Session
 from support.editing import edited_graph, edited_tflite
@@ -47,7 +47,7 @@ def test_every_snippet_gives_the_detections_that_ssdgate_reads(corpus, tmp_path)
     with closing(Session([request(healthy, reordered)])) as session:
         for observed in session.surveys[0].observed:
             if expected := observed.runner.read(open_picture(tmp_path / "photo.jpg")).detections:
-                ids, scores, boxes = (part[:5] for part in found[observed.target.name])
+                ids, scores, boxes = (part[:5] for part in found[observed.export.name])
                 assert ids == (expected.classes[:5] + 1).tolist()
                 np.testing.assert_allclose(scores, expected.scores[:5], atol=1e-3)
                 np.testing.assert_allclose(boxes, expected.boxes[:5], atol=1e-3)

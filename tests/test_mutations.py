@@ -15,9 +15,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from ssdgate.base.errors import UsageError
 from ssdgate.cli import main
-from ssdgate.errors import UsageError
-from ssdgate.formats.annotations import read_annotations
+from ssdgate.formats.side_files.annotations import read_annotations
 from ssdgate.images.files import UnreadableImageError, open_picture
 from support.running import check_all, request
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ssdgate.findings import ArtifactError
+from ssdgate.base.findings import ArtifactError
 from ssdgate.formats.artifact import HeadTaps, Outputs
 from ssdgate.formats.graph import Tensor
 from ssdgate.survey.outputs import read_outputs

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from ssdgate import bundle
+from ssdgate.base import bundle
 
 
 def run_pytest(folder, *arguments):

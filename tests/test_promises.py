@@ -10,9 +10,9 @@ import msgspec
 import pytest
 
 from ssdgate import api, checks
+from ssdgate.base.errors import ExitCode
+from ssdgate.base.findings import Cause, Check, Outcome
 from ssdgate.cli import main
-from ssdgate.errors import ExitCode
-from ssdgate.findings import Cause, Check, Outcome
 from ssdgate.images import strategies
 from ssdgate.release import stored
 from ssdgate.release.golden import Golden, Manifest

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from ssdgate.errors import UsageError
+from ssdgate.base.errors import UsageError
 from ssdgate.images.scenes import Scene
 from ssdgate.release.opening import open_release
 from support.editing import edited_tflite
@@ -23,7 +23,7 @@ def test_models_are_found_by_content_and_the_most_faithful_is_first(release, tmp
     (tmp_path / "voc.xml").write_text("<annotation/>")
     (tmp_path / "loop").symlink_to(tmp_path)
     (tmp_path / "knot").symlink_to(tmp_path / "knot")
-    targets = open_release(request(tmp_path, tmp_path / "b")).targets
+    targets = open_release(request(tmp_path, tmp_path / "b")).exports
     found = [(t.short_name, t.artifact.format, t.artifact.detector.precision) for t in targets]
     assert found == [
         ("c.dat", "frozen_graph", "float32"),
@@ -43,7 +43,7 @@ def test_supporting_files_fail_only_when_offered_as_the_model(corpus):
     retrained = corpus / "retrained"
     beside = open_release(request(retrained / "qat", retrained / "training"))
     assert (len(beside.targets), len(beside.supporting)) == (2, 2)
-    alone = open_release(request(retrained / "training")).targets
+    alone = open_release(request(retrained / "training")).exports
     assert {t.artifact.format: t.artifact.problem.cause for t in alone} == {
         "checkpoint": "training-graph",
         "gzip": "cannot-run",
@@ -72,7 +72,7 @@ def test_stronger_evidence_outranks_a_calibrated_range(
 ):
     if evidence:
         shutil.copy(release / evidence, calibrated_0_1 / "evidence")
-    targets = open_release(request(calibrated_0_1)).targets
+    targets = open_release(request(calibrated_0_1)).exports
     fed = next(t.contract.scaling for t in targets if t.short_name == "model_float.tflite")
     assert str(fed.value) == scaling
     assert source in fed.source
@@ -82,7 +82,7 @@ def test_declaration_in_the_release_decides_the_feed(float_model, tmp_path):
     shutil.copy(float_model, tmp_path / "m")
     entry = '[[artifact]]\r\npath = "m"\r\nchannels = "bgr"\r\nmean = [10, 20, 30]\r\nstd = 2\r\n'
     (tmp_path / "ssdgate.toml").write_bytes(entry.encode("utf-8-sig"))
-    (target,) = open_release(request(tmp_path)).targets
+    (target,) = open_release(request(tmp_path)).exports
     feed = target.contract.feed(Scene((50, 40, 10), (50, 40, 10)).picture(""))
     assert feed[0, 0, 0].tolist() == [0, 10, 10]
 
@@ -122,7 +122,7 @@ def test_excluded_files_are_listed_and_not_checked(release, tmp_path):
     (tmp_path / "cut.onnx").write_bytes(b"")
     (tmp_path / "ssdgate.toml").write_text('exclude = ["old*/", "*.onnx"]')
     found = open_release(request(tmp_path))
-    assert ([t.artifact.format for t in found.targets], len(found.excluded)) == (
+    assert ([t.artifact.format for t in found.exports], len(found.excluded)) == (
         ["frozen_graph"],
         3,
     )

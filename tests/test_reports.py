@@ -10,13 +10,13 @@ import pytest
 from defusedxml import ElementTree
 from rich.console import Console
 
-from docs.write_schemas import SCHEMAS, schema_text
 from ssdgate import api
-from ssdgate.findings import Check, Finding, Outcome
+from ssdgate.base.findings import Check, Finding, Outcome
 from ssdgate.report import terminal
 from ssdgate.report.summary import problems
 from support.editing import edited_tflite
 from support.running import read_report, ssdgate
+from tools.write_schemas import SCHEMAS, schema_text
 
 SCRIPT = "<script>document.title='run'<\\script><img src=x onerror=document.title='run'>"
 ESCAPES = "\x1b]0;run\x07\x1b[31m"

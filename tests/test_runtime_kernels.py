@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from ssdgate.environment import child_environment
+from ssdgate.base.environment import child_environment
 from support.running import causes, check_all, findings, request
 
 CONVERT = """

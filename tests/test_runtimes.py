@@ -13,8 +13,8 @@ from contextlib import closing
 
 import pytest
 
-from ssdgate.findings import ArtifactError
-from ssdgate.request import RuntimeCommand
+from ssdgate.base.findings import ArtifactError
+from ssdgate.release.request import RuntimeCommand
 from ssdgate.runtimes.client import Worker
 from ssdgate.runtimes.probes import PROBE_IMAGE, PROBES
 from support.running import check_all, findings, read_report, request, ssdgate

@@ -6,7 +6,7 @@ import pytest
 from google.protobuf.wrappers_pb2 import BytesValue
 from tensorboard.util.tensor_util import make_tensor_proto
 
-from ssdgate.formats.savedmodel import meta_graphs
+from ssdgate.formats.tensorflow.savedmodel import meta_graphs
 from ssdgate.release.opening import open_release
 from support.editing import edited_graph
 from support.running import request, ssdgate
@@ -18,7 +18,7 @@ def saved_model(other_paths):
 
 
 def cause_of(path):
-    problem = open_release(request(path)).targets[0].artifact.problem
+    problem = open_release(request(path)).exports[0].artifact.problem
     return problem and problem.cause
 
 

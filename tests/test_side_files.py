@@ -5,13 +5,13 @@ import json
 import numpy as np
 import pytest
 
+from ssdgate.base.errors import UsageError
 from ssdgate.detection.anchors import generate_anchors
-from ssdgate.errors import UsageError
-from ssdgate.formats.annotations import read_annotations
 from ssdgate.formats.identify import read_head
-from ssdgate.formats.labels import is_label_map, read_label_map
-from ssdgate.formats.pipeline import is_pipeline, read_pipeline
-from ssdgate.formats.tflite_file import POSTPROCESS, File
+from ssdgate.formats.side_files.annotations import read_annotations
+from ssdgate.formats.side_files.labels import is_label_map, read_label_map
+from ssdgate.formats.side_files.pipeline import is_pipeline, read_pipeline
+from ssdgate.formats.tflite.file import POSTPROCESS, File
 
 # Classes, side, resizing and the IoU limit of NMS.
 CONFIGS = {

@@ -12,7 +12,7 @@ from tensorflow.lite.tools import flatbuffer_utils
 from generators.exporters import checkpoint, server, tflite
 from generators.exporters.network import Variables, raw_heads
 from generators.job import Job
-from ssdgate.formats.tflite_file import POSTPROCESS
+from ssdgate.formats.tflite.file import POSTPROCESS
 
 v1 = tf.compat.v1
 

@@ -10,7 +10,7 @@ from generators.exporters.metadata import with_metadata
 from generators.exporters.network import Variables, convert_scores, fake_quantize, raw_heads
 from generators.job import Job
 from generators.specs import Spec
-from ssdgate.formats.tflite_file import POSTPROCESS
+from ssdgate.formats.tflite.file import POSTPROCESS
 
 Precision = Literal["float32", "fp16", "dynamic", "int8", "uint8", "qat"]
 

@@ -13,8 +13,8 @@ from generators.job import Job
 from generators.paths import PATHS, ExportPath
 from generators.side_files import label_map, pipeline_config
 from generators.specs import Spec
-from ssdgate.errors import UsageError
-from ssdgate.findings import Cause, Outcome
+from ssdgate.base.errors import UsageError
+from ssdgate.base.findings import Cause, Outcome
 
 
 @dataclass(frozen=True)

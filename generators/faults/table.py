@@ -16,11 +16,11 @@ from generators.faults.recipe import plant
 from generators.paths import PATHS
 from generators.release import export, write_manifest, write_release
 from generators.specs import SPECS
-from ssdgate import gate
-from ssdgate.errors import ExitCode
-from ssdgate.findings import Cause, Outcome
+from ssdgate.base.errors import ExitCode
+from ssdgate.base.findings import Cause, Outcome
+from ssdgate.gate import child
+from ssdgate.release.request import Request
 from ssdgate.report.model import Report
-from ssdgate.request import Request
 
 Case = tuple[str, ...]  # the causes planted; none for the healthy release
 
@@ -95,7 +95,7 @@ def _lane(root: Path, work: Sequence[tuple[str, int, Case]]) -> list[Report]:
                 )
                 write_manifest(folder, manifest, exports=(*manifest.exports, *more))
             requests.append(Request(paths=(Path(folder.name),), base=folder.parent, fuzz=0))
-    return gate.run_suites(requests, lambda progress: None).reports
+    return child.run_suites(requests, lambda progress: None).reports
 
 
 def _grade(case: Case, report: Report) -> str:

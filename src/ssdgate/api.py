@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from ssdgate import gate
-from ssdgate.errors import UsageError
-from ssdgate.findings import Finding
+from ssdgate.base.errors import UsageError
+from ssdgate.base.findings import Finding
+from ssdgate.gate import child
+from ssdgate.release.request import DEFAULT_FUZZ, Platform, Request, milliseconds, whole_number
 from ssdgate.report.inspection import Inspection
 from ssdgate.report.model import Report
-from ssdgate.request import DEFAULT_FUZZ, Platform, Request, milliseconds, whole_number
 
 __all__ = ["Finding", "Inspection", "Report", "UsageError", "check", "inspect"]
 
@@ -47,13 +47,13 @@ def check(
         raise UsageError(
             f"max_latency_ms, fuzz and seed take positive numbers, not {error}."
         ) from error
-    return gate.run_suites([request], lambda progress: None).reports[0]
+    return child.run_suites([request], lambda progress: None).reports[0]
 
 
 def inspect(*paths: PathLike, targets: Iterable[str] = ()) -> Inspection:
     """`targets` are written as for `--target`: "tflite==2.14", "edgetpu"."""
     # `check` reads models in its child, and need not wait for these imports.
-    from ssdgate.inspection.inspect import inspect_release
+    from ssdgate.gate.inspecting import inspect_release
     from ssdgate.release.opening import open_release
 
     try:

@@ -7,10 +7,10 @@ import sys
 
 import msgspec
 
-from ssdgate import gate
 from ssdgate.cli import main
+from ssdgate.gate import child
+from ssdgate.release.request import Request
 from ssdgate.report.model import Report
-from ssdgate.request import Request
 
 COMMAND = [sys.executable, "-m", "ssdgate"]
 
@@ -38,7 +38,7 @@ def request(*paths, fuzz=0, **options):
 
 def check_all(requests):
     """What `ssdgate check` does, for many releases in one child, so that runtimes load once."""
-    results = gate.run_suites(list(requests.values()), lambda progress: None)
+    results = child.run_suites(list(requests.values()), lambda progress: None)
     return dict(zip(requests, results.reports, strict=True))
 
 

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ssdgate.base.findings import Answer, Cause, Check, Finding, NotRun, Outcome
 from ssdgate.checks.blame import blame
 from ssdgate.checks.preconditions import paired, sound
 from ssdgate.detection.accuracy import Scored, average_precisions, mean_of
 from ssdgate.detection.types import Detections
-from ssdgate.diagnosis.case import Pair
-from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
-from ssdgate.formats.annotations import Id
+from ssdgate.diagnosis.experiment import Experiment
+from ssdgate.formats.side_files.annotations import Id
 from ssdgate.release.release import Release
 from ssdgate.release.truth import GroundTruth
-from ssdgate.survey.observed import Accuracy, Observed
+from ssdgate.survey.measurements import Accuracy, Observed
 from ssdgate.survey.subject import Subject
 
 _LEAST_IMAGES, _LEAST_OBJECTS = 20, 30
@@ -118,7 +118,7 @@ def _rivals(subject: Subject, classes: dict[Id, int]) -> Iterator[tuple[str, lis
     release, observed = subject.survey.release, subject.observed
     limits, truth, previous = release.config.settings.accuracy, release.truth, observed.previous
     assert truth
-    if isinstance(pair := paired(subject), Pair):
+    if isinstance(pair := paired(subject), Experiment):
         coarse = pair.comparison.tolerance.precision.quantized
         share = limits.quantized_share if coarse else limits.float_share
         allowed = _scored(truth, classes, observed.allowed)

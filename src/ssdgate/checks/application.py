@@ -10,17 +10,17 @@ import numpy as np
 from msgspec.structs import replace
 from PIL import Image
 
+from ssdgate.base.errors import UsageError
+from ssdgate.base.findings import Answer, Cause, Check, Finding, NotRun, Outcome
+from ssdgate.base.paths import real
 from ssdgate.checks.heads import heads_agree
 from ssdgate.checks.preconditions import BRING_IMAGES
 from ssdgate.detection.types import Detections
 from ssdgate.diagnosis.application import SAME_ANSWERS, Returned, diagnoses, explain, wrong_resize
-from ssdgate.diagnosis.case import as_findings
-from ssdgate.errors import UsageError
-from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
+from ssdgate.diagnosis.experiment import as_findings
 from ssdgate.images.picture import Picture, Pixels, Size, picture_of
 from ssdgate.images.scenes import black_picture
-from ssdgate.paths import real
-from ssdgate.survey.observed import Observed
+from ssdgate.survey.measurements import Observed
 from ssdgate.survey.subject import Subject
 from ssdgate.survey.survey import Survey
 from ssdgate.survey.tolerance import LEAST_EVIDENCE
@@ -57,10 +57,10 @@ def application_agrees(
         return [finding(Outcome.INCONCLUSIVE, message, BRING_IMAGES)]
     if found.error > SAME_ANSWERS:
         how = f"disagreement {found.error:.2f}" if found.tally else "they are no valid detections"
-        message = f"Its answers are not those of {export.target.name}: {how}."
-        fix = f"Compare it with the code that `ssdgate inspect {export.target.name}` prints."
+        message = f"Its answers are not those of {export.export.name}: {how}."
+        fix = f"Compare it with the code that `ssdgate inspect {export.export.name}` prints."
         return [finding(Outcome.FAIL, message, fix)]
-    mistakes = [*diagnoses(found, export.target.name)]
+    mistakes = [*diagnoses(found, export.export.name)]
     wide = _resized(photos, (height, width * 3 // 2))
     error, resizing = wrong_resize(found, wide, _ask(detect, wide, class_base))
     findings = as_findings([*mistakes, *resizing], Check.APPLICATION, name)
@@ -74,7 +74,7 @@ def application_agrees(
         findings += [
             replace(f, check=Check.APPLICATION) for f in parity if f.outcome is not Outcome.PASS
         ]
-    message = f"Its answers are those of {export.target.name} (disagreement {found.error:.2f})."
+    message = f"Its answers are those of {export.export.name} (disagreement {found.error:.2f})."
     return findings or [finding(Outcome.PASS, message)]
 
 
@@ -85,7 +85,7 @@ def _exports(survey: Survey, model: str | Path | None) -> list[Observed]:
     named = [
         o
         for o in survey.kin
-        if real(o.target.artifact.path) == wanted or o.target.short_name == str(model)
+        if real(o.export.artifact.path) == wanted or o.export.short_name == str(model)
     ]
     if not named:
         raise UsageError(f"model={str(model)!r} is not in the release. Give its path.")

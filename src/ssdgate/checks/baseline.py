@@ -1,8 +1,8 @@
 """Each export against the one that it replaces. Weights may differ, contracts not."""
 
+from ssdgate.base.findings import Answer, Cause, Check, Finding, NotRun, Outcome
 from ssdgate.checks.preconditions import running
-from ssdgate.compatibility.baseline import changes
-from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
+from ssdgate.inspection.baseline import changes
 from ssdgate.survey.subject import Subject
 
 _FIX = "Export it as the baseline was. If applications change with it, waive this in ssdgate.toml."
@@ -20,7 +20,7 @@ def fits_the_baseline(subject: Subject) -> Answer:
     if previous is None:
         return NotRun("the baseline has no such export")
     if previous.problem or previous.runner is None:
-        message = f"Its baseline, {previous.target.name}, does not run: {previous.problem}"
+        message = f"Its baseline, {previous.export.name}, does not run: {previous.problem}"
         return [
             Finding(
                 Check.BASELINE,
@@ -36,7 +36,7 @@ def fits_the_baseline(subject: Subject) -> Answer:
             Check.BASELINE,
             subject.name,
             outcome,
-            f"Its {what} was {before} in {previous.target.name}, and is now {after}.",
+            f"Its {what} was {before} in {previous.export.name}, and is now {after}.",
             None if outcome is Outcome.INCONCLUSIVE else cause,
             "Declare it in each release's ssdgate.toml, so that neither is a guess."
             if outcome is Outcome.INCONCLUSIVE
@@ -45,8 +45,8 @@ def fits_the_baseline(subject: Subject) -> Answer:
             else _FIX,
         )
         for cause, what, before, after, outcome in changes(
-            release, subject.observed.target, previous.target, counts
+            release, subject.observed.export, previous.export, counts
         )
     ]
-    message = f"It is fed and read as {previous.target.name} was."
+    message = f"It is fed and read as {previous.export.name} was."
     return findings or [Finding(Check.BASELINE, subject.name, Outcome.PASS, message)]

@@ -1,9 +1,9 @@
 """Gives every failure that one mistake brings that one cause."""
 
+from ssdgate.base.findings import Cause, Check, Finding, NotRun, Outcome
 from ssdgate.checks.preconditions import paired
-from ssdgate.diagnosis.case import Diagnosis, as_findings
 from ssdgate.diagnosis.diagnose import diagnose, diagnose_alone, look_inside
-from ssdgate.findings import Cause, Check, Finding, NotRun, Outcome
+from ssdgate.diagnosis.experiment import Diagnosis, as_findings
 from ssdgate.survey.subject import Subject
 
 

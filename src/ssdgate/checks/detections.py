@@ -1,8 +1,8 @@
 """Parity in what the user sees."""
 
+from ssdgate.base.findings import Answer, Check, Finding, NotRun, Outcome
 from ssdgate.checks.blame import blame, unproven
 from ssdgate.checks.preconditions import BRING_IMAGES, RECALIBRATE, paired
-from ssdgate.findings import Answer, Check, Finding, NotRun, Outcome
 from ssdgate.survey.subject import Subject
 from ssdgate.survey.tolerance import AMPLE_EVIDENCE, GROSS_DISAGREEMENT, LEAST_EVIDENCE
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from ssdgate.base.findings import Answer, Cause, Check, Finding, Outcome
 from ssdgate.checks.preconditions import BRING_IMAGES
-from ssdgate.findings import Answer, Cause, Check, Finding, Outcome
 from ssdgate.release.release import Release
 from ssdgate.survey.survey import Survey
 
@@ -26,7 +26,7 @@ def _finding(
 
 
 def _models(survey: Survey) -> int:
-    return len({observed.target.artifact.path for observed in survey.observed})
+    return len({observed.export.artifact.path for observed in survey.observed})
 
 
 def _files(survey: Survey) -> Iterator[Finding]:
@@ -55,7 +55,7 @@ def _files(survey: Survey) -> Iterator[Finding]:
 
 
 def _baseline(survey: Survey) -> Iterator[Finding]:
-    replaced = {observed.previous.target for observed in survey.observed if observed.previous}
+    replaced = {observed.previous.export for observed in survey.observed if observed.previous}
     if gone := [target.name for target in survey.earlier if target not in replaced]:
         yield _finding(
             Outcome.WARN if replaced else Outcome.INCONCLUSIVE,
@@ -65,7 +65,7 @@ def _baseline(survey: Survey) -> Iterator[Finding]:
 
 
 def _formats(release: Release) -> Iterator[Finding]:
-    formats = {target.artifact.format for target in release.targets}
+    formats = {target.artifact.format for target in release.exports}
     for required in (f for f in release.config.settings.required_formats if f not in formats):
         message = f"There is no {required} export, which the config requires."
         yield _finding(Outcome.FAIL, message, "Export it.", Cause.MISSING_FORMAT)
@@ -74,10 +74,10 @@ def _formats(release: Release) -> Iterator[Finding]:
 def _something_to_compare_with(survey: Survey) -> Iterator[Finding]:
     reference, release = survey.reference, survey.release
     judged_alone = release.generated or release.truth or any(o.previous for o in survey.observed)
-    if strangers := [*dict.fromkeys(o.target.name for o in survey.observed if o.target.family)]:
+    if strangers := [*dict.fromkeys(o.export.name for o in survey.observed if o.export.family)]:
         yield _finding(
             Outcome.INCONCLUSIVE,
-            f"These are unrelated models: {survey.kin[0].target.name} is another network than "
+            f"These are unrelated models: {survey.kin[0].export.name} is another network than "
             f"{', '.join(strangers)}, with other layers or classes. They were not compared.",
             "Check each model's exports on their own. If they should be one model, export them "
             "from one checkpoint.",
@@ -85,14 +85,14 @@ def _something_to_compare_with(survey: Survey) -> Iterator[Finding]:
     elif _models(survey) == 1 and reference and not judged_alone:
         yield _finding(
             Outcome.INCONCLUSIVE,
-            f"{reference.target.name} is the only model, so there is nothing to compare it with.",
+            f"{reference.export.name} is the only model, so there is nothing to compare it with.",
             "Check it together with the frozen graph or SavedModel of the same checkpoint.",
         )
     meant = reference or survey.kin[0]
-    if not meant.sound and any(release.config.waivers_of(meant.target.artifact.path)):
+    if not meant.sound and any(release.config.waivers_of(meant.export.artifact.path)):
         yield _finding(
             Outcome.INCONCLUSIVE,
-            f"No export was compared with the reference, {meant.target.name}: it does not work, "
+            f"No export was compared with the reference, {meant.export.name}: it does not work, "
             "and a waiver does not change that.",
             "Mend it, or name another with --reference.",
         )
@@ -100,6 +100,6 @@ def _something_to_compare_with(survey: Survey) -> Iterator[Finding]:
     if photos and reference and reference.sound and not survey.reference_is_confident:
         yield _finding(
             Outcome.WARN,
-            f"The reference, {reference.target.name}, scores nothing at 0.5 or more on any image.",
+            f"The reference, {reference.export.name}, scores nothing at 0.5 or more on any image.",
             f"{BRING_IMAGES} If these are such pictures, the checkpoint itself is at fault.",
         )

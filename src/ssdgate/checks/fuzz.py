@@ -12,16 +12,16 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from PIL import Image
 
+from ssdgate.base.findings import Answer, ArtifactError, Check, Finding, NotRun, Outcome
 from ssdgate.checks.preconditions import paired, sound
-from ssdgate.diagnosis.case import Pair
-from ssdgate.findings import Answer, ArtifactError, Check, Finding, NotRun, Outcome
+from ssdgate.diagnosis.experiment import Experiment
 from ssdgate.images import strategies
 from ssdgate.images.files import open_picture
 from ssdgate.images.frames import Frame
 from ssdgate.images.picture import Picture, Pixels
 from ssdgate.images.scenes import Colour
 from ssdgate.release.golden import pixels_sha256
-from ssdgate.request import Request
+from ssdgate.release.request import Request
 from ssdgate.survey.drawings import Drawn
 from ssdgate.survey.properties import Examiner
 from ssdgate.survey.search import Search
@@ -53,7 +53,7 @@ def holds_on_any_scene(subject: Subject, scenes: st.SearchStrategy[Drawn] | None
     if isinstance(runner := sound(subject), NotRun):
         return runner
     pair = paired(subject)
-    compares = isinstance(pair, Pair) and pair.comparison.heads_agree
+    compares = isinstance(pair, Experiment) and pair.comparison.heads_agree
     try:
         examiner = Examiner(runner, survey.first_picture, survey.drawings, compares=compares)
     except ArtifactError as error:
@@ -117,7 +117,7 @@ def _darker_than(colour: Colour) -> st.SearchStrategy[Frame]:
 
 
 def _with_picture(finding: Finding, subject: Subject, drawn: Drawn) -> Finding:
-    request, contract = subject.survey.release.request, subject.observed.target.contract
+    request, contract = subject.survey.release.request, subject.observed.export.contract
     assert contract
     pixels = drawn.picture("").fitted(contract.size.value, contract.resize.value, contract.fill)
     file = _save(pixels, request.locate(request.save_images) if request.save_images else None)

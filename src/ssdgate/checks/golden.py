@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from ssdgate.base.findings import Answer, ArtifactError, Check, Finding, NotRun, Outcome
 from ssdgate.checks.blame import blame, blame_alone, unproven
 from ssdgate.checks.postprocess import settings_agree
 from ssdgate.checks.preconditions import sound
@@ -12,7 +13,6 @@ from ssdgate.detection.boxes import clip
 from ssdgate.detection.matching import pair
 from ssdgate.detection.nms import gather, suppress
 from ssdgate.detection.types import Detections, Nms
-from ssdgate.findings import Answer, ArtifactError, Check, Finding, NotRun, Outcome
 from ssdgate.images.files import UnreadableImageError, open_picture
 from ssdgate.release.generated import Generated
 from ssdgate.release.golden import Golden, GoldenCase, GoldenDetection, pixels_sha256

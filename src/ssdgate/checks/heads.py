@@ -1,9 +1,9 @@
 """Parity ahead of NMS, where every anchor is evidence, detected or not."""
 
+from ssdgate.base.findings import Answer, Check, Finding, NotRun, Outcome
 from ssdgate.checks.blame import blame, unproven
 from ssdgate.checks.preconditions import BRING_IMAGES, RECALIBRATE, paired
-from ssdgate.diagnosis.case import Pair
-from ssdgate.findings import Answer, Check, Finding, NotRun, Outcome
+from ssdgate.diagnosis.experiment import Experiment
 from ssdgate.survey.subject import Subject
 from ssdgate.survey.tolerance import AMPLE_EVIDENCE
 
@@ -52,7 +52,7 @@ def heads_agree(subject: Subject) -> Answer:
     return finding(Outcome.INCONCLUSIVE, message, BRING_IMAGES)
 
 
-def _first_stage(pair: Pair, errors: str) -> tuple[str, str]:
+def _first_stage(pair: Experiment, errors: str) -> tuple[str, str]:
     if pair.comparison.scores_agree:
         return (
             f"Its scores agree with the reference's, but its boxes do not: {errors}.",
@@ -66,7 +66,7 @@ def _first_stage(pair: Pair, errors: str) -> tuple[str, str]:
     )
 
 
-def _not_comparable(subject: Subject, pair: Pair) -> Answer:
+def _not_comparable(subject: Subject, pair: Experiment) -> Answer:
     if not pair.comparison.other_network:
         return NotRun("its heads cannot be set beside the reference's, so detections decide")
     theirs, ours = ("{} anchors and {} classes".format(*s) for s in pair.comparison.head_shapes)

@@ -4,9 +4,9 @@ import contextlib
 from dataclasses import dataclass
 from typing import Any
 
+from ssdgate.base.findings import Answer, ArtifactError, Cause, Check, Finding, NotRun, Outcome
 from ssdgate.checks.preconditions import running
-from ssdgate.findings import Answer, ArtifactError, Cause, Check, Finding, NotRun, Outcome
-from ssdgate.survey.observed import Latency, Observed
+from ssdgate.survey.measurements import Latency, Observed
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.subject import Subject
 from ssdgate.survey.timing import Estimate, Turns
@@ -91,7 +91,7 @@ def _benchmark(turns: Turns, benchmark: Any) -> None:
 
 def _budgets(subject: Subject) -> list[_Budget]:
     release, observed = subject.survey.release, subject.observed
-    declared, settings = observed.target.declared, release.config.settings
+    declared, settings = observed.export.declared, release.config.settings
     budgets = []
     if (
         limit := release.request.max_latency_ms
@@ -109,7 +109,7 @@ def _budgets(subject: Subject) -> list[_Budget]:
     if (
         release.generated
         and reference
-        and not (observed.target.runtime or reference.target.runtime)
+        and not (observed.export.runtime or reference.export.runtime)
     ):
         carried = release.generated.max_latency_ratio
     against(

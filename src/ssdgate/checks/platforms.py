@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from ssdgate.compatibility.platforms import check_mo_configs, check_platforms
-from ssdgate.errors import UsageError
-from ssdgate.findings import Answer, Check, Finding, NotRun, Outcome
+from ssdgate.base.errors import UsageError
+from ssdgate.base.findings import Answer, Check, Finding, NotRun, Outcome
+from ssdgate.inspection.platforms import check_mo_configs, check_platforms
 from ssdgate.survey.survey import Survey
 
 
@@ -19,6 +19,6 @@ def mo_configs_fit(survey: Survey) -> Answer:
     except UsageError as error:  # no export depends on it
         return [Finding(Check.MO_CONFIG, None, Outcome.WARN, str(error))]
     # An IR was made somehow, and is checked for itself.
-    if any(target.artifact.format == "openvino" for target in release.targets):
+    if any(target.artifact.format == "openvino" for target in release.exports):
         findings = [replace(f, outcome=Outcome.WARN) if f.cause else f for f in findings]
     return findings or NotRun("there is no Model Optimizer config beside a frozen graph")

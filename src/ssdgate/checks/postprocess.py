@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ssdgate.base.findings import Answer, Cause, Check, Finding, NotRun, Outcome
 from ssdgate.checks.blame import blame_alone
 from ssdgate.checks.preconditions import BRING_IMAGES, paired, sound
 from ssdgate.detection.types import CONFIDENT, Nms
-from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
 from ssdgate.survey.costs import Cost, Setting
 from ssdgate.survey.subject import Subject
 from ssdgate.survey.tolerance import LEAST_EVIDENCE, SETTING_COST

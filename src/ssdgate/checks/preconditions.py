@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from ssdgate.diagnosis.case import Pair
-from ssdgate.findings import NotRun
+from ssdgate.base.findings import NotRun
+from ssdgate.diagnosis.experiment import Experiment
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.subject import Subject
 
@@ -26,19 +26,19 @@ def sound(subject: Subject) -> Runner | NotRun:
 
 
 @cache  # a pair keeps the readings of its re-runs
-def paired(subject: Subject) -> Pair | NotRun:
+def paired(subject: Subject) -> Experiment | NotRun:
     runner, reference = sound(subject), subject.survey.reference
     if isinstance(runner, NotRun):
         return runner
     if reference is subject.observed:
         return NotRun("it is the reference")
-    if subject.observed.target.family:
+    if subject.observed.export.family:
         return NotRun("it is another network than the reference")
     if reference is None or not reference.sound:
         return NotRun("blocked: see the checks of the reference")
     if not subject.survey.pictures:
         return NotRun("blocked: no image could be read")
     assert subject.observed.comparison and reference.runner  # noqa: PT018
-    return Pair(
-        subject.survey, subject.observed.comparison, runner, reference.runner, reference.target.name
+    return Experiment(
+        subject.survey, subject.observed.comparison, runner, reference.runner, reference.export.name
     )

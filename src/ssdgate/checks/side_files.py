@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ssdgate.base.findings import Answer, Cause, Check, Finding, NotRun, Outcome
 from ssdgate.detection.anchors import generate_anchors
-from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
-from ssdgate.formats.labels import LabelMap
-from ssdgate.formats.pipeline import Pipeline
+from ssdgate.formats.side_files.labels import LabelMap
+from ssdgate.formats.side_files.pipeline import Pipeline
 from ssdgate.images.picture import width_by_height
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.survey import Survey

@@ -1,11 +1,11 @@
 """What holds of a sound export on its own: it loads, and its outputs keep their contract."""
 
+from ssdgate.base.findings import Answer, Cause, Check, Finding, NotRun, Outcome
 from ssdgate.checks.blame import blame_alone
 from ssdgate.checks.preconditions import running
-from ssdgate.diagnosis.case import as_findings
-from ssdgate.diagnosis.declarations import READ_THE_COUNT
+from ssdgate.diagnosis.experiment import as_findings
 from ssdgate.diagnosis.quantization import odd_range
-from ssdgate.findings import Answer, Cause, Check, Finding, NotRun, Outcome
+from ssdgate.inspection.declarations import READ_THE_COUNT
 from ssdgate.survey.properties import MEND_THE_OUTPUTS
 from ssdgate.survey.subject import Subject
 
@@ -31,7 +31,7 @@ def shapes_are_valid(subject: Subject) -> Answer:
     return [
         Finding(Check.SHAPES, subject.name, Outcome.PASS, message),
         *as_findings(
-            odd_range(runner.detector, subject.observed.target.training), Check.SHAPES, subject.name
+            odd_range(runner.detector, subject.observed.export.training), Check.SHAPES, subject.name
         ),
     ]
 
@@ -52,7 +52,7 @@ def scores_are_valid(subject: Subject) -> Answer:
         return blame_alone(subject, Check.SCORES, message) or [unknown]
     if observed.pictures_with_leftovers and runner.detector.runtime == "tflite":
         message = "Rows past its count hold garbage or an earlier image's detections."
-        outcome = Outcome.WARN if observed.target.declared.reads_count else Outcome.FAIL
+        outcome = Outcome.WARN if observed.export.declared.reads_count else Outcome.FAIL
         return [
             Finding(
                 Check.SCORES, subject.name, outcome, message, Cause.UNWRITTEN_SLOTS, READ_THE_COUNT

@@ -8,8 +8,8 @@ import traceback
 from collections.abc import Sequence
 
 from ssdgate import __version__
+from ssdgate.base.errors import ExitCode, InternalError, UsageError
 from ssdgate.cli import check, generate, init, inspect, toolchain
-from ssdgate.errors import ExitCode, InternalError, UsageError
 from ssdgate.report.summary import printable
 
 _INTERRUPTED = 130

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ssdgate import gate
 from ssdgate.cli import common
-from ssdgate.options import REPORT_FORMS, add_check_options, request_from
+from ssdgate.gate import child
+from ssdgate.gate.options import REPORT_FORMS, add_check_options, request_from
 from ssdgate.report import files, terminal
 from ssdgate.report.model import exit_code
 from ssdgate.report.summary import printable
@@ -35,7 +35,7 @@ def check(options: argparse.Namespace) -> int:
     for path in wanted.values():
         files.clear(path, inputs)
     with common.progress("Reading the release") as advance:
-        results = gate.run_suites([request], advance)
+        results = child.run_suites([request], advance)
     if options.verbose:
         print(*map(printable, results.log.splitlines()), sep="\n", file=sys.stderr)
     (report,) = results.reports

@@ -11,7 +11,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
-from ssdgate import messages
+from ssdgate.gate import messages
 
 EXIT_CODES = "Exit: 0 pass, 1 fail, 2 misuse, 3 inconclusive, 4 internal error."
 _LOG_WIDTH = 100

@@ -4,11 +4,12 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ssdgate import bundle, synthetic
+from ssdgate.base import bundle
+from ssdgate.base.errors import ExitCode, UsageError
 from ssdgate.cli import common
-from ssdgate.errors import ExitCode, UsageError
+from ssdgate.gate import synthetic
+from ssdgate.release.request import whole_number
 from ssdgate.report.terminal import plain
-from ssdgate.request import whole_number
 
 
 def register(commands: Any) -> None:

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from ssdgate.base.errors import ExitCode, UsageError
 from ssdgate.cli import common
-from ssdgate.errors import ExitCode, UsageError
 from ssdgate.report import files
 from ssdgate.report.summary import printable
 
@@ -18,7 +18,7 @@ def register(commands: Any) -> None:
 
 def init(options: argparse.Namespace) -> int:
     """write an ssdgate.toml that pins how each export is fed and read"""
-    from ssdgate.pinning import pinned_config
+    from ssdgate.gate.pinning import pinned_config
     from ssdgate.release.config import CONFIG_NAME
 
     config = options.folder / CONFIG_NAME

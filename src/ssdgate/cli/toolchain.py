@@ -5,13 +5,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from ssdgate import synthetic
 from ssdgate.cli import common
-from ssdgate.options import RUNTIME_OPTION
+from ssdgate.gate import synthetic
+from ssdgate.gate.options import RUNTIME_OPTION
+from ssdgate.gate.toolchain import check_releases
 from ssdgate.report import files
 from ssdgate.report.model import exit_code
 from ssdgate.report.toolchain import show
-from ssdgate.toolchain import check_releases
 
 
 def register(commands: Any) -> None:

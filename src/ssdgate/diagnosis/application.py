@@ -7,14 +7,14 @@ from itertools import product
 
 import numpy as np
 
+from ssdgate.base.findings import Cause
 from ssdgate.detection.boxes import swap_axes
 from ssdgate.detection.matching import MatchTally
 from ssdgate.detection.types import CONFIDENT, FAINT, Array, Detections
-from ssdgate.diagnosis.case import Diagnosis
-from ssdgate.diagnosis.declarations import READ_THE_COUNT
+from ssdgate.diagnosis.experiment import Diagnosis
 from ssdgate.diagnosis.feeding import other_feeds
-from ssdgate.findings import Cause
 from ssdgate.images.picture import Picture
+from ssdgate.inspection.declarations import READ_THE_COUNT
 from ssdgate.release.contract import Contract
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.tolerance import LEAST_EVIDENCE

@@ -6,18 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from ssdgate.base.findings import Cause, Outcome
 from ssdgate.detection.boxes import BoxCoder, swap_axes
 from ssdgate.detection.heads import HeadTally
 from ssdgate.detection.types import Array, Heads
-from ssdgate.diagnosis.case import Diagnosis, Pair, simplest_repair
-from ssdgate.findings import Cause, Outcome
+from ssdgate.diagnosis.experiment import Diagnosis, Experiment, simplest_repair
 from ssdgate.release.contract import is_api_converter_export
-from ssdgate.survey.observed import Observed
+from ssdgate.survey.measurements import Observed
 from ssdgate.survey.taps import Tapped
 
 
 def missing_converter(observed: Observed) -> list[Diagnosis]:
-    detector = observed.target.artifact.detector
+    detector = observed.export.artifact.detector
     if (
         not (observed.scores_out_of_range and detector and detector.heads)
         or detector.heads.converter
@@ -28,13 +28,13 @@ def missing_converter(observed: Observed) -> list[Diagnosis]:
     return [Diagnosis(Cause.SCORE_CONVERTER, evidence, fix)]
 
 
-def shifted_classes(pair: Pair) -> list[Diagnosis]:
+def shifted_classes(experiment: Experiment) -> list[Diagnosis]:
     """The background was taken for a class, or the first class for the background."""
-    shapes, limits = pair.comparison.head_shapes, pair.comparison.tolerance
+    shapes, limits = experiment.comparison.head_shapes, experiment.comparison.tolerance
     if (
         not shapes
-        or pair.comparison.other_network
-        or (shapes[0] == shapes[1] and pair.comparison.scores_agree)
+        or experiment.comparison.other_network
+        or (shapes[0] == shapes[1] and experiment.comparison.scores_agree)
     ):
         return []
 
@@ -42,7 +42,9 @@ def shifted_classes(pair: Pair) -> list[Diagnosis]:
         """With so many leading columns of each side left out."""
         width = min(shapes[0][1] - theirs, shapes[1][1] - ours)
         tally = HeadTally(step=limits.score_step)
-        for a, b in zip(pair.sample(pair.reference), pair.sample(pair.own), strict=True):
+        for a, b in zip(
+            experiment.sample(experiment.reference), experiment.sample(experiment.own), strict=True
+        ):
             if a.heads and b.heads and width:
                 tally.add(
                     replace(a.heads, scores=a.heads.scores[:, theirs:][:, :width]),
@@ -53,7 +55,7 @@ def shifted_classes(pair: Pair) -> list[Diagnosis]:
     before, errors = error(0, 0), {"high": error(0, 1), "low": error(1, 0)}
     way = min(errors, key=errors.__getitem__)
     # Raw heads do not say whether they have a background, so theirs is only a guess.
-    both_list = pair.own.detector.outputs and pair.reference.detector.outputs
+    both_list = experiment.own.detector.outputs and experiment.reference.detector.outputs
     if (
         not both_list
         or errors[way] > min(limits.scores.fine, before / 4)
@@ -68,9 +70,9 @@ def shifted_classes(pair: Pair) -> list[Diagnosis]:
     return [Diagnosis(Cause.CLASS_OFFSET, evidence, fix)]
 
 
-def wrong_converter(pair: Pair) -> list[Diagnosis]:
-    ours, theirs = pair.own.detector.heads, pair.reference.detector.heads
-    comparison = pair.comparison
+def wrong_converter(experiment: Experiment) -> list[Diagnosis]:
+    ours, theirs = experiment.own.detector.heads, experiment.reference.detector.heads
+    comparison = experiment.comparison
     if not (ours and theirs and theirs.converter and comparison.anchors_correspond):
         return []
     if comparison.scores_agree or not ours.converter:
@@ -86,21 +88,23 @@ def wrong_converter(pair: Pair) -> list[Diagnosis]:
         scores = np.clip(own.heads.scores, 1e-6, 1 - 1e-6)
         return replace(own.heads, scores=np.log(scores / (1 - scores)))
 
-    error = _retry(pair, undo_sigmoid).score_error
+    error = _retry(experiment, undo_sigmoid).score_error
     if error > min(comparison.tolerance.scores.fine, comparison.heads.score_error / 2):
         return []
     evidence = f"Its scores went through one sigmoid too many: without it the error is {error:.3f}."
     return [Diagnosis(Cause.SCORE_CONVERTER, evidence, fix)]
 
 
-def wrong_coder(pair: Pair) -> list[Diagnosis]:
-    comparison, limits = pair.comparison, pair.comparison.tolerance
-    theirs = pair.reference.lends.coder if pair.reference.lends else None
-    ours = pair.own.lends.coder if pair.own.lends else None
-    raw = pair.own.detector.outputs is None and comparison.heads.has_boxes
+def wrong_coder(experiment: Experiment) -> list[Diagnosis]:
+    comparison, limits = experiment.comparison, experiment.comparison.tolerance
+    theirs = experiment.reference.lends.coder if experiment.reference.lends else None
+    ours = experiment.own.lends.coder if experiment.own.lends else None
+    raw = experiment.own.detector.outputs is None and comparison.heads.has_boxes
     ours = (
         theirs
-        if raw and pair.own.detector.heads and "encodings" in pair.own.detector.heads.tensors
+        if raw
+        and experiment.own.detector.heads
+        and "encodings" in experiment.own.detector.heads.tensors
         else ours
     )
     if theirs is None or ours is None or comparison.boxes_agree or not comparison.heads.images:
@@ -113,10 +117,10 @@ def wrong_coder(pair: Pair) -> list[Diagnosis]:
         (Cause.BOX_ORDER,): _decoded_by(ours, swap_axes),
         (Cause.ANCHORS, Cause.BOX_CODER): _decoded_by(theirs),
     }
-    before = _retry(pair, lambda own: own.heads).box_error
-    errors = {causes: _retry(pair, repair).box_error for causes, repair in repairs.items()}
+    before = _retry(experiment, lambda own: own.heads).box_error
+    errors = {causes: _retry(experiment, repair).box_error for causes, repair in repairs.items()}
     # Other weights leave an error that no decoding removes.
-    fine = limits.boxes.fine if comparison.scores_agree or pair.corrected else before / 4
+    fine = limits.boxes.fine if comparison.scores_agree or experiment.corrected else before / 4
     if min(errors.values()) > min(max(fine, limits.boxes.fine), before / 2):
         return []
     causes = simplest_repair(errors)
@@ -125,7 +129,7 @@ def wrong_coder(pair: Pair) -> list[Diagnosis]:
             f"Its box offsets have x and y swapped: box error {before:.3f}; "
             f"{errors[causes]:.3f} when swapped back."
         )
-        if raw and not is_api_converter_export(pair.own.detector):
+        if raw and not is_api_converter_export(experiment.own.detector):
             fix = 'If the application reads them so, declare it: box_order = "xyxy" or "yxyx".'
             return [Diagnosis(None, evidence, fix, Outcome.INCONCLUSIVE)]
         fix = "Reorder the offsets: TensorFlow has y, x, h, w, and DetectionOutput x, y, w, h."
@@ -155,9 +159,11 @@ def _decoded_by(
     return decode
 
 
-def _retry(pair: Pair, change: Callable[[Tapped], Heads]) -> HeadTally:
-    tally = HeadTally(step=pair.comparison.tolerance.score_step)
-    for reference, own in zip(pair.sample(pair.reference), pair.sample(pair.own), strict=True):
+def _retry(experiment: Experiment, change: Callable[[Tapped], Heads]) -> HeadTally:
+    tally = HeadTally(step=experiment.comparison.tolerance.score_step)
+    for reference, own in zip(
+        experiment.sample(experiment.reference), experiment.sample(experiment.own), strict=True
+    ):
         assert reference.heads and own.tapped  # noqa: PT018
         tally.add(reference.heads, change(own.tapped))
     return tally

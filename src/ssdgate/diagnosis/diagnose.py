@@ -4,10 +4,10 @@ import contextlib
 from dataclasses import replace
 from functools import cache
 
+from ssdgate.base.findings import ArtifactError
 from ssdgate.diagnosis import decoding, feeding, kernels, layers, listing, quantization, weights
-from ssdgate.diagnosis.case import Diagnosis, Pair
-from ssdgate.findings import ArtifactError
-from ssdgate.survey.observed import Observed
+from ssdgate.diagnosis.experiment import Diagnosis, Experiment
+from ssdgate.survey.measurements import Observed
 from ssdgate.survey.survey import Survey
 
 
@@ -17,48 +17,53 @@ def diagnose_alone(survey: Survey, observed: Observed) -> tuple[Diagnosis, ...]:
 
 
 @cache
-def diagnose(pair: Pair) -> tuple[Diagnosis, ...]:
+def diagnose(experiment: Experiment) -> tuple[Diagnosis, ...]:
     """Every proven mistake. It may find one in a quantized export that is within its limits."""
     found: list[Diagnosis] = []
-    for observed in pair.survey.observed:
-        if observed.runner in (pair.own, pair.reference):
-            in_reference = observed.runner is pair.reference
+    for observed in experiment.survey.observed:
+        if observed.runner in (experiment.own, experiment.reference):
+            in_reference = observed.runner is experiment.reference
             found += (
                 replace(d, in_reference=in_reference)
-                for d in listing.misread(pair.survey, observed)
+                for d in listing.misread(experiment.survey, observed)
             )
     # If a re-run crashes, the disagreement simply stays unexplained.
     with contextlib.suppress(ArtifactError):
-        if pair.disagrees or pair.comparison.tolerance.precision.quantized:
-            _ahead_of_nms(pair, found)
+        if experiment.disagrees or experiment.comparison.tolerance.precision.quantized:
+            _ahead_of_nms(experiment, found)
         if not found:
-            found += listing.other_listing(pair)
-    pair.forget_reruns()
+            found += listing.other_listing(experiment)
+    experiment.forget_reruns()
     return tuple(found)
 
 
-def _ahead_of_nms(pair: Pair, found: list[Diagnosis]) -> None:
-    ranges, kernel_turns = quantization.wrong_ranges(pair), weights.compare_weights(pair)
-    found += [*ranges, *feeding.wrong_size(pair)]
+def _ahead_of_nms(experiment: Experiment, found: list[Diagnosis]) -> None:
+    ranges, kernel_turns = (
+        quantization.wrong_ranges(experiment),
+        weights.compare_weights(experiment),
+    )
+    found += [*ranges, *feeding.wrong_size(experiment)]
     # Another feed can partly make up for a wrong range, which would be one mistake twice.
     found += feeding.wrong_feed(
-        pair, channels_only=bool(ranges), partly=bool(weights.other_weights(pair, kernel_turns))
+        experiment,
+        channels_only=bool(ranges),
+        partly=bool(weights.other_weights(experiment, kernel_turns)),
     )
-    found += decoding.wrong_converter(pair) or decoding.shifted_classes(pair)
-    found += decoding.wrong_coder(pair)
-    found += weights.other_weights(pair, kernel_turns)
+    found += decoding.wrong_converter(experiment) or decoding.shifted_classes(experiment)
+    found += decoding.wrong_coder(experiment)
+    found += weights.other_weights(experiment, kernel_turns)
 
 
 @cache
-def look_inside(pair: Pair) -> tuple[Diagnosis, ...]:
+def look_inside(experiment: Experiment) -> tuple[Diagnosis, ...]:
     """For a disagreement that no mistake explains. It names a cause, and decides no outcome."""
     found: list[Diagnosis] = []
     with contextlib.suppress(ArtifactError):
-        found = kernels.faulty_kernels(pair)
-    if not found and not pair.comparison.scores_agree:
+        found = kernels.faulty_kernels(experiment)
+    if not found and not experiment.comparison.scores_agree:
         with contextlib.suppress(ArtifactError):
-            errors = layers.layer_errors(pair)
-            pair.comparison.layer_errors = {layer.name: layer.error for layer in errors}
-            found = layers.explain_layers(pair, errors)
-    pair.forget_reruns()
+            errors = layers.layer_errors(experiment)
+            experiment.comparison.layer_errors = {layer.name: layer.error for layer in errors}
+            found = layers.explain_layers(experiment, errors)
+    experiment.forget_reruns()
     return tuple(found)

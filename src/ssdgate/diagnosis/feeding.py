@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import product
 from typing import get_args
 
-from ssdgate.diagnosis.case import Diagnosis, Pair, simplest_repair
-from ssdgate.findings import Cause, Outcome
+from ssdgate.base.findings import Cause, Outcome
+from ssdgate.diagnosis.experiment import Diagnosis, Experiment, simplest_repair
 from ssdgate.formats.artifact import COMMON_SCALINGS, PIXELS, SIGNED_UNIT, UNIT, Scaling
 from ssdgate.images.picture import Resize, width_by_height
 from ssdgate.release.config import CONFIG_NAME
@@ -23,9 +23,9 @@ _LEAST_GAIN = 0.03
 _INVERSES = (SIGNED_UNIT.inverse, UNIT.inverse)
 
 
-def wrong_size(pair: Pair) -> list[Diagnosis]:
-    ours, theirs = pair.own.contract.size.value, pair.reference.contract.size.value
-    if ours == theirs or not pair.disagrees:
+def wrong_size(experiment: Experiment) -> list[Diagnosis]:
+    ours, theirs = experiment.own.contract.size.value, experiment.reference.contract.size.value
+    if ours == theirs or not experiment.disagrees:
         return []
     swapped = ": height and width are swapped" if ours == theirs[::-1] else ""
     evidence = (
@@ -36,26 +36,38 @@ def wrong_size(pair: Pair) -> list[Diagnosis]:
     return [Diagnosis(Cause.INPUT_SIZE, evidence, fix)]
 
 
-def wrong_feed(pair: Pair, *, channels_only: bool, partly: bool) -> list[Diagnosis]:
+def wrong_feed(experiment: Experiment, *, channels_only: bool, partly: bool) -> list[Diagnosis]:
     """With `partly`, another mistake is known, so that no feed can remove all of the error."""
-    if pair.comparison.anchors_correspond and pair.comparison.heads.score_error < _least_gain(pair):
+    if (
+        experiment.comparison.anchors_correspond
+        and experiment.comparison.heads.score_error < _least_gain(experiment)
+    ):
         return []
-    theirs, ours = pair.sample(pair.reference), pair.sample(pair.own)
-    before = _error(pair.compare(theirs, ours))
+    theirs, ours = experiment.sample(experiment.reference), experiment.sample(experiment.own)
+    before = _error(experiment.compare(theirs, ours))
     trials: dict[Runner, Callable[[Contract], Comparison | None]] = {
-        pair.own: lambda contract: pair.compare(theirs, pair.sample(pair.own, contract)),
-        pair.reference: lambda contract: pair.compare(pair.sample(pair.reference, contract), ours),
+        experiment.own: lambda contract: experiment.compare(
+            theirs, experiment.sample(experiment.own, contract)
+        ),
+        experiment.reference: lambda contract: experiment.compare(
+            experiment.sample(experiment.reference, contract), ours
+        ),
     }
     # Swapping the channels of either side restores agreement, so suspect first what a user
     # declared, then what was guessed. A reference fed on evidence is not a suspect at all.
-    suspects = [pair.own, *([pair.reference] if _doubt(pair.reference.contract) else [])]
+    suspects = [
+        experiment.own,
+        *([experiment.reference] if _doubt(experiment.reference.contract) else []),
+    ]
     for runner in sorted(suspects, key=lambda runner: -_doubt(runner.contract)):
-        options = _alternatives(runner.contract, channels_only, fixed=runner is pair.reference)
+        options = _alternatives(
+            runner.contract, channels_only, fixed=runner is experiment.reference
+        )
         tried = {contract: trials[runner](contract) for contract in options}
         errors = {c: _error(result) for c, result in tried.items() if _restored(result, partly)}
-        if best := _best(pair, before, errors):
-            pair.corrected[runner] = best[0]
-            return list(_explain(pair, runner, *best, before))
+        if best := _best(experiment, before, errors):
+            experiment.corrected[runner] = best[0]
+            return list(_explain(experiment, runner, *best, before))
     return []
 
 
@@ -68,8 +80,8 @@ def _doubt(contract: Contract) -> int:
     )
 
 
-def _least_gain(pair: Pair) -> float:
-    limits = pair.comparison.tolerance
+def _least_gain(experiment: Experiment) -> float:
+    limits = experiment.comparison.tolerance
     return _LEAST_GAIN if limits.precision.quantized else limits.scores.fine
 
 
@@ -114,22 +126,24 @@ def _restored(comparison: Comparison | None, partly: bool) -> bool:
 
 
 def _best(
-    pair: Pair, before: float, errors: dict[Contract, float]
+    experiment: Experiment, before: float, errors: dict[Contract, float]
 ) -> tuple[Contract, float] | None:
     least = min(errors.values(), default=math.inf)
-    if not least < min(_IMPROVEMENT * before, before - _least_gain(pair)) or math.isinf(before):
+    if not least < min(_IMPROVEMENT * before, before - _least_gain(experiment)) or math.isinf(
+        before
+    ):
         return None
     contract = simplest_repair(errors)
     return contract, errors[contract]
 
 
 def _explain(
-    pair: Pair, runner: Runner, better: Contract, after: float, before: float
+    experiment: Experiment, runner: Runner, better: Contract, after: float, before: float
 ) -> Iterator[Diagnosis]:
-    fed, in_reference = runner.contract, runner is pair.reference
-    measure = pair.comparison.measure
+    fed, in_reference = runner.contract, runner is experiment.reference
+    measure = experiment.comparison.measure
     proof = (
-        f"On {len(pair.survey.sample)} images, {measure} {before:.2f} when fed {fed.summary}; "
+        f"On {len(experiment.survey.sample)} images, {measure} {before:.2f} when fed {fed.summary}; "
         f"{after:.2f} when fed {better.summary}."
     )
     changes = []

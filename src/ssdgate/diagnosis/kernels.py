@@ -1,7 +1,7 @@
 """A sound file that its runtime's fast kernels compute wrongly."""
 
-from ssdgate.diagnosis.case import Diagnosis, Pair
-from ssdgate.findings import Cause
+from ssdgate.base.findings import Cause
+from ssdgate.diagnosis.experiment import Diagnosis, Experiment
 
 _FIXES = {
     "tflite": "Run it without the XNNPACK delegate (experimental_op_resolver_type="
@@ -11,22 +11,22 @@ _FIXES = {
 }
 
 
-def faulty_kernels(pair: Pair) -> list[Diagnosis]:
-    usual = {runner: pair.sample(runner) for runner in (pair.reference, pair.own)}
-    before = pair.compare(*usual.values())
-    for suspect in (pair.own, pair.reference):
+def faulty_kernels(experiment: Experiment) -> list[Diagnosis]:
+    usual = {runner: experiment.sample(runner) for runner in (experiment.reference, experiment.own)}
+    before = experiment.compare(*usual.values())
+    for suspect in (experiment.own, experiment.reference):
         runtime = suspect.detector.runtime
         if before is None or runtime not in _FIXES:
             continue
-        plain = pair.sample(suspect.with_plain_kernels(), pair.corrected.get(suspect))
-        after = pair.compare(*(usual | {suspect: plain}).values())
+        plain = experiment.sample(suspect.with_plain_kernels(), experiment.corrected.get(suspect))
+        after = experiment.compare(*(usual | {suspect: plain}).values())
         if after and not after.heads_broken and after.error < before.error / 2:
             evidence = (
                 f"The file is sound, but this runtime computes it wrongly: {before.measure} "
                 f"{before.error:.2f}; {after.error:.2f} with the "
                 f"{'delegate' if runtime == 'tflite' else 'integer kernels'} off."
             )
-            in_reference = suspect is pair.reference
+            in_reference = suspect is experiment.reference
             return [
                 Diagnosis(
                     Cause.RUNTIME_KERNELS, evidence, _FIXES[runtime], in_reference=in_reference

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ssdgate.base.findings import Cause
 from ssdgate.detection.types import Array
-from ssdgate.diagnosis.case import Diagnosis, Pair
+from ssdgate.diagnosis.experiment import Diagnosis, Experiment
 from ssdgate.diagnosis.weights import readable_reference
-from ssdgate.findings import Cause
 from ssdgate.formats.kernels import Kernel
 from ssdgate.survey.runner import Runner
 
@@ -34,12 +34,12 @@ class LayerError:
     reach: tuple[float, float]  # the largest magnitude in the reference, and in the file
 
 
-def layer_errors(pair: Pair) -> list[LayerError]:
+def layer_errors(experiment: Experiment) -> list[LayerError]:
     """In the order of the file's convolutions; empty if the two cannot be paired."""
-    reference = readable_reference(pair)
+    reference = readable_reference(experiment)
     if reference is None:
         return []
-    theirs, ours = (_activations(pair, runner) for runner in (reference, pair.own))
+    theirs, ours = (_activations(experiment, runner) for runner in (reference, experiment.own))
     layers: dict[str, LayerError] = {}
     for kernel, own in ours:
         peers = [
@@ -53,14 +53,14 @@ def layer_errors(pair: Pair) -> list[LayerError]:
     return list(layers.values())
 
 
-def explain_layers(pair: Pair, layers: list[LayerError]) -> list[Diagnosis]:
-    quantized = pair.comparison.tolerance.precision.quantized
+def explain_layers(experiment: Experiment, layers: list[LayerError]) -> list[Diagnosis]:
+    quantized = experiment.comparison.tolerance.precision.quantized
     earlier = 0.0
     for layer in layers:
         jumps = layer.left > 2 * earlier + _LOSSY if quantized else layer.error > _FLOAT_NOISE
         if jumps:
             where = f"Its error jumps from {earlier:.1%} to {layer.error:.1%} after {layer.name}"
-            if quantized and _rounding_of_weights(pair, layer.name) > layer.error / 2:
+            if quantized and _rounding_of_weights(experiment, layer.name) > layer.error / 2:
                 fix = "Quantize weights per channel, or train quantization-aware."
                 evidence = f"{where}, whose small filters drown in one scale for the whole layer."
                 return [Diagnosis(Cause.QUANTIZATION_LOSS, evidence, fix)]
@@ -84,9 +84,9 @@ def _quantization_loss(lossy: list[LayerError]) -> Diagnosis:
     return Diagnosis(Cause.QUANTIZATION_LOSS, evidence, fix)
 
 
-def _rounding_of_weights(pair: Pair, name: str) -> float:
+def _rounding_of_weights(experiment: Experiment, name: str) -> float:
     """The mean error of a layer's filters, if they all share one 8-bit scale."""
-    for kernel in pair.own.detector.kernels():
+    for kernel in experiment.own.detector.kernels():
         if kernel.name == name and 1 < len(np.unique(kernel.filters)) <= 256 < kernel.filters.size:
             codes = kernel.filters * (127 / np.abs(kernel.filters.astype(float)).max())
             noise = np.sqrt(codes.shape[1] / 12)
@@ -94,11 +94,13 @@ def _rounding_of_weights(pair: Pair, name: str) -> float:
     return 0.0
 
 
-def _activations(pair: Pair, runner: Runner) -> list[tuple[Kernel, Array]]:
+def _activations(experiment: Experiment, runner: Runner) -> list[tuple[Kernel, Array]]:
     kernels = [kernel for kernel in runner.detector.kernels() if kernel.reads]
     tensors = [kernel.reads for kernel in kernels if kernel.reads]
-    contract = pair.corrected.get(runner, runner.contract)
-    runs = [runner.tap(tensors, picture, contract) for picture in pair.survey.sample[:_PICTURES]]
+    contract = experiment.corrected.get(runner, runner.contract)
+    runs = [
+        runner.tap(tensors, picture, contract) for picture in experiment.survey.sample[:_PICTURES]
+    ]
     stacked = (np.concatenate(values) for values in zip(*runs, strict=True))
     planar = runner.detector.runtime == "openvino"
     return [

@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import cache
 from itertools import product
 
+from ssdgate.base.findings import ArtifactError, Cause
 from ssdgate.detection.boxes import swap_axes
 from ssdgate.detection.types import Detections
-from ssdgate.diagnosis.case import Diagnosis, Pair
-from ssdgate.findings import ArtifactError, Cause
-from ssdgate.release.contract import Listing
+from ssdgate.diagnosis.experiment import Diagnosis, Experiment
+from ssdgate.release.contract import OutputLayout
 from ssdgate.survey.comparison import Comparison
-from ssdgate.survey.observed import Observed
+from ssdgate.survey.measurements import Observed
 from ssdgate.survey.reading import Reading
 from ssdgate.survey.runner import Runner, limits_for
 from ssdgate.survey.survey import Survey
@@ -33,7 +33,7 @@ def misread(survey: Survey, observed: Observed) -> tuple[Diagnosis, ...]:
         runner and runner.detector.outputs and (observed.violations or observed.replayed_wrong)
     ):
         return ()
-    usual = runner.contract.listing
+    usual = runner.contract.layout
     with contextlib.suppress(ArtifactError):
         if not _fits(survey, runner, usual):
             for other in _alternatives(runner):
@@ -42,16 +42,16 @@ def misread(survey: Survey, observed: Observed) -> tuple[Diagnosis, ...]:
     return ()
 
 
-def _alternatives(runner: Runner) -> Iterator[Listing]:
-    usual, outputs = runner.contract.listing, runner.detector.outputs
+def _alternatives(runner: Runner) -> Iterator[OutputLayout]:
+    usual, outputs = runner.contract.layout, runner.detector.outputs
     assert outputs
     changes = product((0, -1, 1), (False, True), (False, "classes" in outputs.tensors))
     for shift, flip, swap in sorted({*changes}, key=lambda c: (sum(map(abs, c)), c))[1:]:
-        yield Listing(usual.class_base + shift, usual.x_first != flip, swap)
+        yield OutputLayout(usual.class_base + shift, usual.x_first != flip, swap)
 
 
-def _fits(survey: Survey, runner: Runner, listing: Listing) -> str | None:
-    contract = replace(runner.contract, listing=listing)
+def _fits(survey: Survey, runner: Runner, listing: OutputLayout) -> str | None:
+    contract = replace(runner.contract, layout=listing)
     readings = []
     for picture in survey.sample:
         readings.append(runner.read(picture, contract))
@@ -78,7 +78,7 @@ def _agreement(comparison: Comparison | None) -> str | None:
     return proof if matches.evidence >= LEAST_EVIDENCE else None
 
 
-def _explain(usual: Listing, better: Listing, proof: str) -> Iterator[Diagnosis]:
+def _explain(usual: OutputLayout, better: OutputLayout, proof: str) -> Iterator[Diagnosis]:
     if better.class_base != usual.class_base:
         evidence = f"Its classes count from {better.class_base}, not {usual.class_base}"
         yield _after_nms(Cause.CLASS_OFFSET, evidence, proof, _CLASS_FIX)
@@ -114,15 +114,15 @@ _CHANGES = (
 )
 
 
-def other_listing(pair: Pair) -> list[Diagnosis]:
+def other_listing(experiment: Experiment) -> list[Diagnosis]:
     """For valid detections that differ from the reference's, where heads cannot say why."""
-    if pair.comparison.detections_within_limits:
+    if experiment.comparison.detections_within_limits:
         return []
-    theirs, ours = pair.sample(pair.reference), pair.sample(pair.own)
-    if _agreement(pair.compare(theirs, ours)):
+    theirs, ours = experiment.sample(experiment.reference), experiment.sample(experiment.own)
+    if _agreement(experiment.compare(theirs, ours)):
         return []
     for cause, evidence, fix, change in _CHANGES:
-        if proof := _agreement(pair.compare(theirs, [_changed(own, change) for own in ours])):
+        if proof := _agreement(experiment.compare(theirs, [_changed(own, change) for own in ours])):
             return [_after_nms(cause, evidence, proof, fix)]
     return []
 

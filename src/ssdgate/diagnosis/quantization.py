@@ -1,7 +1,7 @@
 """Quantization ranges that are wrong on their face, or that explain a disagreement."""
 
-from ssdgate.diagnosis.case import Diagnosis, Pair
-from ssdgate.findings import Cause, Outcome
+from ssdgate.base.findings import Cause, Outcome
+from ssdgate.diagnosis.experiment import Diagnosis, Experiment
 from ssdgate.formats.artifact import SIGNED_UNIT, Detector, Scaling
 from ssdgate.release.contract import Training, is_api_converter_export
 from ssdgate.release.training import USUAL_CALIBRATION_GAP, calibration_gap
@@ -10,14 +10,14 @@ from ssdgate.release.training import USUAL_CALIBRATION_GAP, calibration_gap
 _CONTRADICTION = 0.25
 
 
-def wrong_ranges(pair: Pair) -> list[Diagnosis]:
-    detector, training = pair.own.detector, pair.survey.release.targets[0].training
+def wrong_ranges(experiment: Experiment) -> list[Diagnosis]:
+    detector, training = experiment.own.detector, experiment.survey.release.exports[0].training
     # With no word on training, only a reference that was fed that range bears witness to it.
-    fed_alike = pair.reference.contract.scaling.value == training.scaling.value
-    witnessed = pair.disagrees and (training.is_documented or fed_alike)
+    fed_alike = experiment.reference.contract.scaling.value == training.scaling.value
+    witnessed = experiment.disagrees and (training.is_documented or fed_alike)
     return [
         *input_range(detector, training, disagrees=witnessed),
-        *dummy_ranges(detector, disagrees=pair.disagrees),
+        *dummy_ranges(detector, disagrees=experiment.disagrees),
     ]
 
 

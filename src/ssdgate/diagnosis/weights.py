@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ssdgate.base.findings import Cause
 from ssdgate.detection.types import Array
-from ssdgate.diagnosis.case import Diagnosis, Pair
-from ssdgate.findings import Cause
+from ssdgate.diagnosis.experiment import Diagnosis, Experiment
 from ssdgate.formats.kernels import Kernel
 from ssdgate.survey.runner import Runner
 
@@ -31,19 +31,19 @@ class Layer:
     ratio: float  # and that over what rounding explains
 
 
-def compare_weights(pair: Pair) -> list[Layer]:
-    quantized = pair.comparison.tolerance.precision.quantized
-    reference = readable_reference(pair)
+def compare_weights(experiment: Experiment) -> list[Layer]:
+    quantized = experiment.comparison.tolerance.precision.quantized
+    reference = readable_reference(experiment)
     theirs = reference.detector.kernels() if reference else []
-    return compare_kernels(theirs, pair.own.detector.kernels(), quantized=quantized)
+    return compare_kernels(theirs, experiment.own.detector.kernels(), quantized=quantized)
 
 
-def other_weights(pair: Pair, layers: list[Layer]) -> list[Diagnosis]:
+def other_weights(experiment: Experiment, layers: list[Layer]) -> list[Diagnosis]:
     turned = [layer for layer in layers if layer.ratio > _TURNED]
     # NNCF may rescale channels across layers. Only TFLite is known to leave them, so only there
     # do the weights outweigh outputs that agree.
-    may_overrule = pair.own.detector.runtime == "tflite" and len(turned) >= _SEVERAL
-    if not turned or not (pair.still_disagrees or may_overrule):
+    may_overrule = experiment.own.detector.runtime == "tflite" and len(turned) >= _SEVERAL
+    if not turned or not (experiment.still_disagrees or may_overrule):
         return []
     worst = max(turned, key=lambda layer: layer.ratio)
     evidence = (
@@ -91,11 +91,11 @@ def _telling_filters(filters: Array, quantized: bool) -> tuple[Array, Array]:
     return wide[chosen], np.maximum(noise / norms[chosen], _LEAST_ROUNDING)
 
 
-def readable_reference(pair: Pair) -> Runner | None:
+def readable_reference(experiment: Experiment) -> Runner | None:
     """A TF2 SavedModel keeps its weights in variables, so a float twin may stand in for it."""
-    if pair.reference.detector.kernels():
-        return pair.reference
-    for twin in pair.survey.observed:
+    if experiment.reference.detector.kernels():
+        return experiment.reference
+    for twin in experiment.survey.observed:
         exact = twin.comparison and not twin.comparison.tolerance.precision.quantized
         if twin.runner and twin.comparison and exact and twin.comparison.heads_agree:
             return twin.runner

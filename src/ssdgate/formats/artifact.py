@@ -7,12 +7,12 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Literal
 
+from ssdgate.base.findings import ArtifactError
 from ssdgate.detection.boxes import STANDARD_SCALES
 from ssdgate.detection.types import Nms
-from ssdgate.findings import ArtifactError
 from ssdgate.formats.graph import Tensor
 from ssdgate.formats.kernels import Kernel
-from ssdgate.formats.labels import LabelMap
+from ssdgate.formats.side_files.labels import LabelMap
 from ssdgate.images.picture import Resize
 
 Converter = Literal["sigmoid", "softmax"]

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 
+from ssdgate.base.findings import LEAVE_IT_OUT, cannot_run, not_a_detector
 from ssdgate.detection.types import Nms
-from ssdgate.findings import LEAVE_IT_OUT, cannot_run, not_a_detector
 from ssdgate.formats.artifact import Converter, HeadTaps, Outputs
 from ssdgate.formats.graph import Graph, Node, Op, Tensor
 

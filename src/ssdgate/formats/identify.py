@@ -6,9 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ssdgate.findings import ArtifactError, Cause, Outcome, cannot_run, corrupt_file
-from ssdgate.formats import graphdef, ir_file, ir_model, limits, savedmodel, tf_files, tflite_model
+from ssdgate.base.findings import ArtifactError, Cause, Outcome, cannot_run, corrupt_file
+from ssdgate.formats import limits
 from ssdgate.formats.artifact import Artifact, Detector, SupportingFileError
+from ssdgate.formats.openvino import file as ir_file
+from ssdgate.formats.openvino import model as ir_model
+from ssdgate.formats.tensorflow import files as tf_files
+from ssdgate.formats.tensorflow import graphdef, savedmodel
+from ssdgate.formats.tflite import model as tflite_model
 
 _HEAD_BYTES = 16384
 _SUFFIXES = {

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from ssdgate.base.findings import cannot_run, not_a_detector
 from ssdgate.detection.types import Array
-from ssdgate.findings import cannot_run, not_a_detector
 from ssdgate.formats import limits
 from ssdgate.formats.artifact import ImageInput, Scaling, Triple
 from ssdgate.formats.graph import Graph, Node, Op, Tensor

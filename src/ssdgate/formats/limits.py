@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from ssdgate.findings import corrupt_file
+from ssdgate.base.findings import corrupt_file
 
 MODEL_BYTES = 2**31  # neither protobuf nor flatbuffers can hold more
 SIDE_FILE_BYTES = 2**24  # also of what a model carries compressed

@@ -5,10 +5,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from ssdgate.errors import UsageError
+from ssdgate.base.errors import UsageError
+from ssdgate.base.paths import files_under, shown
 from ssdgate.images.picture import Picture, Pixels, picture_of
-from ssdgate.paths import shown
-from ssdgate.walk import files_under
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 # Listed too, so that one which cannot be read is reported instead of passed over.

@@ -18,7 +18,7 @@ _IMPORTS = {
 def write_snippet(path: str, file_format: str, detector: Detector, contract: Contract) -> str:
     returned = detector.outputs or detector.heads
     assert returned
-    listing = contract.listing
+    listing = contract.layout
     imports = ["import numpy as np", "from PIL import Image, ImageOps", _IMPORTS[detector.runtime]]
     imports = ["import io", *imports] if contract.input.encoding else imports
     reading = (

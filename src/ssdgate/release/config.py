@@ -9,13 +9,13 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from ssdgate.base.errors import UsageError
+from ssdgate.base.paths import real
 from ssdgate.detection.types import Array
-from ssdgate.errors import UsageError
 from ssdgate.formats.identify import format_of, read_head
-from ssdgate.paths import real
 from ssdgate.release import stored
+from ssdgate.release.request import Request, RuntimeCommand
 from ssdgate.release.settings import Declaration, Settings, Waiver
-from ssdgate.request import Request, RuntimeCommand
 
 CONFIG_NAME = "ssdgate.toml"
 

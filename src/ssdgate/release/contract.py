@@ -42,7 +42,7 @@ class Training:
 
 
 @dataclass(frozen=True)
-class Listing:
+class OutputLayout:
     """How its outputs are read."""
 
     class_base: int
@@ -62,7 +62,7 @@ class Contract:
     scaling: Sourced[Scaling]
     resize: Sourced[Resize]
     fill: Triple  # the colour of padding, which training normalizes to zero
-    listing: Listing
+    layout: OutputLayout
 
     def feed(self, *pictures: Picture) -> Array:
         """A file with a fixed batch gets copies in its other rows."""
@@ -113,17 +113,17 @@ def work_out_contract(detector: Detector, declared: Declaration, training: Train
         scaling=_scaling(detector, declared, training),
         resize=Sourced(declared.resize, _DECLARED) if declared.resize else training.resize,
         fill=training.scaling.value.mean,
-        listing=_listing(detector, declared),
+        layout=_layout(detector, declared),
     )
 
 
-def _listing(detector: Detector, declared: Declaration) -> Listing:
+def _layout(detector: Detector, declared: Declaration) -> OutputLayout:
     outputs = detector.outputs
     if outputs and outputs.by_operator:
-        return Listing(outputs.class_base, outputs.x_first)
+        return OutputLayout(outputs.class_base, outputs.x_first)
     usual = outputs.class_base if outputs else 0
     base = usual if declared.class_base is None else declared.class_base
-    return Listing(base, declared.box_order == "xyxy")
+    return OutputLayout(base, declared.box_order == "xyxy")
 
 
 def is_api_converter_export(detector: Detector) -> bool:

@@ -5,16 +5,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ssdgate.errors import UsageError
+from ssdgate.base.errors import UsageError
+from ssdgate.base.paths import files_under, real, shown, unreadable
 from ssdgate.formats.artifact import Artifact, SupportingFileError
 from ssdgate.formats.identify import dead_link, identify, read_head
-from ssdgate.formats.labels import is_label_map
-from ssdgate.formats.pipeline import is_pipeline
-from ssdgate.formats.text import decode
-from ssdgate.paths import real, shown
+from ssdgate.formats.side_files.labels import is_label_map
+from ssdgate.formats.side_files.pipeline import is_pipeline
+from ssdgate.formats.side_files.text import decode
 from ssdgate.release.golden import is_golden
-from ssdgate.request import Request
-from ssdgate.walk import files_under, unreadable
+from ssdgate.release.request import Request
 
 
 @dataclass

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ssdgate.errors import UsageError
-from ssdgate.findings import ArtifactError, cannot_run
+from ssdgate.base.errors import UsageError
+from ssdgate.base.findings import ArtifactError, cannot_run
 from ssdgate.formats.artifact import Artifact, SupportingFileError
 from ssdgate.release.defects import Defect, find_defect, read_defects
 from ssdgate.release.discovery import Contents
-from ssdgate.release.golden import Export, Golden, Manifest, read_golden, read_manifest
-from ssdgate.request import Request
+from ssdgate.release.golden import Conversion, Golden, Manifest, read_golden, read_manifest
+from ssdgate.release.request import Request
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +73,7 @@ def open_generated(request: Request, contents: Contents) -> Generated | None:
     )
 
 
-def _why(export: Export) -> ArtifactError:
+def _why(export: Conversion) -> ArtifactError:
     if not export.attempted:
         fix = "Install ssdgate with its 'all' extra."
         return cannot_run(f"It was not exported: {export.error}", fix=fix)

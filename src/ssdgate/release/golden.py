@@ -39,7 +39,7 @@ class Golden(msgspec.Struct, frozen=True, kw_only=True):
     cases: tuple[GoldenCase, ...]
 
 
-class Export(msgspec.Struct, frozen=True):
+class Conversion(msgspec.Struct, frozen=True):
     path: str  # the export path's name
     file: str
     error: str | None = None  # why there is no file
@@ -55,7 +55,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     versions: dict[str, str]
     max_latency_ratio: float | None = None  # of each export to the reference
     faults: tuple[str, ...] = ()  # the causes that were planted
-    exports: tuple[Export, ...]
+    exports: tuple[Conversion, ...]
     files: dict[str, str]  # the SHA-256 of each, by path
 
 

@@ -2,25 +2,25 @@
 
 from collections.abc import Callable, Hashable
 
-from ssdgate.release.release import Release, Target
+from ssdgate.release.release import Export, Release
 
 
-def predecessors(release: Release) -> dict[Target, Target]:
+def predecessors(release: Release) -> dict[Export, Export]:
     """By path, then by ever looser likeness, as long as that leaves no choice."""
-    paired: dict[Target, Target] = {}
-    likenesses: tuple[Callable[[Target], Hashable], ...] = (
-        lambda target: target.short_name,
-        lambda target: target.artifact.path.parts[-2:],
-        lambda target: target.artifact.path.name,
-        lambda target: (_precision(target), target.contract and target.contract.input.tensor.dtype),
+    paired: dict[Export, Export] = {}
+    likenesses: tuple[Callable[[Export], Hashable], ...] = (
+        lambda export: export.short_name,
+        lambda export: export.artifact.path.parts[-2:],
+        lambda export: export.artifact.path.name,
+        lambda export: (_precision(export), export.contract and export.contract.input.tensor.dtype),
         _precision,
-        lambda target: None,
+        lambda export: None,
     )
-    earlier = release.baseline.targets if release.baseline else ()
+    earlier = release.baseline.exports if release.baseline else ()
     for likeness in likenesses:
         new = {
             t: (t.artifact.format, t.command, likeness(t))
-            for t in release.targets
+            for t in release.exports
             if t not in paired
         }
         old = {
@@ -28,12 +28,12 @@ def predecessors(release: Release) -> dict[Target, Target]:
             for t in earlier
             if t not in paired.values()
         }
-        for target, key in new.items():
+        for export, key in new.items():
             alike = [other for other, its_key in old.items() if its_key == key]
             if len(alike) == 1 and [*new.values()].count(key) == 1:
-                paired[target] = alike[0]
+                paired[export] = alike[0]
     return paired
 
 
-def _precision(target: Target) -> Hashable:
-    return target.artifact.detector and target.artifact.detector.precision
+def _precision(export: Export) -> Hashable:
+    return export.artifact.detector and export.artifact.detector.precision

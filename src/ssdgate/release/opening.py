@@ -5,22 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from ssdgate.errors import UsageError
-from ssdgate.formats.labels import read_label_map
-from ssdgate.formats.pipeline import read_pipeline
+from ssdgate.base.errors import UsageError
+from ssdgate.base.paths import common_folder, real
+from ssdgate.formats.side_files.labels import read_label_map
+from ssdgate.formats.side_files.pipeline import read_pipeline
 from ssdgate.images.files import UnreadableImageError, find_images, open_picture
-from ssdgate.paths import common_folder, real
 from ssdgate.release.config import Config, read_anchors, read_configs
 from ssdgate.release.contract import work_out_contract
 from ssdgate.release.discovery import discover
 from ssdgate.release.families import find_families, nearest_family
 from ssdgate.release.generated import Generated, open_generated
 from ssdgate.release.ranking import reference_first
-from ssdgate.release.release import Release, Target
+from ssdgate.release.release import Export, Release
+from ssdgate.release.request import Platform, Request, RuntimeCommand
 from ssdgate.release.settings import Declaration
 from ssdgate.release.training import weigh_evidence
 from ssdgate.release.truth import read_truth
-from ssdgate.request import Platform, Request, RuntimeCommand
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ def open_release(request: Request) -> Release:
         own = {name: p for name, p in files.items() if nearest_family(p, places) == family}
         return _read_each(own, read)
 
-    targets, label_maps = [], side_files(contents.label_maps, read_label_map, 0)
+    exports, label_maps = [], side_files(contents.label_maps, read_label_map, 0)
     pipelines = [side_files(contents.pipelines, read_pipeline, n) for n in range(len(families))]
     folder = common_folder(models)
     for number, family in enumerate(families):
@@ -52,7 +52,7 @@ def open_release(request: Request) -> Release:
         for name in family:
             artifact, detector = models[name], detectors.get(name)
             declared = config.declarations.get(real(artifact.path), Declaration())
-            target = Target(
+            export = Export(
                 name=name,
                 short_name=name.removeprefix(folder),
                 artifact=artifact,
@@ -64,14 +64,14 @@ def open_release(request: Request) -> Release:
                 runtime=None,
                 defect=generated.defect_of(artifact) if generated else None,
             )
-            targets += _on_each_runtime(target, request.runtimes, config.runtimes)
+            exports += _on_each_runtime(export, request.runtimes, config.runtimes)
             if detector and detector.metadata.labels and number == 0:
                 label_maps[name] = detector.metadata.labels
     platforms = (*request.platforms, *map(Platform.parse, config.settings.targets))
     annotations = request.annotations and request.locate(request.annotations)
     return Release(
         request=request,
-        targets=tuple(targets),
+        exports=tuple(exports),
         supporting={n: file for n, file in contents.supporting.items() if n not in models},
         excluded=contents.excluded,
         pipelines=pipelines[0],
@@ -120,16 +120,16 @@ def _open_baseline(request: Request, config: Config) -> Release:
     return open_release(Request(paths=(request.baseline,), runtimes=runtimes, base=request.base))
 
 
-def _on_each_runtime(target: Target, *sources: tuple[RuntimeCommand, ...]) -> list[Target]:
+def _on_each_runtime(export: Export, *sources: tuple[RuntimeCommand, ...]) -> list[Export]:
     """The commands come from the first source that has any for its runtime."""
-    detector = target.artifact.detector
+    detector = export.artifact.detector
     for source in sources:
         if own := dict.fromkeys(r for r in source if detector and r.name == detector.runtime):
             return [
-                replace(target, runtime=r, short_name=f"{target.short_name} on {r.command}")
+                replace(export, runtime=r, short_name=f"{export.short_name} on {r.command}")
                 for r in own
             ]
-    return [target]
+    return [export]
 
 
 def _read_each(files: dict[str, Path], read: Callable[[Path], T]) -> dict[str, T]:

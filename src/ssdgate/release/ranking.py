@@ -2,10 +2,10 @@
 
 import math
 
-from ssdgate.errors import UsageError
+from ssdgate.base.errors import UsageError
+from ssdgate.base.paths import real
 from ssdgate.formats.artifact import Artifact
-from ssdgate.paths import real
-from ssdgate.request import Request
+from ssdgate.release.request import Request
 
 _SOURCE_FORMATS = ("saved_model", "frozen_graph")
 

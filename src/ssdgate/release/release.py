@@ -1,23 +1,23 @@
-"""A release, and the targets in it that will be checked."""
+"""A release, and the exports in it that will be checked."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from ssdgate.detection.types import Array
 from ssdgate.formats.artifact import Artifact
-from ssdgate.formats.labels import LabelMap
-from ssdgate.formats.pipeline import Pipeline
+from ssdgate.formats.side_files.labels import LabelMap
+from ssdgate.formats.side_files.pipeline import Pipeline
 from ssdgate.release.config import Config
 from ssdgate.release.contract import Contract, Training
 from ssdgate.release.defects import Defect
 from ssdgate.release.generated import Generated
+from ssdgate.release.request import Platform, Request, RuntimeCommand
 from ssdgate.release.settings import Declaration
 from ssdgate.release.truth import GroundTruth
-from ssdgate.request import Platform, Request, RuntimeCommand
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Target:
+class Export:
     """One artifact on one runtime. It has no contract if it could not be read."""
 
     name: str
@@ -39,7 +39,7 @@ class Target:
 @dataclass(frozen=True, kw_only=True)
 class Release:
     request: Request
-    targets: tuple[Target, ...]  # the best reference first
+    exports: tuple[Export, ...]  # the best reference first
     supporting: dict[str, Artifact]
     excluded: dict[str, Artifact]
     pipelines: dict[str, Pipeline]

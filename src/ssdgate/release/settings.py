@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from ssdgate.findings import Cause, Check
+from ssdgate.base.findings import Cause, Check
 from ssdgate.formats.artifact import Converter, Precision, Scaling, Triple
 from ssdgate.images.picture import Resize
-from ssdgate.request import Platform
+from ssdgate.release.request import Platform
 
 Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e12)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]

@@ -7,8 +7,8 @@ from typing import Literal, TypeVar
 
 import msgspec
 
-from ssdgate.errors import UsageError
-from ssdgate.formats.text import read_text
+from ssdgate.base.errors import UsageError
+from ssdgate.formats.side_files.text import read_text
 from ssdgate.release.spelling import first_misspelling
 
 T = TypeVar("T")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ssdgate.formats.artifact import COMMON_SCALINGS, PIXELS, SIGNED_UNIT, Detector, Scaling
-from ssdgate.formats.pipeline import Pipeline
+from ssdgate.formats.side_files.pipeline import Pipeline
 from ssdgate.images.picture import Resize, Size
 from ssdgate.release.contract import METADATA, Sourced, Training
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from ssdgate.errors import UsageError
-from ssdgate.formats.annotations import Annotated, Id, read_annotations
+from ssdgate.base.errors import UsageError
+from ssdgate.formats.side_files.annotations import Annotated, Id, read_annotations
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from ssdgate.formats.artifact import Detector
 from ssdgate.images.picture import width_by_height
 from ssdgate.release.contract import Contract
 from ssdgate.report.model import Accuracy, ArtifactEntry, Images, Report, Term
-from ssdgate.survey.observed import Observed
+from ssdgate.survey.measurements import Observed
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.survey import Survey
 
@@ -33,13 +33,13 @@ def overview_of(survey: Survey) -> Report:
 
 
 def entry_of(survey: Survey, observed: Observed) -> ArtifactEntry:
-    artifact, runner, latency = observed.target.artifact, observed.runner, observed.latency
+    artifact, runner, latency = observed.export.artifact, observed.runner, observed.latency
     return ArtifactEntry(
-        path=observed.target.name,
+        path=observed.export.name,
         format=artifact.format,
         sha256=artifact.sha256,
         role="reference" if observed is survey.reference else "export",
-        command=observed.target.command,
+        command=observed.export.command,
         precision=runner.detector.precision if runner else None,
         runtime=runner.worker.facts if runner else {},
         contract=_terms(runner) if runner else {},
@@ -76,6 +76,6 @@ def contract_terms(detector: Detector, contract: Contract) -> dict[str, Term]:
         roles = ", ".join(f"{role}: {t.label}" for role, t in returned.tensors.items())
         terms["outputs"] = Term(roles, outputs.source if outputs else "the graph's raw heads")
     if outputs:
-        terms["class_base"] = Term(str(contract.listing.class_base), outputs.source)
-        terms["box_order"] = Term(contract.listing.box_order, outputs.source)
+        terms["class_base"] = Term(str(contract.layout.class_base), outputs.source)
+        terms["box_order"] = Term(contract.layout.box_order, outputs.source)
     return terms

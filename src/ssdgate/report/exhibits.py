@@ -12,7 +12,7 @@ from ssdgate.detection.types import CONFIDENT, FAINT, Array, Detections
 from ssdgate.images.picture import Pixels
 from ssdgate.report.pictures import Box, Exhibit, SideBySide
 from ssdgate.survey.comparison import Example
-from ssdgate.survey.observed import Observed
+from ssdgate.survey.measurements import Observed
 from ssdgate.survey.runner import Runner
 
 _LONGEST_SIDE = 480
@@ -22,8 +22,8 @@ def exhibit_of(observed: Observed, names: Mapping[int, str]) -> Exhibit:
     comparison, runner = observed.comparison, observed.runner
     worst = reversed(comparison.worst) if comparison else ()
     return Exhibit(
-        artifact=observed.target.name,
-        command=observed.target.command,
+        artifact=observed.export.name,
+        command=observed.export.command,
         worst=tuple(_side_by_side(example, runner, names) for example in worst if runner),
         scores=tuple(comparison.heads.pairs) if comparison else (),
         layers=comparison.layer_errors if comparison else {},

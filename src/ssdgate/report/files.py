@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from ssdgate.errors import UsageError
-from ssdgate.paths import real
+from ssdgate.base.errors import UsageError
+from ssdgate.base.paths import real
 from ssdgate.report.markdown import as_markdown
 from ssdgate.report.model import Report
 from ssdgate.report.pictures import Exhibit

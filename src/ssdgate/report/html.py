@@ -7,7 +7,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from ssdgate.findings import Check, worst
+from ssdgate.base.findings import Check, worst
 from ssdgate.report.model import Report
 from ssdgate.report.pictures import Exhibit
 from ssdgate.report.summary import Summary, printable

@@ -5,7 +5,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ssdgate import __version__
-from ssdgate.findings import Finding
+from ssdgate.base.findings import Finding
 from ssdgate.report.model import Term, Verdict
 from ssdgate.report.summary import problems
 from ssdgate.report.terminal import plain, show_problems, show_verdict

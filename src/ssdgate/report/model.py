@@ -6,8 +6,8 @@ from typing import Literal
 import msgspec
 
 from ssdgate import __version__
-from ssdgate.errors import ExitCode
-from ssdgate.findings import Finding, Outcome, worst
+from ssdgate.base.errors import ExitCode
+from ssdgate.base.findings import Finding, Outcome, worst
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec.structs import asdict, replace
 
-from ssdgate.findings import Check, Finding, Outcome
+from ssdgate.base.findings import Check, Finding, Outcome
 from ssdgate.report.model import ArtifactEntry, Report, verdict_of
 from ssdgate.report.pictures import Exhibit
 

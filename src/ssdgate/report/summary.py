@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ssdgate.findings import Check, Finding, Outcome, worst
-from ssdgate.paths import common_folder
+from ssdgate.base.findings import Check, Finding, Outcome, worst
+from ssdgate.base.paths import common_folder
 from ssdgate.report.model import ArtifactEntry, Report
 
 _COLUMNS = {

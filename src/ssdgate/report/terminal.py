@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ssdgate.findings import Outcome
+from ssdgate.base.findings import Outcome
 from ssdgate.report.model import Report
 from ssdgate.report.summary import Problem, Summary, printable
 

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ssdgate import __version__
-from ssdgate.findings import Finding, Outcome, worst
+from ssdgate.base.findings import Finding, Outcome, worst
 from ssdgate.release.golden import Manifest
 from ssdgate.report.model import Report, Verdict, verdict_of
 from ssdgate.report.summary import problems

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ssdgate.base.environment import child_environment
+from ssdgate.base.findings import ArtifactError, cannot_run, corrupt_file
 from ssdgate.detection.types import Array
-from ssdgate.environment import child_environment
-from ssdgate.findings import ArtifactError, cannot_run, corrupt_file
 from ssdgate.formats.artifact import Program
-from ssdgate.request import RuntimeCommand
+from ssdgate.release.request import RuntimeCommand
 from ssdgate.runtimes.probes import PROBE_IMAGE, PROBES
 from ssdgate.runtimes.process import WorkerEndedError, WorkerProcess
 from ssdgate.runtimes.refusals import explain_refusal

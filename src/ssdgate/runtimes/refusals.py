@@ -2,7 +2,7 @@
 
 import re
 
-from ssdgate.findings import LEAVE_IT_OUT, ArtifactError, Cause, cannot_run, corrupt_file
+from ssdgate.base.findings import LEAVE_IT_OUT, ArtifactError, Cause, cannot_run, corrupt_file
 
 _LACKS_A_FEATURE = re.compile(
     r"Didn't find op for builtin opcode|builtin_code out of range|Op type not registered"

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from ssdgate.findings import ArtifactError
+from ssdgate.base.findings import ArtifactError
 from ssdgate.images.picture import Picture
-from ssdgate.survey.observed import Observed
+from ssdgate.survey.measurements import Observed
 from ssdgate.survey.reading import Reading
 from ssdgate.survey.runner import Runner
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ssdgate.base.findings import ArtifactError, Cause, Check
 from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import STANDARD_SCALES, BoxCoder
-from ssdgate.findings import ArtifactError, Cause, Check
 from ssdgate.formats.artifact import Precision
 from ssdgate.release.release import Release
-from ssdgate.survey.observed import Observed
+from ssdgate.survey.measurements import Observed
 from ssdgate.survey.reading import Reading
 from ssdgate.survey.taps import Decoding, Tapped
 
@@ -32,7 +32,7 @@ def lend_decoding(release: Release, probes: Mapping[Observed, Reading]) -> None:
 
 
 def _declared(observed: Observed, tapped: Tapped) -> Decoding | None:
-    declared, anchors = observed.target.declared, observed.target.anchors
+    declared, anchors = observed.export.declared, observed.export.anchors
     if anchors is None:
         return None
     if len(anchors) != len(tapped.heads.boxes):

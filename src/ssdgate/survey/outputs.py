@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ssdgate.base.findings import ArtifactError, Check
 from ssdgate.detection.boxes import swap_axes
 from ssdgate.detection.types import Array, Detections
-from ssdgate.findings import ArtifactError, Check
 from ssdgate.formats.artifact import Outputs
 from ssdgate.formats.graph import Tensor
 

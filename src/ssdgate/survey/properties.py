@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ssdgate.base.findings import ArtifactError, Cause
 from ssdgate.detection.heads import HeadTally
-from ssdgate.findings import ArtifactError, Cause
 from ssdgate.formats.artifact import Precision
 from ssdgate.images.picture import Picture
 from ssdgate.survey.drawings import Drawings

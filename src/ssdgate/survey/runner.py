@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from ssdgate.base.findings import ArtifactError
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.detection.nms import USUAL_NMS, gather, suppress
 from ssdgate.detection.types import Array, Detections
-from ssdgate.findings import ArtifactError
 from ssdgate.formats.artifact import Artifact, Program
 from ssdgate.formats.graph import Tensor
 from ssdgate.images.picture import Picture
-from ssdgate.release.contract import Contract, Listing
+from ssdgate.release.contract import Contract, OutputLayout
 from ssdgate.runtimes.client import Worker
 from ssdgate.survey.outputs import dequantize, one_of_batch, read_outputs
 from ssdgate.survey.reading import Reading
@@ -73,7 +73,7 @@ class Runner:
     def read(self, picture: Picture, contract: Contract | None = None) -> Reading:
         contract = contract or self.contract
         arrays = self.worker.run(self._program, contract.feed(picture), tapped=self._tapping).arrays
-        return self._interpret(self._row(arrays, 0, contract.input.batch or 1), contract.listing)
+        return self._interpret(self._row(arrays, 0, contract.input.batch or 1), contract.layout)
 
     def read_together(self, pictures: Sequence[Picture]) -> list[Reading]:
         """As one batch; empty if its outputs do not come in batches."""
@@ -82,7 +82,7 @@ class Runner:
         if any(a.shape[:1] != (len(feed),) for a in arrays) and "rows" not in self._outputs:
             return []
         rows = (self._row(arrays, row, len(feed)) for row in range(len(pictures)))
-        return [self._interpret(row, self.contract.listing) for row in rows]
+        return [self._interpret(row, self.contract.layout) for row in rows]
 
     def tap(self, tensors: Sequence[Tensor], picture: Picture, contract: Contract) -> list[Array]:
         program = replace(self._program, taps=tuple(tensor.ref for tensor in tensors))
@@ -134,7 +134,7 @@ class Runner:
         roles = [*self._outputs, *self._taps]
         return [one_of_batch(a, role, row, batch) for a, role in zip(arrays, roles, strict=False)]
 
-    def _interpret(self, arrays: Sequence[Array], listing: Listing) -> Reading:
+    def _interpret(self, arrays: Sequence[Array], listing: OutputLayout) -> Reading:
         outputs, taps, nms = self.detector.outputs, self.detector.heads, self.detector.nms
         listed = tapped = None
         if taps and (tail := arrays[len(self._outputs) :]):

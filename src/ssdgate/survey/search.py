@@ -8,7 +8,7 @@ import hypothesis
 from hypothesis.errors import Flaky
 from hypothesis.strategies import SearchStrategy
 
-from ssdgate.findings import ArtifactError, Cause
+from ssdgate.base.findings import ArtifactError, Cause
 from ssdgate.images.picture import Picture
 from ssdgate.survey.drawings import Drawings, Drawn
 from ssdgate.survey.properties import Gap

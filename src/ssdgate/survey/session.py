@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ssdgate.release.opening import open_release
-from ssdgate.request import Request, RuntimeCommand
+from ssdgate.release.request import Request, RuntimeCommand
 from ssdgate.runtimes.client import Worker
 from ssdgate.survey.survey import Survey
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from ssdgate.base.errors import UsageError
 from ssdgate.detection.types import Detections
-from ssdgate.errors import UsageError
 from ssdgate.images.files import ImageLike, as_picture
-from ssdgate.survey.observed import Observed
+from ssdgate.survey.measurements import Observed
 from ssdgate.survey.survey import Survey
 
 
@@ -18,7 +18,7 @@ class Subject:
 
     @property
     def name(self) -> str:
-        return self.observed.target.name
+        return self.observed.export.name
 
     @property
     def class_names(self) -> dict[int, str]:

@@ -4,20 +4,20 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 
+from ssdgate.base.errors import InternalError
 from ssdgate.detection.types import CONFIDENT
-from ssdgate.errors import InternalError
 from ssdgate.images.files import UnreadableImageError, open_picture
 from ssdgate.images.picture import Picture
 from ssdgate.images.scenes import black_picture, default_pictures
 from ssdgate.release.lineage import predecessors
-from ssdgate.release.release import Release, Target
-from ssdgate.request import RuntimeCommand
+from ssdgate.release.release import Export, Release
+from ssdgate.release.request import RuntimeCommand
 from ssdgate.runtimes.client import Worker
 from ssdgate.survey import lanes
 from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.drawings import Drawings
 from ssdgate.survey.lending import lend_decoding
-from ssdgate.survey.observed import Observed
+from ssdgate.survey.measurements import Observed
 from ssdgate.survey.reading import Reading
 from ssdgate.survey.runner import Runner, limits_for
 from ssdgate.survey.tolerance import overridden
@@ -31,7 +31,7 @@ class Survey:
     def __init__(
         self, release: Release, worker_for: Callable[[str, RuntimeCommand | None], Worker]
     ) -> None:
-        def observe(target: Target) -> Observed:
+        def observe(target: Export) -> Observed:
             observed = Observed(target, problem=target.artifact.problem)
             if (detector := target.artifact.detector) and target.contract:
                 worker = worker_for(detector.runtime, target.runtime)
@@ -39,14 +39,14 @@ class Survey:
             return observed
 
         self.release = release
-        self.observed = [observe(target) for target in release.targets]
-        self.kin = [observed for observed in self.observed if observed.target.family == 0]
+        self.observed = [observe(target) for target in release.exports]
+        self.kin = [observed for observed in self.observed if observed.export.family == 0]
         self.earlier = {
-            t: observe(t) for t in (release.baseline.targets if release.baseline else ())
+            t: observe(t) for t in (release.baseline.exports if release.baseline else ())
         }
         replaced = predecessors(release)
-        for observed in (o for o in self.observed if o.target in replaced):
-            observed.previous = self.earlier[replaced[observed.target]]
+        for observed in (o for o in self.observed if o.export in replaced):
+            observed.previous = self.earlier[replaced[observed.export]]
         self.generated = not release.images
         self.shares_machine = False  # with other xdist workers
         self.reference: Observed | None = None

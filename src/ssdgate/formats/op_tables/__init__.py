@@ -1,4 +1,4 @@
-"""What each release of each runtime supports. `python -m generators.op_tables` asks them.
+"""What each release of each runtime supports. `python -m tools.op_tables` asks them.
 
 A feature is an operator, an attribute (`Cast.Truncate`), a TFLite operator with its version
 (`CONV_2D 5`), an OpenVINO operator set, or an IR version.

@@ -1,0 +1,1 @@
+"""What every layer shares: findings, remedies, errors and paths. It imports no NumPy."""

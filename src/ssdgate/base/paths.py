@@ -1,0 +1,50 @@
+"""Paths, as ssdgate lists and compares them, and as reports show them."""
+
+import os
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from pathlib import Path
+
+from ssdgate.base.errors import UsageError
+
+
+def real(path: Path) -> Path:
+    """Unlike `Path.resolve`, this takes a link that points at itself."""
+    return Path(os.path.realpath(path))
+
+
+def shown(path: Path) -> str:
+    return os.fsencode(path.as_posix()).decode(errors="replace")
+
+
+def common_folder(names: Iterable[str]) -> str:
+    """With its closing slash; empty if there is none."""
+    levels = zip(*(name.split("/")[:-1] for name in names), strict=False)
+    return "".join(f"{level[0]}/" for level in takewhile(lambda level: len({*level}) == 1, levels))
+
+
+def files_under(root: Path) -> Iterator[Path]:
+    """Links are followed, each folder once. Dead links are listed; pipes, which block, are not."""
+    listed = _walk(root) if root.is_dir() else [root]
+    return (path for path in listed if path.is_file() or not path.exists())
+
+
+def unreadable(path: Path, error: OSError) -> UsageError:
+    return UsageError(
+        f"{path}: cannot be read ({error.strerror}), so it cannot be checked. "
+        "Mend its permissions, or name the files instead of their folder."
+    )
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise unreadable(Path(error.filename), error)
+
+    visited: set[Path] = set()
+    for parent, folders, files in os.walk(folder, followlinks=True, onerror=refuse):
+        if real(Path(parent)) in visited or ("pyvenv.cfg" in files and visited):
+            folders.clear()
+            continue
+        visited.add(real(Path(parent)))
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))

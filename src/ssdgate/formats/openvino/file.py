@@ -1,0 +1,168 @@
+"""The layers, weights and records in an IR's XML and .bin files."""
+
+import math
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from ssdgate.base.findings import ArtifactError, Cause, corrupt_file
+from ssdgate.detection.types import Array
+from ssdgate.formats import limits
+from ssdgate.formats.artifact import Precision
+from ssdgate.formats.graph import Node, Op, Tensor, op_table
+
+_PADDING = 4096
+_OPS = op_table(
+    COPY="Convert ConvertLike Reshape Squeeze Unsqueeze Result Parameter",
+    SHAPE="ShapeOf",
+    CONV="Convolution GroupConvolution",
+    ADD="Add",
+    SUBTRACT="Subtract",
+    MULTIPLY="Multiply",
+    DIVIDE="Divide",
+    MINIMUM="Minimum Clamp",
+    GREATER="Greater",
+    EXP="Exp",
+    SIGMOID="Sigmoid",
+    SOFTMAX="SoftMax Softmax",
+    CONCAT="Concat",
+    TRANSPOSE="Transpose",
+    RESIZE="Interpolate",
+    PAD="Pad",
+    POOL="ReduceMean AvgPool MatMul",
+    NMS="NonMaxSuppression",
+)
+_KINDS = {"f": "float", "i": "int", "u": "uint"}
+
+
+def companions(path: Path) -> list[Path]:
+    weights = path.with_suffix(".bin")
+    return [weights] if weights != path and weights.is_file() else []
+
+
+def opsets(net: Element) -> list[str]:
+    return sorted({layer.get("version", "opset1") for layer in net.iterfind(".//layer")})
+
+
+def attributes(layer: Element) -> dict[str, str]:
+    data = layer.find("data")
+    return {} if data is None else data.attrib
+
+
+def _dtype(layer: Element) -> str:
+    name = attributes(layer).get("element_type", "")
+    return _KINDS[name[0]] + name[1:] if re.fullmatch(r"[fiu](8|16|32|64)", name) else name
+
+
+def _shape(port: Element) -> tuple[int | None, ...]:
+    sizes = (dim.text or "" for dim in port.iterfind("dim"))
+    shape = tuple(int(size) if size.isdigit() else None for size in sizes)
+    limits.require_tensor_within_limit(shape)
+    return shape
+
+
+def _constants(net: Element) -> list[Element]:
+    return net.findall(".//layer[@type='Const']")
+
+
+def read_weights(net: Element, path: Path) -> bytes:
+    name = path.with_suffix(".bin").name
+    if not companions(path):
+        raise ArtifactError(
+            f"Its weights, {name}, are not beside it.",
+            cause=Cause.CORRUPT_FILE,
+            fix="Ship the .xml and the .bin together, under the same name.",
+        )
+    weights = path.with_suffix(".bin").read_bytes()
+    ends = (int(data["offset"]) + int(data["size"]) for data in map(attributes, _constants(net)))
+    needed = max(ends, default=0)
+    sizes = f"It needs {needed:,} bytes of weights; {name} has {len(weights):,}"
+    if len(weights) < needed:
+        raise corrupt_file(f"{sizes}.")
+    # Nothing else ties the two together, and the runtime would read any bytes as weights.
+    if len(weights) > 1.01 * needed + _PADDING:
+        raise corrupt_file(f"{sizes}, so that belongs to another model or precision.")
+    return weights
+
+
+def _value(layer: Element, weights: bytes) -> Array:
+    start, size = int(attributes(layer)["offset"]), int(attributes(layer)["size"])
+    dtype = _dtype(layer) if _dtype(layer).startswith(tuple(_KINDS.values())) else "uint8"
+    values = np.frombuffer(weights[start : start + size], dtype)
+    shape = [side or 0 for side in _shape(layer.findall("output/port")[0])]
+    return values.reshape(shape) if math.prod(shape) == values.size else values
+
+
+def nodes(net: Element, weights: bytes, scope: str) -> Iterator[Node]:
+    """One node for each layer, with the bodies of loops inlined."""
+    limits.require_within(limits.NESTING, scope.count("/"), "the nesting of its loops")
+    loops = {layer.attrib["id"] for layer in net.iterfind("layers/layer[body]")}
+    sources: dict[str, dict[int, str]] = {}
+    for edge in (edge.attrib for edge in net.iterfind("edges/edge")):
+        port = f":{edge['from-port']}" if edge["from-layer"] in loops else ""
+        source = scope + edge["from-layer"] + port
+        sources.setdefault(edge["to-layer"], {})[int(edge["to-port"])] = source
+
+    for layer in net.iterfind("layers/layer"):
+        name, kind = scope + layer.attrib["id"], layer.attrib["type"]
+        ports = sources.get(layer.attrib["id"], {})
+        value = partial(_value, layer, weights) if kind == "Const" else None
+        inputs = tuple(source for _, source in sorted(ports.items()))
+        ref = None if scope else f"layer:{layer.get('name')}"
+        yield Node(name, _OPS.get(kind, Op.OTHER), inputs, value, ref, layer.attrib["name"])
+        for body in layer.iterfind("body"):
+            yield from nodes(body, weights, f"{name}/")
+            for link in layer.iterfind("port_map/*"):
+                inner = f"{name}/{link.attrib['internal_layer_id']}"
+                outer = int(link.attrib["external_port_id"])
+                if link.tag == "output":
+                    yield Node(f"{name}:{outer}", Op.COPY, (inner,))
+                elif outer in ports:
+                    yield Node(inner, Op.COPY, (ports[outer],))
+
+
+def parameter(position: int, layer: Element) -> Tensor:
+    shape = _shape(layer.findall("output/port")[0]) or None
+    # The runtime converts float32 to whatever float type the file stores.
+    dtype = "float32" if _dtype(layer).startswith("float") else _dtype(layer)
+    return Tensor(
+        str(position), layer.attrib["name"], layer.attrib["id"], shape, dtype, position=position
+    )
+
+
+def named_outputs(net: Element, layers: dict[str, Element]) -> dict[str, Tensor]:
+    edges = {edge.attrib["to-layer"]: edge.attrib for edge in net.iterfind("edges/edge")}
+    named: dict[str, Tensor] = {}
+    for position, result in enumerate(net.iterfind("layers/layer[@type='Result']")):
+        edge = edges[result.attrib["id"]]
+        producer = layers[edge["from-layer"]]
+        port = next(p for p in producer.iterfind("output/port") if p.get("id") == edge["from-port"])
+        listed = f"{result.get('output_names', '')},{port.get('names', '')}"
+        names = [name for name in listed.split(",") if name] or [producer.attrib["name"]]
+        label = min(names, key=lambda name: ("detection" not in name, name[0].isdigit(), len(name)))
+        tensor = Tensor(
+            f"output:{position}", label, result.attrib["id"], _shape(port), position=position
+        )
+        named |= dict.fromkeys(names, tensor)
+    return named
+
+
+def precision(net: Element) -> Precision:
+    if net.find(".//layer[@type='FakeQuantize']") is not None:
+        return Precision.INT8
+    # Weights, as opposed to the small integer constants of any graph.
+    stored = {_dtype(layer) for layer in _constants(net) if int(attributes(layer)["size"]) > 256}
+    if stored & {"int8", "uint8", "i4", "u4"}:
+        return Precision.DYNAMIC
+    return Precision.FLOAT16 if stored & {"float16", "bf16"} else Precision.FLOAT32
+
+
+def converter_flags(net: Element) -> dict[str, str]:
+    """What Model Optimizer or ovc recorded about its command line."""
+    sections = ("meta_data/*", "meta_data/cli_parameters/*", "rt_info/*", "rt_info/*/*")
+    found = (element for section in sections for element in net.iterfind(section))
+    return {element.tag: element.attrib["value"] for element in found if "value" in element.attrib}

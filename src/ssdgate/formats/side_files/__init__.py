@@ -1,0 +1,1 @@
+"""The files that go with a model: labels, configs and annotations."""

@@ -1,0 +1,80 @@
+"""Label maps: the Object Detection API's pbtxt, and plain lists."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ssdgate.formats import limits
+from ssdgate.formats.side_files import text_proto
+from ssdgate.formats.side_files.text import decode, read_text
+
+_BACKGROUND = re.compile(r"\?\?\?|_*background_*|none_of_the_above|bg|unlabell?ed", re.IGNORECASE)
+_UNUSED = re.compile(r"\?\?\?|n/a", re.IGNORECASE)
+_OTHER_LISTS = re.compile(
+    "requirements|readme|licen[cs]e|note|train|val|test|version", re.IGNORECASE
+)
+_QUOTES = "\"'\u201c\u201d\u2018\u2019"
+
+
+@dataclass(frozen=True)
+class LabelMap:
+    names: dict[int, str]  # by id, or by row in a plain list
+    is_list: bool
+    certain: bool = True  # false for a list of words that may be something else
+
+    @property
+    def starts_with_background(self) -> bool:
+        return _BACKGROUND.fullmatch(self.names.get(0, "")) is not None
+
+    @property
+    def by_class(self) -> dict[int, str]:
+        """Counting from 0, without the background or unused ids."""
+        first = int(self.starts_with_background or not self.is_list or 0 not in self.names)
+        used = ((n, name) for n, name in self.names.items() if not _UNUSED.fullmatch(name))
+        return {n - first: name for n, name in used if n >= first}
+
+
+def is_label_map(head: bytes, path: Path) -> bool:
+    if text_proto.first_message(head) == "item":
+        return True
+    text = decode(head)
+    rows = _rows(text)
+    if "\0" in text or not rows:
+        return False
+    if _announces_itself(rows, path):
+        return True
+    words = all(len(row) < 60 and "=" not in row and re.search(r"[^\W\d]|\?", row) for row in rows)
+    plain = path.suffix.lower() == ".txt" and not _OTHER_LISTS.match(path.name)
+    return words and plain and path.stat().st_size <= limits.SIDE_FILE_BYTES
+
+
+def read_label_map(path: Path) -> LabelMap:
+    return parse_label_map(read_text(path), path)
+
+
+def parse_label_map(text: str, path: Path) -> LabelMap:
+    if text_proto.first_message(text.encode(errors="replace")) == "item":
+        items = text_proto.parse(text).messages.get("item", [])
+        if any("id" not in item.scalars for item in items):
+            raise ValueError("an item has no id")
+        names = {
+            item.value("id", int, 0): item.value("display_name", str, item.value("name", str, ""))
+            for item in items
+        }
+        return LabelMap(names, is_list=False)
+    rows = _rows(text)
+    numbered = [m for row in rows if (m := re.fullmatch(r"(\d{1,9})[\s:,;]+(\S.*)", row))]
+    pairs = [(int(m[1]), m[2]) for m in numbered] if len(numbered) == len(rows) else enumerate(rows)
+    names = {number: name.strip(_QUOTES) for number, name in pairs}
+    return LabelMap(names, is_list=True, certain=_announces_itself(rows, path))
+
+
+def _rows(text: str) -> list[str]:
+    rows = (re.sub(r"(^|\s)#(\s.*|$)|^#.*", "", row.strip()).strip() for row in text.splitlines())
+    return [row for row in rows if row]
+
+
+def _announces_itself(rows: list[str], path: Path) -> bool:
+    """A plain list looks like any text, so it needs a telling name or a telling first row."""
+    named = re.search(r"(label|classes|class_?names).*\.txt$|\.(names|labels)$", path.name.lower())
+    return bool(named) or (bool(rows) and _BACKGROUND.fullmatch(rows[0]) is not None)

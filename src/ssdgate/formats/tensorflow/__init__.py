@@ -1,0 +1,1 @@
+"""Frozen graphs, SavedModels, and the other files that TensorFlow writes."""

@@ -1,0 +1,106 @@
+"""Frozen TensorFlow graphs, and the graph inside a SavedModel."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from tensorboard.compat.proto import graph_pb2, types_pb2
+
+from ssdgate.detection.types import Array
+from ssdgate.formats.artifact import Detector, Files, Precision
+from ssdgate.formats.graph import Graph, Node, Tensor
+from ssdgate.formats.graph_outputs import API_OUTPUTS, trace_outputs
+from ssdgate.formats.image_input import find_image_input
+from ssdgate.formats.kernels import read_kernels
+from ssdgate.formats.op_tables import table_of
+from ssdgate.formats.tensorflow.dataflow import dataflow
+from ssdgate.formats.tensorflow.files import refuse_unless_frozen
+from ssdgate.formats.tensorflow.safety import all_nodes, screen_graph
+
+_DTYPES = {"DT_FLOAT": "float32", "DT_HALF": "float16", "DT_DOUBLE": "float64"}
+
+
+def read(path: Path) -> Detector:
+    graph_def = graph_pb2.GraphDef.FromString(path.read_bytes())
+    refuse_unless_frozen({node.op for node in graph_def.node})
+    screen_graph(graph_def)
+    graph = dataflow(graph_def)
+    inputs = [
+        describe(f"{node.name}:0", node.name, node.attr["dtype"].type, _shape(node), node.name)
+        for node in graph_def.node
+        if node.op == "Placeholder"
+    ]
+    outputs = {
+        name: Tensor(node.ref, name, name)
+        for name, node in graph.nodes.items()
+        if node.ref and node.inputs and (name in API_OUTPUTS or not graph.consumers[name])
+    }
+    return detector(graph_def, graph, inputs, outputs, lambda _: {"graph": path.read_bytes()})
+
+
+def describe(ref: str, label: str, dtype: int, shape: Any, node: str) -> Tensor:
+    name = types_pb2.DataType.Name(dtype)
+    sizes = tuple(dim.size if dim.size > 0 else None for dim in shape.dim)
+    known = sizes or (None if shape.unknown_rank or name != "DT_STRING" else ())
+    return Tensor(ref, label, node, known, _DTYPES.get(name, name[3:].lower()))
+
+
+def detector(
+    graph_def: Any,
+    graph: Graph,
+    inputs: Sequence[Tensor],
+    outputs: Mapping[str, Tensor],
+    files: Files,
+    tags: tuple[str, ...] = (),
+) -> Detector:
+    image = find_image_input(graph, inputs)
+    wiring = trace_outputs(graph, outputs)
+    return Detector(
+        runtime="tensorflow",
+        files=files,
+        tags=tags,
+        precision=_precision(graph_def),
+        kernels=cache(lambda: read_kernels(graph, _kernel_layout)),
+        needs=_needs(graph_def),
+        input=image,
+        outputs=wiring.outputs,
+        heads=wiring.heads,
+        nms=wiring.nms,
+    )
+
+
+def _needs(graph_def: Any) -> dict[str, bool]:
+    """An attribute can be done without if it holds its default wherever it stands."""
+    defaults, needs = table_of("tensorflow").defaults, {}
+    functions = {function.signature.name for function in graph_def.library.function}
+    for node in (node for node in all_nodes(graph_def) if node.op not in functions):
+        needs[node.op] = False
+        for name in (name for name in node.attr if not name.startswith("_")):
+            feature = f"{node.op}.{name}"
+            spare = feature in defaults and (
+                node.attr[name].SerializeToString().hex() == defaults[feature]
+            )
+            needs[feature] = spare and needs.get(feature, True)
+    return needs
+
+
+def _kernel_layout(stored: Array, conv: Node) -> Array:
+    height, width = stored.shape[:2]
+    return (stored.reshape(height, width, 1, -1) if conv.depthwise else stored).transpose(
+        3, 0, 1, 2
+    )
+
+
+def _shape(placeholder: Any) -> Any:
+    return placeholder.attr["shape"].shape
+
+
+def _precision(graph_def: Any) -> Precision:
+    nodes = [*all_nodes(graph_def)]
+    if any(node.op.startswith(("FakeQuant", "Quantize")) for node in nodes):
+        return Precision.INT8
+    if any(node.op == "Dequantize" for node in nodes):
+        return Precision.DYNAMIC
+    halves = (n.op == "Const" and n.attr["dtype"].type == types_pb2.DT_HALF for n in nodes)
+    return Precision.FLOAT16 if any(halves) else Precision.FLOAT32

@@ -1,0 +1,80 @@
+"""SavedModels of TensorFlow 1 and 2."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.unknown_fields import UnknownFieldSet
+from tensorboard.compat.proto import meta_graph_pb2
+
+from ssdgate.base.findings import cannot_run, corrupt_file
+from ssdgate.formats.artifact import Detector
+from ssdgate.formats.graph import Tensor
+from ssdgate.formats.tensorflow import graphdef
+from ssdgate.formats.tensorflow.dataflow import dataflow, node_of
+from ssdgate.formats.tensorflow.files import converter_input
+from ssdgate.formats.tensorflow.safety import screen_saved_model
+
+_META_GRAPHS_FIELD = 2
+
+
+def is_saved_model(head: bytes, path: Path) -> bool:
+    # Schema version 1, then a MetaGraph that opens with its own first field.
+    return re.match(rb"\x08\x01\x12[\x80-\xff]{1,4}[\x00-\x7f]\n", head) is not None
+
+
+def companions(path: Path) -> list[Path]:
+    folders = (path.parent / "variables", path.parent / "assets")
+    found = [file for folder in folders for file in sorted(folder.rglob("*"))]
+    found += [path.parent / "fingerprint.pb", path.parent / "keras_metadata.pb"]
+    return [file for file in found if file.is_file()]
+
+
+def meta_graphs(content: bytes) -> list[Any]:
+    # tensorboard has no class for the outer message, so take its fields as unknown ones.
+    return [
+        meta_graph_pb2.MetaGraphDef.FromString(field.data)
+        for field in UnknownFieldSet(Empty.FromString(content))
+        if field.field_number == _META_GRAPHS_FIELD
+    ]
+
+
+def read(path: Path) -> Detector:
+    metas = meta_graphs(path.read_bytes())
+    meta = min(metas, key=lambda meta: list(meta.meta_info_def.tags) != ["serve"])
+    if any(map(_is_postprocess_stub, meta.graph_def.library.function)):
+        raise converter_input("In TensorFlow its post-processing returns zeros.")
+    names = sorted(name for name in meta.signature_def if not name.startswith("__"))
+    if not names:
+        raise cannot_run(
+            "It was not checked: it has no signature, so its inputs and outputs are unknown.",
+            fix="Save it again with tf.saved_model.save(..., signatures=...).",
+        )
+    signature = meta.signature_def["serving_default" if "serving_default" in names else names[0]]
+    graph = dataflow(meta.graph_def)
+    screen_saved_model(meta, graph)
+
+    def tensors(infos: Any) -> dict[str, Tensor]:
+        return {
+            key: graphdef.describe(i.name, key, i.dtype, i.tensor_shape, node_of(graph, i.name))
+            for key, i in sorted(infos.items())
+        }
+
+    def files(taps: Sequence[str]) -> dict[str, bytes]:
+        others = {f.relative_to(path.parent).as_posix(): f.read_bytes() for f in companions(path)}
+        return {"saved_model.pb": path.read_bytes(), **others}
+
+    inputs, outputs = list(tensors(signature.inputs).values()), tensors(signature.outputs)
+    tags = tuple(meta.meta_info_def.tags)
+    # TensorFlow loads the first graph with these tags, which must be the one that was screened.
+    if sum({*other.meta_info_def.tags} == {*tags} for other in metas) > 1:
+        raise corrupt_file(f"It has two graphs with the tags {tags}.")
+    return graphdef.detector(meta.graph_def, graph, inputs, outputs, files, tags)
+
+
+def _is_postprocess_stub(function: Any) -> bool:
+    return "_implements" in function.attr and (
+        "TFLite_Detection_PostProcess" in str(function.attr["_implements"])
+    )

@@ -1,0 +1,57 @@
+"""What stands in the Edge TPU compiler's way, by the requirements that Coral publishes."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ssdgate.base.findings import Cause, Check, Finding, Outcome
+from ssdgate.formats.artifact import Artifact, Precision
+from ssdgate.formats.graph import Graph, Op
+from ssdgate.formats.tflite.file import EDGE_TPU, File, vector
+
+_CALIBRATE = (
+    "converter.optimizations = [tf.lite.Optimize.DEFAULT], converter.representative_dataset and "
+    "converter.inference_input_type = tf.uint8"
+)
+
+
+def check_edgetpu(name: str, artifact: Artifact) -> Finding:
+    obstacles = list(_in_tflite(artifact) if artifact.format == "tflite" else _in_graph(artifact))
+    if not obstacles:
+        message = "Its network is in 8 bits with fixed shapes, as the Edge TPU compiler needs."
+        return Finding(Check.TARGET, name, Outcome.PASS, message)
+    message, fix = (" ".join(part) for part in zip(*obstacles, strict=True))
+    return Finding(Check.TARGET, name, Outcome.FAIL, message, Cause.NOT_EDGETPU_READY, fix)
+
+
+def _in_graph(artifact: Artifact) -> Iterator[tuple[str, str]]:
+    aware = artifact.detector and artifact.detector.precision is Precision.INT8
+    how = "--inference_type=QUANTIZED_UINT8" if aware else _CALIBRATE
+    yield (
+        "The Edge TPU compiler takes only a fully quantized .tflite file.",
+        f"Export the checkpoint for TFLite, and convert it with {how}.",
+    )
+
+
+def _in_tflite(artifact: Artifact) -> Iterator[tuple[str, str]]:
+    file = File(artifact.path.read_bytes())
+    if EDGE_TPU in file.names:
+        yield "It is compiled for the Edge TPU already.", "Run it as it is, with libedgetpu."
+        return
+    graph = Graph(file.nodes())
+    # All after the last convolution may stay on the CPU, as post-processing does.
+    network = {node.name for conv in graph.find(Op.CONV) for node in graph.ancestors(conv.name)}
+    floats = Counter(
+        name
+        for name, operator in file.operators
+        for index in vector(operator, "Outputs")[:1]
+        if str(index) in network and file.tensors[index].dtype.startswith("float")
+    )
+    if floats:
+        listed = ", ".join(f"{count} {name}" for name, count in floats.most_common(5))
+        yield f"Its network computes in float ({listed}).", f"Convert it with {_CALIBRATE}."
+    unsized = (t for t in file.tensors if t.ref in network and t.shape and None in t.shape[1:])
+    if (tensor := next(unsized, None)) or "SHAPE" in file.names:
+        yield (
+            f"It has dynamic shapes ({tensor.label if tensor else 'a SHAPE operator'}).",
+            "Convert it with a fixed input shape, and a batch of 1.",
+        )

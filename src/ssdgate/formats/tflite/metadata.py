@@ -1,0 +1,108 @@
+"""What a TFLite file's metadata says: normalization, the roles of its outputs, and labels.
+
+Its own reader, tflite-support, cannot be installed beside a current protobuf. So the few fields
+are read by their slots in metadata_schema.fbs.
+"""
+
+import io
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from flatbuffers import number_types
+from flatbuffers.table import Table
+
+from ssdgate.formats import limits
+from ssdgate.formats.artifact import Metadata, Scaling, Triple
+from ssdgate.formats.side_files.labels import LabelMap, parse_label_map
+from ssdgate.formats.side_files.text import decode
+from ssdgate.formats.tflite.file import File, vector
+
+_SUBGRAPHS, _INPUTS, _OUTPUTS = 3, 2, 3
+_NAME, _PROCESS_UNITS, _FILES, _FILE_TYPE = 0, 4, 6, 2
+_NORMALIZATION = 1
+_LABEL_FILES = (2, 3)
+# The names by which the Task Library finds each output.
+_ROLES = {
+    "location": "boxes",
+    "category": "classes",
+    "score": "scores",
+    "number of detections": "count",
+}
+_MOST_ENTRIES = 256
+
+
+def read_metadata(file: File, content: bytes, image_position: int) -> Metadata:
+    entry = next(
+        (m for m in vector(file.model, "Metadata") if m.Name() == b"TFLITE_METADATA"), None
+    )
+    if entry is None:
+        return Metadata()
+    stored = file.model.Buffers(entry.Buffer()).DataAsNumpy().tobytes()
+    subgraphs = _tables(Table(stored, int.from_bytes(stored[:4], "little")), _SUBGRAPHS)
+    if not subgraphs:
+        return Metadata()
+    inputs, outputs = (_tables(subgraphs[0], slot) for slot in (_INPUTS, _OUTPUTS))
+    roles = tuple(_ROLES.get(_string(output, _NAME), "other") for output in outputs)
+    label_files = (
+        _string(listed, _NAME)
+        for output in outputs
+        for listed in _tables(output, _FILES)
+        if _byte(listed, _FILE_TYPE) in _LABEL_FILES
+    )
+    return Metadata(
+        scaling=_scaling(inputs[image_position]) if image_position < len(inputs) else None,
+        roles=roles if {*_ROLES.values()} <= {*roles} else None,
+        labels=_labels(content, next(label_files, None)),
+    )
+
+
+def _scaling(tensor: Any) -> Scaling | None:
+    for unit in _tables(tensor, _PROCESS_UNITS):
+        if _byte(unit, 0) == _NORMALIZATION:
+            options = Table(unit.Bytes, 0)
+            unit.Union(options, _offset(unit, 1))
+            mean, std = _per_channel(options, 0), _per_channel(options, 1)
+            if not (np.isfinite(mean + std).all() and all(std)):
+                raise ValueError(f"its metadata has a mean of {mean} and a std of {std}")
+            return Scaling(mean, std)
+    return None
+
+
+def _labels(content: bytes, name: str | None) -> LabelMap | None:
+    """Associated files are a zip archive after the flatbuffer."""
+    if name is None or not zipfile.is_zipfile(io.BytesIO(content)):
+        return None
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if name not in archive.namelist():
+            return None
+        size = archive.getinfo(name).file_size
+        limits.require_within(limits.SIDE_FILE_BYTES, size, "the unpacked size of its labels")
+        with archive.open(name) as packed:
+            return parse_label_map(decode(packed.read(size)), Path("labels.txt"))
+
+
+def _offset(table: Any, slot: int) -> int:
+    return int(table.Offset(4 + 2 * slot))
+
+
+def _tables(table: Any, slot: int) -> list[Any]:
+    offset = _offset(table, slot)
+    starts = range(min(table.VectorLen(offset), _MOST_ENTRIES) if offset else 0)
+    return [Table(table.Bytes, table.Indirect(table.Vector(offset) + 4 * n)) for n in starts]
+
+
+def _string(table: Any, slot: int) -> str:
+    offset = _offset(table, slot)
+    return str(table.String(table.Pos + offset).decode(errors="replace")) if offset else ""
+
+
+def _byte(table: Any, slot: int) -> int:
+    return int(table.GetSlot(4 + 2 * slot, 0, number_types.Uint8Flags))
+
+
+def _per_channel(table: Any, slot: int) -> Triple:
+    values = table.GetVectorAsNumpy(number_types.Float32Flags, _offset(table, slot))
+    red, green, blue = np.broadcast_to(values, 3).tolist()
+    return red, green, blue

@@ -1,0 +1,148 @@
+"""TFLite flatbuffers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from flatbuffers import flexbuffers
+
+from ssdgate.base.findings import ArtifactError, Cause, cannot_run
+from ssdgate.detection.types import Array, Nms
+from ssdgate.formats.artifact import Detector, HeadTaps, ImageInput, Outputs
+from ssdgate.formats.graph import Graph, Node, Op
+from ssdgate.formats.graph_outputs import Wiring, score_converter, trace_outputs
+from ssdgate.formats.image_input import find_image_input
+from ssdgate.formats.kernels import read_kernels
+from ssdgate.formats.tflite.file import EDGE_TPU, POSTPROCESS, File, cut_after, vector, with_outputs
+from ssdgate.formats.tflite.metadata import read_metadata
+
+_EXPORT_FOR_TFLITE = (
+    "Export the checkpoint with export_tflite_ssd_graph.py (TF1) or export_tflite_graph_tf2.py "
+    "(TF2), and convert that, with TensorFlow 2.4 or later."
+)
+
+
+def is_tflite(head: bytes, path: Path) -> bool:
+    return head[4:8] == b"TFL3"
+
+
+def read(path: Path) -> Detector:
+    file = File(content := path.read_bytes())
+    if EDGE_TPU in file.names:
+        raise cannot_run("It was not checked: it is compiled for the Edge TPU, not for a CPU.")
+    graph = Graph(file.nodes())
+    _refuse_wrong_exporter(file, graph)
+    image = find_image_input(graph, [file.tensors[index] for index in file.inputs])
+    operator = next((op for name, op in file.operators if name == POSTPROCESS), None)
+    if operator is None:
+        wiring = trace_outputs(graph, file.named_outputs())
+    else:
+        wiring = _postprocess_wiring(file, graph, operator)
+
+    def files(taps: Sequence[str]) -> dict[str, bytes]:
+        return {"model": content, "tapped": with_outputs(content, taps)}
+
+    return Detector(
+        runtime="tflite",
+        files=files,
+        network_files=lambda taps: {"model": cut_after(content, taps)},
+        precision=file.precision(),
+        kernels=cache(
+            lambda: read_kernels(graph, _kernel_layout, lambda n: file.tensors[int(n.name)])
+        ),
+        needs=file.needs(),
+        metadata=read_metadata(file, content, image.tensor.position or 0),
+        head_ranges=_head_ranges(file, graph, wiring.heads),
+        input=replace(image, calibrated=_calibrated(file, graph, image)),
+        outputs=wiring.outputs,
+        heads=wiring.heads,
+        nms=wiring.nms,
+        nms_op=wiring.nms_op,
+    )
+
+
+def _refuse_wrong_exporter(file: File, graph: Graph) -> None:
+    flex = [name for name in file.names if name.startswith("Flex")]
+    serves = {"WHILE", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5"} & {*file.names}
+    one_pixel = [i for i in file.inputs if vector(file.tables[i], "Shape") == [1, 1, 1, 3]]
+    used = {node.name for index in file.outputs for node in graph.ancestors(str(index))}
+    if flex:
+        evidence = f"It needs TensorFlow's own operators ({', '.join(flex[:5])})"
+    elif one_pixel and (serves or file.tensors[one_pixel[0]].shape == (1, 1, 1, 3)):
+        evidence = "Its input is 1x1x1x3, because the graph took images of any size"
+    elif len(file.outputs) == 4 and used.isdisjoint(map(str, file.inputs)):
+        evidence = "It is a stub whose four outputs are constants, with no network"
+    else:
+        return
+    raise ArtifactError(
+        f"{evidence}: the converter was given the wrong graph, or was too old for it.",
+        cause=Cause.WRONG_EXPORTER,
+        fix=_EXPORT_FOR_TFLITE,
+    )
+
+
+def _postprocess_wiring(file: File, graph: Graph, operator: Any) -> Wiring:
+    options = flexbuffers.Loads(operator.CustomOptionsAsNumpy().tobytes())
+    encodings, scores, anchors = (file.tensors[index] for index in vector(operator, "Inputs"))
+    # The model's outputs come in any order, but the operator's own are always in this one.
+    roles = ("boxes", "classes", "scores", "count")
+    ports = dict(zip(map(str, vector(operator, "Outputs")), roles, strict=True))
+    tensors = {}
+    for index in file.outputs:
+        node = graph.nodes[str(index)]
+        source = node.inputs[0] if node.op is Op.COPY else node.name
+        if source in ports:
+            tensors[ports[source]] = file.tensors[index]
+    if missing := [role for role in roles if role not in tensors]:
+        raise ArtifactError(
+            f"It does not return the {' and '.join(missing)} that {POSTPROCESS} computes.",
+            fix=f"Convert it with all four outputs: {POSTPROCESS}, :1, :2 and :3.",
+        )
+    regular, classes = bool(options.get("use_regular_nms")), int(options["num_classes"])
+    outputs = Outputs(
+        tensors=tensors,
+        class_base=0,
+        classes=classes,
+        rows_per_detection=1 if regular else max(int(options["max_classes_per_detection"]), 1),
+        source=f"the ports of {POSTPROCESS}",
+        by_operator=True,
+    )
+    heads = HeadTaps(
+        tensors={"scores": scores, "encodings": encodings, "anchors": anchors},
+        converter=score_converter(graph, scores.node),
+        classes=classes,
+        scales=tuple(float(options[f"{axis}_scale"]) for axis in "yxhw"),
+    )
+    nms = Nms(
+        per_class=regular,
+        iou=float(options["nms_iou_threshold"]),
+        score_threshold=max(float(options["nms_score_threshold"]), 0.0),
+        cap=int(options["max_detections"]),
+        class_cap=int(options.get("detections_per_class", 100)) if regular else None,
+    )
+    return Wiring(outputs, heads, nms, POSTPROCESS)
+
+
+def _calibrated(file: File, graph: Graph, image: ImageInput) -> tuple[float, float] | None:
+    """The range of the input's quantizer, which a float input has one operator further on."""
+    nearby = [
+        name for name in graph.consumers[image.tensor.node] if graph.nodes[name].op is Op.COPY
+    ]
+    spans = (t.span for t in (image.tensor, *(file.tensors[int(name)] for name in nearby)))
+    return next(filter(None, spans), None)
+
+
+def _head_ranges(
+    file: File, graph: Graph, heads: HeadTaps | None
+) -> tuple[tuple[float, float], ...] | None:
+    if heads is None or "encodings" not in heads.tensors:
+        return None
+    paths = [graph.path(heads.tensors[role].node, Op.CONV) for role in ("encodings", "scores")]
+    spans = [span for path in paths if path and (span := file.tensors[int(path[-1].name)].span)]
+    return tuple(spans) if len(spans) == 2 else None
+
+
+def _kernel_layout(stored: Array, conv: Node) -> Array:
+    return stored.transpose(3, 1, 2, 0) if conv.depthwise else stored

@@ -1,0 +1,45 @@
+"""`ssdgate toolchain`: check generated releases against the goldens that ship with ssdgate."""
+
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from ssdgate.base import bundle
+from ssdgate.base.errors import UsageError
+from ssdgate.gate import child, messages
+from ssdgate.release.golden import MANIFEST_NAME, read_manifest
+from ssdgate.release.request import Request, RuntimeCommand
+from ssdgate.report.toolchain import ToolchainReport, tabulate
+
+
+def check_releases(
+    folder: Path,
+    *,
+    paths: Sequence[str],
+    runtimes: Sequence[RuntimeCommand],
+    on_progress: Callable[[messages.Progress], None],
+) -> ToolchainReport:
+    manifests, requests = [], []
+    for release in sorted(manifest.parent for manifest in folder.glob(f"*/{MANIFEST_NAME}")):
+        manifest = read_manifest(release)
+        if manifest.model != release.name or manifest.seed != 0:
+            raise UsageError(f"{release} was not written by `ssdgate toolchain --keep`. Move it.")
+        names = [export.path for export in manifest.exports]
+        if chosen := [n for n in names if any(fnmatchcase(n, glob) for glob in paths or ["*"])]:
+            manifests.append(manifest)
+            request = Request(
+                paths=(Path(release.name),),
+                exports=tuple(chosen),
+                golden=bundle.GOLDEN / f"{manifest.model}.json",
+                known_defects=bundle.KNOWN_DEFECTS,
+                runtimes=tuple(runtimes),
+                base=folder.absolute(),
+            )
+            requests.append(request)
+    if not requests:
+        raise UsageError(
+            f"{folder} holds no export to check. Write some with `ssdgate toolchain --keep DIR`, "
+            "and see `ssdgate generate --list` for the names of the paths."
+        )
+    reports = child.run_suites(requests, on_progress).reports
+    return tabulate(list(zip(manifests, reports, strict=True)))

@@ -1,0 +1,27 @@
+"""Failures and warnings that the user has accepted, each for a stated reason."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ssdgate.base.findings import Finding, Outcome
+from ssdgate.release.release import Release
+
+
+def apply_waivers(findings: Iterable[Finding], release: Release) -> Iterator[Finding]:
+    """What could not be checked is never waived."""
+    for finding in findings:
+        path = release.request.locate(Path(finding.artifact)) if finding.artifact else None
+        waivers = (
+            release.config.waivers_of(path)
+            if finding.outcome in (Outcome.FAIL, Outcome.WARN)
+            else ()
+        )
+        fitting = (
+            w
+            for w in waivers
+            if w.cause in (None, finding.cause) and w.check in (None, finding.check)
+        )
+        waiver = next(fitting, None)
+        yield replace(finding, outcome=Outcome.WAIVED, waiver=str(waiver)) if waiver else finding

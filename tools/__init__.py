@@ -1,0 +1,1 @@
+"""Scripts that write docs and operator tables. They are not shipped."""

@@ -1,0 +1,67 @@
+"""`python -m tools.op_tables DIR` rewrites the tables. DIR keeps each release's answer."""
+
+import json
+import sys
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ssdgate.formats.op_tables import FOLDER, IGNORES_UNKNOWN_ATTRIBUTES
+from tools.op_tables.asking import ask
+from tools.op_tables.releases import RELEASES
+
+# The interpreters of TensorFlow 1.9 and 1.10 raise no error, even for this.
+_UNRELEASED = "ABS 19"
+
+
+def main(answers_folder: Path) -> None:
+    answers_folder.mkdir(exist_ok=True)
+    with ThreadPoolExecutor(2) as threads:
+        replies = threads.map(partial(ask, answers=answers_folder), RELEASES)
+        answers = {
+            release.version: answer for release, answer in zip(RELEASES, replies, strict=True)
+        }
+    for runtime in ("tflite", "openvino"):
+        asked = {version: {*answer.get(runtime, ())} for version, answer in answers.items()}
+        _write(runtime, {v: has for v, has in asked.items() if has and _UNRELEASED not in has})
+    graphs = {version: answer for version, answer in answers.items() if "ops" in answer}
+    *_, newest = graphs.values()
+    families: dict[str, list[str]] = {}
+    for op, family in sorted(newest["families"].items()):
+        if op in newest["ops"]:
+            families.setdefault(family, []).append(op)
+    # Only an attribute that came later than its operator can be the one thing a release lacks.
+    defaults = {
+        f"{op}.{name}": default
+        for op, attributes in sorted(newest["ops"].items())
+        for name, default in attributes.items()
+        if default is not None
+        and any(name not in older["ops"].get(op, attributes) for older in graphs.values())
+    }
+    supported = {version: _graph_features(answer) for version, answer in graphs.items()}
+    _write("tensorflow", supported, families=families, defaults=defaults)
+
+
+def _graph_features(answer: Any) -> set[str]:
+    ops = answer["ops"]
+    lenient = [IGNORES_UNKNOWN_ATTRIBUTES] if answer["ignores_unknown_attributes"] else []
+    return {*ops, *(f"{op}.{name}" for op in ops for name in ops[op]), *lenient}
+
+
+def _write(runtime: str, supported: Mapping[str, set[str]], **more: Mapping[str, Any]) -> None:
+    """As changes from release to release. They go both ways: 2.0 lacks some of 1.15."""
+    added, removed, before = {}, {}, set[str]()
+    for release, features in supported.items():
+        added[release], removed[release] = sorted(features - before), sorted(before - features)
+        before = features
+    sections = (
+        f'"{name}": {{\n' + ",\n".join(f'"{k}": {json.dumps(v)}' for k, v in rows.items()) + "\n}"
+        for name, rows in {"added": added, "removed": removed, **more}.items()
+    )
+    (FOLDER / f"{runtime}.json").write_text("{\n" + ",\n".join(sections) + "\n}\n")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,61 @@
+"""Installs one release in a scratch folder, and asks it what it supports."""
+
+import base64
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import tflite
+
+from ssdgate.base.environment import child_environment
+from ssdgate.runtimes.probes import smallest_flatbuffer, smallest_ir
+from tools.op_tables import probe
+from tools.op_tables.releases import Release
+
+# Well past the newest of each.
+_OP_VERSIONS = range(1, 20)
+_IR_VERSIONS = range(10, 14)
+_OPSETS = range(1, 25)
+
+
+def ask(release: Release, answers: Path) -> Any:
+    """An answer is kept in `answers`, so that a run can be resumed."""
+    answer = answers.absolute() / f"{release.package}-{release.version}.json"
+    if not answer.exists():
+        python = shutil.which(f"python{release.python}")
+        if python is None or shutil.which("uv") is None:
+            sys.exit(f"Put uv and python{release.python} on the PATH.")
+        with tempfile.TemporaryDirectory() as folder:
+            env = child_environment() | {"PYTHONPATH": ""}
+            Path(folder, "samples.json").write_text(_samples())
+            inner = str(Path(folder, "env", "bin", "python"))
+            packages = Path("env", "lib", f"python{release.python}", "site-packages")
+            install = ["uv", "pip", "install", "--no-cache", f"--python-version={release.python}"]
+            for command in (
+                [python, "-m", "venv", "--without-pip", "env"],
+                [*install, f"--target={packages}", "setuptools<70", *release.requirements],
+                [inner, probe.__file__, release.package, "samples.json", str(answer)],
+            ):
+                step = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+                if step.returncode:
+                    raise RuntimeError(f"{release}: {step.stderr[-1500:]}")
+    return json.loads(answer.read_text())
+
+
+@cache
+def _samples() -> str:
+    """A runtime refuses a file that so much as lists an operator version which it lacks."""
+    flatbuffers = {
+        f"{name} {version}": base64.b64encode(smallest_flatbuffer((code, version))).decode()
+        for code, name in tflite.BUILTIN_OPCODE2NAME.items()
+        if name != "CUSTOM"
+        for version in _OP_VERSIONS
+    }
+    irs = {f"IR version {version}": smallest_ir(version) for version in _IR_VERSIONS}
+    irs |= {f"opset{number}": smallest_ir(10, f"opset{number}") for number in _OPSETS}
+    return json.dumps({"tflite": flatbuffers, "openvino": irs})
