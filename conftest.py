@@ -6,7 +6,7 @@ import pytest
 
 from generators.specs import DEFAULT_MODEL
 from ssdgate.gate.options import request_from
-from ssdgate.plugin import PREFIX
+from ssdgate.plugin.running import PREFIX
 from ssdgate.plugin.shared_releases import shared_release
 from ssdgate.release.request import Request, milliseconds
 

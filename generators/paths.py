@@ -5,7 +5,7 @@ from typing import Any
 
 from generators.specs import SPECS
 
-_V1, _LITE, _FPN, _BIG = SPECS
+_V1, _LITE, _FPN, _BIG = "mobilenet_v1", "ssdlite_v2", "fpnlite", "ssd300"
 
 
 @dataclass(frozen=True)

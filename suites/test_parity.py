@@ -1,23 +1,75 @@
-"""Every export agrees with the reference, link by link. The last link alone would mislead."""
+"""Every export agrees with the reference, link by link. The last link alone would mislead.
 
-from ssdgate import checks
+A pair has the tolerances of its coarser precision. A confident detection scores 0.5 or more.
+"""
+
+from ssdgate.checks import detections, heads, postprocess, settings
+from ssdgate.survey.costs import Setting
 
 
 def test_heads_agree(ssd_target, ssd_expect):
-    """Ahead of NMS, each anchor has the reference's scores and box."""
-    ssd_expect(checks.heads_agree(ssd_target))
+    """Ahead of NMS, each anchor has the reference's scores and box.
+
+    precision       score error   box error   fails over
+    float32         0.002         0.002       0.002
+    float16         0.015         0.015       0.015
+    dynamic-range   0.06          0.12        0.25
+    8-bit           0.12          0.12        0.25
+
+    In between it warns, or is inconclusive. On generated scenes a quantized export's score error
+    passes up to 0.1 at most, and fails over 0.4. Such an export also fails within its tolerance
+    if another feed halves its error, or its input range or its weights are not training's.
+    """
+    ssd_expect(heads.heads_match(ssd_target))
 
 
-def test_postprocessing_follows_its_own_settings(ssd_target, ssd_expect):
-    """Its detections are a NumPy NMS of its own heads."""
-    ssd_expect(checks.follows_own_settings(ssd_target))
+def test_no_score_is_under_its_threshold(ssd_target, ssd_expect):
+    """No detection scores less than the file's own threshold."""
+    ssd_expect(postprocess.no_score_is_under_its_threshold(ssd_target))
 
 
-def test_postprocessing_settings_agree(ssd_target, ssd_expect):
-    """Where its NMS, threshold or cap is not the reference's, that costs few detections."""
-    ssd_expect(checks.settings_agree(ssd_target))
+def test_detections_are_nms_of_its_heads(ssd_target, ssd_expect):
+    """Its detections are a NumPy NMS of its own heads, under its own settings. Over 1% of others
+    fail."""
+    ssd_expect(postprocess.detections_are_nms_of_its_heads(ssd_target))
+
+
+def test_nms_mode_costs_no_detections(ssd_target, ssd_expect):
+    """NMS across classes, where the reference's is within each, loses no confident detection. A
+    loss warns."""
+    ssd_expect(settings.costs_few_detections(ssd_target, Setting.CLASS_BLIND))
+
+
+def test_clipping_costs_no_detections(ssd_target, ssd_expect):
+    """Clipping boxes at another point than the reference changes no confident detection. A change
+    warns."""
+    ssd_expect(settings.costs_few_detections(ssd_target, Setting.CLIPPING))
+
+
+def test_iou_limit_costs_few_detections(ssd_target, ssd_expect):
+    """Another IoU limit than the reference's alone changes at most 10% of confident detections."""
+    ssd_expect(settings.costs_few_detections(ssd_target, Setting.IOU))
+
+
+def test_score_threshold_costs_few_detections(ssd_target, ssd_expect):
+    """Another threshold than the reference's alone changes at most 10% of confident detections."""
+    ssd_expect(settings.costs_few_detections(ssd_target, Setting.THRESHOLD))
+
+
+def test_cap_costs_few_detections(ssd_target, ssd_expect):
+    """Another cap than the reference's alone changes at most 10% of confident detections."""
+    ssd_expect(settings.costs_few_detections(ssd_target, Setting.CAP))
 
 
 def test_detections_agree(ssd_target, ssd_expect):
-    """Under its own settings, its detections pair off with the reference's."""
-    ssd_expect(checks.detections_agree(ssd_target))
+    """Under its own settings, its detections pair off with the reference's: same class, IoU 0.5.
+
+    precision       share matched   disagreement
+    float32         0.95            0.05
+    float16         0.95            0.05
+    dynamic-range   0.8             0.35
+    8-bit           0.8             0.35
+
+    It takes 10 confident detections, and with under 30 only a disagreement over 0.6 fails.
+    """
+    ssd_expect(detections.detections_match(ssd_target))

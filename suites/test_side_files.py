@@ -1,13 +1,41 @@
 """The files that describe the model describe this model."""
 
-from ssdgate import checks
+from ssdgate.checks import side_files
 
 
-def test_side_files_fit_the_model(ssd_survey, ssd_expect):
-    """Label maps name its classes, and pipeline.config has its class count and input size."""
-    ssd_expect(checks.side_files_agree(ssd_survey))
+def test_config_has_its_classes(ssd_survey, ssd_expect):
+    """num_classes in pipeline.config is the model's."""
+    ssd_expect(side_files.config_has_its_classes(ssd_survey))
 
 
-def test_model_optimizer_configs_fit_the_graph(ssd_survey, ssd_expect):
-    """The frozen graph has every node that they name."""
-    ssd_expect(checks.mo_configs_fit(ssd_survey))
+def test_config_has_its_input_size(ssd_survey, ssd_expect):
+    """A fixed_shape_resizer in pipeline.config has the model's input size."""
+    ssd_expect(side_files.config_has_its_input_size(ssd_survey))
+
+
+def test_config_has_its_score_converter(ssd_survey, ssd_expect):
+    """score_converter in pipeline.config is the model's."""
+    ssd_expect(side_files.config_has_its_score_converter(ssd_survey))
+
+
+def test_config_has_its_box_scales(ssd_survey, ssd_expect):
+    """The box coder in pipeline.config has the model's scales, within 1%."""
+    ssd_expect(side_files.config_has_its_box_scales(ssd_survey))
+
+
+def test_config_has_its_anchors(ssd_survey, ssd_expect):
+    """The anchor generator in pipeline.config gives the model's anchors, within 0.02 of the frame.
+    Others warn."""
+    ssd_expect(side_files.config_has_its_anchors(ssd_survey))
+
+
+def test_label_maps_name_its_classes(ssd_survey, ssd_expect):
+    """A label map counts from 1, and names no class that the model lacks. A list of another length,
+    or with a background row, warns."""
+    ssd_expect(side_files.label_maps_name_its_classes(ssd_survey))
+
+
+def test_mo_configs_fit_the_graph(ssd_survey, ssd_expect):
+    """The frozen graph has every node that a Model Optimizer config names. Beside an IR, it
+    warns."""
+    ssd_expect(side_files.mo_configs_fit_the_graph(ssd_survey))

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -45,7 +45,6 @@ _HEALTHY = (
     "ir_detection_output",
 )
 _GRADES = ("right", "unnamed", "wrong", "missed")
-_LEAST_RIGHT = 0.95
 _LANES = 2
 
 
@@ -67,8 +66,13 @@ def run_table(models: Sequence[str], seeds: Sequence[int], keep: Path | None) ->
     print(f"{'planted':<40}" + "".join(f"{grade:>9}" for grade in _GRADES))
     for name, counts in (*((_name(case), c) for case, c in grades.items()), ("all faults", total)):
         print(f"{name:<40}" + "".join(f"{counts[grade]:>9}" for grade in _GRADES))
-    sound = not (total["wrong"] or total["missed"] or grades[()]["wrong"])
-    return ExitCode(not (sound and total["right"] >= _LEAST_RIGHT * total.total()))
+    return verdict(grades.values())
+
+
+def verdict(grades: Iterable[Counter[str]]) -> ExitCode:
+    """Every case must be right."""
+    right = all(counts["right"] == counts.total() for counts in grades)
+    return ExitCode.PASS if right else ExitCode.FAIL
 
 
 def _name(case: Case) -> str:

@@ -1,11 +1,15 @@
 """The one vocabulary in which every check answers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass
 from enum import StrEnum
+from functools import partial
+from typing import NamedTuple
 
 import msgspec
 
-LEAVE_IT_OUT = "To leave it out, list it under `exclude` in ssdgate.toml."
+from ssdgate.base.remedies import Remedy
+from ssdgate.base.wording import LEAVE_IT_OUT, worded
 
 
 class Check(StrEnum):
@@ -70,6 +74,7 @@ class Cause(StrEnum):
     UNWRITTEN_SLOTS = "unwritten-slots"
     OUTPUT_ORDER = "output-order"
     BOX_ORDER = "box-order"
+    BOX_UNITS = "box-units"
     CLASS_OFFSET = "class-offset"
     LABEL_MAP = "label-map"
     CONFIG_MISMATCH = "config-mismatch"
@@ -89,6 +94,10 @@ class Finding(msgspec.Struct, frozen=True):
     command: str | None = None  # the --runtime command that ran the artifact
     image: str | None = None  # a PNG file that shows it
     waiver: str | None = None  # what waived it, and why
+    measure: str | None = None  # what the next two are of
+    measured: float | None = None
+    limit: float | None = None
+    remedy: Remedy | None = None  # `fix`, as data
 
     def __str__(self) -> str:
         cause = f" [{self.cause}]" if self.cause else ""
@@ -98,6 +107,53 @@ class Finding(msgspec.Struct, frozen=True):
         )
 
 
+class Figure(NamedTuple):
+    measure: str
+    measured: float
+    limit: float | None = None
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """A finding as a rule or a diagnosis gives it: not yet tied to a check, a file or its tools."""
+
+    outcome: Outcome
+    message: str
+    fix: Remedy | str | None = None  # a sentence only where no program could apply it
+    cause: Cause | None = None
+    _: KW_ONLY
+    also: str = ""  # follows the fix
+    figure: Figure | None = None
+    about: str | None = None  # another file than the one under test
+    image: str | None = None
+
+    def finding(
+        self, check: Check, artifact: str | None, word: Callable[[Remedy], str] = worded
+    ) -> Finding:
+        remedy = None if isinstance(self.fix, str) else self.fix
+        fix = word(remedy) if remedy else self.fix
+        measure, measured, limit = self.figure or (None, None, None)
+        return Finding(
+            check,
+            self.about or artifact,
+            self.outcome,
+            self.message,
+            self.cause,
+            f"{fix or ''} {self.also}".strip() or None,
+            image=self.image,
+            measure=measure,
+            measured=None if measured is None else float(measured),
+            limit=None if limit is None else float(limit),
+            remedy=remedy,
+        )
+
+
+passes = partial(Judgement, Outcome.PASS)
+warns = partial(Judgement, Outcome.WARN)
+doubts = partial(Judgement, Outcome.INCONCLUSIVE)
+fails = partial(Judgement, Outcome.FAIL)
+
+
 class ArtifactError(Exception):
     """Something that stops one artifact from being checked further, and no other."""
 
@@ -105,16 +161,18 @@ class ArtifactError(Exception):
         self,
         message: str,
         *,
-        fix: str,
+        fix: Remedy | str,
+        also: str = "",
         cause: Cause | None = None,
         outcome: Outcome = Outcome.FAIL,
         check: Check = Check.LOAD,
     ) -> None:
         super().__init__(message)
-        self.fix, self.cause, self.outcome, self.check = fix, cause, outcome, check
+        self.judgement = Judgement(outcome, message, fix, cause, also=also)
+        self.cause, self.outcome, self.check = cause, outcome, check
 
     def finding(self, artifact: str) -> Finding:
-        return Finding(self.check, artifact, self.outcome, str(self), self.cause, self.fix)
+        return self.judgement.finding(self.check, artifact)
 
 
 def corrupt_file(message: str) -> ArtifactError:
@@ -133,12 +191,3 @@ def cannot_run(message: str, *, fix: str = LEAVE_IT_OUT) -> ArtifactError:
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome | None:
     return max(outcomes, key=list(Outcome).index, default=None)
-
-
-class NotRun(msgspec.Struct, frozen=True):
-    """A check that does not apply, or that waits on a problem which another check reports."""
-
-    reason: str
-
-
-Answer = Sequence[Finding] | NotRun

@@ -1,19 +1,40 @@
-"""The checks that the suites make. Each takes the `ssd_target` fixture; `ssd_expect` its answer."""
+"""The public checks, each a group of the rules that the suites test one by one.
 
-from ssdgate.checks.accuracy import accuracy_holds
-from ssdgate.checks.application import application_agrees
-from ssdgate.checks.baseline import fits_the_baseline
-from ssdgate.checks.contract import declarations_hold
-from ssdgate.checks.detections import detections_agree
-from ssdgate.checks.evidence import has_evidence
-from ssdgate.checks.fuzz import holds_on_any_scene
-from ssdgate.checks.golden import matches_goldens
-from ssdgate.checks.heads import heads_agree
-from ssdgate.checks.latency import WORKER_CLOCK, within_budget
-from ssdgate.checks.platforms import fits_its_targets, mo_configs_fit
-from ssdgate.checks.postprocess import follows_own_settings, settings_agree
-from ssdgate.checks.side_files import side_files_agree
-from ssdgate.checks.validity import loads, scores_are_valid, shapes_are_valid
+Each takes the `ssd_target` or `ssd_survey` fixture, and `ssd_expect` takes its answer.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hypothesis.strategies import SearchStrategy
+
+from ssdgate.checks import (
+    accuracy,
+    application,
+    baseline,
+    contract,
+    detections,
+    evidence,
+    fuzz,
+    golden,
+    heads,
+    latency,
+    postprocess,
+    settings,
+    side_files,
+    validity,
+)
+from ssdgate.checks.answers import Answer, NotRun, all_of
+from ssdgate.checks.latency import WORKER_CLOCK
+from ssdgate.checks.search import Search
+from ssdgate.images import strategies
+from ssdgate.survey.costs import Setting
+from ssdgate.survey.drawings import Drawn
+from ssdgate.survey.subject import Subject
+from ssdgate.survey.survey import Survey
 
 __all__ = [
     "WORKER_CLOCK",
@@ -36,3 +57,128 @@ __all__ = [
     "side_files_agree",
     "within_budget",
 ]
+
+
+def _group(*rules: Callable[[Subject], Answer]) -> Callable[[Subject], Answer]:
+    return lambda subject: all_of(*(one(subject) for one in rules))
+
+
+def _release_group(*rules: Callable[[Survey], Answer]) -> Callable[[Survey], Answer]:
+    return lambda survey: all_of(*(one(survey) for one in rules))
+
+
+loads = _group(validity.it_loads)
+shapes_are_valid = _group(validity.outputs_are_an_ssds, validity.calibrated_range_is_usual)
+scores_are_valid = _group(
+    validity.head_scores_lie_in_0_1,
+    validity.head_boxes_are_finite,
+    validity.count_fits_the_slots,
+    validity.scores_lie_in_0_1,
+    validity.corners_are_ordered,
+    validity.classes_are_whole_and_in_range,
+    validity.rows_past_the_count_are_empty,
+)
+declarations_hold = _group(
+    contract.input_is_as_declared,
+    contract.pixels_are_scaled_once,
+    contract.resizing_is_as_in_training,
+    contract.outputs_are_read_in_order,
+    contract.metadata_lists_outputs_in_order,
+    contract.corners_are_read_in_order,
+    contract.boxes_are_read_in_their_units,
+    contract.classes_are_counted_alike,
+    contract.unwritten_rows_are_not_read,
+)
+heads_agree = _group(heads.heads_match)
+follows_own_settings = _group(
+    postprocess.no_score_is_under_its_threshold, postprocess.detections_are_nms_of_its_heads
+)
+detections_agree = _group(detections.detections_match)
+fits_the_baseline = _group(
+    baseline.baseline_runs,
+    baseline.fed_as_before,
+    baseline.read_as_before,
+    baseline.classes_keep_their_ids,
+    baseline.needs_no_newer_runtime,
+)
+accuracy_holds = _group(
+    accuracy.map_can_be_told,
+    accuracy.map_reaches_the_floor,
+    accuracy.map_is_near_the_references,
+    accuracy.map_is_near_the_baselines,
+)
+has_evidence = _release_group(
+    evidence.images_can_be_read,
+    evidence.no_command_is_ignored,
+    evidence.annotated_images_exist,
+    evidence.no_side_file_is_empty,
+    evidence.baseline_is_replaced_whole,
+    evidence.required_formats_are_there,
+    evidence.models_are_one_network,
+    evidence.there_is_something_to_judge_by,
+    evidence.reference_works,
+    evidence.reference_finds_something,
+)
+side_files_agree = _release_group(
+    side_files.config_has_its_classes,
+    side_files.config_has_its_input_size,
+    side_files.config_has_its_score_converter,
+    side_files.config_has_its_box_scales,
+    side_files.config_has_its_anchors,
+    side_files.label_maps_name_its_classes,
+)
+fits_its_targets = _release_group(contract.targets_have_all_it_needs)
+mo_configs_fit = _release_group(side_files.mo_configs_fit_the_graph)
+
+
+def settings_agree(subject: Subject) -> Answer:
+    return all_of(*(settings.costs_few_detections(subject, setting) for setting in Setting))
+
+
+def matches_goldens(subject: Subject) -> Answer:
+    if isinstance(own := golden.detections_are_the_goldens(subject), NotRun):
+        return own
+    return all_of(own, golden.goldens_are_of_these_weights(subject.survey))
+
+
+def holds_on_any_scene(subject: Subject, scenes: SearchStrategy[Drawn] | None = None) -> Answer:
+    """By default on scenes, degenerate frames and edits of the user's photos."""
+    first = strategies.scenes() if scenes is None else scenes
+
+    def explore(search: Search) -> None:
+        kinds: list[SearchStrategy[Drawn]] = [first]
+        if scenes is None:
+            search.try_flat((255, 255, 255), (128, 128, 128), (255, 0, 0))
+            kinds += [strategies.degenerate_frames()]
+            kinds += [strategies.photo_edits(search.photos)] if search.photos else []
+        search.share_among(*map(search.test_of, kinds))
+
+    subject = replace(subject, worked_out={})  # so that no earlier search blocks this one
+    return all_of(
+        fuzz.same_image_gives_the_same_result(subject),
+        fuzz.outputs_stay_valid(subject, explore),
+        fuzz.image_before_changes_nothing(subject, explore),
+        fuzz.heads_stay_the_references(subject, explore),
+        fuzz.batch_equals_its_images(subject, lambda s: s.share_among(s.test_of(first))),
+    )
+
+
+def within_budget(subject: Subject, benchmark: Any) -> Answer:
+    """`benchmark` is pytest-benchmark's fixture, marked with `timer=WORKER_CLOCK`."""
+    timer = partial(benchmark.pedantic, rounds=latency.ROUNDS, warmup_rounds=latency.WARMUP_ROUNDS)
+    return all_of(
+        latency.within_its_milliseconds(subject, timer),
+        latency.within_its_ratio_to_the_reference(subject),
+        latency.within_its_ratio_to_the_baseline(subject),
+    )
+
+
+def application_agrees(
+    survey: Survey,
+    detect: application.Detect,
+    *,
+    model: str | Path | None = None,
+    class_base: int = 0,
+) -> Answer:
+    """`detect` takes an RGB array, height x width x 3, and returns boxes, classes and scores."""
+    return application.gives_an_exports_answers(survey, detect, model, class_base)

@@ -1,8 +1,11 @@
 """Each export against the one that it replaces. Weights may differ, contracts not."""
 
-from ssdgate.base.findings import Answer, Cause, Check, Finding, NotRun, Outcome
-from ssdgate.checks.preconditions import running
-from ssdgate.inspection.baseline import changes
+from collections.abc import Iterable
+
+from ssdgate.base.findings import Cause, Check, Judgement, Outcome, doubts, passes
+from ssdgate.checks.rules import NotRunError, Said, rule, running
+from ssdgate.inspection import baseline
+from ssdgate.inspection.baseline import Reliance
 from ssdgate.survey.subject import Subject
 
 _FIX = "Export it as the baseline was. If applications change with it, waive this in ssdgate.toml."
@@ -11,42 +14,70 @@ _RUNTIME_FIX = (
 )
 
 
-def fits_the_baseline(subject: Subject) -> Answer:
-    release, previous = subject.survey.release, subject.observed.previous
-    if release.baseline is None:
-        return NotRun("there is no baseline")
-    if isinstance(runner := running(subject), NotRun):
-        return runner
-    if previous is None:
-        return NotRun("the baseline has no such export")
-    if previous.problem or previous.runner is None:
-        message = f"Its baseline, {previous.export.name}, does not run: {previous.problem}"
-        return [
-            Finding(
-                Check.BASELINE,
-                subject.name,
-                Outcome.INCONCLUSIVE,
-                message,
-                fix="Give a baseline that does.",
-            )
-        ]
-    counts = previous.runner.class_counts, runner.class_counts
-    findings = [
-        Finding(
-            Check.BASELINE,
-            subject.name,
-            outcome,
-            f"Its {what} was {before} in {previous.export.name}, and is now {after}.",
-            None if outcome is Outcome.INCONCLUSIVE else cause,
-            "Declare it in each release's ssdgate.toml, so that neither is a guess."
-            if outcome is Outcome.INCONCLUSIVE
-            else _RUNTIME_FIX
-            if cause is Cause.VERSION_SKEW
-            else _FIX,
-        )
-        for cause, what, before, after, outcome in changes(
-            release, subject.observed.export, previous.export, counts
-        )
-    ]
-    message = f"It is fed and read as {previous.export.name} was."
-    return findings or [Finding(Check.BASELINE, subject.name, Outcome.PASS, message)]
+def _with_a_baseline(subject: Subject) -> Subject:
+    if subject.survey.release.baseline is None:
+        raise NotRunError("there is no baseline")
+    running(subject)
+    if subject.previous is None:
+        raise NotRunError("the baseline has no such export")
+    return subject.previous
+
+
+def _with_one_that_runs(subject: Subject) -> Subject:
+    if (previous := _with_a_baseline(subject)).problem:
+        raise NotRunError("blocked: its baseline does not run")
+    return previous
+
+
+def _unchanged(reliances: Iterable[Reliance], previous: Subject, claim: str) -> Said:
+    reliances = [*reliances]
+    changed = [reliance for reliance in reliances if reliance.before != reliance.after]
+    for cause, what, before, after, outcome in changed:
+        message = f"Its {what} was {before} in {previous.name}, and is now {after}."
+        if outcome is Outcome.INCONCLUSIVE:
+            fix = "Declare it in each release's ssdgate.toml, so that neither is a guess."
+            yield doubts(message, fix)
+        else:
+            fix = _RUNTIME_FIX if cause is Cause.VERSION_SKEW else _FIX
+            yield Judgement(outcome, message, fix, cause)
+    if reliances and not changed:
+        yield passes(claim.format(previous.name))
+
+
+@rule(Check.BASELINE, _with_a_baseline)
+def baseline_runs(_: Subject, previous: Subject) -> Said:
+    if previous.problem:
+        message = f"Its baseline, {previous.name}, does not run: {previous.problem}"
+        return [doubts(message, "Give a baseline that does.")]
+    return [passes(f"Its baseline, {previous.name}, runs.")]
+
+
+@rule(Check.BASELINE, _with_one_that_runs)
+def fed_as_before(subject: Subject, previous: Subject) -> Said:
+    reliances = baseline.input_reliances(previous.export.fed, subject.export.fed)
+    return _unchanged(reliances, previous, "It is fed as {} was.")
+
+
+@rule(Check.BASELINE, _with_one_that_runs)
+def read_as_before(subject: Subject, previous: Subject) -> Said:
+    reliances = [*baseline.output_reliances(previous.export, subject.export)]
+    was, now = running(previous).box_units, running(subject).box_units
+    if not (was.guessed or now.guessed):
+        reliances.append(Reliance(Cause.BOX_UNITS, "unit of boxes", was.value, now.value))
+    return _unchanged(reliances, previous, "It is read as {} was.")
+
+
+@rule(Check.BASELINE, _with_one_that_runs, otherwise="nothing tells its classes")
+def classes_keep_their_ids(subject: Subject, previous: Subject) -> Said:
+    release = subject.survey.release
+    assert release.baseline
+    counts = running(previous).class_counts, running(subject).class_counts
+    reliances = baseline.class_reliances(release.baseline, release, *counts)
+    return _unchanged(reliances, previous, "It has the classes of {}.")
+
+
+@rule(Check.BASELINE, _with_one_that_runs, otherwise="`targets` decides, or no table tells")
+def needs_no_newer_runtime(subject: Subject, previous: Subject) -> Said:
+    files = previous.export.artifact, subject.export.artifact
+    reliances = baseline.runtime_reliances(subject.survey.release, *files)
+    return _unchanged(reliances, previous, "It needs no newer runtime than {}.")

@@ -1,54 +1,65 @@
 """Gives every failure that one mistake brings that one cause."""
 
-from ssdgate.base.findings import Cause, Check, Finding, NotRun, Outcome
-from ssdgate.checks.preconditions import paired
-from ssdgate.diagnosis.diagnose import diagnose, diagnose_alone, look_inside
-from ssdgate.diagnosis.experiment import Diagnosis, as_findings
-from ssdgate.survey.subject import Subject
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ssdgate.base.findings import Cause, Check, Judgement, Outcome
+from ssdgate.checks.answers import LayerErrors
+from ssdgate.checks.rules import Said, if_paired
+from ssdgate.diagnosis.diagnose import Mistakes, diagnose, diagnose_alone, look_inside
+from ssdgate.diagnosis.layers import LayerError
+from ssdgate.survey.subject import Subject, once
 
 
-def blame(subject: Subject, check: Check, symptom: str) -> list[Finding]:
-    """A finding for each proven mistake, if there is any."""
-    if isinstance(pair := paired(subject), NotRun):
+@once
+def _mistakes(subject: Subject) -> Mistakes:
+    experiment = if_paired(subject)
+    return diagnose(experiment) if experiment else Mistakes((), ())
+
+
+@once
+def _inside(subject: Subject) -> tuple[list[Judgement], list[LayerError]]:
+    experiment = if_paired(subject)
+    return look_inside(experiment) if experiment and experiment.disagrees else ([], [])
+
+
+def blame(subject: Subject, check: Check, symptom: Judgement) -> list[Judgement]:
+    """One for each proven mistake. Its evidence stands once, with the first check that it fails."""
+    mistakes, comparison = _mistakes(subject), subject.measured.comparison
+    if comparison is None:
         return []
-
-    def first(found: Diagnosis) -> Check:
-        """The evidence stands once, with the first check that the mistake fails."""
-        late = found.after_nms or not pair.comparison.anchors_correspond
-        return Check.DETECTIONS if late and not pair.comparison.other_network else Check.HEADS
-
+    early = Check.DETECTIONS if comparison.detections_decide else Check.HEADS
+    late = Check.HEADS if comparison.other_network else Check.DETECTIONS
     return [
-        Finding(
-            check,
-            pair.reference_name if found.in_reference else subject.name,
-            found.outcome,
-            f"{found.evidence} {symptom}" if check is first(found) else symptom,
-            found.cause,
-            found.fix,
-        )
-        for found in diagnose(pair)
-        if not (found.after_nms and check is Check.HEADS)
+        *(_with(symptom, m, check is late) for m in mistakes.after_nms if check is not Check.HEADS),
+        *(_with(symptom, m, check is early) for m in mistakes.ahead_of_nms),
     ]
 
 
-def blame_alone(subject: Subject, check: Check, symptom: str) -> list[Finding]:
-    return as_findings(
-        diagnose_alone(subject.survey, subject.observed), check, subject.name, symptom
-    )
+def blame_alone(subject: Subject, symptom: Judgement, *, evidence: bool = True) -> list[Judgement]:
+    return [_with(symptom, mistake, evidence) for mistake in diagnose_alone(subject)]
 
 
-def unproven(
-    subject: Subject, check: Check, message: str, fix: str | None, outcome: Outcome = Outcome.FAIL
-) -> list[Finding]:
+def unproven(subject: Subject, check: Check, symptom: Judgement) -> Said:
     """No mistake was proved. It may be the runtime or quantization, or else it is unexplained."""
-    pair = paired(subject)
-    inside = () if isinstance(pair, NotRun) or not pair.disagrees else look_inside(pair)
-    cause, name = Cause.UNEXPLAINED, subject.name
+    (inside, errors), comparison = _inside(subject), subject.measured.comparison
+    judgement = replace(symptom, cause=Cause.UNEXPLAINED)
     for found in inside:
-        assert found.cause and not isinstance(pair, NotRun)  # noqa: PT018
-        if check is Check.HEADS or pair.comparison.detections_decide:
-            message = f"{found.evidence} {message}"
-        cause, fix = found.cause, found.fix or fix
-        name = pair.reference_name if found.in_reference else name
-    named = cause if outcome is Outcome.FAIL or cause is not Cause.UNEXPLAINED else None
-    return [Finding(check, name, outcome, message, named, fix)]
+        first = check is Check.HEADS or bool(comparison and comparison.detections_decide)
+        found = found if found.fix else replace(found, fix=symptom.fix, also=symptom.also)
+        judgement = replace(_with(symptom, found, first), outcome=symptom.outcome)
+    unnamed = judgement.outcome is not Outcome.FAIL and judgement.cause is Cause.UNEXPLAINED
+    yield replace(judgement, cause=None) if unnamed else judgement
+    if errors:
+        yield LayerErrors({layer.name: layer.error for layer in errors})
+
+
+def failures(judgements: Iterable[Judgement]) -> list[Judgement]:
+    return [judgement for judgement in judgements if judgement.outcome is Outcome.FAIL]
+
+
+def _with(symptom: Judgement, mistake: Judgement, evidence: bool) -> Judgement:
+    if not evidence:
+        return replace(mistake, message=symptom.message, figure=symptom.figure)
+    message = f"{mistake.message} {symptom.message}"
+    return replace(mistake, message=message, figure=mistake.figure or symptom.figure)

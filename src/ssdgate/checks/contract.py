@@ -1,10 +1,42 @@
 """What the application does, and where it runs, against facts about the file."""
 
-from ssdgate.base.findings import Answer, NotRun
-from ssdgate.inspection.declarations import check_declaration
+from collections.abc import Callable
+
+from ssdgate.base.findings import Check
+from ssdgate.checks.answers import Answer
+from ssdgate.checks.rules import Said, a_release, readable, rule, running
+from ssdgate.inspection import declarations
+from ssdgate.inspection.platforms import check_platforms
+from ssdgate.release.release import Export, Release
+from ssdgate.survey.runner import Runner
 from ssdgate.survey.subject import Subject
+from ssdgate.survey.survey import Survey
 
 
-def declarations_hold(subject: Subject) -> Answer:
-    found = check_declaration(subject.observed.export)
-    return found or NotRun("nothing is declared of it")
+def _declared(judge: Callable[[Export], Said]) -> Callable[[Subject], Answer]:
+    def judged(_: Subject, export: Export) -> Said:
+        return judge(export)
+
+    return rule(Check.CONTRACT, readable, otherwise="nothing of the kind is declared")(judged)
+
+
+input_is_as_declared = _declared(declarations.input_tensor)
+pixels_are_scaled_once = _declared(declarations.scaled_once)
+resizing_is_as_in_training = _declared(declarations.resizing)
+outputs_are_read_in_order = _declared(declarations.output_order)
+metadata_lists_outputs_in_order = _declared(declarations.metadata_order)
+corners_are_read_in_order = _declared(declarations.box_order)
+classes_are_counted_alike = _declared(declarations.class_base)
+unwritten_rows_are_not_read = _declared(declarations.count)
+
+
+@rule(Check.CONTRACT, running, otherwise="no units are declared, and it gives no pixels")
+def boxes_are_read_in_their_units(subject: Subject, runner: Runner) -> Said:
+    reference = subject.survey.reference
+    shares = bool(reference and reference.runner and reference.runner.box_units.value == "shares")
+    return declarations.box_units(subject.export, runner.box_units, beside_shares=shares)
+
+
+@rule(Check.TARGET, a_release, otherwise="the config names no targets")
+def targets_have_all_it_needs(_: Survey, release: Release) -> Said:
+    return check_platforms(release)

@@ -1,64 +1,81 @@
 """Parity in what the user sees."""
 
-from ssdgate.base.findings import Answer, Check, Finding, NotRun, Outcome
-from ssdgate.checks.blame import blame, unproven
-from ssdgate.checks.preconditions import BRING_IMAGES, RECALIBRATE, paired
+from ssdgate.base.findings import Check, Figure, Judgement, doubts, fails, passes, warns
+from ssdgate.base.wording import BRING_IMAGES
+from ssdgate.checks.blame import blame, failures, unproven
+from ssdgate.checks.heads import RECALIBRATE
+from ssdgate.checks.rules import NotRunError, Said, paired, rule
+from ssdgate.diagnosis.experiment import Experiment
+from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.subject import Subject
 from ssdgate.survey.tolerance import AMPLE_EVIDENCE, GROSS_DISAGREEMENT, LEAST_EVIDENCE
 
 
-def detections_agree(subject: Subject) -> Answer:
-    if isinstance(pair := paired(subject), NotRun):
-        return pair
-    comparison = pair.comparison
-    matches, limits = comparison.matches, comparison.tolerance
-    counts = (
-        f"{matches.missing} of the reference's {matches.expected} confident detections are "
-        f"missing, and {matches.extra} are extra; disagreement {matches.disagreement:.3f} "
-        f"(limit {limits.disagreement.broken:g} for {limits.precision})."
-    )
-
-    def finding(outcome: Outcome, message: str, fix: str | None = None) -> Answer:
-        return [Finding(Check.DETECTIONS, subject.name, outcome, message, fix=fix)]
-
-    differ = not comparison.detections_within_limits and matches.evidence >= LEAST_EVIDENCE
-    symptom = f"Its detections differ: {counts}" if differ else f"In its detections, {counts}"
-    near = matches.disagreement > limits.disagreement.fine and matches.evidence >= LEAST_EVIDENCE
-    to_explain = differ or near or comparison.detections_decide
-    if to_explain and (proven := blame(subject, Check.DETECTIONS, symptom)):
-        return proven
-    if matches.evidence < LEAST_EVIDENCE:
+@rule(Check.DETECTIONS, paired)
+def detections_match(subject: Subject, experiment: Experiment) -> Said:
+    comparison = experiment.comparison
+    counts, figure = _counts(comparison)
+    enough = comparison.matches.evidence >= LEAST_EVIDENCE
+    differ = enough and not comparison.detections_within_tolerance
+    if differ or (enough and _near(comparison)) or comparison.detections_decide:
+        words = f"Its detections differ: {counts}" if differ else f"In its detections, {counts}"
+        if proven := blame(subject, Check.DETECTIONS, fails(words, figure=figure)):
+            return proven
+    if not enough:
         # Heads stand for detections only if its NMS replays, or is the application's.
-        replays = subject.observed.replayed > 0 or pair.own.detector.outputs is None
-        if comparison.anchors_correspond and replays:
-            return NotRun(f"{matches.evidence} confident detections are too few, so heads decide")
-        unchecked = (
-            "NMS cannot be replayed"
-            if comparison.anchors_correspond
-            else "heads cannot be compared"
-        )
-        message = (
-            f"Its {unchecked}, and {matches.evidence} confident detections are too few to judge "
-            f"it by; it takes {LEAST_EVIDENCE}."
-        )
-        return finding(Outcome.INCONCLUSIVE, message, BRING_IMAGES)
+        replays = subject.measured.replayed > 0 or experiment.own.detector.outputs is None
+        return [_too_few(comparison, replays)]
+    judgement = judge_detections(comparison, generated=subject.survey.generated)
+    return unproven(subject, Check.DETECTIONS, judgement) if failures([judgement]) else [judgement]
 
+
+def judge_detections(comparison: Comparison, *, generated: bool) -> Judgement:
+    counts, figure = _counts(comparison)
     # Quantized models are unsure of generated scenes, and flip detections on them.
-    noisy = subject.survey.generated and limits.precision.quantized
-    if comparison.detections_within_limits:
-        if near and not noisy:
-            return finding(
-                Outcome.WARN, f"Its detections are near the limit: {counts}", RECALIBRATE
-            )
-        return finding(Outcome.PASS, f"Its detections agree: {counts}")
-    ample = matches.evidence >= AMPLE_EVIDENCE
-    gross = matches.disagreement > GROSS_DISAGREEMENT
-    if comparison.heads_broken or ((ample and gross) if noisy else (ample or gross)):
-        fix = (
-            None if comparison.heads_broken else "Export it again from the reference's checkpoint."
-        )
-        return unproven(subject, Check.DETECTIONS, symptom, fix)
-    outcome = Outcome.WARN if comparison.heads_agree else Outcome.INCONCLUSIVE
-    return finding(
-        outcome, f"Its detections differ, on too little evidence: {counts}", BRING_IMAGES
+    noisy = generated and comparison.tolerance.precision.quantized
+    if comparison.detections_within_tolerance:
+        if _near(comparison) and not noisy:
+            message = f"Its detections are near the tolerance: {counts}"
+            return warns(message, RECALIBRATE, figure=figure)
+        return passes(f"Its detections agree: {counts}", figure=figure)
+    ample = comparison.matches.evidence >= AMPLE_EVIDENCE
+    gross = comparison.matches.disagreement > GROSS_DISAGREEMENT
+    if comparison.heads_broken:
+        return fails(f"Its detections differ: {counts}", figure=figure)
+    if (ample and gross) if noisy else (ample or gross):
+        fix = "Export it again from the reference's checkpoint."
+        return fails(f"Its detections differ: {counts}", fix, figure=figure)
+    judge = warns if comparison.heads_agree else doubts
+    message = f"Its detections differ, on too little evidence: {counts}"
+    return judge(message, BRING_IMAGES, figure=figure)
+
+
+def _near(comparison: Comparison) -> bool:
+    return comparison.matches.disagreement > comparison.tolerance.disagreement.fine
+
+
+def _counts(comparison: Comparison) -> tuple[str, Figure]:
+    matches, tolerance = comparison.matches, comparison.tolerance
+    figure = Figure("disagreement", matches.disagreement, tolerance.disagreement.broken)
+    words = (
+        f"{matches.missing} of the reference's {matches.expected} confident detections are "
+        f"missing, and {matches.extra} are extra; disagreement {figure.measured:.3f} "
+        f"(tolerance {figure.limit:g} for {tolerance.precision})."
     )
+    if matches.matched < tolerance.matched and figure.measured <= tolerance.disagreement.broken:
+        figure = Figure(
+            "share of detections with no partner", 1 - matches.matched, 1 - tolerance.matched
+        )
+    return words, figure
+
+
+def _too_few(comparison: Comparison, replays: bool) -> Judgement:
+    evidence, aligned = comparison.matches.evidence, comparison.anchors_correspond
+    if aligned and replays:
+        raise NotRunError(f"{evidence} confident detections are too few, so heads decide")
+    message = (
+        f"Its {'NMS cannot be replayed' if aligned else 'heads cannot be compared'}, and "
+        f"{evidence} confident detections are too few to judge it by; it takes {LEAST_EVIDENCE}."
+    )
+    figure = Figure("confident detections", evidence, LEAST_EVIDENCE)
+    return doubts(message, BRING_IMAGES, figure=figure)

@@ -1,105 +1,128 @@
 """A release can pass only if there was something to hold it against."""
 
-from collections.abc import Iterator
-
-from ssdgate.base.findings import Answer, Cause, Check, Finding, Outcome
-from ssdgate.checks.preconditions import BRING_IMAGES
+from ssdgate.base.findings import Cause, Check, Figure, doubts, fails, passes, warns
+from ssdgate.base.wording import BRING_IMAGES
+from ssdgate.checks.rules import Said, a_release, rule
 from ssdgate.release.release import Release
 from ssdgate.survey.survey import Survey
 
 
-def has_evidence(survey: Survey) -> Answer:
-    findings = [
-        *_files(survey),
-        *_baseline(survey),
-        *_formats(survey.release),
-        *_something_to_compare_with(survey),
-    ]
-    message = f"{_models(survey)} models and {survey.pictures} images were found."
-    return findings or [_finding(Outcome.PASS, message)]
+@rule(Check.EVIDENCE, a_release)
+def images_can_be_read(survey: Survey, release: Release) -> Said:
+    unreadable = survey.unreadable
+    figure = Figure("unreadable images", len(unreadable), 0)
+    if not unreadable:
+        message = f"{_models(survey)} models and {survey.pictures} images were found."
+        return [passes(message, figure=figure)]
+    message = (
+        f"{len(unreadable)} of {len(release.images)} images could not be read: "
+        f"{', '.join(unreadable[:10])}{' ...' if len(unreadable) > 10 else '.'}"
+    )
+    judge = warns if survey.pictures else doubts
+    return [judge(message, "Replace or remove them.", figure=figure)]
 
 
-def _finding(
-    outcome: Outcome, message: str, fix: str | None = None, cause: Cause | None = None
-) -> Finding:
-    return Finding(Check.EVIDENCE, None, outcome, message, cause, fix)
-
-
-def _models(survey: Survey) -> int:
-    return len({observed.export.artifact.path for observed in survey.observed})
-
-
-def _files(survey: Survey) -> Iterator[Finding]:
-    release, unreadable = survey.release, survey.unreadable
-    if unreadable:
-        yield _finding(
-            Outcome.WARN if survey.pictures else Outcome.INCONCLUSIVE,
-            f"{len(unreadable)} of {len(release.images)} images could not be read: "
-            f"{', '.join(unreadable[:10])}{' ...' if len(unreadable) > 10 else '.'}",
-            "Replace or remove them.",
-        )
+@rule(Check.EVIDENCE, a_release)
+def no_command_is_ignored(_: Survey, release: Release) -> Said:
     for config in release.config.ignored_commands:
-        yield _finding(
-            Outcome.WARN,
-            f"The [runtimes] in {config.name} were ignored: a release may not run commands.",
-            "If you trust the file, name it with --config.",
-        )
-    if release.truth and len(release.truth.images) < release.truth.listed:
-        yield _finding(
-            Outcome.WARN,
-            f"Only {len(release.truth.images)} of {release.truth.listed} annotated images exist.",
-            "Give --images the folder that holds them all.",
-        )
+        message = f"The [runtimes] in {config.name} were ignored: a release may not run commands."
+        yield warns(message, "If you trust the file, name it with --config.")
+    if not release.config.ignored_commands:
+        yield passes("No config names a command that was not asked for.")
+
+
+@rule(Check.EVIDENCE, a_release, otherwise="there are no annotations")
+def annotated_images_exist(_: Survey, release: Release) -> Said:
+    if truth := release.truth:
+        figure = Figure("annotated images found", len(truth.images), truth.listed)
+        if len(truth.images) < truth.listed:
+            message = f"Only {len(truth.images)} of {truth.listed} annotated images exist."
+            yield warns(message, "Give --images the folder that holds them all.", figure=figure)
+        else:
+            yield passes(f"All {truth.listed} annotated images exist.", figure=figure)
+
+
+@rule(Check.EVIDENCE, a_release)
+def no_side_file_is_empty(_: Survey, release: Release) -> Said:
     for name in release.empty_side_files:
-        yield _finding(Outcome.WARN, f"{name} is empty.", "Copy it again from the training run.")
+        yield warns(f"{name} is empty.", "Copy it again from the training run.")
+    if not release.empty_side_files:
+        yield passes("No side file is empty.")
 
 
-def _baseline(survey: Survey) -> Iterator[Finding]:
-    replaced = {observed.previous.export for observed in survey.observed if observed.previous}
-    if gone := [target.name for target in survey.earlier if target not in replaced]:
-        yield _finding(
-            Outcome.WARN if replaced else Outcome.INCONCLUSIVE,
-            f"No export could be told to replace the baseline's {', '.join(gone)}.",
-            "Keep each export's path from release to release.",
-        )
+@rule(Check.EVIDENCE, a_release, otherwise="there is no baseline")
+def baseline_is_replaced_whole(survey: Survey, release: Release) -> Said:
+    replaced = {subject.previous.export for subject in survey.subjects if subject.previous}
+    if gone := [export.name for export in survey.earlier if export not in replaced]:
+        message = f"No export could be told to replace the baseline's {', '.join(gone)}."
+        judge = warns if replaced else doubts
+        yield judge(message, "Keep each export's path from release to release.")
+    elif release.baseline:
+        yield passes("Each export of the baseline has one that replaces it.")
 
 
-def _formats(release: Release) -> Iterator[Finding]:
-    formats = {target.artifact.format for target in release.exports}
-    for required in (f for f in release.config.settings.required_formats if f not in formats):
-        message = f"There is no {required} export, which the config requires."
-        yield _finding(Outcome.FAIL, message, "Export it.", Cause.MISSING_FORMAT)
+@rule(Check.EVIDENCE, a_release, otherwise="the config requires no format")
+def required_formats_are_there(_: Survey, release: Release) -> Said:
+    formats = {export.artifact.format for export in release.exports}
+    for required in release.config.settings.required_formats:
+        if required in formats:
+            yield passes(f"There is a {required} export, as the config requires.")
+        else:
+            message = f"There is no {required} export, which the config requires."
+            yield fails(message, "Export it.", Cause.MISSING_FORMAT)
 
 
-def _something_to_compare_with(survey: Survey) -> Iterator[Finding]:
-    reference, release = survey.reference, survey.release
-    judged_alone = release.generated or release.truth or any(o.previous for o in survey.observed)
-    if strangers := [*dict.fromkeys(o.export.name for o in survey.observed if o.export.family)]:
-        yield _finding(
-            Outcome.INCONCLUSIVE,
-            f"These are unrelated models: {survey.kin[0].export.name} is another network than "
+@rule(Check.EVIDENCE, a_release, otherwise="there is one model")
+def models_are_one_network(survey: Survey, _: Release) -> Said:
+    if strangers := [*dict.fromkeys(s.name for s in survey.subjects if s.export.family)]:
+        yield doubts(
+            f"These are unrelated models: {survey.kin[0].name} is another network than "
             f"{', '.join(strangers)}, with other layers or classes. They were not compared.",
             "Check each model's exports on their own. If they should be one model, export them "
             "from one checkpoint.",
         )
-    elif _models(survey) == 1 and reference and not judged_alone:
-        yield _finding(
-            Outcome.INCONCLUSIVE,
-            f"{reference.export.name} is the only model, so there is nothing to compare it with.",
+    elif _models(survey) > 1:
+        yield passes("No model shows the layers or classes of another network.")
+
+
+@rule(Check.EVIDENCE, a_release, otherwise="blocked: no model runs")
+def there_is_something_to_judge_by(survey: Survey, release: Release) -> Said:
+    replaces = any(subject.previous for subject in survey.subjects)
+    if _models(survey) > 1 or release.generated or release.truth or replaces:
+        yield passes("There is a second model, or goldens, annotations or a baseline.")
+    elif survey.reference:
+        yield doubts(
+            f"{survey.reference.name} is the only model, so there is nothing to compare it with.",
             "Check it together with the frozen graph or SavedModel of the same checkpoint.",
         )
-    meant = reference or survey.kin[0]
-    if not meant.sound and any(release.config.waivers_of(meant.export.artifact.path)):
-        yield _finding(
-            Outcome.INCONCLUSIVE,
-            f"No export was compared with the reference, {meant.export.name}: it does not work, "
-            "and a waiver does not change that.",
+
+
+@rule(Check.EVIDENCE, a_release, otherwise="blocked: see the checks of the reference")
+def reference_works(survey: Survey, release: Release) -> Said:
+    meant = survey.reference or survey.kin[0]
+    if meant.sound:
+        yield passes(f"The reference, {meant.name}, works.")
+    elif any(release.config.waivers_of(meant.export.artifact.path)):
+        yield doubts(
+            f"No export was compared with the reference, {meant.name}: it does not work, and a "
+            "waiver does not change that.",
             "Mend it, or name another with --reference.",
         )
-    photos = survey.pictures and not survey.generated
-    if photos and reference and reference.sound and not survey.reference_is_confident:
-        yield _finding(
-            Outcome.WARN,
-            f"The reference, {reference.export.name}, scores nothing at 0.5 or more on any image.",
+
+
+@rule(Check.EVIDENCE, a_release, otherwise="it takes your images, and a reference that works")
+def reference_finds_something(survey: Survey, _: Release) -> Said:
+    reference = survey.reference
+    if not (survey.pictures and not survey.generated and reference and reference.sound):
+        return
+    if reference.measured.confident:
+        yield passes(f"The reference, {reference.name}, finds something in the images.")
+    else:
+        yield warns(
+            f"The reference, {reference.name}, scores nothing at 0.5 or more on any image.",
             f"{BRING_IMAGES} If these are such pictures, the checkpoint itself is at fault.",
         )
+
+
+def _models(survey: Survey) -> int:
+    return len({subject.export.artifact.path for subject in survey.subjects})

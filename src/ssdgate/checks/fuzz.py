@@ -1,37 +1,46 @@
-"""Properties that hold on every single image, searched by Hypothesis."""
+"""Rules that hold on every single image, each searched by Hypothesis."""
 
+import math
 import os
 import shlex
 import subprocess
-import tempfile
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hypothesis import strategies as st
-from msgspec.structs import replace
 from PIL import Image
 
-from ssdgate.base.findings import Answer, ArtifactError, Check, Finding, NotRun, Outcome
-from ssdgate.checks.preconditions import paired, sound
-from ssdgate.diagnosis.experiment import Experiment
-from ssdgate.images import strategies
+from ssdgate.base.findings import (
+    ArtifactError,
+    Cause,
+    Check,
+    Figure,
+    Judgement,
+    Outcome,
+    fails,
+    passes,
+    warns,
+)
+from ssdgate.checks.answers import DrawnImage
+from ssdgate.checks.rules import NotRunError, Said, if_paired, rule, sound
+from ssdgate.checks.search import Search, Trial
+from ssdgate.checks.validity import MEND_THE_OUTPUTS
+from ssdgate.formats.detector import Precision
 from ssdgate.images.files import open_picture
-from ssdgate.images.frames import Frame
 from ssdgate.images.picture import Picture, Pixels
-from ssdgate.images.scenes import Colour
 from ssdgate.release.golden import pixels_sha256
 from ssdgate.release.request import Request
 from ssdgate.survey.drawings import Drawn
-from ssdgate.survey.properties import Examiner
-from ssdgate.survey.search import Search
-from ssdgate.survey.subject import Subject
+from ssdgate.survey.examiner import Examined, Examiner
+from ssdgate.survey.subject import Subject, once
 
-# A short search cannot be counted on to draw these, and they break the most.
-_ALWAYS = ((255, 255, 255), (128, 128, 128), (255, 0, 0))
-_BATCHES = 2
-_TO_FIND_IT_AGAIN = 50
+# Puts images to a search. Under one seed each rule meets the same ones, so they are run once.
+Explore = Callable[[Search], None]
+
+# The error on one image that fails. docs/checks.md has the measurements.
+_ON_ONE_IMAGE = {Precision.FLOAT32: 0.01, Precision.FLOAT16: 0.5}
 _WORTH_A_WARNING = 0.25  # a score this far off can turn into a detection, or stop being one
+_BATCHES = 2
 
 
 @dataclass(frozen=True)
@@ -45,103 +54,158 @@ class _Saved:
         return self.path.name
 
 
-def holds_on_any_scene(subject: Subject, scenes: st.SearchStrategy[Drawn] | None = None) -> Answer:
-    """By default on scenes, degenerate frames and edits of the user's photos."""
+@once
+def _examiner(subject: Subject) -> Examiner | ArtifactError:
     survey, request = subject.survey, subject.survey.release.request
     if not (request.fuzz or request.replay):
-        return NotRun("fuzzing is off")
-    if isinstance(runner := sound(subject), NotRun):
-        return runner
-    pair = paired(subject)
-    compares = isinstance(pair, Experiment) and pair.comparison.heads_agree
+        raise NotRunError("fuzzing is off")
+    runner, experiment = sound(subject), if_paired(subject)
+    compares = experiment is not None and experiment.comparison.heads_agree
     try:
-        examiner = Examiner(runner, survey.first_picture, survey.drawings, compares=compares)
+        return Examiner(runner, survey.first_picture, survey.drawings, compares=compares)
     except ArtifactError as error:
-        return [
-            Finding(Check.FUZZ, subject.name, error.outcome, str(error), error.cause, error.fix)
-        ]
-    search = Search(request.seed, survey.drawings)
-    if request.replay:
-        saved = _Saved(request.locate(request.replay))
-        search.try_one(examiner.examine, saved)
-        if examiner.tries_batches:
-            search.try_one(examiner.examine_in_a_batch, saved)
-    else:
-        _explore(search, examiner, subject, scenes)
+        return error
 
-    if search.failure:
-        drawn, problem = search.failure
-        message = f"{problem} The smallest such image is {drawn}."
-        found = Finding(Check.FUZZ, subject.name, Outcome.FAIL, message, problem.cause, problem.fix)
-        return [_with_picture(found, subject, drawn)]
-    if search.widest and (gap := search.widest[1].largest) > _WORTH_A_WARNING:
-        message = (
-            f"A score is off by {gap:.2f} on {search.widest[0]}. Healthy quantized files do that "
-            "on some flat or odd frames."
-        )
-        fix = "If it will see such frames, calibrate on some."
-        found = Finding(Check.FUZZ, subject.name, Outcome.WARN, message, fix=fix)
-        return [_with_picture(found, subject, search.widest[0])]
-    held = "It keeps its contract and no state" + (
-        ", and agrees with the reference," if compares else ""
+
+def _repeatable(subject: Subject) -> Examiner:
+    if isinstance(examiner := _examiner(subject), ArtifactError) or not examiner.repeatable:
+        raise NotRunError("blocked: it does not repeat its result")
+    return examiner
+
+
+def _valid_so_far(subject: Subject) -> Examiner:
+    examiner = _repeatable(subject)
+    if not all(examined.valid for examined in examiner.examined.values()):
+        raise NotRunError("blocked: a drawn image gives invalid outputs")
+    return examiner
+
+
+@rule(Check.FUZZ, _examiner)
+def same_image_gives_the_same_result(_: Subject, examiner: Examiner | ArtifactError) -> Said:
+    if isinstance(examiner, ArtifactError):
+        return [examiner.judgement]
+    if examiner.repeatable:
+        return [passes("The same image gives the same result each time.")]
+    fix = "Export it for inference: with no dropout, random operator or variable update."
+    return [fails("The same image gives another result each time.", fix, Cause.UNEXPLAINED)]
+
+
+@rule(Check.FUZZ, _repeatable)
+def outputs_stay_valid(subject: Subject, examiner: Examiner, explore: Explore) -> Said:
+    search = _search(subject, _examining(examiner, lambda examined: None), explore)
+    return _ending(subject, search, "Its outputs are valid")
+
+
+@rule(Check.FUZZ, _valid_so_far)
+def image_before_changes_nothing(subject: Subject, examiner: Examiner, explore: Explore) -> Said:
+    trace = fails(
+        f"Its result depends on the image before: after a drawn one, {examiner.witness.name} "
+        "gives another.",
+        "Export it without state, or with its state as inputs and outputs.",
+        Cause.UNEXPLAINED,
     )
-    batched = " A batch equals its single images." if examiner.batches else ""
-    message = f"{held} on {search.tried} drawn images.{batched}"
-    return [Finding(Check.FUZZ, subject.name, Outcome.PASS, message)]
+    trial = _examining(examiner, lambda examined: trace if examined.leaves_a_trace else None)
+    return _ending(subject, _search(subject, trial, explore), "It keeps no state")
 
 
-def _explore(
-    search: Search, examiner: Examiner, subject: Subject, given: st.SearchStrategy[Drawn] | None
-) -> None:
-    examples, survey = subject.survey.release.request.fuzz, subject.survey
-    kinds: list[st.SearchStrategy[Drawn]] = [strategies.scenes(), strategies.degenerate_frames()]
-    if survey.sample and not survey.generated:
-        kinds.append(strategies.photo_edits(survey.sample))
-    for colour in () if given is not None else _ALWAYS:
-        search.try_one(examiner.examine, Frame(colour))
-        if search.failure:
-            search.run(examiner.examine, _darker_than(colour), _TO_FIND_IT_AGAIN)
-            return
-    kinds = kinds if given is None else [given]
-    for number, kind in enumerate(kinds):
-        if not search.failure:
-            search.run(examiner.examine, kind, len(range(number, examples, len(kinds))))
-    if examiner.tries_batches and not search.failure:
-        search.run(examiner.examine_in_a_batch, kinds[0], _BATCHES + examples // 50)
+@rule(Check.FUZZ, _valid_so_far)
+def heads_stay_the_references(subject: Subject, examiner: Examiner, explore: Explore) -> Said:
+    if examiner.tolerance is None:
+        raise NotRunError("it has no reference whose heads it agrees with on the fixed images")
+    limit = _ON_ONE_IMAGE.get(examiner.tolerance.precision, math.inf)
+
+    def too_far(examined: Examined) -> Judgement | None:
+        if examined.error <= limit:
+            return None
+        return fails(
+            f"On a drawn image its heads are off by {examined.error:.3f} (tolerance {limit}).",
+            "Export it again from the reference's checkpoint.",
+            Cause.UNEXPLAINED,
+            figure=Figure("error on one image", examined.error, limit),
+        )
+
+    search = _search(subject, _examining(examiner, too_far), explore)
+    widest, examined = max(examiner.examined.items(), key=lambda item: item[1].largest_gap)
+    if search.failure or examined.largest_gap <= _WORTH_A_WARNING:
+        return _ending(subject, search, "It agrees with the reference")
+    warning = warns(
+        f"A score is off by {examined.largest_gap:.2f} on {widest}. Healthy quantized files do "
+        "that on some flat or odd frames.",
+        "If it will see such frames, calibrate on some.",
+        figure=Figure("gap between two scores", examined.largest_gap, _WORTH_A_WARNING),
+    )
+    return _with_picture(subject, warning, widest)
 
 
-def _darker_than(colour: Colour) -> st.SearchStrategy[Frame]:
-    """Hypothesis shrinks only what it drew itself."""
-    shades = st.integers(0, 255).map(lambda level: tuple(v * level // 255 for v in colour))
-    return st.builds(Frame, shades)
+@rule(Check.FUZZ, _valid_so_far, otherwise="it takes or returns no batches")
+def batch_equals_its_images(subject: Subject, examiner: Examiner, explore: Explore) -> Said:
+    if subject.export.fed.input.batch == 1:
+        return []
+    mixed = fails(
+        "In a batch of two, a drawn image gives another result than alone.",
+        "Export it with is_training=False, or with a batch of 1.",
+        Cause.UNEXPLAINED,
+    )
+    results = set()
+
+    def trial(drawn: Drawn) -> tuple[Judgement | None, float]:
+        results.add(same := examiner.same_in_a_batch(drawn))
+        return mixed if same is False else None, 0.0
+
+    search = _search(subject, trial, explore, _BATCHES + subject.survey.release.request.fuzz // 50)
+    return _ending(subject, search, "A batch equals its single images") if results - {None} else []
 
 
-def _with_picture(finding: Finding, subject: Subject, drawn: Drawn) -> Finding:
-    request, contract = subject.survey.release.request, subject.observed.export.contract
-    assert contract
+def _examining(examiner: Examiner, judge: Callable[[Examined], Judgement | None]) -> Trial:
+    """No rule can hold on an image that gives no valid outputs."""
+
+    def trial(drawn: Drawn) -> tuple[Judgement | None, float]:
+        examined = examiner.examine(drawn)
+        if examined.refusal:
+            return replace(examined.refusal.judgement, outcome=Outcome.FAIL), 0.0
+        if examined.violation:
+            message = f"On a drawn image, {examined.violation}."
+            return fails(message, MEND_THE_OUTPUTS, Cause.UNEXPLAINED), 0.0
+        return judge(examined), examined.error
+
+    return trial
+
+
+def _search(subject: Subject, trial: Trial, explore: Explore, examples: int = 0) -> Search:
+    survey, request = subject.survey, subject.survey.release.request
+    photos = () if survey.generated else survey.sample
+    search = Search(trial, seed=request.seed, examples=examples or request.fuzz, photos=photos)
+    if request.replay:
+        search.try_one(_Saved(request.locate(request.replay)))
+    else:
+        explore(search)
+    return search
+
+
+def _ending(subject: Subject, search: Search, claim: str) -> Said:
+    if search.failure is None:
+        return [passes(f"{claim} on {search.tried} drawn images.")]
+    drawn, broken = search.failure
+    message = f"{broken.message} The smallest such image is {drawn}."
+    return _with_picture(subject, replace(broken, message=message), drawn)
+
+
+def _with_picture(subject: Subject, judgement: Judgement, drawn: Drawn) -> Said:
+    request, contract = subject.survey.release.request, subject.export.fed
     pixels = drawn.picture("").fitted(contract.size.value, contract.resize.value, contract.fill)
-    file = _save(pixels, request.locate(request.save_images) if request.save_images else None)
-    subject.observed.drawn = pixels
-    fix = f"{finding.fix} To see it again: {_replay_command(request, file)}"
-    return replace(finding, fix=fix, image=str(file))
-
-
-def _save(pixels: Pixels, folder: Path | None) -> Path:
-    file = (folder or _scratch_folder()) / f"fuzz-{pixels_sha256(pixels)[:12]}.png"
     try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(pixels).save(file)
-    except OSError:
-        if folder is None:
-            raise
-        return _save(pixels, None)  # the finding matters more than where its picture is
+        asked = request.save_images and request.locate(request.save_images)
+        file = _save(pixels, asked or subject.survey.scratch)
+    except OSError:  # the finding matters more than where its picture is
+        file = _save(pixels, subject.survey.scratch)
+    again = f"To see it again: {_replay_command(request, file)}"
+    return [replace(judgement, also=again, image=str(file)), DrawnImage(pixels)]
+
+
+def _save(pixels: Pixels, folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(file := folder / f"fuzz-{pixels_sha256(pixels)[:12]}.png")
     return file
-
-
-@cache
-def _scratch_folder() -> Path:
-    """Not the current folder, which may be the release."""
-    return Path(tempfile.mkdtemp(prefix="ssdgate-images-"))
 
 
 def _replay_command(request: Request, file: Path) -> str:

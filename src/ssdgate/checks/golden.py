@@ -5,10 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from ssdgate.base.findings import Answer, ArtifactError, Check, Finding, NotRun, Outcome
-from ssdgate.checks.blame import blame, blame_alone, unproven
-from ssdgate.checks.postprocess import settings_agree
-from ssdgate.checks.preconditions import sound
+from ssdgate.base.findings import (
+    ArtifactError,
+    Check,
+    Figure,
+    Finding,
+    Judgement,
+    Outcome,
+    fails,
+    passes,
+)
+from ssdgate.checks.answers import NotRun, all_of
+from ssdgate.checks.blame import blame, blame_alone, failures, unproven
+from ssdgate.checks.rules import NotRunError, Said, rule, sound
+from ssdgate.checks.settings import costs_few_detections
 from ssdgate.detection.boxes import clip
 from ssdgate.detection.matching import pair
 from ssdgate.detection.nms import gather, suppress
@@ -16,32 +26,62 @@ from ssdgate.detection.types import Detections, Nms
 from ssdgate.images.files import UnreadableImageError, open_picture
 from ssdgate.release.generated import Generated
 from ssdgate.release.golden import Golden, GoldenCase, GoldenDetection, pixels_sha256
+from ssdgate.survey.costs import Setting
 from ssdgate.survey.reading import Reading
-from ssdgate.survey.runner import Runner, limits_for
+from ssdgate.survey.runner import Runner, tolerance_between
 from ssdgate.survey.subject import Subject
+from ssdgate.survey.survey import Survey
 
 _FIX = "If neither the release nor its goldens were changed, the toolchain is at fault."
 
 
-def matches_goldens(subject: Subject) -> Answer:
-    release = subject.survey.release.generated
-    if release is None:
-        return NotRun("the release has no goldens")
-    if isinstance(runner := sound(subject), NotRun):
-        return runner
+def _generated(survey: Survey) -> Generated:
+    if survey.release.generated is None:
+        raise NotRunError("the release has no goldens")
+    return survey.release.generated
+
+
+def _with_goldens(subject: Subject) -> tuple[Generated, Runner]:
+    return _generated(subject.survey), sound(subject)
+
+
+@rule(Check.GOLDEN, _generated)
+def goldens_are_of_these_weights(_: Survey, release: Generated) -> Said:
+    if release.golden.weights_sha256 == release.manifest.weights_sha256:
+        return [passes("The goldens were computed from this release's checkpoint.")]
+    message = "The goldens were computed from other weights than this release's checkpoint."
+    fix = "If the model was changed on purpose, rewrite them: python -m generators golden."
+    return [fails(message, fix)]
+
+
+@rule(Check.GOLDEN, _with_goldens)
+def detections_are_the_goldens(subject: Subject, given: tuple[Generated, Runner]) -> Said:
     try:
-        findings = _compare(subject, runner, release)
+        symptom = _compare(*given)
     except ArtifactError as error:
         return [error.finding(subject.name)]
-    if release.golden.weights_sha256 != release.manifest.weights_sha256:
-        message = "The goldens were computed from other weights than this release's checkpoint."
-        fix = "If the model was changed on purpose, rewrite them: python -m generators golden."
-        findings.append(Finding(Check.GOLDEN, subject.name, Outcome.FAIL, message, fix=fix))
-    return findings
+    if symptom.outcome is Outcome.PASS:
+        return [symptom]
+    return (
+        failures(blame(subject, Check.GOLDEN, symptom))
+        or _costly_settings(subject, symptom)
+        or blame_alone(subject, symptom)
+        or unproven(subject, Check.GOLDEN, symptom)
+    )
 
 
-def _compare(subject: Subject, runner: Runner, release: Generated) -> list[Finding]:
-    limits = limits_for(runner)
+def _costly_settings(subject: Subject, symptom: Judgement) -> list[Finding]:
+    """Class-blind NMS and clipping only ever warn, and the goldens allow for them."""
+    answer = all_of(*(costs_few_detections(subject, setting) for setting in Setting))
+    return [
+        replace(finding, check=Check.GOLDEN, message=symptom.message)
+        for finding in ([] if isinstance(answer, NotRun) else answer)
+        if finding.outcome is Outcome.FAIL and finding.artifact == subject.name
+    ]
+
+
+def _compare(release: Generated, runner: Runner) -> Judgement:
+    tolerance = tolerance_between(runner)
     total = missing = extra = 0
     score_error = corner_error = 0.0
     for case in release.golden.cases:
@@ -58,25 +98,18 @@ def _compare(subject: Subject, runner: Runner, release: Generated) -> list[Findi
         corner_error = np.abs(corners).max(initial=corner_error)
     figures = (
         f"{missing} of {total} detections missing, {extra} extra, largest score error "
-        f"{score_error:.2g} (limit {limits.golden_score:g}), corner error {corner_error:.2g} "
-        f"(limit {limits.golden_corner:g})."
+        f"{score_error:.2g} (tolerance {tolerance.golden_score:g}), "
+        f"corner error {corner_error:.2g} (tolerance {tolerance.golden_corner:g})."
     )
-    close = score_error <= limits.golden_score and corner_error <= limits.golden_corner
-    if total and close and not missing and not extra:
-        return [
-            Finding(Check.GOLDEN, subject.name, Outcome.PASS, f"It matches the goldens: {figures}")
-        ]
-    message = f"Its outputs differ from the goldens: {figures}"
-    proven = [f for f in blame(subject, Check.GOLDEN, message) if f.outcome is Outcome.FAIL]
-    if not proven and not isinstance(settings := settings_agree(subject), NotRun):
-        # Class-blind NMS and clipping only ever warn, and the goldens allow for them.
-        costly = (f for f in settings if f.outcome is Outcome.FAIL and f.artifact == subject.name)
-        proven = [replace(f, check=Check.GOLDEN, message=message) for f in costly]
-    return (
-        proven
-        or blame_alone(subject, Check.GOLDEN, message)
-        or unproven(subject, Check.GOLDEN, message, _FIX)
+    compared = (
+        Figure("detections missing or extra", missing + extra, 0),
+        Figure("largest score error", score_error, tolerance.golden_score),
+        Figure("largest corner error", corner_error, tolerance.golden_corner),
     )
+    beyond = next((f for f in compared if not f.measured <= (f.limit or 0)), None)
+    if total and not beyond:
+        return passes(f"It matches the goldens: {figures}", figure=compared[1])
+    return fails(f"Its outputs differ from the goldens: {figures}", _FIX, figure=beyond)
 
 
 def _read(runner: Runner, release: Generated, case: GoldenCase) -> Reading:

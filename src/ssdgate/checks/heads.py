@@ -1,75 +1,85 @@
 """Parity ahead of NMS, where every anchor is evidence, detected or not."""
 
-from ssdgate.base.findings import Answer, Check, Finding, NotRun, Outcome
+from ssdgate.base.findings import Check, Figure, Judgement, Outcome, doubts, fails, passes, warns
+from ssdgate.base.remedies import Recalibrate
+from ssdgate.base.wording import BRING_IMAGES, worded
 from ssdgate.checks.blame import blame, unproven
-from ssdgate.checks.preconditions import BRING_IMAGES, RECALIBRATE, paired
+from ssdgate.checks.rules import NotRunError, Said, paired, rule
 from ssdgate.diagnosis.experiment import Experiment
+from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.subject import Subject
 from ssdgate.survey.tolerance import AMPLE_EVIDENCE
 
+RECALIBRATE = Recalibrate("few-images")
 
-def heads_agree(subject: Subject) -> Answer:
-    if isinstance(pair := paired(subject), NotRun):
-        return pair
-    comparison = pair.comparison
+
+@rule(Check.HEADS, paired)
+def heads_match(subject: Subject, experiment: Experiment) -> Said:
+    comparison = experiment.comparison
     if not comparison.anchors_correspond:
-        return _not_comparable(subject, pair)
-    heads, limits = comparison.heads, comparison.tolerance
-    errors = (
-        f"score error {heads.score_error:.4f} (limit {limits.scores.fine:g} for {limits.precision})"
-    )
-    if heads.has_boxes:
-        errors += f", box error {heads.box_error:.4f} (limit {limits.boxes.fine:g})"
-
-    def finding(outcome: Outcome, message: str, fix: str | None = None) -> Answer:
-        return [Finding(Check.HEADS, subject.name, outcome, message, fix=fix)]
-
-    if proven := blame(subject, Check.HEADS, f"Ahead of NMS: {errors}."):
+        return _not_comparable(subject, comparison)
+    errors, figure = _errors(comparison)
+    if proven := blame(subject, Check.HEADS, fails(f"Ahead of NMS: {errors}.", figure=figure)):
         return proven
+    ample = not subject.survey.generated and comparison.matches.evidence >= AMPLE_EVIDENCE
+    judgement = judge_heads(comparison, ample=ample, fed=experiment.own.contract.summary)
+    off = judgement.outcome in (Outcome.WARN, Outcome.FAIL)
+    return unproven(subject, Check.HEADS, judgement) if off else [judgement]
+
+
+def judge_heads(comparison: Comparison, *, ample: bool, fed: str) -> Judgement:
+    """With `ample`, the user's images give enough detections to decide a close call."""
+    errors, figure = _errors(comparison)
     if comparison.heads_agree:
         how = "" if comparison.has_detections else ", compared as tensors for want of anchors"
-        return finding(Outcome.PASS, f"Its heads agree with the reference's{how}: {errors}.")
+        return passes(f"Its heads agree with the reference's{how}: {errors}.", figure=figure)
+    if comparison.heads_broken and comparison.scores_agree:
+        message = f"Its scores agree with the reference's, but its boxes do not: {errors}."
+        fix = "Export it with the anchor generator and box coder that training used."
+        return fails(message, fix, figure=figure)
     if comparison.heads_broken:
-        return unproven(subject, Check.HEADS, *_first_stage(pair, errors))
-    if not heads.has_boxes:
-        return finding(
-            Outcome.INCONCLUSIVE,
+        return fails(
+            f"It already differs from the reference ahead of NMS: {errors}. It was fed {fed}.",
+            "Export it again from the reference's checkpoint and pipeline.config.",
+            also=worded(RECALIBRATE) if comparison.tolerance.precision.quantized else "",
+            figure=figure,
+        )
+    if not comparison.heads.has_boxes:
+        return doubts(
             f"Only scores could be compared, since nothing gives the raw heads' anchors: {errors}.",
             "Check it together with an export that has post-processing, such as the .tflite file.",
+            figure=figure,
         )
-    if not pair.disagrees:
-        return finding(
-            Outcome.INCONCLUSIVE,
+    if comparison.agrees:
+        message = (
             "The reference's scores hardly change from image to image, so agreeing with them "
-            f"proves nothing: {errors}.",
-            BRING_IMAGES,
+            f"proves nothing: {errors}."
         )
+        return doubts(message, BRING_IMAGES, figure=figure)
     message = (
         f"Its heads are off by more than most healthy exports, yet not clearly broken: {errors}."
     )
-    if not subject.survey.generated and comparison.matches.evidence >= AMPLE_EVIDENCE:
-        return unproven(subject, Check.HEADS, message, RECALIBRATE, Outcome.WARN)
-    return finding(Outcome.INCONCLUSIVE, message, BRING_IMAGES)
+    if ample:
+        return warns(message, RECALIBRATE, figure=figure)
+    return doubts(message, BRING_IMAGES, figure=figure)
 
 
-def _first_stage(pair: Experiment, errors: str) -> tuple[str, str]:
-    if pair.comparison.scores_agree:
-        return (
-            f"Its scores agree with the reference's, but its boxes do not: {errors}.",
-            "Export it with the anchor generator and box coder that training used.",
-        )
-    calibration = f" {RECALIBRATE}" if pair.comparison.tolerance.precision.quantized else ""
-    return (
-        f"It already differs from the reference ahead of NMS: {errors}. It was fed "
-        f"{pair.own.contract.summary}.",
-        f"Export it again from the reference's checkpoint and pipeline.config.{calibration}",
-    )
+def _errors(comparison: Comparison) -> tuple[str, Figure]:
+    """In words, and the one that stands worse against its tolerance."""
+    heads, tolerance = comparison.heads, comparison.tolerance
+    scores, boxes = tolerance.scores.fine, tolerance.boxes.fine
+    words = f"score error {heads.score_error:.4f} (tolerance {scores:g} for {tolerance.precision})"
+    if heads.has_boxes:
+        words += f", box error {heads.box_error:.4f} (tolerance {boxes:g})"
+    if heads.box_error * scores > heads.score_error * boxes:
+        return words, Figure("box error", heads.box_error, boxes)
+    return words, Figure("score error", heads.score_error, scores)
 
 
-def _not_comparable(subject: Subject, pair: Experiment) -> Answer:
-    if not pair.comparison.other_network:
-        return NotRun("its heads cannot be set beside the reference's, so detections decide")
-    theirs, ours = ("{} anchors and {} classes".format(*s) for s in pair.comparison.head_shapes)
-    message = f"It has {ours}, and the reference {theirs}."
+def _not_comparable(subject: Subject, comparison: Comparison) -> Said:
+    if not comparison.other_network:
+        raise NotRunError("its heads cannot be set beside the reference's, so detections decide")
+    theirs, ours = ("{} anchors and {} classes".format(*s) for s in comparison.head_shapes)
     fix = "Export both from one checkpoint, with one pipeline.config and one input size."
-    return blame(subject, Check.HEADS, message) or unproven(subject, Check.HEADS, message, fix)
+    symptom = fails(f"It has {ours}, and the reference {theirs}.", fix)
+    return blame(subject, Check.HEADS, symptom) or unproven(subject, Check.HEADS, symptom)

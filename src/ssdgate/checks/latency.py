@@ -1,19 +1,29 @@
 """Latency, by pytest-benchmark, on the worker's clock."""
 
 import contextlib
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
 
-from ssdgate.base.findings import Answer, ArtifactError, Cause, Check, Finding, NotRun, Outcome
-from ssdgate.checks.preconditions import running
-from ssdgate.survey.measurements import Latency, Observed
+from ssdgate.base.findings import (
+    ArtifactError,
+    Cause,
+    Check,
+    Figure,
+    Judgement,
+    Outcome,
+    doubts,
+    fails,
+    passes,
+)
+from ssdgate.checks.answers import Latency
+from ssdgate.checks.rules import Said, rule, running
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.subject import Subject
 from ssdgate.survey.timing import Estimate, Turns
 
-_WARMUP_ROUNDS = 2
-_ROUNDS = 11
-_ROUNDS_AGAIN = (31, 101)
+WARMUP_ROUNDS = 2
+ROUNDS = 11
+# More rounds, unless the outcome so far is one of these.
+_AGAIN = ((31, {Outcome.PASS}), (101, {Outcome.PASS, Outcome.FAIL}))
 
 
 class _WorkerClock:
@@ -31,111 +41,95 @@ class _WorkerClock:
 WORKER_CLOCK = _WorkerClock()
 
 
-@dataclass(frozen=True)
-class _Budget:
-    limit: float
-    rival: Runner | None = None  # None: the limit is in milliseconds
-    rival_name: str = ""
-
-    def judge(self, measured: Estimate) -> Outcome:
-        if measured.median + measured.noise <= self.limit:
-            return Outcome.PASS
-        return (
-            Outcome.FAIL if measured.median - measured.noise > self.limit else Outcome.INCONCLUSIVE
-        )
-
-    def describe(self, measured: Estimate) -> str:
-        figure = f"{measured.median:.3g} ± {measured.noise:.1g}"
-        if self.rival:
-            return f"It takes {figure} times as long as {self.rival_name} (limit {self.limit:g})."
-        return f"It takes {figure} ms an image on one thread; the budget is {self.limit:g} ms."
+# Calls its argument: twice to warm up, and then for each round.
+Timer = Callable[[Callable[[], None]], object]
 
 
-def within_budget(subject: Subject, benchmark: Any) -> Answer:
-    """`benchmark` is pytest-benchmark's fixture, marked with `timer=WORKER_CLOCK`."""
-    if isinstance(runner := running(subject), NotRun):
-        return runner
-    budgets = _budgets(subject)
-    rivals = (budget.rival for budget in budgets if budget.rival)
-    turns = Turns([runner, *rivals], subject.survey.first_picture)
-    try:
-        _benchmark(turns, benchmark)
-        # A slow spell passes, so nothing fails on its first measurement.
-        for rounds in _ROUNDS_AGAIN:
-            outcomes = {budget.judge(turns.estimate(budget.rival)) for budget in budgets}
-            if outcomes <= {Outcome.PASS} or (
-                rounds > _ROUNDS_AGAIN[0] and Outcome.INCONCLUSIVE not in outcomes
-            ):
-                break
-            for _ in range(rounds):
-                turns.take()
-            turns.keep_last(rounds)
-    except ArtifactError as error:
-        return [error.finding(subject.name)]
-    median = turns.estimate(None).median
-    subject.observed.latency = Latency(median, turns.p90_ms(), 1000 * runner.load_seconds)
-    findings = [_finding(subject, budget, turns) for budget in budgets]
-    return findings or NotRun("measured, but there is no budget to hold it to")
+@rule(Check.LATENCY, running, otherwise="measured, but there is no budget to hold it to")
+def within_its_milliseconds(subject: Subject, runner: Runner, timer: Timer) -> Said:
+    release = subject.survey.release
+    limit = (
+        release.request.max_latency_ms
+        or subject.export.declared.max_latency_ms
+        or release.config.settings.max_latency_ms
+    )
+    turns = Turns(runner, None, subject.survey.first_picture)
 
-
-def _benchmark(turns: Turns, benchmark: Any) -> None:
     def infer() -> None:
         WORKER_CLOCK.seconds += turns.take()
 
-    benchmark.pedantic(infer, rounds=_ROUNDS, warmup_rounds=_WARMUP_ROUNDS)
-    if benchmark.disabled:  # as under xdist, where it makes one call
-        for _ in range(_ROUNDS + _WARMUP_ROUNDS):
-            infer()
-    turns.keep_last(_ROUNDS)
+    try:
+        timer(infer)
+        _settle(turns, limit)
+    except ArtifactError as error:
+        yield error.finding(subject.name)
+        return
+    yield Latency(turns.estimate().median, turns.p90_ms(), 1000 * runner.load_seconds)
+    if limit:
+        words = (
+            f"It takes {turns.estimate()} ms an image on one thread; the budget is {limit:g} ms."
+        )
+        figure = Figure("milliseconds", turns.estimate().median, limit)
+        yield _judgement(turns, words, figure, crowded=subject.survey.shares_machine)
 
 
-def _budgets(subject: Subject) -> list[_Budget]:
-    release, observed = subject.survey.release, subject.observed
-    declared, settings = observed.export.declared, release.config.settings
-    budgets = []
-    if (
-        limit := release.request.max_latency_ms
-        or declared.max_latency_ms
-        or settings.max_latency_ms
-    ):
-        budgets.append(_Budget(limit))
-
-    def against(rival: Observed | None, ratio: float | None, name: str) -> None:
-        if ratio and rival and rival is not observed and rival.runner and not rival.problem:
-            budgets.append(_Budget(ratio, rival.runner, name))
-
-    reference, carried = subject.survey.reference, None
+@rule(Check.LATENCY, running, otherwise="it has no such budget")
+def within_its_ratio_to_the_reference(subject: Subject, runner: Runner) -> Said:
+    release, reference = subject.survey.release, subject.survey.reference
+    ratio = subject.export.declared.max_latency_ratio or release.config.settings.max_latency_ratio
     # A ratio that was set for one machine says nothing between two.
-    if (
-        release.generated
-        and reference
-        and not (observed.export.runtime or reference.export.runtime)
-    ):
-        carried = release.generated.max_latency_ratio
-    against(
-        reference,
-        declared.max_latency_ratio or settings.max_latency_ratio or carried,
-        "the reference",
-    )
-    against(observed.previous, settings.baseline_latency_ratio, "its baseline")
-    return budgets
+    if release.generated and reference and not (subject.export.runtime or reference.export.runtime):
+        ratio = ratio or release.generated.max_latency_ratio
+    return _in_turns(subject, runner, reference, "the reference", ratio)
 
 
-def _finding(subject: Subject, budget: _Budget, turns: Turns) -> Finding:
-    measured = turns.estimate(budget.rival)
-    outcome, message = budget.judge(measured), budget.describe(measured)
+@rule(Check.LATENCY, running, otherwise="it has no baseline that runs")
+def within_its_ratio_to_the_baseline(subject: Subject, runner: Runner) -> Said:
+    ratio = subject.survey.release.config.settings.baseline_latency_ratio
+    return _in_turns(subject, runner, subject.previous, "its baseline", ratio)
+
+
+def judge_time(measured: Estimate, limit: float) -> Outcome:
+    if measured.median + measured.noise <= limit:
+        return Outcome.PASS
+    return Outcome.FAIL if measured.median - measured.noise > limit else Outcome.INCONCLUSIVE
+
+
+def _in_turns(
+    subject: Subject, runner: Runner, rival: Subject | None, name: str, limit: float | None
+) -> Said:
+    if not (limit and rival) or rival is subject or rival.problem:
+        return []
+    turns = Turns(runner, rival.runner, subject.survey.first_picture)
+    try:
+        _settle(turns, limit)
+    except ArtifactError as error:
+        return [error.finding(subject.name)]
+    words = f"It takes {turns.estimate()} times as long as {name} (limit {limit:g})."
+    return [_judgement(turns, words, Figure(f"time over {name}", turns.estimate().median, limit))]
+
+
+def _settle(turns: Turns, limit: float | None) -> None:
+    # Under xdist pytest-benchmark makes only one call.
+    turns.measure(ROUNDS, fresh=WARMUP_ROUNDS + ROUNDS - turns.taken)
+    # A slow spell passes, so nothing fails on its first measurement.
+    for rounds, settled in _AGAIN:
+        if limit is None or judge_time(turns.estimate(), limit) in settled:
+            return
+        turns.measure(rounds, fresh=rounds)
+
+
+def _judgement(turns: Turns, message: str, figure: Figure, *, crowded: bool = False) -> Judgement:
+    outcome = judge_time(turns.estimate(), figure.limit or 0)
     if outcome is Outcome.PASS:
-        return Finding(Check.LATENCY, subject.name, outcome, message)
-    crowded = subject.survey.shares_machine and not budget.rival
+        return passes(message, figure=figure)
     if outcome is Outcome.INCONCLUSIVE or crowded:
         why = "Other xdist workers were running" if crowded else "That is within the noise"
         fix = "Time it on a quiet machine without xdist, or leave more room in the budget."
-        return Finding(
-            Check.LATENCY, subject.name, Outcome.INCONCLUSIVE, f"{message} {why}.", fix=fix
-        )
+        return doubts(f"{message} {why}.", fix, figure=figure)
     share = None
     with contextlib.suppress(ArtifactError):
-        share = turns.network_share(_ROUNDS)
+        share = turns.network_share(ROUNDS)
     fix = "Quantize it, or shrink its input or its backbone; or raise the budget."
     if share is None:
         message += " Its network cannot be timed apart from its post-processing."
@@ -143,7 +137,6 @@ def _finding(subject: Subject, budget: _Budget, turns: Turns) -> Finding:
         message += (
             f" The network takes {share:.0%} of the time, and post-processing {1 - share:.0%}."
         )
-        fix = (
-            fix if share > 0.5 else "Raise score_threshold, or lower the caps, in pipeline.config."
-        )
-    return Finding(Check.LATENCY, subject.name, outcome, message, Cause.TOO_SLOW, fix)
+        if share <= 0.5:
+            fix = "Raise score_threshold, or lower the caps, in pipeline.config."
+    return fails(message, fix, Cause.TOO_SLOW, figure=figure)

@@ -1,115 +1,189 @@
 """Label maps and pipeline.config against the model that they ship with."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from ssdgate.base.findings import Answer, Cause, Check, Finding, NotRun, Outcome
+from ssdgate.base.errors import UsageError
+from ssdgate.base.findings import (
+    Cause,
+    Check,
+    Figure,
+    Judgement,
+    Outcome,
+    fails,
+    passes,
+    warns,
+)
+from ssdgate.base.remedies import NumberLabelsFromOne
+from ssdgate.base.wording import listed
+from ssdgate.checks.answers import Answer
+from ssdgate.checks.rules import NotRunError, Said, a_release, rule
 from ssdgate.detection.anchors import generate_anchors
+from ssdgate.detection.boxes import BoxCoder
 from ssdgate.formats.side_files.labels import LabelMap
+from ssdgate.formats.side_files.mo_config import is_made_by_mo
 from ssdgate.formats.side_files.pipeline import Pipeline
 from ssdgate.images.picture import width_by_height
+from ssdgate.inspection.platforms import check_mo_configs
+from ssdgate.release.release import Release
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.survey import Survey
+from ssdgate.survey.taps import Decoding
 
-_Complaint = tuple[Outcome, str, str]
 _SHIP_TRAININGS = "Ship the pipeline.config that this checkpoint was trained and exported with."
 _ROUNDED_ANCHORS = 0.02  # 8-bit anchors are within 0.004
 
 
-def side_files_agree(survey: Survey) -> Answer:
-    release = survey.release
-    label_maps = {name: labels for name, labels in release.label_maps.items() if labels.certain}
-    if not release.pipelines and not label_maps:
-        return NotRun("the release has no label map and no pipeline.config")
+def _the_model(survey: Survey) -> Runner:
+    """The one that tells best how many classes there are."""
     # The reference alone may not tell, and under xdist it alone has run.
     reference = survey.reference.runner if survey.reference and survey.reference.sound else None
     if not (reference and len(reference.class_counts) == 1):
         survey.cover(survey.kin)
-    runners = [o.runner for o in survey.kin if o.sound and o.runner and o.runner.class_counts]
-    model = min(runners, key=lambda runner: len(runner.class_counts), default=None)
-    if model is None:
-        return NotRun("no model tells how many classes there are")
-    complaints = [
-        *((n, Cause.CONFIG_MISMATCH, [*_pipeline(p, model)]) for n, p in release.pipelines.items()),
-        *(
-            (
-                name,
-                Cause.LABEL_MAP,
-                min(([*_labels(m, n, model)] for n in model.class_counts), key=len),
-            )
-            for name, m in label_maps.items()
-        ),
-    ]
-    findings = []
-    for name, cause, found in complaints:
-        own = [Finding(Check.SIDE_FILES, name, o, text, cause, fix) for o, text, fix in found]
-        findings += own or [Finding(Check.SIDE_FILES, name, Outcome.PASS, "It fits the model.")]
-    return findings
+    runners = [s.runner for s in survey.kin if s.sound and s.runner and s.runner.class_counts]
+    if not runners:
+        raise NotRunError("no model tells how many classes there are")
+    return min(runners, key=lambda runner: len(runner.class_counts))
 
 
-def _pipeline(pipeline: Pipeline, model: Runner) -> Iterator[_Complaint]:
-    classes, size = model.class_counts, model.detector.input.size
-    if pipeline.classes not in (None, *classes):
-        message = f"It says num_classes: {pipeline.classes}, but the model has {classes[0]}."
-        yield Outcome.FAIL, message, _SHIP_TRAININGS
-    if size and pipeline.size not in (None, size) and pipeline.resize == "stretch":
-        said, taken = map(width_by_height, (pipeline.size or size, size))
-        yield Outcome.FAIL, f"It resizes to {said}, but the model takes {taken}.", _SHIP_TRAININGS
-    elif model.lends:
-        yield from _decoding(pipeline, model)
+def _of_each_config(
+    judge: Callable[[Pipeline, Runner], Judgement | None],
+) -> Callable[[Survey], Answer]:
+    @rule(Check.SIDE_FILES, a_release, otherwise="no pipeline.config and model both tell")
+    def each(survey: Survey, release: Release) -> Said:
+        for name, pipeline in release.pipelines.items():
+            if judgement := judge(pipeline, _the_model(survey)):
+                yield replace(judgement, about=name)
+
+    return each
 
 
-def _decoding(pipeline: Pipeline, model: Runner) -> Iterator[_Complaint]:
-    assert model.lends
-    converter, coder = model.lends.converter, model.lends.coder
-    if converter and pipeline.converter not in (None, converter):
-        message = f"Its score_converter is {pipeline.converter}, but the model's is {converter}."
-        yield Outcome.FAIL, message, _SHIP_TRAININGS
-    # Only an operator states its scales and anchors; a graph's are solved for.
-    if coder is None or not model.detector.nms_op:
-        return
-    scales = coder.scales.reshape(-1, 4)[0]
-    if not np.allclose(scales, pipeline.box_scales, rtol=0.01):
-        said, used = (", ".join(f"{s:.3g}" for s in side) for side in (pipeline.box_scales, scales))
-        yield (
-            Outcome.FAIL,
-            f"Its box scales are {said}, but the model's are {used}.",
-            _SHIP_TRAININGS,
-        )
-    size, count = model.contract.size.value, len(coder.anchors)
-    anchors = generate_anchors(pipeline.anchors, size, count) if pipeline.anchors else None
-    if anchors is not None and (gap := np.abs(anchors - coder.anchors).max()) > _ROUNDED_ANCHORS:
-        message = f"Its anchor_generator gives other anchors than the model's, by up to {gap:.2f}."
-        yield Outcome.WARN, message, _SHIP_TRAININGS
+def _mismatch(message: str) -> Judgement:
+    return fails(message, _SHIP_TRAININGS, Cause.CONFIG_MISMATCH)
 
 
-def _labels(labels: LabelMap, classes: int, model: Runner) -> Iterator[_Complaint]:
+@_of_each_config
+def config_has_its_classes(pipeline: Pipeline, model: Runner) -> Judgement | None:
+    said, classes = pipeline.classes, model.class_counts
+    if said in classes:
+        return passes("Its num_classes is the model's.")
+    if said is None:
+        return None
+    return _mismatch(f"It says num_classes: {said}, but the model has {classes[0]}.")
+
+
+@_of_each_config
+def config_has_its_input_size(pipeline: Pipeline, model: Runner) -> Judgement | None:
+    size = model.detector.input.size
+    if not (size and pipeline.size and pipeline.resize == "stretch"):
+        return None
+    if pipeline.size == size:
+        return passes("It resizes to the model's size.")
+    said, taken = map(width_by_height, (pipeline.size, size))
+    return _mismatch(f"It resizes to {said}, but the model takes {taken}.")
+
+
+def _decoding(pipeline: Pipeline, model: Runner) -> Decoding | None:
+    """None under a config of another size, whose anchors could not but differ."""
+    size = model.detector.input.size
+    other_size = size and pipeline.size not in (None, size) and pipeline.resize == "stretch"
+    return None if other_size else model.lends
+
+
+def _stated_coder(pipeline: Pipeline, model: Runner) -> BoxCoder | None:
+    """Only an operator states its scales and anchors; a graph's are solved for."""
+    decoding = _decoding(pipeline, model)
+    return decoding.coder if decoding and model.detector.nms_op else None
+
+
+@_of_each_config
+def config_has_its_score_converter(pipeline: Pipeline, model: Runner) -> Judgement | None:
+    decoding, said = _decoding(pipeline, model), pipeline.converter
+    if not (decoding and decoding.converter and said):
+        return None
+    if said == decoding.converter:
+        return passes("Its score_converter is the model's.")
+    return _mismatch(f"Its score_converter is {said}, but the model's is {decoding.converter}.")
+
+
+@_of_each_config
+def config_has_its_box_scales(pipeline: Pipeline, model: Runner) -> Judgement | None:
+    if (coder := _stated_coder(pipeline, model)) is None:
+        return None
+    said, used = pipeline.box_scales, tuple(coder.scales.reshape(-1, 4)[0])
+    if np.allclose(used, said, rtol=0.01):
+        return passes("Its box scales are the model's.")
+    return _mismatch(f"Its box scales are {listed(said)}, but the model's are {listed(used)}.")
+
+
+@_of_each_config
+def config_has_its_anchors(pipeline: Pipeline, model: Runner) -> Judgement | None:
+    if (coder := _stated_coder(pipeline, model)) is None or pipeline.anchors is None:
+        return None
+    anchors = generate_anchors(pipeline.anchors, model.contract.size.value, len(coder.anchors))
+    if anchors is None:
+        return None
+    gap = np.abs(anchors - coder.anchors).max()
+    figure = Figure("largest gap between anchors", gap, _ROUNDED_ANCHORS)
+    if gap <= _ROUNDED_ANCHORS:
+        return passes("Its anchor_generator gives the model's anchors.", figure=figure)
+    message = f"Its anchor_generator gives other anchors than the model's, by up to {gap:.2f}."
+    return warns(message, _SHIP_TRAININGS, Cause.CONFIG_MISMATCH, figure=figure)
+
+
+@rule(Check.SIDE_FILES, a_release, otherwise="the release has no label map")
+def label_maps_name_its_classes(survey: Survey, release: Release) -> Said:
+    for name, labels in ((n, labels) for n, labels in release.label_maps.items() if labels.certain):
+        model = _the_model(survey)
+        raw = model.detector.outputs is None
+        each = [judge_labels(labels, classes, raw_heads=raw) for classes in model.class_counts]
+        yield replace(min(each, key=lambda found: found.outcome is not Outcome.PASS), about=name)
+
+
+def judge_labels(labels: LabelMap, classes: int, *, raw_heads: bool) -> Judgement:
     last = max(labels.names, default=-1)
     if labels.is_list:
         named = max(labels.by_class, default=-1) + 1
         rows = last + (0 in labels.names and not labels.starts_with_background)
         if not named <= classes <= rows:
-            message = f"It names {rows} classes, but the model has {classes}."
-            yield Outcome.WARN, message, "Give it one row for each class id, unused ones included."
-        elif labels.starts_with_background and model.detector.outputs:
-            yield (
-                Outcome.WARN,
+            return warns(
+                f"It names {rows} classes, but the model has {classes}.",
+                "Give it one row for each class id, unused ones included.",
+                Cause.LABEL_MAP,
+                figure=Figure("classes named", rows, classes),
+            )
+        if labels.starts_with_background and not raw_heads:
+            return warns(
                 f"Its first row, {labels.names[0]}, is the background, but TFLite's class 0 is "
                 f"{labels.names.get(1)}.",
                 "Make sure that the application adds 1 to TFLite's classes, or delete that row.",
+                Cause.LABEL_MAP,
             )
     elif 0 in labels.names and not labels.starts_with_background:
-        yield (
-            Outcome.FAIL,
+        message = (
             f"It gives {labels.names[0]} the id 0, which is the background: the model's classes "
-            f"are 1 to {classes}, so every name is off by one.",
-            "Number the ids from 1.",
+            f"are 1 to {classes}, so every name is off by one."
         )
+        return fails(message, NumberLabelsFromOne(), Cause.LABEL_MAP)
     elif last != classes:
         # Training on fewer classes than num_classes works; naming absent classes cannot.
-        yield (
-            Outcome.FAIL if last > classes else Outcome.WARN,
+        return (fails if last > classes else warns)(
             f"Its ids go up to {last}, but the model has {classes} classes.",
             "Ship the label map that training used.",
+            Cause.LABEL_MAP,
+            figure=Figure("highest id", last, classes),
         )
+    return passes("It fits the model.")
+
+
+@rule(Check.MO_CONFIG, a_release, otherwise="there is no such config beside a frozen graph")
+def mo_configs_fit_the_graph(_: Survey, release: Release) -> Said:
+    try:
+        found = [j for j in check_mo_configs(release) if j.outcome is not Outcome.INCONCLUSIVE]
+    except UsageError as error:  # no export depends on it
+        return [warns(str(error))]
+    # An IR was made somehow, and is checked for itself.
+    converted = any(is_made_by_mo(export.artifact) for export in release.exports)
+    return [replace(j, outcome=Outcome.WARN) if converted and j.cause else j for j in found]

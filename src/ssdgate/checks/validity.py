@@ -1,62 +1,116 @@
 """What holds of a sound export on its own: it loads, and its outputs keep their contract."""
 
-from ssdgate.base.findings import Answer, Cause, Check, Finding, NotRun, Outcome
+from ssdgate.base.findings import Cause, Check, Figure, fails, passes, warns
 from ssdgate.checks.blame import blame_alone
-from ssdgate.checks.preconditions import running
-from ssdgate.diagnosis.experiment import as_findings
-from ssdgate.diagnosis.quantization import odd_range
+from ssdgate.checks.rules import NotRunError, Said, a_file, readable, rule, running, sound
 from ssdgate.inspection.declarations import READ_THE_COUNT
-from ssdgate.survey.properties import MEND_THE_OUTPUTS
+from ssdgate.inspection.ranges import odd_range
+from ssdgate.release.release import Export
+from ssdgate.survey.outputs import Breach
+from ssdgate.survey.runner import Runner
 from ssdgate.survey.subject import Subject
 
-
-def loads(subject: Subject) -> Answer:
-    problem, runner = subject.observed.problem, subject.observed.runner
-    if problem and problem.check is Check.LOAD:
-        return [problem.finding(subject.name)]
-    assert runner
-    facts = runner.worker.facts
-    message = f"It runs on {facts['package']} {facts['version']}."
-    return [Finding(Check.LOAD, subject.name, Outcome.PASS, message)]
+MEND_THE_OUTPUTS = (
+    "Export it again. Scores far from [0, 1] come from a missing score converter, "
+    "and NaN from damaged weights or an overflow."
+)
 
 
-def shapes_are_valid(subject: Subject) -> Answer:
-    problem = subject.observed.problem
-    if problem and problem.check is Check.SHAPES:
-        return [problem.finding(subject.name)]
-    if isinstance(runner := running(subject), NotRun):
-        return runner
-    kind = "detections" if runner.detector.outputs else "raw heads"
-    message = f"Its outputs have the shapes and types of an SSD's {kind}."
-    return [
-        Finding(Check.SHAPES, subject.name, Outcome.PASS, message),
-        *as_findings(
-            odd_range(runner.detector, subject.observed.export.training), Check.SHAPES, subject.name
-        ),
-    ]
+@rule(Check.LOAD, a_file)
+def it_loads(subject: Subject, _: Export) -> Said:
+    if subject.problem and subject.problem.check is Check.LOAD:
+        yield subject.problem.judgement
+    elif subject.runner:
+        yield passes("It runs on {package} {version}.".format_map(subject.runner.worker.facts))
 
 
-def scores_are_valid(subject: Subject) -> Answer:
-    if isinstance(runner := running(subject), NotRun):
-        return runner
-    observed = subject.observed
-    if observed.violations:
-        picture, violations = next(iter(observed.violations.items()))
-        message = (
-            f"Its outputs are invalid on {observed.violating_pictures} of {observed.pictures} "
-            f"images. On {picture}, {'; '.join(violations)}."
-        )
-        unknown = Finding(
-            Check.SCORES, subject.name, Outcome.FAIL, message, Cause.UNEXPLAINED, MEND_THE_OUTPUTS
-        )
-        return blame_alone(subject, Check.SCORES, message) or [unknown]
-    if observed.pictures_with_leftovers and runner.detector.runtime == "tflite":
+@rule(Check.SHAPES, readable)
+def outputs_are_an_ssds(subject: Subject, _: Export) -> Said:
+    if subject.problem and subject.problem.check is Check.SHAPES:
+        yield subject.problem.judgement
+    else:
+        kind = "detections" if running(subject).detector.outputs else "raw heads"
+        yield passes(f"Its outputs have the shapes and types of an SSD's {kind}.")
+
+
+@rule(Check.SHAPES, running, otherwise="it is not fed by its calibrated range")
+def calibrated_range_is_usual(subject: Subject, runner: Runner) -> Said:
+    return odd_range(runner.detector, subject.export.training)
+
+
+def _with_heads(subject: Subject) -> Runner:
+    if not (runner := running(subject)).has_heads:
+        raise NotRunError("its heads cannot be tapped")
+    return runner
+
+
+def _with_detections(subject: Subject) -> Runner:
+    if (runner := running(subject)).detector.outputs is None:
+        raise NotRunError("it returns raw heads")
+    return runner
+
+
+def _with_a_valid_count(subject: Subject) -> Runner:
+    runner = _with_detections(subject)
+    if Breach.COUNT in subject.measured.breaches:
+        raise NotRunError("blocked: its count is invalid")
+    return runner
+
+
+def _never(breach: Breach, subject: Subject, claim: str) -> Said:
+    measured = subject.measured
+    breached = measured.breaches.get(breach)
+    figure = Figure("images with invalid outputs", breached.pictures if breached else 0, 0)
+    if breached is None:
+        return [passes(f"{claim} on {measured.pictures} images.", figure=figure)]
+    message = (
+        f"Its outputs are invalid on {breached.pictures} of {measured.pictures} images. "
+        f"On {breached.first}, {breached.words}."
+    )
+    symptom = fails(message, MEND_THE_OUTPUTS, Cause.UNEXPLAINED, figure=figure)
+    first = next(other for other in Breach if other in measured.breaches)
+    return blame_alone(subject, symptom, evidence=breach is first) or [symptom]
+
+
+@rule(Check.SCORES, _with_heads)
+def head_scores_lie_in_0_1(subject: Subject, _: Runner) -> Said:
+    return _never(Breach.HEAD_SCORES, subject, "Its scores ahead of NMS lie in [0, 1]")
+
+
+@rule(Check.SCORES, _with_heads)
+def head_boxes_are_finite(subject: Subject, _: Runner) -> Said:
+    return _never(Breach.HEAD_BOXES, subject, "Its boxes ahead of NMS are finite")
+
+
+@rule(Check.SCORES, _with_detections, otherwise="it returns no count")
+def count_fits_the_slots(subject: Subject, runner: Runner) -> Said:
+    if "count" in runner.detector.returned:
+        yield from _never(Breach.COUNT, subject, "Its count fits its slots")
+
+
+@rule(Check.SCORES, _with_a_valid_count)
+def scores_lie_in_0_1(subject: Subject, _: Runner) -> Said:
+    return _never(Breach.SCORES, subject, "Its scores lie in [0, 1]")
+
+
+@rule(Check.SCORES, _with_a_valid_count)
+def corners_are_ordered(subject: Subject, _: Runner) -> Said:
+    return _never(Breach.CORNERS, subject, "Its corners are finite and ordered")
+
+
+@rule(Check.SCORES, _with_a_valid_count)
+def classes_are_whole_and_in_range(subject: Subject, _: Runner) -> Said:
+    return _never(Breach.CLASSES, subject, "Its classes are whole and in range")
+
+
+@rule(Check.SCORES, sound, otherwise="its runtime writes every row")
+def rows_past_the_count_are_empty(subject: Subject, runner: Runner) -> Said:
+    if not (runner.worker.runtime.leaves_rows_unwritten and runner.detector.outputs):
+        return
+    figure = Figure("images with rows past the count", subject.measured.pictures_with_leftovers, 0)
+    if figure.measured:
+        judge = warns if subject.export.declared.reads_count else fails
         message = "Rows past its count hold garbage or an earlier image's detections."
-        outcome = Outcome.WARN if observed.export.declared.reads_count else Outcome.FAIL
-        return [
-            Finding(
-                Check.SCORES, subject.name, outcome, message, Cause.UNWRITTEN_SLOTS, READ_THE_COUNT
-            )
-        ]
-    message = f"Scores, boxes, classes and counts are valid on {observed.pictures} images."
-    return [Finding(Check.SCORES, subject.name, Outcome.PASS, message)]
+        yield judge(message, READ_THE_COUNT, Cause.UNWRITTEN_SLOTS, figure=figure)
+    else:
+        yield passes("Rows past its count were empty.", figure=figure)

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from ssdgate import __version__
 from ssdgate.base.errors import ExitCode, InternalError, UsageError
+from ssdgate.base.wording import printable
 from ssdgate.cli import check, generate, init, inspect, toolchain
-from ssdgate.report.summary import printable
 
 _INTERRUPTED = 130
 

@@ -5,12 +5,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ssdgate.base.wording import printable
 from ssdgate.cli import common
 from ssdgate.gate import child
 from ssdgate.gate.options import REPORT_FORMS, add_check_options, request_from
 from ssdgate.report import files, terminal
 from ssdgate.report.model import exit_code
-from ssdgate.report.summary import printable
 
 
 def register(commands: Any) -> None:

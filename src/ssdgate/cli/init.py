@@ -5,27 +5,27 @@ from pathlib import Path
 from typing import Any
 
 from ssdgate.base.errors import ExitCode, UsageError
+from ssdgate.base.wording import printable
 from ssdgate.cli import common
 from ssdgate.report import files
-from ssdgate.report.summary import printable
 
 
 def register(commands: Any) -> None:
     add = common.add_command(commands, init).add_argument
     add("folder", type=Path, metavar="DIR", help="a release")
-    add("--force", action="store_true", help="rewrite its ssdgate.toml, keeping the old as .bak")
+    add("--force", action="store_true", help="update its ssdgate.toml, keeping the old as .bak")
 
 
 def init(options: argparse.Namespace) -> int:
     """write an ssdgate.toml that pins how each export is fed and read"""
+    from ssdgate.base.wording import CONFIG_NAME
     from ssdgate.gate.pinning import pinned_config
-    from ssdgate.release.config import CONFIG_NAME
 
     config = options.folder / CONFIG_NAME
     if not options.folder.is_dir():
         raise UsageError(f"{options.folder} is no folder. Name the one that holds the exports.")
     if config.exists() and not options.force:
-        raise UsageError(f"{config} exists. Edit it, or rewrite it with --force.")
+        raise UsageError(f"{config} exists. Edit it, or update it with --force.")
     with common.progress("Reading the release") as advance:
         text, verdict = pinned_config(options.folder, advance)
     if config.exists():

@@ -28,7 +28,7 @@ def inspect(options: argparse.Namespace) -> int:
     """say what each file is, and how to feed and read it, without running it"""
     if options.json:
         files.clear(options.json, options.paths)
-    inspection = api.inspect(*options.paths, targets=options.export)
+    inspection = api.inspect(*options.paths, targets=options.target)
     if options.json:
         files.write_json(options.json, inspection)
     show(inspection, common.console())

@@ -25,37 +25,41 @@ def pair(a: Detections, b: Detections) -> tuple[Array, Array, Array]:
     return ours, theirs, overlap[ours, theirs]
 
 
-@dataclass
+def _weigh(scores: Array, paired: Array, cutoff: float) -> tuple[int, int, float]:
+    """One side's confident detections, those of them with no partner, and the weight of all."""
+    alone = ~np.isin(np.arange(len(scores)), paired)
+    counted = ~alone | (scores > cutoff)
+    confident = counted & (scores >= CONFIDENT)
+    weight = float((scores[counted] - FAINT).sum())
+    return int(confident.sum()), int((confident & alone).sum()), weight
+
+
+@dataclass(frozen=True)
 class MatchTally:
     expected: int = 0  # confident detections on each side
     found: int = 0
     missing: int = 0  # those of them with no partner
     extra: int = 0
-    _shared_weight: float = 0.0
-    _weight: float = 0.0
+    shared_weight: float = 0.0
+    weight: float = 0.0
 
-    def add(
+    def plus(
         self, expected: Detections, found: Detections, *, cutoffs: tuple[float, float] = (0, 0)
-    ) -> None:
-        """Count one image. A lone detection that the other side's cutoff explains is excused."""
-        expected, found = (
-            expected.where(expected.scores >= FAINT),
-            found.where(found.scores >= FAINT),
-        )
+    ) -> "MatchTally":
+        """One more image. A lone detection that the other side's cutoff explains is excused."""
+        expected, found = (side.where(side.scores >= FAINT) for side in (expected, found))
         rows, columns, overlaps = pair(expected, found)
         lower = np.minimum(expected.scores[rows], found.scores[columns])
-        self._shared_weight += float(2 * ((lower - FAINT) * overlaps).sum())
-        counted, alone = self._weigh(expected.scores, rows, cutoffs[1])
-        self.expected, self.missing = self.expected + counted, self.missing + alone
-        counted, alone = self._weigh(found.scores, columns, cutoffs[0])
-        self.found, self.extra = self.found + counted, self.extra + alone
-
-    def _weigh(self, scores: Array, paired: Array, cutoff: float) -> tuple[int, int]:
-        alone = ~np.isin(np.arange(len(scores)), paired)
-        counted = ~alone | (scores > cutoff)
-        self._weight += float((scores[counted] - FAINT).sum())
-        confident = counted & (scores >= CONFIDENT)
-        return int(confident.sum()), int((confident & alone).sum())
+        theirs, missing, their_weight = _weigh(expected.scores, rows, cutoffs[1])
+        ours, extra, our_weight = _weigh(found.scores, columns, cutoffs[0])
+        return MatchTally(
+            self.expected + theirs,
+            self.found + ours,
+            self.missing + missing,
+            self.extra + extra,
+            self.shared_weight + float(2 * ((lower - FAINT) * overlaps).sum()),
+            self.weight + their_weight + our_weight,
+        )
 
     @property
     def evidence(self) -> int:
@@ -69,4 +73,4 @@ class MatchTally:
     @property
     def disagreement(self) -> float:
         """0 for equal lists, 1 for lists with nothing in common; weighted by score and IoU."""
-        return max(1 - self._shared_weight / self._weight, 0.0) if self._weight else 0.0
+        return max(1 - self.shared_weight / self.weight, 0.0) if self.weight else 0.0

@@ -7,11 +7,11 @@ from itertools import product
 
 import numpy as np
 
-from ssdgate.base.findings import Cause
+from ssdgate.base.findings import Cause, Judgement, fails
+from ssdgate.base.remedies import ChangeApplication, Remedy
 from ssdgate.detection.boxes import swap_axes
 from ssdgate.detection.matching import MatchTally
 from ssdgate.detection.types import CONFIDENT, FAINT, Array, Detections
-from ssdgate.diagnosis.experiment import Diagnosis
 from ssdgate.diagnosis.feeding import other_feeds
 from ssdgate.images.picture import Picture
 from ssdgate.inspection.declarations import READ_THE_COUNT
@@ -76,7 +76,7 @@ def tally_of(
     lowest = min((float(d.scores.min()) for d in lists if len(d)), default=FAINT)
     tally = MatchTally()
     for theirs, ours in zip(expected, lists, strict=True):
-        tally.add(theirs, ours, cutoffs=(0, lowest - 1e-3 if lowest < 0.9 else 0))
+        tally = tally.plus(theirs, ours, cutoffs=(0, lowest - 1e-3 if lowest < 0.9 else 0))
     return tally
 
 
@@ -151,19 +151,20 @@ def _repaired(answer: Returned, repair: Repair, count: int) -> Detections | None
     return Detections(boxes, found.scores, np.rint(found.classes).astype(int) - repair.shift)
 
 
-def diagnoses(found: Explanation, name: str) -> Iterator[Diagnosis]:
+def diagnoses(found: Explanation, name: str) -> Iterator[Judgement]:
     right, fed, repair = found.runner.contract, found.contract, found.repair
 
-    def proved(cause: Cause, mistake: str, fix: str) -> Diagnosis:
+    def proved(cause: Cause, mistake: str, fix: Remedy | str, also: str = "") -> Judgement:
         evidence = f"Its answers are those of {name} {mistake} (disagreement {found.error:.2f})."
-        return Diagnosis(cause, evidence, fix)
+        return fails(evidence, fix, cause, also=also)
 
     if fed.scaling != right.scaling:
-        fix = f"Feed it {right.scaling.value}: {right.scaling.source}."
-        yield proved(Cause.NORMALIZATION, f"when fed {fed.scaling.value}", fix)
+        fix: Remedy | str = ChangeApplication(scaling=right.scaling.value)
+        also = f"That range is from: {right.scaling.source}."
+        yield proved(Cause.NORMALIZATION, f"when fed {fed.scaling.value}", fix, also)
     if fed.channels != right.channels:
-        fix = f"Feed it {right.channels.value.upper()}. OpenCV reads images as BGR."
-        yield proved(Cause.CHANNEL_ORDER, f"when fed {fed.channels.value.upper()}", fix)
+        fix, also = ChangeApplication(channels=right.channels.value), "OpenCV reads images as BGR."
+        yield proved(Cause.CHANNEL_ORDER, f"when fed {fed.channels.value.upper()}", fix, also)
     if repair.order != (0, 1, 2):
         given = ", ".join(_ROLES[repair.order.index(position)] for position in range(3))
         fix = f"Take each output by its role: `ssdgate inspect {name}` prints the code."
@@ -181,7 +182,7 @@ def diagnoses(found: Explanation, name: str) -> Iterator[Diagnosis]:
 
 def wrong_resize(
     found: Explanation, pictures: Sequence[Picture], answers: Sequence[Returned]
-) -> tuple[float, list[Diagnosis]]:
+) -> tuple[float, list[Judgement]]:
     """On images of another shape than the model's. Resize kernels alone differ by up to 0.25."""
     runner, right = found.runner, found.contract.resize
 
@@ -208,4 +209,4 @@ def wrong_resize(
         f"Its answers are those of images {best}: disagreement {errors[best]:.2f}, not {usual:.2f}."
     )
     fix = f"Resize by {right.value} ({right.source}), and return boxes as shares of the image."
-    return usual, [Diagnosis(Cause.RESIZE_MODE, evidence, fix)]
+    return usual, [fails(evidence, fix, Cause.RESIZE_MODE)]

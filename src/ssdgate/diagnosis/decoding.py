@@ -6,31 +6,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from ssdgate.base.findings import Cause, Outcome
+from ssdgate.base.findings import Cause, Judgement, doubts, fails
+from ssdgate.base.remedies import Declare, Remedy, SetBoxScales, SetScoreConverter, UseAnchorsOf
+from ssdgate.base.wording import listed
 from ssdgate.detection.boxes import BoxCoder, swap_axes
 from ssdgate.detection.heads import HeadTally
 from ssdgate.detection.types import Array, Heads
-from ssdgate.diagnosis.experiment import Diagnosis, Experiment, simplest_repair
-from ssdgate.release.contract import is_api_converter_export
-from ssdgate.survey.measurements import Observed
+from ssdgate.diagnosis.experiment import Experiment, simplest_repair
+from ssdgate.survey.subject import Subject
 from ssdgate.survey.taps import Tapped
 
 
-def missing_converter(observed: Observed) -> list[Diagnosis]:
-    detector = observed.export.artifact.detector
-    if (
-        not (observed.scores_out_of_range and detector and detector.heads)
-        or detector.heads.converter
-    ):
+def missing_converter(subject: Subject) -> list[Judgement]:
+    heads = subject.export.detector.heads
+    if not (subject.measured.scores_out_of_range and heads) or heads.converter:
         return []
     evidence = "No sigmoid or softmax lies between its network and its NMS."
-    fix = "Export it with the score_converter that training used: SIGMOID or SOFTMAX."
-    return [Diagnosis(Cause.SCORE_CONVERTER, evidence, fix)]
+    return [fails(evidence, SetScoreConverter(None), Cause.SCORE_CONVERTER)]
 
 
-def shifted_classes(experiment: Experiment) -> list[Diagnosis]:
+def shifted_classes(experiment: Experiment) -> list[Judgement]:
     """The background was taken for a class, or the first class for the background."""
-    shapes, limits = experiment.comparison.head_shapes, experiment.comparison.tolerance
+    shapes, tolerance = experiment.comparison.head_shapes, experiment.tolerance
     if (
         not shapes
         or experiment.comparison.other_network
@@ -41,15 +38,12 @@ def shifted_classes(experiment: Experiment) -> list[Diagnosis]:
     def error(theirs: int, ours: int) -> float:
         """With so many leading columns of each side left out."""
         width = min(shapes[0][1] - theirs, shapes[1][1] - ours)
-        tally = HeadTally(step=limits.score_step)
-        for a, b in zip(
-            experiment.sample(experiment.reference), experiment.sample(experiment.own), strict=True
-        ):
-            if a.heads and b.heads and width:
-                tally.add(
-                    replace(a.heads, scores=a.heads.scores[:, theirs:][:, :width]),
-                    replace(b.heads, scores=b.heads.scores[:, ours:][:, :width]),
-                )
+
+        def columns(heads: Heads, first: int) -> Heads:
+            return replace(heads, scores=heads.scores[:, first:][:, :width])
+
+        sides = ((columns(a, theirs), columns(b.heads, ours)) for a, b in experiment.heads())
+        tally = HeadTally.of(sides if width else (), tolerance.score_step)
         return tally.score_error if tally.images else math.inf
 
     before, errors = error(0, 0), {"high": error(0, 1), "low": error(1, 0)}
@@ -58,8 +52,8 @@ def shifted_classes(experiment: Experiment) -> list[Diagnosis]:
     both_list = experiment.own.detector.outputs and experiment.reference.detector.outputs
     if (
         not both_list
-        or errors[way] > min(limits.scores.fine, before / 4)
-        or before < limits.scores.broken
+        or errors[way] > min(tolerance.scores.fine, before / 4)
+        or before < tolerance.scores.broken
     ):
         return []
     evidence = (
@@ -67,22 +61,22 @@ def shifted_classes(experiment: Experiment) -> list[Diagnosis]:
         f"{errors[way]:.3f} when shifted."
     )
     fix = "Export it with the background in column 0, and left out of num_classes."
-    return [Diagnosis(Cause.CLASS_OFFSET, evidence, fix)]
+    return [fails(evidence, fix, Cause.CLASS_OFFSET)]
 
 
-def wrong_converter(experiment: Experiment) -> list[Diagnosis]:
+def wrong_converter(experiment: Experiment) -> list[Judgement]:
     ours, theirs = experiment.own.detector.heads, experiment.reference.detector.heads
     comparison = experiment.comparison
     if not (ours and theirs and theirs.converter and comparison.anchors_correspond):
         return []
     if comparison.scores_agree or not ours.converter:
         return []
-    fix = f"Export it with score_converter: {theirs.converter.upper()}, and apply that only once."
+    fix = SetScoreConverter(theirs.converter)
     if ours.converter != theirs.converter:
         evidence = (
             f"Its scores come from a {ours.converter}, the reference's from a {theirs.converter}."
         )
-        return [Diagnosis(Cause.SCORE_CONVERTER, evidence, fix)]
+        return [fails(evidence, fix, Cause.SCORE_CONVERTER)]
 
     def undo_sigmoid(own: Tapped) -> Heads:
         scores = np.clip(own.heads.scores, 1e-6, 1 - 1e-6)
@@ -92,11 +86,11 @@ def wrong_converter(experiment: Experiment) -> list[Diagnosis]:
     if error > min(comparison.tolerance.scores.fine, comparison.heads.score_error / 2):
         return []
     evidence = f"Its scores went through one sigmoid too many: without it the error is {error:.3f}."
-    return [Diagnosis(Cause.SCORE_CONVERTER, evidence, fix)]
+    return [fails(evidence, fix, Cause.SCORE_CONVERTER)]
 
 
-def wrong_coder(experiment: Experiment) -> list[Diagnosis]:
-    comparison, limits = experiment.comparison, experiment.comparison.tolerance
+def wrong_coder(experiment: Experiment) -> list[Judgement]:
+    comparison, tolerance = experiment.comparison, experiment.tolerance
     theirs = experiment.reference.lends.coder if experiment.reference.lends else None
     ours = experiment.own.lends.coder if experiment.own.lends else None
     raw = experiment.own.detector.outputs is None and comparison.heads.has_boxes
@@ -120,8 +114,8 @@ def wrong_coder(experiment: Experiment) -> list[Diagnosis]:
     before = _retry(experiment, lambda own: own.heads).box_error
     errors = {causes: _retry(experiment, repair).box_error for causes, repair in repairs.items()}
     # Other weights leave an error that no decoding removes.
-    fine = limits.boxes.fine if comparison.scores_agree or experiment.corrected else before / 4
-    if min(errors.values()) > min(max(fine, limits.boxes.fine), before / 2):
+    fine = tolerance.boxes.fine if comparison.scores_agree or experiment.corrected else before / 4
+    if min(errors.values()) > min(max(fine, tolerance.boxes.fine), before / 2):
         return []
     causes = simplest_repair(errors)
     if causes == (Cause.BOX_ORDER,):
@@ -129,24 +123,21 @@ def wrong_coder(experiment: Experiment) -> list[Diagnosis]:
             f"Its box offsets have x and y swapped: box error {before:.3f}; "
             f"{errors[causes]:.3f} when swapped back."
         )
-        if raw and not is_api_converter_export(experiment.own.detector):
-            fix = 'If the application reads them so, declare it: box_order = "xyxy" or "yxyx".'
-            return [Diagnosis(None, evidence, fix, Outcome.INCONCLUSIVE)]
+        if raw and not experiment.own.detector.takes_training_range:
+            other = "yxyx" if experiment.own.contract.layout.x_first else "xyxy"
+            return [doubts(evidence, Declare(box_order=other))]
         fix = "Reorder the offsets: TensorFlow has y, x, h, w, and DetectionOutput x, y, w, h."
-        return [Diagnosis(Cause.BOX_ORDER, evidence, fix)]
+        return [fails(evidence, fix, Cause.BOX_ORDER)]
     proof = f"box error {before:.3f}; {errors[causes]:.3f} with the reference's."
-    own_scales, scales = (_listed(coder) for coder in (ours, theirs))
-    diagnoses = {
-        Cause.ANCHORS: (
-            f"It has other anchors: {proof}",
-            "Export it with the anchor_generator of the pipeline.config that training used.",
-        ),
+    own_scales, scales = (tuple(c.scales.reshape(-1, 4)[0].tolist()) for c in (ours, theirs))
+    diagnoses: dict[Cause, tuple[str, Remedy]] = {
+        Cause.ANCHORS: (f"It has other anchors: {proof}", UseAnchorsOf(experiment.standard.name)),
         Cause.BOX_CODER: (
-            f"Its box scales are {own_scales}, not {scales}: {proof}",
-            f"Export it with y_scale, x_scale, height_scale and width_scale of {scales}.",
+            f"Its box scales are {listed(own_scales)}, not {listed(scales)}: {proof}",
+            SetBoxScales(tuple(float(f"{scale:.6g}") for scale in scales)),
         ),
     }
-    return [Diagnosis(cause, *diagnoses[cause]) for cause in causes]
+    return [fails(*diagnoses[cause], cause) for cause in causes]
 
 
 def _decoded_by(
@@ -160,14 +151,5 @@ def _decoded_by(
 
 
 def _retry(experiment: Experiment, change: Callable[[Tapped], Heads]) -> HeadTally:
-    tally = HeadTally(step=experiment.comparison.tolerance.score_step)
-    for reference, own in zip(
-        experiment.sample(experiment.reference), experiment.sample(experiment.own), strict=True
-    ):
-        assert reference.heads and own.tapped  # noqa: PT018
-        tally.add(reference.heads, change(own.tapped))
-    return tally
-
-
-def _listed(coder: BoxCoder) -> str:
-    return ", ".join(f"{scale:.3g}" for scale in coder.scales.reshape(-1, 4)[0])
+    sides = ((theirs, change(ours)) for theirs, ours in experiment.heads())
+    return HeadTally.of(sides, experiment.tolerance.score_step)

@@ -1,69 +1,74 @@
 """The order of the diagnoses. A new family of causes is one module and one line here."""
 
 import contextlib
-from dataclasses import replace
-from functools import cache
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from ssdgate.base.findings import ArtifactError
-from ssdgate.diagnosis import decoding, feeding, kernels, layers, listing, quantization, weights
-from ssdgate.diagnosis.experiment import Diagnosis, Experiment
-from ssdgate.survey.measurements import Observed
-from ssdgate.survey.survey import Survey
+from ssdgate.base.findings import ArtifactError, Judgement
+from ssdgate.diagnosis import decoding, feeding, kernels, layers, listing, weights
+from ssdgate.diagnosis.experiment import Experiment
+from ssdgate.diagnosis.layers import LayerError
+from ssdgate.inspection.ranges import dummy_ranges, input_range
+from ssdgate.survey.subject import Subject
 
 
-def diagnose_alone(survey: Survey, observed: Observed) -> tuple[Diagnosis, ...]:
+@dataclass(frozen=True)
+class Mistakes:
+    after_nms: Sequence[Judgement]  # so that the heads are not to blame
+    ahead_of_nms: Sequence[Judgement]
+
+
+def diagnose_alone(subject: Subject) -> list[Judgement]:
     """Why a file's outputs are invalid, or are not those of its own heads."""
-    return (*decoding.missing_converter(observed), *listing.misread(survey, observed))
+    return [*decoding.missing_converter(subject), *listing.misread(subject)]
 
 
-@cache
-def diagnose(experiment: Experiment) -> tuple[Diagnosis, ...]:
-    """Every proven mistake. It may find one in a quantized export that is within its limits."""
-    found: list[Diagnosis] = []
-    for observed in experiment.survey.observed:
-        if observed.runner in (experiment.own, experiment.reference):
-            in_reference = observed.runner is experiment.reference
-            found += (
-                replace(d, in_reference=in_reference)
-                for d in listing.misread(experiment.survey, observed)
-            )
+def diagnose(experiment: Experiment) -> Mistakes:
+    """Every proven mistake. It may find one in a quantized export that is within its tolerance."""
+    late = [
+        replace(found, about=side.name)
+        for side in (experiment.standard, experiment.subject)
+        for found in listing.misread(side)
+    ]
+    early: list[Judgement] = []
     # If a re-run crashes, the disagreement simply stays unexplained.
     with contextlib.suppress(ArtifactError):
-        if experiment.disagrees or experiment.comparison.tolerance.precision.quantized:
-            _ahead_of_nms(experiment, found)
-        if not found:
-            found += listing.other_listing(experiment)
-    experiment.forget_reruns()
-    return tuple(found)
+        if experiment.disagrees or experiment.tolerance.precision.quantized:
+            _ahead_of_nms(experiment, early)
+        if not (late or early):
+            late = listing.other_layout(experiment)
+    return Mistakes(late, early)
 
 
-def _ahead_of_nms(experiment: Experiment, found: list[Diagnosis]) -> None:
-    ranges, kernel_turns = (
-        quantization.wrong_ranges(experiment),
-        weights.compare_weights(experiment),
-    )
+def _ahead_of_nms(experiment: Experiment, found: list[Judgement]) -> None:
+    ranges, turns = _wrong_ranges(experiment), weights.compare_weights(experiment)
     found += [*ranges, *feeding.wrong_size(experiment)]
     # Another feed can partly make up for a wrong range, which would be one mistake twice.
-    found += feeding.wrong_feed(
-        experiment,
-        channels_only=bool(ranges),
-        partly=bool(weights.other_weights(experiment, kernel_turns)),
-    )
+    partly = bool(weights.other_weights(experiment, turns))
+    found += feeding.wrong_feed(experiment, channels_only=bool(ranges), partly=partly)
     found += decoding.wrong_converter(experiment) or decoding.shifted_classes(experiment)
     found += decoding.wrong_coder(experiment)
-    found += weights.other_weights(experiment, kernel_turns)
+    found += weights.other_weights(experiment, turns)
 
 
-@cache
-def look_inside(experiment: Experiment) -> tuple[Diagnosis, ...]:
+def _wrong_ranges(experiment: Experiment) -> list[Judgement]:
+    detector, training = experiment.own.detector, experiment.subject.export.training
+    # With no word on training, only a reference that was fed that range bears witness to it.
+    fed_alike = experiment.reference.contract.scaling.value == training.scaling.value
+    witnessed = experiment.disagrees and (training.is_documented or fed_alike)
+    return [
+        *input_range(detector, training, disagrees=witnessed),
+        *dummy_ranges(detector, disagrees=experiment.disagrees),
+    ]
+
+
+def look_inside(experiment: Experiment) -> tuple[list[Judgement], list[LayerError]]:
     """For a disagreement that no mistake explains. It names a cause, and decides no outcome."""
-    found: list[Diagnosis] = []
     with contextlib.suppress(ArtifactError):
-        found = kernels.faulty_kernels(experiment)
-    if not found and not experiment.comparison.scores_agree:
-        with contextlib.suppress(ArtifactError):
+        if found := kernels.faulty_kernels(experiment):
+            return found, []
+    with contextlib.suppress(ArtifactError):
+        if not experiment.comparison.scores_agree:
             errors = layers.layer_errors(experiment)
-            experiment.comparison.layer_errors = {layer.name: layer.error for layer in errors}
-            found = layers.explain_layers(experiment, errors)
-    experiment.forget_reruns()
-    return tuple(found)
+            return layers.explain_layers(experiment, errors), errors
+    return [], []

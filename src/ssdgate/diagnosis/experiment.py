@@ -1,15 +1,16 @@
-"""What a diagnosis starts from, and what it ends with."""
+"""The one way in which a model is run again: on the sample, with one thing changed."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from ssdgate.base.findings import Cause, Check, Finding, Outcome
+from ssdgate.detection.types import Heads
 from ssdgate.release.contract import Contract
 from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.reading import Reading
 from ssdgate.survey.runner import Runner
-from ssdgate.survey.survey import Survey
+from ssdgate.survey.subject import Subject
+from ssdgate.survey.taps import Tapped
+from ssdgate.survey.tolerance import Tolerance
 
 T = TypeVar("T")
 
@@ -23,39 +24,33 @@ def simplest_repair(errors: Mapping[T, float]) -> T:
     return next(repair for repair, error in errors.items() if error <= 1.5 * least + 1e-4)
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    cause: Cause | None
-    evidence: str
-    fix: str
-    outcome: Outcome = Outcome.FAIL
-    in_reference: bool = False
-    after_nms: bool = False  # so that the heads are not to blame
+def compare(
+    tolerance: Tolerance, theirs: Sequence[Reading], ours: Sequence[Reading]
+) -> Comparison | None:
+    """None if either side breaks its output contract."""
+    comparison, earlier = Comparison.empty(tolerance), None
+    for reference, own in zip(theirs, ours, strict=True):
+        if reference.violations or own.violations:
+            return None
+        comparison, earlier = comparison.plus(reference, own, earlier), reference
+    return comparison
 
 
-def as_findings(
-    found: Iterable[Diagnosis], check: Check, name: str, symptom: str = ""
-) -> list[Finding]:
-    return [
-        Finding(check, name, d.outcome, f"{d.evidence} {symptom}".strip(), d.cause, d.fix)
-        for d in found
-    ]
-
-
-@dataclass(frozen=True)
 class Experiment:
     """An export and its reference, both sound, as the survey compared them."""
 
-    survey: Survey
-    comparison: Comparison
-    own: Runner
-    reference: Runner
-    reference_name: str
-    # A feed that proved right, so that a second mistake shows by itself.
-    corrected: dict[Runner, Contract] = field(default_factory=dict, compare=False)
-    _readings: dict[tuple[Runner, Contract], list[Reading]] = field(
-        default_factory=dict, compare=False
-    )
+    def __init__(self, subject: Subject, standard: Subject) -> None:
+        assert subject.runner and standard.runner and subject.measured.comparison  # noqa: PT018
+        self.subject, self.standard, self.survey = subject, standard, subject.survey
+        self.own, self.reference = subject.runner, standard.runner
+        self.comparison = subject.measured.comparison
+        self.tolerance = self.comparison.tolerance
+        # A feed that proved right, so that a second mistake shows by itself.
+        self.corrected: dict[Runner, Contract] = {}
+        self._samples: dict[Runner, Sequence[Reading]] = {
+            self.own: subject.measured.sample,
+            self.reference: standard.measured.sample,
+        }
 
     @property
     def disagrees(self) -> bool:
@@ -66,24 +61,29 @@ class Experiment:
         """Even when fed as diagnosis has found right."""
         if not self.corrected:
             return self.disagrees
-        comparison = self.compare(self.sample(self.reference), self.sample(self.own))
+        comparison = self.compare()
         return not (comparison and comparison.agrees)
 
-    def sample(self, runner: Runner, contract: Contract | None = None) -> list[Reading]:
-        key = runner, contract or self.corrected.get(runner, runner.contract)
-        if key not in self._readings:
-            self._readings[key] = [runner.read(picture, key[1]) for picture in self.survey.sample]
-        return self._readings[key]
+    def name_of(self, runner: Runner) -> str:
+        return (self.standard if runner is self.reference else self.subject).name
 
-    def forget_reruns(self) -> None:
-        self._readings.clear()
+    def sample(self, runner: Runner) -> Sequence[Reading]:
+        """As the survey read it, or as corrected since."""
+        return self._samples[runner]
 
-    def compare(self, theirs: list[Reading], ours: list[Reading]) -> Comparison | None:
-        """None if either side breaks its output contract."""
-        comparison, earlier = Comparison(self.comparison.tolerance), None
-        for reference, own in zip(theirs, ours, strict=True):
-            if reference.violations or own.violations:
-                return None
-            comparison.add(reference, own, earlier)
-            earlier = reference
-        return comparison
+    def rerun(self, runner: Runner, contract: Contract | None) -> Sequence[Reading]:
+        return [runner.read(picture, contract) for picture in self.survey.sample]
+
+    def correct(self, runner: Runner, contract: Contract, readings: Sequence[Reading]) -> None:
+        self.corrected[runner], self._samples[runner] = contract, readings
+
+    def compare(self, changed: Mapping[Runner, Sequence[Reading]] = {}) -> Comparison | None:
+        """The two samples, with `changed` in place of either."""
+        samples = {**self._samples, **changed}
+        return compare(self.tolerance, samples[self.reference], samples[self.own])
+
+    def heads(self) -> Iterator[tuple[Heads, Tapped]]:
+        """The reference's and its own, picture by picture."""
+        for theirs, ours in zip(self.sample(self.reference), self.sample(self.own), strict=True):
+            if theirs.heads and ours.tapped:
+                yield theirs.heads, ours.tapped

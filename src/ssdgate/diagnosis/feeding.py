@@ -1,17 +1,27 @@
 """Mistakes in how a file is fed, proved by feeding it another way."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 from typing import get_args
 
-from ssdgate.base.findings import Cause, Outcome
-from ssdgate.diagnosis.experiment import Diagnosis, Experiment, simplest_repair
-from ssdgate.formats.artifact import COMMON_SCALINGS, PIXELS, SIGNED_UNIT, UNIT, Scaling
+from ssdgate.base.findings import Cause, Judgement, doubts, fails
+from ssdgate.base.remedies import (
+    ChangeApplication,
+    Declare,
+    Remedy,
+    Rescale,
+    ReverseChannels,
+    SetInputSize,
+    WriteMetadata,
+)
+from ssdgate.base.scaling import COMMON_SCALINGS, PIXELS, SIGNED_UNIT, UNIT
+from ssdgate.base.wording import declaring
+from ssdgate.diagnosis.experiment import Experiment, simplest_repair
+from ssdgate.formats.detector import METADATA
 from ssdgate.images.picture import Resize, width_by_height
-from ssdgate.release.config import CONFIG_NAME
-from ssdgate.release.contract import METADATA, Contract
+from ssdgate.release.contract import Contract
 from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.runner import Runner
 
@@ -23,7 +33,7 @@ _LEAST_GAIN = 0.03
 _INVERSES = (SIGNED_UNIT.inverse, UNIT.inverse)
 
 
-def wrong_size(experiment: Experiment) -> list[Diagnosis]:
+def wrong_size(experiment: Experiment) -> list[Judgement]:
     ours, theirs = experiment.own.contract.size.value, experiment.reference.contract.size.value
     if ours == theirs or not experiment.disagrees:
         return []
@@ -32,27 +42,17 @@ def wrong_size(experiment: Experiment) -> list[Diagnosis]:
         f"It takes {width_by_height(ours)} images, and the reference "
         f"{width_by_height(theirs)}{swapped}."
     )
-    fix = f"Export it with the input shape 1,{theirs[0]},{theirs[1]},3: height comes first."
-    return [Diagnosis(Cause.INPUT_SIZE, evidence, fix)]
+    return [fails(evidence, SetInputSize(theirs), Cause.INPUT_SIZE)]
 
 
-def wrong_feed(experiment: Experiment, *, channels_only: bool, partly: bool) -> list[Diagnosis]:
+def wrong_feed(experiment: Experiment, *, channels_only: bool, partly: bool) -> list[Judgement]:
     """With `partly`, another mistake is known, so that no feed can remove all of the error."""
     if (
         experiment.comparison.anchors_correspond
         and experiment.comparison.heads.score_error < _least_gain(experiment)
     ):
         return []
-    theirs, ours = experiment.sample(experiment.reference), experiment.sample(experiment.own)
-    before = _error(experiment.compare(theirs, ours))
-    trials: dict[Runner, Callable[[Contract], Comparison | None]] = {
-        experiment.own: lambda contract: experiment.compare(
-            theirs, experiment.sample(experiment.own, contract)
-        ),
-        experiment.reference: lambda contract: experiment.compare(
-            experiment.sample(experiment.reference, contract), ours
-        ),
-    }
+    before = _error(experiment.compare())
     # Swapping the channels of either side restores agreement, so suspect first what a user
     # declared, then what was guessed. A reference fed on evidence is not a suspect at all.
     suspects = [
@@ -63,10 +63,13 @@ def wrong_feed(experiment: Experiment, *, channels_only: bool, partly: bool) -> 
         options = _alternatives(
             runner.contract, channels_only, fixed=runner is experiment.reference
         )
-        tried = {contract: trials[runner](contract) for contract in options}
-        errors = {c: _error(result) for c, result in tried.items() if _restored(result, partly)}
+        errors, restoring = {}, {}
+        for contract in options:
+            readings = experiment.rerun(runner, contract)
+            if _restored(result := experiment.compare({runner: readings}), partly):
+                errors[contract], restoring[contract] = _error(result), readings
         if best := _best(experiment, before, errors):
-            experiment.corrected[runner] = best[0]
+            experiment.correct(runner, best[0], restoring[best[0]])
             return list(_explain(experiment, runner, *best, before))
     return []
 
@@ -81,8 +84,8 @@ def _doubt(contract: Contract) -> int:
 
 
 def _least_gain(experiment: Experiment) -> float:
-    limits = experiment.comparison.tolerance
-    return _LEAST_GAIN if limits.precision.quantized else limits.scores.fine
+    tolerance = experiment.tolerance
+    return _LEAST_GAIN if tolerance.precision.quantized else tolerance.scores.fine
 
 
 def other_feeds(contract: Contract) -> Iterator[Contract]:
@@ -122,7 +125,7 @@ def _restored(comparison: Comparison | None, partly: bool) -> bool:
         return comparison.heads_vary and (
             partly or comparison.error <= comparison.tolerance.scores.broken
         )
-    return comparison.detections_within_limits
+    return comparison.detections_within_tolerance
 
 
 def _best(
@@ -139,71 +142,40 @@ def _best(
 
 def _explain(
     experiment: Experiment, runner: Runner, better: Contract, after: float, before: float
-) -> Iterator[Diagnosis]:
-    fed, in_reference = runner.contract, runner is experiment.reference
-    measure = experiment.comparison.measure
+) -> Iterator[Judgement]:
+    fed, name = runner.contract, experiment.name_of(runner)
     proof = (
-        f"On {len(experiment.survey.sample)} images, {measure} {before:.2f} when fed {fed.summary}; "
-        f"{after:.2f} when fed {better.summary}."
+        f"On {len(experiment.survey.sample)} images, {experiment.comparison.measure} {before:.2f} "
+        f"when fed {fed.summary}; {after:.2f} when fed {better.summary}."
     )
-    changes = []
-    if better.channels != fed.channels:
-        changes.append(
-            (Cause.CHANNEL_ORDER, fed.channels.source, fed.channels.guessed, _channel_fix)
-        )
-    if better.scaling != fed.scaling:
-        changes.append((Cause.NORMALIZATION, fed.scaling.source, fed.scaling.guessed, _scaling_fix))
-    if better.resize != fed.resize:
-        changes.append((Cause.RESIZE_MODE, fed.resize.source, False, _resize_fix))
-    for cause, source, guessed, fix in changes:
-        evidence = f"{proof} Its {cause.replace('-', ' ')} was chosen on this ground: {source}."
-        if guessed:
-            advice = f"If your application feeds it that way, {_declaration(better)}."
-            yield Diagnosis(None, evidence, advice, Outcome.INCONCLUSIVE, in_reference)
-        else:
-            yield Diagnosis(cause, evidence, fix(runner, better), in_reference=in_reference)
+    channels, scaling = better.channels.value, better.scaling.value
+    declaration = Declare(channels=channels, scaling=scaling)
+    for cause, was, now in (
+        (Cause.CHANNEL_ORDER, fed.channels, better.channels),
+        (Cause.NORMALIZATION, fed.scaling, better.scaling),
+        (Cause.RESIZE_MODE, fed.resize, better.resize),
+    ):
+        if was == now:
+            continue
+        evidence = f"{proof} Its {cause.replace('-', ' ')} was chosen on this ground: {was.source}."
+        if was.guessed:
+            yield doubts(evidence, declaration, about=name)
+            continue
+        fix, also = _remedy(cause, fed, better), ""
+        if isinstance(fix, ReverseChannels | Rescale) and scaling not in _INVERSES:
+            meant = channels.upper() if cause is Cause.CHANNEL_ORDER else scaling
+            also = f"If it is meant to take {meant}, {declaring(declaration)}."
+        yield fails(evidence, fix, cause, also=also, about=name)
 
 
-def _declaration(contract: Contract) -> str:
-    mean, std = contract.scaling.value.written
-    return (
-        f'declare channels = "{contract.channels.value}", mean = {mean} and std = {std} '
-        f"in {CONFIG_NAME}"
-    )
-
-
-def _channel_fix(runner: Runner, better: Contract) -> str:
-    order = better.channels.value.upper()
-    if runner.contract.channels.declared:
-        return f"Make the application feed {order}, and {_declaration(better)}."
-    flag = (
-        " (--reverse_input_channels, or reverse_channels())"
-        if runner.detector.runtime == "openvino"
-        else ""
-    )
-    return (
-        f"Reverse the channels in one place only{flag}. If it is meant to take {order}, "
-        f"{_declaration(better)}."
-    )
-
-
-def _resize_fix(runner: Runner, better: Contract) -> str:
-    return f'Resize as training did, and declare resize = "{better.resize.value}".'
-
-
-def _scaling_fix(runner: Runner, better: Contract) -> str:
-    scaling: Scaling = better.scaling.value
-    if runner.contract.scaling.declared:
-        return f"Make the application feed {scaling}, and {_declaration(better)}."
-    if runner.contract.scaling.source == METADATA:
-        mean, std = scaling.written
-        return f"Write its metadata again, with input_norm_mean {mean} and input_norm_std {std}."
-    if scaling in _INVERSES:
-        return (
-            "It normalizes twice. Convert it without --mean_values and --scale_values (or mean() "
-            "and scale()): the graph does that itself."
-        )
-    return (
-        f"Export it to take {runner.contract.scaling.value}. If it is meant to take {scaling}, "
-        f"{_declaration(better)}."
-    )
+def _remedy(cause: Cause, fed: Contract, better: Contract) -> Remedy:
+    channels, scaling = better.channels.value, better.scaling.value
+    if cause is Cause.RESIZE_MODE:
+        return ChangeApplication(resize=better.resize.value)
+    if cause is Cause.CHANNEL_ORDER:
+        return ChangeApplication(channels=channels) if fed.channels.declared else ReverseChannels()
+    if fed.scaling.declared:
+        return ChangeApplication(scaling=scaling)
+    if fed.scaling.source == METADATA:
+        return WriteMetadata(scaling=scaling)
+    return Rescale(takes=scaling, should_take=fed.scaling.value)

@@ -1,35 +1,22 @@
 """A sound file that its runtime's fast kernels compute wrongly."""
 
-from ssdgate.base.findings import Cause
-from ssdgate.diagnosis.experiment import Diagnosis, Experiment
-
-_FIXES = {
-    "tflite": "Run it without the XNNPACK delegate (experimental_op_resolver_type="
-    "OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES), or on another version of the runtime.",
-    "openvino": "Quantize the float model with NNCF and overflow_fix=OverflowFix.ENABLE, or ship "
-    "FP16: 8-bit sums can overflow on CPUs without VNNI.",
-}
+from ssdgate.base.findings import Cause, Judgement, fails
+from ssdgate.base.remedies import AvoidFastKernels
+from ssdgate.diagnosis.experiment import Experiment
 
 
-def faulty_kernels(experiment: Experiment) -> list[Diagnosis]:
-    usual = {runner: experiment.sample(runner) for runner in (experiment.reference, experiment.own)}
-    before = experiment.compare(*usual.values())
+def faulty_kernels(experiment: Experiment) -> list[Judgement]:
+    before = experiment.compare()
     for suspect in (experiment.own, experiment.reference):
-        runtime = suspect.detector.runtime
-        if before is None or runtime not in _FIXES:
+        if before is None or not (fast_kernels := suspect.worker.runtime.fast_kernels):
             continue
-        plain = experiment.sample(suspect.with_plain_kernels(), experiment.corrected.get(suspect))
-        after = experiment.compare(*(usual | {suspect: plain}).values())
+        plain = experiment.rerun(suspect.with_plain_kernels(), experiment.corrected.get(suspect))
+        after = experiment.compare({suspect: plain})
         if after and not after.heads_broken and after.error < before.error / 2:
             evidence = (
                 f"The file is sound, but this runtime computes it wrongly: {before.measure} "
-                f"{before.error:.2f}; {after.error:.2f} with the "
-                f"{'delegate' if runtime == 'tflite' else 'integer kernels'} off."
+                f"{before.error:.2f}; {after.error:.2f} with the {fast_kernels} off."
             )
-            in_reference = suspect is experiment.reference
-            return [
-                Diagnosis(
-                    Cause.RUNTIME_KERNELS, evidence, _FIXES[runtime], in_reference=in_reference
-                )
-            ]
+            name = experiment.name_of(suspect)
+            return [fails(evidence, AvoidFastKernels(), Cause.RUNTIME_KERNELS, about=name)]
     return []

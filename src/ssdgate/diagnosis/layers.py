@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ssdgate.base.findings import Cause
+from ssdgate.base.findings import Cause, Judgement, fails
+from ssdgate.base.remedies import KeepInFloat, Recalibrate, Remedy
 from ssdgate.detection.types import Array
-from ssdgate.diagnosis.experiment import Diagnosis, Experiment
+from ssdgate.diagnosis.experiment import Experiment
 from ssdgate.diagnosis.weights import readable_reference
 from ssdgate.formats.kernels import Kernel
 from ssdgate.survey.runner import Runner
@@ -53,8 +54,8 @@ def layer_errors(experiment: Experiment) -> list[LayerError]:
     return list(layers.values())
 
 
-def explain_layers(experiment: Experiment, layers: list[LayerError]) -> list[Diagnosis]:
-    quantized = experiment.comparison.tolerance.precision.quantized
+def explain_layers(experiment: Experiment, layers: list[LayerError]) -> list[Judgement]:
+    quantized = experiment.tolerance.precision.quantized
     earlier = 0.0
     for layer in layers:
         jumps = layer.left > 2 * earlier + _LOSSY if quantized else layer.error > _FLOAT_NOISE
@@ -63,25 +64,25 @@ def explain_layers(experiment: Experiment, layers: list[LayerError]) -> list[Dia
             if quantized and _rounding_of_weights(experiment, layer.name) > layer.error / 2:
                 fix = "Quantize weights per channel, or train quantization-aware."
                 evidence = f"{where}, whose small filters drown in one scale for the whole layer."
-                return [Diagnosis(Cause.QUANTIZATION_LOSS, evidence, fix)]
-            return [Diagnosis(Cause.UNEXPLAINED, f"{where}.", "")]
+                return [fails(evidence, fix, Cause.QUANTIZATION_LOSS)]
+            return [fails(f"{where}.", None, Cause.UNEXPLAINED)]
         earlier = max(earlier, layer.error)
     lossy = [layer for layer in layers if layer.quantized > _LOSSY and layer.reach[1] > 0]
     return [_quantization_loss(lossy)] if quantized and lossy else []
 
 
-def _quantization_loss(lossy: list[LayerError]) -> Diagnosis:
+def _quantization_loss(lossy: list[LayerError]) -> Judgement:
     first = lossy[0]
     if first.clipped > first.quantized / 2:
         how = "It saturates at {1:.3g}, where the reference reaches {0:.3g}".format(*first.reach)
-        fix = "Calibrate on 100 or more images like those it will see, with the objects in them."
+        fix: Remedy = Recalibrate("atypical-images")
     else:
         how = "Its 8-bit steps are too coarse for the values there"
-        fix = "Calibrate without outliers, train quantization-aware, or leave that layer in float."
+        fix = KeepInFloat(tuple(layer.name for layer in lossy))
     others = ", ".join(f"{layer.name} ({layer.quantized:.0%})" for layer in lossy[1:3])
     evidence = f"Quantizing {first.name} alone loses {first.quantized:.0%} of its signal. {how}."
     evidence += f" The next such layers: {others}." if others else ""
-    return Diagnosis(Cause.QUANTIZATION_LOSS, evidence, fix)
+    return fails(evidence, fix, Cause.QUANTIZATION_LOSS)
 
 
 def _rounding_of_weights(experiment: Experiment, name: str) -> float:
@@ -102,7 +103,7 @@ def _activations(experiment: Experiment, runner: Runner) -> list[tuple[Kernel, A
         runner.tap(tensors, picture, contract) for picture in experiment.survey.sample[:_PICTURES]
     ]
     stacked = (np.concatenate(values) for values in zip(*runs, strict=True))
-    planar = runner.detector.runtime == "openvino"
+    planar = runner.worker.runtime.planar
     return [
         (kernel, np.moveaxis(values, 1, -1) if planar else values)
         for kernel, values in zip(kernels, stacked, strict=True)

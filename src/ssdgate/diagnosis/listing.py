@@ -3,19 +3,17 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
 from itertools import product
 
-from ssdgate.base.findings import ArtifactError, Cause
+from ssdgate.base.findings import ArtifactError, Cause, Judgement, fails
 from ssdgate.detection.boxes import swap_axes
 from ssdgate.detection.types import Detections
-from ssdgate.diagnosis.experiment import Diagnosis, Experiment
+from ssdgate.diagnosis.experiment import Experiment, compare
 from ssdgate.release.contract import OutputLayout
 from ssdgate.survey.comparison import Comparison
-from ssdgate.survey.measurements import Observed
 from ssdgate.survey.reading import Reading
-from ssdgate.survey.runner import Runner, limits_for
-from ssdgate.survey.survey import Survey
+from ssdgate.survey.runner import Runner, tolerance_between
+from ssdgate.survey.subject import Subject, once
 from ssdgate.survey.tolerance import LEAST_EVIDENCE
 
 _CLASS_FIX = (
@@ -25,21 +23,19 @@ _CLASS_FIX = (
 _BOX_FIX = "Export boxes as ymin, xmin, ymax, xmax. If x is meant to be first, declare box_order."
 
 
-@cache
-def misread(survey: Survey, observed: Observed) -> tuple[Diagnosis, ...]:
+@once
+def misread(subject: Subject) -> list[Judgement]:
     """For a file whose detections are invalid, or are not those of its own heads."""
-    runner = observed.runner
-    if not (
-        runner and runner.detector.outputs and (observed.violations or observed.replayed_wrong)
-    ):
-        return ()
+    runner, measured = subject.runner, subject.measured
+    if not (runner and runner.detector.outputs and (measured.breaches or measured.replayed_wrong)):
+        return []
     usual = runner.contract.layout
     with contextlib.suppress(ArtifactError):
-        if not _fits(survey, runner, usual):
+        if not _fits(subject, runner, usual):
             for other in _alternatives(runner):
-                if proof := _fits(survey, runner, other):
-                    return tuple(_explain(usual, other, proof))
-    return ()
+                if proof := _fits(subject, runner, other):
+                    return list(_explain(usual, other, proof))
+    return []
 
 
 def _alternatives(runner: Runner) -> Iterator[OutputLayout]:
@@ -50,49 +46,44 @@ def _alternatives(runner: Runner) -> Iterator[OutputLayout]:
         yield OutputLayout(usual.class_base + shift, usual.x_first != flip, swap)
 
 
-def _fits(survey: Survey, runner: Runner, listing: OutputLayout) -> str | None:
-    contract = replace(runner.contract, layout=listing)
-    readings = []
-    for picture in survey.sample:
-        readings.append(runner.read(picture, contract))
-        if readings[-1].violations:
-            return None
+def _fits(subject: Subject, runner: Runner, layout: OutputLayout) -> str | None:
+    readings = [runner.reread(reading, layout) for reading in subject.measured.sample]
+    if any(reading.violations for reading in readings):
+        return None
     if replays := [reading.replay for reading in readings if reading.replay]:
         total = sum(replay.total for replay in replays)
         exact = total >= LEAST_EVIDENCE and not any(replay.wrong for replay in replays)
         return f"all {total} detections are those of its own heads" if exact else None
-    reference = survey.reference
-    if not (reference and reference.sound and reference.runner) or reference.runner is runner:
+    reference = subject.survey.reference
+    if not (reference and reference.sound and reference.runner) or reference is subject:
         return None
-    comparison = Comparison(limits_for(reference.runner, runner))
-    for picture, reading in zip(survey.sample, readings, strict=True):
-        comparison.add(reference.runner.read(picture), reading)
-    return _agreement(comparison)
+    tolerance = tolerance_between(reference.runner, runner)
+    return _agreement(compare(tolerance, reference.measured.sample, readings))
 
 
 def _agreement(comparison: Comparison | None) -> str | None:
-    if comparison is None or not comparison.detections_within_limits:
+    if comparison is None or not comparison.detections_within_tolerance:
         return None
     matches = comparison.matches
     proof = f"its {matches.found} confident detections agree with the reference's"
     return proof if matches.evidence >= LEAST_EVIDENCE else None
 
 
-def _explain(usual: OutputLayout, better: OutputLayout, proof: str) -> Iterator[Diagnosis]:
+def _explain(usual: OutputLayout, better: OutputLayout, proof: str) -> Iterator[Judgement]:
     if better.class_base != usual.class_base:
         evidence = f"Its classes count from {better.class_base}, not {usual.class_base}"
-        yield _after_nms(Cause.CLASS_OFFSET, evidence, proof, _CLASS_FIX)
+        yield _proved(Cause.CLASS_OFFSET, evidence, proof, _CLASS_FIX)
     if better.x_first != usual.x_first:
         evidence = f"Its boxes have {'x' if better.x_first else 'y'} first"
-        yield _after_nms(Cause.BOX_ORDER, evidence, proof, _BOX_FIX)
+        yield _proved(Cause.BOX_ORDER, evidence, proof, _BOX_FIX)
     if better.swapped:
         evidence = "Its classes and its scores bear each other's names"
         fix = "Export it with detection_classes and detection_scores on the right tensors."
-        yield _after_nms(Cause.OUTPUT_ORDER, evidence, proof, fix)
+        yield _proved(Cause.OUTPUT_ORDER, evidence, proof, fix)
 
 
-def _after_nms(cause: Cause, evidence: str, proof: str, fix: str) -> Diagnosis:
-    return Diagnosis(cause, f"{evidence}: read that way, {proof}.", fix, after_nms=True)
+def _proved(cause: Cause, evidence: str, proof: str, fix: str) -> Judgement:
+    return fails(f"{evidence}: read that way, {proof}.", fix, cause)
 
 
 def _shifted(by: int) -> Callable[[Detections], Detections]:
@@ -114,16 +105,16 @@ _CHANGES = (
 )
 
 
-def other_listing(experiment: Experiment) -> list[Diagnosis]:
+def other_layout(experiment: Experiment) -> list[Judgement]:
     """For valid detections that differ from the reference's, where heads cannot say why."""
-    if experiment.comparison.detections_within_limits:
+    if experiment.comparison.detections_within_tolerance:
         return []
-    theirs, ours = experiment.sample(experiment.reference), experiment.sample(experiment.own)
-    if _agreement(experiment.compare(theirs, ours)):
+    if _agreement(experiment.compare()):
         return []
     for cause, evidence, fix, change in _CHANGES:
-        if proof := _agreement(experiment.compare(theirs, [_changed(own, change) for own in ours])):
-            return [_after_nms(cause, evidence, proof, fix)]
+        changed = [_changed(own, change) for own in experiment.sample(experiment.own)]
+        if proof := _agreement(experiment.compare({experiment.own: changed})):
+            return [_proved(cause, evidence, proof, fix)]
     return []
 
 

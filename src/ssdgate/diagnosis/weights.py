@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ssdgate.base.findings import Cause
+from ssdgate.base.findings import Cause, Judgement, fails
+from ssdgate.base.remedies import UseWeightsOf
 from ssdgate.detection.types import Array
-from ssdgate.diagnosis.experiment import Diagnosis, Experiment
+from ssdgate.diagnosis.experiment import Experiment
 from ssdgate.formats.kernels import Kernel
 from ssdgate.survey.runner import Runner
 
@@ -32,17 +33,19 @@ class Layer:
 
 
 def compare_weights(experiment: Experiment) -> list[Layer]:
-    quantized = experiment.comparison.tolerance.precision.quantized
+    quantized = experiment.tolerance.precision.quantized
     reference = readable_reference(experiment)
     theirs = reference.detector.kernels() if reference else []
     return compare_kernels(theirs, experiment.own.detector.kernels(), quantized=quantized)
 
 
-def other_weights(experiment: Experiment, layers: list[Layer]) -> list[Diagnosis]:
+def other_weights(experiment: Experiment, layers: list[Layer]) -> list[Judgement]:
     turned = [layer for layer in layers if layer.ratio > _TURNED]
-    # NNCF may rescale channels across layers. Only TFLite is known to leave them, so only there
-    # do the weights outweigh outputs that agree.
-    may_overrule = experiment.own.detector.runtime == "tflite" and len(turned) >= _SEVERAL
+    # NNCF may rescale channels across layers. Only where no quantizer does that do the weights
+    # outweigh outputs that agree.
+    may_overrule = (
+        experiment.subject.export.artifact.backend.keeps_filters and len(turned) >= _SEVERAL
+    )
     if not turned or not (experiment.still_disagrees or may_overrule):
         return []
     worst = max(turned, key=lambda layer: layer.ratio)
@@ -51,11 +54,8 @@ def other_weights(experiment: Experiment, layers: list[Layer]) -> list[Diagnosis
         f"reference's. Those of {worst.name} differ by {worst.turn:.1%}, "
         f"{worst.ratio:.0f} times what rounding explains."
     )
-    fix = (
-        "Export every format from one checkpoint: give each exporter the same "
-        "--trained_checkpoint_prefix (TF2: --trained_checkpoint_dir)."
-    )
-    return [Diagnosis(Cause.WEIGHTS_DIFFER, evidence, fix)]
+    fix = UseWeightsOf(experiment.standard.name)
+    return [fails(evidence, fix, Cause.WEIGHTS_DIFFER)]
 
 
 def compare_kernels(theirs: list[Kernel], ours: list[Kernel], *, quantized: bool) -> list[Layer]:
@@ -95,8 +95,8 @@ def readable_reference(experiment: Experiment) -> Runner | None:
     """A TF2 SavedModel keeps its weights in variables, so a float twin may stand in for it."""
     if experiment.reference.detector.kernels():
         return experiment.reference
-    for twin in experiment.survey.observed:
-        exact = twin.comparison and not twin.comparison.tolerance.precision.quantized
-        if twin.runner and twin.comparison and exact and twin.comparison.heads_agree:
+    for twin in experiment.survey.subjects:
+        comparison = twin.measured.comparison
+        if comparison and comparison.heads_agree and not comparison.tolerance.precision.quantized:
             return twin.runner
     return None

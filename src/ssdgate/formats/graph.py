@@ -37,7 +37,7 @@ class Op(Enum):
     COMBINED_NMS = auto()
 
 
-def op_table(**names: str) -> dict[str, Op]:
+def ops_by_name(**names: str) -> dict[str, Op]:
     """Map a format's operator names, given as `CONV="Conv2D DepthwiseConv2dNative"`."""
     return {name: Op[op] for op, listed in names.items() for name in listed.split()}
 

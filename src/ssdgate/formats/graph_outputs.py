@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 
-from ssdgate.base.findings import LEAVE_IT_OUT, cannot_run, not_a_detector
+from ssdgate.base.findings import cannot_run, not_a_detector
+from ssdgate.base.wording import LEAVE_IT_OUT
 from ssdgate.detection.types import Nms
-from ssdgate.formats.artifact import Converter, HeadTaps, Outputs
+from ssdgate.formats.detector import Converter, HeadTaps, Outputs
 from ssdgate.formats.graph import Graph, Node, Op, Tensor
 
 _ROLES = {
@@ -17,6 +18,7 @@ _ROLES = {
     "count": "num_detections",
 }
 API_OUTPUTS = (*_ROLES.values(), "raw_detection_boxes", "raw_detection_scores")
+_SMALLEST_SIDE = 16
 # Freezing a TF2 signature leaves Identity, Identity_1, ... in the sorted order of its keys.
 _TF2_KEYS = sorted([*API_OUTPUTS, "detection_anchor_indices", "detection_multiclass_scores"])
 
@@ -41,7 +43,8 @@ def trace_outputs(graph: Graph, outputs: Mapping[str, Tensor]) -> Wiring:
 
     tensors = {role: named[name] for role, name in _ROLES.items() if name in named}
     if tensors.keys() >= {"boxes", "classes", "scores"}:
-        found = Outputs(tensors=tensors, class_base=1, source=source)
+        in_pixels = _multiplied_by_the_size(graph, tensors["boxes"])
+        found = Outputs(tensors=tensors, class_base=1, source=source, in_pixels=in_pixels)
         if not suppressors:
             return Wiring(found, None)
         return Wiring(found, _taps(graph, named, suppressors[0]), _settings(graph, suppressors[0]))
@@ -64,6 +67,15 @@ def score_converter(graph: Graph, name: str) -> Converter | None:
     if not path:
         return None
     return "sigmoid" if path[-1].op is Op.SIGMOID else "softmax"
+
+
+def _multiplied_by_the_size(graph: Graph, boxes: Tensor) -> str | None:
+    for name in graph.copied_from(boxes.node)[-1:]:
+        node = graph.nodes[name]
+        factors = graph.operand(node) if node.op is Op.MULTIPLY else None
+        if factors is not None and factors.size in (1, 4) and factors.min() >= _SMALLEST_SIDE:
+            return f"it multiplies them by {factors.max():g}"
+    return None
 
 
 def _taps(graph: Graph, named: Mapping[str, Tensor], nms: Node) -> HeadTaps | None:

@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 
 from ssdgate.base.findings import cannot_run, not_a_detector
+from ssdgate.base.scaling import Scaling, Triple
 from ssdgate.detection.types import Array
 from ssdgate.formats import limits
-from ssdgate.formats.artifact import ImageInput, Scaling, Triple
+from ssdgate.formats.detector import ImageInput
 from ssdgate.formats.graph import Graph, Node, Op, Tensor
 
 _FEEDABLE = ("uint8", "int8", "float16", "float32", "float64", "int32")

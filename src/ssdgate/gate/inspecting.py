@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from ssdgate.base.findings import Check, Finding, Outcome
-from ssdgate.diagnosis.experiment import as_findings
-from ssdgate.diagnosis.quantization import dummy_ranges, input_range, odd_range
-from ssdgate.formats.artifact import Detector
-from ssdgate.inspection.declarations import check_declaration
+from ssdgate.base.findings import Check, Finding, passes
+from ssdgate.formats.detector import Detector
+from ssdgate.inspection import declarations
 from ssdgate.inspection.platforms import check_mo_configs, check_platforms
+from ssdgate.inspection.ranges import dummy_ranges, input_range, odd_range
 from ssdgate.inspection.snippet import write_snippet
 from ssdgate.inspection.versions import describe_oldest
 from ssdgate.release.release import Export, Release
@@ -18,8 +17,9 @@ from ssdgate.report.model import verdict_of
 
 
 def inspect_release(release: Release) -> Inspection:
-    findings = [finding for export in release.exports for finding in _problems(export)]
-    findings += [*check_mo_configs(release), *check_platforms(release)]
+    findings = [finding for export in release.exports for finding in _problems(release, export)]
+    findings += (release.finding(Check.MO_CONFIG, None, j) for j in check_mo_configs(release))
+    findings += (release.finding(Check.TARGET, None, j) for j in check_platforms(release))
     findings = [*apply_waivers(findings, release)]
     supporting = (
         Description(path=name, format=file.format, sha256=file.sha256, note=str(file.problem))
@@ -51,8 +51,8 @@ def _describe(export: Export) -> Description:
         precision=detector.precision,
         contract=contract_terms(detector, contract),
         postprocessing=_postprocessing(detector),
-        oldest_runtime=describe_oldest(detector),
-        snippet=write_snippet(export.name, artifact.format, detector, contract),
+        oldest_runtime=describe_oldest(artifact),
+        snippet=write_snippet(export),
     )
 
 
@@ -69,16 +69,20 @@ def _postprocessing(detector: Detector) -> str:
     return ", ".join(parts)
 
 
-def _problems(export: Export) -> Iterator[Finding]:
+def _problems(release: Release, export: Export) -> Iterator[Finding]:
     problem, detector = export.artifact.problem, export.artifact.detector
     if problem:
         yield problem.finding(export.name)
-    if detector:
-        yield Finding(Check.LOAD, export.name, Outcome.PASS, "It reads as an SSD. It was not run.")
-        ranges = (
+    if detector is None:
+        return
+    said = {
+        Check.LOAD: [passes("It reads as an SSD. It was not run.")],
+        Check.SHAPES: [
             *input_range(detector, export.training),
             *odd_range(detector, export.training),
             *dummy_ranges(detector),
-        )
-        yield from as_findings(ranges, Check.SHAPES, export.name)
-        yield from check_declaration(export)
+        ],
+        Check.CONTRACT: [found for judge in declarations.ALL for found in judge(export)],
+    }
+    for check, judgements in said.items():
+        yield from (release.finding(check, export.name, judgement) for judgement in judgements)

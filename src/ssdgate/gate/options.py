@@ -53,7 +53,7 @@ RUNTIME_OPTION: dict[str, Any] = {
     "action": "append",
     "default": [],
     "metavar": "NAME=COMMAND",
-    "help": "run tensorflow, tflite or openvino with this Python command; repeat to use several",
+    "help": "run that runtime, such as tflite, with this Python command; repeat to use several",
 }
 # Each is the field of `Request` with that name.
 _FIELDS: dict[str, dict[str, Any]] = {

@@ -2,80 +2,86 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
+import tomlkit
+from tomlkit.items import Table
+
 from ssdgate.base.paths import shown
-from ssdgate.formats.artifact import Detector
+from ssdgate.base.wording import CONFIG_NAME, printable
+from ssdgate.formats.side_files.text import read_text
 from ssdgate.gate import child, messages
-from ssdgate.release.contract import Contract
 from ssdgate.release.opening import open_release
+from ssdgate.release.release import Export
 from ssdgate.release.request import Request
-from ssdgate.report.model import Verdict
-from ssdgate.report.summary import printable
+from ssdgate.report.model import ArtifactEntry, Verdict
 
 _HEADROOM = 3  # machines differ that much in which runtime they favour
 _LEAST_RATIO = 2
-_TOP = """\
+_NEW = """\
 # What the application does with each export. `ssdgate check` fails an export that no longer fits.
-schema = 1
-required_formats = {formats}
-{exclude}
+# exclude = ["old/*"]
 # targets = ["tflite==2.14", "edgetpu"]
-"""
-_END = """
-# [[waiver]]
-# cause = "nms-mode"
-# reason = "Our classes never overlap."
+# waiver = [{ cause = "nms-mode", reason = "Our classes never overlap." }]
+schema = 1
 """
 
 
 def pinned_config(
     folder: Path, on_progress: Callable[[messages.Progress], None]
 ) -> tuple[str, Verdict]:
+    """An existing config gets today's pins. Its other keys and its comments stay."""
     request = Request(paths=(Path(),), fuzz=0, base=folder.absolute())
     release = open_release(request)
     (report,) = child.run_suites([request], on_progress).reports
-    latency = {artifact.path: artifact.latency_ms for artifact in report.artifacts}
+    old = read_text(file) if (file := folder / CONFIG_NAME).is_file() else _NEW
+    config = tomlkit.parse("\n".join([*old.splitlines(), ""]))
+    exports = [export for export in release.exports if export.contract]
+    config["required_formats"] = sorted({export.artifact.format for export in exports})
+    tables = config.get("artifact", tomlkit.aot())
+    declared = {table["path"]: table for table in tables}
+    entries = {entry.path: entry for entry in report.artifacts}
     unit = next((a.latency_ms for a in report.artifacts if a.role == "reference"), None)
-    entries, formats, excluded = [], set(), release.config.settings.exclude
-    for export in release.exports:
-        if (detector := export.artifact.detector) and export.contract:
-            lines = [f"path = {_toml(shown(export.artifact.path.relative_to(request.base)))}"]
-            lines += _pins(detector, export.contract)
-            if unit and (own := latency.get(export.name)) and own != unit:
-                ratio = max(math.ceil(_HEADROOM * own / unit), _LEAST_RATIO)
-                lines.append(
-                    f"max_latency_ratio = {ratio}  # to the reference; now {own / unit:.2g}"
-                )
-            entries.append("\n[[artifact]]\n" + "\n".join(lines) + "\n")
-            formats.add(export.artifact.format)
-    exclude = f"exclude = {_toml(excluded)}" if excluded else '# exclude = ["old/*"]'
-    top = _TOP.format(formats=_toml(sorted(formats)), exclude=exclude)
-    return top + "".join(entries) + _END, report.verdict
+    for export in exports:
+        table = declared.get(export.declared.path, tomlkit.table())
+        table.setdefault("path", shown(export.artifact.path.relative_to(request.base)))
+        _pin(table, export, entries[export.name], unit)
+        if export.declared.path not in declared:
+            tables.append(table)
+    if tables:
+        config.setdefault("artifact", tables)
+    return tomlkit.dumps(config), report.verdict
 
 
-def _pins(detector: Detector, contract: Contract) -> Iterator[str]:
-    image, scaling, outputs = contract.input, contract.scaling, detector.outputs
+def _pin(table: Table, export: Export, entry: ArtifactEntry, unit: float | None) -> None:
+    def pin(key: str, value: object, why: str = "", *, guessed: bool = False) -> None:
+        item = tomlkit.item(value)
+        if guessed:  # left for the user to confirm
+            line = f"{key} = {item.as_string()}"
+            if line not in table.as_string():
+                table.add(tomlkit.comment(f"{line}  # {printable(why)}"))
+        elif table.get(key) != value:
+            table[key] = item.comment(printable(why)) if why else item
+
+    contract, outputs = export.fed, export.detector.outputs
+    image, scaling = contract.input, contract.scaling
     if image.size:
-        yield f"size = {_toml(image.size)}  # height, width"
-    yield f"dtype = {_toml(image.tensor.dtype)}"
-    yield f"layout = {_toml(image.layout)}"
-    mean, std = scaling.value.written
-    for key, value, term in (
-        ("resize", _toml(contract.resize.value), contract.resize),
-        ("channels", _toml(contract.channels.value), contract.channels),
-        ("mean", mean, scaling),
-        ("std", std, scaling),
-    ):
-        # A guess is left for the user to confirm.
-        why = "it is fed (pixel - mean) / std" if key == "std" else printable(term.source)
-        yield f"{'# ' if term.guessed else ''}{key} = {value}  # {why}"
+        pin("size", [*image.size], "height, width")
+    pin("dtype", image.tensor.dtype)
+    pin("layout", image.layout)
+    for key, term in (("resize", contract.resize), ("channels", contract.channels)):
+        pin(key, term.value, term.source, guessed=term.guessed)
+    mean, std = map(json.loads, scaling.value.written)
+    pin("mean", mean, scaling.source, guessed=scaling.guessed)
+    pin("std", std, "it is fed (pixel - mean) / std", guessed=scaling.guessed)
     if outputs:
-        yield from [f"outputs = {_toml(outputs.order)}"] if outputs.order else []
-        yield f"box_order = {_toml(contract.layout.box_order)}"
-        yield f"class_base = {contract.layout.class_base}"
-
-
-def _toml(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+        if outputs.order:
+            pin("outputs", [*outputs.order])
+        pin("box_order", contract.layout.box_order)
+        pin("box_units", entry.contract["box_units"].value)
+        pin("class_base", contract.layout.class_base)
+    if unit and entry.latency_ms and entry.role != "reference":
+        ratio = entry.latency_ms / unit
+        allowed = max(math.ceil(_HEADROOM * ratio), _LEAST_RATIO)
+        pin("max_latency_ratio", allowed, f"to the reference; now {ratio:.2g}")

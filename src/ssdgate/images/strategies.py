@@ -1,6 +1,6 @@
 """Hypothesis strategies. They draw descriptions: drawn pixel arrays come out nearly flat.
 
-Each description has `picture(name).pixels((height, width))`, which gives RGB bytes.
+Each description has `picture(name).pixels((height, width))`, which gives an RGB array of uint8.
 """
 
 from collections.abc import Sequence

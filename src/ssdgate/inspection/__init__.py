@@ -1,1 +1,1 @@
-"""What can be said of a file without running it, for users who never got a working export."""
+"""What can be said of a file without running it."""

@@ -1,16 +1,18 @@
-"""What the application is declared to do, against facts about the file. Nothing is run."""
+"""What the application is declared to do, against facts about the file. Nothing is run.
 
-from collections.abc import Iterator
+Each function says nothing of a file about which nothing of its kind is declared or wrong.
+"""
 
-from ssdgate.base.findings import Cause, Check, Finding, Outcome
-from ssdgate.diagnosis.experiment import Diagnosis, as_findings
-from ssdgate.formats.artifact import Detector, Outputs
-from ssdgate.release.contract import Training
+from collections.abc import Callable, Iterator
+
+from ssdgate.base.findings import Cause, Figure, Judgement, doubts, fails, passes, warns
+from ssdgate.base.remedies import ChangeApplication, Declare, WriteMetadata
+from ssdgate.base.scaling import PIXELS
+from ssdgate.formats.detector import BoxUnits, Outputs, Sourced
 from ssdgate.release.release import Export
 from ssdgate.release.settings import Declaration
 
-READ_THE_COUNT = "Make the application read only the first `count` rows: scores[0, :int(count[0])]."
-_CORNERS = {"yxyx": "ymin, xmin, ymax, xmax", "xyxy": "xmin, ymin, xmax, ymax"}
+READ_THE_COUNT = ChangeApplication(reads_count=True)
 _RESIZING = {
     "stretch": "stretches images",
     "pad": "pads images below and to the right",
@@ -22,127 +24,155 @@ _LEAVES_SLOTS = 0.01
 _SCALES_DOWN = 10
 
 
-def check_declaration(export: Export) -> list[Finding]:
-    detector = export.artifact.detector
-    if detector is None:
-        return []
-    found = _contradictions(detector, export.declared, export.training)
-    if found or export.declared == Declaration():
-        return as_findings(found, Check.CONTRACT, export.name)
-    message = "Nothing in the file contradicts its declaration."
-    return [Finding(Check.CONTRACT, export.name, Outcome.PASS, message)]
-
-
-def _contradictions(
-    detector: Detector, declared: Declaration, training: Training
-) -> list[Diagnosis]:
-    found = [
-        *_pinned(detector, declared),
-        *_scaled_twice(detector, declared),
-        *_resized(detector, declared, training),
-    ]
-    if outputs := detector.outputs:
-        found += _output_order(outputs, declared)
-        found += _metadata_order(outputs, detector.metadata.roles)
-        # Other outputs are read as declared, and a mistake then shows in the run.
-        if outputs.by_operator:
-            found += _box_order_and_classes(outputs, declared)
-    nms = detector.nms
-    if (
-        not declared.reads_count
-        and nms
-        and not nms.per_class
-        and nms.score_threshold > _LEAVES_SLOTS
-    ):
-        evidence = (
-            f"The application ignores the count, but with a threshold of {nms.score_threshold:.2g} "
-            "TFLite's fast NMS leaves rows unwritten: they hold garbage, such as scores of 5e35."
-        )
-        found.append(Diagnosis(Cause.UNWRITTEN_SLOTS, evidence, READ_THE_COUNT))
-    return found
-
-
-def _pinned(detector: Detector, declared: Declaration) -> Iterator[Diagnosis]:
-    image = detector.input
-    for cause, key, fed, taken in (
+def input_tensor(export: Export) -> Iterator[Judgement]:
+    image, declared = export.detector.input, export.declared
+    keys = (
         (Cause.INPUT_SIZE, "size", declared.size, image.size),
         (Cause.INPUT_TYPE, "dtype", declared.dtype, image.tensor.dtype),
         (Cause.INPUT_TYPE, "layout", declared.layout, image.layout),
-    ):
-        if fed and taken and fed != taken:
-            evidence = f"The application feeds the {key} {fed}, but the file takes {taken}."
-            fix = f"Export it with that {key}; or change the application, and its declaration."
-            yield Diagnosis(cause, evidence, fix)
+    )
+    wrong = [row for row in keys if row[2] and row[3] and row[2] != row[3]]
+    for cause, key, fed, taken in wrong:
+        message = f"The application feeds the {key} {fed}, but the file takes {taken}."
+        fix = f"Export it with that {key}; or change the application, and its declaration."
+        yield fails(message, fix, cause)
+    if not wrong and declared != Declaration():
+        yield passes("Its input tensor does not contradict its declaration.")
 
 
-def _scaled_twice(detector: Detector, declared: Declaration) -> Iterator[Diagnosis]:
-    own, applied = detector.input.own_scaling, declared.scaling
+def scaled_once(export: Export) -> Iterator[Judgement]:
+    own, applied = export.detector.input.own_scaling, export.declared.scaling
     if own and applied and min(*own.std, *applied.std) > _SCALES_DOWN:
-        yield Diagnosis(
-            Cause.NORMALIZATION,
+        message = (
             f"The application scales pixels to {applied}, but the file scales its input itself, "
-            f"from 0..255 to {own}.",
-            "Make the application feed 0..255, and delete mean and std from its declaration.",
+            f"from 0..255 to {own}."
         )
+        yield fails(message, ChangeApplication(scaling=PIXELS), Cause.NORMALIZATION)
+    elif applied:
+        yield passes("The application and the file do not both scale pixels down.")
 
 
-def _resized(detector: Detector, declared: Declaration, training: Training) -> Iterator[Diagnosis]:
-    used, trained = declared.resize or detector.input.own_resize, training.resize
+def resizing(export: Export) -> Iterator[Judgement]:
+    declared, trained = export.declared.resize, export.training.resize
+    used = declared or export.detector.input.own_resize
     if used and used != trained.value and not trained.guessed:
-        who = "The application" if declared.resize else "It"
         resizer = "fixed_shape" if trained.value == "stretch" else "keep_aspect_ratio"
-        yield Diagnosis(
-            Cause.RESIZE_MODE,
-            f"{who} {_RESIZING[used]}, but training {_RESIZING[trained.value]} ({trained.source}).",
-            f'Resize as training did, and declare resize = "{trained.value}".'
-            if declared.resize
+        yield fails(
+            f"{'The application' if declared else 'It'} {_RESIZING[used]}, but training "
+            f"{_RESIZING[trained.value]} ({trained.source}).",
+            ChangeApplication(resize=trained.value)
+            if declared
             else f"Export it with the {resizer}_resizer that training used.",
+            Cause.RESIZE_MODE,
         )
+    elif declared and not trained.guessed:
+        yield passes("The application resizes as training did.")
 
 
-def _output_order(outputs: Outputs, declared: Declaration) -> Iterator[Diagnosis]:
-    if declared.outputs is None:
+def output_order(export: Export) -> Iterator[Judgement]:
+    outputs, read = export.detector.outputs, export.declared.outputs
+    if outputs is None or read is None:
         return
-    order = outputs.order
-    if order is None:
-        evidence = "An order of outputs is declared, but they are fetched by name."
-        yield Diagnosis(None, evidence, "Delete `outputs` there.", Outcome.INCONCLUSIVE)
-    elif any(
-        role != "other" and order[position : position + 1] != (role,)
-        for position, role in enumerate(declared.outputs)
-    ):
-        indices = ", ".join(f"{role} = outputs[{order.index(role)}]" for role in outputs.tensors)
-        yield Diagnosis(
-            Cause.OUTPUT_ORDER,
-            f"The application reads its outputs as {', '.join(declared.outputs)}, but they are "
-            f"{', '.join(order)} ({outputs.source}).",
-            f"Make the application take {indices}.",
+    if (order := outputs.order) is None:
+        message = "An order of outputs is declared, but they are fetched by name."
+        yield doubts(message, "Delete `outputs` there.")
+    elif any(role != "other" and order[n : n + 1] != (role,) for n, role in enumerate(read)):
+        message = (
+            f"The application reads its outputs as {', '.join(read)}, but they are "
+            f"{', '.join(order)} ({outputs.source})."
         )
+        yield fails(message, ChangeApplication(outputs=order), Cause.OUTPUT_ORDER)
+    else:
+        yield passes("The application reads its outputs in their order.")
 
 
-def _metadata_order(outputs: Outputs, roles: tuple[str, ...] | None) -> Iterator[Diagnosis]:
-    if roles and outputs.order and roles[: len(outputs.order)] != outputs.order:
-        yield Diagnosis(
-            Cause.OUTPUT_ORDER,
+def metadata_order(export: Export) -> Iterator[Judgement]:
+    outputs, roles = export.detector.outputs, export.detector.metadata.roles
+    if not (roles and outputs and (order := outputs.order)):
+        return
+    if roles[: len(order)] == order:
+        yield passes("Its metadata lists its outputs in their order.")
+    else:
+        message = (
             f"Its metadata lists its outputs as {', '.join(roles)}, but they are "
-            f"{', '.join(outputs.order)} ({outputs.source}).",
-            "Write its metadata again with tflite-support 0.3 or later.",
+            f"{', '.join(order)} ({outputs.source})."
         )
+        yield fails(message, WriteMetadata(outputs=order), Cause.OUTPUT_ORDER)
 
 
-def _box_order_and_classes(outputs: Outputs, declared: Declaration) -> Iterator[Diagnosis]:
-    if declared.box_order not in (None, outputs.box_order):
-        yield Diagnosis(
-            Cause.BOX_ORDER,
-            f"The application reads boxes as {declared.box_order}, but they are "
-            f"{outputs.box_order} ({outputs.source}).",
-            f"Make the application read {_CORNERS[outputs.box_order]}.",
+def box_order(export: Export) -> Iterator[Judgement]:
+    outputs, read = _of_an_operator(export), export.declared.box_order
+    if outputs and read == outputs.box_order:
+        yield passes("The application reads its corners in their order.")
+    elif outputs and read:
+        message = (
+            f"The application reads boxes as {read}, but they are {outputs.box_order} "
+            f"({outputs.source})."
         )
-    if declared.class_base is not None and (shift := declared.class_base - outputs.class_base):
-        yield Diagnosis(
-            Cause.CLASS_OFFSET,
-            f"The application takes {declared.class_base} for the first class, but that is "
-            f"{outputs.class_base} ({outputs.source}), so every name is a neighbour's.",
-            f"Make the application add {shift} to each class id, and declare "
-            f"class_base = {outputs.class_base}.",
+        yield fails(message, ChangeApplication(box_order=outputs.box_order), Cause.BOX_ORDER)
+
+
+def box_units(
+    export: Export, shown: Sourced[BoxUnits] | None = None, *, beside_shares: bool = False
+) -> Iterator[Judgement]:
+    """`shown` is what a run saw. With `beside_shares`, its reference gives shares."""
+    units, read = shown or export.fed.box_units, export.declared.box_units
+    if units.declared or units.guessed or export.detector.outputs is None:
+        return
+    given = f"Its boxes are in {units.value} ({units.source})"
+    if read == units.value:
+        yield passes(f"{given}, as the application reads them.")
+    elif read:
+        fix = ChangeApplication(box_units=units.value)
+        yield fails(f"{given}, but the application reads them as {read}.", fix, Cause.BOX_UNITS)
+    elif units.value == "pixels":
+        # An operator gives pixels only by its anchors, which may as well be a mistake.
+        judge = doubts if beside_shares and _of_an_operator(export) else warns
+        message = f"{given}, and were read so. Most applications expect shares of the image."
+        yield judge(message, Declare(box_units="pixels"), Cause.BOX_UNITS)
+
+
+def class_base(export: Export) -> Iterator[Judgement]:
+    outputs, read = _of_an_operator(export), export.declared.class_base
+    if outputs and read == outputs.class_base:
+        yield passes("The application counts classes as the file does.")
+    elif outputs and read is not None:
+        message = (
+            f"The application takes {read} for the first class, but that is "
+            f"{outputs.class_base} ({outputs.source}), so every name is a neighbour's."
         )
+        yield fails(message, ChangeApplication(class_base=outputs.class_base), Cause.CLASS_OFFSET)
+
+
+def count(export: Export) -> Iterator[Judgement]:
+    nms = export.detector.nms
+    if export.declared.reads_count or nms is None:
+        return
+    figure = Figure("score threshold", nms.score_threshold, _LEAVES_SLOTS)
+    if nms.per_class or nms.score_threshold <= _LEAVES_SLOTS:
+        yield passes("Its NMS writes every row, so the application may ignore the count.")
+    else:
+        message = (
+            f"The application ignores the count, but with a threshold of {nms.score_threshold:.2g} "
+            "TFLite's fast NMS leaves rows unwritten: they hold garbage, such as scores of 5e35."
+        )
+        yield fails(message, READ_THE_COUNT, Cause.UNWRITTEN_SLOTS, figure=figure)
+
+
+def _of_an_operator(export: Export) -> Outputs | None:
+    """Other outputs are read as declared, and a mistake then shows in the run."""
+    outputs = export.detector.outputs
+    return outputs if outputs and outputs.by_operator else None
+
+
+ALL: tuple[Callable[[Export], Iterator[Judgement]], ...] = (
+    input_tensor,
+    scaled_once,
+    resizing,
+    output_order,
+    metadata_order,
+    box_order,
+    box_units,
+    class_base,
+    count,
+)

@@ -1,41 +1,40 @@
 """A release against each `--target`, and against its Model Optimizer configs."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ssdgate.base.findings import Cause, Check, Finding, Outcome
-from ssdgate.formats.artifact import Artifact
-from ssdgate.formats.side_files.mo_config import check_mo_config
-from ssdgate.formats.tflite.edgetpu import check_edgetpu
-from ssdgate.inspection.versions import check_runtime
+from ssdgate.base.findings import Cause, Judgement, doubts
+from ssdgate.formats.backend import Artifact
+from ssdgate.formats.registry import hosts
+from ssdgate.formats.side_files.mo_config import check_mo_config, is_cut_by_mo_configs
+from ssdgate.inspection.versions import check_version
 from ssdgate.release.release import Release
 from ssdgate.release.request import Platform
 
 
-def check_platforms(release: Release) -> Iterator[Finding]:
+def check_platforms(release: Release) -> Iterator[Judgement]:
     models = {export.name: export.artifact for export in release.exports}
     for platform in release.platforms:
-        if findings := list(_check(platform, models)):
-            yield from findings
-        else:
-            message = f"No model could be held against {platform}."
-            fix = "Give a sound file of that runtime's format, or drop the target."
-            yield Finding(Check.TARGET, None, Outcome.INCONCLUSIVE, message, fix=fix)
+        found = [replace(judgement, about=name) for name, judgement in _check(platform, models)]
+        fix = "Give a sound file of that runtime's format, or drop the target."
+        yield from found or [doubts(f"No model could be held against {platform}.", fix)]
 
 
-def _check(platform: Platform, models: dict[str, Artifact]) -> Iterator[Finding]:
-    if platform.name != "edgetpu":
+def _check(platform: Platform, models: dict[str, Artifact]) -> Iterator[tuple[str, Judgement]]:
+    if (host := hosts().get(platform.name)) is None:
         for name, model in models.items():
-            if model.detector and model.detector.runtime == platform.name:
-                yield check_runtime(name, model.detector, platform)
+            if model.runtime and model.runtime.name == platform.name:
+                yield name, check_version(model, platform)
         return
-    flatbuffers = {name: model for name, model in models.items() if model.format == "tflite"}
-    for name, model in (flatbuffers or models).items():
+    # With no file of its format, it says how to make one.
+    candidates = {name: model for name, model in models.items() if host in model.backend.hosts}
+    for name, model in (candidates or models).items():
         if model.problem is None or model.problem.cause is Cause.CANNOT_RUN:
-            yield check_edgetpu(name, model)
+            yield name, host.judge(model)
 
 
-def check_mo_configs(release: Release) -> Iterator[Finding]:
-    graphs = (t for t in release.exports if t.artifact.format == "frozen_graph" and t.contract)
+def check_mo_configs(release: Release) -> Iterator[Judgement]:
+    graphs = (e for e in release.exports if is_cut_by_mo_configs(e.artifact) and e.contract)
     graph = next(graphs, None)
     for name, config in release.mo_configs.items():
         if graph and graph.contract:
@@ -43,5 +42,4 @@ def check_mo_configs(release: Release) -> Iterator[Finding]:
             yield check_mo_config(name, config, graph.artifact.path, graph.name, size)
         else:
             message = "It was not checked: there is no frozen graph to hold it against."
-            fix = "Give the frozen graph too."
-            yield Finding(Check.MO_CONFIG, name, Outcome.INCONCLUSIVE, message, fix=fix)
+            yield doubts(message, "Give the frozen graph too.", about=name)

@@ -1,32 +1,22 @@
 """A few lines of Python that feed and read one particular file."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from pathlib import PurePosixPath
 
-from ssdgate.formats.artifact import PIXELS, Detector, Outputs
+from ssdgate.base.scaling import PIXELS
+from ssdgate.formats.detector import Outputs
 from ssdgate.formats.graph import Tensor
 from ssdgate.release.contract import Contract
-
-_IMPORTS = {
-    "tflite": "from ai_edge_litert.interpreter import Interpreter",
-    "openvino": "import openvino as ov",
-    "tensorflow": "import tensorflow.compat.v1 as tf",
-}
+from ssdgate.release.release import Export
 
 
-def write_snippet(path: str, file_format: str, detector: Detector, contract: Contract) -> str:
-    returned = detector.outputs or detector.heads
-    assert returned
-    listing = contract.layout
-    imports = ["import numpy as np", "from PIL import Image, ImageOps", _IMPORTS[detector.runtime]]
+def write_snippet(export: Export) -> str:
+    artifact, detector, contract = export.artifact, export.detector, export.fed
+    assert artifact.runtime
+    imports = ["import numpy as np", "from PIL import Image, ImageOps", artifact.runtime.imports]
     imports = ["import io", *imports] if contract.input.encoding else imports
-    reading = (
-        _read(replace(detector.outputs, class_base=listing.class_base, x_first=listing.x_first))
-        if detector.outputs
-        else ["# Raw heads: decode, then NMS."]
-    )
-    running = [*_run(path, file_format, detector, returned.tensors), *_dequantize(returned.tensors)]
+    running = [*artifact.backend.snippet(export.name, detector), *_dequantize(detector.returned)]
+    outputs = detector.outputs
+    reading = _read(outputs, contract) if outputs else ["# Raw heads: decode, then NMS."]
     return "\n\n".join("\n".join(part) for part in (imports, _feed(contract), running, reading))
 
 
@@ -67,36 +57,6 @@ def _feed(contract: Contract) -> Iterator[str]:
         yield f"x = x.repeat({contract.input.batch}, axis=0)  # its batch is fixed"
 
 
-def _run(
-    path: str, file_format: str, detector: Detector, tensors: Mapping[str, Tensor]
-) -> Iterator[str]:
-    source, roles = detector.input.tensor, ", ".join(tensors)
-    if detector.runtime == "tensorflow":
-        yield "session = tf.Session(graph=tf.Graph())"
-        yield "with session.graph.as_default():"
-        if file_format == "saved_model":
-            folder = str(PurePosixPath(path).parent)
-            yield f"    tf.saved_model.loader.load(session, {list(detector.tags)!a}, {folder!a})"
-        else:
-            yield f'    graph = tf.GraphDef.FromString(open({path!a}, "rb").read())'
-            yield '    tf.import_graph_def(graph, name="")'
-        yield f"names = {[tensor.ref for tensor in tensors.values()]!a}"
-        yield f"{roles} = session.run(names, {{{source.ref!a}: x}})"
-        return
-    if detector.runtime == "tflite":
-        yield f"model = Interpreter({path!a})"
-        if source.shape and None in source.shape[1:]:
-            yield f"model.resize_tensor_input({source.ref}, x.shape)"
-        yield "model.allocate_tensors()"
-        yield f'model.set_tensor(model.get_input_details()[{source.position}]["index"], x)'
-        yield "model.invoke()"
-        yield 'outputs = [model.get_tensor(out["index"]) for out in model.get_output_details()]'
-    else:
-        yield f'model = ov.compile_model({path!a}, "CPU", {{"INFERENCE_PRECISION_HINT": "f32"}})'
-        yield f"outputs = model({{{source.position}: x}})"
-    yield f"{roles} = {', '.join(f'outputs[{tensor.position}]' for tensor in tensors.values())}"
-
-
 def _dequantize(tensors: Mapping[str, Tensor]) -> Iterator[str]:
     for role, tensor in tensors.items():
         if tensor.quantization:
@@ -104,7 +64,8 @@ def _dequantize(tensors: Mapping[str, Tensor]) -> Iterator[str]:
             yield f"{role} = ({role}.astype(np.float32) - {zero}) * {scale!r}"
 
 
-def _read(outputs: Outputs) -> Iterator[str]:
+def _read(outputs: Outputs, contract: Contract) -> Iterator[str]:
+    layout = contract.layout
     if "rows" in outputs.tensors:
         yield "rows = rows[0, 0]"
         yield "rows = rows[np.cumsum(rows[:, 0] != 0) == 0]  # -1, or the next image, ends the list"
@@ -114,8 +75,10 @@ def _read(outputs: Outputs) -> Iterator[str]:
         used = "round(count.ravel()[0])" if "count" in outputs.tensors else "scores.size"
         rows = f"0, {used} * {stride}, {stride}" if stride > 1 else used
         yield f"used = np.arange({rows})  # the other rows may hold garbage"
-        yield f"boxes = boxes.reshape(-1, 4)[used]{'[:, [1, 0, 3, 2]]' if outputs.x_first else ''}"
+        yield f"boxes = boxes.reshape(-1, 4)[used]{'[:, [1, 0, 3, 2]]' if layout.x_first else ''}"
         yield "classes, scores = classes.ravel()[used], scores.ravel()[used]"
-    offset = f" + {1 - outputs.class_base}" if outputs.class_base != 1 else ""
+    if contract.box_units.value == "pixels":
+        yield f"boxes = boxes / {contract.size.value * 2}"
+    offset = f" + {1 - layout.class_base}" if layout.class_base != 1 else ""
     yield f"ids = np.rint(classes).astype(int){offset}  # as in a label map, from 1"
     yield "print(ids, scores, boxes)  # ymin, xmin, ymax, xmax, as shares of the image"

@@ -1,33 +1,29 @@
 """The pytest plugin. It is inert, and imports no NumPy, until a test asks for a fixture of its."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
 from ssdgate.base import bundle
 from ssdgate.base.errors import UsageError
-from ssdgate.gate.options import REPORT_FORMS, add_check_options, request_from
-from ssdgate.plugin.merging import ANSWERED, Answered, Merger
-from ssdgate.plugin.shared_releases import WORKER_KEY, shared_folder, shared_release
+from ssdgate.base.wording import printable
+from ssdgate.gate.options import REPORT_FORMS, add_check_options
+from ssdgate.plugin.fixtures import (
+    pytest_generate_tests,
+    ssd_expect,
+    ssd_release,
+    ssd_survey,
+    ssd_target,
+)
+from ssdgate.plugin.merging import MERGER, Merger
+from ssdgate.plugin.running import PREFIX, SESSION, is_xdist_worker, open_session
+from ssdgate.plugin.shared_releases import WORKER_KEY, shared_folder
 from ssdgate.release.request import Request
 from ssdgate.report import files
-from ssdgate.report.summary import printable
 
-if TYPE_CHECKING:
-    from ssdgate.base.findings import Answer
-    from ssdgate.survey.measurements import Observed
-    from ssdgate.survey.session import Session
-    from ssdgate.survey.subject import Subject
-    from ssdgate.survey.survey import Survey
-
-MERGER: pytest.StashKey[Merger] = pytest.StashKey()
-PREFIX = "ssdgate-"
-_SESSION: pytest.StashKey[Session] = pytest.StashKey()
+__all__ = ["pytest_generate_tests", "ssd_expect", "ssd_release", "ssd_survey", "ssd_target"]
 
 
 class _Hooks:
@@ -72,109 +68,25 @@ def pytest_collection(session: pytest.Session) -> None:
         config.args = [*config.args, str(bundle.SUITES)]
 
 
-def open_session(config: pytest.Config) -> Session:
-    if _SESSION not in config.stash:
-        from ssdgate.survey.session import Session
+def pytest_report_header(config: pytest.Config) -> list[str]:
+    """Under xdist only the workers collect, and they print nothing."""
+    if not (config.option.ssdgate_release and config.pluginmanager.has_plugin("dsession")):
+        return []
+    from ssdgate.plugin.header import header
 
-        config.stash[_SESSION] = Session(_requests(config))
-        config.add_cleanup(config.stash[_SESSION].close)
-    return config.stash[_SESSION]
-
-
-def _requests(config: pytest.Config) -> Sequence[Request]:
-    if paths := config.option.ssdgate_release:
-        return [request_from(config.option, paths, config.invocation_params.dir, PREFIX)]
-    requests: Sequence[Request] | None = config.hook.pytest_ssdgate_requests(config=config)
-    if not requests:
-        raise UsageError("No release to check. Give --ssdgate-release PATH.")
-    return requests
-
-
-def _is_xdist_worker(config: pytest.Config) -> bool:
-    return hasattr(config, "workerinput")
-
-
-def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    fixture = next(
-        (name for name in ("ssd_target", "ssd_survey") if name in metafunc.fixturenames), None
-    )
-    if fixture is None:
-        return
     try:
-        surveys = open_session(metafunc.config).surveys
-    except UsageError as error:
-        raise pytest.Collector.CollectError(str(error)) from None
-    cases = []
-    for number, survey in enumerate(surveys):
-        targets: Sequence[Observed | None] = survey.observed if fixture == "ssd_target" else [None]
-        for position, observed in enumerate(targets):
-            name = observed.export.short_name if observed else survey.release.request.paths[0].name
-            # With --dist=loadgroup, each export is then loaded by one worker.
-            grouped = _is_xdist_worker(metafunc.config)
-            marks = [pytest.mark.xdist_group(f"{number}.{position}")] if grouped else []
-            cases.append(pytest.param((survey, observed), id=name, marks=marks))
-        if "ssd_expect" in metafunc.fixturenames:
-            metafunc.config.stash[MERGER].tests[survey] += len(targets)
-    metafunc.parametrize(fixture, cases, indirect=True)
+        return header(open_session(config), with_versions=False)
+    except UsageError:  # the workers report it
+        return []
 
 
-def _cover(request: pytest.FixtureRequest) -> None:
-    def progress(stage: str, done: int, total: int) -> None:
-        request.config.hook.pytest_ssdgate_progress(stage=stage, done=done, total=total)
+def pytest_report_collectionfinish(config: pytest.Config) -> list[str]:
+    """Only now is it known whether any test is about a release."""
+    if SESSION not in config.stash or config.get_verbosity() < 0:
+        return []
+    from ssdgate.plugin.header import header
 
-    survey, observed = request.param
-    survey.shares_machine = _is_xdist_worker(request.config)
-    survey.cover(
-        [*filter(None, [observed])] if survey.shares_machine else survey.observed, progress
-    )
-
-
-@pytest.fixture
-def ssd_survey(request: pytest.FixtureRequest) -> Survey:
-    """Each release in turn, for checks on the whole of it."""
-    _cover(request)
-    survey: Survey = request.param[0]
-    return survey
-
-
-@pytest.fixture
-def ssd_target(request: pytest.FixtureRequest) -> Subject:
-    """Each model of each release in turn: `name`, `class_names` and `detect(image)`."""
-    from ssdgate.survey.subject import Subject
-
-    _cover(request)
-    return Subject(*request.param)
-
-
-@pytest.fixture
-def ssd_expect(request: pytest.FixtureRequest) -> Callable[[Answer], None]:
-    """Turn a check's answer into the test's result."""
-    from ssdgate.plugin.expectation import end_test, settle
-
-    subject = (
-        request.getfixturevalue("ssd_target") if "ssd_target" in request.fixturenames else None
-    )
-    survey = subject.survey if subject else request.getfixturevalue("ssd_survey")
-    observed = subject.observed if subject else None
-
-    def expect(answer: Answer) -> None:
-        __tracebackhide__ = True
-        findings = settle(answer, observed.export if observed else None, survey.release)
-        number = open_session(request.config).surveys.index(survey)
-        answered = request.node.stash.setdefault(ANSWERED, Answered(number, survey, observed, []))
-        answered.findings.extend(findings)
-        end_test(answer, findings)
-
-    return expect
-
-
-@pytest.fixture(scope="session")
-def ssd_release(pytestconfig: pytest.Config) -> Callable[..., Path]:
-    """`ssd_release(model=None, *, seed=0, paths=(), fault=None)` is a synthetic release.
-
-    Tests share its folder, so copy it before changing it.
-    """
-    return partial(shared_release, pytestconfig)
+    return header(config.stash[SESSION], with_versions=not config.option.collectonly)
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -196,5 +108,5 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
 
 def _report_files(config: pytest.Config) -> dict[str, Path]:
     named = {form: config.getoption(f"ssdgate_{form}") for form in REPORT_FORMS}
-    wanted = {} if _is_xdist_worker(config) else named
+    wanted = {} if is_xdist_worker(config) else named
     return {form: config.invocation_params.dir / path for form, path in wanted.items() if path}

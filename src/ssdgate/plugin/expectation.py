@@ -7,11 +7,12 @@ import pytest
 from msgspec.structs import replace
 
 from ssdgate.base.errors import GateWarning
-from ssdgate.base.findings import Answer, Check, Finding, NotRun, Outcome
+from ssdgate.base.findings import Check, Finding, Outcome
+from ssdgate.base.wording import printable
+from ssdgate.checks.answers import Answer, NotRun
 from ssdgate.release.defects import Defect
 from ssdgate.release.release import Export, Release
 from ssdgate.release.waivers import apply_waivers
-from ssdgate.report.summary import printable
 
 
 def settle(answer: Answer, export: Export | None, release: Release) -> list[Finding]:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -12,7 +12,8 @@ from ssdgate.base.findings import Finding
 from ssdgate.report.parts import Merged, Overview, Part
 
 if TYPE_CHECKING:
-    from ssdgate.survey.measurements import Observed
+    from ssdgate.checks.answers import Measured
+    from ssdgate.survey.subject import Subject
     from ssdgate.survey.survey import Survey
 
 
@@ -20,8 +21,9 @@ if TYPE_CHECKING:
 class Answered:
     release: int
     survey: "Survey"
-    observed: "Observed | None"
-    findings: list[Finding]
+    subject: "Subject | None"
+    findings: list[Finding] = field(default_factory=list)
+    measured: list["Measured"] = field(default_factory=list)
 
 
 ANSWERED = pytest.StashKey[Answered]()
@@ -34,12 +36,14 @@ class Merger:
         self.tests: Counter[Survey] = Counter()
         self.releases: dict[int, Merged] = defaultdict(Merged)
         self._sent: set[object] = set()
+        self._places: dict[pytest.Item, int] = {}
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
         report = yield
         if report.when == "call" and ANSWERED in item.stash:
-            part = self._part(item.stash[ANSWERED], item.session.items.index(item))
+            self._places = self._places or {test: n for n, test in enumerate(item.session.items)}
+            part = self._part(item.stash[ANSWERED], self._places[item])
             report.ssdgate_part = msgspec.json.encode(part)
         return report
 
@@ -52,7 +56,7 @@ class Merger:
         from ssdgate.report.build import entry_of, overview_of
         from ssdgate.report.exhibits import exhibit_of
 
-        survey, observed = answered.survey, answered.observed
+        survey, subject, measured = answered.survey, answered.subject, answered.measured
         part = Part(release=answered.release, test=test, findings=tuple(answered.findings))
         if self._is_new(survey):
             release = survey.release
@@ -60,16 +64,16 @@ class Merger:
             part.overview = Overview(
                 overview_of(survey), self.tests[survey], waivers, release.request.strict
             )
-        if observed:
-            part.artifact = survey.observed.index(observed), entry_of(survey, observed)
-            layers = bool(observed.comparison and observed.comparison.layer_errors)
-            if survey.release.request.exhibits and self._is_new(
-                (observed, layers, observed.drawn is None)
-            ):
-                part.exhibit = exhibit_of(observed, survey.class_names())
+        if subject and (self._is_new(subject) or measured):
+            part.artifact = survey.subjects.index(subject), entry_of(subject, measured)
+            if survey.release.request.exhibits:
+                part.exhibit = exhibit_of(subject, measured)
         return part
 
     def _is_new(self, key: object) -> bool:
         is_new = key not in self._sent
         self._sent.add(key)
         return is_new
+
+
+MERGER = pytest.StashKey[Merger]()

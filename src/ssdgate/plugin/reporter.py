@@ -11,8 +11,8 @@ import pytest
 
 from ssdgate.base.errors import UsageError
 from ssdgate.gate import messages
-from ssdgate.plugin import MERGER, open_session
-from ssdgate.plugin.merging import ANSWERED
+from ssdgate.plugin.merging import ANSWERED, MERGER
+from ssdgate.plugin.running import open_session
 from ssdgate.release.request import Request
 
 

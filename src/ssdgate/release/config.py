@@ -11,13 +11,12 @@ from msgspec.structs import replace
 
 from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import real
+from ssdgate.base.wording import CONFIG_NAME
 from ssdgate.detection.types import Array
 from ssdgate.formats.identify import format_of, read_head
 from ssdgate.release import stored
 from ssdgate.release.request import Request, RuntimeCommand
 from ssdgate.release.settings import Declaration, Settings, Waiver
-
-CONFIG_NAME = "ssdgate.toml"
 
 
 @dataclass(frozen=True)

@@ -1,33 +1,19 @@
 """How a file is fed. Each value comes from evidence and keeps its source; none is ever fitted."""
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
+from ssdgate.base.scaling import PIXELS, Scaling, Triple
+from ssdgate.base.wording import CONFIG_NAME
 from ssdgate.detection.types import Array
-from ssdgate.formats.artifact import PIXELS, Detector, ImageInput, Scaling, Triple
+from ssdgate.formats.detector import BoxUnits, Detector, ImageInput, Sourced
 from ssdgate.images.picture import Picture, Resize, Size
-from ssdgate.release.config import CONFIG_NAME
 from ssdgate.release.encoding import as_example, as_image_file
 from ssdgate.release.settings import Declaration
 
 T = TypeVar("T")
-
-_DECLARED = f"declared in {CONFIG_NAME}"
-METADATA = "the TFLite metadata"
-_SCALING_FLAGS = ("mean_values", "scale_values", "scale")
-
-
-@dataclass(frozen=True)
-class Sourced(Generic[T]):
-    value: T
-    source: str
-    guessed: bool = False
-
-    @property
-    def declared(self) -> bool:
-        return self.source == _DECLARED
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +49,7 @@ class Contract:
     resize: Sourced[Resize]
     fill: Triple  # the colour of padding, which training normalizes to zero
     layout: OutputLayout
+    box_units: Sourced[BoxUnits]  # until its boxes show otherwise
 
     def feed(self, *pictures: Picture) -> Array:
         """A file with a fixed batch gets copies in its other rows."""
@@ -109,11 +96,12 @@ def work_out_contract(detector: Detector, declared: Declaration, training: Train
     return Contract(
         input=detector.input,
         size=Sourced(size, "the file") if size else training.size,
-        channels=_channels(detector, declared),
-        scaling=_scaling(detector, declared, training),
-        resize=Sourced(declared.resize, _DECLARED) if declared.resize else training.resize,
+        channels=_declared(declared.channels) or detector.conventions.channels,
+        scaling=_declared(declared.scaling) or _scaling(detector, training),
+        resize=_declared(declared.resize) or training.resize,
         fill=training.scaling.value.mean,
         layout=_layout(detector, declared),
+        box_units=_box_units(detector, declared),
     )
 
 
@@ -126,47 +114,25 @@ def _layout(detector: Detector, declared: Declaration) -> OutputLayout:
     return OutputLayout(base, declared.box_order == "xyxy")
 
 
-def is_api_converter_export(detector: Detector) -> bool:
-    """The Object Detection API's TFLite exporter leaves normalization to the application."""
-    return "normalized_input_image_tensor" in detector.input.tensor.label or (
-        detector.runtime == "tflite" and detector.nms_op is not None
-    )
+def _declared(value: T | None) -> Sourced[T] | None:
+    return None if value is None else Sourced(value, f"declared in {CONFIG_NAME}", declared=True)
 
 
-def _channels(detector: Detector, declared: Declaration) -> Sourced[str]:
-    if declared.channels:
-        return Sourced(declared.channels, _DECLARED)
-    flags = detector.converter_flags
-    from_caffe = flags.get("framework") == "caffe"
-    if flags.get("reverse_input_channels") == "True":
-        return Sourced("rgb" if from_caffe else "bgr", "converted with --reverse_input_channels")
-    if from_caffe:
-        return Sourced("bgr", "converted from Caffe")
-    from_tensorflow = "input_model" in flags or "tensor" in detector.input.tensor.label
-    if _has_detection_output(detector) and not from_tensorflow:
-        return Sourced("bgr", "a guess: the Open Model Zoo's convention", guessed=True)
-    return Sourced("rgb", "TensorFlow's convention")
+def _box_units(detector: Detector, declared: Declaration) -> Sourced[BoxUnits]:
+    if detector.outputs and detector.outputs.in_pixels:
+        return Sourced("pixels", detector.outputs.in_pixels)
+    return _declared(declared.box_units) or Sourced("shares", "the convention of SSDs", True)
 
 
-def _scaling(detector: Detector, declared: Declaration, training: Training) -> Sourced[Scaling]:
-    image, flags = detector.input, detector.converter_flags
-    if declared.scaling:
-        return Sourced(declared.scaling, _DECLARED)
+def _scaling(detector: Detector, training: Training) -> Sourced[Scaling]:
+    image, conventions = detector.input, detector.conventions
     if "int" in image.tensor.dtype or image.encoding:
         return Sourced(PIXELS, f"its {image.tensor.dtype} input takes pixels")
-    if any(flags.get(name, "").strip("()[]") not in ("", "None") for name in _SCALING_FLAGS):
-        return Sourced(PIXELS, "converted with mean or scale values")
-    if detector.metadata.scaling:
-        return Sourced(detector.metadata.scaling, METADATA)
+    if conventions.stated_scaling:
+        return conventions.stated_scaling
     if image.own_scaling:
         return Sourced(PIXELS, "it scales pixels itself")
-    if is_api_converter_export(detector):
+    if detector.takes_training_range:
         return training.scaling
-    if _has_detection_output(detector) and "MO_version" in flags:
-        return Sourced(PIXELS, "Model Optimizer's convention")
-    source = training.scaling.source.removeprefix("a guess: ")
-    return Sourced(training.scaling.value, f"a guess: {source}", guessed=True)
-
-
-def _has_detection_output(detector: Detector) -> bool:
-    return detector.outputs is not None and "rows" in detector.outputs.tensors
+    source = f"a guess: {training.scaling.source.removeprefix('a guess: ')}"
+    return conventions.usual_scaling or Sourced(training.scaling.value, source, guessed=True)

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import files_under, real, shown, unreadable
-from ssdgate.formats.artifact import Artifact, SupportingFileError
+from ssdgate.formats.backend import Artifact, SupportingFileError
 from ssdgate.formats.identify import dead_link, identify, read_head
 from ssdgate.formats.side_files.labels import is_label_map
+from ssdgate.formats.side_files.mo_config import is_mo_config
 from ssdgate.formats.side_files.pipeline import is_pipeline
 from ssdgate.formats.side_files.text import decode
 from ssdgate.release.golden import is_golden
@@ -71,7 +72,7 @@ def _sort_side_file(contents: Contents, name: str, path: Path, head: bytes) -> N
         contents.empty.append(name)
     elif is_pipeline(head):
         contents.pipelines[name] = path
-    elif re.match(r"\s*\[\s*\{", text := decode(head)) and '"match_kind"' in text:
+    elif is_mo_config(decode(head)):
         contents.mo_configs[name] = path
     elif is_golden(head):
         contents.goldens[name] = path

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ssdgate.formats.artifact import Artifact, Detector
+from ssdgate.formats.backend import Artifact
+from ssdgate.formats.detector import Detector
 
 # Converters merge or rewrite a few layers, but never this many.
 _SHARED_LAYERS = 0.6

@@ -1,15 +1,18 @@
 """What a synthetic release adds: goldens, and a record of the conversions that failed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ssdgate.base.errors import UsageError
 from ssdgate.base.findings import ArtifactError, cannot_run
-from ssdgate.formats.artifact import Artifact, SupportingFileError
+from ssdgate.formats.backend import Artifact, SupportingFileError
+from ssdgate.formats.identify import DAMAGED
 from ssdgate.release.defects import Defect, find_defect, read_defects
 from ssdgate.release.discovery import Contents
 from ssdgate.release.golden import Conversion, Golden, Manifest, read_golden, read_manifest
 from ssdgate.release.request import Request
+
+_ABSENT = replace(DAMAGED, format="absent")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +47,7 @@ class Generated:
                 models.pop(name, None)
             elif name not in models and (export.error or self.chosen):
                 path = self.folder / export.file
-                models[name] = Artifact(path=path, format="absent", sha256="", problem=_why(export))
+                models[name] = Artifact(path=path, backend=_ABSENT, problem=_why(export))
         return models
 
     def defect_of(self, artifact: Artifact) -> Defect | None:

@@ -47,10 +47,9 @@ def open_release(request: Request) -> Release:
     pipelines = [side_files(contents.pipelines, read_pipeline, n) for n in range(len(families))]
     folder = common_folder(models)
     for number, family in enumerate(families):
-        detectors = {name: detector for name in family if (detector := models[name].detector)}
-        training = weigh_evidence([*detectors.values()], [*pipelines[number].values()])
+        training = weigh_evidence([models[name] for name in family], [*pipelines[number].values()])
         for name in family:
-            artifact, detector = models[name], detectors.get(name)
+            artifact, detector = models[name], models[name].detector
             declared = config.declarations.get(real(artifact.path), Declaration())
             export = Export(
                 name=name,
@@ -122,9 +121,9 @@ def _open_baseline(request: Request, config: Config) -> Release:
 
 def _on_each_runtime(export: Export, *sources: tuple[RuntimeCommand, ...]) -> list[Export]:
     """The commands come from the first source that has any for its runtime."""
-    detector = export.artifact.detector
+    runtime = export.artifact.runtime
     for source in sources:
-        if own := dict.fromkeys(r for r in source if detector and r.name == detector.runtime):
+        if own := dict.fromkeys(r for r in source if runtime and r.name == runtime.name):
             return [
                 replace(export, runtime=r, short_name=f"{export.short_name} on {r.command}")
                 for r in own

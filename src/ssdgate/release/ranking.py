@@ -4,10 +4,8 @@ import math
 
 from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import real
-from ssdgate.formats.artifact import Artifact
+from ssdgate.formats.backend import Artifact
 from ssdgate.release.request import Request
-
-_SOURCE_FORMATS = ("saved_model", "frozen_graph")
 
 
 def reference_first(request: Request, models: dict[str, Artifact]) -> list[str]:
@@ -22,16 +20,15 @@ def reference_first(request: Request, models: dict[str, Artifact]) -> list[str]:
 
 
 def _unfaithfulness(artifact: Artifact) -> tuple[float, ...]:
-    """TensorFlow's own graphs, then precision, then whatever drops the fewest detections."""
+    """Training's own graphs, then precision, then whatever drops the fewest detections."""
     detector = artifact.detector
     if detector is None:
-        return (math.inf,)
-    nms = detector.nms
+        return math.inf, math.inf
+    nms, rank = detector.nms, artifact.backend.source_rank
     return (
-        (*_SOURCE_FORMATS, artifact.format).index(artifact.format),
+        math.inf if rank is None else rank,
         detector.precision.rank,
         detector.outputs is None,
-        # TFLite's built-in NMS is what a server graph becomes when it is forced through.
-        detector.runtime == "tflite" and detector.nms_op is None and detector.outputs is not None,
+        detector.conventions.forced,
         *((not nms.per_class, nms.score_threshold, -(nms.cap or math.inf)) if nms else ()),
     )

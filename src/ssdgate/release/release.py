@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from ssdgate.base.findings import Check, Finding, Judgement
+from ssdgate.base.wording import worded
 from ssdgate.detection.types import Array
-from ssdgate.formats.artifact import Artifact
+from ssdgate.formats.backend import Artifact
+from ssdgate.formats.detector import Detector
 from ssdgate.formats.side_files.labels import LabelMap
 from ssdgate.formats.side_files.pipeline import Pipeline
 from ssdgate.release.config import Config
@@ -32,6 +35,17 @@ class Export:
     defect: Defect | None
 
     @property
+    def detector(self) -> Detector:
+        """This and `fed` are for a file that could be read."""
+        assert self.artifact.detector
+        return self.artifact.detector
+
+    @property
+    def fed(self) -> Contract:
+        assert self.contract
+        return self.contract
+
+    @property
     def command(self) -> str | None:
         return self.runtime.command if self.runtime else None
 
@@ -52,6 +66,12 @@ class Release:
     config: Config
     truth: GroundTruth | None
     baseline: "Release | None"
+
+    def finding(self, check: Check, name: str | None, judgement: Judgement) -> Finding:
+        """With its remedy in the words of the toolchain that made the file."""
+        name = judgement.about or name
+        words = (export.artifact.backend.word for export in self.exports if export.name == name)
+        return judgement.finding(check, name, next(words, worded))
 
     def class_names(self, *counts: int) -> dict[int, str]:
         """Counting from 0, from the label map that best fits a model with so many classes."""

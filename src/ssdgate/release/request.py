@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 DEFAULT_FUZZ = 24
-RUNTIMES = ("tensorflow", "tflite", "openvino")
 
 
 @dataclass(frozen=True)
@@ -19,9 +18,11 @@ class RuntimeCommand:
     folder: Path  # where it is run
 
     def __post_init__(self) -> None:
-        if self.name not in RUNTIMES or not self.words:
+        from ssdgate.formats.registry import runtimes  # here, so that the plugin loads no NumPy
+
+        if self.name not in runtimes() or not self.words:
             raise ValueError(
-                f"name one of {', '.join(RUNTIMES)} and a Python command, "
+                f"name one of {', '.join(runtimes())} and a Python command, "
                 "as in tflite='ssh pi python3'"
             )
 
@@ -35,20 +36,23 @@ class RuntimeCommand:
 
 @dataclass(frozen=True)
 class Platform:
-    """Where a release is meant to run: one release of a runtime, or the Edge TPU."""
+    """Where a release is meant to run: one release of a runtime, or a host."""
 
     name: str
     version: str | None = None
 
     @classmethod
     def parse(cls, text: str) -> "Platform":
-        if (text := text.replace(" ", "").lower()) == "edgetpu":
+        from ssdgate.formats.registry import hosts, runtimes
+
+        if (text := text.replace(" ", "").lower()) in hosts():
             return cls(text)
-        parts = re.fullmatch(rf"({'|'.join(RUNTIMES)})==(\d{{1,4}}\.\d{{1,3}})(\.\d+)?", text)
-        if parts is None:
+        known = [name for name, runtime in runtimes().items() if runtime.table]
+        parts = re.fullmatch(r"(\w+)==(\d{1,4}\.\d{1,3})(\.\d+)?", text)
+        if parts is None or parts[1] not in known:
             raise ValueError(
-                f"{text!r} is no target. Write edgetpu, or one of {', '.join(RUNTIMES)} with a "
-                "version, as in tflite==2.14"
+                f"{text!r} is no target. Write {', '.join(hosts())}, or one of {', '.join(known)} "
+                "with a version, as in tflite==2.14"
             )
         return cls(parts[1], parts[2])
 

@@ -1,19 +1,24 @@
 """The keys of ssdgate.toml. It is a stored format: add keys, never change or remove one."""
 
 import math
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
 
 from ssdgate.base.findings import Cause, Check
-from ssdgate.formats.artifact import Converter, Precision, Scaling, Triple
+from ssdgate.base.scaling import Scaling, Triple
+from ssdgate.formats.detector import BoxUnits, Converter, Precision
+from ssdgate.formats.registry import BACKENDS
 from ssdgate.images.picture import Resize
 from ssdgate.release.request import Platform
 
 Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e12)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Role = Literal["boxes", "classes", "scores", "count", "rows", "other"]
-Format = Literal["frozen_graph", "saved_model", "tflite", "openvino"]
+if TYPE_CHECKING:
+    Format = str
+else:
+    Format = Literal[tuple(backend.format for backend in BACKENDS if backend.runtime)]
 
 
 class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -33,6 +38,7 @@ class Declaration(_Table, frozen=True):
     layout: Literal["NHWC", "NCHW"] | None = None
     outputs: tuple[Role, ...] | None = None
     box_order: Literal["yxyx", "xyxy"] | None = None
+    box_units: BoxUnits | None = None
     class_base: int | None = None
     reads_count: bool = True
     # For raw heads.

@@ -2,19 +2,24 @@
 
 from collections.abc import Sequence
 
-from ssdgate.formats.artifact import COMMON_SCALINGS, PIXELS, SIGNED_UNIT, Detector, Scaling
+from ssdgate.base.scaling import COMMON_SCALINGS, PIXELS, SIGNED_UNIT, Scaling
+from ssdgate.formats.backend import Artifact
+from ssdgate.formats.detector import METADATA, Detector, Sourced
 from ssdgate.formats.side_files.pipeline import Pipeline
 from ssdgate.images.picture import Resize, Size
-from ssdgate.release.contract import METADATA, Sourced, Training
+from ssdgate.release.contract import Training
 
 # Calibration images need not hold pure black or white.
 USUAL_CALIBRATION_GAP = 0.1
 _USUAL_SIZE = (300, 300)
 
 
-def weigh_evidence(detectors: Sequence[Detector], pipelines: Sequence[Pipeline]) -> Training:
-    """`detectors` come most faithful first."""
-    documented, calibrated = _documented(detectors, pipelines), _calibrated(detectors)
+def weigh_evidence(models: Sequence[Artifact], pipelines: Sequence[Pipeline]) -> Training:
+    """`models` come most faithful first."""
+    detectors = [model.detector for model in models if model.detector]
+    # Only training's own graphs count: a converted file's preprocessing may be the very mistake.
+    graphs = [m.detector for m in models if m.detector and m.backend.source_rank is not None]
+    documented, calibrated = _documented(graphs, pipelines), _calibrated(detectors)
     stated = (d.metadata.scaling for d in detectors if not d.input.own_scaling)
     described = next((Sourced(s, METADATA) for s in stated if s and s != PIXELS), None)
     return Training(
@@ -23,7 +28,7 @@ def weigh_evidence(detectors: Sequence[Detector], pipelines: Sequence[Pipeline])
         or calibrated
         or Sourced(SIGNED_UNIT, "the convention of MobileNets"),
         size=_size(detectors, pipelines),
-        resize=_resize(detectors, pipelines),
+        resize=_resize(graphs, pipelines),
         is_documented=documented is not None,
         from_calibration=not (documented or described) and calibrated is not None,
     )
@@ -36,11 +41,10 @@ def calibration_gap(calibrated: tuple[float, float], scaling: Scaling) -> float:
 
 
 def _documented(
-    detectors: Sequence[Detector], pipelines: Sequence[Pipeline]
+    graphs: Sequence[Detector], pipelines: Sequence[Pipeline]
 ) -> Sourced[Scaling] | None:
-    # Only TensorFlow's own graphs count: a converted file's scaling may be the very mistake.
-    for detector in detectors:
-        if detector.runtime == "tensorflow" and detector.input.own_scaling:
+    for detector in graphs:
+        if detector.input.own_scaling:
             return Sourced(detector.input.own_scaling, "the TensorFlow graph's preprocessing")
     for pipeline in pipelines:
         if pipeline.scaling:
@@ -57,9 +61,9 @@ def _calibrated(detectors: Sequence[Detector]) -> Sourced[Scaling] | None:
     return None
 
 
-def _resize(detectors: Sequence[Detector], pipelines: Sequence[Pipeline]) -> Sourced[Resize]:
-    graphs = (d.input.own_resize for d in detectors if d.runtime == "tensorflow")
-    own, configured = next(filter(None, graphs), None), [p.resize for p in pipelines if p.resize]
+def _resize(graphs: Sequence[Detector], pipelines: Sequence[Pipeline]) -> Sourced[Resize]:
+    own = next((graph.input.own_resize for graph in graphs if graph.input.own_resize), None)
+    configured = [p.resize for p in pipelines if p.resize]
     # The TFLite exporter cannot pad, so a release may hold a second config that stretches.
     if own and (own in configured or not configured):
         return Sourced(own, "the TensorFlow graph's preprocessing")

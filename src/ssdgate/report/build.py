@@ -1,13 +1,15 @@
 """What a report says of a survey, apart from the findings."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 
-from ssdgate.formats.artifact import Detector
+from ssdgate.checks.answers import Latency, MeanAP, Measured
+from ssdgate.formats.detector import Detector
 from ssdgate.images.picture import width_by_height
 from ssdgate.release.contract import Contract
 from ssdgate.report.model import Accuracy, ArtifactEntry, Images, Report, Term
-from ssdgate.survey.measurements import Observed
 from ssdgate.survey.runner import Runner
+from ssdgate.survey.subject import Subject
 from ssdgate.survey.survey import Survey
 
 
@@ -27,19 +29,21 @@ def overview_of(survey: Survey) -> Report:
         verdict="inconclusive",
         images=Images(survey.pictures, survey.generated, tuple(survey.unreadable)),
         labels=survey.class_names(),
-        artifacts=(*(entry_of(survey, observed) for observed in survey.observed), *others),
+        artifacts=(*(entry_of(subject) for subject in survey.subjects), *others),
         findings=(),
     )
 
 
-def entry_of(survey: Survey, observed: Observed) -> ArtifactEntry:
-    artifact, runner, latency = observed.export.artifact, observed.runner, observed.latency
+def entry_of(subject: Subject, measured: Sequence[Measured] = ()) -> ArtifactEntry:
+    artifact, runner = subject.export.artifact, subject.runner
+    latency = next((item for item in measured if isinstance(item, Latency)), None)
+    accuracy = next((item for item in measured if isinstance(item, MeanAP)), None)
     return ArtifactEntry(
-        path=observed.export.name,
+        path=subject.export.name,
         format=artifact.format,
         sha256=artifact.sha256,
-        role="reference" if observed is survey.reference else "export",
-        command=observed.export.command,
+        role="reference" if subject is subject.survey.reference else "export",
+        command=subject.export.command,
         precision=runner.detector.precision if runner else None,
         runtime=runner.worker.facts if runner else {},
         contract=_terms(runner) if runner else {},
@@ -47,12 +51,12 @@ def entry_of(survey: Survey, observed: Observed) -> ArtifactEntry:
         latency_ms=latency.median_ms if latency else None,
         latency_p90_ms=latency.p90_ms if latency else None,
         load_ms=latency.load_ms if latency else None,
-        accuracy=Accuracy(**asdict(observed.accuracy)) if observed.accuracy else None,
+        accuracy=Accuracy(**asdict(accuracy)) if accuracy else None,
     )
 
 
 def _terms(runner: Runner) -> dict[str, Term]:
-    terms = contract_terms(runner.detector, runner.contract)
+    terms = contract_terms(runner.detector, replace(runner.contract, box_units=runner.box_units))
     if runner.detector.outputs is None:
         lent = runner.borrowed
         undecoded = Term("none", "nothing gives them, so its heads are compared as tensors")
@@ -63,8 +67,7 @@ def _terms(runner: Runner) -> dict[str, Term]:
 
 
 def contract_terms(detector: Detector, contract: Contract) -> dict[str, Term]:
-    outputs, taps = detector.outputs, detector.heads
-    tensor = contract.input.tensor
+    outputs, tensor = detector.outputs, contract.input.tensor
     terms = {
         "input": Term(f"{tensor.label} {tensor.dtype} {contract.input.layout}", "the file"),
         "size": Term(width_by_height(contract.size.value), contract.size.source),
@@ -72,10 +75,10 @@ def contract_terms(detector: Detector, contract: Contract) -> dict[str, Term]:
         "normalization": Term(str(contract.scaling.value), contract.scaling.source),
         "resize": Term(contract.resize.value, contract.resize.source),
     }
-    if returned := outputs or taps:
-        roles = ", ".join(f"{role}: {t.label}" for role, t in returned.tensors.items())
-        terms["outputs"] = Term(roles, outputs.source if outputs else "the graph's raw heads")
+    roles = ", ".join(f"{role}: {t.label}" for role, t in detector.returned.items())
+    terms["outputs"] = Term(roles, outputs.source if outputs else "the graph's raw heads")
     if outputs:
         terms["class_base"] = Term(str(contract.layout.class_base), outputs.source)
         terms["box_order"] = Term(contract.layout.box_order, outputs.source)
+        terms["box_units"] = Term(contract.box_units.value, contract.box_units.source)
     return terms

@@ -1,33 +1,34 @@
 """The pictures and series that the HTML report shows of one export."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from PIL import Image
 
+from ssdgate.checks.answers import DrawnImage, LayerErrors, Measured
 from ssdgate.detection.boxes import clip
 from ssdgate.detection.matching import pair
 from ssdgate.detection.types import CONFIDENT, FAINT, Array, Detections
 from ssdgate.images.picture import Pixels
 from ssdgate.report.pictures import Box, Exhibit, SideBySide
 from ssdgate.survey.comparison import Example
-from ssdgate.survey.measurements import Observed
 from ssdgate.survey.runner import Runner
+from ssdgate.survey.subject import Subject
 
 _LONGEST_SIDE = 480
 
 
-def exhibit_of(observed: Observed, names: Mapping[int, str]) -> Exhibit:
-    comparison, runner = observed.comparison, observed.runner
+def exhibit_of(subject: Subject, measured: Sequence[Measured]) -> Exhibit:
+    comparison, runner, names = subject.measured.comparison, subject.runner, subject.class_names
     worst = reversed(comparison.worst) if comparison else ()
     return Exhibit(
-        artifact=observed.export.name,
-        command=observed.export.command,
+        artifact=subject.name,
+        command=subject.export.command,
         worst=tuple(_side_by_side(example, runner, names) for example in worst if runner),
-        scores=tuple(comparison.heads.pairs) if comparison else (),
-        layers=comparison.layer_errors if comparison else {},
-        drawn=b"" if observed.drawn is None else _encoded(observed.drawn, "PNG"),
+        scores=comparison.heads.pairs if comparison else (),
+        layers=next((dict(m.by_layer) for m in measured if isinstance(m, LayerErrors)), {}),
+        drawn=next((_encoded(m.pixels, "PNG") for m in measured if isinstance(m, DrawnImage)), b""),
     )
 
 

@@ -8,9 +8,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ssdgate.base.findings import Check, worst
+from ssdgate.base.wording import printable
 from ssdgate.report.model import Report
 from ssdgate.report.pictures import Exhibit
-from ssdgate.report.summary import Summary, printable
+from ssdgate.report.summary import Summary
 
 
 def as_html(report: Report, exhibits: Sequence[Exhibit]) -> str:

@@ -2,8 +2,9 @@
 
 import re
 
+from ssdgate.base.wording import printable
 from ssdgate.report.model import Report
-from ssdgate.report.summary import Summary, printable
+from ssdgate.report.summary import Summary
 
 
 def as_markdown(report: Report) -> str:

@@ -42,11 +42,6 @@ class Problem:
     fixes: tuple[str, ...]
 
 
-def printable(words: object) -> str:
-    """Users' text, with no control character left to act on a terminal or to reorder a line."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(words))
-
-
 def problems(findings: Iterable[Finding], folder: str = "") -> list[Problem]:
     """From the mildest to the worst."""
     by_cause = defaultdict(list)

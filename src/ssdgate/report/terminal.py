@@ -7,8 +7,9 @@ from rich.table import Table
 from rich.text import Text
 
 from ssdgate.base.findings import Outcome
+from ssdgate.base.wording import printable
 from ssdgate.report.model import Report
-from ssdgate.report.summary import Problem, Summary, printable
+from ssdgate.report.summary import Problem, Summary
 
 STYLES = {
     Outcome.PASS: "green",

@@ -12,9 +12,9 @@ import numpy as np
 from ssdgate.base.environment import child_environment
 from ssdgate.base.findings import ArtifactError, cannot_run, corrupt_file
 from ssdgate.detection.types import Array
-from ssdgate.formats.artifact import Program
+from ssdgate.formats.backend import Runtime
+from ssdgate.formats.detector import Program
 from ssdgate.release.request import RuntimeCommand
-from ssdgate.runtimes.probes import PROBE_IMAGE, PROBES
 from ssdgate.runtimes.process import WorkerEndedError, WorkerProcess
 from ssdgate.runtimes.refusals import explain_refusal
 from ssdgate.runtimes.worker import Blob, Header
@@ -22,7 +22,7 @@ from ssdgate.runtimes.worker import Blob, Header
 # Far above real use: a cold TensorFlow import on a busy machine has taken 54 s.
 # A model gets a quarter of this, and a sixtieth more for each megabyte.
 PATIENCE_SECONDS = 180.0
-_EXTRAS = {"tensorflow": "tensorflow", "tflite": "litert", "openvino": "openvino"}
+PROBE_IMAGE = np.ones(1, np.float32)
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,14 @@ class Worker:
 
     def __init__(
         self,
-        runtime: str,
+        runtime: Runtime,
         command: RuntimeCommand | None = None,
         *,
         patience: float = PATIENCE_SECONDS,
     ) -> None:
         self.runtime = runtime
         self.facts: dict[str, str] = {}
-        self._command, self._patience = command, patience
+        self.command, self._patience = command, patience
         self._process: WorkerProcess | None = None
         self._loaded: dict[Program, str] = {}
         self._megabytes: dict[Program, float] = {}
@@ -71,11 +71,13 @@ class Worker:
             return self._run(program, image, tapped)
         except WorkerEndedError as error:
             self._end_process()
-            raise corrupt_file(f"It {error.verb} the {self.runtime} runtime ({error}).") from error
+            raise corrupt_file(
+                f"It {error.verb} the {self.runtime.name} runtime ({error})."
+            ) from error
         except _RefusedError as error:
             if re.search("MemoryError|bad_alloc|ResourceExhausted|Failed to allocate", str(error)):
                 self._end_process()  # what it did get is never given back
-            raise explain_refusal(self.runtime, str(error)) from error
+            raise explain_refusal(self.runtime.name, str(error)) from error
 
     def close(self) -> None:
         self._unusable = cannot_run("The run has ended.")
@@ -91,7 +93,7 @@ class Worker:
     def _start(self) -> None:
         if self._unusable:
             raise self._unusable
-        command, env = self._command, child_environment()
+        command, env = self.command, child_environment()
         if command:
             # These describe this Python, and would mislead another.
             env = {k: v for k, v in env.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
@@ -99,22 +101,20 @@ class Worker:
         try:
             self._process = WorkerProcess(python, folder, env, self._patience)
             # A broken installation can import well and crash later, which would accuse the file.
-            self._run(PROBES[self.runtime], PROBE_IMAGE, tapped=False)
+            self._run(self.runtime.probe, PROBE_IMAGE, tapped=False)
         except (WorkerEndedError, _RefusedError) as error:
             self._end_process()
             self._unusable = self._missing(str(error))
             raise self._unusable from error
 
     def _missing(self, reason: str) -> ArtifactError:
-        where, extra = "here", _EXTRAS[self.runtime]
+        where, extra = "here", self.runtime.extra
         fix = f"In ssdgate's checkout, run: pip install '.[{extra}]'"
-        if self._command:
-            where = f"under `{self._command.command}`"
+        if self.command:
+            where = f"under `{self.command.command}`"
             fix = "That command must start Python 3.7 or later, with NumPy and the runtime."
-        message = (
-            f"It was not checked: there is no working {self.runtime} runtime {where} ({reason})."
-        )
-        return cannot_run(message, fix=fix)
+        lack = f"there is no working {self.runtime.name} runtime {where}"
+        return cannot_run(f"It was not checked: {lack} ({reason}).", fix=fix)
 
     def _run(self, program: Program, image: Array, tapped: bool) -> Inference:
         name = self._loaded.get(program, str(len(self._loaded)))
@@ -123,13 +123,13 @@ class Worker:
             files = program.files(program.taps)
             self._megabytes[program] = sum(map(len, files.values())) / 2**20
             spec = {
-                "runtime": self.runtime,
+                "adapter": self.runtime.adapter,
                 "input": program.input,
                 "outputs": program.outputs,
                 "taps": program.taps,
                 "tags": program.tags,
                 "takes_string": program.takes_string,
-                "plain": program.plain_kernels,
+                "plain_kernels": program.plain_kernels,
             }
             loaded, _ = self._ask(
                 program, {"do": "load", "model": name, "files": [*files], **spec}, [*files.values()]
@@ -155,7 +155,7 @@ class Worker:
     ) -> tuple[Header, list[bytes]]:
         assert self._process
         # Only the probe waits for the runtime's import.
-        starting = program is PROBES[self.runtime]
+        starting = program is self.runtime.probe
         patience = (
             self._patience if starting else self._patience * (0.25 + self._megabytes[program] / 60)
         )

@@ -2,7 +2,8 @@
 
 import re
 
-from ssdgate.base.findings import LEAVE_IT_OUT, ArtifactError, Cause, cannot_run, corrupt_file
+from ssdgate.base.findings import ArtifactError, Cause, cannot_run, corrupt_file
+from ssdgate.base.wording import LEAVE_IT_OUT
 
 _LACKS_A_FEATURE = re.compile(
     r"Didn't find op for builtin opcode|builtin_code out of range|Op type not registered"

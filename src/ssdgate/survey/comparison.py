@@ -1,14 +1,14 @@
 """One export beside the reference, stage by stage, pooled over pictures."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from ssdgate.detection.heads import HeadTally
 from ssdgate.detection.matching import MatchTally
 from ssdgate.detection.nms import USUAL_NMS, Favoured, gather, suppress
 from ssdgate.detection.types import FAINT, Detections, Heads, Nms
 from ssdgate.images.picture import Picture
-from ssdgate.survey.costs import Cost, Setting, add_costs
+from ssdgate.survey.costs import Costs, plus_costs
 from ssdgate.survey.reading import Reading
 from ssdgate.survey.tolerance import LEAST_EVIDENCE, Tolerance
 
@@ -25,49 +25,50 @@ class Example:
     found: Detections
 
 
+@dataclass(frozen=True)
 class Comparison:
-    def __init__(self, tolerance: Tolerance) -> None:
-        self.tolerance = tolerance
-        self.heads = HeadTally(step=tolerance.score_step)
-        # The reference against itself one picture earlier: the error of ignoring the image.
-        self.variation = HeadTally(step=tolerance.score_step)
-        self.matches = MatchTally()
-        self.costs: dict[Setting, Cost] = {}
-        self.settings: tuple[Nms, Nms] | None = None  # the reference's, then the export's
-        self.head_shapes: tuple[tuple[int, ...], ...] = ()
-        self.has_detections = False
-        self.worst: list[Example] = []
-        self.layer_errors: dict[str, float] = {}  # measured only to explain a disagreement
+    tolerance: Tolerance
+    heads: HeadTally
+    # The reference against itself one picture earlier: the error of ignoring the image.
+    variation: HeadTally
+    matches: MatchTally = field(default_factory=MatchTally)
+    costs: Costs = field(default_factory=dict)
+    settings: tuple[Nms, Nms] | None = None  # the reference's, then the export's
+    head_shapes: tuple[tuple[int, ...], ...] = ()
+    worst: tuple[Example, ...] = ()
 
-    def add(
+    @classmethod
+    def empty(cls, tolerance: Tolerance) -> "Comparison":
+        return cls(tolerance, HeadTally(tolerance.score_step), HeadTally(tolerance.score_step))
+
+    def plus(
         self,
         reference: Reading,
         own: Reading,
         earlier: Reading | None = None,
         *,
         picture: Picture | None = None,
-    ) -> None:
-        aligned, before = False, (self.heads.score_sum, self.matches.missing + self.matches.extra)
+    ) -> "Comparison":
+        now, aligned = self, False
         if reference.heads and own.heads:
-            self.head_shapes = (reference.heads.scores.shape, own.heads.scores.shape)
-            if aligned := self.head_shapes[0] == self.head_shapes[1]:
-                self.heads.add(reference.heads, own.heads)
+            now = replace(now, head_shapes=(reference.heads.scores.shape, own.heads.scores.shape))
+            if aligned := now.head_shapes[0] == now.head_shapes[1]:
+                now = replace(now, heads=self.heads.plus(reference.heads, own.heads))
                 if earlier and earlier.heads and not earlier.violations:
-                    self.variation.add(reference.heads, earlier.heads)
+                    variation = self.variation.plus(reference.heads, earlier.heads)
+                    now = replace(now, variation=variation)
         basis = _basis(reference)
-        if basis and (own.detections is not None or (own.heads and own.heads.decoded)):
-            self.has_detections = True
-            theirs, ours = self.settings = _settings(reference, own)
-            add_costs(self.costs, basis, theirs, ours)
-            lists = self._match(basis, reference, own, ours, aligned and basis is reference.heads)
-            if picture:
-                badness = (
-                    self.matches.missing + self.matches.extra - before[1],
-                    self.heads.score_sum - before[0],
-                )
-                self.worst = sorted(
-                    [*self.worst, Example(badness, picture, *lists)], key=lambda e: e.badness
-                )[-_WORST:]
+        if not basis or (own.detections is None and not (own.heads and own.heads.decoded)):
+            return now
+        settings, worst = _settings(reference, own), self.worst
+        matches, expected, found = self._match(basis, reference, own, aligned)
+        if picture:
+            alone = matches.missing + matches.extra - self.matches.missing - self.matches.extra
+            badness = alone, now.heads.scores.part - self.heads.scores.part
+            examples = (*worst, Example(badness, picture, expected, found))
+            worst = tuple(sorted(examples, key=lambda example: example.badness)[-_WORST:])
+        costs = plus_costs(self.costs, basis, *settings)
+        return replace(now, matches=matches, costs=costs, settings=settings, worst=worst)
 
     def allowed(self, reference: Reading, own: Reading) -> Detections | None:
         """All that the reference would detect under the export's settings."""
@@ -78,6 +79,10 @@ class Comparison:
         same_anchors = own.heads and basis.scores.shape == own.heads.scores.shape
         favoured = Favoured(own.replay.kept, 1e-6) if own.replay and same_anchors else None
         return gather(basis, suppress(basis, nms, favoured=favoured))
+
+    @property
+    def has_detections(self) -> bool:
+        return self.settings is not None
 
     @property
     def anchors_correspond(self) -> bool:
@@ -117,15 +122,18 @@ class Comparison:
 
     @property
     def heads_broken(self) -> bool:
-        heads, limits = self.heads, self.tolerance
-        beyond = heads.score_error > limits.scores.broken or heads.box_error > limits.boxes.broken
+        heads, tolerance = self.heads, self.tolerance
+        beyond = (
+            heads.score_error > tolerance.scores.broken or heads.box_error > tolerance.boxes.broken
+        )
         return beyond and self.anchors_correspond
 
     @property
-    def detections_within_limits(self) -> bool:
-        matches, limits = self.matches, self.tolerance
+    def detections_within_tolerance(self) -> bool:
+        matches, tolerance = self.matches, self.tolerance
         return (
-            matches.matched >= limits.matched and matches.disagreement <= limits.disagreement.broken
+            matches.matched >= tolerance.matched
+            and matches.disagreement <= tolerance.disagreement.broken
         )
 
     @property
@@ -143,13 +151,14 @@ class Comparison:
     def agrees(self) -> bool:
         if self.anchors_correspond:
             return self.scores_agree and self.boxes_agree
-        return self.detections_within_limits and not self.other_network
+        return self.detections_within_tolerance and not self.other_network
 
     def _match(
-        self, basis: Heads, reference: Reading, own: Reading, nms: Nms, aligned: bool
-    ) -> tuple[Detections, Detections]:
+        self, basis: Heads, reference: Reading, own: Reading, aligned: bool
+    ) -> tuple[MatchTally, Detections, Detections]:
         """Compare under the export's settings, whose own cost is counted apart."""
-        tie = self.tolerance.tie
+        tie, (theirs, nms) = self.tolerance.tie, _settings(reference, own)
+        aligned = aligned and basis is reference.heads
         found, kept = own.detections, own.replay.kept if own.replay else None
         if found is None:
             assert own.heads
@@ -159,9 +168,9 @@ class Comparison:
         expected = gather(basis, suppress(basis, nms, floor=FAINT, favoured=favoured))
         cutoff = _cutoff(expected, nms)
         if basis is not reference.heads and reference.detections is not None:
-            cutoff = max(cutoff, _cutoff(reference.detections, _settings(reference, own)[0]))
-        self.matches.add(expected, found, cutoffs=(cutoff + tie, _cutoff(found, nms) + tie))
-        return expected, found
+            cutoff = max(cutoff, _cutoff(reference.detections, theirs))
+        cutoffs = cutoff + tie, _cutoff(found, nms) + tie
+        return self.matches.plus(expected, found, cutoffs=cutoffs), expected, found
 
 
 def _basis(reference: Reading) -> Heads | None:

@@ -1,5 +1,6 @@
 """What each post-processing setting of an export would alone do to the reference's detections."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
 
@@ -17,7 +18,7 @@ class Setting(Enum):
     CAP = ("cap", "class_cap", "top_k")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Cost:
     """What one setting does to the reference's confident detections."""
 
@@ -26,15 +27,21 @@ class Cost:
     gained: int = 0
 
 
-def add_costs(costs: dict[Setting, Cost], basis: Heads, theirs: Nms, ours: Nms) -> None:
+Costs = Mapping[Setting, Cost]
+
+
+def plus_costs(costs: Costs, basis: Heads, theirs: Nms, ours: Nms) -> Costs:
     def survivors(nms: Nms) -> set[int]:
         return set(suppress(basis, nms, floor=CONFIDENT).tolist())
 
-    confident = survivors(theirs)
+    confident, costs = survivors(theirs), dict(costs)
     for setting in Setting:
         changed = replace(theirs, **{name: getattr(ours, name) for name in setting.value})
         if changed != theirs:
-            left, cost = survivors(changed), costs.setdefault(setting, Cost())
-            cost.total += len(confident)
-            cost.lost += len(confident - left)
-            cost.gained += len(left - confident)
+            left, cost = survivors(changed), costs.get(setting, Cost())
+            costs[setting] = Cost(
+                cost.total + len(confident),
+                cost.lost + len(confident - left),
+                cost.gained + len(left - confident),
+            )
+    return costs

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from ssdgate.base.findings import ArtifactError
 from ssdgate.images.picture import Picture
-from ssdgate.survey.measurements import Observed
 from ssdgate.survey.reading import Reading
 from ssdgate.survey.runner import Runner
+from ssdgate.survey.subject import Subject
 
 T = TypeVar("T")
 
@@ -17,34 +17,34 @@ _AHEAD = 3
 
 
 def submit(
-    targets: Iterable[Observed], work: Callable[[Runner], T]
-) -> dict[Observed, Future[T | None]]:
-    def attempt(observed: Observed, runner: Runner) -> T | None:
+    subjects: Iterable[Subject], work: Callable[[Runner], T]
+) -> dict[Subject, Future[T | None]]:
+    def attempt(subject: Subject, runner: Runner) -> T | None:
         try:
-            return None if observed.problem else work(runner)
+            return None if subject.problem else work(runner)
         except ArtifactError as error:
-            observed.problem = error
+            subject.problem = error
             return None
 
-    return {o: o.runner.worker.lane.submit(attempt, o, o.runner) for o in targets if o.runner}
+    return {s: s.runner.worker.lane.submit(attempt, s, s.runner) for s in subjects if s.runner}
 
 
-def collect(futures: dict[Observed, Future[T | None]]) -> dict[Observed, T]:
-    """Of the targets that still run."""
-    return {o: result for o, future in futures.items() if (result := future.result()) is not None}
+def collect(futures: dict[Subject, Future[T | None]]) -> dict[Subject, T]:
+    """Of the subjects that still run."""
+    return {s: result for s, future in futures.items() if (result := future.result()) is not None}
 
 
 def read_all(
-    targets: Sequence[Observed], pictures: Iterator[Picture]
-) -> Iterator[tuple[Picture, dict[Observed, Reading]]]:
-    contracts = [observed.runner.contract for observed in targets if observed.runner]
+    subjects: Sequence[Subject], pictures: Iterator[Picture]
+) -> Iterator[tuple[Picture, dict[Subject, Reading]]]:
+    contracts = [subject.runner.contract for subject in subjects if subject.runner]
 
-    def begin_next() -> tuple[Picture, dict[Observed, Future[Reading | None]]] | None:
+    def begin_next() -> tuple[Picture, dict[Subject, Future[Reading | None]]] | None:
         if (picture := next(pictures, None)) is None:
             return None
         for contract in contracts:  # once, here, and not in every lane
             picture.fitted(contract.size.value, contract.resize.value)
-        return picture, submit(targets, lambda runner: runner.read(picture))
+        return picture, submit(subjects, lambda runner: runner.read(picture))
 
     with ThreadPoolExecutor(1) as decoder:
         begun = deque(decoder.submit(begin_next) for _ in range(_AHEAD))

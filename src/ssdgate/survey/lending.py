@@ -7,36 +7,36 @@ import numpy as np
 from ssdgate.base.findings import ArtifactError, Cause, Check
 from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import STANDARD_SCALES, BoxCoder
-from ssdgate.formats.artifact import Precision
+from ssdgate.formats.detector import Precision
 from ssdgate.release.release import Release
-from ssdgate.survey.measurements import Observed
 from ssdgate.survey.reading import Reading
+from ssdgate.survey.subject import Subject
 from ssdgate.survey.taps import Decoding, Tapped
 
 
-def lend_decoding(release: Release, probes: Mapping[Observed, Reading]) -> None:
-    offers = [o.runner.lends for o in probes if o.runner and o.runner.lends]
-    raw = {o: r.tapped for o, r in probes.items() if r.tapped and r.listed is None}
-    declared = {observed: _declared(observed, tapped) for observed, tapped in raw.items()}
-    for observed, tapped in raw.items():
+def lend_decoding(release: Release, probes: Mapping[Subject, Reading]) -> None:
+    offers = [s.runner.lends for s in probes if s.runner and s.runner.lends]
+    raw = {s: r.tapped for s, r in probes.items() if r.tapped and r.listed is None}
+    declared = {subject: _declared(subject, tapped) for subject, tapped in raw.items()}
+    for subject, tapped in raw.items():
         count = len(tapped.heads.boxes)
         choices = [
-            declared[observed],
+            declared[subject],
             *offers,
             *declared.values(),
-            *_configured(release, observed, tapped),
+            *_configured(release, subject, tapped),
         ]
         usable = [c for c in choices if c and (not c.coder or len(c.coder.anchors) == count)]
-        assert observed.runner
-        observed.runner.borrowed = min(usable, key=lambda c: c.coder is None, default=None)
+        assert subject.runner
+        subject.runner.borrowed = min(usable, key=lambda c: c.coder is None, default=None)
 
 
-def _declared(observed: Observed, tapped: Tapped) -> Decoding | None:
-    declared, anchors = observed.export.declared, observed.export.anchors
+def _declared(subject: Subject, tapped: Tapped) -> Decoding | None:
+    declared, anchors = subject.export.declared, subject.export.anchors
     if anchors is None:
         return None
     if len(anchors) != len(tapped.heads.boxes):
-        observed.problem = ArtifactError(
+        subject.problem = ArtifactError(
             f"It has {len(tapped.heads.boxes)} anchors, but {declared.anchors} has {len(anchors)}.",
             cause=Cause.ANCHORS,
             check=Check.SHAPES,
@@ -51,9 +51,9 @@ def _declared(observed: Observed, tapped: Tapped) -> Decoding | None:
     )
 
 
-def _configured(release: Release, observed: Observed, tapped: Tapped) -> list[Decoding]:
-    assert observed.runner
-    size, count = observed.runner.contract.size.value, len(tapped.heads.boxes)
+def _configured(release: Release, subject: Subject, tapped: Tapped) -> list[Decoding]:
+    assert subject.runner
+    size, count = subject.runner.contract.size.value, len(tapped.heads.boxes)
     decodings = []
     for name, pipeline in release.pipelines.items():
         anchors = generate_anchors(pipeline.anchors, size, count) if pipeline.anchors else None

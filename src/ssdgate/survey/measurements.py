@@ -1,75 +1,58 @@
-"""All that a survey learns about one target."""
+"""What a survey measured of one export."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
-from ssdgate.base.findings import ArtifactError
 from ssdgate.detection.types import Detections
-from ssdgate.images.picture import Pixels, Size
-from ssdgate.release.release import Export
+from ssdgate.images.picture import Size
 from ssdgate.survey.comparison import Comparison
+from ssdgate.survey.outputs import Breach
 from ssdgate.survey.reading import Reading
-from ssdgate.survey.runner import Runner
+
+Found = Mapping[str, tuple[Size, Detections]]  # by annotated image
 
 
 @dataclass(frozen=True)
-class Latency:
-    median_ms: float
-    p90_ms: float
-    load_ms: float  # to its first result
+class Breached:
+    pictures: int
+    first: str  # the picture
+    words: str  # what is wrong on that one
 
 
 @dataclass(frozen=True)
-class Accuracy:
-    map: float
-    per_class: dict[int, float]
-    images: int
-    objects: int
-
-
-@dataclass(eq=False)
-class Observed:
-    export: Export
-    runner: Runner | None = None
-    problem: ArtifactError | None = None  # what stopped it
-    comparison: Comparison | None = None
+class Measurements:
     pictures: int = 0
-    violations: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the first few pictures
-    violating_pictures: int = 0
+    breaches: Mapping[Breach, Breached] = field(default_factory=dict)
     pictures_with_leftovers: int = 0
-    scores_out_of_range: bool = False  # ahead of NMS
+    scores_out_of_range: bool = False  # ahead of NMS, by more than rounding
     replayed: int = 0
     replayed_wrong: int = 0
     below_threshold: int = 0
-    previous: "Observed | None" = None  # its counterpart in the baseline
-    # On each annotated image: its detections, and the reference's under its settings.
-    found: dict[str, tuple[Size, Detections]] = field(default_factory=dict)
-    allowed: dict[str, tuple[Size, Detections]] = field(default_factory=dict)
-    # What the checks measure, for the report.
-    latency: Latency | None = None
-    accuracy: Accuracy | None = None
-    drawn: Pixels | None = None  # the image that fuzzing ended on
+    confident: bool = False  # of anything, on any picture
+    sample: tuple[Reading, ...] = ()  # of the survey's sample, for diagnosis to start from
+    comparison: Comparison | None = None
+    found: Found = field(default_factory=dict)
+    allowed: Found = field(default_factory=dict)  # the reference's, under this export's settings
 
-    @property
-    def sound(self) -> bool:
-        """It runs and keeps its output contract, so it can be compared."""
-        return self.problem is None and not self.violations
-
-    def note(self, picture: str, reading: Reading) -> None:
-        self.pictures += 1
-        if reading.violations:
-            self.violating_pictures += 1
-            if (
-                reading.heads
-                and ((reading.heads.scores < -0.01) | (reading.heads.scores > 1.01)).any()
-            ):
-                self.scores_out_of_range = True
-            if len(self.violations) < 3:
-                self.violations[picture] = reading.violations
-        if reading.listed and reading.listed.leftovers:
-            self.pictures_with_leftovers += 1
-        if reading.listed and reading.nms and reading.detections:
-            lowest = reading.nms.score_threshold - reading.listed.step - 1e-3
-            self.below_threshold += int((reading.detections.scores < lowest).sum())
-        if reading.replay:
-            self.replayed += reading.replay.total
-            self.replayed_wrong += reading.replay.wrong
+    def plus(self, picture: str, reading: Reading) -> "Measurements":
+        listed, heads, replay = reading.listed, reading.heads, reading.replay
+        breaches, below, wild = dict(self.breaches), 0, False
+        for breach, words in reading.violations.items():
+            known = breaches.get(breach, Breached(0, picture, words))
+            breaches[breach] = replace(known, pictures=known.pictures + 1)
+        if heads and reading.violations:
+            wild = bool(((heads.scores < -0.01) | (heads.scores > 1.01)).any())
+        if listed and reading.nms and reading.detections:
+            lowest = reading.nms.score_threshold - listed.step - 1e-3
+            below = int((reading.detections.scores < lowest).sum())
+        return replace(
+            self,
+            pictures=self.pictures + 1,
+            breaches=breaches,
+            pictures_with_leftovers=self.pictures_with_leftovers
+            + bool(listed and listed.leftovers),
+            scores_out_of_range=self.scores_out_of_range or wild,
+            replayed=self.replayed + (replay.total if replay else 0),
+            replayed_wrong=self.replayed_wrong + (replay.wrong if replay else 0),
+            below_threshold=self.below_threshold + below,
+        )

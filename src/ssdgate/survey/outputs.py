@@ -2,25 +2,46 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import numpy as np
 
 from ssdgate.base.findings import ArtifactError, Check
 from ssdgate.detection.boxes import swap_axes
 from ssdgate.detection.types import Array, Detections
-from ssdgate.formats.artifact import Outputs
+from ssdgate.formats.detector import Outputs
 from ssdgate.formats.graph import Tensor
 
 _ROUNDING = 1e-5
+_COARSEST_SHARE = 0.05
+
+
+class Breach(Enum):
+    """The ways in which outputs can be invalid, in the order of the chain."""
+
+    HEAD_SCORES = auto()
+    HEAD_BOXES = auto()
+    COUNT = auto()
+    SCORES = auto()
+    CORNERS = auto()
+    CLASSES = auto()
+
+
+Violations = Mapping[Breach, str]  # each with its worst value, in words
 
 
 @dataclass(frozen=True)
 class Listed:
     detections: Detections | None  # None if they break a rule
     slots: int | None  # None if the outputs grow with the detections
-    violations: tuple[str, ...]
-    step: float = 0.0  # how coarsely quantized outputs round scores and boxes
+    violations: Violations
+    score_step: float = 0.0  # how coarsely quantized outputs are rounded
+    box_step: float = 0.0
     leftovers: bool = False  # slots past the count hold something
+
+    @property
+    def step(self) -> float:
+        return max(self.score_step, self.box_step)
 
 
 def dequantize(array: Array, tensor: Tensor) -> Array:
@@ -49,12 +70,14 @@ def bad_shapes(arrays: Mapping[str, Array], expected: str) -> ArtifactError:
     )
 
 
-def score_violations(scores: Array, noun: str, *, step: float = 0.0) -> list[str]:
+def score_violations(
+    scores: Array, breach: Breach, noun: str, step: float = 0.0
+) -> dict[Breach, str]:
     margin = _ROUNDING + step
     wrong = scores[~((scores >= -margin) & (scores <= 1 + margin))]
     if not wrong.size:
-        return []
-    return [f"{noun} is {wrong[np.argmax(np.abs(wrong))]:.3g}, not in [0, 1]"]
+        return {}
+    return {breach: f"{noun} is {wrong[np.argmax(np.abs(wrong))]:.3g}, not in [0, 1]"}
 
 
 def read_outputs(outputs: Outputs, arrays: Mapping[str, Array], classes: int | None) -> Listed:
@@ -82,15 +105,19 @@ def read_outputs(outputs: Outputs, arrays: Mapping[str, Array], classes: int | N
     slots = len(listed) // stride
     count = float(values["count"][0]) if "count" in values else slots
     if not (0 <= count < slots + 0.5 and _whole(np.array(count), steps.get("count", 0.0))):
-        return Listed(None, slots, (f"the count is {count:g}, which does not fit {slots} slots",))
+        return Listed(
+            None, slots, {Breach.COUNT: f"the count is {count:g}, which does not fit {slots} slots"}
+        )
     end = round(count) * stride
-    step = max(steps["boxes"], steps["scores"])
+    # A step in pixels says nothing of how far a score may be off.
+    step = max(steps["boxes"] * (steps["boxes"] < _COARSEST_SHARE), steps["scores"])
     found = listed.where(np.arange(0, end, stride))
     return Listed(
         *_validated(
             found, outputs, classes, step, steps["classes"], slots if "count" in values else None
         ),
-        step=step,
+        score_step=steps["scores"],
+        box_step=steps["boxes"],
         leftovers=bool((listed.scores[end:] != 0).any()),
     )
 
@@ -117,13 +144,13 @@ def _validated(
     step: float,
     class_step: float,
     slots: int | None,
-) -> tuple[Detections | None, int | None, tuple[str, ...]]:
-    violations = score_violations(found.scores, "a score", step=step)
+) -> tuple[Detections | None, int | None, Violations]:
+    violations = score_violations(found.scores, Breach.SCORES, "a score", step)
     boxes = found.boxes
     sound = np.isfinite(boxes).all(axis=1) & (boxes[:, :2] <= boxes[:, 2:]).all(axis=1)
     if not sound.all():
         corners = ", ".join(f"{corner:.3g}" for corner in boxes[~sound][0])
-        violations.append(f"a box is ({corners}), not finite (ymin, xmin, ymax, xmax)")
+        violations[Breach.CORNERS] = f"a box is ({corners}), not finite (ymin, xmin, ymax, xmax)"
     first = outputs.class_base
     last = first + (classes or np.inf) - 1
     labels = np.rint(found.classes)
@@ -131,10 +158,12 @@ def _validated(
     if not sound.all():
         label = found.classes[~sound][0]
         limit = f"to {last:g}" if classes else "up"
-        violations.append(f"a class is {label:g}, not a whole number from {first} {limit}")
+        violations[Breach.CLASSES] = (
+            f"a class is {label:g}, not a whole number from {first} {limit}"
+        )
     if violations:
-        return None, slots, tuple(violations)
-    return Detections(boxes, found.scores, labels.astype(int) - first), slots, ()
+        return None, slots, violations
+    return Detections(boxes, found.scores, labels.astype(int) - first), slots, {}
 
 
 def _whole(values: Array, step: float) -> Array:

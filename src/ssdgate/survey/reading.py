@@ -1,13 +1,14 @@
 """What one target returned for one picture."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from ssdgate.detection.nms import Favoured, locate, suppress
 from ssdgate.detection.types import Array, Detections, Heads, Nms
-from ssdgate.survey.outputs import Listed
+from ssdgate.survey.outputs import Listed, Violations
 from ssdgate.survey.taps import Tapped
 
 # Rounding in float32, where the runtime and NumPy start from the very same numbers.
@@ -29,6 +30,8 @@ class Reading:
     listed: Listed | None
     tapped: Tapped | None
     nms: Nms | None
+    # Its outputs as they came, so that they can be read in another layout without another run.
+    returned: Mapping[str, Array] = field(default_factory=dict)
 
     @property
     def detections(self) -> Detections | None:
@@ -39,8 +42,9 @@ class Reading:
         return self.tapped.heads if self.tapped else None
 
     @property
-    def violations(self) -> tuple[str, ...]:
-        return next((p.violations for p in (self.listed, self.tapped) if p and p.violations), ())
+    def violations(self) -> Violations:
+        parts = (self.listed, self.tapped)
+        return {b: words for part in parts if part for b, words in part.violations.items()}
 
     @cached_property
     def replay(self) -> Replay | None:

@@ -10,22 +10,24 @@ from ssdgate.base.findings import ArtifactError
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.detection.nms import USUAL_NMS, gather, suppress
 from ssdgate.detection.types import Array, Detections
-from ssdgate.formats.artifact import Artifact, Program
+from ssdgate.formats.detector import BoxUnits, Program, Sourced
 from ssdgate.formats.graph import Tensor
 from ssdgate.images.picture import Picture
 from ssdgate.release.contract import Contract, OutputLayout
+from ssdgate.release.release import Export
 from ssdgate.runtimes.client import Worker
 from ssdgate.survey.outputs import dequantize, one_of_batch, read_outputs
 from ssdgate.survey.reading import Reading
 from ssdgate.survey.taps import Decoding, Tapped, read_taps
 from ssdgate.survey.tolerance import Tolerance, tolerance_for
+from ssdgate.survey.units import UnitGauge
 
 
 class Runner:
-    def __init__(self, artifact: Artifact, contract: Contract, worker: Worker) -> None:
-        detector = artifact.detector
-        assert detector
-        self.detector, self.contract, self.worker = detector, contract, worker
+    def __init__(self, export: Export, worker: Worker) -> None:
+        artifact, detector = export.artifact, export.detector
+        self.detector, self.contract, self.worker = detector, export.fed, worker
+        self._units = UnitGauge(self.contract.size.value)
         self.borrowed: Decoding | None = None
         self.lends: Decoding | None = None
         self.class_counts: tuple[int, ...] = ()  # two, if one column may be the background
@@ -67,13 +69,22 @@ class Runner:
             self._tapping = False
         if not self._tapping:
             return untouched
-        self.lends = self._decoding([reading.tapped for reading in tapped if reading.tapped])
+        self.adopt_taps(tapped)
         return tapped
+
+    def adopt_taps(self, readings: Sequence[Reading]) -> None:
+        """Its heads proved faithful on these, so it can lend their decoding."""
+        assert self.detector.heads
+        probes = [reading.tapped for reading in readings if reading.tapped]
+        coder, classes = probes[0].coder or _recover_coder(probes), probes[0].heads.scores.shape[1]
+        self.lends = Decoding(
+            coder, classes, self.detector.heads.converter, self.detector.precision
+        )
 
     def read(self, picture: Picture, contract: Contract | None = None) -> Reading:
         contract = contract or self.contract
         arrays = self.worker.run(self._program, contract.feed(picture), tapped=self._tapping).arrays
-        return self._interpret(self._row(arrays, 0, contract.input.batch or 1), contract.layout)
+        return self.interpret(self._row(arrays, 0, contract.input.batch or 1), contract.layout)
 
     def read_together(self, pictures: Sequence[Picture]) -> list[Reading]:
         """As one batch; empty if its outputs do not come in batches."""
@@ -82,7 +93,7 @@ class Runner:
         if any(a.shape[:1] != (len(feed),) for a in arrays) and "rows" not in self._outputs:
             return []
         rows = (self._row(arrays, row, len(feed)) for row in range(len(pictures)))
-        return [self._interpret(row, self.contract.layout) for row in rows]
+        return [self.interpret(row, self.contract.layout) for row in rows]
 
     def tap(self, tensors: Sequence[Tensor], picture: Picture, contract: Contract) -> list[Array]:
         program = replace(self._program, taps=tuple(tensor.ref for tensor in tensors))
@@ -128,28 +139,45 @@ class Runner:
     def load_seconds(self) -> float:
         return self.worker.load_seconds.get(self._program, 0.0)
 
+    @property
+    def has_heads(self) -> bool:
+        return self.lends is not None or not self._outputs
+
+    @property
+    def box_units(self) -> Sourced[BoxUnits]:
+        stated, shown = self.contract.box_units, self._units.of_detections
+        if shown is None or (shown == stated.value and not (stated.guessed or stated.declared)):
+            return stated
+        return Sourced(shown, "the size of the numbers that it returns")
+
+    def reread(self, reading: Reading, layout: OutputLayout) -> Reading:
+        """As if its outputs had that layout. The model is not run."""
+        outputs, nms, by_role = self.detector.outputs, self.detector.nms, dict(reading.returned)
+        if outputs is None:
+            return reading
+        if layout.swapped:
+            by_role |= {"classes": by_role["scores"], "scores": by_role["classes"]}
+        outputs = replace(outputs, class_base=layout.class_base, x_first=layout.x_first)
+        classes = outputs.classes or (reading.heads.scores.shape[1] if reading.heads else None)
+        listed = self._units.listed(read_outputs(outputs, by_role, classes))
+        if nms and nms.cap is None:
+            nms = replace(nms, cap=listed.slots)
+        return replace(reading, listed=listed, nms=nms)
+
     def _row(self, arrays: Sequence[Array], row: int, batch: int) -> Sequence[Array]:
         if batch == 1:
             return arrays
         roles = [*self._outputs, *self._taps]
         return [one_of_batch(a, role, row, batch) for a, role in zip(arrays, roles, strict=False)]
 
-    def _interpret(self, arrays: Sequence[Array], listing: OutputLayout) -> Reading:
-        outputs, taps, nms = self.detector.outputs, self.detector.heads, self.detector.nms
-        listed = tapped = None
+    def interpret(self, arrays: Sequence[Array], layout: OutputLayout) -> Reading:
+        taps, tapped = self.detector.heads, None
         if taps and (tail := arrays[len(self._outputs) :]):
-            taps = taps if outputs else replace(taps, x_first=listing.x_first)
-            tapped = read_taps(taps, dict(zip(self._taps, tail, strict=True)), self.borrowed)
-        if outputs:
-            by_role = dict(zip(self._outputs, arrays, strict=False))
-            if listing.swapped:
-                by_role |= {"classes": by_role["scores"], "scores": by_role["classes"]}
-            outputs = replace(outputs, class_base=listing.class_base, x_first=listing.x_first)
-            classes = outputs.classes or (tapped.heads.scores.shape[1] if tapped else None)
-            listed = read_outputs(outputs, by_role, classes)
-            if nms and nms.cap is None:
-                nms = replace(nms, cap=listed.slots)
-        return Reading(listed, tapped, nms)
+            taps = taps if self._outputs else replace(taps, x_first=layout.x_first)
+            by_role = dict(zip(self._taps, tail, strict=True))
+            tapped = self._units.tapped(read_taps(taps, by_role, self.borrowed))
+        returned = dict(zip(self._outputs, arrays, strict=False))
+        return self.reread(Reading(None, tapped, self.detector.nms, returned), layout)
 
     def time(self, feed: Array) -> float:
         """Seconds for one inference by the untouched file."""
@@ -168,18 +196,8 @@ class Runner:
         noise = tolerance_for(self.detector.precision).tie
         return abs(len(before) - len(after)) <= 1 and np.allclose(old, new, rtol=0, atol=noise)
 
-    def _decoding(self, probes: list[Tapped]) -> Decoding:
-        assert self.detector.heads
-        coder = probes[0].coder or _recover_coder(probes)
-        return Decoding(
-            coder,
-            probes[0].heads.scores.shape[1],
-            self.detector.heads.converter,
-            self.detector.precision,
-        )
 
-
-def limits_for(*runners: Runner, generated: bool = False) -> Tolerance:
+def tolerance_between(*runners: Runner, generated: bool = False) -> Tolerance:
     """Boxes decoded with borrowed anchors are only as exact as the file that lent them."""
     own = [runner.detector.precision for runner in runners]
     lenders = [r.borrowed.precision for r in runners if r.borrowed and r.borrowed.coder]

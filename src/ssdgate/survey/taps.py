@@ -7,8 +7,8 @@ import numpy as np
 
 from ssdgate.detection.boxes import BoxCoder, centre_size, swap_axes
 from ssdgate.detection.types import Array, Heads
-from ssdgate.formats.artifact import Converter, HeadTaps, Precision
-from ssdgate.survey.outputs import bad_shapes, dequantize, score_violations
+from ssdgate.formats.detector import Converter, HeadTaps, Precision
+from ssdgate.survey.outputs import Breach, Violations, bad_shapes, dequantize, score_violations
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Decoding:
 @dataclass(frozen=True)
 class Tapped:
     heads: Heads
-    violations: tuple[str, ...]
+    violations: Violations
     encodings: Array | None
     coder: BoxCoder | None  # the file's own
     columns: int  # of its scores, with any background
@@ -59,12 +59,12 @@ def read_taps(taps: HeadTaps, arrays: Mapping[str, Array], borrowed: Decoding | 
         if not decoded and decoder and len(decoder.anchors) == anchors:
             boxes, decoded = decoder.decode(boxes), True
     # NMS drops a NaN score without a word, so the detections alone would look sound.
-    violations = score_violations(scores, "a score ahead of NMS")
+    violations = score_violations(scores, Breach.HEAD_SCORES, "a score ahead of NMS")
     if not np.isfinite(boxes).all():
-        violations.append("a box ahead of NMS is not finite")
+        violations[Breach.HEAD_BOXES] = "a box ahead of NMS is not finite"
     return Tapped(
         Heads(np.ascontiguousarray(scores), boxes, decoded),
-        tuple(violations),
+        violations,
         encodings,
         coder,
         values["scores"].size // anchors,

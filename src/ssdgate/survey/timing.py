@@ -29,28 +29,34 @@ class Estimate:
         noise = _NOTCH * stats.iqr / math.sqrt(stats.rounds)
         return cls(float(stats.median), max(noise, _LEAST_NOISE * stats.median))
 
+    def __str__(self) -> str:
+        return f"{self.median:.3g} ± {self.noise:.1g}"
+
 
 class Turns:
-    def __init__(self, runners: Sequence[Runner], picture: Picture) -> None:
-        """The first runner is the one under test."""
-        self._feeds = {runner: runner.contract.feed(picture) for runner in runners}
-        self._own = runners[0]
-        self.seconds: dict[Runner, list[float]] = {runner: [] for runner in runners}
+    def __init__(self, own: Runner, rival: Runner | None, picture: Picture) -> None:
+        self._own, self._rival, self.taken = own, rival, 0
+        self._feeds = {runner: runner.contract.feed(picture) for runner in (own, rival) if runner}
+        self.seconds: dict[Runner, list[float]] = {runner: [] for runner in self._feeds}
 
     def take(self) -> float:
+        self.taken += 1
         for runner, feed in self._feeds.items():
-            if len(self._feeds) > 1:
-                runner.time(feed)  # the rival has just had the processor's caches
+            if self._rival:
+                runner.time(feed)  # the other has just had the processor's caches
             self.seconds[runner].append(runner.time(feed))
         return self.seconds[self._own][-1]
 
-    def keep_last(self, rounds: int) -> None:
+    def measure(self, rounds: int, *, fresh: int) -> None:
+        """Take `fresh` more turns, and keep the last `rounds`."""
+        for _ in range(fresh):
+            self.take()
         for seconds in self.seconds.values():
             del seconds[:-rounds]
 
-    def estimate(self, rival: Runner | None) -> Estimate:
-        """In milliseconds, or as a ratio to `rival`."""
-        unit = np.maximum(self.seconds[rival], 1e-9) if rival else 1e-3
+    def estimate(self) -> Estimate:
+        """In milliseconds, or as a ratio to the rival."""
+        unit = np.maximum(self.seconds[self._rival], 1e-9) if self._rival else 1e-3
         return Estimate.of((np.array(self.seconds[self._own]) / unit).tolist())
 
     def p90_ms(self) -> float:

@@ -1,8 +1,8 @@
-"""Every limit on agreement. docs/checks.md has the measurements behind them."""
+"""Every tolerance on agreement. docs/checks.md has the measurements behind them."""
 
 from dataclasses import dataclass, replace
 
-from ssdgate.formats.artifact import Precision
+from ssdgate.formats.detector import Precision
 from ssdgate.release.settings import Limits, Settings
 
 # Confident detections: with fewer there is no verdict on them, and no close one.
@@ -66,28 +66,30 @@ _INT8 = Tolerance(
     golden_corner=0.04,
 )
 _DYNAMIC = replace(_INT8, precision=Precision.DYNAMIC, scores=Band(0.06, 0.25), score_step=0.0)
-_BY_PRECISION = {limits.precision: limits for limits in (_FLOAT32, _FLOAT16, _DYNAMIC, _INT8)}
+_BY_PRECISION = {
+    tolerance.precision: tolerance for tolerance in (_FLOAT32, _FLOAT16, _DYNAMIC, _INT8)
+}
 
 
 def tolerance_for(*precisions: Precision, generated: bool = False) -> Tolerance:
-    """The limits of the coarsest precision. Generated scenes make quantized models noisier."""
-    limits = _BY_PRECISION[max(precisions, key=lambda precision: precision.rank)]
-    if generated and limits.precision.quantized:
-        return replace(limits, scores=Band(min(limits.scores.fine, 0.1), 0.4))
-    return limits
+    """That of the coarsest precision. Generated scenes make quantized models noisier."""
+    tolerance = _BY_PRECISION[max(precisions, key=lambda precision: precision.rank)]
+    if generated and tolerance.precision.quantized:
+        return replace(tolerance, scores=Band(min(tolerance.scores.fine, 0.1), 0.4))
+    return tolerance
 
 
-def overridden(limits: Tolerance, settings: Settings) -> Tolerance:
-    """A limit that the user sets has no band of doubt."""
-    given = settings.tolerances.get(limits.precision, Limits())
+def overridden(tolerance: Tolerance, settings: Settings) -> Tolerance:
+    """A tolerance that the user sets has no band of doubt."""
+    given = settings.tolerances.get(tolerance.precision, Limits())
 
     def band(limit: float | None, usual: Band) -> Band:
         return usual if limit is None else Band(limit, limit)
 
     return replace(
-        limits,
-        scores=band(given.score_error, limits.scores),
-        boxes=band(given.box_error, limits.boxes),
-        disagreement=band(given.disagreement, limits.disagreement),
-        matched=limits.matched if given.matched is None else given.matched,
+        tolerance,
+        scores=band(given.score_error, tolerance.scores),
+        boxes=band(given.box_error, tolerance.boxes),
+        disagreement=band(given.disagreement, tolerance.disagreement),
+        matched=tolerance.matched if given.matched is None else given.matched,
     )

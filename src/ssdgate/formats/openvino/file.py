@@ -12,11 +12,11 @@ import numpy as np
 from ssdgate.base.findings import ArtifactError, Cause, corrupt_file
 from ssdgate.detection.types import Array
 from ssdgate.formats import limits
-from ssdgate.formats.artifact import Precision
-from ssdgate.formats.graph import Node, Op, Tensor, op_table
+from ssdgate.formats.detector import Precision
+from ssdgate.formats.graph import Node, Op, Tensor, ops_by_name
 
 _PADDING = 4096
-_OPS = op_table(
+_OPS = ops_by_name(
     COPY="Convert ConvertLike Reshape Squeeze Unsqueeze Result Parameter",
     SHAPE="ShapeOf",
     CONV="Convolution GroupConvolution",

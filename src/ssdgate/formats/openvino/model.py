@@ -8,17 +8,19 @@ from xml.etree.ElementTree import Element
 from defusedxml.ElementTree import fromstring
 
 from ssdgate.base.findings import ArtifactError, Cause, Outcome
+from ssdgate.base.scaling import PIXELS
 from ssdgate.detection.types import Array, Nms
-from ssdgate.formats.artifact import Detector, HeadTaps, Outputs
+from ssdgate.formats.detector import Conventions, Detector, HeadTaps, ImageInput, Outputs, Sourced
 from ssdgate.formats.graph import Graph, Node, Op, Tensor
 from ssdgate.formats.graph_outputs import Wiring, score_converter, trace_outputs
 from ssdgate.formats.image_input import find_image_input
 from ssdgate.formats.kernels import read_kernels
-from ssdgate.formats.op_tables import table_of
-from ssdgate.formats.openvino import file as ir_file
+from ssdgate.formats.op_table import table_of
+from ssdgate.formats.openvino import file
 
 _DETECTION_OUTPUT = "DetectionOutput"
 _OLDEST_VERSION = 10
+_SCALING_FLAGS = ("mean_values", "scale_values", "scale")
 
 
 def is_ir(head: bytes, path: Path) -> bool:
@@ -49,33 +51,51 @@ def read(path: Path) -> Detector:
             cause=Cause.WRONG_EXPORTER,
             fix="Export the checkpoint with exporter_main_v2.py, and convert that SavedModel.",
         )
-    graph = Graph(ir_file.nodes(net, ir_file.read_weights(net, path), ""))
+    graph = Graph(file.nodes(net, file.read_weights(net, path), ""))
     layers = {layer.attrib["id"]: layer for layer in net.iterfind("layers/layer")}
     parameters = enumerate(net.iterfind("layers/layer[@type='Parameter']"))
-    image = find_image_input(graph, [ir_file.parameter(*numbered) for numbered in parameters])
-    outputs = ir_file.named_outputs(net, layers)
+    image = find_image_input(graph, [file.parameter(*numbered) for numbered in parameters])
+    outputs = file.named_outputs(net, layers)
     operator = net.find(f"layers/layer[@type='{_DETECTION_OUTPUT}']")
     if operator is None:
         wiring = trace_outputs(graph, outputs)
     else:
         wiring = _detection_output_wiring(graph, operator, outputs)
     return Detector(
-        runtime="openvino",
         files=lambda _: {"xml": path.read_bytes(), "bin": path.with_suffix(".bin").read_bytes()},
-        precision=ir_file.precision(net),
+        precision=file.precision(net),
         kernels=cache(lambda: read_kernels(graph, _kernel_layout)),
-        needs=dict.fromkeys([f"IR version {version}", *ir_file.opsets(net)], False),
+        needs=dict.fromkeys([f"IR version {version}", *file.opsets(net)], False),
         input=image,
         outputs=wiring.outputs,
         heads=wiring.heads,
         nms=wiring.nms,
         nms_op=wiring.nms_op,
-        converter_flags=ir_file.converter_flags(net),
+        conventions=_conventions(file.converter_flags(net), image, operator is not None),
+    )
+
+
+def _conventions(flags: dict[str, str], image: ImageInput, gives_rows: bool) -> Conventions:
+    from_caffe, channels = flags.get("framework") == "caffe", Conventions().channels
+    from_tensorflow = "input_model" in flags or "tensor" in image.tensor.label
+    if flags.get("reverse_input_channels") == "True":
+        order = "rgb" if from_caffe else "bgr"
+        channels = Sourced(order, "converted with --reverse_input_channels")
+    elif from_caffe:
+        channels = Sourced("bgr", "converted from Caffe")
+    elif gives_rows and not from_tensorflow:
+        channels = Sourced("bgr", "a guess: the Open Model Zoo's convention", guessed=True)
+    scales = any(flags.get(name, "").strip("()[]") not in ("", "None") for name in _SCALING_FLAGS)
+    legacy = gives_rows and "MO_version" in flags
+    return Conventions(
+        channels=channels,
+        stated_scaling=Sourced(PIXELS, "converted with mean or scale values") if scales else None,
+        usual_scaling=Sourced(PIXELS, "Model Optimizer's convention") if legacy else None,
     )
 
 
 def _detection_output_wiring(graph: Graph, operator: Element, named: dict[str, Tensor]) -> Wiring:
-    data, node = ir_file.attributes(operator), graph.nodes[operator.attrib["id"]]
+    data, node = file.attributes(operator), graph.nodes[operator.attrib["id"]]
 
     def flag(name: str, default: str = "false") -> bool:
         return data.get(name, default).lower() in ("true", "1")

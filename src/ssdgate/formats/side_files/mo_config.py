@@ -8,7 +8,9 @@ import msgspec
 from tensorboard.compat.proto import graph_pb2
 
 from ssdgate.base.errors import UsageError
-from ssdgate.base.findings import Cause, Check, Finding, Outcome
+from ssdgate.base.findings import Cause, Judgement, fails, passes
+from ssdgate.base.remedies import UseFile
+from ssdgate.formats.backend import Artifact
 from ssdgate.formats.side_files.text import read_text
 
 # The configs for TF1 differ in the node that turns the image's shape into floats.
@@ -38,9 +40,21 @@ class _Replacement(msgspec.Struct):
     outputs: list[_Port] = []
 
 
+def is_mo_config(text: str) -> bool:
+    return re.match(r"\s*\[\s*\{", text) is not None and '"match_kind"' in text
+
+
+def is_cut_by_mo_configs(artifact: Artifact) -> bool:
+    return artifact.format == "frozen_graph"
+
+
+def is_made_by_mo(artifact: Artifact) -> bool:
+    return artifact.format == "openvino"
+
+
 def check_mo_config(
     name: str, config: Path, graph: Path, graph_name: str, size: tuple[int, int]
-) -> Finding:
+) -> Judgement:
     nodes = {n.name: n.input for n in graph_pb2.GraphDef.FromString(graph.read_bytes()).node}
     try:
         replacements = msgspec.json.decode(read_text(config), type=list[_Replacement])
@@ -48,20 +62,17 @@ def check_mo_config(
     except (ValueError, RecursionError, re.error, msgspec.MsgspecError) as error:
         raise UsageError(f"{name}: {error}. Copy it again from Model Optimizer.") from error
     if not missed:
-        return Finding(
-            Check.MO_CONFIG, name, Outcome.PASS, f"It matches the nodes of {graph_name}."
-        )
-    today = f"convert without it: ovc {graph_name} --input '[1,{size[0]},{size[1]},3]'"
+        return passes(f"It matches the nodes of {graph_name}.", about=name)
+    message = f"It names nodes that {graph_name} lacks: {', '.join(dict.fromkeys(missed))}."
+    also = f"Or convert without it: ovc {graph_name} --input '[1,{size[0]},{size[1]},3]'"
+    fix: UseFile | str = (
+        "None of Model Optimizer's SSD configs fits this graph. If it was exported with "
+        "--input_shape, export it again without."
+    )
     cast = next((node for node in _CONFIGS if _casts_the_image_shape(node, nodes)), None)
     if cast and all(f"Postprocessor/{point}" in nodes for point in _SHARED_POINTS):
-        fix = f"Use {_CONFIGS[cast]}, which starts from {cast}; or {today}"
-    else:
-        fix = (
-            "None of Model Optimizer's SSD configs fits this graph. If it was exported with "
-            f"--input_shape, export it again without; or {today}"
-        )
-    message = f"It names nodes that {graph_name} lacks: {', '.join(dict.fromkeys(missed))}."
-    return Finding(Check.MO_CONFIG, name, Outcome.FAIL, message, Cause.MO_CONFIG_MISMATCH, fix)
+        fix, also = UseFile(_CONFIGS[cast]), f"It starts from {cast}. {also}"
+    return fails(message, fix, Cause.MO_CONFIG_MISMATCH, also=also, about=name)
 
 
 def _missed(replacement: _Replacement, nodes: Inputs) -> Iterator[str]:

@@ -5,10 +5,11 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from ssdgate.base.scaling import IMAGENET, MEAN_SUBTRACTED, SIGNED_UNIT, Scaling
 from ssdgate.detection.anchors import AnchorGenerator, MultiscaleAnchors, SsdAnchors
 from ssdgate.detection.boxes import STANDARD_SCALES
 from ssdgate.formats import limits
-from ssdgate.formats.artifact import IMAGENET, MEAN_SUBTRACTED, SIGNED_UNIT, Converter, Scaling
+from ssdgate.formats.detector import Converter
 from ssdgate.formats.side_files.text import decode, read_text
 from ssdgate.formats.side_files.text_proto import Message, boolean, first_message, number, parse
 from ssdgate.images.picture import Resize, Size

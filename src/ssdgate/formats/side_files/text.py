@@ -1,17 +1,17 @@
 """Text files, however they were saved."""
 
-import json
 from pathlib import Path
+
+import chardet
 
 from ssdgate.formats import limits
 
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+
 
 def decode(content: bytes) -> str:
-    encoding = json.detect_encoding(content)
-    try:
-        return content.decode(encoding)
-    except UnicodeDecodeError:  # what Notepad long saved as "ANSI"
-        return content.decode("cp1252" if encoding == "utf-8" else encoding, errors="replace")
+    found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)
+    return content.decode(found["encoding"] or "utf-8", errors="replace")
 
 
 def read_text(path: Path, *, limit: int = limits.SIDE_FILE_BYTES) -> str:

@@ -7,9 +7,9 @@ from typing import Any
 from tensorboard.util.tensor_util import make_ndarray
 
 from ssdgate.formats import limits
-from ssdgate.formats.graph import Graph, Node, Op, op_table
+from ssdgate.formats.graph import Graph, Node, Op, ops_by_name
 
-_OPS = op_table(
+_OPS = ops_by_name(
     COPY="Identity PlaceholderWithDefault Cast Enter Reshape Squeeze ExpandDims StopGradient",
     SHAPE="Shape ShapeN Size Rank ZerosLike TensorArraySizeV3",
     CONV="Conv2D DepthwiseConv2dNative _FusedConv2D QuantizedConv2D",

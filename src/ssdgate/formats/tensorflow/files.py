@@ -8,9 +8,11 @@ from typing import Any
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto import graph_pb2, meta_graph_pb2
 
-from ssdgate.base.findings import Cause, Outcome
+from ssdgate.base.findings import ArtifactError, Cause, Outcome
+from ssdgate.base.remedies import Rename
 from ssdgate.formats import limits
-from ssdgate.formats.artifact import Detector, SupportingFileError
+from ssdgate.formats.backend import SupportingFileError
+from ssdgate.formats.detector import Detector
 
 _VARIABLES = {"Variable", "VariableV2", "VarHandleOp"}
 _TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
@@ -72,6 +74,31 @@ def read_checkpoint(path: Path) -> Detector:
     graph_def = meta_graph_pb2.MetaGraphDef.FromString(path.read_bytes()).graph_def
     refuse_unless_frozen({node.op for node in graph_def.node})
     raise _not_frozen()
+
+
+def binary_named_as_text(path: Path, frozen: Detector | None) -> ArtifactError | None:
+    """TensorFlow's tools go by the name or by a flag, and fail with a decoding error."""
+    if path.suffix.lower() != ".pbtxt":
+        return None
+    return ArtifactError(
+        "It is a binary graph under a text name.",
+        cause=Cause.TEXT_BINARY_MISMATCH,
+        fix=Rename(".pb"),
+        also="It is frozen already, so skip freeze_graph."
+        if frozen
+        else "Give freeze_graph --input_binary.",
+    )
+
+
+def text_named_as_binary(path: Path, _: Detector | None) -> ArtifactError | None:
+    if path.suffix.lower() != ".pb":
+        return None
+    return ArtifactError(
+        "It is a text graph under a binary name.",
+        cause=Cause.TEXT_BINARY_MISMATCH,
+        fix=Rename(".pbtxt"),
+        also="Or write it again with as_text=False.",
+    )
 
 
 def refuse_unless_frozen(ops: set[str]) -> None:

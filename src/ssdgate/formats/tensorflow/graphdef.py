@@ -8,12 +8,12 @@ from typing import Any
 from tensorboard.compat.proto import graph_pb2, types_pb2
 
 from ssdgate.detection.types import Array
-from ssdgate.formats.artifact import Detector, Files, Precision
+from ssdgate.formats.detector import Detector, Files, Precision
 from ssdgate.formats.graph import Graph, Node, Tensor
 from ssdgate.formats.graph_outputs import API_OUTPUTS, trace_outputs
 from ssdgate.formats.image_input import find_image_input
 from ssdgate.formats.kernels import read_kernels
-from ssdgate.formats.op_tables import table_of
+from ssdgate.formats.op_table import table_of
 from ssdgate.formats.tensorflow.dataflow import dataflow
 from ssdgate.formats.tensorflow.files import refuse_unless_frozen
 from ssdgate.formats.tensorflow.safety import all_nodes, screen_graph
@@ -57,7 +57,6 @@ def detector(
     image = find_image_input(graph, inputs)
     wiring = trace_outputs(graph, outputs)
     return Detector(
-        runtime="tensorflow",
         files=files,
         tags=tags,
         precision=_precision(graph_def),

@@ -11,7 +11,7 @@ from typing import Any
 
 from ssdgate.base.findings import ArtifactError, Cause, cannot_run
 from ssdgate.formats.graph import Graph, Op
-from ssdgate.formats.op_tables import table_of
+from ssdgate.formats.op_table import table_of
 
 _HARMLESS_FAMILIES = (
     "array bitwise control_flow functional image linalg list logging lookup manip math nn parsing "

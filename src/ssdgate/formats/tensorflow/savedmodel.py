@@ -10,13 +10,14 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from tensorboard.compat.proto import meta_graph_pb2
 
 from ssdgate.base.findings import cannot_run, corrupt_file
-from ssdgate.formats.artifact import Detector
+from ssdgate.formats.detector import Detector
 from ssdgate.formats.graph import Tensor
 from ssdgate.formats.tensorflow import graphdef
 from ssdgate.formats.tensorflow.dataflow import dataflow, node_of
 from ssdgate.formats.tensorflow.files import converter_input
 from ssdgate.formats.tensorflow.safety import screen_saved_model
 
+SIDECARS = ("fingerprint.pb", "keras_metadata.pb")
 _META_GRAPHS_FIELD = 2
 
 
@@ -28,7 +29,7 @@ def is_saved_model(head: bytes, path: Path) -> bool:
 def companions(path: Path) -> list[Path]:
     folders = (path.parent / "variables", path.parent / "assets")
     found = [file for folder in folders for file in sorted(folder.rglob("*"))]
-    found += [path.parent / "fingerprint.pb", path.parent / "keras_metadata.pb"]
+    found += [path.parent / name for name in SIDECARS]
     return [file for file in found if file.is_file()]
 
 

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ssdgate.base.findings import Cause, Check, Finding, Outcome
-from ssdgate.formats.artifact import Artifact, Precision
+from ssdgate.base.findings import Cause, Judgement, fails, passes
+from ssdgate.formats.backend import Artifact
+from ssdgate.formats.detector import Precision
 from ssdgate.formats.graph import Graph, Op
 from ssdgate.formats.tflite.file import EDGE_TPU, File, vector
 
@@ -14,13 +15,12 @@ _CALIBRATE = (
 )
 
 
-def check_edgetpu(name: str, artifact: Artifact) -> Finding:
+def for_the_edge_tpu(artifact: Artifact) -> Judgement:
     obstacles = list(_in_tflite(artifact) if artifact.format == "tflite" else _in_graph(artifact))
     if not obstacles:
-        message = "Its network is in 8 bits with fixed shapes, as the Edge TPU compiler needs."
-        return Finding(Check.TARGET, name, Outcome.PASS, message)
+        return passes("Its network is in 8 bits with fixed shapes, as the Edge TPU compiler needs.")
     message, fix = (" ".join(part) for part in zip(*obstacles, strict=True))
-    return Finding(Check.TARGET, name, Outcome.FAIL, message, Cause.NOT_EDGETPU_READY, fix)
+    return fails(message, fix, Cause.NOT_EDGETPU_READY)
 
 
 def _in_graph(artifact: Artifact) -> Iterator[tuple[str, str]]:

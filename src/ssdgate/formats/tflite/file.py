@@ -12,13 +12,13 @@ import tflite
 
 from ssdgate.detection.types import Array
 from ssdgate.formats import limits
-from ssdgate.formats.artifact import Precision
-from ssdgate.formats.graph import Node, Op, Tensor, op_table
+from ssdgate.formats.detector import Precision
+from ssdgate.formats.graph import Node, Op, Tensor, ops_by_name
 
 POSTPROCESS = "TFLite_Detection_PostProcess"
 EDGE_TPU = "edgetpu-custom-op"
 
-_OPS = op_table(
+_OPS = ops_by_name(
     COPY="QUANTIZE DEQUANTIZE CAST RESHAPE SQUEEZE EXPAND_DIMS",
     SHAPE="SHAPE",
     CONV="CONV_2D DEPTHWISE_CONV_2D",

@@ -13,8 +13,9 @@ import numpy as np
 from flatbuffers import number_types
 from flatbuffers.table import Table
 
+from ssdgate.base.scaling import Scaling, Triple
 from ssdgate.formats import limits
-from ssdgate.formats.artifact import Metadata, Scaling, Triple
+from ssdgate.formats.detector import Metadata
 from ssdgate.formats.side_files.labels import LabelMap, parse_label_map
 from ssdgate.formats.side_files.text import decode
 from ssdgate.formats.tflite.file import File, vector

@@ -10,7 +10,15 @@ from flatbuffers import flexbuffers
 
 from ssdgate.base.findings import ArtifactError, Cause, cannot_run
 from ssdgate.detection.types import Array, Nms
-from ssdgate.formats.artifact import Detector, HeadTaps, ImageInput, Outputs
+from ssdgate.formats.detector import (
+    METADATA,
+    Conventions,
+    Detector,
+    HeadTaps,
+    ImageInput,
+    Outputs,
+    Sourced,
+)
 from ssdgate.formats.graph import Graph, Node, Op
 from ssdgate.formats.graph_outputs import Wiring, score_converter, trace_outputs
 from ssdgate.formats.image_input import find_image_input
@@ -41,11 +49,12 @@ def read(path: Path) -> Detector:
     else:
         wiring = _postprocess_wiring(file, graph, operator)
 
+    metadata = read_metadata(file, content, image.tensor.position or 0)
+
     def files(taps: Sequence[str]) -> dict[str, bytes]:
         return {"model": content, "tapped": with_outputs(content, taps)}
 
     return Detector(
-        runtime="tflite",
         files=files,
         network_files=lambda taps: {"model": cut_after(content, taps)},
         precision=file.precision(),
@@ -53,7 +62,13 @@ def read(path: Path) -> Detector:
             lambda: read_kernels(graph, _kernel_layout, lambda n: file.tensors[int(n.name)])
         ),
         needs=file.needs(),
-        metadata=read_metadata(file, content, image.tensor.position or 0),
+        metadata=metadata,
+        conventions=Conventions(
+            stated_scaling=Sourced(metadata.scaling, METADATA) if metadata.scaling else None,
+            takes_training_range=operator is not None,
+            # The built-in NMS is what a server graph becomes when it is forced through.
+            forced=operator is None and wiring.outputs is not None,
+        ),
         head_ranges=_head_ranges(file, graph, wiring.heads),
         input=replace(image, calibrated=_calibrated(file, graph, image)),
         outputs=wiring.outputs,
@@ -101,6 +116,8 @@ def _postprocess_wiring(file: File, graph: Graph, operator: Any) -> Wiring:
             fix=f"Convert it with all four outputs: {POSTPROCESS}, :1, :2 and :3.",
         )
     regular, classes = bool(options.get("use_regular_nms")), int(options["num_classes"])
+    places = graph.constant(anchors.node)
+    in_pixels = places is not None and places.dtype.kind == "f" and (places > 4).mean() > 0.5
     outputs = Outputs(
         tensors=tensors,
         class_base=0,
@@ -108,6 +125,7 @@ def _postprocess_wiring(file: File, graph: Graph, operator: Any) -> Wiring:
         rows_per_detection=1 if regular else max(int(options["max_classes_per_detection"]), 1),
         source=f"the ports of {POSTPROCESS}",
         by_operator=True,
+        in_pixels="its anchors" if in_pixels else None,
     )
     heads = HeadTaps(
         tensors={"scores": scores, "encodings": encodings, "anchors": anchors},

@@ -1,13 +1,11 @@
 """What reading a file tells about it, in one form for every format."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from pathlib import Path
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
-from ssdgate.base.findings import ArtifactError
+from ssdgate.base.scaling import Scaling
 from ssdgate.detection.boxes import STANDARD_SCALES
 from ssdgate.detection.types import Nms
 from ssdgate.formats.graph import Tensor
@@ -16,8 +14,11 @@ from ssdgate.formats.side_files.labels import LabelMap
 from ssdgate.images.picture import Resize
 
 Converter = Literal["sigmoid", "softmax"]
-Triple = tuple[float, float, float]
+T = TypeVar("T")
+BoxUnits = Literal["shares", "pixels"]  # of the input's height and width
 Files = Callable[[Sequence[str]], dict[str, bytes]]  # takes the tensors to tap
+
+METADATA = "the TFLite metadata"
 
 
 class Precision(StrEnum):
@@ -38,56 +39,11 @@ class Precision(StrEnum):
 
 
 @dataclass(frozen=True)
-class Scaling:
-    """Pixels become (pixel - mean) / std, channel by channel."""
-
-    mean: Triple
-    std: Triple
-
-    @classmethod
-    def between(cls, low: float, high: float) -> "Scaling":
-        std = 255 / (high - low)
-        mean = 0.0 - low * std
-        return cls((mean, mean, mean), (std, std, std))
-
-    @property
-    def span(self) -> tuple[float, float]:
-        pairs = list(zip(self.mean, self.std, strict=True))
-        return min((0 - m) / s for m, s in pairs), max((255 - m) / s for m, s in pairs)
-
-    @property
-    def inverse(self) -> "Scaling":
-        """What must be fed for this scaling to give pixels."""
-        mean, std = -self.mean[0] / self.std[0], 1 / self.std[0]
-        return Scaling((mean, mean, mean), (std, std, std))
-
-    @property
-    def written(self) -> tuple[str, str]:
-        """Its mean and its std as a config has them: one number if all channels share it."""
-
-        def write(values: Triple) -> str:
-            listed = [f"{value:.7g}" for value in values]
-            return listed[0] if len(set(listed)) == 1 else f"[{', '.join(listed)}]"
-
-        return write(self.mean), write(self.std)
-
-    def is_close(self, other: "Scaling") -> bool:
-        pairs = zip(self.mean + self.std, other.mean + other.std, strict=True)
-        return all(math.isclose(ours, theirs, rel_tol=0.01) for ours, theirs in pairs)
-
-    def __str__(self) -> str:
-        if len(set(self.mean)) == len(set(self.std)) == 1:
-            return "{:.5g}..{:.5g}".format(*(round(end, 2) + 0.0 for end in self.span))
-        mean, std = ([round(value, 2) for value in side] for side in (self.mean, self.std))
-        return f"(pixel - {mean}) / {std}"
-
-
-PIXELS = Scaling.between(0, 255)
-SIGNED_UNIT = Scaling.between(-1, 1)
-UNIT = Scaling.between(0, 1)
-IMAGENET = Scaling((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
-MEAN_SUBTRACTED = Scaling((123.68, 116.779, 103.939), (1.0, 1.0, 1.0))
-COMMON_SCALINGS = (SIGNED_UNIT, UNIT, PIXELS, IMAGENET, MEAN_SUBTRACTED)
+class Sourced(Generic[T]):
+    value: T
+    source: str
+    guessed: bool = False
+    declared: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,6 +69,7 @@ class Outputs:
     source: str
     by_operator: bool = False  # so that roles, box order and class base are facts, not conventions
     x_first: bool = False
+    in_pixels: str | None = None  # what in the file shows that its boxes are
 
     @property
     def box_order(self) -> str:
@@ -151,7 +108,7 @@ class Metadata:
 class Program:
     """All that a worker needs to run a model. Equal programs are loaded once."""
 
-    fingerprint: str
+    fingerprint: str = ""
     files: Files = field(compare=False)
     input: str
     outputs: tuple[str, ...]
@@ -162,8 +119,18 @@ class Program:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Conventions:
+    """What a file's converter recorded, or its format implies, about feeding it."""
+
+    channels: Sourced[str] = Sourced("rgb", "TensorFlow's convention")
+    stated_scaling: Sourced[Scaling] | None = None
+    usual_scaling: Sourced[Scaling] | None = None  # if nothing else tells
+    takes_training_range: bool = False
+    forced: bool = False  # made from a graph that was not meant for this format
+
+
+@dataclass(frozen=True, kw_only=True)
 class Detector:
-    runtime: str
     files: Files
     network_files: Files | None = None  # cut after the taps, if its runtime runs all or nothing
     tags: tuple[str, ...] = ()
@@ -173,23 +140,22 @@ class Detector:
     heads: HeadTaps | None
     nms: Nms | None = None
     nms_op: str | None = None  # set when one operator with known semantics does it all
-    kernels: Callable[[], list[Kernel]]
-    needs: Mapping[str, bool]  # features of its runtime: could it do without each?
+    kernels: Callable[[], list[Kernel]] = list
+    # Features of its runtime: could it do without each?
+    needs: Mapping[str, bool] = field(default_factory=dict)
     head_ranges: tuple[tuple[float, float], ...] | None = None  # of 8-bit box offsets and logits
-    metadata: Metadata = field(default_factory=Metadata)
-    converter_flags: Mapping[str, str] = field(default_factory=dict)
+    metadata: Metadata = Metadata()
+    conventions: Conventions = Conventions()
 
+    @property
+    def returned(self) -> Mapping[str, Tensor]:
+        """By role."""
+        part = self.outputs or self.heads
+        assert part
+        return part.tensors
 
-class SupportingFileError(ArtifactError):
-    """No model, yet at home beside one. It fails only when it is offered as the model."""
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Artifact:
-    path: Path
-    format: str
-    sha256: str
-    fingerprint: str = ""  # covers its weights too, where those are in other files
-    size: int = 0  # in bytes, with its weights
-    detector: Detector | None = None
-    problem: ArtifactError | None = None
+    @property
+    def takes_training_range(self) -> bool:
+        """The Object Detection API's TFLite exporter leaves normalization to the application."""
+        named = "normalized_input_image_tensor" in self.input.tensor.label
+        return named or self.conventions.takes_training_range

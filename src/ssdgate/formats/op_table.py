@@ -10,7 +10,6 @@ from pathlib import Path
 import msgspec
 from packaging.version import Version
 
-FOLDER = Path(__file__).parent
 IGNORES_UNKNOWN_ATTRIBUTES = "ignores unknown attributes"
 
 
@@ -32,6 +31,10 @@ class Table(msgspec.Struct, dict=True):
         return features
 
 
+def file_of(runtime: str) -> Path:
+    return Path(__file__).parent / runtime / "op_table.json"
+
+
 @cache
 def table_of(runtime: str) -> Table:
-    return msgspec.json.decode((FOLDER / f"{runtime}.json").read_bytes(), type=Table)
+    return msgspec.json.decode(file_of(runtime).read_bytes(), type=Table)

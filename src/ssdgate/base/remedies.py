@@ -1,0 +1,128 @@
+"""What would mend a finding, as data. In JSON they are a stored format: add, never change."""
+
+from typing import Literal
+
+import msgspec
+
+from ssdgate.base.scaling import Scaling
+
+
+class _Remedy(msgspec.Struct, frozen=True, tag_field="action"):
+    pass
+
+
+class Recalibrate(_Remedy, frozen=True, tag="recalibrate"):
+    instead_of: Literal["wrong-range", "default-ranges", "few-images", "atypical-images"]
+    scaling: Scaling | None = None
+
+
+class KeepInFloat(_Remedy, frozen=True, tag="keep-in-float"):
+    layers: tuple[str, ...]
+
+
+class SetNms(_Remedy, frozen=True, tag="set-nms"):
+    option: Literal["per_class", "iou", "score_threshold", "cap"]
+    value: bool | int | float
+
+
+class SetBoxScales(_Remedy, frozen=True, tag="set-box-scales"):
+    scales: tuple[float, ...]  # y, x, height, width
+
+
+class SetScoreConverter(_Remedy, frozen=True, tag="set-score-converter"):
+    converter: str | None  # None: nothing tells which
+
+
+class SetInputSize(_Remedy, frozen=True, tag="set-input-size"):
+    size: tuple[int, int]  # height, width
+
+
+class UseAnchorsOf(_Remedy, frozen=True, tag="use-anchors-of"):
+    file: str
+
+
+class UseWeightsOf(_Remedy, frozen=True, tag="use-weights-of"):
+    file: str
+
+
+class UseFile(_Remedy, frozen=True, tag="use-file"):
+    file: str
+
+
+class Rename(_Remedy, frozen=True, tag="rename"):
+    suffix: str
+
+
+class ReverseChannels(_Remedy, frozen=True, tag="reverse-channels"):
+    pass
+
+
+class Rescale(_Remedy, frozen=True, tag="rescale"):
+    takes: Scaling
+    should_take: Scaling
+
+
+class WriteMetadata(_Remedy, frozen=True, tag="write-metadata"):
+    scaling: Scaling | None = None
+    outputs: tuple[str, ...] | None = None
+
+
+class DropAttributes(_Remedy, frozen=True, tag="drop-attributes"):
+    attributes: tuple[str, ...]
+
+
+class UpgradeRuntime(_Remedy, frozen=True, tag="upgrade-runtime"):
+    runtime: str
+    version: str
+
+
+class AvoidFastKernels(_Remedy, frozen=True, tag="avoid-fast-kernels"):
+    pass
+
+
+class NumberLabelsFromOne(_Remedy, frozen=True, tag="number-labels-from-one"):
+    pass
+
+
+class Keys(_Remedy, frozen=True, omit_defaults=True):
+    """As under [[artifact]] in the config."""
+
+    channels: str | None = None
+    scaling: Scaling | None = None
+    resize: str | None = None
+    outputs: tuple[str, ...] | None = None
+    box_order: str | None = None
+    box_units: str | None = None
+    class_base: int | None = None
+    reads_count: bool | None = None
+
+
+class Declare(Keys, frozen=True, tag="declare"):
+    """The file is right if the application does this, which nothing says yet."""
+
+
+class ChangeApplication(Keys, frozen=True, tag="change-application"):
+    """The file is right, and the application must do this."""
+
+
+Remedy = (
+    Recalibrate
+    | KeepInFloat
+    | SetNms
+    | SetBoxScales
+    | SetScoreConverter
+    | SetInputSize
+    | UseAnchorsOf
+    | UseWeightsOf
+    | UseFile
+    | Rename
+    | ReverseChannels
+    | Rescale
+    | WriteMetadata
+    | DropAttributes
+    | UpgradeRuntime
+    | AvoidFastKernels
+    | NumberLabelsFromOne
+    | Declare
+    | ChangeApplication
+)

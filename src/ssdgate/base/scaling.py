@@ -1,0 +1,59 @@
+"""How pixels are normalized for a network."""
+
+import math
+from dataclasses import dataclass
+
+Triple = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Pixels become (pixel - mean) / std, channel by channel."""
+
+    mean: Triple
+    std: Triple
+
+    @classmethod
+    def between(cls, low: float, high: float) -> "Scaling":
+        std = 255 / (high - low)
+        mean = 0.0 - low * std
+        return cls((mean, mean, mean), (std, std, std))
+
+    @property
+    def span(self) -> tuple[float, float]:
+        pairs = list(zip(self.mean, self.std, strict=True))
+        return min((0 - m) / s for m, s in pairs), max((255 - m) / s for m, s in pairs)
+
+    @property
+    def inverse(self) -> "Scaling":
+        """What must be fed for this scaling to give pixels."""
+        mean, std = -self.mean[0] / self.std[0], 1 / self.std[0]
+        return Scaling((mean, mean, mean), (std, std, std))
+
+    @property
+    def written(self) -> tuple[str, str]:
+        """Its mean and its std as a config has them: one number if all channels share it."""
+
+        def write(values: Triple) -> str:
+            listed = [f"{value:.7g}" for value in values]
+            return listed[0] if len(set(listed)) == 1 else f"[{', '.join(listed)}]"
+
+        return write(self.mean), write(self.std)
+
+    def is_close(self, other: "Scaling") -> bool:
+        pairs = zip(self.mean + self.std, other.mean + other.std, strict=True)
+        return all(math.isclose(ours, theirs, rel_tol=0.01) for ours, theirs in pairs)
+
+    def __str__(self) -> str:
+        if len(set(self.mean)) == len(set(self.std)) == 1:
+            return "{:.5g}..{:.5g}".format(*(round(end, 2) + 0.0 for end in self.span))
+        mean, std = ([round(value, 2) for value in side] for side in (self.mean, self.std))
+        return f"(pixel - {mean}) / {std}"
+
+
+PIXELS = Scaling.between(0, 255)
+SIGNED_UNIT = Scaling.between(-1, 1)
+UNIT = Scaling.between(0, 1)
+IMAGENET = Scaling((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
+MEAN_SUBTRACTED = Scaling((123.68, 116.779, 103.939), (1.0, 1.0, 1.0))
+COMMON_SCALINGS = (SIGNED_UNIT, UNIT, PIXELS, IMAGENET, MEAN_SUBTRACTED)

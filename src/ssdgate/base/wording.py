@@ -1,0 +1,134 @@
+"""Remedies in the words of the Object Detection API. A backend rewords those of its own tools."""
+
+import json
+from typing import assert_never
+
+from msgspec.structs import asdict
+
+from ssdgate.base import remedies as r
+from ssdgate.base.scaling import SIGNED_UNIT, UNIT
+
+CONFIG_NAME = "ssdgate.toml"
+BRING_IMAGES = "Give --images a folder of 30 or more pictures in which the model finds objects."
+LEAVE_IT_OUT = f"To leave it out, list it under `exclude` in {CONFIG_NAME}."
+
+_CORNERS = {"yxyx": "ymin, xmin, ymax, xmax", "xyxy": "xmin, ymin, xmax, ymax"}
+_CALIBRATING = {
+    "wrong-range": "Calibrate on varied images, each as (pixel - {0:.4g}) / {1:.4g}. For a "
+    "quantization-aware graph, give --mean_values={0:.4g} --std_dev_values={1:.4g}.",
+    "default-ranges": "Drop --default_ranges_min and --default_ranges_max. Calibrate with "
+    "converter.representative_dataset, or train quantization-aware.",
+    "few-images": "Calibrate on more, and more varied, images.",
+    "atypical-images": "Calibrate on 100 or more images like those it will see, with the objects "
+    "in them.",
+}
+_NMS = {
+    "per_class": "To keep them, export with --use_regular_nms=true (TF2: --ssd_use_regular_nms).",
+    "iou": "Export with iou_threshold: {:.2g} in pipeline.config.",
+    "score_threshold": "Export with score_threshold: {:.2g} in pipeline.config, and filter by "
+    "score in the application.",
+    "cap": "Export with --max_detections={} for TFLite, and raise max_total_detections and "
+    "max_detections_per_class in pipeline.config.",
+}
+
+
+def printable(words: object) -> str:
+    """Users' text, with no control character left to act on a terminal or to reorder a line."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(words))
+
+
+def listed(numbers: tuple[float, ...]) -> str:
+    return ", ".join(f"{number:.3g}" for number in numbers)
+
+
+def worded(remedy: r.Remedy) -> str:
+    match remedy:
+        case r.Recalibrate(instead_of, scaling):
+            figures = (scaling.mean[0], scaling.std[0]) if scaling else ()
+            return _CALIBRATING[instead_of].format(*figures)
+        case r.KeepInFloat():
+            return (
+                "Calibrate without outliers, train quantization-aware, or leave that layer in "
+                "float."
+            )
+        case r.SetNms(option, value):
+            return _NMS[option].format(value)
+        case r.SetBoxScales(scales):
+            return (
+                "Export it with y_scale, x_scale, height_scale and width_scale of "
+                f"{listed(scales)}."
+            )
+        case r.SetScoreConverter(converter):
+            if converter is None:
+                return "Export it with the score_converter that training used: SIGMOID or SOFTMAX."
+            return f"Export it with score_converter: {converter.upper()}, and apply that only once."
+        case r.SetInputSize((height, width)):
+            return f"Export it with the input shape 1,{height},{width},3: height comes first."
+        case r.UseAnchorsOf():
+            return "Export it with the anchor_generator of the pipeline.config that training used."
+        case r.UseWeightsOf():
+            return (
+                "Export every format from one checkpoint: give each exporter the same "
+                "--trained_checkpoint_prefix (TF2: --trained_checkpoint_dir)."
+            )
+        case r.UseFile(file):
+            return f"Use {file}."
+        case r.Rename(suffix):
+            return f"Name it {suffix}."
+        case r.ReverseChannels():
+            return "Reverse the channels in one place only."
+        case r.Rescale(takes, should_take):
+            if takes not in (SIGNED_UNIT.inverse, UNIT.inverse):
+                return f"Export it to take {should_take}."
+            return (
+                "It normalizes twice. Convert it without --mean_values and --scale_values (or "
+                "mean() and scale()): the graph does that itself."
+            )
+        case r.WriteMetadata(scaling):
+            if scaling is None:
+                return "Write its metadata again with tflite-support 0.3 or later."
+            mean, std = scaling.written
+            return (
+                f"Write its metadata again, with input_norm_mean {mean} and input_norm_std {std}."
+            )
+        case r.DropAttributes():
+            return "Delete those attributes, which all hold their defaults."
+        case r.UpgradeRuntime(runtime, version):
+            return f"Load it with {runtime} {version} or later."
+        case r.AvoidFastKernels():
+            return "Run it with its runtime's plain kernels, or on another version of the runtime."
+        case r.NumberLabelsFromOne():
+            return "Number the ids from 1."
+        case r.Declare():
+            return f"If your application does so, {declaring(remedy)}."
+        case r.ChangeApplication(reads_count=True):
+            return (
+                "Make the application read only the first `count` rows: scores[0, :int(count[0])]."
+            )
+        case r.ChangeApplication():
+            return f"Make the application {_doing(remedy)}, and {declaring(remedy)}."
+    assert_never(remedy)
+
+
+def declaring(keys: r.Keys) -> str:
+    given = {key: value for key, value in asdict(keys).items() if value is not None}
+    lines = [f"{key} = {json.dumps(value)}" for key, value in given.items() if key != "scaling"]
+    if keys.scaling:
+        lines += ["mean = {} and std = {}".format(*keys.scaling.written)]
+    return f"declare {', '.join(lines)} in {CONFIG_NAME}"
+
+
+def _doing(keys: r.Keys) -> str:
+    roles = (
+        f"{role} = outputs[{n}]" for n, role in enumerate(keys.outputs or ()) if role != "other"
+    )
+    fed = " in ".join(map(str, filter(None, [(keys.channels or "").upper(), keys.scaling])))
+    steps = (
+        fed and f"feed {fed}",
+        keys.resize and f"resize by {keys.resize}, as training did",
+        keys.outputs and f"take {', '.join(roles)}",
+        keys.box_order and f"read {_CORNERS[keys.box_order]}",
+        keys.box_units and f"read boxes as {keys.box_units} of the input",
+        keys.class_base is not None and f"take {keys.class_base} for the first class",
+    )
+    return " and ".join(step for step in steps if isinstance(step, str) and step)

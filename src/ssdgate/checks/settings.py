@@ -1,0 +1,117 @@
+"""What each post-processing setting that is not the reference's costs, in detections."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from ssdgate.base.findings import Cause, Check, Figure, Judgement, Outcome, passes
+from ssdgate.base.remedies import Remedy, SetNms
+from ssdgate.base.wording import BRING_IMAGES
+from ssdgate.checks.rules import NotRunError, Said, paired, rule
+from ssdgate.detection.types import CONFIDENT, Nms
+from ssdgate.diagnosis.experiment import Experiment
+from ssdgate.survey.costs import Cost, Setting
+from ssdgate.survey.subject import Subject
+from ssdgate.survey.tolerance import LEAST_EVIDENCE, SETTING_COST
+
+_EXPORTER_CAP = 10
+
+
+@dataclass(frozen=True)
+class _Option:
+    noun: str
+    cause: Cause
+    # Each takes the settings under review, then those of the other file.
+    describe: Callable[[Nms, Nms], str]
+    fix: Callable[[Nms, Nms], Remedy | str]
+    # An exporter's default, which generated scenes cannot show to be harmful.
+    customary: Callable[[Nms, Nms], bool] = lambda ours, theirs: True
+    # Worth a warning even if it costs no confident detection here.
+    notable: Callable[[Nms, Nms], bool] = lambda ours, theirs: False
+    can_fail: bool = True
+
+
+def _tightest(nms: Nms) -> float:
+    return min(filter(None, (nms.cap, nms.class_cap, nms.top_k)), default=float("inf"))
+
+
+_OPTIONS = {
+    Setting.CLASS_BLIND: _Option(
+        "NMS mode",
+        Cause.NMS_MODE,
+        lambda *_: (
+            "Default TFLite NMS ignores classes, so it drops overlapping detections "
+            "of other classes"
+        ),
+        lambda *_: SetNms("per_class", True),
+        can_fail=False,
+    ),
+    Setting.CLIPPING: _Option(
+        "clipping",
+        Cause.NMS_MODE,
+        lambda ours, _: f"It clips boxes {'before' if ours.clip_first else 'only after'} NMS",
+        lambda *_: "Nothing, unless objects at the edge of the frame matter.",
+        can_fail=False,
+    ),
+    Setting.IOU: _Option(
+        "IoU limit",
+        Cause.NMS_MODE,
+        lambda ours, theirs: f"Its NMS IoU limit is {ours.iou:.2g}, not {theirs.iou:.2g}",
+        lambda _, theirs: SetNms("iou", theirs.iou),
+        customary=lambda ours, theirs: abs(ours.iou - theirs.iou) < 0.005,
+        notable=lambda ours, theirs: abs(ours.iou - theirs.iou) >= 0.005,
+    ),
+    Setting.THRESHOLD: _Option(
+        "score threshold",
+        Cause.SCORE_THRESHOLD,
+        lambda ours, _: f"It has a score threshold of {ours.score_threshold:.2g} built in",
+        lambda _, theirs: SetNms("score_threshold", theirs.score_threshold),
+        customary=lambda ours, _: ours.score_threshold <= CONFIDENT,
+        notable=lambda ours, theirs: ours.score_threshold > theirs.score_threshold + 0.05,
+    ),
+    Setting.CAP: _Option(
+        "cap",
+        Cause.DETECTION_CAP,
+        lambda ours, _: f"It keeps at most {_tightest(ours):g} detections",
+        lambda _, theirs: SetNms("cap", theirs.cap or 100),
+        customary=lambda ours, _: _tightest(ours) >= _EXPORTER_CAP,
+        notable=lambda ours, theirs: _tightest(ours) < min(_EXPORTER_CAP, _tightest(theirs)),
+    ),
+}
+
+
+@rule(Check.POSTPROCESS, paired)
+def costs_few_detections(subject: Subject, experiment: Experiment, setting: Setting) -> Said:
+    comparison = experiment.comparison
+    if comparison.settings is None or experiment.own.detector.outputs is None:
+        raise NotRunError("it leaves post-processing to the application")
+    (theirs, ours), cost, name = comparison.settings, comparison.costs.get(setting, Cost()), None
+    if setting is not Setting.IOU and cost.gained > cost.lost:
+        # The reference is the one with the tighter limit.
+        cost = Cost(cost.total + cost.gained - cost.lost, cost.gained, cost.lost)
+        theirs, ours, name = ours, theirs, experiment.standard.name
+    judgement = judge_cost(setting, cost, ours, theirs, generated=subject.survey.generated)
+    return [replace(judgement, about=name)]
+
+
+def judge_cost(
+    setting: Setting, cost: Cost, ours: Nms, theirs: Nms, *, generated: bool
+) -> Judgement:
+    option, changed = _OPTIONS[setting], max(cost.lost, cost.gained)
+    limit = SETTING_COST if option.can_fail else None
+    figure = Figure("share of confident detections changed", changed / max(cost.total, 1), limit)
+    if not changed and not option.notable(ours, theirs):
+        message = f"Its {option.noun} costs none of the reference's confident detections."
+        return passes(message, figure=figure)
+    effect = f"adds {cost.gained} to" if cost.gained > cost.lost else f"loses {cost.lost} of"
+    message = (
+        f"{option.describe(ours, theirs)}: that alone {effect} {cost.total} confident detections"
+        f"{' on generated scenes' if generated else ''}."
+    )
+    outcome, also = Outcome.WARN, ""
+    if generated or cost.total < LEAST_EVIDENCE:
+        if not option.customary(ours, theirs):
+            outcome, also = Outcome.INCONCLUSIVE, f"To measure its real cost: {BRING_IMAGES}"
+    elif option.can_fail and changed > SETTING_COST * cost.total:
+        outcome = Outcome.FAIL
+    fix = option.fix(ours, theirs)
+    return Judgement(outcome, message, fix, option.cause, also=also, figure=figure)

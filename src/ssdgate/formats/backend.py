@@ -1,0 +1,84 @@
+"""All that the gate knows of a format is in one record. No other code asks for a format's name."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ssdgate.base.findings import ArtifactError, Judgement
+from ssdgate.base.remedies import Remedy
+from ssdgate.base.wording import worded
+from ssdgate.formats.detector import Detector, Program
+from ssdgate.formats.op_table import Table
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Runtime:
+    name: str  # as in --runtime and --target
+    extra: str  # that installs it
+    adapter: str  # source for the worker, whose docstring says what it must define
+    probe: Program  # the smallest model: a runtime works if it can run this
+    imports: str  # the line that a snippet needs
+    table: Callable[[], Table] | None = None
+    lacked_before: tuple[str, str] | None = None  # a release older than the table, and a feature
+    converting_for: str = "Convert it with the tools of version {}."
+    fast_kernels: str | None = None  # what a program with plain kernels turns off
+    planar: bool = False  # its inner tensors are NCHW
+    leaves_rows_unwritten: bool = False  # past the count
+
+
+@dataclass(frozen=True)
+class Host:
+    """A device or library that takes only some files of a format."""
+
+    name: str  # as in --target
+    judge: Callable[["Artifact"], Judgement]
+
+
+@dataclass(frozen=True, eq=False)
+class Backend:
+    """One with no runtime is of a file that is named, and whose reader says why it is not run."""
+
+    format: str
+    recognises: Callable[[bytes, Path], bool]  # by the file's first bytes
+    read: Callable[[Path], Detector]
+    companions: Callable[[Path], list[Path]] = lambda path: []
+    suffix: str | None = None
+    # Names that only a model of this format would bear, if its suffix does not tell.
+    named_like: Callable[[Path], bool] | None = None
+    misnamed: Callable[[Path, Detector | None], ArtifactError | None] = lambda path, detector: None
+    runtime: Runtime | None = None
+    # Lines that run the file at a path on `x`, and name each returned tensor by its role.
+    snippet: Callable[[str, Detector], Iterable[str]] = lambda path, detector: ()
+    word: Callable[[Remedy], str] = worded
+    hosts: tuple[Host, ...] = ()
+    source_rank: int | None = None  # among the training framework's own graphs; 0 is the truest
+    keeps_filters: bool = False  # its quantizers are known never to rescale across layers
+
+
+class SupportingFileError(ArtifactError):
+    """No model, yet at home beside one. It fails only when it is offered as the model."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Artifact:
+    path: Path
+    backend: Backend
+    sha256: str = ""
+    fingerprint: str = ""  # covers its weights too, where those are in other files
+    size: int = 0  # in bytes, with its weights
+    detector: Detector | None = None
+    problem: ArtifactError | None = None
+
+    @property
+    def format(self) -> str:
+        return self.backend.format
+
+    @property
+    def runtime(self) -> Runtime | None:
+        return self.backend.runtime if self.detector else None
+
+
+def by_position(detector: Detector) -> str:
+    """The line of a snippet that names each of its `outputs`."""
+    taken = (f"outputs[{tensor.position}]" for tensor in detector.returned.values())
+    return f"{', '.join(detector.returned)} = {', '.join(taken)}"

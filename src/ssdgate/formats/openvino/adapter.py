@@ -1,0 +1,61 @@
+"""OpenVINO inside a worker. It stands alone, on Python 3.7 or later."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class Adapter:
+    def __init__(self) -> None:
+        import openvino
+        import openvino.preprocess
+
+        self.openvino = openvino
+        self.core = openvino.Core()
+        self.facts = {"package": "openvino", "version": openvino.__version__.split("-")[0]}
+
+    def load(self, spec: dict[str, Any], files: dict[str, bytes]) -> Any:
+        requests: dict[bool, Any] = {}
+
+        def start(taps: list[str]) -> Any:
+            model = self.core.read_model(files["xml"], files["bin"])
+            layers = {layer.get_friendly_name(): layer for layer in model.get_ops()}
+            ports = []
+            for kind, _, name in (ref.partition(":") for ref in spec["outputs"] + taps):
+                if kind == "output":
+                    ports.append(model.output(int(name)))
+                else:
+                    ports += model.add_outputs(layers[name].output(0))
+            if all(ref.startswith("layer:") for ref in spec["outputs"]):  # the network alone
+                results = [model.get_results()[model.get_result_index(port)] for port in ports]
+                model = self.openvino.Model(results, model.get_parameters())
+                ports = model.outputs
+            positions = [model.get_result_index(port) for port in ports]
+            if taps:
+                # An FP16 IR of version 10 rounds its outputs, and NMS saw the unrounded values.
+                steps = self.openvino.preprocess.PrePostProcessor(model)
+                for position, port in enumerate(model.outputs):
+                    if port.get_element_type().is_real():
+                        steps.output(position).tensor().set_element_type(self.openvino.Type.f32)
+                model = steps.build()
+            # Left alone, CPUs that can would compute in bf16 or f16.
+            settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+            if spec["plain_kernels"]:
+                settings["LP_TRANSFORMS_MODE"] = "NO"
+            compiled = self.core.compile_model(model, "CPU", settings)
+            precision = compiled.get_property("INFERENCE_PRECISION_HINT")
+            self.facts["precision"] = precision.get_type_name()
+            request = compiled.create_infer_request()
+            for position, port in enumerate(compiled.inputs):  # state inputs start from zero
+                if port.get_partial_shape().is_static:
+                    request.get_input_tensor(position).data[...] = 0
+            return request, positions
+
+        def run(image: Any, tapped: bool) -> Any:
+            if tapped not in requests:
+                requests[tapped] = start(spec["taps"] if tapped else [])
+            request, positions = requests[tapped]
+            results = request.infer({int(spec["input"]): image})
+            return [results[position] for position in positions]
+
+        return run

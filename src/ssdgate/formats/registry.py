@@ -1,0 +1,25 @@
+"""Every format. A file is of the first that recognises it."""
+
+from ssdgate.formats import unrunnable
+from ssdgate.formats.backend import Backend, Host, Runtime
+from ssdgate.formats.openvino.backend import IR
+from ssdgate.formats.tensorflow.backend import FROZEN_GRAPH, SAVED_MODEL, SUPPORTING
+from ssdgate.formats.tflite.backend import TFLITE
+
+BACKENDS: list[Backend] = [
+    TFLITE,
+    IR,
+    SAVED_MODEL,
+    FROZEN_GRAPH,
+    *SUPPORTING,
+    unrunnable.GZIP,
+    unrunnable.ONNX,
+]
+
+
+def runtimes() -> dict[str, Runtime]:
+    return {backend.runtime.name: backend.runtime for backend in BACKENDS if backend.runtime}
+
+
+def hosts() -> dict[str, Host]:
+    return {host.name: host for backend in BACKENDS for host in backend.hosts}

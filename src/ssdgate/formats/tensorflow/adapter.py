@@ -1,0 +1,60 @@
+"""TensorFlow inside a worker. It stands alone, on Python 3.7 or later."""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+class Adapter:
+    """Sessions run frozen graphs and the SavedModels of both TensorFlow 1 and 2."""
+
+    def __init__(self) -> None:
+        # TensorFlow imports these if it can, which takes a third of its time. Sessions need none.
+        absent: Any = None
+        for name in ("keras", "scipy", "sklearn", "pandas", "jax"):
+            sys.modules.setdefault(name, absent)
+        import tensorflow as tf
+
+        self.tf = tf.compat.v1
+        self.facts = {"package": "tensorflow", "version": tf.__version__}
+
+    def load(self, spec: dict[str, Any], files: dict[str, bytes]) -> Any:
+        tf = self.tf
+        config = tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
+        graph = tf.Graph()
+        with graph.as_default():
+            session = tf.Session(config=config)
+            if "graph" in files:
+                tf.import_graph_def(tf.GraphDef.FromString(files["graph"]), name="")
+            else:
+                with tempfile.TemporaryDirectory() as folder:
+                    for name, content in files.items():
+                        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+                        Path(folder, name).write_bytes(content)
+                    tf.saved_model.loader.load(session, spec["tags"], folder)
+
+        source = graph.get_tensor_by_name(spec["input"])
+        others = (op.outputs[0] for op in graph.get_operations() if op.type == "Placeholder")
+        states = {
+            tensor.name: np.zeros(
+                [n or 1 for n in tensor.shape.as_list()] if tensor.shape.dims else [],
+                tensor.dtype.as_numpy_dtype,
+            )
+            for tensor in others
+            if tensor is not source
+            and tensor.dtype.is_numpy_compatible
+            and tensor.dtype != tf.string
+        }
+
+        def run(image: Any, tapped: bool) -> Any:
+            if spec["takes_string"]:
+                image = image.tobytes() if source.shape.dims == [] else [image.tobytes()]
+            fetches = spec["outputs"] + (spec["taps"] if tapped else [])
+            return session.run(fetches, {**states, spec["input"]: image})
+
+        return run

@@ -1,0 +1,100 @@
+"""The fixtures, and the exports that each test is run on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from ssdgate.base.errors import UsageError
+from ssdgate.plugin.merging import ANSWERED, MERGER, Answered
+from ssdgate.plugin.running import is_xdist_worker, open_session
+from ssdgate.plugin.shared_releases import shared_release
+
+if TYPE_CHECKING:
+    from ssdgate.checks.answers import Answer
+    from ssdgate.survey.subject import Subject
+    from ssdgate.survey.survey import Survey
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    fixture = next(
+        (name for name in ("ssd_target", "ssd_survey") if name in metafunc.fixturenames), None
+    )
+    if fixture is None:
+        return
+    try:
+        surveys = open_session(metafunc.config).surveys
+    except UsageError as error:
+        raise pytest.Collector.CollectError(str(error)) from None
+    cases = []
+    for number, survey in enumerate(surveys):
+        subjects: Sequence[Subject | None] = survey.subjects if fixture == "ssd_target" else [None]
+        for position, subject in enumerate(subjects):
+            name = subject.export.short_name if subject else survey.release.request.paths[0].name
+            # With --dist=loadgroup, each export is then loaded by one worker.
+            grouped = is_xdist_worker(metafunc.config)
+            marks = [pytest.mark.xdist_group(f"{number}.{position}")] if grouped else []
+            cases.append(pytest.param((survey, subject), id=name, marks=marks))
+        if "ssd_expect" in metafunc.fixturenames:
+            metafunc.config.stash[MERGER].tests[survey] += len(subjects)
+    metafunc.parametrize(fixture, cases, indirect=True)
+
+
+def _cover(request: pytest.FixtureRequest) -> None:
+    def progress(stage: str, done: int, total: int) -> None:
+        request.config.hook.pytest_ssdgate_progress(stage=stage, done=done, total=total)
+
+    survey, subject = request.param
+    survey.shares_machine = is_xdist_worker(request.config)
+    survey.cover([*filter(None, [subject])] if survey.shares_machine else survey.subjects, progress)
+
+
+@pytest.fixture
+def ssd_survey(request: pytest.FixtureRequest) -> Survey:
+    """Each release in turn, for checks on the whole of it."""
+    _cover(request)
+    survey: Survey = request.param[0]
+    return survey
+
+
+@pytest.fixture
+def ssd_target(request: pytest.FixtureRequest) -> Subject:
+    """Each model of each release in turn: `name`, `class_names` and `detect(image)`."""
+    _cover(request)
+    subject: Subject = request.param[1]
+    return subject
+
+
+@pytest.fixture
+def ssd_expect(request: pytest.FixtureRequest) -> Callable[[Answer], None]:
+    """Turn a check's answer into the test's result."""
+    from ssdgate.plugin.expectation import end_test, settle
+
+    subject = (
+        request.getfixturevalue("ssd_target") if "ssd_target" in request.fixturenames else None
+    )
+    survey = subject.survey if subject else request.getfixturevalue("ssd_survey")
+
+    def expect(answer: Answer) -> None:
+        __tracebackhide__ = True
+        findings = settle(answer, subject.export if subject else None, survey.release)
+        number = open_session(request.config).surveys.index(survey)
+        answered = request.node.stash.setdefault(ANSWERED, Answered(number, survey, subject))
+        answered.findings.extend(findings)
+        answered.measured.extend(getattr(answer, "measured", ()))  # a plain list has none
+        end_test(answer, findings)
+
+    return expect
+
+
+@pytest.fixture(scope="session")
+def ssd_release(pytestconfig: pytest.Config) -> Callable[..., Path]:
+    """`ssd_release(model=None, *, seed=0, paths=(), fault=None)` is a synthetic release.
+
+    Tests share its folder, so copy it before changing it.
+    """
+    return partial(shared_release, pytestconfig)
