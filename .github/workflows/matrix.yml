@@ -18,7 +18,7 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { python: "3.11", environments: "lint,tests,wheel,faults" }
+          - { python: "3.11", environments: "lint,tests,slow,wheel,faults" }
           # device and cross check what old and new exported, so they share a job.
           - { python: "3.11", environments: "old,new,device,cross" }
           - { python: "3.11", environments: middle }

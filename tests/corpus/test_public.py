@@ -12,6 +12,8 @@ from ssdgate.images.files import open_picture
 from ssdgate.survey.session import Session
 from support.running import causes, check_all, findings, inspect, request
 
+pytestmark = pytest.mark.slow
+
 COCO = "coco_ssd_mobilenet_v1_quant"
 # The verdict of `check`, the exit code of `inspect`, and the causes named. One model alone is
 # inconclusive.
@@ -105,7 +107,7 @@ def test_odd_photo_yields_the_bus(photo, corpus):
     with closing(Session([request(public / "models" / COCO / "with_metadata.tflite")])) as session:
         survey = session.surveys[0]
         picture = open_picture(public / "photos" / "odd" / f"derived_bus_{photo}")
-        found = survey.observed[0].runner.read(picture).detections
+        found = survey.subjects[0].runner.read(picture).detections
     assert survey.class_names()[found.classes[0]] == "bus"  # the names are its metadata's
     assert found.scores[0] > 0.6
 
@@ -140,12 +142,12 @@ def test_detections_read_from_the_quantized_file_are_the_published_ones(corpus):
     expected = json.loads((public / "expected.json").read_text())[COCO]
     tally = MatchTally()
     with closing(Session([request(public / "models" / COCO / "no_metadata.tflite")])) as session:
-        runner = session.surveys[0].observed[0].runner
+        runner = session.surveys[0].subjects[0].runner
         for photo in sorted((public / "photos" / "coco").glob("*.jpg")):
             listed = expected[photo.name]
             boxes, scores, classes = ([d[key] for d in listed] for key in ("box", "score", "cls"))
             published = Detections(np.reshape(boxes, (-1, 4)), np.array(scores), np.array(classes))
-            tally.add(published, runner.read(open_picture(photo)).detections)
+            tally = tally.plus(published, runner.read(open_picture(photo)).detections)
     assert tally.expected == 136
     # Another resize kernel alone leaves 0.92 matched and a disagreement of 0.25 at the worst.
     assert tally.matched >= 0.92

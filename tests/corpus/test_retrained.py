@@ -10,6 +10,8 @@ from ssdgate.report.model import exit_code
 from support.editing import edited_graph
 from support.running import causes, check_all, findings, inspect, read_report, request, ssdgate
 
+pytestmark = pytest.mark.slow
+
 FAULTY = [
     "qat_wrong_mean_std",
     "dummy_quant_default_ranges",

@@ -8,6 +8,8 @@ import pytest
 from ssdgate.base.environment import child_environment
 from support.running import causes, check_all, findings, request
 
+pytestmark = pytest.mark.slow
+
 CONVERT = """
 import sys, numpy as np, openvino as ov
 model = ov.convert_model(sys.argv[1], input=[1, 256, 256, 3])

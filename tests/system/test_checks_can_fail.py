@@ -60,8 +60,16 @@ def graph_cases(release, folder):
         graph.apply("num_detections", "AddV2", 50)
     with edited_graph(source, folder / "moved boxes") as graph:
         graph.apply("detection_boxes", "Mul", 0.8)
+    with edited_graph(source, folder / "pixels") as graph:
+        graph.apply("detection_boxes", "Mul", 128)
     for case in folder.iterdir():
         yield case.name, request(source, case, reference=source, images=release / "images")
+    with edited_graph(source, folder / "noisy") as graph:
+        graph.rename("Preprocessor/sub", "scaled")
+        shape = graph.constant("one", np.int32([1]))
+        graph.add("noise", "RandomUniform", shape, T="INT32", dtype="FLOAT")
+        graph.add("Preprocessor/sub", "AddV2", "scaled", "noise", T="FLOAT")
+    yield "noisy", request(folder / "noisy", fuzz=1)
 
 
 def golden_cases(release, model, folder):
@@ -114,6 +122,7 @@ def reports(release, float_model, tmp_path_factory):
         ("moved boxes", {"postprocess", "detections"}, "not what its NMS settings make"),
         ("cap", {"postprocess"}, "keeps at most 1"),
         ("threshold", {"postprocess"}, "threshold of 0.95"),
+        ("noisy", {"fuzz"}, "another result each time"),
         ("slow", {"latency"}, "the budget is 0.0001 ms"),
         ("strict", {"postprocess"}, "ignores classes"),
         ("one weight", {"golden"}, "outputs differ from the goldens"),
@@ -132,6 +141,13 @@ def test_mistake_fails_its_check_and_no_other(case, checks, words, reports):
 @pytest.mark.parametrize("case", ["output order", "two classes a box", "fast", "golden untouched"])
 def test_harmless_difference_passes(case, reports):
     assert reports[case].verdict == "pass", findings(reports[case])
+
+
+def test_boxes_in_pixels_are_read_rightly_and_noted(reports):
+    report = reports["pixels"]
+    assert (report.verdict, causes(report, "warn")) == ("pass", {"box-units"})
+    assert findings(report, "pass", check="detections", artifact="pixels")
+    assert report.artifacts[1].contract["box_units"].value == "pixels"
 
 
 def test_other_files_are_still_checked_after_a_crash(reports):

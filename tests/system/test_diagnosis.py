@@ -1,9 +1,15 @@
 """One mistake gives one cause, two give two, and an unknown one gives none."""
 
+from collections import Counter
+from contextlib import closing
+
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
+from ssdgate import checks
+from ssdgate.runtimes.client import Worker
+from ssdgate.survey.session import Session
 from support.editing import edited_graph, edited_tflite
 from support.running import causes, check_all, findings, request
 
@@ -158,3 +164,24 @@ def test_weights_expose_a_checkpoint_that_hides_in_quantization_noise(reports):
 def test_side_files_are_held_against_the_model(name, reports):
     (finding,) = findings(reports[f"side {name}"], check="side-files")
     assert (finding.outcome, finding.cause) == SIDE_FILES[name][1:]
+
+
+def test_no_model_is_run_twice_on_the_same_feed(release, float_model, tmp_path, monkeypatch):
+    with edited_tflite(float_model, tmp_path / "biased") as file:
+        other_bias(file)
+    runs, run = Counter(), Worker.run
+
+    def counted(worker, program, image, *, tapped=False):
+        runs[program, tapped, image.tobytes()] += 1
+        return run(worker, program, image, tapped=tapped)
+
+    given = request(tmp_path, reference=float_model, images=release / "images")
+    with closing(Session([given])) as session:
+        survey = session.surveys[0]
+        monkeypatch.setattr(Worker, "run", counted)
+        survey.cover(survey.subjects)
+        surveyed = runs.copy()
+        (finding,) = checks.heads_agree(survey.subjects[1])
+    assert finding.cause == "unexplained"  # so every diagnosis had its turn
+    assert (runs - surveyed).keys().isdisjoint(surveyed)
+    assert {*(runs - surveyed).values()} == {1}

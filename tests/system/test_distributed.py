@@ -13,6 +13,8 @@ from ssdgate.base.environment import child_environment
 from support.editing import edited_tflite, strip_postprocessing
 from support.running import read_report
 
+pytestmark = pytest.mark.slow
+
 OWN_TEST = """
 def test_it_finds_red(ssd_target, pytestconfig):
     found = ssd_target.detect(pytestconfig.rootpath / "images" / "crowded.png")

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's s
 
 
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGKILL"])
+@pytest.mark.slow
 def test_stopping_the_command_ends_all_its_processes(stop, release, tmp_path):
     command = [*COMMAND, "check", release / "tflite", "--fuzz", "100000", "--json", tmp_path / "r"]
     env = os.environ | {"TMPDIR": str(tmp_path)}

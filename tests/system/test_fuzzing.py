@@ -43,26 +43,12 @@ def test_it_is_shrunk_and_saved(name, reports):
     assert DEFECTS[name].is_smallest(np.asarray(Image.open(failure.image)))
 
 
+@pytest.mark.slow
 def test_the_printed_command_replays_it(reports):
     (failure,) = findings(reports["NaN on a flat frame"], "fail")
     result = ssdgate(*shlex.split(failure.fix.partition("To see it again: ssdgate ")[2]))
     assert result.returncode == 1
     assert "On a drawn image" in result.stdout
-
-
-@pytest.mark.parametrize(
-    "wanted",
-    [
-        lambda frame: frame.pattern == "noise" and frame.size == (240, 320),
-        lambda frame: frame.pattern == "columns" and frame.size == (1, 2000),
-        lambda frame: frame.colour == (255, 255, 255),
-    ],
-)
-def test_degenerate_frames_reach_their_corners(wanted):
-    frame = find(
-        strategies.degenerate_frames(), wanted, settings=settings(database=None, max_examples=2000)
-    )
-    assert frame.picture("").pixels((5, 7)).shape == (5, 7, 3)
 
 
 def test_edits_shrink_to_the_one_that_matters(release):

@@ -65,6 +65,7 @@ def test_users_files_are_never_overwritten(force, release, tmp_path):
     assert (folder / "images" / "mine.png").read_text() == "precious"
 
 
+@pytest.mark.slow
 def test_interrupted_run_leaves_nothing_behind(tmp_path):
     with subprocess.Popen([*COMMAND, "generate", tmp_path / "r"]) as process:
         while process.poll() is None and not any(tmp_path.rglob("golden.json")):
@@ -74,6 +75,7 @@ def test_interrupted_run_leaves_nothing_behind(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_force_replaces_a_release_and_a_failed_path_costs_only_itself(release, tmp_path):
     folder = shutil.copytree(release, tmp_path / "r")
     options = "--force", "--model", "ssdlite_v2", "--seed", "7"
@@ -87,6 +89,7 @@ def test_force_replaces_a_release_and_a_failed_path_costs_only_itself(release, t
     assert not (folder / "frozen_inference_graph.pb").exists()
 
 
+@pytest.mark.slow
 def test_converter_that_crashes_or_overruns_is_reported():
     with closing(Converter()) as converter:
         converter._child[0].kill()
@@ -125,6 +128,7 @@ def test_toolchain_fails_only_the_path_that_is_wrong(kept, float_model):
     assert "tflite_float pass tflite_uint8 fail" in table
 
 
+@pytest.mark.slow
 def test_known_defect_that_is_gone_fails_the_run(kept):
     code, table = toolchain(kept(tflite_uint8="ir_from_tflite"), "tflite_float,ir_from_tflite")
     assert code == 1
@@ -138,6 +142,7 @@ def test_known_defect_that_is_gone_fails_the_run(kept):
         ("Disk full", 1, "fail"),
     ],
 )
+@pytest.mark.slow
 def test_known_defect_excuses_only_its_own_symptom(error, code, cell, kept):
     folder = kept()
     manifest = json.loads((folder / "manifest.json").read_text())

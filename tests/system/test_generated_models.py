@@ -7,7 +7,6 @@ import pytest
 
 from generators import goldens, oracle, planting
 from generators.architectures import build_model
-from generators.model import weights_sha256
 from generators.specs import NMS_IOU, SPECS
 from ssdgate.base.bundle import GOLDEN
 from ssdgate.detection.matching import pair
@@ -50,7 +49,7 @@ def test_exported_model_detects_and_swapping_channels_breaks_it(uint8_model):
     with closing(Session([request(uint8_model)])) as session:
 
         def detect(pixels):
-            reading = session.surveys[0].observed[0].runner.read(Picture("", lambda size: pixels))
+            reading = session.surveys[0].subjects[0].runner.read(Picture("", lambda size: pixels))
             return reading.detections.where(reading.detections.scores >= 0.5)
 
         spec = SPECS["mobilenet_v1"]
@@ -68,29 +67,3 @@ def test_committed_goldens_are_the_oracles(name):
     assert counts["images/overlapping.png"] == (2, 1)
     assert counts["images/on_the_edge.png"] == (2, 2)
     assert counts["images/empty.png"] == (0, 0)
-
-
-def test_seed_decides_the_weights():
-    hashes = [weights_sha256(build_model(SPECS["fpnlite"], seed).weights) for seed in (1, 1, 2)]
-    assert hashes[0] == hashes[1] != hashes[2]
-
-
-def test_big_model_has_the_anchors_of_the_real_one(corpus):
-    real = np.load(corpus / "retrained/healthy/openvino/from_tflite_raw/anchors.npy")
-    np.testing.assert_allclose(build_model(SPECS["ssd300"], 0).anchors, real, atol=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("scores_and_lefts", "clear"),
-    [
-        ([(0.9, 0.0), (0.8, 0.01)], True),
-        ([(0.55, 0.0)], False),
-        ([(0.9, 0.0), (0.89, 0.01)], False),
-        ([(0.9, 0.0), (0.8, 0.25)], False),
-        ([(0.9, 2.0 * n) for n in range(11)], False),
-    ],
-    ids=["clear", "near the threshold", "near the winner", "near the IoU limit", "tie at the cap"],
-)
-def test_close_calls_are_kept_out_of_the_goldens(scores_and_lefts, clear):
-    ranked = [oracle.Candidate(score, 0, 0, (0, x, 1, x + 1)) for score, x in scores_and_lefts]
-    assert goldens.is_clear_of_ties(ranked, per_class=True) is clear

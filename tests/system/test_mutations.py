@@ -21,6 +21,8 @@ from ssdgate.formats.side_files.annotations import read_annotations
 from ssdgate.images.files import UnreadableImageError, open_picture
 from support.running import check_all, request
 
+pytestmark = pytest.mark.slow
+
 MODELS = [
     "tflite/model_uint8.tflite",
     "tflite/model_metadata.tflite",

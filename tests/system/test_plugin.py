@@ -1,9 +1,33 @@
 """The plugin in other projects' test runs."""
 
+import shutil
 import subprocess
 import sys
 
+import pytest
+
 from ssdgate.base import bundle
+from support.running import check_all, findings, read_report, request
+
+PUBLIC_CHECKS = """
+import pytest
+from ssdgate import checks
+
+@pytest.mark.parametrize("name", '''loads shapes_are_valid scores_are_valid declarations_hold
+    matches_goldens heads_agree follows_own_settings settings_agree detections_agree
+    fits_the_baseline accuracy_holds holds_on_any_scene'''.split())
+def test_public_check(name, ssd_target, ssd_expect):
+    ssd_expect(getattr(checks, name)(ssd_target))
+
+@pytest.mark.parametrize("name", '''has_evidence side_files_agree fits_its_targets
+    mo_configs_fit'''.split())
+def test_public_release_check(name, ssd_survey, ssd_expect):
+    ssd_expect(getattr(checks, name)(ssd_survey))
+
+@pytest.mark.benchmark(timer=checks.WORKER_CLOCK)
+def test_public_latency(ssd_target, ssd_expect, benchmark):
+    ssd_expect(checks.within_budget(ssd_target, benchmark))
+"""
 
 
 def run_pytest(folder, *arguments):
@@ -27,15 +51,44 @@ def test_suites_without_a_release_do_not_pass(tmp_path):
     assert "Give --ssdgate-release PATH" in result.stdout
 
 
-def test_inconclusive_fails_under_plain_pytest_and_ids_are_readable(float_model, tmp_path):
-    result = run_pytest(
-        tmp_path, bundle.SUITES / "test_load.py", "-v", f"--ssdgate-release={float_model}"
-    )
+def test_verbose_run_names_each_rule_under_a_header_and_inconclusive_fails(float_model, tmp_path):
+    result = run_pytest(tmp_path, "-v", f"--ssdgate-release={float_model}", "--ssdgate-seed=7")
     assert result.returncode == 1
     assert "test_it_loads[model_float.tflite] PASSED" in result.stdout
+    assert "test_corners_are_ordered[model_float.tflite] PASSED" in result.stdout
     assert "INCONCLUSIVE the release" in result.stdout
+    header = result.stdout.partition("::test_")[0]
+    assert "ssdgate reference: model_float.tflite" in header
+    assert "ssdgate runtimes: tflite (ai_edge_litert 2." in header
+    assert "drawn with seed 7" in header
 
 
+def test_public_checks_cover_the_suites_rules(release, tmp_path):
+    (tmp_path / "test_it.py").write_text(PUBLIC_CHECKS)
+    shutil.copytree(release / "tflite", tmp_path / "r")
+    shutil.copy(release / "pipeline.config", tmp_path / "r")
+    options = "--ssdgate-release=r", "--ssdgate-fuzz=2", "--ssdgate-max-latency-ms=9999"
+    said = []
+    for tests in ("test_public_", "not test_public_"):
+        result = run_pytest(tmp_path, *options, "--ssdgate-json=r.json", "-k", tests)
+        assert result.returncode == 0, result.stdout
+        assert "ssdgate tolerances, 8-bit: score error 0.1, box error 0.12" in result.stdout
+        found = read_report(tmp_path / "r.json").findings
+        said.append(sorted((f.check, f.artifact or "", f.outcome) for f in found))
+    assert said[0] == said[1]
+
+
+def test_rule_in_the_suites_readme_is_enforced(release, tmp_path, monkeypatch):
+    suites = shutil.copytree(bundle.SUITES, tmp_path / "suites")
+    example = (suites / "README.md").read_text().partition("```python")[2].partition("```")[0]
+    (suites / "test_size.py").write_text(example)
+    monkeypatch.setattr(bundle, "SUITES", suites)
+    failure, *_ = findings(check_all({"": request(release / "tflite")})[""], "fail")
+    assert (failure.check, failure.limit) == ("target", 2**16)
+    assert failure.measured == (release / failure.artifact).stat().st_size
+
+
+@pytest.mark.slow
 def test_release_fixture_is_built_once_for_all_xdist_workers(tmp_path):
     (tmp_path / "test_it.py").write_text(
         "import pathlib\n"

@@ -39,17 +39,6 @@ def test_documents_that_quote_side_files_are_not_side_files(release, float_model
     assert (found.pipelines, found.label_maps) == ({}, {})
 
 
-def test_supporting_files_fail_only_when_offered_as_the_model(corpus):
-    retrained = corpus / "retrained"
-    beside = open_release(request(retrained / "qat", retrained / "training"))
-    assert (len(beside.targets), len(beside.supporting)) == (2, 2)
-    alone = open_release(request(retrained / "training")).exports
-    assert {t.artifact.format: t.artifact.problem.cause for t in alone} == {
-        "checkpoint": "training-graph",
-        "gzip": "cannot-run",
-    }
-
-
 @pytest.fixture
 def calibrated_0_1(float_model, uint8_model, tmp_path):
     shutil.copy(float_model, tmp_path)

@@ -11,9 +11,7 @@ from defusedxml import ElementTree
 from rich.console import Console
 
 from ssdgate import api
-from ssdgate.base.findings import Check, Finding, Outcome
 from ssdgate.report import terminal
-from ssdgate.report.summary import problems
 from support.editing import edited_tflite
 from support.running import read_report, ssdgate
 from tools.write_schemas import SCHEMAS, schema_text
@@ -99,19 +97,6 @@ def test_narrow_terminal_loses_nothing(written):
     lines = console.file.getvalue().splitlines()
     assert max(map(len, lines)) <= 36
     assert "parity fail" in " ".join(" ".join(lines).split())
-
-
-def test_each_cause_stands_with_its_own_fix_and_is_said_once():
-    def warning(artifact, cause):
-        return Finding(
-            Check.SCORES, artifact, Outcome.WARN, f"It has {cause}.", cause, f"No {cause}."
-        )
-
-    found = problems([warning("a", "nms-mode"), warning("b", "anchors"), warning("b", "nms-mode")])
-    assert [(problem.names, problem.fixes) for problem in found] == [
-        (("a", "b"), ("Fix: No nms-mode.",)),
-        (("b",), ("Fix: No anchors.",)),
-    ]
 
 
 def test_no_color_is_obeyed(float_model):

@@ -10,6 +10,8 @@ from support.defects import SCALED, batches_mix
 from support.editing import edited_graph, edited_tflite, strip_postprocessing
 from support.running import causes, check_all, findings, request
 
+pytestmark = pytest.mark.slow
+
 
 def with_encoded_input(graph):
     graph.proto.node.remove(graph.node("image_tensor"))

@@ -80,28 +80,30 @@ def test_detections_are_located_in_their_heads_and_strangers_are_not():
 
 def test_one_box_matches_only_once_and_only_its_class():
     tally = MatchTally()
-    tally.add(detections((BOX, 0.9, 0)), detections((BOX, 0.9, 0), (NEARBY, 0.9, 0), (BOX, 0.9, 1)))
+    tally = tally.plus(
+        detections((BOX, 0.9, 0)), detections((BOX, 0.9, 0), (NEARBY, 0.9, 0), (BOX, 0.9, 1))
+    )
     assert (tally.missing, tally.extra, tally.matched) == (0, 2, 0.5)
     assert tally.disagreement == pytest.approx(0.5)
 
 
 def test_two_empty_lists_are_no_evidence():
     tally = MatchTally()
-    tally.add(detections(), detections())
+    tally = tally.plus(detections(), detections())
     assert tally.evidence == 0
 
 
 def test_only_the_other_sides_cutoff_excuses_a_lone_detection():
     for cutoffs, missing in (((0, 0.65), 0), ((0.65, 0), 1)):
         tally = MatchTally()
-        tally.add(detections((BOX, 0.6, 0)), detections(), cutoffs=cutoffs)
+        tally = tally.plus(detections((BOX, 0.6, 0)), detections(), cutoffs=cutoffs)
         assert tally.missing == missing
 
 
 def test_scores_and_boxes_are_measured_apart():
     reference, rescored, moved = heads([[0.8]], [BOX]), HeadTally(), HeadTally()
-    rescored.add(reference, heads([[0.4]], [BOX]))
-    moved.add(reference, heads([[0.8]], [ELSEWHERE]))
+    rescored = rescored.plus(reference, heads([[0.4]], [BOX]))
+    moved = moved.plus(reference, heads([[0.8]], [ELSEWHERE]))
     assert (rescored.score_error, rescored.box_error) == pytest.approx((0.5, 0))
     assert (moved.score_error, moved.box_error) == pytest.approx((0, 1))
 

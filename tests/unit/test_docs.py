@@ -1,21 +1,19 @@
 """The manual's commands and examples run, and its lists are whole."""
 
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 import pytest
 
 from ssdgate import checks
-from ssdgate.base.environment import child_environment
-from ssdgate.base.findings import Cause, Check
+from ssdgate.base.findings import Cause, Check, Finding
+from ssdgate.base.remedies import Remedy
 from ssdgate.release import settings
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "suites" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 KEYS = (
     settings.Settings,
     settings.Declaration,
@@ -35,6 +33,8 @@ def blocks(page, language):
         ("causes.md", Cause),
         ("checks.md", Check),
         ("api.md", checks.__all__),
+        ("gating.md", Finding.__struct_fields__),
+        ("gating.md", [kind.__struct_config__.tag for kind in get_args(Remedy)]),
         ("configuration.md", [field for kind in KEYS for field in kind.__struct_fields__]),
     ],
 )
@@ -53,21 +53,3 @@ def test_links_lead_somewhere_and_configs_are_valid(page):
             assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
     for block in blocks(page, "toml"):
         msgspec.toml.decode(block, type=settings.Settings)
-
-
-@pytest.mark.skipif(
-    not os.environ.get("SSDGATE_TEST_DOCS"), reason="slow, so left to `tox -e wheel`"
-)
-def test_commands_run(tmp_path):
-    """Every `sh` block of docs/, in one folder, after the one that sets it up."""
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    env = child_environment() | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    }
-    pages = sorted(PAGES[1:], key=lambda page: page.name != "gating.md")
-    (tmp_path / "test_mine.py").write_text("\n".join(blocks(ROOT / "docs" / "api.md", "python")))
-    for block in (block for page in pages for block in blocks(page, "sh")):
-        result = subprocess.run(
-            ["sh", "-ec", block], cwd=tmp_path, env=env, capture_output=True, text=True
-        )
-        assert result.returncode == 0, block + result.stdout[-3000:] + result.stderr[-3000:]

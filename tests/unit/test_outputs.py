@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from ssdgate.base.findings import ArtifactError
-from ssdgate.formats.artifact import HeadTaps, Outputs
+from ssdgate.formats.detector import HeadTaps, Outputs
 from ssdgate.formats.graph import Tensor
-from ssdgate.survey.outputs import read_outputs
+from ssdgate.survey.outputs import Breach, read_outputs
 from ssdgate.survey.taps import read_taps
 
 SOUND = {
@@ -29,7 +29,7 @@ def read(values, *, class_base=0, quantized=None):
 def test_garbage_past_the_count_is_noted_but_not_read():
     listed = read(SOUND)
     assert (listed.violations, listed.leftovers, listed.detections.classes.tolist()) == (
-        (),
+        {},
         True,
         [2],
     )
@@ -54,7 +54,7 @@ def test_garbage_past_the_count_is_noted_but_not_read():
 def test_each_rule_can_be_broken(change, words):
     listed = read(SOUND | change)
     assert listed.detections is None
-    assert words in listed.violations[0]
+    assert words in next(iter(listed.violations.values()))
 
 
 @pytest.mark.parametrize("change", [{"boxes": [[1, 2]]}, {"classes": [[1]]}, {"count": [1, 1]}])
@@ -80,6 +80,6 @@ def test_rows_end_at_their_terminator_if_they_have_one(last_image, count):
 def test_nan_ahead_of_nms_is_a_violation():
     taps = HeadTaps(tensors={role: Tensor(role, role) for role in ("scores", "boxes")})
     arrays = {"scores": np.array([[[0.1, np.nan]]]), "boxes": np.zeros((1, 1, 4))}
-    assert read_taps(taps, arrays, None).violations == (
-        "a score ahead of NMS is nan, not in [0, 1]",
-    )
+    assert read_taps(taps, arrays, None).violations == {
+        Breach.HEAD_SCORES: "a score ahead of NMS is nan, not in [0, 1]"
+    }

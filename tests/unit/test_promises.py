@@ -20,7 +20,7 @@ from ssdgate.release.settings import Settings
 from ssdgate.report.toolchain import ToolchainReport
 from support.running import read_report
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 IDS = {
     Outcome: "pass warn waived inconclusive fail",
     Check: """load shapes scores golden contract target side-files mo-config evidence heads
@@ -30,7 +30,8 @@ IDS = {
         cannot-run input-range dummy-ranges quantization-loss runtime-kernels normalization
         channel-order input-size input-type resize-mode weights-differ score-converter anchors
         box-coder nms-mode score-threshold detection-cap unwritten-slots output-order box-order
-        class-offset label-map config-mismatch too-slow accuracy-drop missing-format unexplained""",
+        class-offset label-map config-mismatch too-slow accuracy-drop missing-format unexplained
+        box-units""",
 }
 OPTIONS = {
     "check": """images annotations reference baseline config max-latency-ms fuzz seed replay

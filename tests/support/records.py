@@ -1,0 +1,152 @@
+"""Small records in place of files, and surveys of arrays that are written out. Nothing is run."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ssdgate.detection.boxes import BoxCoder
+from ssdgate.detection.nms import gather, suppress
+from ssdgate.detection.types import Heads, Nms
+from ssdgate.formats.backend import Artifact
+from ssdgate.formats.detector import Conventions, Detector, HeadTaps, ImageInput, Outputs, Precision
+from ssdgate.formats.graph import Tensor
+from ssdgate.formats.tflite.backend import TFLITE
+from ssdgate.images.scenes import black_picture
+from ssdgate.release.config import Config
+from ssdgate.release.contract import work_out_contract
+from ssdgate.release.release import Export, Release
+from ssdgate.release.request import Request
+from ssdgate.release.settings import Declaration, Settings
+from ssdgate.release.training import weigh_evidence
+from ssdgate.runtimes.client import Worker
+from ssdgate.survey.pooling import Pool
+from ssdgate.survey.survey import Survey
+
+SIZE, CLASSES, SLOTS = (64, 96), 3, 8
+# A 4 x 4 grid of anchors that do not overlap.
+ANCHORS = np.array([[y / 4 + 0.125, x / 4 + 0.125, 0.2, 0.2] for y in range(4) for x in range(4)])
+SCALES = (10.0, 10.0, 5.0, 5.0)
+ROLES = ("boxes", "classes", "scores", "count")
+
+
+def tensors(*roles):
+    return {role: Tensor(role, role, position=n) for n, role in enumerate(roles)}
+
+
+def detector(*, scales=SCALES, converter="sigmoid", by_operator=True, image=None, **changes):
+    tensor = Tensor("image", "image", shape=(1, *SIZE, 3), position=0)
+    usual = Detector(
+        files=lambda taps: {},
+        precision=Precision.FLOAT32,
+        input=replace(ImageInput(tensor=tensor, layout="NHWC", size=SIZE), **(image or {})),
+        outputs=Outputs(
+            tensors=tensors(*ROLES),
+            class_base=0,
+            classes=CLASSES,
+            source="its operator",
+            by_operator=by_operator,
+        ),
+        heads=HeadTaps(
+            tensors=tensors("scores", "encodings", "anchors"),
+            converter=converter,
+            classes=CLASSES,
+            scales=scales,
+        ),
+        nms=Nms(cap=SLOTS),
+        nms_op="its operator",
+        conventions=Conventions(takes_training_range=True),
+    )
+    return replace(usual, **changes)
+
+
+def export(name="model", *, declared=None, pipelines=(), **changes):
+    artifact = Artifact(path=Path(name), backend=TFLITE, detector=detector(**changes))
+    training, declared = weigh_evidence([artifact], pipelines), Declaration(**(declared or {}))
+    return Export(
+        name=name,
+        short_name=name,
+        artifact=artifact,
+        contract=work_out_contract(artifact.detector, declared, training),
+        declared=declared,
+        anchors=None,
+        training=training,
+        family=0,
+        runtime=None,
+        defect=None,
+    )
+
+
+def release(*exports, settings=None, **changes):
+    usual = Release(
+        request=Request(paths=(Path(),)),
+        exports=exports,
+        supporting={},
+        excluded={},
+        pipelines={},
+        label_maps={},
+        empty_side_files=(),
+        mo_configs={},
+        images={"photo.jpg": Path("photo.jpg")},
+        generated=None,
+        platforms=(),
+        config=Config({}, Settings(**(settings or {})), {}, (), ()),
+        truth=None,
+        baseline=None,
+    )
+    return replace(usual, **changes)
+
+
+def arrays(export, picture, *, anchors=ANCHORS, scores=None, encodings=None, **spoilt):
+    """What a sound export returns, by role. The other arguments are functions that spoil a part."""
+    random, own = np.random.RandomState(picture), export.detector
+    values, offsets = random.uniform(0, 0.1, (16, CLASSES)), random.uniform(-1, 1, (16, 4))
+    values[random.permutation(16)[:6], random.randint(0, CLASSES, 6)] = random.uniform(0.6, 0.95, 6)
+    values = (scores(values) if scores else values).astype(np.float32)
+    offsets = (encodings(offsets) if encodings else offsets).astype(np.float32)
+    heads = Heads(values, BoxCoder(anchors, np.array(own.heads.scales)).decode(offsets))
+    found = gather(heads, suppress(heads, own.nms))
+
+    def padded(rows):
+        return np.concatenate([rows, np.zeros((own.nms.cap - len(rows), *rows.shape[1:]))])[None]
+
+    listed = [*map(padded, (found.boxes, found.classes, found.scores)), np.array([len(found)])]
+    listed = [
+        spoilt.get(f"listed_{role}", np.asarray)(a) for role, a in zip(ROLES, listed, strict=True)
+    ]
+    return [np.float32(array) for array in (*listed, values[None], offsets[None], anchors)]
+
+
+def survey(release, *faults, pictures=8):
+    """The first export is the reference. Each has its faults, as `arrays` takes them."""
+    made = Survey(release, Worker)
+    made.reference, made.pictures = made.subjects[0], pictures
+    made.sample = [black_picture()] * pictures
+    expected = None
+    for subject, spoilt in zip(made.subjects, faults, strict=True):
+        runner = subject.runner
+        readings = [
+            runner.interpret(arrays(subject.export, n, **spoilt), runner.contract.layout)
+            for n in range(pictures)
+        ]
+        runner.adopt_taps(readings)
+        runner.class_counts = (CLASSES,)
+        tolerance = made.tolerance(made.reference.runner, runner) if expected else None
+        pool, expected = Pool(runner, tolerance, None), expected or readings
+        for n, own in enumerate(readings):
+            pool.add(made.sample[n], own, expected[n], expected[n - 1])
+        subject.measured = pool.measurements()
+    made.cover = lambda wanted: None  # all is measured
+    return made
+
+
+def alone(faults=None, **changes):
+    return survey(release(export(**changes)), faults or {}).subjects[0]
+
+
+def beside_a_sound_one(faults=None, **changes):
+    return survey(release(export("reference"), export(**changes)), {}, faults or {}).subjects[1]
+
+
+def said(answer):
+    return [(finding.outcome, finding.cause) for finding in answer]

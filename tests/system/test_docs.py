@@ -1,0 +1,36 @@
+"""The manual's commands and examples run."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from ssdgate.base.environment import child_environment
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.skipif(
+    not os.environ.get("SSDGATE_TEST_DOCS"), reason="slow, so left to `tox -e wheel`"
+)
+def test_commands_run(tmp_path):
+    """Every `sh` block of docs/, in one folder, after the one that sets it up."""
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    env = child_environment() | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    }
+    pages = sorted(PAGES[1:], key=lambda page: page.name != "gating.md")
+    (tmp_path / "test_mine.py").write_text("\n".join(blocks(ROOT / "docs" / "api.md", "python")))
+    for block in (block for page in pages for block in blocks(page, "sh")):
+        result = subprocess.run(
+            ["sh", "-ec", block], cwd=tmp_path, env=env, capture_output=True, text=True
+        )
+        assert result.returncode == 0, block + result.stdout[-3000:] + result.stderr[-3000:]

@@ -1,0 +1,62 @@
+"""A remedy is data: it survives JSON, and each toolchain has words for it."""
+
+from typing import get_args
+
+import msgspec
+import pytest
+
+from ssdgate.base import remedies as r
+from ssdgate.base.findings import Check, Figure, Finding, fails
+from ssdgate.base.scaling import SIGNED_UNIT, UNIT
+from ssdgate.formats.openvino.backend import IR
+from ssdgate.release.settings import Declaration
+
+WORDS = {
+    r.Recalibrate("wrong-range", SIGNED_UNIT): "(pixel - 127.5) / 127.5",
+    r.KeepInFloat(("conv",)): "leave that layer in float",
+    r.SetNms("cap", 100): "--max_detections=100",
+    r.SetBoxScales((10.0, 10.0, 5.0, 5.0)): "10, 10, 5, 5",
+    r.SetScoreConverter("softmax"): "score_converter: SOFTMAX",
+    r.SetInputSize((240, 320)): "1,240,320,3",
+    r.UseAnchorsOf("graph.pb"): "anchor_generator",
+    r.UseWeightsOf("graph.pb"): "one checkpoint",
+    r.UseFile("ssd_v2_support.json"): "Use ssd_v2_support.json",
+    r.Rename(".pb"): "Name it .pb",
+    r.ReverseChannels(): "one place only",
+    r.Rescale(takes=UNIT, should_take=SIGNED_UNIT): "to take -1..1",
+    r.WriteMetadata(scaling=UNIT): "input_norm_mean 0 and input_norm_std 255",
+    r.DropAttributes(("Cast.Truncate",)): "Delete those attributes",
+    r.UpgradeRuntime("tflite", "2.3"): "tflite 2.3 or later",
+    r.AvoidFastKernels(): "plain kernels",
+    r.NumberLabelsFromOne(): "from 1",
+    r.Declare(channels="bgr", scaling=UNIT): 'declare channels = "bgr", mean = 0 and std = 255',
+    r.ChangeApplication(outputs=("scores", "boxes")): "scores = outputs[0], boxes = outputs[1]",
+}
+
+
+def test_every_kind_is_listed():
+    assert {type(remedy) for remedy in WORDS} == {*get_args(r.Remedy)}
+
+
+@pytest.mark.parametrize("remedy", WORDS, ids=lambda remedy: type(remedy).__name__)
+def test_it_is_worded_and_survives_json(remedy):
+    judgement = fails("It is wrong.", remedy, also="Then check.", figure=Figure("error", 0.5, 0.1))
+    finding = judgement.finding(Check.HEADS, "model")
+    assert WORDS[remedy] in finding.fix
+    assert finding.fix.endswith(". Then check.")
+    assert msgspec.json.decode(msgspec.json.encode(finding), type=Finding) == finding
+
+
+def test_a_finding_without_figures_or_remedy_has_nulls():
+    written = msgspec.to_builtins(fails("It is wrong.", "Mend it.").finding(Check.LOAD, None))
+    assert [written[key] for key in ("measured", "limit", "remedy")] == [None] * 3
+    assert written["fix"] == "Mend it."
+
+
+def test_a_backend_words_the_remedies_of_its_own_tools():
+    assert "--reverse_input_channels" in IR.word(r.ReverseChannels())
+    assert IR.word(r.Rename(".xml")) == "Name it .xml."
+
+
+def test_what_a_remedy_declares_is_a_key_of_the_config():
+    assert {*r.Keys.__struct_fields__} - {"scaling"} <= {*Declaration.__struct_fields__}
