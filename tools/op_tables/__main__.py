@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ssdgate.formats.op_tables import FOLDER, IGNORES_UNKNOWN_ATTRIBUTES
+from ssdgate.formats.op_table import IGNORES_UNKNOWN_ATTRIBUTES, file_of
 from tools.op_tables.asking import ask
 from tools.op_tables.releases import RELEASES
 
@@ -60,7 +60,7 @@ def _write(runtime: str, supported: Mapping[str, set[str]], **more: Mapping[str,
         f'"{name}": {{\n' + ",\n".join(f'"{k}": {json.dumps(v)}' for k, v in rows.items()) + "\n}"
         for name, rows in {"added": added, "removed": removed, **more}.items()
     )
-    (FOLDER / f"{runtime}.json").write_text("{\n" + ",\n".join(sections) + "\n}\n")
+    file_of(runtime).write_text("{\n" + ",\n".join(sections) + "\n}\n")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,8 @@ from typing import Any
 import tflite
 
 from ssdgate.base.environment import child_environment
-from ssdgate.runtimes.probes import smallest_flatbuffer, smallest_ir
+from ssdgate.formats.openvino.backend import smallest_ir
+from ssdgate.formats.tflite.smallest import smallest_flatbuffer
 from tools.op_tables import probe
 from tools.op_tables.releases import Release
 
