@@ -5,17 +5,22 @@ import contextlib
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from ssdgate import api
 from ssdgate.gate import synthetic
 from ssdgate.release.request import DEFAULT_FUZZ
+from support import mutating
 from support.defects import DEFECTS, plant
 from support.editing import write_doubled_tflite
 from support.running import causes, check_all, findings, request
 
 _RUNS, _SEEDS = 20, 10
+_EDITS, _BATCH = 200, 10
 
 
 def defects(retrained: Path, scratch: Path) -> None:
@@ -51,6 +56,26 @@ def healthy(retrained: Path, scratch: Path) -> None:
         print(f"seed {seed}: {report.verdict}", *said, sep="\n  ", flush=True)
 
 
+def edits(retrained: Path, scratch: Path) -> None:
+    """is each random edit of one class, feature map or constant caught, and no unedited file?"""
+    corpus, causes_by_edit = retrained.parent, Counter[str]()
+
+    def batch(start: int) -> dict[str, Any]:
+        numbers = range(start, start + _BATCH)
+        return dict(check_all(dict(mutating.edited(corpus, scratch, n) for n in numbers)))
+
+    for name, report in check_all(dict(mutating.unedited(corpus, scratch))).items():
+        print(f"unedited {name}: {report.verdict}", flush=True)
+    with ThreadPoolExecutor(2) as threads:
+        for reports in threads.map(batch, range(0, _EDITS, _BATCH)):
+            for name, report in reports.items():
+                named = ", ".join(sorted(causes(report))) or "MISSED"
+                causes_by_edit[f"{name.split()[1]}: {named}"] += 1
+                if report.verdict != "fail":
+                    print(f"missed {name}", flush=True)
+    print(*(f"{count:4} {row}" for row, count in sorted(causes_by_edit.items())), sep="\n")
+
+
 @contextlib.contextmanager
 def _busy_process() -> Iterator[None]:
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
@@ -61,7 +86,7 @@ def _busy_process() -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    runs = {run.__name__: run for run in (defects, baseline, healthy)}
+    runs = {run.__name__: run for run in (defects, baseline, healthy, edits)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument(

@@ -7,8 +7,19 @@ from ssdgate.checks import accuracy
 
 
 def test_map_can_be_told(ssd_target, ssd_expect):
-    """There are 20 images and 30 objects, whose categories can be tied to its classes."""
+    """There are 20 images and 30 objects. No other tie of categories to classes, and no other
+    feed where its own is a guess, raises mAP by a quarter and by 0.05."""
     ssd_expect(accuracy.map_can_be_told(ssd_target))
+
+
+def test_every_category_has_a_class(ssd_survey, ssd_expect):
+    """No annotated object is left out for want of a class. If every class is used, that warns."""
+    ssd_expect(accuracy.every_category_has_a_class(ssd_survey))
+
+
+def test_category_ids_are_the_label_maps(ssd_survey, ssd_expect):
+    """The annotations' ids go in the order of the label map. Another order warns."""
+    ssd_expect(accuracy.category_ids_are_the_label_maps(ssd_survey))
 
 
 def test_map_reaches_the_floor(ssd_target, ssd_expect):

@@ -28,6 +28,11 @@ def test_metadata_lists_outputs_in_order(ssd_target, ssd_expect):
     ssd_expect(contract.metadata_lists_outputs_in_order(ssd_target))
 
 
+def test_metadata_finds_the_corners(ssd_target, ssd_expect):
+    """The box index in its metadata is 1, 0, 3, 2 for boxes that have y first."""
+    ssd_expect(contract.metadata_finds_the_corners(ssd_target))
+
+
 def test_corners_are_read_in_order(ssd_target, ssd_expect):
     """Its boxes have x or y first, as the application reads them."""
     ssd_expect(contract.corners_are_read_in_order(ssd_target))

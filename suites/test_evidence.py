@@ -39,13 +39,18 @@ def test_models_are_one_network(ssd_survey, ssd_expect):
 
 
 def test_there_is_something_to_judge_by(ssd_survey, ssd_expect):
-    """There is a second model; or goldens, annotations or a baseline."""
+    """There is a second model that is no mere copy; or goldens, annotations or a baseline."""
     ssd_expect(evidence.there_is_something_to_judge_by(ssd_survey))
 
 
 def test_reference_works(ssd_survey, ssd_expect):
     """The reference runs and gives valid outputs, whatever is waived."""
     ssd_expect(evidence.reference_works(ssd_survey))
+
+
+def test_reference_agrees_with_itself(ssd_survey, ssd_expect):
+    """Held against itself, the reference passes. If not, it is misread: inconclusive."""
+    ssd_expect(evidence.reference_agrees_with_itself(ssd_survey))
 
 
 def test_reference_finds_something(ssd_survey, ssd_expect):

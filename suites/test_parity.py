@@ -3,7 +3,7 @@
 A pair has the tolerances of its coarser precision. A confident detection scores 0.5 or more.
 """
 
-from ssdgate.checks import detections, heads, postprocess, settings
+from ssdgate.checks import detections, heads, parts, postprocess, settings
 from ssdgate.survey.costs import Setting
 
 
@@ -17,10 +17,33 @@ def test_heads_agree(ssd_target, ssd_expect):
     8-bit           0.12          0.12        0.25
 
     In between it warns, or is inconclusive. On generated scenes a quantized export's score error
-    passes up to 0.1 at most, and fails over 0.4. Such an export also fails within its tolerance
-    if another feed halves its error, or its input range or its weights are not training's.
+    passes up to 0.1 at most. There, and on images with under 10 confident detections, it fails
+    over 0.4. Such an export also fails within its tolerance if another feed halves its error, or
+    its input range is not training's.
     """
     ssd_expect(heads.heads_match(ssd_target))
+
+
+def test_filters_are_the_references(ssd_target, ssd_expect):
+    """Each filter is the reference's within two quantization steps, or 0.2% in float, and each
+    bias within 0.05. Of an 8-bit IR only the class heads count, with biases within 1."""
+    ssd_expect(parts.filters_are_the_references(ssd_target))
+
+
+def test_decoding_is_the_references(ssd_target, ssd_expect):
+    """Each anchor is the reference's within its rounding, and each box scale within 1%."""
+    ssd_expect(parts.decoding_is_the_references(ssd_target))
+
+
+def test_each_class_agrees(ssd_target, ssd_expect):
+    """No class has ten times the score error that passes; or, quantized, an error over 0.6 on 10
+    confident scores. One that neither the images nor the constants show warns."""
+    ssd_expect(parts.each_class_agrees(ssd_target))
+
+
+def test_each_feature_map_agrees(ssd_target, ssd_expect):
+    """The same holds of each feature map, in its scores and in its boxes."""
+    ssd_expect(parts.each_feature_map_agrees(ssd_target))
 
 
 def test_no_score_is_under_its_threshold(ssd_target, ssd_expect):

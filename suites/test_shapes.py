@@ -9,6 +9,16 @@ def test_shapes_and_types_are_valid(ssd_target, ssd_expect):
     ssd_expect(validity.outputs_are_an_ssds(ssd_target))
 
 
+def test_calibrated_range_is_trainings(ssd_target, ssd_expect):
+    """A quantized input covers the range that a graph or pipeline.config documents, within 25%."""
+    ssd_expect(validity.calibrated_range_is_trainings(ssd_target))
+
+
+def test_head_ranges_were_measured(ssd_target, ssd_expect):
+    """8-bit box offsets and class logits do not share one range that holds nothing negative."""
+    ssd_expect(validity.head_ranges_were_measured(ssd_target))
+
+
 def test_calibrated_range_is_usual(ssd_target, ssd_expect):
-    """If only its calibration tells the input range, that is -1..1 within 10%. Another warns."""
+    """If only its exporter's convention tells the range, it is quantized for that, or warns."""
     ssd_expect(validity.calibrated_range_is_usual(ssd_target))

@@ -1,4 +1,4 @@
-"""One mistake for each cause, made as a user would make it."""
+"""One mistake for each cause, made as a user would make it; and those that pooled errors hide."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from generators.architectures import build_model
+from generators.faults import checkpoints
 from generators.faults.recipe import Recipe
 from generators.job import Job
 from generators.paths import PATHS, ExportPath
@@ -25,6 +26,7 @@ class Fault:
     change: Callable[[Job], Job] | None = None
     recipe: dict[str, Any] = field(default_factory=dict)  # other fields of `Recipe`
     outcome: Outcome = Outcome.FAIL
+    cause: Cause | None = None  # of a fault that is not named after it
 
 
 def _by(exporter: str, file: str) -> ExportPath:
@@ -46,6 +48,17 @@ def _larger_input(job: Job) -> Job:
 def _larger_anchors(job: Job) -> Job:
     anchors = job.model.anchors * np.array([1, 1, 1.25, 1.25], np.float32)
     return replace(job, model=replace(job.model, anchors=anchors))
+
+
+def _shifted_map(job: Job) -> Job:
+    """The last feature map's anchors, which few objects meet."""
+    anchors = job.model.anchors.copy()
+    anchors[np.flatnonzero(np.diff(anchors[:, 0]) < -0.05)[-1] + 1 :, 1] += 0.05
+    return replace(job, model=replace(job.model, anchors=anchors))
+
+
+def _in_8_bits(summary: str, cause: Cause, **how: Any) -> Fault:
+    return Fault(f"{summary}, in 8 bits", _UINT8, cause=cause, **how)
 
 
 def _other_converter(job: Job) -> Job:
@@ -122,7 +135,7 @@ FAULTS: dict[str, Fault] = {
     Cause.RESIZE_MODE: Fault(
         "the application letterboxes", recipe={"declared": {"resize": "letterbox"}}
     ),
-    Cause.WEIGHTS_DIFFER: Fault("an earlier checkpoint", recipe={"stale": True}),
+    Cause.WEIGHTS_DIFFER: Fault("an earlier checkpoint", recipe={"weights": checkpoints.earlier}),
     Cause.SCORE_CONVERTER: Fault("softmax for sigmoid, or the reverse", change=_other_converter),
     Cause.ANCHORS: Fault("anchors a quarter larger", change=_larger_anchors),
     Cause.BOX_CODER: Fault(
@@ -159,6 +172,25 @@ FAULTS: dict[str, Fault] = {
             }
         },
     ),
+    "dead-class": _in_8_bits(
+        "a class that never fires", Cause.WEIGHTS_DIFFER, recipe={"weights": checkpoints.dead_class}
+    ),
+    "swapped-classes": _in_8_bits(
+        "two classes swapped", Cause.WEIGHTS_DIFFER, recipe={"weights": checkpoints.swapped_classes}
+    ),
+    "dead-map": _in_8_bits(
+        "a feature map that never fires",
+        Cause.WEIGHTS_DIFFER,
+        recipe={"weights": checkpoints.dead_map},
+    ),
+    "shifted-map": _in_8_bits(
+        "one feature map's anchors shifted", Cause.ANCHORS, change=_shifted_map
+    ),
+    "width-scale": _in_8_bits(
+        "a width scale of 4 for 5",
+        Cause.BOX_CODER,
+        change=_with_spec(box_scales=(10.0, 10.0, 5.0, 4.0)),
+    ),
 }
 
 
@@ -177,7 +209,7 @@ def recipe_for(causes: Sequence[str]) -> Recipe:
     for name, value in (item for fault in faults for item in fault.recipe.items()):
         fields[name] = fields.get(name, {}) | value if isinstance(value, dict) else value
     return Recipe(
-        causes=tuple(map(str, causes)),
+        causes=tuple(str(FAULTS[name].cause or name) for name in causes),
         path=replace(path, options=path.options | options),
         changes=tuple(fault.change for fault in faults if fault.change),
         **fields,

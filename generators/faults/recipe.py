@@ -6,15 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from generators.converter import Converter
+from generators.faults.checkpoints import Weights
 from generators.job import Job
+from generators.model import Model
 from generators.paths import ExportPath
 from generators.release import Source, export, write_manifest
 from generators.specs import Spec
-
-_LAST_STEPS = 0.05  # how far each weight moves in them, as a share of itself
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +20,7 @@ class Recipe:
     causes: tuple[str, ...] = ()
     path: ExportPath
     changes: tuple[Callable[[Job], Job], ...] = ()
-    stale: bool = False  # from an earlier checkpoint
+    weights: Callable[[Model], Weights] | None = None  # of another checkpoint
     damage: Callable[[bytes], bytes] | None = None
     declared: dict[str, Any] = field(default_factory=dict)
     targets: tuple[str, ...] = ()
@@ -31,9 +29,9 @@ class Recipe:
 
 def plant(folder: Path, source: Source, recipe: Recipe, converter: Converter) -> None:
     job, path = source.job(folder), recipe.path
-    if recipe.stale:
+    if recipe.weights:
         job = replace(job, checkpoint=job.checkpoint.with_name("earlier.ckpt"))
-        converter.call("checkpoint.save", _earlier_weights(source), job.checkpoint)
+        converter.call("checkpoint.save", recipe.weights(source.model), job.checkpoint)
     for change in recipe.changes:
         job = change(job)
     result = export(folder, path, job, converter, source.manifest.versions)
@@ -45,14 +43,6 @@ def plant(folder: Path, source: Source, recipe: Recipe, converter: Converter) ->
         _configure(folder / "ssdgate.toml", recipe)
     others = (other for other in source.manifest.exports if other.file != path.file)
     write_manifest(folder, source.manifest, exports=(*others, result), faults=recipe.causes)
-
-
-def _earlier_weights(source: Source) -> dict[str, Any]:
-    random = np.random.RandomState(source.model.seed)
-    return {
-        name: (value * random.uniform(1 - _LAST_STEPS, 1 + _LAST_STEPS, value.shape)).astype("f4")
-        for name, value in sorted(source.model.weights.items())
-    }
 
 
 def _configure(config: Path, recipe: Recipe) -> None:

@@ -17,7 +17,7 @@ from generators.paths import PATHS
 from generators.release import export, write_manifest, write_release
 from generators.specs import SPECS
 from ssdgate.base.errors import ExitCode
-from ssdgate.base.findings import Cause, Outcome
+from ssdgate.base.findings import Cause, Finding, Outcome
 from ssdgate.gate import child
 from ssdgate.release.request import Request
 from ssdgate.report.model import Report
@@ -102,12 +102,19 @@ def _lane(root: Path, work: Sequence[tuple[str, int, Case]]) -> list[Report]:
     return child.run_suites(requests, lambda progress: None).reports
 
 
+def _unproved(finding: Finding) -> bool:
+    """A cause that rests on a re-run: was it out of tolerance before, and did the change help?"""
+    before, limit, after = finding.measured or 0, finding.limit or 0, finding.after
+    return after is not None and not (before > limit and after <= max(limit, before / 2))
+
+
 def _grade(case: Case, report: Report) -> str:
     if not case:
         return "right" if report.verdict == "pass" else "wrong"
     expected = FAULTS[case[0]].outcome
     raised = [f for f in report.findings if f.outcome in (expected, Outcome.FAIL)]
     named = {finding.cause for finding in raised}
-    if named - {*case, Cause.UNEXPLAINED, None}:
+    planted = {FAULTS[name].cause or name for name in case}
+    if any(map(_unproved, raised)) or named - {*planted, Cause.UNEXPLAINED, None}:
         return "wrong"
-    return "missed" if not raised else "right" if named == {*case} else "unnamed"
+    return "missed" if not raised else "right" if named == planted else "unnamed"

@@ -32,6 +32,18 @@ def fixes(files, graph, tmp_path_factory):
     reports = check_all(
         {
             "000": declaring(model, "reads_count = false"),
+            "000, annotated": request(
+                model, images=files / "images", annotations=files / "instances.json"
+            ),
+            "000, as its own baseline": request(model, baseline=model),
+            "calibrated on 0..1, alone": request(
+                files / "faulty/calibration_0_1", files / "pipeline.config"
+            ),
+            "calibrated on 0..1, beside float": request(
+                files / "healthy/tflite/model_float.tflite",
+                files / "faulty/calibration_0_1",
+                images=files / "images",
+            ),
             "002": declaring(ir, "channels = 'bgr'\nmean = 127.5\nstd = 127.5"),
         }
     )
@@ -45,6 +57,19 @@ def test_000_sixteen_detections_on_any_image_and_scores_of_5e35(fixes):
     assert {cause for cause, _ in fixes["000"]} == {"dummy-ranges", "unwritten-slots"}
     assert "Drop --default_ranges_min" in fixes["000"]["dummy-ranges", "heads"]
     assert "first `count` rows" in fixes["000"]["unwritten-slots", "contract"]
+
+
+@pytest.mark.parametrize(
+    ("case", "cause"),
+    [
+        ("000, annotated", "dummy-ranges"),
+        ("000, as its own baseline", "dummy-ranges"),
+        ("calibrated on 0..1, alone", "input-range"),
+        ("calibrated on 0..1, beside float", "input-range"),
+    ],
+)
+def test_what_one_file_shows_fails_it_whatever_else_is_given(case, cause, fixes):
+    assert cause in {named for named, _ in fixes[case]}
 
 
 @pytest.mark.parametrize("config", ["ssd_support_api_v1.14.json", "ssd_v2_support.json"])

@@ -1,7 +1,9 @@
 """Published models."""
 
 import json
+import shutil
 from contextlib import closing
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import pytest
 from ssdgate.detection.matching import MatchTally
 from ssdgate.detection.types import Detections
 from ssdgate.images.files import open_picture
+from ssdgate.release.opening import open_release
 from ssdgate.survey.session import Session
 from support.running import causes, check_all, findings, inspect, request
 
@@ -49,6 +52,14 @@ def reports(corpus, tmp_path_factory):
         config.write_text(f"[[artifact]]\npath = '{model}'\n{line}")
         return request(*pair, images=photos, config=config)
 
+    def twice(folder):
+        model = open_release(request(folder)).exports[0].artifact.path
+        copies = tmp_path_factory.mktemp("copies")
+        for name, file in product("ab", folder.rglob(f"{model.stem}.*")):
+            if file.parent == model.parent and file.suffix in (model.suffix, ".bin"):
+                shutil.copy(file, copies / f"{name}{file.suffix}")
+        return request(copies, images=photos / "000000000471.jpg")
+
     return check_all(
         {
             "bgr": declaring(pair[1], "channels = 'bgr'"),
@@ -64,6 +75,7 @@ def reports(corpus, tmp_path_factory):
                 models / COCO, models / "pets_tf1_retrained", models / "blazeface_short"
             ),
             **{name: request(models / name, fuzz=3) for name in MODELS},
+            **{f"{name} twice": twice(models / name) for name in MODELS},
         }
     )
 
@@ -87,6 +99,11 @@ def test_no_published_model_fails(name, corpus, reports, tmp_path):
 def test_published_quantized_files_agree_with_their_originals(pair, reports):
     assert reports[pair].verdict == "pass"
     assert len(findings(reports[pair], "pass", check="heads")) == 2
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_copy_neither_fails_a_model_nor_passes_it(name, reports):
+    assert reports[f"{name} twice"].verdict == "inconclusive"
 
 
 def test_unrelated_models_get_one_message(reports):

@@ -43,6 +43,7 @@ def edited_tflite(source, target):
 
 def strip_postprocessing(source, target, *, input_name=None):
     with edited_tflite(source, target) as file:
+        file.model.description = target.name  # so that two are no mere copies
         file.main.outputs = file.postprocess.inputs[:2]
         file.main.operators.pop()
         if input_name:

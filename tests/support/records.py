@@ -61,7 +61,9 @@ def detector(*, scales=SCALES, converter="sigmoid", by_operator=True, image=None
 
 
 def export(name="model", *, declared=None, pipelines=(), **changes):
-    artifact = Artifact(path=Path(name), backend=TFLITE, detector=detector(**changes))
+    artifact = Artifact(
+        path=Path(name), backend=TFLITE, fingerprint=name, detector=detector(**changes)
+    )
     training, declared = weigh_evidence([artifact], pipelines), Declaration(**(declared or {}))
     return Export(
         name=name,

@@ -143,10 +143,20 @@ def test_unwritable_report_is_refused_before_the_run(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("command", ["check", "inspect"])
-def test_report_never_replaces_an_input(command, folder, float_model):
+@pytest.mark.parametrize("given", ["model_float.tflite", "model_uint8.tflite", "."])
+def test_report_never_replaces_a_model(command, given, folder, float_model):
     model = folder / float_model.name
-    assert main([command, str(model), "--json", str(model)]) == 2
+    assert main([command, str(folder / given), "--json", str(model)]) == 2
     assert model.read_bytes() == float_model.read_bytes()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX pipes")
+def test_a_reader_that_stops_early_changes_no_exit_code(folder):
+    reading, writing = os.pipe()
+    os.close(reading)
+    result = subprocess.run([*COMMAND, "inspect", folder], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (result.returncode, result.stderr) == (0, b"")
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs a POSIX terminal")

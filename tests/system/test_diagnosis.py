@@ -151,6 +151,18 @@ def test_mistakes_get_their_causes_and_no_other(case, expected, reports):
     assert causes(reports[case]) == expected, findings(reports[case], "fail")
 
 
+def test_a_cause_that_rests_on_a_rerun_made_the_difference(reports):
+    proved = [f for report in reports.values() for f in report.findings if f.after is not None]
+    assert {f.cause for f in proved} == {
+        "channel-order",
+        "box-coder",
+        "anchors",
+        "score-converter",
+        "class-offset",
+    }
+    assert [f for f in proved if not f.measured > f.limit >= f.after] == []
+
+
 def test_unexplained_names_the_first_layer_that_differs(reports):
     (failure,) = findings(reports["other_bias"], "fail", check="heads")
     assert "after FeatureExtractor/MobilenetV1/Conv2d_0/" in failure.message
@@ -181,7 +193,7 @@ def test_no_model_is_run_twice_on_the_same_feed(release, float_model, tmp_path, 
         monkeypatch.setattr(Worker, "run", counted)
         survey.cover(survey.subjects)
         surveyed = runs.copy()
-        (finding,) = checks.heads_agree(survey.subjects[1])
+        finding, *_ = checks.heads_agree(survey.subjects[1])
     assert finding.cause == "unexplained"  # so every diagnosis had its turn
     assert (runs - surveyed).keys().isdisjoint(surveyed)
     assert {*(runs - surveyed).values()} == {1}

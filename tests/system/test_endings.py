@@ -43,5 +43,5 @@ def test_model_that_exhausts_memory_costs_only_itself(float_model, uint8_model, 
     with edited_tflite(float_model, tmp_path / "greedy") as file:
         file.set_options(max_detections=2**29 - 1)
     report = check_all({"": request(float_model, tmp_path, uint8_model)})[""]
-    assert causes(report) == {"corrupt-file"}
+    assert (report.verdict, causes(report, "inconclusive")) == ("inconclusive", {"cannot-run"})
     assert findings(report, "pass", check="heads", artifact="uint8")

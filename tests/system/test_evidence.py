@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 
 from support.editing import edited_graph, edited_tflite, strip_postprocessing
@@ -15,6 +16,7 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
     for name in ("dead", "dead twin"):
         with edited_tflite(float_model, folder / name) as file:
             file.floats(file.first_conv.inputs[1])[:] = 0
+            file.model.description = name
     with edited_graph(graph, folder / "no heads") as edited:
         edited.rename("raw_detection_boxes", "other")
         edited.apply("detection_scores", "Mul", 0.999)  # so that no traced tap can be confirmed
@@ -35,7 +37,25 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
     with edited_tflite(float_model, folder / "no texture") as file:
         kernel = file.floats(file.first_conv.inputs[1])
         kernel[abs(kernel).max(axis=(1, 2, 3)) <= 1] = 0
+    shutil.copy(float_model, folder / "copy")
+    with edited_tflite(float_model, folder / "outside") as file:
+        file.floats(file.postprocess.inputs[2])[:, :2] += 1.4
+    with edited_tflite(folder / "outside", folder / "outside too") as file:
+        file.model.description = "another file"
+    for name in ("traced", "traced too"):
+        with edited_graph(graph, folder / name) as edited:
+            edited.rename("raw_detection_boxes", name.replace(" ", "_"))
+            edited.apply("Postprocessor/convert_scores", "Mul", 1)
+            for node in edited.proto.node:
+                if node.name.endswith("score_threshold"):
+                    node.attr["value"].tensor.float_val[:] = [0.9999]
     (folder / "labels.txt").touch()
+    with edited_tflite(float_model, folder / "unused") as file:
+        np.save(folder / "anchors.npy", file.floats(file.postprocess.inputs[2]))
+    strip_postprocessing(folder / "dead", folder / "raw dead", input_name=b"data")
+    for name in (raw_files := ("raw", "raw pixels", "raw dead")):
+        declared = f'[[artifact]]\npath = "{name}"\nanchors = "anchors.npy"'
+        (folder / f"{name}.toml").write_text(declared)
     (folder / "bgr.toml").write_text('[[artifact]]\npath = "bgr"\nchannels = "bgr"\n')
     for name in ("blank", "broken", "mixed"):
         (folder / f"{name} images").mkdir()
@@ -46,6 +66,19 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
     return check_all(
         {
             "lone": request(float_model, folder / "labels.txt"),
+            "copy": request(float_model, folder / "copy", images=images),
+            "outside": request(folder / "outside", folder / "outside too", images=images),
+            "traced": request(folder / "traced", folder / "traced too"),
+            **{
+                f"mAP of {name}": request(
+                    folder / name,
+                    release / "label_map.pbtxt",
+                    images=images,
+                    annotations=release / "annotations.json",
+                    config=folder / f"{name}.toml",
+                )
+                for name in raw_files
+            },
             "dead": request(folder / "dead", folder / "dead twin"),
             "no heads": request(folder / "no heads", float_model, images=images),
             "no heads, blank": request(
@@ -69,6 +102,11 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
     ("case", "words"),
     [
         ("lone", "nothing to compare it with"),
+        ("copy", "but for copies of it"),
+        ("outside", "does not even agree with itself"),
+        ("traced", "no detection to confirm them by"),
+        ("mAP of raw pixels", "when fed RGB in -1..1, which was the guess, and 0.6"),
+        ("mAP of raw dead", "is a guess"),
         ("dead", "hardly change from image to image"),
         ("no heads, blank", "too few to judge"),
         ("soft nms", "NMS cannot be replayed"),
@@ -99,6 +137,11 @@ def test_unreadable_image_is_named(reports):
 def test_raw_heads_are_decoded_with_the_anchors_of_the_reference(reports):
     assert reports["raw"].verdict == "pass"
     assert findings(reports["raw"], "pass", check="detections")
+
+
+def test_label_map_tells_raw_heads_that_they_have_a_background_column(reports):
+    assert reports["mAP of raw"].verdict == "pass"
+    assert any("rests on a guess" in f.message for f in findings(reports["mAP of raw"], "pass"))
 
 
 def test_raw_heads_alone_are_compared_as_tensors(reports):

@@ -51,7 +51,7 @@ def calibrated_0_1(float_model, uint8_model, tmp_path):
 @pytest.mark.parametrize(
     ("evidence", "scaling", "source"),
     [
-        (None, "0..1", "input range"),
+        (None, "-1..1", "convention"),
         ("pipeline.config", "-1..1", "pipeline.config"),
         ("frozen_inference_graph.pb", "-1..1", "graph's preprocessing"),
     ],

@@ -11,7 +11,7 @@ from defusedxml import ElementTree
 from rich.console import Console
 
 from ssdgate import api
-from ssdgate.report import terminal
+from ssdgate.report import files, terminal
 from support.editing import edited_tflite
 from support.running import read_report, ssdgate
 from tools.write_schemas import SCHEMAS, schema_text
@@ -89,6 +89,12 @@ def test_html_in_a_browser(scheme, width, page_colour, written, browser):
     assert page.get_by_text("Error by layer").is_visible()
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == page_colour
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+@pytest.mark.parametrize("form", ["json", "markdown", "junit", "r.html"])
+def test_an_earlier_report_of_any_form_is_replaced(form, written, tmp_path):
+    files.clear(earlier := shutil.copy(written / form, tmp_path / form))
+    assert not earlier.exists()
 
 
 def test_narrow_terminal_loses_nothing(written):

@@ -6,6 +6,7 @@ import shutil
 import signal
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -40,6 +41,32 @@ def test_worker_that_hangs_is_ended_and_replaced():
         assert stuck.returncode is not None
         worker._patience = 60
         assert worker.run(TFLITE.runtime.probe, PROBE_IMAGE).arrays[0].tolist() == [1]
+
+
+@posix
+@pytest.mark.parametrize(
+    ("name", "cause"), [("SIGKILL", "cannot-run"), ("SIGSEGV", "corrupt-file")]
+)
+def test_only_a_fault_of_its_own_accuses_the_file(name, cause):
+    with closing(Worker(TFLITE.runtime)) as worker:
+        worker.start()
+        worker._process._process.send_signal(getattr(signal, name))
+        with pytest.raises(ArtifactError) as caught:
+            worker.run(TFLITE.runtime.probe, PROBE_IMAGE)
+    assert caught.value.cause == cause
+
+
+def test_workers_turn_telemetry_off_before_their_runtime_loads(monkeypatch):
+    monkeypatch.delenv("CI", raising=False)
+    telling = "\nimport os\nclass Adapter(Adapter):\n    ci = os.environ['CI']\n"
+    telling += (
+        "    def __init__(self):\n        super().__init__()\n        self.facts['ci'] = self.ci"
+    )
+    with closing(
+        Worker(replace(TFLITE.runtime, adapter=TFLITE.runtime.adapter + telling))
+    ) as worker:
+        worker.start()
+        assert worker.facts["ci"] == "true"
 
 
 @pytest.mark.parametrize("command", ["no-such-python", f"{PYTHON} --version"])

@@ -54,6 +54,8 @@ def reports(release, other_paths, float_model, tmp_path_factory):
     described = other_paths / "tflite" / "model_metadata.tflite"
     with edited_tflite(described, folder / "metadata in another order") as file:
         file.main.outputs = file.main.outputs[[2, 0, 3, 1]]
+    unnamed = (folder / "metadata in another order").read_bytes().replace(b"location", b"position")
+    (folder / "unnamed outputs in another order").write_bytes(unnamed)
     half, full = (struct.pack("<If", 1, value) for value in (127.5, 255))
     wrong = described.read_bytes().replace(half, full)
     (folder / "wrong metadata").write_bytes(wrong)
@@ -112,6 +114,7 @@ def test_raw_heads_are_decoded_with_anchors_from(case, source, reports):
     [
         ("wrong metadata", "normalization"),
         ("metadata in another order", "output-order"),
+        ("unnamed outputs in another order", "output-order"),
         ("too few", "anchors"),
         ("padding, but the graph stretches", "resize-mode"),
     ],

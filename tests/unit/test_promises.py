@@ -24,7 +24,7 @@ ROOT = Path(__file__).parents[2]
 IDS = {
     Outcome: "pass warn waived inconclusive fail",
     Check: """load shapes scores golden contract target side-files mo-config evidence heads
-        postprocess detections fuzz latency accuracy baseline application""",
+        postprocess detections fuzz latency accuracy baseline application constants parts""",
     Cause: """corrupt-file text-binary-mismatch training-graph not-frozen converter-input
         wrong-exporter not-a-detector unsafe-op version-skew mo-config-mismatch not-edgetpu-ready
         cannot-run input-range dummy-ranges quantization-loss runtime-kernels normalization

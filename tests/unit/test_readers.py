@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 
+from ssdgate.base.errors import UsageError
 from ssdgate.base.findings import ArtifactError
+from ssdgate.base.paths import files_under
 from ssdgate.formats.graph import Graph, Node, Op, Tensor
 from ssdgate.formats.graph_outputs import trace_outputs
 from ssdgate.formats.image_input import find_image_input
 from ssdgate.formats.side_files.text import decode
+from ssdgate.runtimes.refusals import explain_refusal
 
 IMAGE = Tensor("image", "image", "image", (1, 64, 96, 3))
 API_NAMES = ("detection_boxes", "detection_classes", "detection_scores")
@@ -67,3 +70,24 @@ def test_boxes_that_are_multiplied_by_the_size_are_pixels(factors, in_pixels):
 )
 def test_text_is_read_however_short_or_long(text, encoding):
     assert decode(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize(("op", "role"), [(Op.COPY, "encodings"), (Op.EXP, "boxes")])
+def test_detection_boxes_straight_from_a_convolution_are_offsets(op, role):
+    graph = network(Node("detection_boxes", op, ("offsets",)), Node("s", Op.SIGMOID, ("logits",)))
+    outputs = {name: Tensor(name, name, name, (1, 16, 4)) for name in ("detection_boxes", "s")}
+    assert {*trace_outputs(graph, outputs).heads.tensors} == {"scores", role}
+
+
+@pytest.mark.parametrize(
+    ("words", "outcome"),
+    [("The model is not a valid Flatbuffer buffer", "fail"), ("Something new", "inconclusive")],
+)
+def test_only_a_refusal_that_is_understood_accuses_the_file(words, outcome):
+    assert explain_refusal("some", words).outcome == outcome
+
+
+def test_folders_past_the_limit_are_refused(tmp_path):
+    tmp_path.joinpath(*"a" * 70).mkdir(parents=True)
+    with pytest.raises(UsageError, match="nest more than 64 deep"):
+        list(files_under(tmp_path))

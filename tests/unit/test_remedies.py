@@ -9,12 +9,13 @@ from ssdgate.base import remedies as r
 from ssdgate.base.findings import Check, Figure, Finding, fails
 from ssdgate.base.scaling import SIGNED_UNIT, UNIT
 from ssdgate.formats.openvino.backend import IR
+from ssdgate.formats.tflite.backend import TFLITE
 from ssdgate.release.settings import Declaration
 
 WORDS = {
     r.Recalibrate("wrong-range", SIGNED_UNIT): "(pixel - 127.5) / 127.5",
     r.KeepInFloat(("conv",)): "leave that layer in float",
-    r.SetNms("cap", 100): "--max_detections=100",
+    r.SetNms("cap", 100): "max_total_detections: 100",
     r.SetBoxScales((10.0, 10.0, 5.0, 5.0)): "10, 10, 5, 5",
     r.SetScoreConverter("softmax"): "score_converter: SOFTMAX",
     r.SetInputSize((240, 320)): "1,240,320,3",
@@ -55,6 +56,7 @@ def test_a_finding_without_figures_or_remedy_has_nulls():
 
 def test_a_backend_words_the_remedies_of_its_own_tools():
     assert "--reverse_input_channels" in IR.word(r.ReverseChannels())
+    assert TFLITE.word(r.SetNms("cap", 100)) == "Export with --max_detections=100."
     assert IR.word(r.Rename(".xml")) == "Name it .xml."
 
 

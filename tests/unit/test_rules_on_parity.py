@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ssdgate.base import remedies
-from ssdgate.checks import detections, heads, settings
+from ssdgate.checks import detections, heads, parts, settings
 from ssdgate.checks.answers import NotRun
 from ssdgate.checks.latency import judge_time
 from ssdgate.checks.rules import paired
@@ -13,7 +13,7 @@ from ssdgate.diagnosis import decoding
 from ssdgate.formats.detector import Precision
 from ssdgate.survey.costs import Cost, Setting
 from ssdgate.survey.timing import Estimate
-from support.records import ANCHORS, SCALES, beside_a_sound_one, said
+from support.records import ANCHORS, SCALES, beside_a_sound_one, export, release, said, survey
 
 
 def test_an_exact_export_passes_with_its_figures():
@@ -139,3 +139,53 @@ def test_cost_of_a_setting(setting, ours, lost, generated, outcome):
 )
 def test_a_time_within_the_noise_of_its_budget_decides_nothing(median, outcome):
     assert judge_time(Estimate(median, 1), 10) == outcome
+
+
+FAINT_CLASS = np.array([1, 1, 1e-3])
+TWO_MAPS = np.concatenate([ANCHORS[:12], ANCHORS[:4] + np.array([0, 0, 0.04, 0.04])])
+
+
+def beside(reference_faults, faults, **changes):
+    made = release(export("reference"), export(**changes))
+    return survey(made, reference_faults, faults).subjects[1]
+
+
+def test_a_float_class_that_no_image_shows_is_still_compared():
+    subject = beside({"scores": lambda s: s * FAINT_CLASS}, {"scores": lambda s: s * (1, 1, 0)})
+    assert said(heads.heads_match(subject)) == [("pass", None)]
+    (finding,) = parts.each_class_agrees(subject)
+    assert (finding.outcome, "class 3" in finding.message) == ("fail", True)
+
+
+def test_a_feature_map_that_no_image_shows_is_still_compared():
+    def last_map(factor):
+        factors = np.where(np.arange(16) < 12, 1, factor)[:, None]
+        return {"anchors": TWO_MAPS, "scores": lambda scores: scores * factors}
+
+    (finding,) = parts.each_feature_map_agrees(beside(last_map(1e-3), last_map(0)))
+    assert (finding.outcome, "feature map 2 of 2" in finding.message) == ("fail", True)
+
+
+def test_a_quantized_class_that_nothing_shows_warns():
+    faint = {"scores": lambda scores: scores * FAINT_CLASS}
+    (finding,) = parts.each_class_agrees(beside(faint, faint, precision=Precision.INT8))
+    assert (finding.outcome, "hardly exercise class 3," in finding.message) == ("warn", True)
+
+
+@pytest.mark.parametrize(
+    ("faults", "expected"),
+    [({}, ("fail", "box-coder")), ({"encodings": lambda e: e * (1, 1, 1, 0.8)}, ("pass", None))],
+    ids=["alone", "made up for in the weights"],
+)
+def test_another_box_scale_within_the_8_bit_tolerance(faults, expected):
+    subject = beside({}, faults, scales=(10.0, 10.0, 5.0, 4.0), precision=Precision.INT8)
+    assert subject.measured.comparison.heads_agree
+    assert said(parts.decoding_is_the_references(subject)) == [expected]
+
+
+def test_a_coder_is_not_blamed_once_the_boxes_agree():
+    experiment = paired(beside_a_sound_one({"encodings": np.negative}))
+    experiment.correct(
+        experiment.own, experiment.own.contract, experiment.sample(experiment.reference)
+    )
+    assert decoding.wrong_coder(experiment) == []

@@ -1,6 +1,7 @@
 """Rules on declarations, side files, baselines and evidence, on records."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +11,7 @@ from ssdgate.checks import baseline, contract, evidence, side_files, validity
 from ssdgate.detection.anchors import MultiscaleAnchors
 from ssdgate.detection.types import Nms
 from ssdgate.formats.detector import Metadata
-from ssdgate.formats.side_files.labels import LabelMap
+from ssdgate.formats.side_files.labels import LabelMap, parse_label_map
 from ssdgate.formats.side_files.pipeline import Pipeline
 from ssdgate.release.request import Platform
 from ssdgate.release.truth import GroundTruth
@@ -212,3 +213,37 @@ def test_evidence(rule, fields, outcome):
 def test_a_reference_that_finds_nothing_warns(factor, outcome):
     found = survey(release(export()), {"scores": lambda scores: scores * factor})
     assert said(evidence.reference_finds_something(found)) == [(outcome, None)]
+
+
+@pytest.mark.parametrize(("index", "outcome"), [((1, 0, 3, 2), "pass"), ((0, 1, 2, 3), "fail")])
+def test_box_index_in_the_metadata(index, outcome):
+    (finding,) = contract.metadata_finds_the_corners(alone(metadata=Metadata(box_index=index)))
+    assert finding.outcome == outcome
+
+
+@pytest.mark.parametrize(("version", "outcome"), [("2.14", "fail"), ("9.0", "inconclusive")])
+def test_a_table_says_nothing_of_a_release_after_its_last(version, outcome):
+    found = release(export(needs={"CONV_2D 99": False}), platforms=(Platform("tflite", version),))
+    assert contract.targets_have_all_it_needs(survey(found, {}))[0].outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "outcome"),
+    [
+        ("10 cent\n20 cent\n50 cent", ["10 cent", "20 cent", "50 cent"], "pass"),
+        ("1 cent\n2 cent\n5 cent", ["1 cent", "2 cent", "5 cent"], "pass"),
+        ("1 cat\n2 dog\n3 cow", ["cat", "dog", "cow"], "pass"),
+        ("cat\n\ndog\ncow\n", ["cat", "dog", "cow"], "warn"),
+        ("cat\n\ncow\n", ["cat", None, "cow"], "pass"),
+        (
+            "item {id: 1 name: 'cat'} item {id: 1 name: 'dog'} item {id: 3 name: 'cow'}",
+            ["cat", None, "cow"],
+            "fail",
+        ),
+    ],
+)
+def test_labels_that_are_easily_misread(text, names, outcome):
+    labels = parse_label_map(text, Path("labels.txt"))
+    read = release(export(), label_maps={"labels": labels}).class_names(3)
+    assert [read.get(number) for number in range(3)] == names
+    assert side_files.judge_labels(labels, 3, raw_heads=False).outcome == outcome

@@ -1,6 +1,7 @@
 """The one vocabulary in which every check answers."""
 
-from collections.abc import Callable, Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from enum import StrEnum
 from functools import partial
@@ -23,6 +24,8 @@ class Check(StrEnum):
     MO_CONFIG = "mo-config"
     EVIDENCE = "evidence"
     HEADS = "heads"
+    CONSTANTS = "constants"
+    PARTS = "parts"
     POSTPROCESS = "postprocess"
     DETECTIONS = "detections"
     FUZZ = "fuzz"
@@ -97,6 +100,7 @@ class Finding(msgspec.Struct, frozen=True):
     measure: str | None = None  # what the next two are of
     measured: float | None = None
     limit: float | None = None
+    after: float | None = None  # `measured` again, with the one change that proved the cause
     remedy: Remedy | None = None  # `fix`, as data
 
     def __str__(self) -> str:
@@ -111,6 +115,7 @@ class Figure(NamedTuple):
     measure: str
     measured: float
     limit: float | None = None
+    after: float | None = None
 
 
 @dataclass(frozen=True)
@@ -132,7 +137,7 @@ class Judgement:
     ) -> Finding:
         remedy = None if isinstance(self.fix, str) else self.fix
         fix = word(remedy) if remedy else self.fix
-        measure, measured, limit = self.figure or (None, None, None)
+        measure, measured, limit, after = self.figure or (None,) * 4
         return Finding(
             check,
             self.about or artifact,
@@ -144,6 +149,7 @@ class Judgement:
             measure=measure,
             measured=None if measured is None else float(measured),
             limit=None if limit is None else float(limit),
+            after=None if after is None else float(after),
             remedy=remedy,
         )
 
@@ -178,6 +184,21 @@ class ArtifactError(Exception):
 def corrupt_file(message: str) -> ArtifactError:
     fix = "Export or copy the file again, and compare its size with the original's."
     return ArtifactError(message, cause=Cause.CORRUPT_FILE, fix=fix)
+
+
+def describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error)[:200]}"
+
+
+@contextlib.contextmanager
+def parsing() -> Iterator[None]:
+    """Around a file's parser alone: an error in what follows may as well be ssdgate's."""
+    try:
+        yield
+    except ArtifactError:
+        raise
+    except Exception as error:  # parsers meet damage with errors of every type
+        raise corrupt_file(f"It is cut short or damaged ({describe(error)}).") from error
 
 
 def not_a_detector(evidence: str) -> ArtifactError:

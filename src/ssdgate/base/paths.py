@@ -7,6 +7,8 @@ from pathlib import Path
 
 from ssdgate.base.errors import UsageError
 
+DEEPEST_FOLDER = 64
+
 
 def real(path: Path) -> Path:
     """Unlike `Path.resolve`, this takes a link that points at itself."""
@@ -45,6 +47,11 @@ def _walk(folder: Path) -> Iterator[Path]:
         if real(Path(parent)) in visited or ("pyvenv.cfg" in files and visited):
             folders.clear()
             continue
+        if len(Path(parent).parts) - len(folder.parts) > DEEPEST_FOLDER:
+            raise UsageError(
+                f"{folder}: its folders nest more than {DEEPEST_FOLDER} deep. Name the files, or "
+                "the folders that hold them."
+            )
         visited.add(real(Path(parent)))
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))

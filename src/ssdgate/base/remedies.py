@@ -21,7 +21,7 @@ class KeepInFloat(_Remedy, frozen=True, tag="keep-in-float"):
 
 
 class SetNms(_Remedy, frozen=True, tag="set-nms"):
-    option: Literal["per_class", "iou", "score_threshold", "cap"]
+    option: Literal["per_class", "iou", "score_threshold", "cap", "class_cap", "top_k"]
     value: bool | int | float
 
 
@@ -65,6 +65,7 @@ class Rescale(_Remedy, frozen=True, tag="rescale"):
 class WriteMetadata(_Remedy, frozen=True, tag="write-metadata"):
     scaling: Scaling | None = None
     outputs: tuple[str, ...] | None = None
+    box_index: tuple[int, ...] | None = None
 
 
 class DropAttributes(_Remedy, frozen=True, tag="drop-attributes"):

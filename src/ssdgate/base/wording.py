@@ -1,12 +1,13 @@
 """Remedies in the words of the Object Detection API. A backend rewords those of its own tools."""
 
 import json
+from collections.abc import Mapping, Sequence
 from typing import assert_never
 
 from msgspec.structs import asdict
 
 from ssdgate.base import remedies as r
-from ssdgate.base.scaling import SIGNED_UNIT, UNIT
+from ssdgate.base.scaling import SIGNED_UNIT, UNIT, Scaling
 
 CONFIG_NAME = "ssdgate.toml"
 BRING_IMAGES = "Give --images a folder of 30 or more pictures in which the model finds objects."
@@ -14,8 +15,7 @@ LEAVE_IT_OUT = f"To leave it out, list it under `exclude` in {CONFIG_NAME}."
 
 _CORNERS = {"yxyx": "ymin, xmin, ymax, xmax", "xyxy": "xmin, ymin, xmax, ymax"}
 _CALIBRATING = {
-    "wrong-range": "Calibrate on varied images, each as (pixel - {0:.4g}) / {1:.4g}. For a "
-    "quantization-aware graph, give --mean_values={0:.4g} --std_dev_values={1:.4g}.",
+    "wrong-range": "Calibrate on varied images, each as (pixel - {}) / {}.",
     "default-ranges": "Drop --default_ranges_min and --default_ranges_max. Calibrate with "
     "converter.representative_dataset, or train quantization-aware.",
     "few-images": "Calibrate on more, and more varied, images.",
@@ -27,8 +27,9 @@ _NMS = {
     "iou": "Export with iou_threshold: {:.2g} in pipeline.config.",
     "score_threshold": "Export with score_threshold: {:.2g} in pipeline.config, and filter by "
     "score in the application.",
-    "cap": "Export with --max_detections={} for TFLite, and raise max_total_detections and "
-    "max_detections_per_class in pipeline.config.",
+    "cap": "Export with max_total_detections: {} in pipeline.config.",
+    "class_cap": "Export with max_detections_per_class: {} in pipeline.config.",
+    "top_k": "Let {} candidates of each class into NMS: top_k, in DetectionOutput.",
 }
 
 
@@ -41,11 +42,16 @@ def listed(numbers: tuple[float, ...]) -> str:
     return ", ".join(f"{number:.3g}" for number in numbers)
 
 
+def named_classes(classes: Sequence[int], names: Mapping[int, str], most: int = 6) -> str:
+    shown = ", ".join(names.get(number, f"class {number + 1}") for number in classes[:most])
+    return shown + (f" and {len(classes) - most} more" if len(classes) > most else "")
+
+
 def worded(remedy: r.Remedy) -> str:
     match remedy:
         case r.Recalibrate(instead_of, scaling):
-            figures = (scaling.mean[0], scaling.std[0]) if scaling else ()
-            return _CALIBRATING[instead_of].format(*figures)
+            words = _CALIBRATING[instead_of]
+            return words.format(*scaling.written) + _converter_flags(scaling) if scaling else words
         case r.KeepInFloat():
             return (
                 "Calibrate without outliers, train quantization-aware, or leave that layer in "
@@ -84,7 +90,9 @@ def worded(remedy: r.Remedy) -> str:
                 "It normalizes twice. Convert it without --mean_values and --scale_values (or "
                 "mean() and scale()): the graph does that itself."
             )
-        case r.WriteMetadata(scaling):
+        case r.WriteMetadata(scaling, _, box_index):
+            if box_index:
+                return f"Write its metadata again, with the bounding box index {list(box_index)}."
             if scaling is None:
                 return "Write its metadata again with tflite-support 0.3 or later."
             mean, std = scaling.written
@@ -108,6 +116,16 @@ def worded(remedy: r.Remedy) -> str:
         case r.ChangeApplication():
             return f"Make the application {_doing(remedy)}, and {declaring(remedy)}."
     assert_never(remedy)
+
+
+def _converter_flags(scaling: Scaling) -> str:
+    """They hold one number for an input, not one for each channel, and the mean must be whole."""
+    if len({*scaling.mean}) > 1 or len({*scaling.std}) > 1:
+        return ""
+    return (
+        " For a quantization-aware graph, give tflite_convert --enable_v1_converter "
+        f"--mean_values={round(scaling.mean[0])} --std_dev_values={scaling.std[0]:.4g}."
+    )
 
 
 def declaring(keys: r.Keys) -> str:

@@ -22,6 +22,7 @@ from ssdgate.checks import (
     golden,
     heads,
     latency,
+    parts,
     postprocess,
     settings,
     side_files,
@@ -68,7 +69,12 @@ def _release_group(*rules: Callable[[Survey], Answer]) -> Callable[[Survey], Ans
 
 
 loads = _group(validity.it_loads)
-shapes_are_valid = _group(validity.outputs_are_an_ssds, validity.calibrated_range_is_usual)
+shapes_are_valid = _group(
+    validity.outputs_are_an_ssds,
+    validity.calibrated_range_is_trainings,
+    validity.calibrated_range_is_usual,
+    validity.head_ranges_were_measured,
+)
 scores_are_valid = _group(
     validity.head_scores_lie_in_0_1,
     validity.head_boxes_are_finite,
@@ -84,12 +90,19 @@ declarations_hold = _group(
     contract.resizing_is_as_in_training,
     contract.outputs_are_read_in_order,
     contract.metadata_lists_outputs_in_order,
+    contract.metadata_finds_the_corners,
     contract.corners_are_read_in_order,
     contract.boxes_are_read_in_their_units,
     contract.classes_are_counted_alike,
     contract.unwritten_rows_are_not_read,
 )
-heads_agree = _group(heads.heads_match)
+heads_agree = _group(
+    heads.heads_match,
+    parts.filters_are_the_references,
+    parts.decoding_is_the_references,
+    parts.each_class_agrees,
+    parts.each_feature_map_agrees,
+)
 follows_own_settings = _group(
     postprocess.no_score_is_under_its_threshold, postprocess.detections_are_nms_of_its_heads
 )
@@ -111,12 +124,15 @@ has_evidence = _release_group(
     evidence.images_can_be_read,
     evidence.no_command_is_ignored,
     evidence.annotated_images_exist,
+    accuracy.every_category_has_a_class,
+    accuracy.category_ids_are_the_label_maps,
     evidence.no_side_file_is_empty,
     evidence.baseline_is_replaced_whole,
     evidence.required_formats_are_there,
     evidence.models_are_one_network,
     evidence.there_is_something_to_judge_by,
     evidence.reference_works,
+    evidence.reference_agrees_with_itself,
     evidence.reference_finds_something,
 )
 side_files_agree = _release_group(

@@ -1,46 +1,34 @@
 """COCO mAP on the user's annotations: against a floor, the reference and the baseline."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
-from ssdgate.base.findings import Cause, Check, Figure, Judgement, doubts, fails, passes
+from ssdgate.base.findings import Cause, Check, Figure, Judgement, doubts, fails, passes, warns
+from ssdgate.base.remedies import Declare
+from ssdgate.base.wording import named_classes
 from ssdgate.checks.answers import MeanAP
-from ssdgate.checks.blame import blame, failures
+from ssdgate.checks.blame import blame, constants_of, failures
 from ssdgate.checks.rules import NotRunError, Said, paired, rule, running, sound
+from ssdgate.checks.scoring import ADD_LABELS, Scoring, other_classes, other_feed, rests_on, scored
 from ssdgate.detection.accuracy import Scored, average_precisions, mean_of
 from ssdgate.formats.side_files.annotations import Id
 from ssdgate.release.release import Release
 from ssdgate.release.truth import GroundTruth
-from ssdgate.survey.measurements import Found
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.subject import Subject, once
+from ssdgate.survey.survey import Survey
 
 _LEAST_IMAGES, _LEAST_OBJECTS = 20, 30
 _FINDS_NOTHING = 0.02
 _GROUPS = 8  # of the jackknife
 _MORE = "Annotate more images: a few hundred tell most drops from noise."
-_ADD_LABELS = "Add the label map that training used."
-
-
-@dataclass(frozen=True)
-class _Scoring:
-    truth: GroundTruth
-    classes: Mapping[Id, int]  # of each category
-    by_name: bool
-    images: Sequence[Scored]
-    result: MeanAP
-
-    def __str__(self) -> str:
-        result = self.result
-        return (
-            f"Its mAP is {result.map:.3f} on {result.images} images with {result.objects} objects"
-        )
 
 
 @once
-def _scoring(subject: Subject) -> _Scoring | Judgement:
+def _scoring(subject: Subject) -> Scoring | Judgement:
     release, found = subject.survey.release, subject.measured.found
     if (truth := release.truth) is None:
         raise NotRunError("there are no annotations")
@@ -51,41 +39,91 @@ def _scoring(subject: Subject) -> _Scoring | Judgement:
     classes, by_name = _classes(release, truth, runner)
     if classes is None:
         message = "Its mAP was not measured: nothing ties the annotations' names to its classes."
-        return doubts(message, _ADD_LABELS)
-    images = _scored(truth, classes, found)
+        return doubts(message, ADD_LABELS)
+    images = scored(truth, classes, found)
     per_class, objects = average_precisions(images), sum(len(image.objects) for image in images)
     result = MeanAP(mean_of(per_class), per_class, len(images), objects)
-    return _Scoring(truth, classes, by_name, images, result)
+    return Scoring(truth, classes, by_name, images, result)
 
 
-def _doubt(subject: Subject, own: _Scoring) -> Judgement | None:
+def _doubt(subject: Subject, own: Scoring) -> Judgement | None:
     if own.result.images < _LEAST_IMAGES or own.result.objects < _LEAST_OBJECTS:
-        return doubts(
-            f"{own}: too few to tell; it takes {_LEAST_IMAGES} and {_LEAST_OBJECTS}.", _MORE
-        )
+        message = f"{own}: too few to tell; it takes {_LEAST_IMAGES} and {_LEAST_OBJECTS}."
+        return doubts(message, _MORE)
+    reference = subject.survey.reference
+    judged = reference if reference and reference.sound and not subject.export.family else subject
+    if guess := _better_guess(judged):
+        rests = f"{own}, but that rests on the same guess as the reference's."
+        return guess if judged is subject else replace(guess, message=rests)
     no_floor = subject.survey.release.config.settings.accuracy.min_map is None
-    if no_floor and not own.by_name and own.result.map < _FINDS_NOTHING:
+    if not no_floor or own.result.map >= _FINDS_NOTHING:
+        return None
+    if not own.by_name:
         message = f"{own}, but its classes were tied to the categories by their ids alone."
-        return doubts(message, _ADD_LABELS)
+        return doubts(message, ADD_LABELS)
+    if (fed := subject.export.fed).scaling.guessed:
+        message = f"{own}, but that it is fed {fed.summary} is a guess."
+        return doubts(message, "Declare its mean, std and channels in ssdgate.toml.")
     return None
 
 
-def _with_a_map(subject: Subject) -> _Scoring:
+@once
+def _better_guess(subject: Subject) -> Judgement | None:
+    if isinstance(own := _scoring(subject), Judgement):
+        return None
+    return other_classes(subject, own) or other_feed(subject, own)
+
+
+def _with_a_map(subject: Subject) -> Scoring:
     if isinstance(own := _scoring(subject), Judgement) or _doubt(subject, own):
         raise NotRunError("blocked: its mAP cannot be told")
     return own
 
 
 @rule(Check.ACCURACY, _scoring)
-def map_can_be_told(subject: Subject, own: _Scoring | Judgement) -> Said:
+def map_can_be_told(subject: Subject, own: Scoring | Judgement) -> Said:
     if isinstance(own, Judgement):
         return [own]
     figure = Figure("mAP", own.result.map)
-    return [own.result, _doubt(subject, own) or passes(f"{own}.", figure=figure)]
+    return [
+        own.result,
+        _doubt(subject, own) or passes(f"{own}.{rests_on(subject, own)}", figure=figure),
+    ]
+
+
+def _for_the_reference(survey: Survey) -> Scoring:
+    if survey.reference is None or isinstance(own := _scoring(survey.reference), Judgement):
+        raise NotRunError("blocked: the reference has no mAP")
+    return own
+
+
+@rule(Check.ACCURACY, _for_the_reference)
+def every_category_has_a_class(survey: Survey, own: Scoring) -> Said:
+    truth, names = own.truth, survey.class_names()
+    dropped = sorted(truth.categories[c] for c in truth.used() - own.classes.keys())
+    if not dropped:
+        return [passes("Every annotated category is tied to a class.")]
+    message = f"No class is tied to {', '.join(dropped[:10])}, so mAP leaves those objects out."
+    if spare := sorted(names.keys() - own.classes.values()):
+        message += f" No category is tied to {named_classes(spare, names)}."
+        return [doubts(message, "Spell them alike, or delete those objects.", Cause.LABEL_MAP)]
+    return [warns(message, "If it is not meant to find them, delete them.", Cause.LABEL_MAP)]
+
+
+@rule(Check.ACCURACY, _for_the_reference, otherwise="it takes names and ids on both sides")
+def category_ids_are_the_label_maps(_: Survey, own: Scoring) -> Said:
+    numbered = sorted((c, number) for c, number in own.classes.items() if isinstance(c, int))
+    if not (own.by_name and numbered):
+        return []
+    if all(a[1] < b[1] for a, b in pairwise(numbered)):
+        return [passes("The annotations number their categories in the label map's order.")]
+    message = "The annotations number their categories in another order than the label map."
+    fix = "Names were followed. If training went by the annotations' ids, mend the label map."
+    return [warns(message, fix, Cause.LABEL_MAP)]
 
 
 @rule(Check.ACCURACY, _with_a_map)
-def map_reaches_the_floor(subject: Subject, own: _Scoring) -> Said:
+def map_reaches_the_floor(subject: Subject, own: Scoring) -> Said:
     floor = subject.survey.release.config.settings.accuracy.min_map
     figure = Figure("mAP", own.result.map, floor := _FINDS_NOTHING if floor is None else floor)
     if own.result.map >= floor:
@@ -95,28 +133,40 @@ def map_reaches_the_floor(subject: Subject, own: _Scoring) -> Said:
 
 
 @rule(Check.ACCURACY, _with_a_map)
-def map_is_near_the_references(subject: Subject, own: _Scoring) -> Said:
+def map_is_near_the_references(subject: Subject, own: Scoring) -> Said:
     shares = subject.survey.release.config.settings.accuracy
     coarse = paired(subject).tolerance.precision.quantized
     share = shares.quantized_share if coarse else shares.float_share
-    rival = _scored(own.truth, own.classes, subject.measured.allowed)
+    rival = scored(own.truth, own.classes, subject.measured.allowed)
     return _against(subject, own, "the reference under its NMS settings", rival, share)
 
 
-@rule(Check.ACCURACY, _with_a_map, otherwise="it has no baseline that runs")
-def map_is_near_the_baselines(subject: Subject, own: _Scoring) -> Said:
+def _fed_as_its_baseline(subject: Subject) -> Scoring:
+    """A feed that is in doubt is still that of an application written for the baseline."""
+    own, previous = _scoring(subject), subject.previous
+    doubt = None if isinstance(own, Judgement) else _doubt(subject, own)
+    alike = (
+        previous and previous.runner and previous.export.fed.summary == subject.export.fed.summary
+    )
+    if isinstance(own, Scoring) and doubt and isinstance(doubt.fix, Declare) and alike:
+        return own
+    return _with_a_map(subject)
+
+
+@rule(Check.ACCURACY, _fed_as_its_baseline, otherwise="it has no baseline that runs")
+def map_is_near_the_baselines(subject: Subject, own: Scoring) -> Said:
     release, previous = subject.survey.release, subject.previous
     if not (release.baseline and previous) or previous.problem:
         return []
     earlier, by_name = _classes(release.baseline, own.truth, running(previous))
     classes = earlier if earlier and by_name else own.classes
-    rival = _scored(own.truth, classes, previous.measured.found)
+    rival = scored(own.truth, classes, previous.measured.found)
     share = release.config.settings.accuracy.baseline_share
     return _against(subject, own, "its baseline", rival, share)
 
 
 def _against(
-    subject: Subject, own: _Scoring, name: str, rival: Sequence[Scored], share: float
+    subject: Subject, own: Scoring, name: str, rival: Sequence[Scored], share: float
 ) -> Said:
     if len(rival) < len(own.images):
         message = (
@@ -139,7 +189,8 @@ def _against(
 
 def _drop(subject: Subject, message: str, fix: str, figure: Figure) -> Said:
     symptom = fails(message, fix, Cause.ACCURACY_DROP, figure=figure)
-    return failures(blame(subject, Check.ACCURACY, symptom)) or [symptom]
+    constants = (replace(c, message=message, figure=figure) for c in constants_of(subject).wrong)
+    return failures(blame(subject, Check.ACCURACY, symptom)) or [*constants] or [symptom]
 
 
 def _classes(
@@ -149,26 +200,6 @@ def _classes(
     counts = runner.class_counts
     by_name = truth.classes_by_name(release.class_names(*counts))
     return by_name or truth.classes_by_id(counts[0] if counts else None), by_name is not None
-
-
-def _scored(truth: GroundTruth, classes: Mapping[Id, int], found: Found) -> list[Scored]:
-    return [
-        Scored(
-            truth.images[name].size or size,
-            [
-                {
-                    "category_id": classes[t.category],
-                    "bbox": [*t.box],
-                    "area": t.area,
-                    "iscrowd": int(t.ignored),
-                }
-                for t in truth.images[name].truths
-                if t.category in classes
-            ],
-            detections,
-        )
-        for name, (size, detections) in found.items()
-    ]
 
 
 def _standard_error(own: Sequence[Scored], rival: Sequence[Scored], share: float) -> float:

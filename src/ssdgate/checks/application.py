@@ -25,8 +25,9 @@ from ssdgate.base.findings import (
 )
 from ssdgate.base.paths import real
 from ssdgate.base.wording import BRING_IMAGES
-from ssdgate.checks.answers import NotRun
+from ssdgate.checks.answers import NotRun, all_of
 from ssdgate.checks.heads import heads_match
+from ssdgate.checks.parts import decoding_is_the_references, filters_are_the_references
 from ssdgate.checks.rules import Said, a_release, rule
 from ssdgate.detection.types import Detections
 from ssdgate.diagnosis.application import SAME_ANSWERS, Returned, diagnoses, explain, wrong_resize
@@ -86,7 +87,14 @@ def _compare(survey: Survey, detect: Detect, model: str | Path | None, class_bas
         )
         said = [fails(message, fix, Cause.UNEXPLAINED, figure=figure)]
     # Following a faulty export faithfully is no agreement with the reference.
-    if not isinstance(parity := heads_match(export), NotRun):
+    if not isinstance(
+        parity := all_of(
+            heads_match(export),
+            filters_are_the_references(export),
+            decoding_is_the_references(export),
+        ),
+        NotRun,
+    ):
         faults = (finding for finding in parity if finding.outcome is not Outcome.PASS)
         said += (structs.replace(finding, check=Check.APPLICATION) for finding in faults)
     message = f"Its answers are those of {export.name} (disagreement {found.error:.2f})."

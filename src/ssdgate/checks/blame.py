@@ -1,11 +1,12 @@
 """Gives every failure that one mistake brings that one cause."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from ssdgate.base.findings import Cause, Check, Judgement, Outcome
 from ssdgate.checks.answers import LayerErrors
 from ssdgate.checks.rules import Said, if_paired
+from ssdgate.diagnosis.constants import other_decoding, other_filters
 from ssdgate.diagnosis.diagnose import Mistakes, diagnose, diagnose_alone, look_inside
 from ssdgate.diagnosis.layers import LayerError
 from ssdgate.survey.subject import Subject, once
@@ -15,6 +16,32 @@ from ssdgate.survey.subject import Subject, once
 def _mistakes(subject: Subject) -> Mistakes:
     experiment = if_paired(subject)
     return diagnose(experiment) if experiment else Mistakes((), ())
+
+
+def has_proven_mistakes(subject: Subject, cause: Cause | None = None) -> bool:
+    """Ahead of NMS, so that its heads check reports them."""
+    return any(cause in (None, mistake.cause) for mistake in _mistakes(subject).ahead_of_nms)
+
+
+@dataclass(frozen=True)
+class Constants:
+    filters: Judgement | None = None
+    decoding: Sequence[Judgement] = ()
+
+    @property
+    def wrong(self) -> list[Judgement]:
+        return failures(filter(None, (self.filters, *self.decoding)))
+
+
+@once
+def constants_of(subject: Subject) -> Constants:
+    """Compared only where no other mistake is known, which may well have changed them."""
+    experiment = if_paired(subject)
+    if not (experiment and experiment.comparison.anchors_correspond) or has_proven_mistakes(
+        subject
+    ):
+        return Constants()
+    return Constants(other_filters(experiment), other_decoding(experiment))
 
 
 @once
@@ -42,6 +69,9 @@ def blame_alone(subject: Subject, symptom: Judgement, *, evidence: bool = True) 
 
 def unproven(subject: Subject, check: Check, symptom: Judgement) -> Said:
     """No mistake was proved. It may be the runtime or quantization, or else it is unexplained."""
+    if wrong := constants_of(subject).wrong:  # whose evidence stands with that check
+        yield from (_with(symptom, constant, False) for constant in wrong)
+        return
     (inside, errors), comparison = _inside(subject), subject.measured.comparison
     judgement = replace(symptom, cause=Cause.UNEXPLAINED)
     for found in inside:

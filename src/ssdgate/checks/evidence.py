@@ -1,8 +1,9 @@
 """A release can pass only if there was something to hold it against."""
 
 from ssdgate.base.findings import Cause, Check, Figure, doubts, fails, passes, warns
-from ssdgate.base.wording import BRING_IMAGES
-from ssdgate.checks.rules import Said, a_release, rule
+from ssdgate.base.wording import BRING_IMAGES, CONFIG_NAME
+from ssdgate.checks.rules import Said, a_release, agrees_with_itself, rule
+from ssdgate.inspection.ranges import wrong_on_its_face
 from ssdgate.release.release import Release
 from ssdgate.survey.survey import Survey
 
@@ -88,11 +89,14 @@ def models_are_one_network(survey: Survey, _: Release) -> Said:
 @rule(Check.EVIDENCE, a_release, otherwise="blocked: no model runs")
 def there_is_something_to_judge_by(survey: Survey, release: Release) -> Said:
     replaces = any(subject.previous for subject in survey.subjects)
-    if _models(survey) > 1 or release.generated or release.truth or replaces:
+    distinct = len({subject.export.artifact.fingerprint for subject in survey.subjects})
+    if distinct > 1 or release.generated or release.truth or replaces:
         yield passes("There is a second model, or goldens, annotations or a baseline.")
     elif survey.reference:
+        copies = ", but for copies of it" if _models(survey) > 1 else ""
         yield doubts(
-            f"{survey.reference.name} is the only model, so there is nothing to compare it with.",
+            f"{survey.reference.name} is the only model{copies}, so there is nothing to compare it "
+            "with.",
             "Check it together with the frozen graph or SavedModel of the same checkpoint.",
         )
 
@@ -100,13 +104,28 @@ def there_is_something_to_judge_by(survey: Survey, release: Release) -> Said:
 @rule(Check.EVIDENCE, a_release, otherwise="blocked: see the checks of the reference")
 def reference_works(survey: Survey, release: Release) -> Said:
     meant = survey.reference or survey.kin[0]
-    if meant.sound:
+    if meant.sound and not wrong_on_its_face(meant.export):
         yield passes(f"The reference, {meant.name}, works.")
     elif any(release.config.waivers_of(meant.export.artifact.path)):
         yield doubts(
             f"No export was compared with the reference, {meant.name}: it does not work, and a "
             "waiver does not change that.",
             "Mend it, or name another with --reference.",
+        )
+
+
+@rule(Check.EVIDENCE, a_release, otherwise="blocked: see the checks of the reference")
+def reference_agrees_with_itself(survey: Survey, _: Release) -> Said:
+    if not (survey.pictures and (reference := survey.reference) and reference.sound):
+        return
+    if agrees_with_itself(reference):
+        yield passes(f"The reference, {reference.name}, agrees with itself.")
+    else:
+        yield doubts(
+            f"As ssdgate reads it, {reference.name} does not even agree with itself: its boxes are "
+            "empty or outside the frame. So nothing was compared with it.",
+            f"In {CONFIG_NAME}, declare its box_order; or for raw heads, their anchors and "
+            "box_scales. Or name another reference with --reference.",
         )
 
 

@@ -16,7 +16,6 @@ from ssdgate.base.findings import (
     Check,
     Figure,
     Judgement,
-    Outcome,
     fails,
     passes,
     warns,
@@ -162,7 +161,7 @@ def _examining(examiner: Examiner, judge: Callable[[Examined], Judgement | None]
     def trial(drawn: Drawn) -> tuple[Judgement | None, float]:
         examined = examiner.examine(drawn)
         if examined.refusal:
-            return replace(examined.refusal.judgement, outcome=Outcome.FAIL), 0.0
+            return examined.refusal.judgement, 0.0
         if examined.violation:
             message = f"On a drawn image, {examined.violation}."
             return fails(message, MEND_THE_OUTPUTS, Cause.UNEXPLAINED), 0.0
@@ -192,7 +191,7 @@ def _ending(subject: Subject, search: Search, claim: str) -> Said:
 
 def _with_picture(subject: Subject, judgement: Judgement, drawn: Drawn) -> Said:
     request, contract = subject.survey.release.request, subject.export.fed
-    pixels = drawn.picture("").fitted(contract.size.value, contract.resize.value, contract.fill)
+    pixels = contract.fitted(drawn.picture(""))
     try:
         asked = request.save_images and request.locate(request.save_images)
         file = _save(pixels, asked or subject.survey.scratch)

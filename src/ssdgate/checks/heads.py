@@ -3,7 +3,7 @@
 from ssdgate.base.findings import Check, Figure, Judgement, Outcome, doubts, fails, passes, warns
 from ssdgate.base.remedies import Recalibrate
 from ssdgate.base.wording import BRING_IMAGES, worded
-from ssdgate.checks.blame import blame, unproven
+from ssdgate.checks.blame import blame, constants_of, unproven
 from ssdgate.checks.rules import NotRunError, Said, paired, rule
 from ssdgate.diagnosis.experiment import Experiment
 from ssdgate.survey.comparison import Comparison
@@ -23,8 +23,21 @@ def heads_match(subject: Subject, experiment: Experiment) -> Said:
         return proven
     ample = not subject.survey.generated and comparison.matches.evidence >= AMPLE_EVIDENCE
     judgement = judge_heads(comparison, ample=ample, fed=experiment.own.contract.summary)
+    if judgement.outcome is Outcome.PASS and (guess := _unconfirmed(experiment)):
+        message = f"The heads of {guess} were traced, and it gave no detection to confirm them by."
+        return [doubts(message, BRING_IMAGES)]
+    if not (comparison.agrees or comparison.heads_broken) and constants_of(subject).wrong:
+        raise NotRunError("blocked: see its constants check")
     off = judgement.outcome in (Outcome.WARN, Outcome.FAIL)
     return unproven(subject, Check.HEADS, judgement) if off else [judgement]
+
+
+def _unconfirmed(experiment: Experiment) -> str | None:
+    for side in (experiment.subject, experiment.standard):
+        heads = side.export.detector.heads
+        if heads and heads.traced and not side.measured.replayed:
+            return side.name
+    return None
 
 
 def judge_heads(comparison: Comparison, *, ample: bool, fed: str) -> Judgement:

@@ -7,13 +7,17 @@ from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Concatenate, ParamSpec, TypeVar
 
+from msgspec import structs
+
 from ssdgate.base.findings import Check, Finding, Judgement
 from ssdgate.checks.answers import Answer, Findings, Measured, NotRun
-from ssdgate.diagnosis.experiment import Experiment
+from ssdgate.diagnosis.experiment import Experiment, compare
+from ssdgate.inspection.ranges import wrong_on_its_face
 from ssdgate.release.release import Export, Release
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.subject import Subject, once
 from ssdgate.survey.survey import Survey
+from ssdgate.survey.tolerance import LEAST_EVIDENCE
 
 About = TypeVar("About", Subject, Survey)
 Given = TypeVar("Given")
@@ -85,6 +89,26 @@ def sound(subject: Subject) -> Runner:
 
 
 @once
+def agrees_with_itself(subject: Subject) -> bool:
+    """If not, ssdgate misreads it, and an exact export would fail against it."""
+    sample, runner = subject.measured.sample, sound(subject)
+    comparison = compare(subject.survey.tolerance(runner, runner), sample, sample)
+    return comparison is None or (
+        comparison.boxes_agree
+        and (comparison.detections_within_tolerance or comparison.matches.evidence < LEAST_EVIDENCE)
+    )
+
+
+def _is_a_copy(one: Export, other: Export) -> bool:
+    same_bytes = one.artifact.fingerprint == other.artifact.fingerprint
+    return (
+        same_bytes
+        and one.runtime == other.runtime
+        and one.declared == structs.replace(other.declared, path=one.declared.path)
+    )
+
+
+@once
 def paired(subject: Subject) -> Experiment:
     sound(subject)
     reference = subject.survey.reference
@@ -96,6 +120,10 @@ def paired(subject: Subject) -> Experiment:
         raise NotRunError("blocked: see the checks of the reference")
     if not subject.survey.pictures:
         raise NotRunError("blocked: no image could be read")
+    if wrong_on_its_face(reference.export) or not agrees_with_itself(reference):
+        raise NotRunError("blocked: see the checks of the reference")
+    if _is_a_copy(subject.export, reference.export):
+        raise NotRunError("it is a copy of the reference")
     return Experiment(subject, reference)
 
 

@@ -70,7 +70,10 @@ class Search:
             broken, figure = self._trial(drawn)
             if broken:
                 self._failures[drawn], figure = broken, 0.0
-                if broken.cause is Cause.CORRUPT_FILE:  # each crash costs a new worker
+                if broken.cause in (
+                    Cause.CORRUPT_FILE,
+                    Cause.CANNOT_RUN,
+                ):  # each crash costs a new worker
                     self._runs_left -= _SHRINKING_RUNS // 4
         if drawn in self._failures:
             self.failure = drawn, self._failures[drawn]  # Hypothesis ends on the smallest

@@ -34,13 +34,23 @@ def _tightest(nms: Nms) -> float:
     return min(filter(None, (nms.cap, nms.class_cap, nms.top_k)), default=float("inf"))
 
 
+def _looser_cap(ours: Nms, theirs: Nms) -> SetNms:
+    """Raises the cap that binds."""
+    if ours.cap == _tightest(ours):
+        return SetNms("cap", theirs.cap or 100)
+    if ours.class_cap == _tightest(ours):
+        return SetNms("class_cap", theirs.class_cap or theirs.cap or 100)
+    return SetNms("top_k", theirs.top_k or 400)
+
+
 _OPTIONS = {
     Setting.CLASS_BLIND: _Option(
         "NMS mode",
         Cause.NMS_MODE,
-        lambda *_: (
-            "Default TFLite NMS ignores classes, so it drops overlapping detections "
-            "of other classes"
+        lambda ours, _: (
+            "Its NMS keeps only each anchor's best class, so it drops detections of others"
+            if ours.best_class_only
+            else "Its NMS ignores classes, so it drops overlapping detections of other classes"
         ),
         lambda *_: SetNms("per_class", True),
         can_fail=False,
@@ -72,7 +82,7 @@ _OPTIONS = {
         "cap",
         Cause.DETECTION_CAP,
         lambda ours, _: f"It keeps at most {_tightest(ours):g} detections",
-        lambda _, theirs: SetNms("cap", theirs.cap or 100),
+        _looser_cap,
         customary=lambda ours, _: _tightest(ours) >= _EXPORTER_CAP,
         notable=lambda ours, theirs: _tightest(ours) < min(_EXPORTER_CAP, _tightest(theirs)),
     ),

@@ -137,12 +137,27 @@ def config_has_its_anchors(pipeline: Pipeline, model: Runner) -> Judgement | Non
 def label_maps_name_its_classes(survey: Survey, release: Release) -> Said:
     for name, labels in ((n, labels) for n, labels in release.label_maps.items() if labels.certain):
         model = _the_model(survey)
-        raw = model.detector.outputs is None
+        # Labels inside a file go with that file's outputs.
+        carriers = (e.detector for e in release.exports if e.name == name)
+        raw = next(carriers, model.detector).outputs is None
         each = [judge_labels(labels, classes, raw_heads=raw) for classes in model.class_counts]
         yield replace(min(each, key=lambda found: found.outcome is not Outcome.PASS), about=name)
 
 
 def judge_labels(labels: LabelMap, classes: int, *, raw_heads: bool) -> Judgement:
+    if labels.repeated:
+        number = labels.repeated[0]
+        message = f"The id {number} has several names, and the API takes {labels.names[number]}."
+        return fails(message, "Give each class an id of its own.", Cause.LABEL_MAP)
+    if blanks := labels.with_blanks:
+        if len(blanks.names) - blanks.starts_with_background != classes:
+            row = [*blanks.names.values()].index("") + 1
+            message = (
+                f"Its row {row} is blank. Host libraries count it as a class, so the names after "
+                "it go to their neighbours."
+            )
+            return warns(message, "Delete the blank rows.", Cause.LABEL_MAP)
+        labels = blanks  # they stand for unused ids
     last = max(labels.names, default=-1)
     if labels.is_list:
         named = max(labels.by_class, default=-1) + 1

@@ -1,10 +1,10 @@
 """What holds of a sound export on its own: it loads, and its outputs keep their contract."""
 
-from ssdgate.base.findings import Cause, Check, Figure, fails, passes, warns
-from ssdgate.checks.blame import blame_alone
+from ssdgate.base.findings import Cause, Check, Figure, Judgement, fails, passes, warns
+from ssdgate.checks.blame import blame_alone, has_proven_mistakes
 from ssdgate.checks.rules import NotRunError, Said, a_file, readable, rule, running, sound
 from ssdgate.inspection.declarations import READ_THE_COUNT
-from ssdgate.inspection.ranges import odd_range
+from ssdgate.inspection.ranges import dummy_ranges, input_range, odd_range
 from ssdgate.release.release import Export
 from ssdgate.survey.outputs import Breach
 from ssdgate.survey.runner import Runner
@@ -33,9 +33,35 @@ def outputs_are_an_ssds(subject: Subject, _: Export) -> Said:
         yield passes(f"Its outputs have the shapes and types of an SSD's {kind}.")
 
 
-@rule(Check.SHAPES, running, otherwise="it is not fed by its calibrated range")
+def _unless_heads_say(subject: Subject, cause: Cause, found: list[Judgement]) -> Said:
+    if found and has_proven_mistakes(subject, cause):
+        raise NotRunError("its heads check reports it")
+    return found
+
+
+@rule(Check.SHAPES, readable, otherwise="it is not calibrated, or nothing tells training's range")
+def calibrated_range_is_trainings(subject: Subject, export: Export) -> Said:
+    found = input_range(export.detector, export.training)
+    yield from _unless_heads_say(subject, Cause.INPUT_RANGE, found)
+    if not found and export.detector.input.calibrated and export.training.is_documented:
+        yield passes("Its input is quantized for the training range.")
+
+
+@rule(Check.SHAPES, running, otherwise="it is not calibrated, or more than a convention tells")
 def calibrated_range_is_usual(subject: Subject, runner: Runner) -> Said:
-    return odd_range(runner.detector, subject.export.training)
+    found = odd_range(runner.detector, subject.export.training)
+    return _unless_heads_say(subject, Cause.INPUT_RANGE, found)
+
+
+@rule(Check.SHAPES, readable, otherwise="its heads are not quantized")
+def head_ranges_were_measured(subject: Subject, export: Export) -> Said:
+    yield from _unless_heads_say(
+        subject, Cause.DUMMY_RANGES, found := dummy_ranges(export.detector)
+    )
+    if not found and export.detector.head_ranges:
+        yield passes(
+            "Its box offsets and class logits can be negative, or have ranges of their own."
+        )
 
 
 def _with_heads(subject: Subject) -> Runner:

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 from ssdgate.gate import messages
+from ssdgate.report.terminal import plain
 
 EXIT_CODES = "Exit: 0 pass, 1 fail, 2 misuse, 3 inconclusive, 4 internal error."
 _LOG_WIDTH = 100
@@ -44,8 +45,20 @@ def add_paths_option(parser: argparse.ArgumentParser, default: str) -> None:
     )
 
 
+class _Output(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader that has seen enough, as `head` has, must not change the exit code."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def say(words: str) -> None:
+    for line in words.splitlines():
+        console().print(plain(line), soft_wrap=True)
+
+
 def console() -> Console:
-    return Console(width=None if sys.stdout.isatty() or os.environ.get("COLUMNS") else _LOG_WIDTH)
+    return _Output(width=None if sys.stdout.isatty() or os.environ.get("COLUMNS") else _LOG_WIDTH)
 
 
 @contextlib.contextmanager

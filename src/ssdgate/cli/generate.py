@@ -9,7 +9,6 @@ from ssdgate.base.errors import ExitCode, UsageError
 from ssdgate.cli import common
 from ssdgate.gate import synthetic
 from ssdgate.release.request import whole_number
-from ssdgate.report.terminal import plain
 
 
 def register(commands: Any) -> None:
@@ -33,7 +32,7 @@ def register(commands: Any) -> None:
 def generate(options: argparse.Namespace) -> int:
     """write a synthetic release, with its images and goldens"""
     if options.list:
-        print(bundle.run_generators("catalogue"), end="")
+        common.say(bundle.run_generators("catalogue"))
         return ExitCode.PASS
     if options.folder is None:
         raise UsageError("Name a new or empty folder: ssdgate generate DIR")
@@ -48,9 +47,9 @@ def generate(options: argparse.Namespace) -> int:
         )
     failed = [export for export in manifest.exports if export.error]
     for export in failed:
-        print(plain(f"{export.path} was not written. {export.error}"))
+        common.say(f"{export.path} was not written. {export.error}")
     written = ", ".join(export.file for export in manifest.exports if not export.error)
-    print(plain(f"Wrote {manifest.model} (seed {manifest.seed}) to {options.folder}: {written}"))
+    common.say(f"Wrote {manifest.model} (seed {manifest.seed}) to {options.folder}: {written}")
     if manifest.faults:
-        print(f"Planted: {', '.join(manifest.faults)}")
+        common.say(f"Planted: {', '.join(manifest.faults)}")
     return ExitCode.FAIL if failed else ExitCode.PASS

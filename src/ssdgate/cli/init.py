@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from ssdgate.base.errors import ExitCode, UsageError
-from ssdgate.base.wording import printable
 from ssdgate.cli import common
 from ssdgate.report import files
 
@@ -31,9 +30,9 @@ def init(options: argparse.Namespace) -> int:
     if config.exists():
         files.write(config.with_name(f"{CONFIG_NAME}.bak"), config.read_bytes())
     files.write(config, text.encode())
-    print(printable(f"Wrote {config}. Check that it says what your application does."))
+    common.say(f"Wrote {config}. Check that it says what your application does.")
     if verdict == "fail":
-        print(
+        common.say(
             "The release fails `ssdgate check` as it is, so mend that before you rely on the pins."
         )
     return ExitCode.PASS

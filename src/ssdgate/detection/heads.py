@@ -55,7 +55,7 @@ class HeadTally:
         ours, theirs = a.boxes[anchors], b.boxes[anchors]
         if a.decoded and b.decoded:
             boxes = boxes.plus(weights * (1 - iou(ours, theirs)), weights)
-        elif not a.decoded and not b.decoded:
+        elif not a.decoded and not b.decoded and a.offsets == b.offsets:
             sizes = np.maximum(np.abs(ours), np.abs(theirs)).sum(axis=1)
             boxes = boxes.plus(weights * np.abs(ours - theirs).sum(axis=1), weights * sizes)
         return HeadTally(self.step, self.images + 1, scores, boxes, pairs)

@@ -125,10 +125,11 @@ def _candidates(
     if favoured is not None:
         ranks[wins.reshape(-1, classes)[anchors]] += favoured.slack
     eligible = (ranks > nms.score_threshold) & (scores >= floor)
-    if not nms.per_class:
+    if nms.best_class_only or not nms.per_class:
         eligible &= ranks == ranks.max(axis=1, keepdims=True)
     if nms.top_k is not None and nms.top_k < len(scores):
-        first_out = np.partition(scores, -nms.top_k - 1, axis=0)[-nms.top_k - 1]
+        rivals = heads.best_scores[anchors] if nms.best_class_only else scores
+        first_out = np.partition(rivals, -nms.top_k - 1, axis=0)[-nms.top_k - 1]
         eligible &= ranks >= first_out if favoured is None else ranks > first_out
     indices = anchors[:, None] * classes + np.arange(classes)
     return indices[eligible], ranks[eligible]

@@ -38,6 +38,7 @@ class Heads:
     scores: Array  # anchors x classes
     boxes: Array  # anchors x 4
     decoded: bool = True  # if not, `boxes` holds encodings for which no anchors are known
+    offsets: bool = True  # if not, those are boxes in a code that is not known
 
     @cached_property
     def best_scores(self) -> Array:
@@ -63,6 +64,7 @@ class Nms:
     """Post-processing settings. None means no limit."""
 
     per_class: bool = True
+    best_class_only: bool = False  # of each anchor, as class-blind NMS always has it
     iou: float = 0.6
     score_threshold: float = 0.0
     cap: int | None = None

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ssdgate.base.findings import Cause, Judgement, doubts, fails
+from ssdgate.base.findings import Cause, Figure, Judgement, doubts, fails
 from ssdgate.base.remedies import Declare, Remedy, SetBoxScales, SetScoreConverter, UseAnchorsOf
 from ssdgate.base.wording import listed
 from ssdgate.detection.boxes import BoxCoder, swap_axes
@@ -61,7 +61,8 @@ def shifted_classes(experiment: Experiment) -> list[Judgement]:
         f"{errors[way]:.3f} when shifted."
     )
     fix = "Export it with the background in column 0, and left out of num_classes."
-    return [fails(evidence, fix, Cause.CLASS_OFFSET)]
+    figure = Figure("score error", before, tolerance.scores.fine, errors[way])
+    return [fails(evidence, fix, Cause.CLASS_OFFSET, figure=figure)]
 
 
 def wrong_converter(experiment: Experiment) -> list[Judgement]:
@@ -86,7 +87,10 @@ def wrong_converter(experiment: Experiment) -> list[Judgement]:
     if error > min(comparison.tolerance.scores.fine, comparison.heads.score_error / 2):
         return []
     evidence = f"Its scores went through one sigmoid too many: without it the error is {error:.3f}."
-    return [fails(evidence, fix, Cause.SCORE_CONVERTER)]
+    figure = Figure(
+        "score error", comparison.heads.score_error, experiment.tolerance.scores.fine, error
+    )
+    return [fails(evidence, fix, Cause.SCORE_CONVERTER, figure=figure)]
 
 
 def wrong_coder(experiment: Experiment) -> list[Judgement]:
@@ -94,13 +98,7 @@ def wrong_coder(experiment: Experiment) -> list[Judgement]:
     theirs = experiment.reference.lends.coder if experiment.reference.lends else None
     ours = experiment.own.lends.coder if experiment.own.lends else None
     raw = experiment.own.detector.outputs is None and comparison.heads.has_boxes
-    ours = (
-        theirs
-        if raw
-        and experiment.own.detector.heads
-        and "encodings" in experiment.own.detector.heads.tensors
-        else ours
-    )
+    ours = ours or (theirs if raw and "encodings" in experiment.own.detector.returned else None)
     if theirs is None or ours is None or comparison.boxes_agree or not comparison.heads.images:
         return []
     if len(ours.anchors) != len(theirs.anchors):
@@ -113,11 +111,14 @@ def wrong_coder(experiment: Experiment) -> list[Judgement]:
     }
     before = _retry(experiment, lambda own: own.heads).box_error
     errors = {causes: _retry(experiment, repair).box_error for causes, repair in repairs.items()}
+    if before <= tolerance.boxes.fine:
+        return []  # a corrected feed has mended them already
     # Other weights leave an error that no decoding removes.
     fine = tolerance.boxes.fine if comparison.scores_agree or experiment.corrected else before / 4
     if min(errors.values()) > min(max(fine, tolerance.boxes.fine), before / 2):
         return []
     causes = simplest_repair(errors)
+    figure = Figure("box error", before, tolerance.boxes.fine, errors[causes])
     if causes == (Cause.BOX_ORDER,):
         evidence = (
             f"Its box offsets have x and y swapped: box error {before:.3f}; "
@@ -125,9 +126,9 @@ def wrong_coder(experiment: Experiment) -> list[Judgement]:
         )
         if raw and not experiment.own.detector.takes_training_range:
             other = "yxyx" if experiment.own.contract.layout.x_first else "xyxy"
-            return [doubts(evidence, Declare(box_order=other))]
+            return [doubts(evidence, Declare(box_order=other), figure=figure)]
         fix = "Reorder the offsets: TensorFlow has y, x, h, w, and DetectionOutput x, y, w, h."
-        return [fails(evidence, fix, Cause.BOX_ORDER)]
+        return [fails(evidence, fix, Cause.BOX_ORDER, figure=figure)]
     proof = f"box error {before:.3f}; {errors[causes]:.3f} with the reference's."
     own_scales, scales = (tuple(c.scales.reshape(-1, 4)[0].tolist()) for c in (ours, theirs))
     diagnoses: dict[Cause, tuple[str, Remedy]] = {
@@ -137,7 +138,7 @@ def wrong_coder(experiment: Experiment) -> list[Judgement]:
             SetBoxScales(tuple(float(f"{scale:.6g}") for scale in scales)),
         ),
     }
-    return [fails(*diagnoses[cause], cause) for cause in causes]
+    return [fails(*diagnoses[cause], cause, figure=figure) for cause in causes]
 
 
 def _decoded_by(

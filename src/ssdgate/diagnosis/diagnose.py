@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ssdgate.base.findings import ArtifactError, Judgement
-from ssdgate.diagnosis import decoding, feeding, kernels, layers, listing, weights
+from ssdgate.diagnosis import decoding, feeding, guesses, kernels, layers, listing, weights
 from ssdgate.diagnosis.experiment import Experiment
 from ssdgate.diagnosis.layers import LayerError
 from ssdgate.inspection.ranges import dummy_ranges, input_range
@@ -55,9 +55,11 @@ def _wrong_ranges(experiment: Experiment) -> list[Judgement]:
     detector, training = experiment.own.detector, experiment.subject.export.training
     # With no word on training, only a reference that was fed that range bears witness to it.
     fed_alike = experiment.reference.contract.scaling.value == training.scaling.value
-    witnessed = experiment.disagrees and (training.is_documented or fed_alike)
+    disagrees = experiment.disagrees and (training.is_documented or fed_alike)
+    witnessed = fed_alike and training.by_convention
+    found = input_range(detector, training, disagrees=disagrees, witnessed=witnessed)
     return [
-        *input_range(detector, training, disagrees=witnessed),
+        *guesses.weigh_range(experiment, found),
         *dummy_ranges(detector, disagrees=experiment.disagrees),
     ]
 
@@ -70,5 +72,7 @@ def look_inside(experiment: Experiment) -> tuple[list[Judgement], list[LayerErro
     with contextlib.suppress(ArtifactError):
         if not experiment.comparison.scores_agree:
             errors = layers.layer_errors(experiment)
-            return layers.explain_layers(experiment, errors), errors
+            return layers.coarse_logits(experiment) or layers.explain_layers(
+                experiment, errors
+            ), errors
     return [], []

@@ -1,6 +1,7 @@
 """The one way in which a model is run again: on the sample, with one thing changed."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import TypeVar
 
 from ssdgate.detection.types import Heads
@@ -73,6 +74,17 @@ class Experiment:
 
     def rerun(self, runner: Runner, contract: Contract | None) -> Sequence[Reading]:
         return [runner.read(picture, contract) for picture in self.survey.sample]
+
+    def both_ways(
+        self, runner: Runner, contract: Contract, pictures: int
+    ) -> Iterator[tuple[Reading, Reading]]:
+        """As usual and as changed, on more pictures than the sample has."""
+        known = self.sample(runner)
+        for n, picture in enumerate(islice(self.survey.open_pictures([]), pictures)):
+            yield (
+                known[n] if n < len(known) else runner.read(picture),
+                runner.read(picture, contract),
+            )
 
     def correct(self, runner: Runner, contract: Contract, readings: Sequence[Reading]) -> None:
         self.corrected[runner], self._samples[runner] = contract, readings

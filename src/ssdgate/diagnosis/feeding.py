@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import product
 from typing import get_args
 
-from ssdgate.base.findings import Cause, Judgement, doubts, fails
+from ssdgate.base.findings import Cause, Figure, Judgement, doubts, fails
 from ssdgate.base.remedies import (
     ChangeApplication,
     Declare,
@@ -148,6 +148,9 @@ def _explain(
         f"On {len(experiment.survey.sample)} images, {experiment.comparison.measure} {before:.2f} "
         f"when fed {fed.summary}; {after:.2f} when fed {better.summary}."
     )
+    limits, aligned = experiment.tolerance, experiment.comparison.anchors_correspond
+    limit = limits.scores.fine if aligned else limits.disagreement.broken
+    figure = Figure(experiment.comparison.measure, before, limit, after)
     channels, scaling = better.channels.value, better.scaling.value
     declaration = Declare(channels=channels, scaling=scaling)
     for cause, was, now in (
@@ -159,13 +162,13 @@ def _explain(
             continue
         evidence = f"{proof} Its {cause.replace('-', ' ')} was chosen on this ground: {was.source}."
         if was.guessed:
-            yield doubts(evidence, declaration, about=name)
+            yield doubts(evidence, declaration, about=name, figure=figure)
             continue
         fix, also = _remedy(cause, fed, better), ""
         if isinstance(fix, ReverseChannels | Rescale) and scaling not in _INVERSES:
             meant = channels.upper() if cause is Cause.CHANNEL_ORDER else scaling
             also = f"If it is meant to take {meant}, {declaring(declaration)}."
-        yield fails(evidence, fix, cause, also=also, about=name)
+        yield fails(evidence, fix, cause, also=also, about=name, figure=figure)
 
 
 def _remedy(cause: Cause, fed: Contract, better: Contract) -> Remedy:

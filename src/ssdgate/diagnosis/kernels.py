@@ -1,6 +1,6 @@
 """A sound file that its runtime's fast kernels compute wrongly."""
 
-from ssdgate.base.findings import Cause, Judgement, fails
+from ssdgate.base.findings import Cause, Figure, Judgement, fails
 from ssdgate.base.remedies import AvoidFastKernels
 from ssdgate.diagnosis.experiment import Experiment
 
@@ -12,11 +12,13 @@ def faulty_kernels(experiment: Experiment) -> list[Judgement]:
             continue
         plain = experiment.rerun(suspect.with_plain_kernels(), experiment.corrected.get(suspect))
         after = experiment.compare({suspect: plain})
-        if after and not after.heads_broken and after.error < before.error / 2:
+        if after and not (before.agrees or after.heads_broken) and after.error < before.error / 2:
             evidence = (
                 f"The file is sound, but this runtime computes it wrongly: {before.measure} "
                 f"{before.error:.2f}; {after.error:.2f} with the {fast_kernels} off."
             )
             name = experiment.name_of(suspect)
-            return [fails(evidence, AvoidFastKernels(), Cause.RUNTIME_KERNELS, about=name)]
+            figure = Figure(before.measure, before.error, before.tolerance.scores.fine, after.error)
+            cause = Cause.RUNTIME_KERNELS
+            return [fails(evidence, AvoidFastKernels(), cause, about=name, figure=figure)]
     return []

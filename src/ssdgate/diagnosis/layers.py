@@ -4,13 +4,14 @@ A convolution's output differs between formats, since converters fold batch norm
 Its input does not, so inputs are what is compared.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ssdgate.base.findings import Cause, Judgement, fails
 from ssdgate.base.remedies import KeepInFloat, Recalibrate, Remedy
-from ssdgate.detection.types import Array
+from ssdgate.detection.heads import HeadTally
+from ssdgate.detection.types import Array, Heads
 from ssdgate.diagnosis.experiment import Experiment
 from ssdgate.diagnosis.weights import readable_reference
 from ssdgate.formats.kernels import Kernel
@@ -21,6 +22,7 @@ _PICTURES = 4
 # is each layer's own loss, which was 3% at most there, and 13% or more when badly calibrated.
 _LOSSY = 0.1
 _FLOAT_NOISE = 0.005
+_COARSE_LOGITS = 0.5
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,30 @@ def explain_layers(experiment: Experiment, layers: list[LayerError]) -> list[Jud
         earlier = max(earlier, layer.error)
     lossy = [layer for layer in layers if layer.quantized > _LOSSY and layer.reach[1] > 0]
     return [_quantization_loss(lossy)] if quantized and lossy else []
+
+
+def coarse_logits(experiment: Experiment) -> list[Judgement]:
+    """The last layer, whose output no other convolution reads."""
+    ranges = experiment.own.detector.head_ranges
+    step = (ranges[1][1] - ranges[1][0]) / 255 if ranges else 0
+    if step < _COARSE_LOGITS:
+        return []
+
+    def rounded(heads: Heads) -> Heads:
+        scores = np.clip(heads.scores, 1e-7, 1 - 1e-7)
+        logits = np.rint(np.log(scores / (1 - scores)) / step) * step
+        return replace(heads, scores=1 / (1 + np.exp(-logits)))
+
+    sides = ((theirs, rounded(theirs)) for theirs, _ in experiment.heads())
+    error = HeadTally.of(sides, experiment.tolerance.score_step).score_error
+    if error <= experiment.tolerance.scores.fine:
+        return []
+    evidence = (
+        f"Its class logits are stored in steps of {step:.2g}. Rounding the reference's so alone "
+        f"gives a score error of {error:.2f}."
+    )
+    heads = (kernel.name for kernel in experiment.own.detector.kernels() if kernel.head == "scores")
+    return [fails(evidence, KeepInFloat(tuple(heads)), Cause.QUANTIZATION_LOSS)]
 
 
 def _quantization_loss(lossy: list[LayerError]) -> Judgement:

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Generic, Literal, TypeVar
 
 from ssdgate.base.scaling import Scaling
-from ssdgate.detection.boxes import STANDARD_SCALES
+from ssdgate.detection.boxes import STANDARD_SCALES, BoxCoder
 from ssdgate.detection.types import Nms
 from ssdgate.formats.graph import Tensor
 from ssdgate.formats.kernels import Kernel
@@ -92,6 +92,7 @@ class HeadTaps:
     classes: int | None = None
     background: int | None = 0  # its column, when `classes` does not settle it
     scales: tuple[float, ...] = STANDARD_SCALES
+    coder: BoxCoder | None = None  # that the file states outside its graph
     decodable: bool = True  # false for box tensors that are in no code we know
     x_first: bool = False
     traced: bool = False  # found by following edges, so worth trusting only once confirmed
@@ -101,7 +102,10 @@ class HeadTaps:
 class Metadata:
     scaling: Scaling | None = None
     roles: tuple[str, ...] | None = None  # of its outputs, in order
+    roles_assumed: bool = False  # as hosts do when a standard name is missing
+    box_index: tuple[int, ...] | None = None  # where left, top, right and bottom are
     labels: LabelMap | None = None
+    coder: BoxCoder | None = field(default=None, compare=False)  # for raw heads
 
 
 @dataclass(frozen=True, kw_only=True)

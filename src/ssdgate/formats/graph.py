@@ -21,8 +21,12 @@ class Op(Enum):
     MULTIPLY = auto()
     DIVIDE = auto()
     MINIMUM = auto()
+    MAXIMUM_OF = auto()  # along an axis
     GREATER = auto()
     EXP = auto()
+    RSQRT = auto()
+    BATCH_NORM = auto()  # values, scale, offset, mean, variance
+    FAKE_QUANTIZE = auto()  # values; then a range, or the ranges of its input and its output
     SIGMOID = auto()
     SOFTMAX = auto()
     CONCAT = auto()
@@ -70,6 +74,7 @@ class Node:
     ref: str | None = None  # how to fetch it; None inside loops and functions
     label: str = ""  # what the user would call it
     depthwise: bool = False
+    epsilon: float = 0.0  # of a batch norm
 
 
 class Graph:
@@ -85,6 +90,13 @@ class Graph:
 
     def find(self, *ops: Op) -> list[Node]:
         return [node for node in self.nodes.values() if node.op in ops]
+
+    def upstream_of(self, names: Iterable[str]) -> "Graph":
+        """Only what runs when these are fetched."""
+        parents: dict[str, str] = {}
+        for name in names:
+            deque(self._walk(name, parents, through=lambda node: True), maxlen=0)
+        return Graph(node for node in self.nodes.values() if node.name in parents)
 
     def constant(self, name: str) -> Array | None:
         for node in self._walk(name, {}, through=lambda node: node.op is Op.COPY, first_only=True):

@@ -30,6 +30,10 @@ class Wiring:
     nms: Nms | None = None
     nms_op: str | None = None
 
+    @property
+    def taps(self) -> Mapping[str, Tensor]:
+        return self.heads.tensors if self.heads else {}
+
 
 def trace_outputs(graph: Graph, outputs: Mapping[str, Tensor]) -> Wiring:
     """Read the wiring from `outputs`, which may list one tensor under several names."""
@@ -129,7 +133,9 @@ def _settings(graph: Graph, nms: Node) -> Nms | None:
     bars = [
         _scalar(graph, node.inputs[1]) for node in filters if score_converter(graph, node.inputs[0])
     ]
+    flow = graph.path(nms.inputs[1], Op.SIGMOID, Op.SOFTMAX)
     return Nms(
+        per_class=not any(node.op is Op.MAXIMUM_OF for node in flow),
         iou=iou,
         score_threshold=max([0.0, *(bar for bar in (threshold, *bars) if bar and bar < 1)]),
         class_cap=int(class_cap) if class_cap else None,
@@ -184,12 +190,18 @@ def _raw_heads(graph: Graph, outputs: list[Tensor]) -> HeadTaps | None:
     else:
         return None
     converter = score_converter(graph, scores.node)
-    corners = "detection_boxes" in boxes.label
+    # MediaPipe's Model Maker gives that name to offsets, which come straight from a convolution.
+    exponentiated = bool(graph.path(boxes.node, Op.EXP))
+    corners = "detection_boxes" in boxes.label and exponentiated
     taps = HeadTaps(
         tensors={"scores": scores, "boxes" if corners else "encodings": boxes},
         converter=converter,
         logits=converter is None,
-        decodable=not graph.path(boxes.node, Op.EXP),
+        decodable=not exponentiated,
     )
-    has_background = converter == "softmax" or corners or scores.label.startswith("raw_outputs/")
+    has_background = (
+        converter == "softmax"
+        or "detection_boxes" in boxes.label
+        or scores.label.startswith("raw_outputs/")
+    )
     return taps if has_background else replace(taps, background=None)

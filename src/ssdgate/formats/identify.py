@@ -3,8 +3,9 @@
 import hashlib
 from pathlib import Path
 
-from ssdgate.base.findings import ArtifactError, Cause, corrupt_file
+from ssdgate.base.findings import ArtifactError, Cause, cannot_run, corrupt_file, describe
 from ssdgate.base.remedies import Rename
+from ssdgate.base.wording import LEAVE_IT_OUT
 from ssdgate.formats import limits
 from ssdgate.formats.backend import Artifact, Backend
 from ssdgate.formats.detector import Detector
@@ -58,9 +59,10 @@ def identify(path: Path, head: bytes) -> tuple[Artifact, list[Path]] | None:
         detector = backend.read(path)
     except ArtifactError as error:
         problem = error
-    except Exception as error:  # parsers meet damage with errors of every type
-        problem = corrupt_file(
-            f"It is cut short or damaged ({type(error).__name__}: {str(error)[:200]})."
+    except Exception as error:
+        problem = cannot_run(
+            f"It was not checked: it parses, but ssdgate cannot follow it ({describe(error)}).",
+            fix=f"If its runtime runs it, this is a defect in ssdgate. {LEAVE_IT_OUT}",
         )
     if misnamed := backend.misnamed(path, detector) or _under_another_suffix(backend, path):
         detector, problem = None, misnamed

@@ -1,11 +1,12 @@
 """The weights of a model's convolutions, in one layout for every format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from ssdgate.detection.types import Array
+from ssdgate.formats.folding import affine_after, evaluate
 from ssdgate.formats.graph import Graph, Node, Op, Tensor
 
 # Takes a kernel as stored, and gives its axes as output, height, width, input.
@@ -18,6 +19,10 @@ class Kernel:
     filters: Array  # one row for each output channel
     after: str | None  # the nearest convolution ahead of it; None if it reads the image
     reads: Tensor | None  # None if that cannot be fetched
+    head: str | None = None  # "scores" or "boxes", if it is the last layer ahead of those
+    # Each output channel is gain * (filter . input) + bias. None where the graph leaves doubt.
+    gain: Array | None = None
+    bias: Array | None = None
 
 
 def as_float(node: Node) -> Tensor:
@@ -25,17 +30,28 @@ def as_float(node: Node) -> Tensor:
 
 
 def read_kernels(
-    graph: Graph, layout: Layout, tap: Callable[[Node], Tensor] = as_float
+    graph: Graph,
+    heads: Mapping[str, Tensor],
+    layout: Layout,
+    tap: Callable[[Node], Tensor] = as_float,
 ) -> list[Kernel]:
     """All of them or none: against a part of a model, its other layers would look foreign."""
     try:
-        return _kernels(graph, layout, tap)
+        with np.errstate(all="ignore"):
+            return _kernels(graph, heads, layout, tap)
     except Exception:  # damage has errors of every type, and the runtime will name it
         return []
 
 
-def _kernels(graph: Graph, layout: Layout, tap: Callable[[Node], Tensor]) -> list[Kernel]:
+def _kernels(
+    graph: Graph, heads: Mapping[str, Tensor], layout: Layout, tap: Callable[[Node], Tensor]
+) -> list[Kernel]:
     kernels = []
+    roles = {
+        node.name: "scores" if role == "scores" else "boxes"
+        for role in heads.keys() & {"scores", "boxes", "encodings"}
+        for node in graph.ancestors(heads[role].node, stop=[Op.CONV])
+    }
     for conv in graph.find(Op.CONV):
         feeders = [*graph.ancestors(conv.inputs[1], stop=[Op.CONV])]
         # The kernel is the largest constant; the others are its scales, ranges or batch norm.
@@ -43,9 +59,12 @@ def _kernels(graph: Graph, layout: Layout, tap: Callable[[Node], Tensor]) -> lis
         rearranged = any(node.op is Op.TRANSPOSE for node in feeders)
         if stored.ndim < 4 or stored.dtype.kind not in "iuf" or rearranged:
             return []
-        if stored.dtype.kind != "f" and any(node.op is Op.SUBTRACT for node in feeders):
-            return []  # its zero points are in another constant
-        filters = layout(stored, conv)
+        real = evaluate(graph, conv.inputs[1])
+        exact = real is not None and real.shape == stored.shape and bool(np.isfinite(real).all())
+        if stored.dtype.kind != "f" and not exact:
+            return []  # codes with an unknown zero point show no direction
+        filters = layout(real if real is not None and exact else stored, conv)
+        gain, bias = affine_after(graph, conv, len(filters)) or (None, None)
         ahead, source = graph.path(conv.inputs[0], Op.CONV), graph.nodes.get(conv.inputs[0])
         kernels.append(
             Kernel(
@@ -53,6 +72,9 @@ def _kernels(graph: Graph, layout: Layout, tap: Callable[[Node], Tensor]) -> lis
                 filters.reshape(len(filters), -1),
                 after=ahead[-1].label if ahead else None,
                 reads=tap(source) if source and source.ref else None,
+                head=roles.get(conv.name),
+                gain=gain if exact else None,
+                bias=bias,
             )
         )
     return kernels

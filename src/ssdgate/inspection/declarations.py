@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from ssdgate.base.findings import Cause, Figure, Judgement, doubts, fails, passes, warns
 from ssdgate.base.remedies import ChangeApplication, Declare, WriteMetadata
 from ssdgate.base.scaling import PIXELS
+from ssdgate.base.wording import listed
 from ssdgate.formats.detector import BoxUnits, Outputs, Sourced
 from ssdgate.release.release import Export
 from ssdgate.release.settings import Declaration
@@ -93,11 +94,27 @@ def metadata_order(export: Export) -> Iterator[Judgement]:
     if roles[: len(order)] == order:
         yield passes("Its metadata lists its outputs in their order.")
     else:
+        assumed = export.detector.metadata.roles_assumed
+        says = "lacks the standard names, so hosts read" if assumed else "lists"
         message = (
-            f"Its metadata lists its outputs as {', '.join(roles)}, but they are "
+            f"Its metadata {says} its outputs as {', '.join(roles)}, but they are "
             f"{', '.join(order)} ({outputs.source})."
         )
         yield fails(message, WriteMetadata(outputs=order), Cause.OUTPUT_ORDER)
+
+
+def metadata_corners(export: Export) -> Iterator[Judgement]:
+    outputs, index = _of_an_operator(export), export.detector.metadata.box_index
+    if not (outputs and index):
+        return
+    if index == (right := (0, 1, 2, 3) if outputs.x_first else (1, 0, 3, 2)):
+        yield passes("Its metadata finds each corner where it is.")
+    else:
+        message = (
+            f"Its metadata finds left, top, right and bottom at {listed(index)}, but they are at "
+            f"{listed(right)} ({outputs.source})."
+        )
+        yield fails(message, WriteMetadata(box_index=right), Cause.BOX_ORDER)
 
 
 def box_order(export: Export) -> Iterator[Judgement]:
@@ -149,7 +166,8 @@ def count(export: Export) -> Iterator[Judgement]:
     if export.declared.reads_count or nms is None:
         return
     figure = Figure("score threshold", nms.score_threshold, _LEAVES_SLOTS)
-    if nms.per_class or nms.score_threshold <= _LEAVES_SLOTS:
+    writes_all = not (export.artifact.runtime and export.artifact.runtime.leaves_rows_unwritten)
+    if writes_all or nms.per_class or nms.score_threshold <= _LEAVES_SLOTS:
         yield passes("Its NMS writes every row, so the application may ignore the count.")
     else:
         message = (
@@ -171,6 +189,7 @@ ALL: tuple[Callable[[Export], Iterator[Judgement]], ...] = (
     resizing,
     output_order,
     metadata_order,
+    metadata_corners,
     box_order,
     box_units,
     class_base,

@@ -2,9 +2,10 @@
 
 from ssdgate.base.findings import Cause, Figure, Judgement, fails, passes, warns
 from ssdgate.base.remedies import Recalibrate
-from ssdgate.base.scaling import SIGNED_UNIT, Scaling
+from ssdgate.base.scaling import Scaling
 from ssdgate.formats.detector import Detector
 from ssdgate.release.contract import Training
+from ssdgate.release.release import Export
 from ssdgate.release.training import USUAL_CALIBRATION_GAP, calibration_gap
 
 # No set of real images leaves a quarter of the range unseen.
@@ -13,14 +14,15 @@ _GAP = "gap to the training range, as a share of it"
 
 
 def input_range(
-    detector: Detector, training: Training, *, disagrees: bool = False
+    detector: Detector, training: Training, *, disagrees: bool = False, witnessed: bool = False
 ) -> list[Judgement]:
+    """With `witnessed`, a reference that is fed by the convention stands for a document."""
     image, scaling = detector.input, training.scaling.value
     if image.calibrated is None or image.own_scaling:
         return []
     gap = calibration_gap(image.calibrated, scaling)
     limit = USUAL_CALIBRATION_GAP if disagrees else _CONTRADICTION
-    if not ((disagrees or training.is_documented) and gap > limit):
+    if not ((disagrees or witnessed or training.is_documented) and gap > limit):
         return []
     evidence = (
         f"Its input is quantized for {Scaling.between(*image.calibrated)}, but the network takes "
@@ -31,23 +33,18 @@ def input_range(
 
 
 def odd_range(detector: Detector, training: Training) -> list[Judgement]:
-    """A calibrated range that is the only evidence is followed, so parity cannot fault it."""
+    """Against its exporter's convention alone. With a reference that is fed so, it fails."""
     calibrated = detector.input.calibrated
-    if not (calibrated and detector.takes_training_range and training.from_calibration):
+    if not (calibrated and detector.takes_training_range and training.by_convention):
         return []
-    gap = calibration_gap(calibrated, SIGNED_UNIT)
-    if gap <= USUAL_CALIBRATION_GAP:
-        return [passes("Its input is quantized for the usual range, -1..1.")]
-    if training.scaling.value == SIGNED_UNIT:
-        return []  # another export's range is followed, so parity judges this one
+    if (gap := calibration_gap(calibrated, training.scaling.value)) <= _CONTRADICTION:
+        return [passes(f"Its input is quantized for the usual range, {training.scaling.value}.")]
     evidence = (
         f"Its input is quantized for {Scaling.between(*calibrated)}, but the Object Detection "
         "API's MobileNets train on -1..1. Nothing else in the release says which is right."
     )
     fix = "Check it together with its pipeline.config, frozen graph or SavedModel."
-    return [
-        warns(evidence, fix, Cause.INPUT_RANGE, figure=Figure(_GAP, gap, USUAL_CALIBRATION_GAP))
-    ]
+    return [warns(evidence, fix, Cause.INPUT_RANGE, figure=Figure(_GAP, gap, _CONTRADICTION))]
 
 
 def dummy_ranges(detector: Detector, *, disagrees: bool = False) -> list[Judgement]:
@@ -61,3 +58,8 @@ def dummy_ranges(detector: Detector, *, disagrees: bool = False) -> list[Judgeme
     effect = ", so neither can be negative" if low >= 0 else ""
     evidence = f"Its box offsets and class logits share the range {low:.3g}..{high:.3g}{effect}."
     return [fails(evidence, Recalibrate("default-ranges"), Cause.DUMMY_RANGES)]
+
+
+def wrong_on_its_face(export: Export) -> bool:
+    detector = export.artifact.detector
+    return bool(detector and (input_range(detector, export.training) or dummy_ranges(detector)))

@@ -24,7 +24,11 @@ def _feed(contract: Contract) -> Iterator[str]:
     height, width = contract.size.value
     tensor, scaling = contract.input.tensor, contract.scaling.value
     yield 'image = ImageOps.exif_transpose(Image.open("photo.jpg")).convert("RGB")'
-    if contract.resize.value == "stretch":
+    if contract.sides:
+        yield "scale = min({} / min(image.size), {} / max(image.size))".format(*contract.sides)
+        yield "size = [round(side * scale) for side in image.size]"
+        yield "x = np.asarray(image.resize(size, Image.BILINEAR), np.float32)"
+    elif contract.resize.value == "stretch":
         yield f"x = np.asarray(image.resize(({width}, {height}), Image.BILINEAR), np.float32)"
     else:
         corner = (0, 0) if contract.resize.value == "pad" else (0.5, 0.5)

@@ -39,6 +39,11 @@ def check_version(artifact: Artifact, platform: Platform) -> Judgement:
     if not lacking and wanted < first:
         message = f"It was not checked against {platform}: the tables start at {first}."
         return doubts(message, f"Run it there, with --runtime {platform.name}=PYTHON.")
+    newest = Version([*table.added][-1])
+    if lacking and wanted > newest:
+        message = f"It was not checked against {platform}: the tables end at {newest}, which lacks "
+        message += f"{', '.join(lacking[:_LISTED])}."
+        return doubts(message, f"Run it there, with --runtime {platform.name}=PYTHON.")
     if not lacking:
         return passes(f"{platform} has all that it needs.")
 

@@ -9,11 +9,13 @@ from ssdgate.base.scaling import PIXELS, Scaling, Triple
 from ssdgate.base.wording import CONFIG_NAME
 from ssdgate.detection.types import Array
 from ssdgate.formats.detector import BoxUnits, Detector, ImageInput, Sourced
-from ssdgate.images.picture import Picture, Resize, Size
+from ssdgate.images.picture import Picture, Pixels, Resize, Size
 from ssdgate.release.encoding import as_example, as_image_file
 from ssdgate.release.settings import Declaration
 
 T = TypeVar("T")
+
+_LEAST_SIDE = 33  # the API's feature extractors assert it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +25,9 @@ class Training:
     scaling: Sourced[Scaling]
     size: Sourced[Size]
     resize: Sourced[Resize]
+    sides: tuple[int, int] | None  # as in `Pipeline`
     is_documented: bool  # a TensorFlow graph or pipeline.config gives the scaling
+    by_convention: bool  # only the custom of its exporter does
     from_calibration: bool
 
 
@@ -47,15 +51,28 @@ class Contract:
     channels: Sourced[str]
     scaling: Sourced[Scaling]
     resize: Sourced[Resize]
+    sides: tuple[int, int] | None  # if each image keeps its shape, and `size` is only a bound
     fill: Triple  # the colour of padding, which training normalizes to zero
     layout: OutputLayout
     box_units: Sourced[BoxUnits]  # until its boxes show otherwise
 
+    def fitted(self, picture: Picture, like: Picture | None = None) -> Pixels:
+        """A batch has one size: that for `like`."""
+        if self.sides is None:
+            return picture.fitted(self.size.value, self.resize.value, self.fill)
+        (height, width), (short, longest) = (like or picture).size, self.sides
+        scale = min(short / min(height, width), longest / max(height, width))
+        return picture.pixels(
+            (max(round(height * scale), _LEAST_SIDE), max(round(width * scale), _LEAST_SIDE))
+        )
+
+    def unfit(self, picture: Picture, boxes: Array) -> Array:
+        """From shares of what was fed to shares of the picture."""
+        return boxes if self.sides else picture.unfit(boxes, self.size.value, self.resize.value)
+
     def feed(self, *pictures: Picture) -> Array:
         """A file with a fixed batch gets copies in its other rows."""
-        fitted = [
-            picture.fitted(self.size.value, self.resize.value, self.fill) for picture in pictures
-        ]
+        fitted = [self.fitted(picture, like=pictures[0]) for picture in pictures]
         pixels = np.stack(fitted + fitted[-1:] * ((self.input.batch or 1) - len(fitted)))
         pixels = pixels[..., ::-1] if self.channels.value == "bgr" else pixels
         if self.input.encoding:
@@ -99,6 +116,7 @@ def work_out_contract(detector: Detector, declared: Declaration, training: Train
         channels=_declared(declared.channels) or detector.conventions.channels,
         scaling=_declared(declared.scaling) or _scaling(detector, training),
         resize=_declared(declared.resize) or training.resize,
+        sides=None if size or declared.resize else training.sides,
         fill=training.scaling.value.mean,
         layout=_layout(detector, declared),
         box_units=_box_units(detector, declared),

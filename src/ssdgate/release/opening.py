@@ -68,7 +68,7 @@ def open_release(request: Request) -> Release:
                 label_maps[name] = detector.metadata.labels
     platforms = (*request.platforms, *map(Platform.parse, config.settings.targets))
     annotations = request.annotations and request.locate(request.annotations)
-    return Release(
+    release = Release(
         request=request,
         exports=tuple(exports),
         supporting={n: file for n, file in contents.supporting.items() if n not in models},
@@ -84,6 +84,12 @@ def open_release(request: Request) -> Release:
         truth=read_truth(annotations, images) if annotations else None,
         baseline=_open_baseline(request, config) if request.baseline else None,
     )
+    if release.truth and (spellings := release.truth.misspelt(release.class_names())):
+        raise UsageError(
+            "{}: [label-map] It has the category {!r}, and the label map has {!r}, so those "
+            "objects would be left out. Spell them alike.".format(request.annotations, *spellings)
+        )
+    return release
 
 
 def _exclusions(request: Request, config: Config) -> Callable[[Path], bool]:

@@ -2,7 +2,14 @@
 
 from collections.abc import Sequence
 
-from ssdgate.base.scaling import COMMON_SCALINGS, PIXELS, SIGNED_UNIT, Scaling
+from ssdgate.base.scaling import (
+    COMMON_SCALINGS,
+    IMAGENET,
+    MEAN_SUBTRACTED,
+    PIXELS,
+    SIGNED_UNIT,
+    Scaling,
+)
 from ssdgate.formats.backend import Artifact
 from ssdgate.formats.detector import METADATA, Detector, Sourced
 from ssdgate.formats.side_files.pipeline import Pipeline
@@ -20,6 +27,11 @@ def weigh_evidence(models: Sequence[Artifact], pipelines: Sequence[Pipeline]) ->
     # Only training's own graphs count: a converted file's preprocessing may be the very mistake.
     graphs = [m.detector for m in models if m.detector and m.backend.source_rank is not None]
     documented, calibrated = _documented(graphs, pipelines), _calibrated(detectors)
+    # The file under test must not set how its reference is fed, where the exporter has a custom.
+    # Only the range of another of the API's feature extractors outweighs that.
+    customary = any(detector.takes_training_range for detector in detectors)
+    if customary and calibrated and calibrated.value not in (IMAGENET, MEAN_SUBTRACTED):
+        calibrated = None
     stated = (d.metadata.scaling for d in detectors if not d.input.own_scaling)
     described = next((Sourced(s, METADATA) for s in stated if s and s != PIXELS), None)
     return Training(
@@ -29,7 +41,9 @@ def weigh_evidence(models: Sequence[Artifact], pipelines: Sequence[Pipeline]) ->
         or Sourced(SIGNED_UNIT, "the convention of MobileNets"),
         size=_size(detectors, pipelines),
         resize=_resize(graphs, pipelines),
+        sides=next((pipeline.sides for pipeline in pipelines if pipeline.size), None),
         is_documented=documented is not None,
+        by_convention=customary and not (documented or described or calibrated),
         from_calibration=not (documented or described) and calibrated is not None,
     )
 

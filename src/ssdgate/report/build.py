@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from ssdgate.checks.answers import Latency, MeanAP, Measured
-from ssdgate.formats.detector import Detector
+from ssdgate.formats.detector import METADATA, Detector
 from ssdgate.images.picture import width_by_height
 from ssdgate.release.contract import Contract
 from ssdgate.report.model import Accuracy, ArtifactEntry, Images, Report, Term
@@ -58,7 +58,7 @@ def entry_of(subject: Subject, measured: Sequence[Measured] = ()) -> ArtifactEnt
 def _terms(runner: Runner) -> dict[str, Term]:
     terms = contract_terms(runner.detector, replace(runner.contract, box_units=runner.box_units))
     if runner.detector.outputs is None:
-        lent = runner.borrowed
+        lent = replace(runner.lends, source=METADATA) if runner.lends else runner.borrowed
         undecoded = Term("none", "nothing gives them, so its heads are compared as tensors")
         terms["anchors"] = (
             Term(str(len(lent.coder.anchors)), lent.source) if lent and lent.coder else undecoded
@@ -75,6 +75,10 @@ def contract_terms(detector: Detector, contract: Contract) -> dict[str, Term]:
         "normalization": Term(str(contract.scaling.value), contract.scaling.source),
         "resize": Term(contract.resize.value, contract.resize.source),
     }
+    if contract.sides:
+        words = "short side {}, long side up to {}".format(*contract.sides)
+        terms["size"] = Term(words, contract.size.source)
+        terms["resize"] = Term("keeps its aspect", "the image resizer in pipeline.config")
     roles = ", ".join(f"{role}: {t.label}" for role, t in detector.returned.items())
     terms["outputs"] = Term(roles, outputs.source if outputs else "the graph's raw heads")
     if outputs:

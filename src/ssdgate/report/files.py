@@ -1,6 +1,8 @@
 """Report files. Each is this run's whole report, or absent."""
 
+import contextlib
 import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -12,14 +14,34 @@ from ssdgate.report.markdown import as_markdown
 from ssdgate.report.model import Report
 from ssdgate.report.pictures import Exhibit
 
+_OPENS_A_REPORT = re.compile(
+    rb"""\s*(\Z
+    | \{[^{\[]*"verdict":\s*"(pass|fail|inconclusive)"
+    | \#\#\ ssdgate:
+    | <!doctype\ html>.*:\ ssdgate</title>
+    | <\?xml.*<testsuite\ name="ssdgate")""",
+    re.DOTALL | re.VERBOSE,
+)
+
 
 def clear(path: Path, inputs: Iterable[Path | None] = ()) -> None:
     """Before the run: drop an earlier report, and find out now if a new one cannot be written."""
     if path.is_file() and real(path) in map(real, filter(None, inputs)):
         raise UsageError(f"{path} is an input. Choose another file for the report.")
+    if path.is_file() and not _is_a_report(path):
+        raise UsageError(
+            f"{path} exists, and is no report of ssdgate's. Choose another file, or delete it."
+        )
     write(path, b"")
     if path.is_file():
         path.resolve().unlink()
+
+
+def _is_a_report(path: Path) -> bool:
+    """Or empty, as the files are that `mktemp` and CI services hand out."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return _OPENS_A_REPORT.match(file.read(1024)) is not None
+    return False
 
 
 def write_json(path: Path, report: msgspec.Struct) -> None:

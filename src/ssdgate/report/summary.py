@@ -12,7 +12,7 @@ _COLUMNS = {
     "shapes": (Check.LOAD, Check.SHAPES, Check.CONTRACT, Check.TARGET),
     "scores": (Check.SCORES, Check.FUZZ),
     "golden": (Check.GOLDEN,),
-    "parity": (Check.HEADS, Check.POSTPROCESS, Check.DETECTIONS),
+    "parity": (Check.HEADS, Check.CONSTANTS, Check.PARTS, Check.POSTPROCESS, Check.DETECTIONS),
     "baseline": (Check.BASELINE,),
     "mAP": (Check.ACCURACY,),
     "latency": (Check.LATENCY,),

@@ -71,6 +71,12 @@ class Worker:
             return self._run(program, image, tapped)
         except WorkerEndedError as error:
             self._end_process()
+            # Silence behind a command may be its link's.
+            if error.verb is None or (self.command and error.verb == "hangs"):
+                raise cannot_run(
+                    f"It was not checked: its {self.runtime.name} worker ended ({error}).",
+                    fix="Run it again, with enough memory and a steady link to any other machine.",
+                ) from error
             raise corrupt_file(
                 f"It {error.verb} the {self.runtime.name} runtime ({error})."
             ) from error

@@ -21,6 +21,11 @@ _BOOTSTRAP = '"""0"0""";exec(input())#"'
 # `python -c` would import a stray numpy.py from the current folder.
 _PRELUDE = "import sys; sys.path[:] = filter(None, sys.path)"
 _WATCH_SECONDS = 0.25
+# What a process does to itself. SIGKILL comes from outside, as when memory runs out.
+_FAULTS = {
+    getattr(signal, f"SIG{name}", None) for name in ("SEGV", "ABRT", "FPE", "ILL", "BUS", "TRAP")
+}
+_WINDOWS_FAULT = 0xC0000000
 
 
 def _widen(*pipes: IO[bytes]) -> None:
@@ -34,7 +39,8 @@ def _widen(*pipes: IO[bytes]) -> None:
 
 
 class WorkerEndedError(Exception):
-    def __init__(self, verb: str, detail: str) -> None:
+    def __init__(self, verb: str | None, detail: str) -> None:
+        """`verb` is what the model did to it; None if something else may have ended it."""
         super().__init__(detail)
         self.verb = verb
 
@@ -55,7 +61,7 @@ class WorkerProcess:
                     env=env,
                 )
             except OSError as error:
-                raise WorkerEndedError("lacks", f"{python[0]}: {error.strerror}") from error
+                raise WorkerEndedError(None, f"{python[0]}: {error.strerror}") from error
             self._resources = stack.pop_all()
         self._resources.enter_context(self._process)
         assert self._process.stdin and self._process.stdout  # noqa: PT018
@@ -92,11 +98,13 @@ class WorkerProcess:
         try:
             yield
         except (EOFError, OSError):
-            obituary = self._obituary(self._process.wait())
+            obituary = self._obituary(status := self._process.wait())
             self.close()
             if self._timed_out:
                 raise WorkerEndedError("hangs", f"no answer in {patience:.0f} s") from None
-            raise WorkerEndedError("crashes", obituary) from None
+            # A shell, as behind ssh, reports a signal as 128 more.
+            faulted = -status in _FAULTS or status - 128 in _FAULTS or status >= _WINDOWS_FAULT
+            raise WorkerEndedError("crashes" if faulted else None, obituary) from None
         finally:
             self._deadline = math.inf
 

@@ -9,6 +9,12 @@ _LACKS_A_FEATURE = re.compile(
     r"Didn't find op for builtin opcode|builtin_code out of range|Op type not registered"
     r"|No op named|NodeDef mentions attr|doesn't contain the operation|unsupported opset"
 )
+# Only these are known to accuse the file: it does not parse, or contradicts itself.
+_IS_DAMAGED = re.compile(
+    r"valid Flatbuffer|model identifier|DecodeError|DataLoss|Incorrect weights|Empty weights"
+    r"|was not true|failed to (prepare|invoke)|out of bounds|invalidly specified|overflowed"
+    r"|Dimensions must be equal|Incompatible shapes|Unknown input node|While validating node"
+)
 
 
 def explain_refusal(runtime: str, words: str) -> ArtifactError:
@@ -23,4 +29,9 @@ def explain_refusal(runtime: str, words: str) -> ArtifactError:
         return cannot_run(
             message, fix=f"It needs a runtime built with that operator. {LEAVE_IT_OUT}"
         )
-    return corrupt_file(message)
+    if _IS_DAMAGED.search(words):
+        return corrupt_file(message)
+    fix = (
+        "Try another version of the runtime, with --runtime. If that refuses too, export it again."
+    )
+    return cannot_run(message, fix=fix)

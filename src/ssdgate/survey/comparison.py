@@ -6,15 +6,17 @@ from dataclasses import dataclass, field, replace
 from ssdgate.detection.heads import HeadTally
 from ssdgate.detection.matching import MatchTally
 from ssdgate.detection.nms import USUAL_NMS, Favoured, gather, suppress
+from ssdgate.detection.parts import PartTally
 from ssdgate.detection.types import FAINT, Detections, Heads, Nms
 from ssdgate.images.picture import Picture
 from ssdgate.survey.costs import Costs, plus_costs
 from ssdgate.survey.reading import Reading
-from ssdgate.survey.tolerance import LEAST_EVIDENCE, Tolerance
+from ssdgate.survey.tolerance import LEAST_EVIDENCE, ON_FOREIGN_IMAGES, Tolerance
 
 # Boxes of the same anchor overlap unless the two files list their anchors in different orders.
 _UNRELATED_BOXES = 0.8
 _WORST = 3
+_WHOLE_IMAGES = 4
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Comparison:
     settings: tuple[Nms, Nms] | None = None  # the reference's, then the export's
     head_shapes: tuple[tuple[int, ...], ...] = ()
     worst: tuple[Example, ...] = ()
+    parts: PartTally | None = None
 
     @classmethod
     def empty(cls, tolerance: Tolerance) -> "Comparison":
@@ -54,8 +57,12 @@ class Comparison:
             now = replace(now, head_shapes=(reference.heads.scores.shape, own.heads.scores.shape))
             if aligned := now.head_shapes[0] == now.head_shapes[1]:
                 now = replace(now, heads=self.heads.plus(reference.heads, own.heads))
-                if earlier and earlier.heads and not earlier.violations:
-                    variation = self.variation.plus(reference.heads, earlier.heads)
+                now = (
+                    replace(now, parts=self._parts(reference.heads, own.heads)) if picture else now
+                )
+                before = earlier.heads if earlier and not earlier.violations else None
+                if before and before.scores.shape == now.head_shapes[0]:
+                    variation = self.variation.plus(reference.heads, before)
                     now = replace(now, variation=variation)
         basis = _basis(reference)
         if not basis or (own.detections is None and not (own.heads and own.heads.decoded)):
@@ -123,9 +130,11 @@ class Comparison:
     @property
     def heads_broken(self) -> bool:
         heads, tolerance = self.heads, self.tolerance
-        beyond = (
-            heads.score_error > tolerance.scores.broken or heads.box_error > tolerance.boxes.broken
-        )
+        scores, doubtful = tolerance.scores.broken, tolerance.scores.fine < tolerance.scores.broken
+        # Photos in which it finds nothing are as foreign to a quantized model as generated scenes.
+        if doubtful and self.has_detections and self.matches.evidence < LEAST_EVIDENCE:
+            scores = max(scores, ON_FOREIGN_IMAGES)
+        beyond = heads.score_error > scores or heads.box_error > tolerance.boxes.broken
         return beyond and self.anchors_correspond
 
     @property
@@ -152,6 +161,14 @@ class Comparison:
         if self.anchors_correspond:
             return self.scores_agree and self.boxes_agree
         return self.detections_within_tolerance and not self.other_network
+
+    def _parts(self, reference: Heads, own: Heads) -> PartTally:
+        # In float even the lowest scores are exact, so a few images show every class and map.
+        sharp = not self.tolerance.precision.quantized and self.heads.images < _WHOLE_IMAGES
+        parts = self.parts or PartTally.empty(reference)
+        return parts.plus(
+            reference, own, floor=0 if sharp else FAINT, step=self.tolerance.score_step
+        )
 
     def _match(
         self, basis: Heads, reference: Reading, own: Reading, aligned: bool

@@ -11,7 +11,7 @@ from ssdgate.detection.types import CONFIDENT, Heads, Nms
 class Setting(Enum):
     """Post-processing settings that are costed together, as the fields of `Nms`."""
 
-    CLASS_BLIND = ("per_class",)
+    CLASS_BLIND = ("per_class", "best_class_only")
     IOU = ("iou",)
     CLIPPING = ("clip_first",)
     THRESHOLD = ("score_threshold",)

@@ -43,7 +43,7 @@ def read_all(
         if (picture := next(pictures, None)) is None:
             return None
         for contract in contracts:  # once, here, and not in every lane
-            picture.fitted(contract.size.value, contract.resize.value)
+            contract.fitted(picture)
         return picture, submit(subjects, lambda runner: runner.read(picture))
 
     with ThreadPoolExecutor(1) as decoder:

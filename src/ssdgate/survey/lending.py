@@ -17,7 +17,7 @@ from ssdgate.survey.taps import Decoding, Tapped
 def lend_decoding(release: Release, probes: Mapping[Subject, Reading]) -> None:
     offers = [s.runner.lends for s in probes if s.runner and s.runner.lends]
     raw = {s: r.tapped for s, r in probes.items() if r.tapped and r.listed is None}
-    declared = {subject: _declared(subject, tapped) for subject, tapped in raw.items()}
+    declared = {subject: _declared(release, subject, tapped) for subject, tapped in raw.items()}
     for subject, tapped in raw.items():
         count = len(tapped.heads.boxes)
         choices = [
@@ -31,7 +31,7 @@ def lend_decoding(release: Release, probes: Mapping[Subject, Reading]) -> None:
         subject.runner.borrowed = min(usable, key=lambda c: c.coder is None, default=None)
 
 
-def _declared(subject: Subject, tapped: Tapped) -> Decoding | None:
+def _declared(release: Release, subject: Subject, tapped: Tapped) -> Decoding | None:
     declared, anchors = subject.export.declared, subject.export.anchors
     if anchors is None:
         return None
@@ -44,11 +44,19 @@ def _declared(subject: Subject, tapped: Tapped) -> Decoding | None:
         )
     return Decoding(
         BoxCoder(anchors, np.array(declared.box_scales or STANDARD_SCALES)),
-        None if declared.background is None else tapped.columns - declared.background,
+        _classes(release, tapped.columns, background=declared.background),
         declared.score_converter,
         Precision.FLOAT32,
         "the declared anchors",
     )
+
+
+def _classes(release: Release, columns: int, *, background: bool | None) -> int | None:
+    """Unless declared, a column more than the label map has names is the background."""
+    if background is not None:
+        return columns - background
+    named = max(release.class_names(columns - 1, columns), default=-1) + 1
+    return named if named == columns - 1 else None
 
 
 def _configured(release: Release, subject: Subject, tapped: Tapped) -> list[Decoding]:

@@ -44,7 +44,7 @@ class Runner:
             tags=detector.tags,
             takes_string=detector.input.encoding is not None,
         )
-        self._tapping = False
+        self._heads, self._tapping = detector.heads, False
 
     def start(self, probes: Sequence[Picture]) -> list[Reading]:
         """Run the untouched file, then tap its heads if that leaves its detections as they were."""
@@ -60,10 +60,12 @@ class Runner:
     def _try_taps(self, probes: Sequence[Picture]) -> list[Reading]:
         untouched = [self.read(picture) for picture in probes]
         if not self._program.taps:
+            if untouched[0].tapped and untouched[0].tapped.coder:
+                self.adopt_taps(untouched)
             return untouched
         self._tapping = True
         try:
-            tapped = [self.read(picture) for picture in probes]
+            tapped = self._read_tapped(probes)
             self._tapping = all(map(self._tap_is_faithful, untouched, tapped))
         except ArtifactError:
             self._tapping = False
@@ -71,6 +73,17 @@ class Runner:
             return untouched
         self.adopt_taps(tapped)
         return tapped
+
+    def _read_tapped(self, probes: Sequence[Picture]) -> list[Reading]:
+        """A graph does not say whether it has a background column, but its detections do."""
+        usual, readings = self._heads, [self.read(picture) for picture in probes]
+        if not usual or self.detector.nms_op or _replays(readings):
+            return readings
+        self._heads = replace(usual, background=None)
+        if _replays(others := [self.read(picture) for picture in probes]):
+            return others
+        self._heads = usual
+        return readings
 
     def adopt_taps(self, readings: Sequence[Reading]) -> None:
         """Its heads proved faithful on these, so it can lend their decoding."""
@@ -130,10 +143,7 @@ class Runner:
     def unfit(
         self, picture: Picture, found: Detections, contract: Contract | None = None
     ) -> Detections:
-        contract = contract or self.contract
-        return replace(
-            found, boxes=picture.unfit(found.boxes, contract.size.value, contract.resize.value)
-        )
+        return replace(found, boxes=(contract or self.contract).unfit(picture, found.boxes))
 
     @property
     def load_seconds(self) -> float:
@@ -171,7 +181,7 @@ class Runner:
         return [one_of_batch(a, role, row, batch) for a, role in zip(arrays, roles, strict=False)]
 
     def interpret(self, arrays: Sequence[Array], layout: OutputLayout) -> Reading:
-        taps, tapped = self.detector.heads, None
+        taps, tapped = self._heads, None
         if taps and (tail := arrays[len(self._outputs) :]):
             taps = taps if self._outputs else replace(taps, x_first=layout.x_first)
             by_role = dict(zip(self._taps, tail, strict=True))
@@ -185,7 +195,8 @@ class Runner:
 
     def _tap_is_faithful(self, untouched: Reading, tapped: Reading) -> bool:
         traced = self.detector.heads is not None and self.detector.heads.traced
-        if traced and untouched.detections and (tapped.replay is None or tapped.replay.wrong):
+        replay = tapped.replay
+        if traced and (replay.wrong if replay else untouched.detections):
             return False
         before, after = untouched.detections, tapped.detections
         if before is None or after is None:
@@ -210,6 +221,12 @@ def tolerance_between(*runners: Runner, generated: bool = False) -> Tolerance:
     )
 
 
+def _replays(readings: Sequence[Reading]) -> bool:
+    replays = [reading.replay for reading in readings]
+    exact = all(replay and not replay.wrong for replay in replays)
+    return exact and any(replay and replay.total for replay in replays)
+
+
 def _recover_coder(probes: list[Tapped]) -> BoxCoder | None:
     """Solve for a graph's anchors on one picture, and believe them if they decode the others."""
     pairs = [
@@ -221,5 +238,8 @@ def _recover_coder(probes: list[Tapped]) -> BoxCoder | None:
         return None
     with np.errstate(all="ignore"):
         coder = BoxCoder.recover(*pairs[0])
-        holds = all(np.allclose(coder.decode(e), boxes, rtol=1e-4, atol=1e-4) for e, boxes in pairs)
+        holds = all(
+            boxes.shape == coder.anchors.shape and np.allclose(coder.decode(e), boxes, 1e-4, 1e-4)
+            for e, boxes in pairs
+        )
     return coder if holds else None

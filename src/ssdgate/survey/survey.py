@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from ssdgate.base.errors import InternalError
@@ -79,6 +79,12 @@ class Survey:
                 unreadable.append(str(error))
 
     @cached_property
+    def _probe_pictures(self) -> list[Picture]:
+        """Two of the user's too, since a model with a threshold finds nothing in the others."""
+        photos = () if self.generated else islice(self.open_pictures([]), 2)
+        return [black_picture(), *default_pictures()[:2], *photos]
+
+    @cached_property
     def drawings(self) -> Drawings:
         return Drawings(self.reference.runner if self.reference else None)
 
@@ -125,8 +131,8 @@ class Survey:
         return twins
 
     def _start(self, subjects: Sequence[Subject]) -> None:
-        probes = [black_picture(), *default_pictures()[:2]]
         cold = dict.fromkeys(subject for subject in subjects if subject not in self._probes)
+        probes = self._probe_pictures
         self._probes |= lanes.collect(lanes.submit(cold, lambda runner: runner.start(probes)[0]))
 
     def tolerance(self, reference: Runner, own: Runner) -> Tolerance:

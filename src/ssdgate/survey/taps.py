@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ssdgate.base.findings import ArtifactError, Cause, Check
 from ssdgate.detection.boxes import BoxCoder, centre_size, swap_axes
 from ssdgate.detection.types import Array, Heads
 from ssdgate.formats.detector import Converter, HeadTaps, Precision
@@ -41,6 +42,13 @@ def read_taps(taps: HeadTaps, arrays: Mapping[str, Array], borrowed: Decoding | 
     anchors = boxes.size // width if width >= 4 else 0
     if not anchors or boxes.size % width or values["scores"].size % anchors:
         raise bad_shapes(arrays, "scores [1, anchors, classes] and boxes [1, anchors, 4]")
+    if taps.coder and len(taps.coder.anchors) != anchors:
+        raise ArtifactError(
+            f"It has {anchors} anchors, but its metadata lists {len(taps.coder.anchors)}.",
+            cause=Cause.ANCHORS,
+            check=Check.SHAPES,
+            fix="Write its metadata again, with the anchors of this model and input size.",
+        )
     rows = {"anchors": (4,), "priors": (4, 8)}
     odd = (values[r].size not in (anchors * n for n in rows[r]) for r in rows if r in values)
     if any(odd) or not values["scores"].size:
@@ -63,7 +71,7 @@ def read_taps(taps: HeadTaps, arrays: Mapping[str, Array], borrowed: Decoding | 
     if not np.isfinite(boxes).all():
         violations[Breach.HEAD_BOXES] = "a box ahead of NMS is not finite"
     return Tapped(
-        Heads(np.ascontiguousarray(scores), boxes, decoded),
+        Heads(np.ascontiguousarray(scores), boxes, decoded, offsets=taps.decodable),
         violations,
         encodings,
         coder,
@@ -89,6 +97,8 @@ def _foreground(taps: HeadTaps, scores: Array, borrowed: Decoding | None) -> Arr
 
 
 def _own_coder(taps: HeadTaps, values: Mapping[str, Array], anchors: int) -> BoxCoder | None:
+    if taps.coder:
+        return taps.coder
     if "anchors" in values:
         return BoxCoder(values["anchors"].reshape(-1, 4), np.array(taps.scales))
     if "priors" in values:

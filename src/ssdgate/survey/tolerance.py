@@ -10,6 +10,8 @@ LEAST_EVIDENCE = 10
 AMPLE_EVIDENCE = 30
 # No healthy pair comes near this disagreement, on any sample.
 GROSS_DISAGREEMENT = 0.6
+# The score error of a quantized export that fails, on images unlike those it was made for.
+ON_FOREIGN_IMAGES = 0.4
 # The share of confident detections that a post-processing setting may cost.
 SETTING_COST = 0.1
 
@@ -75,7 +77,7 @@ def tolerance_for(*precisions: Precision, generated: bool = False) -> Tolerance:
     """That of the coarsest precision. Generated scenes make quantized models noisier."""
     tolerance = _BY_PRECISION[max(precisions, key=lambda precision: precision.rank)]
     if generated and tolerance.precision.quantized:
-        return replace(tolerance, scores=Band(min(tolerance.scores.fine, 0.1), 0.4))
+        return replace(tolerance, scores=Band(min(tolerance.scores.fine, 0.1), ON_FOREIGN_IMAGES))
     return tolerance
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from ssdgate.base.remedies import AvoidFastKernels, Remedy, ReverseChannels
+from ssdgate.base.remedies import AvoidFastKernels, Remedy, ReverseChannels, SetNms
 from ssdgate.base.wording import worded
 from ssdgate.formats.backend import Backend, Runtime, by_position
 from ssdgate.formats.detector import Detector, Program
@@ -41,8 +41,14 @@ def _word(remedy: Remedy) -> str:
             )
         case AvoidFastKernels():
             return (
-                "Quantize the float model with NNCF and overflow_fix=OverflowFix.ENABLE, or ship "
-                "FP16: 8-bit sums can overflow on CPUs without VNNI."
+                "Quantize the float model with nncf.quantize(model, dataset, advanced_parameters="
+                "nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)), or "
+                "ship FP16: 8-bit sums can overflow on CPUs without VNNI."
+            )
+        case SetNms("per_class"):
+            return (
+                "To keep them, suppress within each class: decrease_label_id=false in "
+                "DetectionOutput, or use_class_agnostic_nms: false in pipeline.config."
             )
     return worded(remedy)
 

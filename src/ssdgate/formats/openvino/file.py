@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -25,6 +25,8 @@ _OPS = ops_by_name(
     MULTIPLY="Multiply",
     DIVIDE="Divide",
     MINIMUM="Minimum Clamp",
+    MAXIMUM_OF="ReduceMax",
+    FAKE_QUANTIZE="FakeQuantize",
     GREATER="Greater",
     EXP="Exp",
     SIGMOID="Sigmoid",
@@ -164,5 +166,14 @@ def precision(net: Element) -> Precision:
 def converter_flags(net: Element) -> dict[str, str]:
     """What Model Optimizer or ovc recorded about its command line."""
     sections = ("meta_data/*", "meta_data/cli_parameters/*", "rt_info/*", "rt_info/*/*")
-    found = (element for section in sections for element in net.iterfind(section))
+    others = {*net.iterfind("rt_info/model_info/*")}
+    return _values(e for section in sections for e in net.iterfind(section) if e not in others)
+
+
+def model_info(net: Element) -> dict[str, str]:
+    """What Model API is to do with a BGR frame before it feeds it."""
+    return _values(net.iterfind("rt_info/model_info/*"))
+
+
+def _values(found: Iterable[Element]) -> dict[str, str]:
     return {element.tag: element.attrib["value"] for element in found if "value" in element.attrib}

@@ -5,17 +5,17 @@ from functools import cache
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+import numpy as np
 from defusedxml.ElementTree import fromstring
 
-from ssdgate.base.findings import ArtifactError, Cause, Outcome
-from ssdgate.base.scaling import PIXELS
+from ssdgate.base.findings import ArtifactError, Cause, Outcome, parsing
+from ssdgate.base.scaling import PIXELS, Scaling, Triple
 from ssdgate.detection.types import Array, Nms
 from ssdgate.formats.detector import Conventions, Detector, HeadTaps, ImageInput, Outputs, Sourced
 from ssdgate.formats.graph import Graph, Node, Op, Tensor
 from ssdgate.formats.graph_outputs import Wiring, score_converter, trace_outputs
 from ssdgate.formats.image_input import find_image_input
 from ssdgate.formats.kernels import read_kernels
-from ssdgate.formats.op_table import table_of
 from ssdgate.formats.openvino import file
 
 _DETECTION_OUTPUT = "DetectionOutput"
@@ -31,19 +31,15 @@ def is_ir(head: bytes, path: Path) -> bool:
 
 
 def read(path: Path) -> Detector:
-    net = fromstring(path.read_bytes())
-    if (version := int(net.get("version", "0"))) < _OLDEST_VERSION:
+    with parsing():
+        net = fromstring(path.read_bytes())
+        version = int(net.get("version", "0"))
+    if version < _OLDEST_VERSION:
         raise ArtifactError(
             f"It was not checked: it is IR version {version}, which OpenVINO dropped in 2021.1.",
             cause=Cause.VERSION_SKEW,
             outcome=Outcome.INCONCLUSIVE,
             fix="Convert the original model again with ovc.",
-        )
-    if f"IR version {version}" not in table_of("openvino").since:
-        raise ArtifactError(
-            f"It is IR version {version}, which is newer than any OpenVINO that ssdgate knows.",
-            cause=Cause.VERSION_SKEW,
-            fix="Convert it with the ovc of the OpenVINO that is to run it.",
         )
     if net.find("layers/layer[@type='Result']") is None and net.find("layers/layer") is not None:
         raise ArtifactError(
@@ -51,7 +47,8 @@ def read(path: Path) -> Detector:
             cause=Cause.WRONG_EXPORTER,
             fix="Export the checkpoint with exporter_main_v2.py, and convert that SavedModel.",
         )
-    graph = Graph(file.nodes(net, file.read_weights(net, path), ""))
+    with parsing():
+        graph = Graph(file.nodes(net, file.read_weights(net, path), ""))
     layers = {layer.attrib["id"]: layer for layer in net.iterfind("layers/layer")}
     parameters = enumerate(net.iterfind("layers/layer[@type='Parameter']"))
     image = find_image_input(graph, [file.parameter(*numbered) for numbered in parameters])
@@ -64,19 +61,47 @@ def read(path: Path) -> Detector:
     return Detector(
         files=lambda _: {"xml": path.read_bytes(), "bin": path.with_suffix(".bin").read_bytes()},
         precision=file.precision(net),
-        kernels=cache(lambda: read_kernels(graph, _kernel_layout)),
+        kernels=cache(lambda: read_kernels(graph, wiring.taps, _kernel_layout)),
         needs=dict.fromkeys([f"IR version {version}", *file.opsets(net)], False),
         input=image,
         outputs=wiring.outputs,
         heads=wiring.heads,
         nms=wiring.nms,
         nms_op=wiring.nms_op,
-        conventions=_conventions(file.converter_flags(net), image, operator is not None),
+        conventions=_of_model_api(file.model_info(net))
+        or _conventions(file.converter_flags(net), image, operator is not None),
+    )
+
+
+def _of_model_api(info: dict[str, str]) -> Conventions | None:
+    def flag(name: str) -> bool:
+        return info.get(name, "").lower() in ("true", "yes", "1")
+
+    def per_channel(name: str, default: float) -> Triple:
+        numbers = [*map(float, re.findall(r"[^\s,\[\]()]+", info.get(name, "")))] or [default]
+        first, second, third = np.broadcast_to(numbers, 3).tolist()
+        return first, second, third
+
+    if flag("embedded_processing"):
+        source = "its model_info says that preprocessing is built in"
+        return Conventions(channels=Sourced("bgr", source), stated_scaling=Sourced(PIXELS, source))
+    if info.keys().isdisjoint(("mean_values", "scale_values", "reverse_input_channels")):
+        return None
+    scaling = Scaling(per_channel("mean_values", 0), per_channel("scale_values", 1))
+    channels = "rgb" if flag("reverse_input_channels") else "bgr"
+    return Conventions(
+        channels=Sourced(channels, "its model_info"),
+        stated_scaling=Sourced(scaling, "its model_info"),
     )
 
 
 def _conventions(flags: dict[str, str], image: ImageInput, gives_rows: bool) -> Conventions:
-    from_caffe, channels = flags.get("framework") == "caffe", Conventions().channels
+    # Recent versions of mo leave out a framework that they deduced.
+    from_caffe = flags.get("framework") == "caffe" or any(
+        flags.get(name, "").endswith((".caffemodel", ".prototxt"))
+        for name in ("input_model", "input_proto")
+    )
+    channels = Conventions().channels
     from_tensorflow = "input_model" in flags or "tensor" in image.tensor.label
     if flags.get("reverse_input_channels") == "True":
         order = "rgb" if from_caffe else "bgr"
@@ -128,9 +153,8 @@ def _detection_output_wiring(graph: Graph, operator: Element, named: dict[str, T
         converter=score_converter(graph, scores.node),
         background=background if background >= 0 else None,
     )
-    if flag("decrease_label_id"):  # also selects MXNet's NMS, which is not modelled
-        return Wiring(outputs, heads)
     nms = Nms(
+        best_class_only=flag("decrease_label_id"),  # which also selects MXNet's NMS
         iou=float(data["nms_threshold"]),
         score_threshold=max(float(data.get("confidence_threshold", "0")), 0.0),
         cap=limit("keep_top_k"),

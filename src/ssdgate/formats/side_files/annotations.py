@@ -22,7 +22,8 @@ class Truth:
     category: Id
     box: tuple[float, float, float, float]  # x, y, width, height, in pixels
     area: float
-    ignored: bool = False  # a crowd, or marked difficult
+    crowd: bool = False  # excuses any detection inside it
+    difficult: bool = False  # excuses one that matches it
 
     def __post_init__(self) -> None:
         if not all(map(math.isfinite, (*self.box, self.area))) or min(self.box[2:]) < 0:
@@ -130,7 +131,7 @@ def _voc_object(element: Element) -> Truth:
         raise ValueError("an <object> has no <name>")
     difficult = (element.findtext("difficult") or "").strip().lower() in ("1", "true")
     width, height = right - left, bottom - top
-    return Truth(name, (left, top, width, height), width * height, difficult)
+    return Truth(name, (left, top, width, height), width * height, difficult=difficult)
 
 
 def _number(element: Element, path: str, default: str = "") -> float:

@@ -9,9 +9,12 @@ from ssdgate.formats.side_files import text_proto
 from ssdgate.formats.side_files.text import decode, read_text
 
 _BACKGROUND = re.compile(r"\?\?\?|_*background_*|none_of_the_above|bg|unlabell?ed", re.IGNORECASE)
-_UNUSED = re.compile(r"\?\?\?|n/a", re.IGNORECASE)
+_UNUSED = re.compile(r"\?\?\?|n/a|", re.IGNORECASE)
 _OTHER_LISTS = re.compile(
     "requirements|readme|licen[cs]e|note|train|val|test|version", re.IGNORECASE
+)
+_NAMED_LIKE_LABELS = re.compile(
+    r"(label(s|_?map|_?list)?|classes|class_?names)(?![a-z]).*\.txt$|\.(names|labels)$"
 )
 _QUOTES = "\"'\u201c\u201d\u2018\u2019"
 
@@ -21,6 +24,8 @@ class LabelMap:
     names: dict[int, str]  # by id, or by row in a plain list
     is_list: bool
     certain: bool = True  # false for a list of words that may be something else
+    repeated: tuple[int, ...] = ()  # ids with more than one name, of which the API takes the first
+    with_blanks: "LabelMap | None" = None  # as host libraries read it, if it has blank rows
 
     @property
     def starts_with_background(self) -> bool:
@@ -45,6 +50,7 @@ def is_label_map(head: bytes, path: Path) -> bool:
         return True
     words = all(len(row) < 60 and "=" not in row and re.search(r"[^\W\d]|\?", row) for row in rows)
     plain = path.suffix.lower() == ".txt" and not _OTHER_LISTS.match(path.name)
+    plain = plain and "note" not in path.name.lower()
     return words and plain and path.stat().st_size <= limits.SIDE_FILE_BYTES
 
 
@@ -57,16 +63,28 @@ def parse_label_map(text: str, path: Path) -> LabelMap:
         items = text_proto.parse(text).messages.get("item", [])
         if any("id" not in item.scalars for item in items):
             raise ValueError("an item has no id")
-        names = {
-            item.value("id", int, 0): item.value("display_name", str, item.value("name", str, ""))
+        named = [
+            (item.value("id", int, 0), item.value("display_name", str, item.value("name", str, "")))
             for item in items
-        }
-        return LabelMap(names, is_list=False)
-    rows = _rows(text)
-    numbered = [m for row in rows if (m := re.fullmatch(r"(\d{1,9})[\s:,;]+(\S.*)", row))]
-    pairs = [(int(m[1]), m[2]) for m in numbered] if len(numbered) == len(rows) else enumerate(rows)
-    names = {number: name.strip(_QUOTES) for number, name in pairs}
-    return LabelMap(names, is_list=True, certain=_announces_itself(rows, path))
+        ]
+        names = dict(sorted(dict(reversed(named)).items()))
+        repeated = sorted({number for number, name in named if names[number] != name})
+        return LabelMap(names, is_list=False, repeated=tuple(repeated))
+    rows, lines = _rows(text), [line.strip() for line in text.rstrip().splitlines()]
+    numbered, certain = _numbered(rows), _announces_itself(rows, path)
+    names = {number: name.strip(_QUOTES) for number, name in numbered or enumerate(rows)}
+    blanks = None
+    if not numbered and "" in lines:
+        blanks = LabelMap(dict(enumerate(lines)), is_list=True, certain=certain)
+    return LabelMap(names, is_list=True, certain=certain, with_blanks=blanks)
+
+
+def _numbered(rows: list[str]) -> list[tuple[int, str]]:
+    """Rows of an id and a name. Those of "10 cent" and "20 cent" are names."""
+    matches = [m for row in rows if (m := re.fullmatch(r"(\d{1,9})[\s:,;]+(\S.*)", row))]
+    ids, names = [int(m[1]) for m in matches], [m[2] for m in matches]
+    counts = len(matches) == len(rows) == len({*ids}) and min(ids, default=2) <= 1
+    return [*zip(ids, names, strict=True)] if counts and 2 * len({*names}) > len(names) else []
 
 
 def _rows(text: str) -> list[str]:
@@ -76,5 +94,6 @@ def _rows(text: str) -> list[str]:
 
 def _announces_itself(rows: list[str], path: Path) -> bool:
     """A plain list looks like any text, so it needs a telling name or a telling first row."""
-    named = re.search(r"(label|classes|class_?names).*\.txt$|\.(names|labels)$", path.name.lower())
+    name = path.name.lower()
+    named = _NAMED_LIKE_LABELS.search(name) and not re.search("notes?\\b|readme", name)
     return bool(named) or (bool(rows) and _BACKGROUND.fullmatch(rows[0]) is not None)

@@ -40,6 +40,7 @@ class Pipeline:
     scaling: Scaling | None
     size: Size | None
     resize: Resize | None
+    sides: tuple[int, int] | None = None  # short and longest, of an image that is not made square
     classes: int | None
     converter: Converter | None
     box_scales: tuple[float, ...]
@@ -60,6 +61,7 @@ def read_pipeline(path: Path) -> Pipeline:
         scaling=next((s for family, s in _SCALINGS.items() if family in extractor), None),
         size=size,
         resize=resize,
+        sides=_sides(ssd.child("image_resizer")),
         classes=ssd.value("num_classes", int, None),
         converter=_CONVERTERS.get(after.value("score_converter", str, "")),
         box_scales=tuple(
@@ -82,6 +84,7 @@ def _resizer(resizers: Message) -> tuple[Resize | None, Size | None]:
         fixed = resizers.child("fixed_shape_resizer")
         resize, size = "stretch", (fixed.value("height", int, 300), fixed.value("width", int, 300))
     elif "keep_aspect_ratio_resizer" in resizers.messages:
+        # A file of fixed size can keep the aspect only by padding. `_sides` is for the others.
         side = resizers.child("keep_aspect_ratio_resizer").value("max_dimension", int, 1024)
         resize, size = "pad", (side, side)
     else:
@@ -89,6 +92,16 @@ def _resizer(resizers: Message) -> tuple[Resize | None, Size | None]:
     if not all(0 < side <= limits.INPUT_SIDE for side in size):
         raise ValueError(f"it resizes to {size}, and a side may be 1 to {limits.INPUT_SIDE}")
     return resize, size
+
+
+def _sides(resizers: Message) -> tuple[int, int] | None:
+    if "keep_aspect_ratio_resizer" not in resizers.messages:
+        return None
+    keeping = resizers.child("keep_aspect_ratio_resizer")
+    longest = keeping.value("max_dimension", int, 1024)
+    short = min(max(keeping.value("min_dimension", int, 600), 1), longest)
+    fills_the_square = short == longest and keeping.value("pad_to_max_dimension", boolean, False)
+    return None if fills_the_square else (short, longest)
 
 
 def _anchors(generators: Message) -> AnchorGenerator | None:

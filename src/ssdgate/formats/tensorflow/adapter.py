@@ -26,6 +26,7 @@ class Adapter:
     def load(self, spec: dict[str, Any], files: dict[str, bytes]) -> Any:
         tf = self.tf
         config = tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
+        config.allow_soft_placement = True  # for nodes that training pinned to a GPU
         graph = tf.Graph()
         with graph.as_default():
             session = tf.Session(config=config)

@@ -6,6 +6,8 @@ from pathlib import Path, PurePosixPath
 
 from tensorboard.compat.proto import graph_pb2, types_pb2
 
+from ssdgate.base.remedies import Remedy, SetNms
+from ssdgate.base.wording import worded
 from ssdgate.formats.backend import Backend, Runtime
 from ssdgate.formats.detector import Detector, Program
 from ssdgate.formats.op_table import table_of
@@ -38,6 +40,12 @@ def _saved_model_snippet(path: str, detector: Detector) -> Iterator[str]:
     return _in_a_session(detector, f"tf.saved_model.loader.load(session, {arguments})")
 
 
+def _word(remedy: Remedy) -> str:
+    if isinstance(remedy, SetNms) and remedy.option == "per_class":
+        return "To keep them, export with use_class_agnostic_nms: false in pipeline.config."
+    return worded(remedy)
+
+
 def _named_like_a_graph(path: Path) -> bool:
     return path.suffix.lower() == ".pb" and path.name not in savedmodel.SIDECARS
 
@@ -59,6 +67,7 @@ SAVED_MODEL = Backend(
     suffix=".pb",
     named_like=_named_like_a_graph,
     runtime=_RUNTIME,
+    word=_word,
     snippet=_saved_model_snippet,
     source_rank=0,
 )
@@ -70,6 +79,7 @@ FROZEN_GRAPH = Backend(
     named_like=_named_like_a_graph,
     misnamed=files.binary_named_as_text,
     runtime=_RUNTIME,
+    word=_word,
     snippet=_graph_snippet,
     source_rank=1,
 )

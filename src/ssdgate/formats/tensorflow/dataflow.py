@@ -18,6 +18,11 @@ _OPS = ops_by_name(
     MULTIPLY="Mul",
     DIVIDE="RealDiv Div",
     MINIMUM="Minimum",
+    MAXIMUM_OF="Max",
+    RSQRT="Rsqrt",
+    BATCH_NORM="FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3",
+    FAKE_QUANTIZE="FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel "
+    "FakeQuantWithMinMaxArgs",
     GREATER="Greater",
     EXP="Exp",
     SIGMOID="Sigmoid",
@@ -42,6 +47,7 @@ _CALLS = {
     **dict.fromkeys(("If", "StatelessIf"), (("then_branch", "else_branch"), 1)),
     **dict.fromkeys(("Case", "StatelessCase"), (("branches",), 1)),
 }
+_USUAL_EPSILON = 1e-4
 
 
 def dataflow(graph_def: Any) -> Graph:
@@ -102,6 +108,7 @@ def _nodes(
             ref,
             proto.name,
             proto.op.startswith("Depthwise"),
+            proto.attr["epsilon"].f if "epsilon" in proto.attr else _USUAL_EPSILON,
         )
     for port, tensor in enumerate(returns):
         yield Node(f"{scope[:-1]}:{port}", Op.COPY, (resolve(tensor),))

@@ -60,7 +60,7 @@ def detector(
         files=files,
         tags=tags,
         precision=_precision(graph_def),
-        kernels=cache(lambda: read_kernels(graph, _kernel_layout)),
+        kernels=cache(lambda: read_kernels(graph, wiring.taps, _kernel_layout)),
         needs=_needs(graph_def),
         input=image,
         outputs=wiring.outputs,

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from ssdgate.base.findings import ArtifactError, Cause, cannot_run
+from ssdgate.base.findings import ArtifactError, Cause, Outcome, cannot_run
 from ssdgate.formats.graph import Graph, Op
 from ssdgate.formats.op_table import table_of
 
@@ -52,9 +52,12 @@ def screen_graph(graph_def: Any, *, excused: Collection[str] = ()) -> None:
     newest = [*table.added][-1]
     if unknown := [op for op in others if op not in table.since and op not in functions]:
         raise ArtifactError(
-            f"It holds {', '.join(unknown[:10])}, which no TensorFlow up to {newest} has.",
+            f"It was not run: it holds {', '.join(unknown[:10])}, which no TensorFlow up to "
+            f"{newest} has, so nothing says that it is harmless.",
             cause=Cause.VERSION_SKEW,
-            fix="Export it with a released TensorFlow, and without custom or contrib operators.",
+            outcome=Outcome.INCONCLUSIVE,
+            fix="If it is from a later TensorFlow, upgrade ssdgate. Else export it without custom "
+            "or contrib operators.",
         )
     if unvouched := [op for op in others if op not in functions]:
         raise cannot_run(

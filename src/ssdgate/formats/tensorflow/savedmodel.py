@@ -7,9 +7,10 @@ from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
-from tensorboard.compat.proto import meta_graph_pb2
+from tensorboard.compat.proto import meta_graph_pb2, types_pb2
 
-from ssdgate.base.findings import cannot_run, corrupt_file
+from ssdgate.base.findings import cannot_run, corrupt_file, parsing
+from ssdgate.base.paths import files_under
 from ssdgate.formats.detector import Detector
 from ssdgate.formats.graph import Tensor
 from ssdgate.formats.tensorflow import graphdef
@@ -28,7 +29,7 @@ def is_saved_model(head: bytes, path: Path) -> bool:
 
 def companions(path: Path) -> list[Path]:
     folders = (path.parent / "variables", path.parent / "assets")
-    found = [file for folder in folders for file in sorted(folder.rglob("*"))]
+    found = [file for folder in folders if folder.is_dir() for file in files_under(folder)]
     found += [path.parent / name for name in SIDECARS]
     return [file for file in found if file.is_file()]
 
@@ -43,8 +44,9 @@ def meta_graphs(content: bytes) -> list[Any]:
 
 
 def read(path: Path) -> Detector:
-    metas = meta_graphs(path.read_bytes())
-    meta = min(metas, key=lambda meta: list(meta.meta_info_def.tags) != ["serve"])
+    with parsing():
+        metas = meta_graphs(path.read_bytes())
+        meta = min(metas, key=lambda meta: list(meta.meta_info_def.tags) != ["serve"])
     if any(map(_is_postprocess_stub, meta.graph_def.library.function)):
         raise converter_input("In TensorFlow its post-processing returns zeros.")
     names = sorted(name for name in meta.signature_def if not name.startswith("__"))
@@ -53,7 +55,7 @@ def read(path: Path) -> Detector:
             "It was not checked: it has no signature, so its inputs and outputs are unknown.",
             fix="Save it again with tf.saved_model.save(..., signatures=...).",
         )
-    signature = meta.signature_def["serving_default" if "serving_default" in names else names[0]]
+    signature = meta.signature_def[min(names, key=lambda name: _unlikeliness(name, meta))]
     graph = dataflow(meta.graph_def)
     screen_saved_model(meta, graph)
 
@@ -72,7 +74,16 @@ def read(path: Path) -> Detector:
     # TensorFlow loads the first graph with these tags, which must be the one that was screened.
     if sum({*other.meta_info_def.tags} == {*tags} for other in metas) > 1:
         raise corrupt_file(f"It has two graphs with the tags {tags}.")
+    graph = graph.upstream_of(tensor.node for tensor in outputs.values())
     return graphdef.detector(meta.graph_def, graph, inputs, outputs, files, tags)
+
+
+def _unlikeliness(name: str, meta: Any) -> tuple[bool, ...]:
+    """The signature that returns detections, from an array, under the usual name."""
+    signature = meta.signature_def[name]
+    returns_boxes = any("box" in key.lower() for key in signature.outputs)
+    takes_array = any(info.dtype != types_pb2.DT_STRING for info in signature.inputs.values())
+    return not returns_boxes, name != "serving_default", not takes_array
 
 
 def _is_postprocess_stub(function: Any) -> bool:

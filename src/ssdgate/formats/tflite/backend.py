@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from ssdgate.base.remedies import AvoidFastKernels, Remedy
+from ssdgate.base.remedies import AvoidFastKernels, Remedy, SetNms
 from ssdgate.base.wording import worded
 from ssdgate.formats.backend import Backend, Host, Runtime, by_position
 from ssdgate.formats.detector import Detector, Program
 from ssdgate.formats.op_table import table_of
 from ssdgate.formats.tflite import model
 from ssdgate.formats.tflite.edgetpu import for_the_edge_tpu
+from ssdgate.formats.tflite.file import POSTPROCESS
 from ssdgate.formats.tflite.smallest import smallest_flatbuffer
 
 
@@ -31,6 +32,13 @@ def _word(remedy: Remedy) -> str:
         return (
             "Run it without the XNNPACK delegate (experimental_op_resolver_type=OpResolverType."
             "BUILTIN_WITHOUT_DEFAULT_DELEGATES), or on another version of the runtime."
+        )
+    if isinstance(remedy, SetNms) and remedy.option == "cap":
+        return f"Export with --max_detections={remedy.value}."
+    if isinstance(remedy, SetNms) and remedy.option == "class_cap":
+        return (
+            f"Set detections_per_class to {remedy.value} in its {POSTPROCESS} node before "
+            "converting. No flag or config field of the API's exporters reaches it."
         )
     return worded(remedy)
 

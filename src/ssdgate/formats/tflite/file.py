@@ -17,6 +17,7 @@ from ssdgate.formats.graph import Node, Op, Tensor, ops_by_name
 
 POSTPROCESS = "TFLite_Detection_PostProcess"
 EDGE_TPU = "edgetpu-custom-op"
+COMPILED_FOR = {EDGE_TPU: "the Edge TPU", "ethos-u": "an Ethos-U"}
 
 _OPS = ops_by_name(
     COPY="QUANTIZE DEQUANTIZE CAST RESHAPE SQUEEZE EXPAND_DIMS",
@@ -27,6 +28,7 @@ _OPS = ops_by_name(
     MULTIPLY="MUL",
     DIVIDE="DIV",
     MINIMUM="MINIMUM",
+    MAXIMUM_OF="REDUCE_MAX",
     GREATER="GREATER",
     EXP="EXP",
     SIGMOID="LOGISTIC",
@@ -53,13 +55,29 @@ class File:
             self.tensors[index] = replace(self.tensors[index], position=position)
         self.codes = vector(self.model, "OperatorCodes")  # of every subgraph
         self.names = names = [_operator_name(code) for code in self.codes]
+        self.custom = [
+            name for name, code in zip(names, self.codes, strict=True) if code.CustomCode()
+        ]
         self.operators = [(names[op.OpcodeIndex()], op) for op in vector(main, "Operators")]
-        buffers = vector(self.model, "Buffers")
-        self.constants = {
-            index: buffers[table.Buffer()].DataAsNumpy()
-            for index, table in enumerate(self.tables)
-            if buffers[table.Buffer()].DataLength()
-        }
+        self._content, self._buffers = content, vector(self.model, "Buffers")
+        stored = ((index, self.buffer(table.Buffer())) for index, table in enumerate(self.tables))
+        self.constants = {index: values for index, values in stored if len(values)}
+
+    def buffer(self, index: int) -> Array:
+        table = self._buffers[index]
+        if table.DataLength():
+            return np.asarray(table.DataAsNumpy())
+        return self._outside(table.Offset(), table.Size())
+
+    def options(self, operator: Any) -> bytes:
+        if operator.CustomOptionsLength():
+            return bytes(operator.CustomOptionsAsNumpy())
+        start, size = operator.LargeCustomOptionsOffset(), operator.LargeCustomOptionsSize()
+        return self._outside(start, size).tobytes()
+
+    def _outside(self, start: int, size: int) -> Array:
+        """Constants may follow the flatbuffer. An offset of 0 or 1 means none."""
+        return np.frombuffer(self._content, np.uint8, size if start > 1 else 0, start)
 
     def nodes(self) -> Iterator[Node]:
         """One node for each tensor."""
@@ -114,7 +132,9 @@ class File:
             return values
         stored = self.tables[index].Quantization()
         scales = stored.ScaleAsNumpy()
-        along = [-1 if axis == stored.QuantizedDimension() else 1 for axis in range(len(shape))]
+        # Old converters gave a depthwise bias the quantized axis of its kernel.
+        quantized = min(stored.QuantizedDimension(), len(shape) - 1)
+        along = [-1 if axis == quantized else 1 for axis in range(len(shape))]
         return np.asarray(
             (values.astype(np.float32) - tensor.quantization[1]) * scales.reshape(along)
         )

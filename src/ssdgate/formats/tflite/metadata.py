@@ -1,11 +1,12 @@
 """What a TFLite file's metadata says: normalization, the roles of its outputs, and labels.
 
 Its own reader, tflite-support, cannot be installed beside a current protobuf. So the few fields
-are read by their slots in metadata_schema.fbs.
+are read by their slots in metadata_schema.fbs and MediaPipe's object_detector_metadata_schema.fbs.
 """
 
 import io
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,16 @@ from flatbuffers import number_types
 from flatbuffers.table import Table
 
 from ssdgate.base.scaling import Scaling, Triple
+from ssdgate.detection.boxes import BoxCoder
 from ssdgate.formats import limits
 from ssdgate.formats.detector import Metadata
 from ssdgate.formats.side_files.labels import LabelMap, parse_label_map
 from ssdgate.formats.side_files.text import decode
 from ssdgate.formats.tflite.file import File, vector
 
-_SUBGRAPHS, _INPUTS, _OUTPUTS = 3, 2, 3
-_NAME, _PROCESS_UNITS, _FILES, _FILE_TYPE = 0, 4, 6, 2
-_NORMALIZATION = 1
+_SUBGRAPHS, _INPUTS, _OUTPUTS, _CUSTOM = 3, 2, 3, 9
+_NAME, _CONTENT, _PROCESS_UNITS, _FILES, _FILE_TYPE = 0, 3, 4, 6, 2
+_NORMALIZATION, _BOUNDING_BOX = 1, 3
 _LABEL_FILES = (2, 3)
 # The names by which the Task Library finds each output.
 _ROLES = {
@@ -40,12 +42,13 @@ def read_metadata(file: File, content: bytes, image_position: int) -> Metadata:
     )
     if entry is None:
         return Metadata()
-    stored = file.model.Buffers(entry.Buffer()).DataAsNumpy().tobytes()
-    subgraphs = _tables(Table(stored, int.from_bytes(stored[:4], "little")), _SUBGRAPHS)
+    stored = file.buffer(entry.Buffer()).tobytes()
+    subgraphs = _tables(_root(stored), _SUBGRAPHS)
     if not subgraphs:
         return Metadata()
     inputs, outputs = (_tables(subgraphs[0], slot) for slot in (_INPUTS, _OUTPUTS))
     roles = tuple(_ROLES.get(_string(output, _NAME), "other") for output in outputs)
+    named = {*_ROLES.values()} <= {*roles}
     label_files = (
         _string(listed, _NAME)
         for output in outputs
@@ -54,7 +57,10 @@ def read_metadata(file: File, content: bytes, image_position: int) -> Metadata:
     )
     return Metadata(
         scaling=_scaling(inputs[image_position]) if image_position < len(inputs) else None,
-        roles=roles if {*_ROLES.values()} <= {*roles} else None,
+        roles=roles if named else (*_ROLES.values(),) if len(roles) == len(_ROLES) else None,
+        roles_assumed=not named,
+        box_index=next(filter(None, map(_box_index, outputs)), None),
+        coder=_coder(subgraphs[0]),
         labels=_labels(content, next(label_files, None)),
     )
 
@@ -62,12 +68,34 @@ def read_metadata(file: File, content: bytes, image_position: int) -> Metadata:
 def _scaling(tensor: Any) -> Scaling | None:
     for unit in _tables(tensor, _PROCESS_UNITS):
         if _byte(unit, 0) == _NORMALIZATION:
-            options = Table(unit.Bytes, 0)
-            unit.Union(options, _offset(unit, 1))
+            options = _child(unit, 1)
             mean, std = _per_channel(options, 0), _per_channel(options, 1)
             if not (np.isfinite(mean + std).all() and all(std)):
                 raise ValueError(f"its metadata has a mean of {mean} and a std of {std}")
             return Scaling(mean, std)
+    return None
+
+
+def _box_index(tensor: Any) -> tuple[int, ...] | None:
+    content = _child(tensor, _CONTENT)
+    if content is None or _byte(content, 0) != _BOUNDING_BOX or not (box := _child(content, 1)):
+        return None
+    if not _offset(box, 0):
+        return 0, 1, 2, 3
+    return tuple(box.GetVectorAsNumpy(number_types.Uint32Flags, _offset(box, 0)).tolist())
+
+
+def _coder(subgraph: Any) -> BoxCoder | None:
+    """By which MediaPipe decodes raw heads."""
+    for entry in _tables(subgraph, _CUSTOM):
+        if _string(entry, _NAME) != "DETECTOR_METADATA":
+            continue
+        root = _root(entry.GetVectorAsNumpy(number_types.Uint8Flags, _offset(entry, 1)).tobytes())
+        listing, decoding = _child(_child(root, 1), 0), _child(root, 2)
+        if listing and decoding and _byte(decoding, 10):  # sizes go through an exponential
+            fixed = _tables(listing, 0, limits.GRAPH_NODES)
+            anchors = [_floats(anchor, (1, 0, 3, 2)) for anchor in fixed]
+            return BoxCoder(np.reshape(anchors, (-1, 4)), np.array(_floats(decoding, (7, 6, 9, 8))))
     return None
 
 
@@ -88,9 +116,22 @@ def _offset(table: Any, slot: int) -> int:
     return int(table.Offset(4 + 2 * slot))
 
 
-def _tables(table: Any, slot: int) -> list[Any]:
+def _root(stored: bytes) -> Any:
+    return Table(stored, int.from_bytes(stored[:4], "little"))
+
+
+def _child(table: Any, slot: int) -> Any:
+    offset = _offset(table, slot) if table else 0
+    return Table(table.Bytes, table.Indirect(table.Pos + offset)) if offset else None
+
+
+def _floats(table: Any, slots: Iterable[int]) -> list[float]:
+    return [table.GetSlot(4 + 2 * slot, 0.0, number_types.Float32Flags) for slot in slots]
+
+
+def _tables(table: Any, slot: int, most: int = _MOST_ENTRIES) -> list[Any]:
     offset = _offset(table, slot)
-    starts = range(min(table.VectorLen(offset), _MOST_ENTRIES) if offset else 0)
+    starts = range(min(table.VectorLen(offset), most) if offset else 0)
     return [Table(table.Bytes, table.Indirect(table.Vector(offset) + 4 * n)) for n in starts]
 
 

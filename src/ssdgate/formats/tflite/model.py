@@ -8,7 +8,7 @@ from typing import Any
 
 from flatbuffers import flexbuffers
 
-from ssdgate.base.findings import ArtifactError, Cause, cannot_run
+from ssdgate.base.findings import ArtifactError, Cause, cannot_run, parsing
 from ssdgate.detection.types import Array, Nms
 from ssdgate.formats.detector import (
     METADATA,
@@ -23,7 +23,14 @@ from ssdgate.formats.graph import Graph, Node, Op
 from ssdgate.formats.graph_outputs import Wiring, score_converter, trace_outputs
 from ssdgate.formats.image_input import find_image_input
 from ssdgate.formats.kernels import read_kernels
-from ssdgate.formats.tflite.file import EDGE_TPU, POSTPROCESS, File, cut_after, vector, with_outputs
+from ssdgate.formats.tflite.file import (
+    COMPILED_FOR,
+    POSTPROCESS,
+    File,
+    cut_after,
+    vector,
+    with_outputs,
+)
 from ssdgate.formats.tflite.metadata import read_metadata
 
 _EXPORT_FOR_TFLITE = (
@@ -37,10 +44,10 @@ def is_tflite(head: bytes, path: Path) -> bool:
 
 
 def read(path: Path) -> Detector:
-    file = File(content := path.read_bytes())
-    if EDGE_TPU in file.names:
-        raise cannot_run("It was not checked: it is compiled for the Edge TPU, not for a CPU.")
-    graph = Graph(file.nodes())
+    with parsing():
+        file = File(content := path.read_bytes())
+        graph = Graph(file.nodes())
+    _refuse_compiled(file, graph)
     _refuse_wrong_exporter(file, graph)
     image = find_image_input(graph, [file.tensors[index] for index in file.inputs])
     operator = next((op for name, op in file.operators if name == POSTPROCESS), None)
@@ -49,7 +56,10 @@ def read(path: Path) -> Detector:
     else:
         wiring = _postprocess_wiring(file, graph, operator)
 
-    metadata = read_metadata(file, content, image.tensor.position or 0)
+    with parsing():
+        metadata = read_metadata(file, content, image.tensor.position or 0)
+    if wiring.heads and not wiring.outputs and metadata.coder:
+        wiring = replace(wiring, heads=replace(wiring.heads, coder=metadata.coder, x_first=False))
 
     def files(taps: Sequence[str]) -> dict[str, bytes]:
         return {"model": content, "tapped": with_outputs(content, taps)}
@@ -59,7 +69,9 @@ def read(path: Path) -> Detector:
         network_files=lambda taps: {"model": cut_after(content, taps)},
         precision=file.precision(),
         kernels=cache(
-            lambda: read_kernels(graph, _kernel_layout, lambda n: file.tensors[int(n.name)])
+            lambda: read_kernels(
+                graph, wiring.taps, _kernel_layout, lambda n: file.tensors[int(n.name)]
+            )
         ),
         needs=file.needs(),
         metadata=metadata,
@@ -76,6 +88,15 @@ def read(path: Path) -> Detector:
         nms=wiring.nms,
         nms_op=wiring.nms_op,
     )
+
+
+def _refuse_compiled(file: File, graph: Graph) -> None:
+    """A compiler for an accelerator leaves one operator in place of the network."""
+    custom = [name for name in file.custom if name != POSTPROCESS and not name.startswith("Flex")]
+    for name in custom:
+        if name in COMPILED_FOR or not graph.find(Op.CONV):
+            device = COMPILED_FOR.get(name, f"the operator {name}")
+            raise cannot_run(f"It was not checked: it is compiled for {device}, not for a CPU.")
 
 
 def _refuse_wrong_exporter(file: File, graph: Graph) -> None:
@@ -99,7 +120,8 @@ def _refuse_wrong_exporter(file: File, graph: Graph) -> None:
 
 
 def _postprocess_wiring(file: File, graph: Graph, operator: Any) -> Wiring:
-    options = flexbuffers.Loads(operator.CustomOptionsAsNumpy().tobytes())
+    with parsing():
+        options = flexbuffers.Loads(file.options(operator))
     encodings, scores, anchors = (file.tensors[index] for index in vector(operator, "Inputs"))
     # The model's outputs come in any order, but the operator's own are always in this one.
     roles = ("boxes", "classes", "scores", "count")

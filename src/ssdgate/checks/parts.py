@@ -1,0 +1,102 @@
+"""Faults that pooled errors hide: in the constants, in one class, or in one feature map."""
+
+from collections.abc import Callable, Sequence
+
+from ssdgate.base.findings import Cause, Check, Figure, fails, passes, warns
+from ssdgate.base.wording import named_classes
+from ssdgate.checks.blame import constants_of, has_proven_mistakes
+from ssdgate.checks.rules import NotRunError, Said, paired, rule
+from ssdgate.detection.parts import PartError, PartTally
+from ssdgate.diagnosis.experiment import Experiment
+from ssdgate.survey.subject import Subject
+
+# A quantized part fails only when it is plainly lost, on this many confident scores.
+_LOST, _LEAST_CONFIDENT = 0.6, 10
+# One part is noisier than the pool of the highest scores.
+_ALLOWANCE = 10
+_SHOW_THEM = "Give --images pictures that show every class, in small and large sizes."
+
+
+def _unblamed(subject: Subject) -> Experiment:
+    experiment = paired(subject)
+    if not experiment.comparison.anchors_correspond:
+        raise NotRunError("its heads cannot be set beside the reference's")
+    if has_proven_mistakes(subject):
+        raise NotRunError("blocked: see its heads check")
+    return experiment
+
+
+@rule(Check.CONSTANTS, _unblamed, otherwise="the weights of one file cannot be read")
+def filters_are_the_references(subject: Subject, _: Experiment) -> Said:
+    return filter(None, [constants_of(subject).filters])
+
+
+@rule(Check.CONSTANTS, _unblamed, otherwise="one file gives no anchors")
+def decoding_is_the_references(subject: Subject, _: Experiment) -> Said:
+    return constants_of(subject).decoding
+
+
+def _with_parts(subject: Subject) -> PartTally:
+    comparison = _unblamed(subject).comparison
+    if constants_of(subject).wrong:
+        raise NotRunError("blocked: see its constants check")
+    if comparison.heads_broken or comparison.parts is None:
+        raise NotRunError("blocked: see its heads check")
+    return comparison.parts
+
+
+@rule(Check.PARTS, _with_parts)
+def each_class_agrees(subject: Subject, parts: PartTally) -> Said:
+    return _judge(
+        subject, parts.classes(), "class", lambda n: named_classes(n, subject.class_names)
+    )
+
+
+@rule(Check.PARTS, _with_parts, otherwise="nothing tells its feature maps apart")
+def each_feature_map_agrees(subject: Subject, parts: PartTally) -> Said:
+    experiment = paired(subject)
+    decodings = (experiment.reference.lends, experiment.own.lends, experiment.reference.borrowed)
+    coder = next((decoding.coder for decoding in decodings if decoding and decoding.coder), None)
+    maps = parts.maps(coder.anchors) if coder else []
+
+    def named(numbers: Sequence[int]) -> str:
+        return f"feature map {', '.join(str(n + 1) for n in numbers)} of {len(maps)}"
+
+    return _judge(subject, maps, "feature map", named) if maps else []
+
+
+def _judge(
+    subject: Subject, errors: Sequence[PartError], noun: str, named: Callable[[Sequence[int]], str]
+) -> Said:
+    tolerance, generated = paired(subject).tolerance, subject.survey.generated
+    quantized = tolerance.precision.quantized
+    limits = [
+        max(_LOST, band.broken) if quantized else min(_ALLOWANCE * band.fine, _LOST)
+        for band in (tolerance.scores, tolerance.boxes)
+    ]
+    # Quantized models are unsure of generated scenes, and flip whole classes on them.
+    judged = {
+        n: max(
+            Figure(f"score error of one {noun}", error.scores, limits[0]),
+            Figure(f"box error of one {noun}", error.boxes, limits[1]),
+            key=lambda figure: figure.measured - (figure.limit or 0),
+        )
+        for n, error in enumerate(errors)
+        if not quantized or (error.confident >= _LEAST_CONFIDENT and not generated)
+    }
+    worst = max(judged.values(), key=lambda f: f.measured - (f.limit or 0), default=None)
+    if worst and (off := [n for n, f in judged.items() if f.measured > (f.limit or 0)]):
+        message = (
+            f"Pooled errors hide it, but it differs from the reference in {named(off)}: "
+            f"{worst.measure} {worst.measured:.3f} (tolerance {worst.limit:g})."
+        )
+        fix = "Export it again from the reference's checkpoint and pipeline.config."
+        return [fails(message, fix, Cause.UNEXPLAINED, figure=worst)]
+    if not (unseen := [n for n in range(len(errors)) if n not in judged]):
+        return [passes(f"Each {noun} agrees with the reference's.", figure=worst)]
+    message = f"The images hardly exercise {named(unseen)}"
+    if constants_of(subject).filters:
+        return [
+            passes(f"{message}, so only constants show those. No {noun} differs.", figure=worst)
+        ]
+    return [warns(f"{message}, and its weights cannot be compared.", _SHOW_THEM, figure=worst)]

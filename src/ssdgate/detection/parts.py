@@ -1,0 +1,70 @@
+"""How far two sets of heads are apart in each class and each feature map. Pooling hides those."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from ssdgate.detection.boxes import iou
+from ssdgate.detection.types import CONFIDENT, Array, Heads
+
+_APPROXIMATION = 1e-6  # of a sigmoid, far from its middle
+_MOST_MAPS = 16
+_NEXT_MAP = 0.05
+
+
+@dataclass(frozen=True)
+class PartError:
+    scores: float
+    boxes: float
+    confident: int  # scores, on either side
+
+
+@dataclass(frozen=True)
+class PartTally:
+    """Rows: the score gaps, their weights, and the confident scores."""
+
+    by_class: Array
+    by_anchor: Array  # and two more: the box gaps and their weights
+
+    @classmethod
+    def empty(cls, heads: Heads) -> "PartTally":
+        anchors, classes = heads.scores.shape
+        return cls(np.zeros((3, classes)), np.zeros((5, anchors)))
+
+    def plus(self, a: Heads, b: Heads, *, floor: float, step: float) -> "PartTally":
+        """Scores under `floor` on both sides are left out."""
+        if a.scores.shape != (self.by_anchor.shape[1], self.by_class.shape[1]):
+            return self
+        best = np.maximum(a.best_scores, b.best_scores)
+        rows = np.flatnonzero(best >= floor)
+        theirs, ours = a.scores[rows], b.scores[rows]
+        weights = np.maximum(theirs, ours)
+        counted = weights >= floor
+        gaps = np.maximum(np.abs(theirs - ours) - step - _APPROXIMATION, 0)
+        sums = (gaps * counted, weights * counted, weights >= CONFIDENT)
+        by_anchor = self.by_anchor.copy()
+        by_anchor[:3, rows] += [part.sum(axis=1) for part in sums]
+        if a.decoded and b.decoded:
+            by_anchor[3:, rows] += (
+                best[rows] * (1 - iou(a.boxes[rows], b.boxes[rows])),
+                best[rows],
+            )
+        return PartTally(self.by_class + [part.sum(axis=0) for part in sums], by_anchor)
+
+    def classes(self) -> list[PartError]:
+        return [_error(*column) for column in self.by_class.T]
+
+    def maps(self, anchors: Array) -> list[PartError]:
+        """Empty if the anchors do not go map by map and row by row."""
+        starts = np.flatnonzero(np.diff(anchors[:, 0]) < -_NEXT_MAP) + 1
+        if len(starts) >= _MOST_MAPS or len(anchors) != self.by_anchor.shape[1]:
+            return []
+        bounds = pairwise([0, *starts, len(anchors)])
+        return [_error(*self.by_anchor[:, start:end].sum(axis=1)) for start, end in bounds]
+
+
+def _error(
+    gap: float, weight: float, confident: float, box_gap: float = 0, box_weight: float = 0
+) -> PartError:
+    return PartError(gap / (weight or 1), box_gap / (box_weight or 1), int(confident))

@@ -1,0 +1,118 @@
+"""Constants that are not the reference's, though the pooled errors may not show it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ssdgate.base.findings import Cause, Figure, Judgement, fails, passes
+from ssdgate.base.remedies import SetBoxScales, UseAnchorsOf, UseWeightsOf
+from ssdgate.base.wording import listed, named_classes
+from ssdgate.detection.boxes import BoxCoder, iou
+from ssdgate.detection.types import Array
+from ssdgate.diagnosis.experiment import Experiment
+from ssdgate.diagnosis.weights import readable_reference
+from ssdgate.inspection.constants import Difference, Side, differences
+from ssdgate.survey.subject import Subject
+
+_SAME_SCALES = 0.01
+_SAME_ANCHORS = 2e-3  # FP16, near 1
+
+
+def other_filters(experiment: Experiment) -> Judgement | None:
+    """None if the weights of either file cannot be read."""
+    stand_in = readable_reference(experiment)
+    subjects = (s for s in experiment.survey.subjects if stand_in and s.runner is stand_in)
+    if (standard := next(subjects, None)) is None or standard is experiment.subject:
+        return None
+    exports = standard.export, experiment.subject.export
+    unfolded = all(e.detector.takes_training_range or e.detector.input.own_scaling for e in exports)
+    same_input = unfolded and exports[0].fed.channels.value == exports[1].fed.channels.value
+    found, compared = differences(
+        _side(standard),
+        _side(experiment.subject),
+        same_input=same_input,
+        scores_differ=not experiment.comparison.scores_agree,
+    )
+    if not found:
+        claim = f"{compared} convolutions have the reference's filters and biases, within rounding."
+        return passes(claim) if compared else None
+    worst = max(found, key=lambda difference: difference.excess)
+    layers = len({difference.kernel.name for difference in found})
+    evidence = (
+        f"{layers} of its {compared} convolutions have other constants than the reference's. In "
+        f"{worst.kernel.name}, {len(worst.channels)} of {len(worst.kernel.filters)} {worst.what} "
+        f"differ, by up to {worst.excess:.3g} times what rounding explains."
+        f"{_classes_in(found, experiment)}"
+    )
+    figure = Figure("gap between constants, over their rounding", worst.excess, 1)
+    return fails(evidence, UseWeightsOf(standard.name), Cause.WEIGHTS_DIFFER, figure=figure)
+
+
+def _side(subject: Subject) -> Side:
+    detector, backend = subject.export.detector, subject.export.artifact.backend
+    verbatim = backend.keeps_filters or backend.source_rank is not None
+    return Side(detector.kernels(), detector.precision.quantized, verbatim)
+
+
+def _classes_in(found: Sequence[Difference], experiment: Experiment) -> str:
+    """A head's channels go anchor by anchor, with the classes in order within each."""
+    tapped = next((own for _, own in experiment.heads()), None)
+    if tapped is None or any(
+        d.kernel.head != "scores" or len(d.kernel.filters) % tapped.columns for d in found
+    ):
+        return ""
+    background = tapped.columns - tapped.heads.scores.shape[1]
+    classes = {int(n) % tapped.columns - background for d in found for n in d.channels} - {-1}
+    if not 0 < len(classes) < tapped.heads.scores.shape[1]:
+        return ""
+    return f" They are those of {named_classes(sorted(classes), experiment.subject.class_names)}."
+
+
+def other_decoding(experiment: Experiment) -> list[Judgement]:
+    """Anchors and box scales. Empty if either file does not give them."""
+    theirs, ours = (
+        r.lends.coder if r.lends else None for r in (experiment.reference, experiment.own)
+    )
+    if theirs is None or ours is None or theirs.anchors.shape != ours.anchors.shape:
+        return []
+    rounding = _SAME_ANCHORS * np.maximum(np.abs(theirs.anchors), 1)
+    if experiment.tolerance.precision.quantized:
+        rounding = rounding + (theirs.anchors.max() - min(theirs.anchors.min(), 0)) / 255
+    gaps = np.abs(ours.anchors - theirs.anchors)
+    moved = (gaps > rounding).any(axis=1)
+    rescaled = np.broadcast_to(np.abs(ours.scales / theirs.scales - 1) > _SAME_SCALES, gaps.shape)
+    found = []
+    if moved.any() and _fits_better(experiment, ours, theirs, moved):
+        evidence = (
+            f"{moved.sum()} of its {len(moved)} anchors are not the reference's, by up to "
+            f"{gaps.max():.2f} of the frame; with the reference's, their boxes agree better."
+        )
+        figure = Figure("largest gap between anchors", gaps.max(), rounding.flat[gaps.argmax()])
+        found.append(
+            fails(evidence, UseAnchorsOf(experiment.standard.name), Cause.ANCHORS, figure=figure)
+        )
+    if (rows := np.flatnonzero(rescaled.any(axis=1))).size and _fits_better(
+        experiment, ours, theirs, rows
+    ):
+        row = rows[0]
+        used, right = (
+            tuple(np.broadcast_to(c.scales, gaps.shape)[row].tolist()) for c in (ours, theirs)
+        )
+        evidence = (
+            f"Its box scales are {listed(used)}, not {listed(right)}; with the reference's, its "
+            "boxes agree better."
+        )
+        fix = SetBoxScales(tuple(float(f"{scale:.6g}") for scale in right))
+        found.append(fails(evidence, fix, Cause.BOX_CODER))
+    return found or [passes("Its anchors and box scales decode as the reference's do.")]
+
+
+def _fits_better(experiment: Experiment, ours: BoxCoder, theirs: BoxCoder, anchors: Array) -> bool:
+    """Other constants are no fault if a converter made up for them in the weights."""
+    errors = np.zeros(2)
+    for expected, own in experiment.heads():
+        if own.encodings is not None and expected.boxes.shape == theirs.anchors.shape:
+            for n, coder in enumerate((ours, theirs)):
+                boxes = coder.decode(own.encodings.reshape(-1, 4))
+                errors[n] += (1 - iou(boxes[anchors], expected.boxes[anchors])).sum()
+    return bool(errors[1] < errors[0])

@@ -1,0 +1,60 @@
+"""Whether the reference itself is fed rightly, where nothing documents its input range."""
+
+from dataclasses import replace
+
+from ssdgate.base.findings import Cause, Judgement, doubts, fails
+from ssdgate.base.remedies import Declare, Recalibrate
+from ssdgate.base.scaling import COMMON_SCALINGS, SIGNED_UNIT, Scaling
+from ssdgate.base.wording import declaring
+from ssdgate.detection.types import CONFIDENT
+from ssdgate.diagnosis.experiment import Experiment
+from ssdgate.release.training import USUAL_CALIBRATION_GAP, calibration_gap
+
+_PICTURES = 32
+# docs/causes.md has the measurements.
+_TIMES_AS_MANY, _LEAST = 3, 20
+
+
+def weigh_range(experiment: Experiment, found: list[Judgement]) -> list[Judgement]:
+    """`found` is what speaks against the export's calibrated range so far."""
+    training, fed = experiment.subject.export.training, experiment.reference.contract
+    calibrated = experiment.own.detector.input.calibrated
+    if calibrated is None or experiment.survey.generated or fed.scaling.declared:
+        return found
+    if fed.scaling.value != training.scaling.value:
+        return found
+    fitting = (
+        s for s in COMMON_SCALINGS if calibration_gap(calibrated, s) <= USUAL_CALIBRATION_GAP
+    )
+    own = next(fitting, None)
+    if found and training.by_convention and own and (proof := _does_better(experiment, own)):
+        evidence = f"It is quantized for {own}, against its exporter's convention. But {proof}."
+        return [doubts(evidence, Declare(scaling=own), about=experiment.standard.name)]
+    if not found and training.from_calibration and (proof := _does_better(experiment, SIGNED_UNIT)):
+        evidence = f"Its input is quantized for {Scaling.between(*calibrated)}, but {proof}."
+        also = f"If training did use that range, {declaring(Declare(scaling=fed.scaling.value))}."
+        return [
+            fails(evidence, Recalibrate("wrong-range", SIGNED_UNIT), Cause.INPUT_RANGE, also=also)
+        ]
+    return found
+
+
+def _does_better(experiment: Experiment, scaling: Scaling) -> str | None:
+    """A network that is fed too faint an image finds the same objects, and fewer of them."""
+    reference, fed = experiment.reference, experiment.reference.contract
+    if scaling == fed.scaling.value:
+        return None
+    other = replace(fed, scaling=replace(fed.scaling, value=scaling))
+    now = then = kept = 0
+    for usual, changed in experiment.both_ways(reference, other, _PICTURES):
+        if usual.heads and changed.heads and not changed.violations:
+            before, after = (
+                reading.heads.scores >= CONFIDENT for reading in (usual, changed) if reading.heads
+            )
+            now, then, kept = now + before.sum(), then + after.sum(), kept + (before & after).sum()
+    if then < max(_LEAST, _TIMES_AS_MANY * now) or 2 * kept <= now:
+        return None
+    return (
+        f"the reference has {then} confident scores when fed {scaling}, and only {now} when fed "
+        f"{fed.scaling.value}"
+    )

@@ -1,0 +1,132 @@
+"""Each filter and bias against the reference's, within what rounding explains. Nothing is run.
+
+A class that no image shows, or one dead feature map, hides in pooled errors, but not here.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ssdgate.detection.types import Array
+from ssdgate.formats.kernels import Kernel
+
+# Each file may have rounded by half a step, and a learnt range may lag its weights.
+_STEPS = 2.0
+_FP16 = 2e-3  # of a filter's largest weight
+_BIAS, _BIAS_SHARE = 0.05, 0.01
+_CORRECTED_BIAS = 1.0  # NNCF and POT move biases on purpose; docs/checks.md has by how much
+_FEW = 0.5
+
+
+@dataclass(frozen=True)
+class Side:
+    kernels: Sequence[Kernel]
+    quantized: bool
+    verbatim: bool  # nothing between training and this file reorders or rescales filters
+
+
+@dataclass(frozen=True)
+class Difference:
+    kernel: Kernel
+    what: str  # "filters" or "biases"
+    channels: Array
+    excess: float  # the largest gap, over what rounding explains
+
+
+def differences(
+    theirs: Side, ours: Side, *, same_input: bool = False, scores_differ: bool = False
+) -> tuple[list[Difference], int]:
+    """And how many layers could be compared. With `same_input`, both first layers get one range."""
+    found, compared = [], 0
+    strict = theirs.verbatim and ours.verbatim
+    # These quantizers may move any other layer's constants.
+    only_scores = any(side.quantized and not side.verbatim for side in (theirs, ours))
+    for kernel in ours.kernels:
+        # Converters fold scaling and channel order into the layer that reads the image.
+        if (kernel.after is None and not (same_input and strict)) or (
+            only_scores and kernel.head != "scores"
+        ):
+            continue
+        peers = [other for other in theirs.kernels if other.filters.shape == kernel.filters.shape]
+        if not peers:
+            continue
+        compared += 1
+        likeness = [_likeness(peer.filters, kernel.filters) for peer in peers]
+        # Layers that share their filters differ in their batch norm.
+        nearest = (
+            peer for peer, n in zip(peers, likeness, strict=True) if n > max(likeness) - 0.01
+        )
+        each = ([*_compare(peer, kernel, theirs, ours, only_scores)] for peer in nearest)
+        best = min(each, key=lambda gaps: sum(len(gap.channels) for gap in gaps), default=[])
+        # A whole layer can differ because a converter rewrote it. In float the outputs tell.
+        whole_counts = strict and (theirs.quantized or ours.quantized or bool(kernel.head))
+        whole_counts = whole_counts or (scores_differ and kernel.head == "scores")
+        for gap in best:
+            few = len(gap.channels) < _FEW * len(kernel.filters)
+            rewritable = kernel.after is None or (not kernel.head and gap.what == "biases")
+            if few or (whole_counts and not rewritable) or (only_scores and gap.what == "biases"):
+                found.append(gap)
+    return found, compared
+
+
+def _likeness(theirs: Array, ours: Array) -> float:
+    norms = np.linalg.norm(theirs, axis=1) * np.linalg.norm(ours, axis=1)
+    return float(np.mean(np.abs((theirs * ours).sum(axis=1)) / np.maximum(norms, 1e-30)))
+
+
+def _compare(
+    peer: Kernel, own: Kernel, theirs: Side, ours: Side, corrected: bool
+) -> Iterator[Difference]:
+    if not (theirs.verbatim and ours.verbatim) and own.head == "boxes":
+        peer = _with_its_box_order(peer, own)
+    expected, found = peer.filters.astype(float), own.filters.astype(float)
+    # A batch norm that was not folded is itself rounded to 8 bits.
+    coarse = any(
+        s.quantized and k.gain is not None and (k.gain != 1).any()
+        for k, s in ((peer, theirs), (own, ours))
+    )
+    factors = _factors(replace(peer, gain=None) if coarse else peer, own)[:, None]
+    rounding = _rounding(found, ours) + np.abs(factors) * _rounding(expected, theirs)
+    excess = (np.abs(found - factors * expected) / rounding).max(axis=1)
+    if (wrong := np.flatnonzero(excess > 1)).size:
+        yield Difference(own, "filters", wrong, float(excess.max()))
+    elif peer.bias is not None and own.bias is not None:
+        allowed = (_CORRECTED_BIAS if corrected else _BIAS) + _BIAS_SHARE * np.abs(peer.bias)
+        allowed = allowed + coarse * _STEPS * np.abs(peer.bias).max() / 127
+        excess = np.abs(own.bias - peer.bias) / allowed
+        # A dead filter's scale is so small that its bias does not fit 32 bits.
+        excess[np.abs(found).max(axis=1) < 1e-4 * np.abs(found).max()] = 0
+        if (wrong := np.flatnonzero(excess > 1)).size:
+            yield Difference(own, "biases", wrong, float(excess.max()))
+
+
+def _with_its_box_order(peer: Kernel, own: Kernel) -> Kernel:
+    """Model Optimizer puts x ahead of y by reordering the filters."""
+    if len(peer.filters) % 4:
+        return peer
+    order = np.arange(len(peer.filters)) ^ 1
+    if _likeness(peer.filters[order], own.filters) <= _likeness(peer.filters, own.filters):
+        return peer
+    gain, bias = (None if part is None else part[order] for part in (peer.gain, peer.bias))
+    return replace(peer, filters=peer.filters[order], gain=gain, bias=bias)
+
+
+def _factors(peer: Kernel, own: Kernel) -> Array:
+    """What turns each of the reference's filters into the export's."""
+    expected, found = peer.filters.astype(float), own.filters.astype(float)
+    fitted = (expected * found).sum(axis=1) / np.maximum((expected**2).sum(axis=1), 1e-300)
+    if peer.gain is None or own.gain is None or not own.gain.all():
+        return np.asarray(fitted)
+    factors, sizes = peer.gain / own.gain, np.abs(found).max(axis=1)
+    # A scalar ahead of the layer may have been folded into it.
+    telling = (sizes >= np.median(sizes)) & (factors != 0)
+    shared = np.median(fitted[telling] / factors[telling]) if telling.any() else 1.0
+    return np.asarray(factors * (shared if shared > 0 and abs(shared - 1) > 0.02 else 1.0))
+
+
+def _rounding(filters: Array, side: Side) -> Array:
+    """Not the file's own step: quantization-aware weights share one scale for the whole layer."""
+    largest = np.abs(filters).max(axis=1, keepdims=True)
+    step = _STEPS * largest.max() / (127 if side.verbatim else 63) if side.quantized else 0
+    return np.asarray(step + _FP16 * largest + 1e-6)
