@@ -13,14 +13,16 @@ from typing import Any
 
 from ssdgate import api
 from ssdgate.gate import synthetic
+from ssdgate.release.opening import open_release
 from ssdgate.release.request import DEFAULT_FUZZ
 from support import mutating
 from support.defects import DEFECTS, plant
-from support.editing import write_doubled_tflite
+from support.editing import copy_twice, write_doubled_tflite
 from support.running import causes, check_all, findings, request
 
 _RUNS, _SEEDS = 20, 10
 _EDITS, _BATCH = 200, 10
+_WITH_HEALTHY_RELEASES = ("retrained", "tf2", "pytorch")
 
 
 def defects(retrained: Path, scratch: Path) -> None:
@@ -76,6 +78,26 @@ def edits(retrained: Path, scratch: Path) -> None:
     print(*(f"{count:4} {row}" for row, count in sorted(causes_by_edit.items())), sep="\n")
 
 
+def copies(retrained: Path, scratch: Path) -> None:
+    """is each healthy file inconclusive beside a copy of itself?"""
+    corpus, requests = retrained.parent, dict[Path, Any]()
+    synthetic.generate(generated := scratch / "generated", paths=["*"])
+    releases = {generated: generated / "images", retrained / "qat": retrained / "images"}
+    releases |= {corpus / n / "healthy": corpus / n / "images" for n in _WITH_HEALTHY_RELEASES}
+    published = [*corpus.glob("public/models/*/"), *corpus.glob("published/*/*.tflite")]
+    published += [corpus / "published/omz2021_face"]
+    releases |= dict.fromkeys(published, corpus / "public/photos/coco")
+    for release, images in releases.items():
+        for export in open_release(request(release)).exports:
+            folder = copy_twice(export.artifact.path, scratch / str(len(requests)))
+            requests[export.artifact.path] = request(folder, images=images)
+    reports = check_all(requests)
+    for path, report in reports.items():
+        if report.verdict != "inconclusive":
+            print(f"{path}: {report.verdict}", *causes(report))
+    print(Counter(str(report.verdict) for report in reports.values()))
+
+
 @contextlib.contextmanager
 def _busy_process() -> Iterator[None]:
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
@@ -86,7 +108,7 @@ def _busy_process() -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    runs = {run.__name__: run for run in (defects, baseline, healthy, edits)}
+    runs = {run.__name__: run for run in (defects, baseline, healthy, edits, copies)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument(

@@ -1,9 +1,7 @@
 """Published models."""
 
 import json
-import shutil
 from contextlib import closing
-from itertools import product
 
 import numpy as np
 import pytest
@@ -13,6 +11,7 @@ from ssdgate.detection.types import Detections
 from ssdgate.images.files import open_picture
 from ssdgate.release.opening import open_release
 from ssdgate.survey.session import Session
+from support.editing import copy_twice
 from support.running import causes, check_all, findings, inspect, request
 
 pytestmark = pytest.mark.slow
@@ -54,10 +53,7 @@ def reports(corpus, tmp_path_factory):
 
     def twice(folder):
         model = open_release(request(folder)).exports[0].artifact.path
-        copies = tmp_path_factory.mktemp("copies")
-        for name, file in product("ab", folder.rglob(f"{model.stem}.*")):
-            if file.parent == model.parent and file.suffix in (model.suffix, ".bin"):
-                shutil.copy(file, copies / f"{name}{file.suffix}")
+        copies = copy_twice(model, tmp_path_factory.mktemp("copies"))
         return request(copies, images=photos / "000000000471.jpg")
 
     return check_all(
@@ -103,7 +99,9 @@ def test_published_quantized_files_agree_with_their_originals(pair, reports):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_copy_neither_fails_a_model_nor_passes_it(name, reports):
-    assert reports[f"{name} twice"].verdict == "inconclusive"
+    report = reports[f"{name} twice"]
+    assert report.verdict == "inconclusive"
+    assert not findings(report, "pass", check="heads")
 
 
 def test_unrelated_models_get_one_message(reports):

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import shutil
 
 import flatbuffers
 import numpy as np
@@ -39,6 +40,18 @@ def edited_tflite(source, target):
     builder.Finish(file.model.Pack(builder), b"TFL3")
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_bytes(builder.Output())
+
+
+def copy_twice(model, folder):
+    """The model with its weights, and nothing else that lies beside it."""
+    for copied in (folder / "a", folder / "b"):
+        if model.is_dir():
+            shutil.copytree(model, copied)
+            continue
+        copied.mkdir(parents=True)
+        for file in (model, *model.parent.glob(f"{model.stem}.bin")):
+            shutil.copy(file, copied)
+    return folder
 
 
 def strip_postprocessing(source, target, *, input_name=None):
