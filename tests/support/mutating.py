@@ -135,10 +135,12 @@ def box_scale(file, random):
 
 def one_weight(file, random):
     """A weight of a fifth of its layer's largest, or more, loses its sign."""
-    kernel = Constant(file, random.choice(convolutions(file)), 1)
-    zero, shape = kernel.tensor.quantization.zeroPoint[0] if kernel.quantized else 0, [1] * 4
-    shape[kernel.tensor.quantization.quantizedDimension if kernel.quantized else 0] = -1
-    sizes = np.abs(kernel.codes.astype(float) - zero) * kernel.scales.reshape(shape)
+    sizes = np.zeros(1)
+    while sizes.max() < 1e-4:  # weight decay leaves a layer that no object met at 1e-13
+        kernel = Constant(file, random.choice(convolutions(file)), 1)
+        zero, shape = kernel.tensor.quantization.zeroPoint[0] if kernel.quantized else 0, [1] * 4
+        shape[kernel.tensor.quantization.quantizedDimension if kernel.quantized else 0] = -1
+        sizes = np.abs(kernel.codes.astype(float) - zero) * kernel.scales.reshape(shape)
     index = random.choice(np.flatnonzero(sizes >= sizes.max() / 5))
     flipped = 2 * float(zero) - float(kernel.codes.flat[index])
     kernel.codes.flat[index] = np.clip(flipped, 0, 255) if kernel.codes.dtype == "u1" else flipped

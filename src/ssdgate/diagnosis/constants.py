@@ -18,8 +18,13 @@ _SAME_SCALES = 0.01
 _SAME_ANCHORS = 2e-3  # FP16, near 1
 
 
-def other_filters(experiment: Experiment) -> Judgement | None:
-    """None if the weights of either file cannot be read."""
+def only_class_heads_differ(experiment: Experiment) -> bool:
+    """Swapping the classes of red and blue things looks just like swapping those channels."""
+    compared = _compare(experiment)
+    return bool(compared and compared[1] and all(d.kernel.head == "scores" for d in compared[1]))
+
+
+def _compare(experiment: Experiment) -> tuple[Subject, list[Difference], int] | None:
     stand_in = readable_reference(experiment)
     subjects = (s for s in experiment.survey.subjects if stand_in and s.runner is stand_in)
     if (standard := next(subjects, None)) is None or standard is experiment.subject:
@@ -27,12 +32,19 @@ def other_filters(experiment: Experiment) -> Judgement | None:
     exports = standard.export, experiment.subject.export
     unfolded = all(e.detector.takes_training_range or e.detector.input.own_scaling for e in exports)
     same_input = unfolded and exports[0].fed.channels.value == exports[1].fed.channels.value
-    found, compared = differences(
+    return standard, *differences(
         _side(standard),
         _side(experiment.subject),
         same_input=same_input,
         scores_differ=not experiment.comparison.scores_agree,
     )
+
+
+def other_filters(experiment: Experiment) -> Judgement | None:
+    """None if the weights of either file cannot be read."""
+    if (result := _compare(experiment)) is None:
+        return None
+    standard, found, compared = result
     if not found:
         claim = f"{compared} convolutions have the reference's filters and biases, within rounding."
         return passes(claim) if compared else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from ssdgate.base.findings import ArtifactError, Judgement
 from ssdgate.diagnosis import decoding, feeding, guesses, kernels, layers, listing, weights
+from ssdgate.diagnosis.constants import only_class_heads_differ
 from ssdgate.diagnosis.experiment import Experiment
 from ssdgate.diagnosis.layers import LayerError
 from ssdgate.inspection.ranges import dummy_ranges, input_range
@@ -45,7 +46,8 @@ def _ahead_of_nms(experiment: Experiment, found: list[Judgement]) -> None:
     found += [*ranges, *feeding.wrong_size(experiment)]
     # Another feed can partly make up for a wrong range, which would be one mistake twice.
     partly = bool(weights.other_weights(experiment, turns))
-    found += feeding.wrong_feed(experiment, channels_only=bool(ranges), partly=partly)
+    if not (experiment.disagrees and only_class_heads_differ(experiment)):
+        found += feeding.wrong_feed(experiment, channels_only=bool(ranges), partly=partly)
     found += decoding.wrong_converter(experiment) or decoding.shifted_classes(experiment)
     found += decoding.wrong_coder(experiment)
     found += weights.other_weights(experiment, turns)

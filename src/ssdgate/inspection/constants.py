@@ -39,7 +39,7 @@ def differences(
 ) -> tuple[list[Difference], int]:
     """And how many layers could be compared. With `same_input`, both first layers get one range."""
     found, compared = [], 0
-    strict = theirs.verbatim and ours.verbatim
+    strict, quantized = theirs.verbatim and ours.verbatim, theirs.quantized or ours.quantized
     # These quantizers may move any other layer's constants.
     only_scores = any(side.quantized and not side.verbatim for side in (theirs, ours))
     for kernel in ours.kernels:
@@ -60,12 +60,14 @@ def differences(
         each = ([*_compare(peer, kernel, theirs, ours, only_scores)] for peer in nearest)
         best = min(each, key=lambda gaps: sum(len(gap.channels) for gap in gaps), default=[])
         # A whole layer can differ because a converter rewrote it. In float the outputs tell.
-        whole_counts = strict and (theirs.quantized or ours.quantized or bool(kernel.head))
+        whole_counts = strict and (quantized or bool(kernel.head))
         whole_counts = whole_counts or (scores_differ and kernel.head == "scores")
         for gap in best:
             few = len(gap.channels) < _FEW * len(kernel.filters)
             rewritable = kernel.after is None or (not kernel.head and gap.what == "biases")
-            if few or (whole_counts and not rewritable) or (only_scores and gap.what == "biases"):
+            # In 8 bits the outputs cannot tell a map that no image reaches from noise.
+            silenced = kernel.head == "scores" and gap.what == "biases" and quantized
+            if few or (whole_counts and not rewritable) or silenced:
                 found.append(gap)
     return found, compared
 
