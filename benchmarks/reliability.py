@@ -88,7 +88,7 @@ def copies(retrained: Path, scratch: Path) -> None:
     published += [corpus / "published/omz2021_face"]
     releases |= dict.fromkeys(published, corpus / "public/photos/coco")
     for release, images in releases.items():
-        for export in open_release(request(release)).exports:
+        for export in (e for e in open_release(request(release)).exports if e.contract):
             folder = copy_twice(export.artifact.path, scratch / str(len(requests)))
             requests[export.artifact.path] = request(folder, images=images)
     reports = check_all(requests)

@@ -23,6 +23,11 @@ def test_no_side_file_is_empty(ssd_survey, ssd_expect):
     ssd_expect(evidence.no_side_file_is_empty(ssd_survey))
 
 
+def test_every_file_can_be_read(ssd_survey, ssd_expect):
+    """Every file can be opened, and every side file parsed. An archive left packed warns."""
+    ssd_expect(evidence.every_file_can_be_read(ssd_survey))
+
+
 def test_baseline_is_replaced_whole(ssd_survey, ssd_expect):
     """Each export of the baseline has a successor. It warns if some have none."""
     ssd_expect(evidence.baseline_is_replaced_whole(ssd_survey))
@@ -34,12 +39,14 @@ def test_required_formats_are_there(ssd_survey, ssd_expect):
 
 
 def test_models_are_one_network(ssd_survey, ssd_expect):
-    """The models share 60% of their convolutions' shapes, and their number of classes."""
+    """The models share 60% of their convolutions' shapes, and their number of classes. Others are
+    judged apart, which warns; against --reference they are inconclusive."""
     ssd_expect(evidence.models_are_one_network(ssd_survey))
 
 
 def test_there_is_something_to_judge_by(ssd_survey, ssd_expect):
-    """There is a second model that is no mere copy; or goldens, annotations or a baseline."""
+    """There is a second model that is no mere copy; or goldens, annotations, a baseline, or a
+    checkpoint with its pipeline.config."""
     ssd_expect(evidence.there_is_something_to_judge_by(ssd_survey))
 
 

@@ -3,7 +3,7 @@
 A pair has the tolerances of its coarser precision. A confident detection scores 0.5 or more.
 """
 
-from ssdgate.checks import detections, heads, parts, postprocess, settings
+from ssdgate.checks import detections, heads, parts, postprocess, settings, tensors
 from ssdgate.survey.costs import Setting
 
 
@@ -22,6 +22,19 @@ def test_heads_agree(ssd_target, ssd_expect):
     its input range is not training's.
     """
     ssd_expect(heads.heads_match(ssd_target))
+
+
+def test_tensors_agree(ssd_target, ssd_expect):
+    """Outputs of an unknown layout, paired by size, differ by a small share of what one image
+    differs from another.
+
+    precision       passes   fails over
+    float32         0.002    0.002
+    float16         0.03     0.06
+    dynamic-range   0.25     0.6
+    8-bit           0.25     0.6
+    """
+    ssd_expect(tensors.tensors_match(ssd_target))
 
 
 def test_filters_are_the_references(ssd_target, ssd_expect):

@@ -37,3 +37,8 @@ def test_rows_past_the_count_are_empty(ssd_target, ssd_expect):
     """Rows past the count hold no garbage. That fails if the application ignores the count, and
     else warns."""
     ssd_expect(validity.rows_past_the_count_are_empty(ssd_target))
+
+
+def test_tensors_are_finite(ssd_target, ssd_expect):
+    """Outputs in a layout that is not known hold no NaN or infinity."""
+    ssd_expect(validity.tensors_are_finite(ssd_target))

@@ -5,7 +5,7 @@ from ssdgate.checks import validity
 
 def test_shapes_and_types_are_valid(ssd_target, ssd_expect):
     """It returns boxes, classes, scores and perhaps a count; or rows of seven; or a score and a box
-    for each anchor."""
+    for each anchor. Several tensors in another layout warn."""
     ssd_expect(validity.outputs_are_an_ssds(ssd_target))
 
 
@@ -20,5 +20,10 @@ def test_head_ranges_were_measured(ssd_target, ssd_expect):
 
 
 def test_calibrated_range_is_usual(ssd_target, ssd_expect):
-    """If only its exporter's convention tells the range, it is quantized for that, or warns."""
+    """If only a convention or metadata tells the range, and no twin runs, another range warns."""
     ssd_expect(validity.calibrated_range_is_usual(ssd_target))
+
+
+def test_metadata_has_the_calibrated_range(ssd_target, ssd_expect):
+    """The normalization in its metadata is the calibrated one. For an 8-bit input another warns."""
+    ssd_expect(validity.metadata_has_the_calibrated_range(ssd_target))

@@ -1,6 +1,7 @@
 """What `ssdgate check` and `ssdgate inspect` do, for programs."""
 
 import os
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -60,9 +61,11 @@ def inspect(*paths: PathLike, targets: Iterable[str] = ()) -> Inspection:
         platforms = tuple(map(Platform.parse, targets))
     except ValueError as error:
         raise UsageError(f"{error}.") from error
-    return inspect_release(
-        open_release(Request(paths=_paths(paths), platforms=platforms, base=Path.cwd()))
-    )
+    with tempfile.TemporaryDirectory(prefix="ssdgate-") as scratch:
+        request = Request(
+            paths=_paths(paths), platforms=platforms, base=Path.cwd(), scratch=Path(scratch)
+        )
+        return inspect_release(open_release(request))
 
 
 def _paths(paths: tuple[PathLike, ...]) -> tuple[Path, ...]:

@@ -45,8 +45,8 @@ def edited_tflite(source, target):
 def copy_twice(model, folder):
     """The model with its weights, and nothing else that lies beside it."""
     for copied in (folder / "a", folder / "b"):
-        if model.is_dir():
-            shutil.copytree(model, copied)
+        if (model.parent / "variables").is_dir():
+            shutil.copytree(model.parent, copied)
             continue
         copied.mkdir(parents=True)
         for file in (model, *model.parent.glob(f"{model.stem}.bin")):

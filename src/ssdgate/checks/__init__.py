@@ -13,6 +13,7 @@ from hypothesis.strategies import SearchStrategy
 
 from ssdgate.checks import (
     accuracy,
+    alone,
     application,
     baseline,
     contract,
@@ -26,6 +27,8 @@ from ssdgate.checks import (
     postprocess,
     settings,
     side_files,
+    source,
+    tensors,
     validity,
 )
 from ssdgate.checks.answers import Answer, NotRun, all_of
@@ -45,9 +48,11 @@ __all__ = [
     "detections_agree",
     "fits_its_targets",
     "fits_the_baseline",
+    "fits_the_checkpoint",
     "follows_own_settings",
     "has_evidence",
     "heads_agree",
+    "holds_alone",
     "holds_on_any_scene",
     "loads",
     "matches_goldens",
@@ -73,9 +78,11 @@ shapes_are_valid = _group(
     validity.outputs_are_an_ssds,
     validity.calibrated_range_is_trainings,
     validity.calibrated_range_is_usual,
+    validity.metadata_has_the_calibrated_range,
     validity.head_ranges_were_measured,
 )
 scores_are_valid = _group(
+    validity.tensors_are_finite,
     validity.head_scores_lie_in_0_1,
     validity.head_boxes_are_finite,
     validity.count_fits_the_slots,
@@ -98,6 +105,7 @@ declarations_hold = _group(
 )
 heads_agree = _group(
     heads.heads_match,
+    tensors.tensors_match,
     parts.filters_are_the_references,
     parts.decoding_is_the_references,
     parts.each_class_agrees,
@@ -107,6 +115,22 @@ follows_own_settings = _group(
     postprocess.no_score_is_under_its_threshold, postprocess.detections_are_nms_of_its_heads
 )
 detections_agree = _group(detections.detections_match)
+holds_alone = _group(
+    alone.quantization_loses_little,
+    alone.outputs_follow_the_image,
+    alone.scores_are_probabilities,
+    alone.own_limits_cost_few_detections,
+)
+fits_the_checkpoint = _group(
+    source.weights_are_the_checkpoints,
+    source.checkpoint_is_the_newest,
+    source.size_is_the_configs,
+    source.network_gets_trainings_pixels,
+    source.score_converter_is_the_configs,
+    source.box_scales_are_the_configs,
+    source.anchors_are_the_configs,
+    source.offsets_are_decoded_in_order,
+)
 fits_the_baseline = _group(
     baseline.baseline_runs,
     baseline.fed_as_before,
@@ -127,6 +151,7 @@ has_evidence = _release_group(
     accuracy.every_category_has_a_class,
     accuracy.category_ids_are_the_label_maps,
     evidence.no_side_file_is_empty,
+    evidence.every_file_can_be_read,
     evidence.baseline_is_replaced_whole,
     evidence.required_formats_are_there,
     evidence.models_are_one_network,

@@ -28,12 +28,12 @@ from ssdgate.base.wording import BRING_IMAGES
 from ssdgate.checks.answers import NotRun, all_of
 from ssdgate.checks.heads import heads_match
 from ssdgate.checks.parts import decoding_is_the_references, filters_are_the_references
-from ssdgate.checks.rules import Said, a_release, rule
+from ssdgate.checks.rules import NotRunError, Said, a_release, rule
 from ssdgate.detection.types import Detections
 from ssdgate.diagnosis.application import SAME_ANSWERS, Returned, diagnoses, explain, wrong_resize
 from ssdgate.images.picture import Picture, Pixels, Size, picture_of
 from ssdgate.images.scenes import black_picture
-from ssdgate.release.release import Release
+from ssdgate.release.release import Export, Release
 from ssdgate.survey.subject import Subject
 from ssdgate.survey.survey import Survey
 from ssdgate.survey.tolerance import LEAST_EVIDENCE
@@ -46,8 +46,10 @@ _OTHER_KERNEL = 0.4  # healthy pairs reach 0.36 with another resize kernel
 
 @rule(Check.APPLICATION, a_release)
 def gives_an_exports_answers(
-    survey: Survey, _: Release, detect: Detect, model: str | Path | None, class_base: int
+    survey: Survey, release: Release, detect: Detect, model: str | Path | None, class_base: int
 ) -> Said:
+    if release.others and not _is_in_this_group(survey, model):
+        raise NotRunError("the application uses a model of another group")
     name = getattr(detect, "__qualname__", "the application")
     for said in _compare(survey, detect, model, class_base):
         yield replace(said, about=name) if isinstance(said, Judgement) else said
@@ -101,15 +103,21 @@ def _compare(survey: Survey, detect: Detect, model: str | Path | None, class_bas
     return said or [passes(message, figure=figure)]
 
 
+def _is_in_this_group(survey: Survey, model: str | Path | None) -> bool:
+    if model is None:
+        return survey.release.group == 0
+    return not any(_is_named(export, survey, model) for export in survey.release.others)
+
+
+def _is_named(export: Export, survey: Survey, model: str | Path) -> bool:
+    wanted = real(survey.release.request.locate(Path(model)))
+    return real(export.artifact.path) == wanted or export.short_name == str(model)
+
+
 def _exports(survey: Survey, model: str | Path | None) -> list[Subject]:
     if model is None:
         return survey.kin
-    wanted = real(survey.release.request.locate(Path(model)))
-    named = [
-        s
-        for s in survey.kin
-        if real(s.export.artifact.path) == wanted or s.export.short_name == str(model)
-    ]
+    named = [s for s in survey.kin if _is_named(s.export, survey, model)]
     if not named:
         raise UsageError(f"model={str(model)!r} is not in the release. Give its path.")
     return named

@@ -15,7 +15,7 @@ from ssdgate.survey.subject import Subject, once
 @once
 def _mistakes(subject: Subject) -> Mistakes:
     experiment = if_paired(subject)
-    return diagnose(experiment) if experiment else Mistakes((), ())
+    return diagnose(experiment) if experiment and not experiment.as_tensors else Mistakes((), ())
 
 
 def has_proven_mistakes(subject: Subject, cause: Cause | None = None) -> bool:
@@ -37,9 +37,8 @@ class Constants:
 def constants_of(subject: Subject) -> Constants:
     """Compared only where no other mistake is known, which may well have changed them."""
     experiment = if_paired(subject)
-    if not (experiment and experiment.comparison.anchors_correspond) or has_proven_mistakes(
-        subject
-    ):
+    aligned = experiment and (experiment.comparison.anchors_correspond or experiment.as_tensors)
+    if not (experiment and aligned) or has_proven_mistakes(subject):
         return Constants()
     return Constants(other_filters(experiment), other_decoding(experiment))
 

@@ -13,6 +13,8 @@ from ssdgate.survey.tolerance import AMPLE_EVIDENCE, GROSS_DISAGREEMENT, LEAST_E
 
 @rule(Check.DETECTIONS, paired)
 def detections_match(subject: Subject, experiment: Experiment) -> Said:
+    if experiment.as_tensors:
+        raise NotRunError("it is compared as tensors")
     comparison = experiment.comparison
     counts, figure = _counts(comparison)
     enough = comparison.matches.evidence >= LEAST_EVIDENCE

@@ -2,9 +2,14 @@
 
 from ssdgate.base.findings import Cause, Check, Figure, doubts, fails, passes, warns
 from ssdgate.base.wording import BRING_IMAGES, CONFIG_NAME
-from ssdgate.checks.rules import Said, a_release, agrees_with_itself, rule
-from ssdgate.inspection.ranges import wrong_on_its_face
+from ssdgate.checks.rules import Said, a_release, agrees_with_itself, is_wrong_by_itself, rule
+from ssdgate.checks.source import has_other_evidence
+from ssdgate.diagnosis.quantization import against_its_twin
+from ssdgate.diagnosis.response import LEAST_RESPONSE, livelier_feed, response_of
+from ssdgate.diagnosis.source import ruling_config
+from ssdgate.inspection.omissions import unread_files
 from ssdgate.release.release import Release
+from ssdgate.survey.subject import Subject
 from ssdgate.survey.survey import Survey
 
 
@@ -51,6 +56,11 @@ def no_side_file_is_empty(_: Survey, release: Release) -> Said:
         yield passes("No side file is empty.")
 
 
+@rule(Check.EVIDENCE, a_release)
+def every_file_can_be_read(_: Survey, release: Release) -> Said:
+    return [*unread_files(release)] or [passes("No file was passed over.")]
+
+
 @rule(Check.EVIDENCE, a_release, otherwise="there is no baseline")
 def baseline_is_replaced_whole(survey: Survey, release: Release) -> Said:
     replaced = {subject.previous.export for subject in survey.subjects if subject.previous}
@@ -64,7 +74,7 @@ def baseline_is_replaced_whole(survey: Survey, release: Release) -> Said:
 
 @rule(Check.EVIDENCE, a_release, otherwise="the config requires no format")
 def required_formats_are_there(_: Survey, release: Release) -> Said:
-    formats = {export.artifact.format for export in release.exports}
+    formats = {export.artifact.format for export in release.all_exports}
     for required in release.config.settings.required_formats:
         if required in formats:
             yield passes(f"There is a {required} export, as the config requires.")
@@ -74,7 +84,7 @@ def required_formats_are_there(_: Survey, release: Release) -> Said:
 
 
 @rule(Check.EVIDENCE, a_release, otherwise="there is one model")
-def models_are_one_network(survey: Survey, _: Release) -> Said:
+def models_are_one_network(survey: Survey, release: Release) -> Said:
     if strangers := [*dict.fromkeys(s.name for s in survey.subjects if s.export.family)]:
         yield doubts(
             f"These are unrelated models: {survey.kin[0].name} is another network than "
@@ -82,29 +92,56 @@ def models_are_one_network(survey: Survey, _: Release) -> Said:
             "Check each model's exports on their own. If they should be one model, export them "
             "from one checkpoint.",
         )
+    elif release.others and not release.group:
+        firsts = {export.family: export.name for export in reversed(release.all_exports)}
+        yield warns(
+            f"These are unrelated models, which were judged apart, each with its own exports and "
+            f"side files: {', '.join(name for _, name in sorted(firsts.items()))}.",
+            "If they should be one model, export them from one checkpoint.",
+        )
     elif _models(survey) > 1:
         yield passes("No model shows the layers or classes of another network.")
 
 
 @rule(Check.EVIDENCE, a_release, otherwise="blocked: no model runs")
 def there_is_something_to_judge_by(survey: Survey, release: Release) -> Said:
-    replaces = any(subject.previous for subject in survey.subjects)
-    distinct = len({subject.export.artifact.fingerprint for subject in survey.subjects})
-    if distinct > 1 or release.generated or release.truth or replaces:
+    if has_other_evidence(survey):
         yield passes("There is a second model, or goldens, annotations or a baseline.")
-    elif survey.reference:
+    elif ruling_config(survey):
+        yield passes("There is a checkpoint of this network, and its pipeline.config.")
+    elif reference := survey.reference:
+        among = " of its kind" if release.others else ""
         copies = ", but for copies of it" if _models(survey) > 1 else ""
-        yield doubts(
-            f"{survey.reference.name} is the only model{copies}, so there is nothing to compare it "
-            "with.",
-            "Check it together with the frozen graph or SavedModel of the same checkpoint.",
+        unshown, settle = (
+            "its weights, anchors and settings are",
+            "its checkpoint and pipeline.config",
         )
+        if release.checkpoints:
+            unshown, settle = "its anchors and settings are", "its pipeline.config"
+        elif release.pipelines:
+            unshown, settle = "its weights are", "its checkpoint"
+        yield doubts(
+            f"{reference.name} is the only model{among}{copies}.{_shown_alone(reference)} Nothing "
+            f"shows that {unshown} the trained model's.",
+            f"Check it together with {settle}, or with the frozen graph or SavedModel.",
+        )
+
+
+def _shown_alone(subject: Subject) -> str:
+    if not subject.sound or is_wrong_by_itself(subject):
+        return ""
+    shown, twin = ["it runs", "its outputs are valid"], against_its_twin(subject)
+    if (response_of(subject) or 0) >= LEAST_RESPONSE and not livelier_feed(subject):
+        shown.append("they follow the image")
+    if twin and twin.experiment.comparison.agrees:
+        shown.append("it agrees with its own weights in float")
+    return f" It shows that {', '.join(shown[:-1])} and {shown[-1]}."
 
 
 @rule(Check.EVIDENCE, a_release, otherwise="blocked: see the checks of the reference")
 def reference_works(survey: Survey, release: Release) -> Said:
     meant = survey.reference or survey.kin[0]
-    if meant.sound and not wrong_on_its_face(meant.export):
+    if meant.sound and not is_wrong_by_itself(meant):
         yield passes(f"The reference, {meant.name}, works.")
     elif any(release.config.waivers_of(meant.export.artifact.path)):
         yield doubts(
@@ -133,6 +170,8 @@ def reference_agrees_with_itself(survey: Survey, _: Release) -> Said:
 def reference_finds_something(survey: Survey, _: Release) -> Said:
     reference = survey.reference
     if not (survey.pictures and not survey.generated and reference and reference.sound):
+        return
+    if reference.export.detector.unread:
         return
     if reference.measured.confident:
         yield passes(f"The reference, {reference.name}, finds something in the images.")

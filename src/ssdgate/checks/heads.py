@@ -16,6 +16,8 @@ RECALIBRATE = Recalibrate("few-images")
 @rule(Check.HEADS, paired)
 def heads_match(subject: Subject, experiment: Experiment) -> Said:
     comparison = experiment.comparison
+    if experiment.as_tensors:
+        raise NotRunError("it is compared as tensors")
     if not comparison.anchors_correspond:
         return _not_comparable(subject, comparison)
     errors, figure = _errors(comparison)

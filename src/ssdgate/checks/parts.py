@@ -19,7 +19,7 @@ _SHOW_THEM = "Give --images pictures that show every class, in small and large s
 
 def _unblamed(subject: Subject) -> Experiment:
     experiment = paired(subject)
-    if not experiment.comparison.anchors_correspond:
+    if not (experiment.comparison.anchors_correspond or experiment.as_tensors):
         raise NotRunError("its heads cannot be set beside the reference's")
     if has_proven_mistakes(subject):
         raise NotRunError("blocked: see its heads check")
@@ -38,6 +38,8 @@ def decoding_is_the_references(subject: Subject, _: Experiment) -> Said:
 
 def _with_parts(subject: Subject) -> PartTally:
     comparison = _unblamed(subject).comparison
+    if not comparison.anchors_correspond:
+        raise NotRunError("it is compared as tensors")
     if constants_of(subject).wrong:
         raise NotRunError("blocked: see its constants check")
     if comparison.heads_broken or comparison.parts is None:

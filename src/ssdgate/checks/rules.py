@@ -9,9 +9,11 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from msgspec import structs
 
-from ssdgate.base.findings import Check, Finding, Judgement
+from ssdgate.base.findings import Check, Finding, Judgement, Outcome
 from ssdgate.checks.answers import Answer, Findings, Measured, NotRun
 from ssdgate.diagnosis.experiment import Experiment, compare
+from ssdgate.diagnosis.quantization import against_its_twin
+from ssdgate.diagnosis.source import DECODING, origin_of, ruling_config
 from ssdgate.inspection.ranges import wrong_on_its_face
 from ssdgate.release.release import Export, Release
 from ssdgate.survey.runner import Runner
@@ -99,6 +101,21 @@ def agrees_with_itself(subject: Subject) -> bool:
     )
 
 
+@once
+def is_wrong_by_itself(subject: Subject) -> bool:
+    """So that a sound export would fail against it."""
+    if wrong_on_its_face(subject.export):
+        return True
+    twin = against_its_twin(subject)
+    said = [*(twin.said if twin else ())]
+    if config := ruling_config(subject.survey):
+        said += filter(None, (judge(subject, *config) for judge in DECODING))
+    # Training's own graph stays the reference, since the other exports are made from it.
+    if subject.survey.release.checkpoints and subject.export.artifact.backend.source_rank is None:
+        said.append(origin_of(subject).weights)
+    return any(judgement.outcome is Outcome.FAIL for judgement in said)
+
+
 def _is_a_copy(one: Export, other: Export) -> bool:
     same_bytes = one.artifact.fingerprint == other.artifact.fingerprint
     return (
@@ -120,11 +137,21 @@ def paired(subject: Subject) -> Experiment:
         raise NotRunError("blocked: see the checks of the reference")
     if not subject.survey.pictures:
         raise NotRunError("blocked: no image could be read")
-    if wrong_on_its_face(reference.export) or not agrees_with_itself(reference):
+    if is_wrong_by_itself(reference) or not agrees_with_itself(reference):
         raise NotRunError("blocked: see the checks of the reference")
     if _is_a_copy(subject.export, reference.export):
         raise NotRunError("it is a copy of the reference")
     return Experiment(subject, reference)
+
+
+def unpaired(subject: Subject) -> Runner:
+    """For what a file shows by itself. Beside a reference, the comparison shows that better."""
+    runner = sound(subject)
+    if if_paired(subject):
+        raise NotRunError("it is compared with the reference")
+    if wrong_on_its_face(subject.export):
+        raise NotRunError("blocked: see its shapes check")
+    return runner
 
 
 def if_paired(subject: Subject) -> Experiment | None:

@@ -110,7 +110,7 @@ def judge_cost(
     limit = SETTING_COST if option.can_fail else None
     figure = Figure("share of confident detections changed", changed / max(cost.total, 1), limit)
     if not changed and not option.notable(ours, theirs):
-        message = f"Its {option.noun} costs none of the reference's confident detections."
+        message = f"Its {option.noun} costs no confident detection."
         return passes(message, figure=figure)
     effect = f"adds {cost.gained} to" if cost.gained > cost.lost else f"loses {cost.lost} of"
     message = (

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from ssdgate.checks.answers import Answer
 from ssdgate.checks.rules import NotRunError, Said, a_release, rule
 from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import BoxCoder
+from ssdgate.diagnosis.source import ruling_config
 from ssdgate.formats.side_files.labels import LabelMap
 from ssdgate.formats.side_files.mo_config import is_made_by_mo
 from ssdgate.formats.side_files.pipeline import Pipeline
@@ -49,11 +51,14 @@ def _the_model(survey: Survey) -> Runner:
 
 
 def _of_each_config(
-    judge: Callable[[Pipeline, Runner], Judgement | None],
+    judge: Callable[[Pipeline, Runner], Judgement | None], *, even_if_ruling: bool = False
 ) -> Callable[[Survey], Answer]:
     @rule(Check.SIDE_FILES, a_release, otherwise="no pipeline.config and model both tell")
     def each(survey: Survey, release: Release) -> Said:
+        ruling = None if even_if_ruling else ruling_config(survey)  # the exports answer to that
         for name, pipeline in release.pipelines.items():
+            if ruling and pipeline == ruling[1]:
+                continue
             if judgement := judge(pipeline, _the_model(survey)):
                 yield replace(judgement, about=name)
 
@@ -64,7 +69,7 @@ def _mismatch(message: str) -> Judgement:
     return fails(message, _SHIP_TRAININGS, Cause.CONFIG_MISMATCH)
 
 
-@_of_each_config
+@partial(_of_each_config, even_if_ruling=True)
 def config_has_its_classes(pipeline: Pipeline, model: Runner) -> Judgement | None:
     said, classes = pipeline.classes, model.class_counts
     if said in classes:
@@ -92,10 +97,9 @@ def _decoding(pipeline: Pipeline, model: Runner) -> Decoding | None:
     return None if other_size else model.lends
 
 
-def _stated_coder(pipeline: Pipeline, model: Runner) -> BoxCoder | None:
-    """Only an operator states its scales and anchors; a graph's are solved for."""
+def _coder(pipeline: Pipeline, model: Runner) -> BoxCoder | None:
     decoding = _decoding(pipeline, model)
-    return decoding.coder if decoding and model.detector.nms_op else None
+    return decoding.coder if decoding else None
 
 
 @_of_each_config
@@ -110,7 +114,7 @@ def config_has_its_score_converter(pipeline: Pipeline, model: Runner) -> Judgeme
 
 @_of_each_config
 def config_has_its_box_scales(pipeline: Pipeline, model: Runner) -> Judgement | None:
-    if (coder := _stated_coder(pipeline, model)) is None:
+    if (coder := _coder(pipeline, model)) is None:
         return None
     said, used = pipeline.box_scales, tuple(coder.scales.reshape(-1, 4)[0])
     if np.allclose(used, said, rtol=0.01):
@@ -120,7 +124,7 @@ def config_has_its_box_scales(pipeline: Pipeline, model: Runner) -> Judgement | 
 
 @_of_each_config
 def config_has_its_anchors(pipeline: Pipeline, model: Runner) -> Judgement | None:
-    if (coder := _stated_coder(pipeline, model)) is None or pipeline.anchors is None:
+    if (coder := _coder(pipeline, model)) is None or pipeline.anchors is None:
         return None
     anchors = generate_anchors(pipeline.anchors, model.contract.size.value, len(coder.anchors))
     if anchors is None:

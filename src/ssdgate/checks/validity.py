@@ -2,9 +2,20 @@
 
 from ssdgate.base.findings import Cause, Check, Figure, Judgement, fails, passes, warns
 from ssdgate.checks.blame import blame_alone, has_proven_mistakes
-from ssdgate.checks.rules import NotRunError, Said, a_file, readable, rule, running, sound
+from ssdgate.checks.rules import (
+    NotRunError,
+    Said,
+    a_file,
+    if_paired,
+    readable,
+    rule,
+    running,
+    sound,
+)
+from ssdgate.diagnosis.quantization import against_its_twin
 from ssdgate.inspection.declarations import READ_THE_COUNT
-from ssdgate.inspection.ranges import dummy_ranges, input_range, odd_range
+from ssdgate.inspection.omissions import unknown_layout
+from ssdgate.inspection.ranges import dummy_ranges, input_range, metadata_range, odd_range
 from ssdgate.release.release import Export
 from ssdgate.survey.outputs import Breach
 from ssdgate.survey.runner import Runner
@@ -29,8 +40,11 @@ def outputs_are_an_ssds(subject: Subject, _: Export) -> Said:
     if subject.problem and subject.problem.check is Check.SHAPES:
         yield subject.problem.judgement
     else:
-        kind = "detections" if running(subject).detector.outputs else "raw heads"
-        yield passes(f"Its outputs have the shapes and types of an SSD's {kind}.")
+        detector = running(subject).detector
+        kind = "detections" if detector.outputs else "raw heads"
+        yield unknown_layout(detector) or passes(
+            f"Its outputs have the shapes and types of an SSD's {kind}."
+        )
 
 
 def _unless_heads_say(subject: Subject, cause: Cause, found: list[Judgement]) -> Said:
@@ -50,7 +64,15 @@ def calibrated_range_is_trainings(subject: Subject, export: Export) -> Said:
 @rule(Check.SHAPES, running, otherwise="it is not calibrated, or more than a convention tells")
 def calibrated_range_is_usual(subject: Subject, runner: Runner) -> Said:
     found = odd_range(runner.detector, subject.export.training)
+    if found and subject.sound and not if_paired(subject) and against_its_twin(subject):
+        raise NotRunError("its twin check decides")
     return _unless_heads_say(subject, Cause.INPUT_RANGE, found)
+
+
+@rule(Check.SHAPES, running, otherwise="it takes a calibrated input, and metadata")
+def metadata_has_the_calibrated_range(subject: Subject, runner: Runner) -> Said:
+    found = metadata_range(runner.detector, subject.export.training)
+    return _unless_heads_say(subject, Cause.NORMALIZATION, found)
 
 
 @rule(Check.SHAPES, readable, otherwise="its heads are not quantized")
@@ -76,6 +98,12 @@ def _with_detections(subject: Subject) -> Runner:
     return runner
 
 
+def _with_unread_outputs(subject: Subject) -> Runner:
+    if not (runner := running(subject)).detector.unread:
+        raise NotRunError("the layout of its outputs is known")
+    return runner
+
+
 def _with_a_valid_count(subject: Subject) -> Runner:
     runner = _with_detections(subject)
     if Breach.COUNT in subject.measured.breaches:
@@ -96,6 +124,11 @@ def _never(breach: Breach, subject: Subject, claim: str) -> Said:
     symptom = fails(message, MEND_THE_OUTPUTS, Cause.UNEXPLAINED, figure=figure)
     first = next(other for other in Breach if other in measured.breaches)
     return blame_alone(subject, symptom, evidence=breach is first) or [symptom]
+
+
+@rule(Check.SCORES, _with_unread_outputs)
+def tensors_are_finite(subject: Subject, _: Runner) -> Said:
+    return _never(Breach.TENSORS, subject, "Its outputs are finite")
 
 
 @rule(Check.SCORES, _with_heads)

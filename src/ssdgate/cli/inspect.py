@@ -19,7 +19,8 @@ def register(commands: Any) -> None:
         action="append",
         default=[],
         metavar="NAME==VERSION",
-        help="say what tensorflow, tflite or openvino of that version lacks; or edgetpu",
+        help="say what tensorflow, tflite or openvino of that version lacks; or whether "
+        "edgetpu, task-library, mediapipe, pycoral or frigate takes it",
     )
     add("--json", type=Path, metavar="FILE", help="write the report as JSON")
 

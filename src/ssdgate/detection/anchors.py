@@ -70,10 +70,10 @@ class MultiscaleAnchors:
 AnchorGenerator = SsdAnchors | MultiscaleAnchors
 
 
-def generate_anchors(generator: AnchorGenerator, size: Size, count: int) -> Array | None:
-    """None unless the generator can give exactly `count`."""
+def generate_anchors(generator: AnchorGenerator, size: Size, count: int | None) -> Array | None:
+    """None unless the generator can give exactly `count`. With no count, its usual grids."""
     for levels in generator.layouts(size):
-        if sum(math.prod(level.grid) * len(level.sides) for level in levels) == count:
+        if count in (None, sum(math.prod(level.grid) * len(level.sides) for level in levels)):
             return np.concatenate([_tile(level) for level in levels])
     return None
 

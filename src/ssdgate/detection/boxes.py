@@ -54,9 +54,18 @@ class BoxCoder:
         return np.hstack([centres - halves, centres + halves])
 
     @classmethod
-    def recover(cls, encodings: Array, corners: Array) -> Self:
-        """The anchors of a graph that computes them itself, if its scales are the standard ones."""
-        scales = np.array(STANDARD_SCALES)
-        offsets, boxes = encodings / scales, centre_size(corners)
-        sizes = boxes[:, 2:] / np.exp(offsets[:, 2:])
-        return cls(np.hstack([boxes[:, :2] - offsets[:, :2] * sizes, sizes]), scales)
+    def recover(cls, *pictures: tuple[Array, Array]) -> Self:
+        """The coder of a graph that decodes by itself, from two pictures' encodings and corners."""
+        (first, boxes), (second, others) = ((e.astype(float), centre_size(c)) for e, c in pictures)
+
+        changes, scales = second - first, np.array(STANDARD_SCALES)
+
+        def fit(axes: slice, effects: Array) -> None:
+            """The standard scales stay if they fit, or if the pictures do not tell."""
+            fitted = (changes[:, axes] ** 2).sum(axis=0) / (changes[:, axes] * effects).sum(axis=0)
+            scales[axes] = np.where(np.abs(fitted / scales[axes] - 1) > 1e-3, fitted, scales[axes])
+
+        fit(slice(2, 4), np.log(others[:, 2:] / boxes[:, 2:]))
+        sizes = boxes[:, 2:] / np.exp(first[:, 2:] / scales[2:])
+        fit(slice(0, 2), (others[:, :2] - boxes[:, :2]) / sizes)
+        return cls(np.hstack([boxes[:, :2] - first[:, :2] / scales[:2] * sizes, sizes]), scales)

@@ -16,6 +16,8 @@ Array = NDArray[Any]
 CONFIDENT = 0.5
 FAINT = 0.3
 _TOP_SCORES = 20
+# Any real model has `max_detections` candidates above a lower threshold, so no slot stays empty.
+LEAVES_SLOTS = 0.01
 
 
 @dataclass(frozen=True)
@@ -72,3 +74,8 @@ class Nms:
     top_k: int | None = None  # candidates of one class that enter NMS
     clip_first: bool = False
     drops_empty: bool = False  # boxes wholly outside the frame
+
+    @property
+    def leaves_slots_empty(self) -> bool:
+        """Class-blind NMS may leave them unwritten too, where a runtime does not clear them."""
+        return not self.per_class and self.score_threshold > LEAVES_SLOTS

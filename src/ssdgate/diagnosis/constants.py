@@ -1,6 +1,7 @@
 """Constants that are not the reference's, though the pooled errors may not show it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ssdgate.diagnosis.weights import readable_reference
 from ssdgate.inspection.constants import Difference, Side, differences
 from ssdgate.survey.subject import Subject
 
-_SAME_SCALES = 0.01
+SAME_SCALES = 0.01
 _SAME_ANCHORS = 2e-3  # FP16, near 1
 
 
@@ -33,8 +34,8 @@ def _compare(experiment: Experiment) -> tuple[Subject, list[Difference], int] | 
     unfolded = all(e.detector.takes_training_range or e.detector.input.own_scaling for e in exports)
     same_input = unfolded and exports[0].fed.channels.value == exports[1].fed.channels.value
     return standard, *differences(
-        _side(standard),
-        _side(experiment.subject),
+        side_of(standard),
+        side_of(experiment.subject),
         same_input=same_input,
         scores_differ=not experiment.comparison.scores_agree,
     )
@@ -48,19 +49,28 @@ def other_filters(experiment: Experiment) -> Judgement | None:
     if not found:
         claim = f"{compared} convolutions have the reference's filters and biases, within rounding."
         return passes(claim) if compared else None
+    judgement = other_constants(found, compared, "the reference's", standard.name)
+    return replace(judgement, message=judgement.message + _classes_in(found, experiment))
+
+
+def other_constants(found: Sequence[Difference], compared: int, whose: str, file: str) -> Judgement:
     worst = max(found, key=lambda difference: difference.excess)
     layers = len({difference.kernel.name for difference in found})
     evidence = (
-        f"{layers} of its {compared} convolutions have other constants than the reference's. In "
+        f"{layers} of its {compared} convolutions have other constants than {whose}. In "
         f"{worst.kernel.name}, {len(worst.channels)} of {len(worst.kernel.filters)} {worst.what} "
         f"differ, by up to {worst.excess:.3g} times what rounding explains."
-        f"{_classes_in(found, experiment)}"
     )
     figure = Figure("gap between constants, over their rounding", worst.excess, 1)
-    return fails(evidence, UseWeightsOf(standard.name), Cause.WEIGHTS_DIFFER, figure=figure)
+    return fails(evidence, UseWeightsOf(file), Cause.WEIGHTS_DIFFER, figure=figure)
 
 
-def _side(subject: Subject) -> Side:
+def anchor_rounding(anchors: Array, *, quantized: bool) -> Array:
+    rounding = _SAME_ANCHORS * np.maximum(np.abs(anchors), 1)
+    return np.asarray(rounding + quantized * (anchors.max() - min(anchors.min(), 0)) / 255)
+
+
+def side_of(subject: Subject) -> Side:
     detector, backend = subject.export.detector, subject.export.artifact.backend
     verbatim = backend.keeps_filters or backend.source_rank is not None
     return Side(detector.kernels(), detector.precision.quantized, verbatim)
@@ -87,12 +97,10 @@ def other_decoding(experiment: Experiment) -> list[Judgement]:
     )
     if theirs is None or ours is None or theirs.anchors.shape != ours.anchors.shape:
         return []
-    rounding = _SAME_ANCHORS * np.maximum(np.abs(theirs.anchors), 1)
-    if experiment.tolerance.precision.quantized:
-        rounding = rounding + (theirs.anchors.max() - min(theirs.anchors.min(), 0)) / 255
+    rounding = anchor_rounding(theirs.anchors, quantized=experiment.tolerance.precision.quantized)
     gaps = np.abs(ours.anchors - theirs.anchors)
     moved = (gaps > rounding).any(axis=1)
-    rescaled = np.broadcast_to(np.abs(ours.scales / theirs.scales - 1) > _SAME_SCALES, gaps.shape)
+    rescaled = np.broadcast_to(np.abs(ours.scales / theirs.scales - 1) > SAME_SCALES, gaps.shape)
     found = []
     if moved.any() and _fits_better(experiment, ours, theirs, moved):
         evidence = (

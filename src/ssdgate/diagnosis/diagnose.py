@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ssdgate.base.findings import ArtifactError, Judgement
-from ssdgate.diagnosis import decoding, feeding, guesses, kernels, layers, listing, weights
+from ssdgate.diagnosis import decoding, feeding, guesses, kernels, layers, listing, twin, weights
 from ssdgate.diagnosis.constants import only_class_heads_differ
 from ssdgate.diagnosis.experiment import Experiment
 from ssdgate.diagnosis.layers import LayerError
@@ -42,7 +42,7 @@ def diagnose(experiment: Experiment) -> Mistakes:
 
 
 def _ahead_of_nms(experiment: Experiment, found: list[Judgement]) -> None:
-    ranges, turns = _wrong_ranges(experiment), weights.compare_weights(experiment)
+    ranges, turns = wrong_ranges(experiment), weights.compare_weights(experiment)
     found += [*ranges, *feeding.wrong_size(experiment)]
     # Another feed can partly make up for a wrong range, which would be one mistake twice.
     partly = bool(weights.other_weights(experiment, turns))
@@ -53,12 +53,12 @@ def _ahead_of_nms(experiment: Experiment, found: list[Judgement]) -> None:
     found += weights.other_weights(experiment, turns)
 
 
-def _wrong_ranges(experiment: Experiment) -> list[Judgement]:
+def wrong_ranges(experiment: Experiment) -> list[Judgement]:
     detector, training = experiment.own.detector, experiment.subject.export.training
     # With no word on training, only a reference that was fed that range bears witness to it.
     fed_alike = experiment.reference.contract.scaling.value == training.scaling.value
     disagrees = experiment.disagrees and (training.is_documented or fed_alike)
-    witnessed = fed_alike and training.by_convention
+    witnessed = fed_alike and (training.by_convention or training.from_metadata)
     found = input_range(detector, training, disagrees=disagrees, witnessed=witnessed)
     return [
         *guesses.weigh_range(experiment, found),
@@ -74,7 +74,6 @@ def look_inside(experiment: Experiment) -> tuple[list[Judgement], list[LayerErro
     with contextlib.suppress(ArtifactError):
         if not experiment.comparison.scores_agree:
             errors = layers.layer_errors(experiment)
-            return layers.coarse_logits(experiment) or layers.explain_layers(
-                experiment, errors
-            ), errors
+            found = layers.coarse_logits(experiment) or layers.explain_layers(experiment, errors)
+            return twin.part_of_quantization(experiment, found), errors
     return [], []

@@ -54,6 +54,11 @@ class Experiment:
         }
 
     @property
+    def as_tensors(self) -> bool:
+        """The layout of one side's outputs is not known."""
+        return bool(self.own.detector.unread or self.reference.detector.unread)
+
+    @property
     def disagrees(self) -> bool:
         return not self.comparison.agrees
 

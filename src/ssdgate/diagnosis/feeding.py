@@ -30,7 +30,7 @@ _IMPROVEMENT = 0.5
 # Below this, halving a quantized export's error is luck.
 _LEAST_GAIN = 0.03
 # Pixels that survive being normalized one time too many.
-_INVERSES = (SIGNED_UNIT.inverse, UNIT.inverse)
+INVERSES = (SIGNED_UNIT.inverse, UNIT.inverse)
 
 
 def wrong_size(experiment: Experiment) -> list[Judgement]:
@@ -101,7 +101,7 @@ def _alternatives(contract: Contract, channels_only: bool, *, fixed: bool) -> It
     if not channels_only and (
         not fixed or scaling.declared or scaling.guessed or scaling.source == METADATA
     ):
-        others = (PIXELS,) if "float" not in tensor.dtype else (*COMMON_SCALINGS, *_INVERSES)
+        others = (PIXELS,) if "float" not in tensor.dtype else (*COMMON_SCALINGS, *INVERSES)
         scalings += [other for other in others if not other.is_close(scaling.value)]
     if contract.resize.declared:
         for resize in (other for other in get_args(Resize) if other != contract.resize.value):
@@ -165,10 +165,21 @@ def _explain(
             yield doubts(evidence, declaration, about=name, figure=figure)
             continue
         fix, also = _remedy(cause, fed, better), ""
-        if isinstance(fix, ReverseChannels | Rescale) and scaling not in _INVERSES:
+        if isinstance(fix, ReverseChannels | Rescale) and scaling not in INVERSES:
             meant = channels.upper() if cause is Cause.CHANNEL_ORDER else scaling
             also = f"If it is meant to take {meant}, {declaring(declaration)}."
         yield fails(evidence, fix, cause, also=also, about=name, figure=figure)
+
+
+def misfed(fed: Contract, better: Contract, evidence: str) -> Judgement:
+    """For proof that `better` is right. If `fed` was a guess, it is ssdgate that was wrong."""
+    swapped = better.channels != fed.channels
+    if (fed.channels if swapped else fed.scaling).guessed:
+        return doubts(
+            evidence, Declare(channels=better.channels.value, scaling=better.scaling.value)
+        )
+    cause = Cause.CHANNEL_ORDER if swapped else Cause.NORMALIZATION
+    return fails(evidence, _remedy(cause, fed, better), cause)
 
 
 def _remedy(cause: Cause, fed: Contract, better: Contract) -> Remedy:

@@ -27,10 +27,12 @@ def weigh_range(experiment: Experiment, found: list[Judgement]) -> list[Judgemen
         s for s in COMMON_SCALINGS if calibration_gap(calibrated, s) <= USUAL_CALIBRATION_GAP
     )
     own = next(fitting, None)
-    if found and training.by_convention and own and (proof := _does_better(experiment, own)):
-        evidence = f"It is quantized for {own}, against its exporter's convention. But {proof}."
+    undocumented = training.by_convention or training.from_metadata
+    if found and undocumented and own and (proof := _does_better(experiment, own)):
+        evidence = f"It is quantized for {own}, against {training.scaling.source}. But {proof}."
         return [doubts(evidence, Declare(scaling=own), about=experiment.standard.name)]
-    if not found and training.from_calibration and (proof := _does_better(experiment, SIGNED_UNIT)):
+    unproved = training.from_calibration or training.from_metadata
+    if not found and unproved and (proof := _does_better(experiment, SIGNED_UNIT)):
         evidence = f"Its input is quantized for {Scaling.between(*calibrated)}, but {proof}."
         also = f"If training did use that range, {declaring(Declare(scaling=fed.scaling.value))}."
         return [
@@ -55,6 +57,6 @@ def _does_better(experiment: Experiment, scaling: Scaling) -> str | None:
     if then < max(_LEAST, _TIMES_AS_MANY * now) or 2 * kept <= now:
         return None
     return (
-        f"the reference has {then} confident scores when fed {scaling}, and only {now} when fed "
+        f"in float it has {then} confident scores when fed {scaling}, and only {now} when fed "
         f"{fed.scaling.value}"
     )

@@ -17,10 +17,11 @@ from ssdgate.diagnosis.weights import readable_reference
 from ssdgate.formats.kernels import Kernel
 from ssdgate.survey.runner import Runner
 
+THE_INPUT = "the input"
 _PICTURES = 4
 # Rounding errors add up: a healthy 8-bit MobileNet is 21% off in its middle layers. So what counts
 # is each layer's own loss, which was 3% at most there, and 13% or more when badly calibrated.
-_LOSSY = 0.1
+LOSSY = 0.1
 _FLOAT_NOISE = 0.005
 _COARSE_LOGITS = 0.5
 
@@ -50,7 +51,7 @@ def layer_errors(experiment: Experiment) -> list[LayerError]:
             for other, values in theirs
             if other.filters.shape == kernel.filters.shape and values.shape == own.shape
         ]
-        if peers and (name := kernel.after or "the input") not in layers:
+        if peers and (name := kernel.after or THE_INPUT) not in layers:
             nearest = min(peers, key=lambda values: _distance(values, own))
             layers[name] = _measure(name, nearest, own, kernel.reads.span if kernel.reads else None)
     return list(layers.values())
@@ -60,7 +61,7 @@ def explain_layers(experiment: Experiment, layers: list[LayerError]) -> list[Jud
     quantized = experiment.tolerance.precision.quantized
     earlier = 0.0
     for layer in layers:
-        jumps = layer.left > 2 * earlier + _LOSSY if quantized else layer.error > _FLOAT_NOISE
+        jumps = layer.left > 2 * earlier + LOSSY if quantized else layer.error > _FLOAT_NOISE
         if jumps:
             where = f"Its error jumps from {earlier:.1%} to {layer.error:.1%} after {layer.name}"
             if quantized and _rounding_of_weights(experiment, layer.name) > layer.error / 2:
@@ -69,7 +70,7 @@ def explain_layers(experiment: Experiment, layers: list[LayerError]) -> list[Jud
                 return [fails(evidence, fix, Cause.QUANTIZATION_LOSS)]
             return [fails(f"{where}.", None, Cause.UNEXPLAINED)]
         earlier = max(earlier, layer.error)
-    lossy = [layer for layer in layers if layer.quantized > _LOSSY and layer.reach[1] > 0]
+    lossy = [layer for layer in layers if layer.quantized > LOSSY and layer.reach[1] > 0]
     return [_quantization_loss(lossy)] if quantized and lossy else []
 
 

@@ -6,8 +6,11 @@ from pathlib import Path
 
 from ssdgate.base.findings import ArtifactError, Judgement
 from ssdgate.base.remedies import Remedy
+from ssdgate.base.scaling import Scaling
 from ssdgate.base.wording import worded
-from ssdgate.formats.detector import Detector, Program
+from ssdgate.formats.checkpoint import Checkpoint
+from ssdgate.formats.detector import Detector, Program, Sourced
+from ssdgate.formats.graph import Ports
 from ssdgate.formats.op_table import Table
 
 
@@ -31,7 +34,7 @@ class Host:
     """A device or library that takes only some files of a format."""
 
     name: str  # as in --target
-    judge: Callable[["Artifact"], Judgement]
+    judge: Callable[["Artifact", Sourced[Scaling] | None], Judgement]  # and what it must be fed
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,8 @@ class Backend:
     named_like: Callable[[Path], bool] | None = None
     misnamed: Callable[[Path, Detector | None], ArtifactError | None] = lambda path, detector: None
     runtime: Runtime | None = None
+    ports: Callable[[Path], Ports] | None = None  # of any file that parses, detector or not
+    checkpoint: Callable[[Path], Checkpoint | None] = lambda path: None
     # Lines that run the file at a path on `x`, and name each returned tensor by its role.
     snippet: Callable[[str, Detector], Iterable[str]] = lambda path, detector: ()
     word: Callable[[Remedy], str] = worded

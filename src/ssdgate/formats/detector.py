@@ -88,6 +88,7 @@ class HeadTaps:
 
     tensors: Mapping[str, Tensor]
     converter: Converter | None = None  # the one that the model uses
+    converted_twice: bool = False
     logits: bool = False  # tapped ahead of the converter
     classes: int | None = None
     background: int | None = 0  # its column, when `classes` does not settle it
@@ -137,11 +138,14 @@ class Conventions:
 class Detector:
     files: Files
     network_files: Files | None = None  # cut after the taps, if its runtime runs all or nothing
+    twin_files: Callable[[], Files | None] = lambda: None  # as `float_twin` needs them
     tags: tuple[str, ...] = ()
     precision: Precision
     input: ImageInput
     outputs: Outputs | None  # None when the heads are all that it returns
     heads: HeadTaps | None
+    # With neither of those: its outputs, in a layout that is not known.
+    unread: Mapping[str, Tensor] = field(default_factory=dict)
     nms: Nms | None = None
     nms_op: str | None = None  # set when one operator with known semantics does it all
     kernels: Callable[[], list[Kernel]] = list
@@ -155,8 +159,7 @@ class Detector:
     def returned(self) -> Mapping[str, Tensor]:
         """By role."""
         part = self.outputs or self.heads
-        assert part
-        return part.tensors
+        return part.tensors if part else self.unread
 
     @property
     def takes_training_range(self) -> bool:

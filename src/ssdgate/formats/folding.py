@@ -20,10 +20,15 @@ _DEEPEST = 12
 
 
 def evaluate(graph: Graph, name: str, depth: int = _DEEPEST) -> Array | None:
-    """A tensor that only constants feed. Reshapes are left out, and so is rounding."""
+    """A tensor that only constants feed. Rounding is left out, and reshapes of no stated shape."""
     node = graph.nodes.get(name)
     if node is None or node.value:
         return node.value().astype(np.float32) if node and node.value else None
+    if node.op is Op.TRANSPOSE and len(node.inputs) == 2 and depth:
+        value, order = evaluate(graph, node.inputs[0], depth - 1), graph.constant(node.inputs[1])
+        if value is None or order is None or order.size != value.ndim:
+            return None
+        return value.transpose(order)
     from_codes = node.op is Op.FAKE_QUANTIZE and len(node.inputs) == 5
     if not (
         depth and node.inputs and node.op in (*_ARITHMETIC, Op.COPY, Op.RSQRT, Op.FAKE_QUANTIZE)
@@ -39,6 +44,8 @@ def evaluate(graph: Graph, name: str, depth: int = _DEEPEST) -> Array | None:
         return np.asarray((codes - low) / (high - low) * (out_high - out_low) + out_low)
     if node.op in _ARITHMETIC:
         return np.asarray(_ARITHMETIC[node.op](*values))
+    if node.shape and math.prod(side or 0 for side in node.shape) == values[0].size:
+        return values[0].reshape([side or 0 for side in node.shape])
     return values[0] ** -0.5 if node.op is Op.RSQRT else values[0]
 
 

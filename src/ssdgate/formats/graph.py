@@ -37,6 +37,8 @@ class Op(Enum):
     DECODE = auto()  # an image file
     PARSE = auto()  # a tf.train.Example
     RESTORE = auto()
+    ASSIGN = auto()  # variable, value
+    SELECT = auto()  # sorts or filters by value
     NMS = auto()  # boxes, scores, most to keep, IoU limit, score threshold
     COMBINED_NMS = auto()
 
@@ -65,6 +67,9 @@ class Tensor:
         return (codes.min - zero) * scale, (codes.max - zero) * scale
 
 
+Ports = tuple[list[Tensor], list[Tensor]]  # a file's inputs and outputs
+
+
 @dataclass(frozen=True)
 class Node:
     name: str
@@ -75,6 +80,7 @@ class Node:
     label: str = ""  # what the user would call it
     depthwise: bool = False
     epsilon: float = 0.0  # of a batch norm
+    shape: tuple[int | None, ...] | None = None  # where its format states it
 
 
 class Graph:
@@ -97,6 +103,16 @@ class Graph:
         for name in names:
             deque(self._walk(name, parents, through=lambda node: True), maxlen=0)
         return Graph(node for node in self.nodes.values() if node.name in parents)
+
+    def downstream_of(self, names: Iterable[str]) -> set[str]:
+        """All whose values depend on these."""
+        reached: dict[str, str] = {}
+        for name in names:
+            walk = self._walk(
+                name, reached, through=lambda n: n.op is not Op.SHAPE, downstream=True
+            )
+            deque(walk, maxlen=0)
+        return {*reached}
 
     def constant(self, name: str) -> Array | None:
         for node in self._walk(name, {}, through=lambda node: node.op is Op.COPY, first_only=True):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise, takewhile
 
 from ssdgate.base.findings import cannot_run, not_a_detector
@@ -29,6 +29,7 @@ class Wiring:
     heads: HeadTaps | None
     nms: Nms | None = None
     nms_op: str | None = None
+    unread: Mapping[str, Tensor] = field(default_factory=dict)
 
     @property
     def taps(self) -> Mapping[str, Tensor]:
@@ -56,7 +57,15 @@ def trace_outputs(graph: Graph, outputs: Mapping[str, Tensor]) -> Wiring:
     distinct = list(dict.fromkeys(outputs.values()))
     if not suppressors:
         _refuse_other_kinds(graph, distinct)
-    heads = None if suppressors else _raw_heads(graph, distinct)
+    computed = [] if suppressors else [t for t in distinct if graph.path(t.node, Op.CONV)]
+    heads = _raw_heads(graph, computed)
+    # Lists of detections change their order on the least noise, so they are no tensors to compare.
+    if (
+        heads is None
+        and len(computed) > 1
+        and not any(graph.path(t.node, Op.SELECT) for t in computed)
+    ):
+        return Wiring(None, None, unread={f"output_{n}": t for n, t in enumerate(computed)})
     if heads is None:
         labels = ", ".join(dict.fromkeys(tensor.label for tensor in outputs.values())) or "none"
         raise cannot_run(
@@ -71,6 +80,13 @@ def score_converter(graph: Graph, name: str) -> Converter | None:
     if not path:
         return None
     return "sigmoid" if path[-1].op is Op.SIGMOID else "softmax"
+
+
+def converts_twice(graph: Graph, name: str) -> bool:
+    """A sigmoid or softmax of what one has already made a probability."""
+    path = graph.path(name, Op.SIGMOID, Op.SOFTMAX)
+    source = graph.copied_from(path[-1].inputs[0]) if path else []
+    return bool(source) and graph.nodes[source[-1]].op in (Op.SIGMOID, Op.SOFTMAX)
 
 
 def _multiplied_by_the_size(graph: Graph, boxes: Tensor) -> str | None:
@@ -104,6 +120,7 @@ def _taps(graph: Graph, named: Mapping[str, Tensor], nms: Node) -> HeadTaps | No
     return HeadTaps(
         tensors={role: tensor for role, tensor in tensors.items() if tensor},
         converter=converter,
+        converted_twice=converts_twice(graph, nms.inputs[1]),
         logits=logits,
         traced=not exported,
     )
@@ -173,8 +190,7 @@ def _sums_the_image_up(graph: Graph, output: Tensor, path: list[Node]) -> bool:
     return any(node.op is Op.POOL for node in last_stretch)
 
 
-def _raw_heads(graph: Graph, outputs: list[Tensor]) -> HeadTaps | None:
-    computed = [tensor for tensor in outputs if graph.path(tensor.node, Op.CONV)]
+def _raw_heads(graph: Graph, computed: list[Tensor]) -> HeadTaps | None:
     if len(computed) != 2 or any(t.shape and len(t.shape) < 2 for t in computed):
         return None
     # With three classes and a background both are four wide, so the width cannot come first.
@@ -196,6 +212,7 @@ def _raw_heads(graph: Graph, outputs: list[Tensor]) -> HeadTaps | None:
     taps = HeadTaps(
         tensors={"scores": scores, "boxes" if corners else "encodings": boxes},
         converter=converter,
+        converted_twice=converts_twice(graph, scores.node),
         logits=converter is None,
         decodable=not exponentiated,
     )

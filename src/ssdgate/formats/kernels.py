@@ -23,6 +23,7 @@ class Kernel:
     # Each output channel is gain * (filter . input) + bias. None where the graph leaves doubt.
     gain: Array | None = None
     bias: Array | None = None
+    reads_the_input: bool = False  # as it is fed
 
 
 def as_float(node: Node) -> Tensor:
@@ -56,22 +57,26 @@ def _kernels(
         feeders = [*graph.ancestors(conv.inputs[1], stop=[Op.CONV])]
         # The kernel is the largest constant; the others are its scales, ranges or batch norm.
         stored = max((n.value() for n in feeders if n.value), key=np.size, default=np.empty(0))
-        rearranged = any(node.op is Op.TRANSPOSE for node in feeders)
-        if stored.ndim < 4 or stored.dtype.kind not in "iuf" or rearranged:
-            return []
         real = evaluate(graph, conv.inputs[1])
-        exact = real is not None and real.shape == stored.shape and bool(np.isfinite(real).all())
+        exact = real is not None and real.size == stored.size and real.ndim >= 4
+        exact = exact and real is not None and bool(np.isfinite(real).all())
+        rearranged = any(node.op is Op.TRANSPOSE for node in feeders)
+        if stored.dtype.kind not in "iuf" or ((stored.ndim < 4 or rearranged) and not exact):
+            return []
         if stored.dtype.kind != "f" and not exact:
             return []  # codes with an unknown zero point show no direction
         filters = layout(real if real is not None and exact else stored, conv)
         gain, bias = affine_after(graph, conv, len(filters)) or (None, None)
         ahead, source = graph.path(conv.inputs[0], Op.CONV), graph.nodes.get(conv.inputs[0])
+        while source and source.op is Op.COPY and source.inputs and not source.label:
+            source = graph.nodes.get(source.inputs[0])  # the argument of a function
         kernels.append(
             Kernel(
                 conv.label,
                 filters.reshape(len(filters), -1),
                 after=ahead[-1].label if ahead else None,
                 reads=tap(source) if source and source.ref else None,
+                reads_the_input=bool(source and not source.inputs),
                 head=roles.get(conv.name),
                 gain=gain if exact else None,
                 bias=bias,

@@ -13,6 +13,13 @@ INPUT_SIDE = 4096
 BATCH = 256
 GRAPH_NODES = 500_000  # with functions and loops inlined
 NESTING = 64
+NAME_BYTES = 4096
+ARCHIVE_ENTRIES = 20_000
+UNPACKED_BYTES = 2**33
+UNPACKED_TIMES, UNPACKED_ANYWAY = (
+    200,
+    2**26,
+)  # times its own size; and bytes that it may always hold
 
 
 def require_within(limit: int, amount: int, what: str) -> None:

@@ -27,7 +27,8 @@ def _is_gzipped_model(head: bytes, path: Path) -> bool:
     except zlib.error:
         return False
     marked = (is_tflite, is_ir, is_text, is_saved_model)
-    return opens_like_a_graph(inner) or any(is_it(inner, path) for is_it in marked)
+    meta_graph = inner.startswith(b"\n") and path.name.lower().endswith(".meta.gz")
+    return meta_graph or opens_like_a_graph(inner) or any(is_it(inner, path) for is_it in marked)
 
 
 def _refuse_gzip(path: Path) -> Detector:
@@ -35,7 +36,7 @@ def _refuse_gzip(path: Path) -> Detector:
         "It is a model or graph compressed with gzip, which no runtime loads.",
         cause=Cause.CANNOT_RUN,
         outcome=Outcome.INCONCLUSIVE,
-        fix="Unpack it with gunzip, and give the result.",
+        fix="Name the file itself, and it is unpacked.",
     )
 
 

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -44,7 +44,7 @@ def run_suites(
     with tempfile.TemporaryDirectory(prefix="ssdgate-") as name:
         scratch = Path(name)
         (scratch / "pytest.ini").write_text(_PYTEST_INI)
-        messages.write_requests(scratch, requests)
+        messages.write_requests(scratch, [replace(r, scratch=scratch) for r in requests])
         ending, log = _listen(scratch, on_progress)
         if isinstance(ending, messages.Misuse):
             raise UsageError(ending.message)

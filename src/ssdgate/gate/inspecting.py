@@ -1,18 +1,25 @@
 """Describes each file of a release, and what is wrong with it on its face."""
 
+import contextlib
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from ssdgate.base.findings import Check, Finding, passes
+from ssdgate.formats import limits
+from ssdgate.formats.backend import Artifact
 from ssdgate.formats.detector import Detector
+from ssdgate.formats.graph import Tensor
 from ssdgate.inspection import declarations
+from ssdgate.inspection.omissions import unknown_layout, unread_files
 from ssdgate.inspection.platforms import check_mo_configs, check_platforms
-from ssdgate.inspection.ranges import dummy_ranges, input_range, odd_range
+from ssdgate.inspection.ranges import dummy_ranges, input_range, metadata_range, odd_range
 from ssdgate.inspection.snippet import write_snippet
 from ssdgate.inspection.versions import describe_oldest
 from ssdgate.release.release import Export, Release
 from ssdgate.release.waivers import apply_waivers
 from ssdgate.report.build import contract_terms
-from ssdgate.report.inspection import Description, Inspection
+from ssdgate.report.inspection import Description, Inspection, Port
 from ssdgate.report.model import verdict_of
 
 
@@ -20,19 +27,15 @@ def inspect_release(release: Release) -> Inspection:
     findings = [finding for export in release.exports for finding in _problems(release, export)]
     findings += (release.finding(Check.MO_CONFIG, None, j) for j in check_mo_configs(release))
     findings += (release.finding(Check.TARGET, None, j) for j in check_platforms(release))
+    findings += (release.finding(Check.EVIDENCE, None, j) for j in unread_files(release))
     findings = [*apply_waivers(findings, release)]
-    supporting = (
-        Description(path=name, format=file.format, sha256=file.sha256, note=str(file.problem))
-        for name, file in release.supporting.items()
-    )
-    excluded = (
-        Description(path=name, format=file.format, sha256=file.sha256, note="It is excluded.")
-        for name, file in release.excluded.items()
-    )
+    exports = (_describe(export, part) for part in release.parts for export in part.exports)
+    supporting = (_outline(n, file, str(file.problem)) for n, file in release.supporting.items())
+    excluded = (_outline(n, file, "It is excluded.") for n, file in release.excluded.items())
     first = release.exports[0].artifact.detector
     return Inspection(
         verdict=verdict_of(findings),
-        artifacts=(*map(_describe, release.exports), *supporting, *excluded),
+        artifacts=(*exports, *supporting, *excluded),
         findings=tuple(findings),
         labels=release.class_names(
             *filter(None, [first.outputs.classes] if first and first.outputs else [])
@@ -40,26 +43,51 @@ def inspect_release(release: Release) -> Inspection:
     )
 
 
-def _describe(export: Export) -> Description:
-    artifact, detector, contract = export.artifact, export.artifact.detector, export.contract
-    if detector is None or contract is None:
-        return Description(path=export.name, format=artifact.format, sha256=artifact.sha256)
+def _outline(name: str, artifact: Artifact, note: str | None = None) -> Description:
+    """All that any file which parses can tell."""
+    inputs: list[Tensor] = []
+    outputs: list[Tensor] = []
+    # What keeps it from parsing is reported as its problem.
+    with contextlib.suppress(Exception):
+        if artifact.backend.ports and artifact.size <= limits.MODEL_BYTES:
+            inputs, outputs = artifact.backend.ports(artifact.path)
+    detector = artifact.detector
+    known = detector.returned if detector and not detector.unread else {}
+    roles = {tensor.ref: role for role, tensor in known.items()}
     return Description(
-        path=export.name,
+        path=name,
         format=artifact.format,
         sha256=artifact.sha256,
+        note=note,
+        inputs=tuple(Port(t.label, t.dtype, t.shape, t.quantization) for t in inputs),
+        outputs=tuple(
+            Port(t.label, t.dtype, t.shape, t.quantization, roles.get(t.ref)) for t in outputs
+        ),
+    )
+
+
+def _describe(export: Export, release: Release) -> Description:
+    artifact, detector, contract = export.artifact, export.artifact.detector, export.contract
+    if detector is None or contract is None:
+        return _outline(export.name, artifact)
+    return replace(
+        _outline(export.name, artifact),
         precision=detector.precision,
         contract=contract_terms(detector, contract),
         postprocessing=_postprocessing(detector),
         oldest_runtime=describe_oldest(artifact),
-        snippet=write_snippet(export),
+        snippet=write_snippet(export, release),
     )
 
 
 def _postprocessing(detector: Detector) -> str:
     nms = detector.nms
     if nms is None:
-        return "not recognised" if detector.outputs else "none: it returns raw heads"
+        return (
+            "not recognised"
+            if detector.outputs or detector.unread
+            else "none: it returns raw heads"
+        )
     limits = {"in all": nms.cap, "of a class": nms.class_cap, "into NMS for a class": nms.top_k}
     parts = [
         f"{'per-class' if nms.per_class else 'class-blind'} NMS at IoU {nms.iou:.2g}",
@@ -76,10 +104,11 @@ def _problems(release: Release, export: Export) -> Iterator[Finding]:
     if detector is None:
         return
     said = {
-        Check.LOAD: [passes("It reads as an SSD. It was not run.")],
+        Check.LOAD: [unknown_layout(detector) or passes("It reads as an SSD. It was not run.")],
         Check.SHAPES: [
             *input_range(detector, export.training),
             *odd_range(detector, export.training),
+            *metadata_range(detector, export.training),
             *dummy_ranges(detector),
         ],
         Check.CONTRACT: [found for judge in declarations.ALL for found in judge(export)],

@@ -42,11 +42,11 @@ def pinned_config(
     tables = config.get("artifact", tomlkit.aot())
     declared = {table["path"]: table for table in tables}
     entries = {entry.path: entry for entry in report.artifacts}
-    unit = next((a.latency_ms for a in report.artifacts if a.role == "reference"), None)
+    units = {a.group: a.latency_ms for a in report.artifacts if a.role == "reference"}
     for export in exports:
         table = declared.get(export.declared.path, tomlkit.table())
         table.setdefault("path", shown(export.artifact.path.relative_to(request.base)))
-        _pin(table, export, entries[export.name], unit)
+        _pin(table, export, entries[export.name], units.get(entries[export.name].group))
         if export.declared.path not in declared:
             tables.append(table)
     if tables:

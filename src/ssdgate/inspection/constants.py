@@ -52,11 +52,9 @@ def differences(
         if not peers:
             continue
         compared += 1
-        likeness = [_likeness(peer.filters, kernel.filters) for peer in peers]
+        alike = [likeness(peer.filters, kernel.filters) for peer in peers]
         # Layers that share their filters differ in their batch norm.
-        nearest = (
-            peer for peer, n in zip(peers, likeness, strict=True) if n > max(likeness) - 0.01
-        )
+        nearest = (peer for peer, n in zip(peers, alike, strict=True) if n > max(alike) - 0.01)
         each = ([*_compare(peer, kernel, theirs, ours, only_scores)] for peer in nearest)
         best = min(each, key=lambda gaps: sum(len(gap.channels) for gap in gaps), default=[])
         # A whole layer can differ because a converter rewrote it. In float the outputs tell.
@@ -72,7 +70,7 @@ def differences(
     return found, compared
 
 
-def _likeness(theirs: Array, ours: Array) -> float:
+def likeness(theirs: Array, ours: Array) -> float:
     norms = np.linalg.norm(theirs, axis=1) * np.linalg.norm(ours, axis=1)
     return float(np.mean(np.abs((theirs * ours).sum(axis=1)) / np.maximum(norms, 1e-30)))
 
@@ -108,7 +106,7 @@ def _with_its_box_order(peer: Kernel, own: Kernel) -> Kernel:
     if len(peer.filters) % 4:
         return peer
     order = np.arange(len(peer.filters)) ^ 1
-    if _likeness(peer.filters[order], own.filters) <= _likeness(peer.filters, own.filters):
+    if likeness(peer.filters[order], own.filters) <= likeness(peer.filters, own.filters):
         return peer
     gain, bias = (None if part is None else part[order] for part in (peer.gain, peer.bias))
     return replace(peer, filters=peer.filters[order], gain=gain, bias=bias)

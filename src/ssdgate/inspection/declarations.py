@@ -9,6 +9,7 @@ from ssdgate.base.findings import Cause, Figure, Judgement, doubts, fails, passe
 from ssdgate.base.remedies import ChangeApplication, Declare, WriteMetadata
 from ssdgate.base.scaling import PIXELS
 from ssdgate.base.wording import listed
+from ssdgate.detection.types import LEAVES_SLOTS
 from ssdgate.formats.detector import BoxUnits, Outputs, Sourced
 from ssdgate.release.release import Export
 from ssdgate.release.settings import Declaration
@@ -19,8 +20,6 @@ _RESIZING = {
     "pad": "pads images below and to the right",
     "letterbox": "pads images all round",
 }
-# Any real model has `max_detections` candidates above a lower threshold, so no slot stays empty.
-_LEAVES_SLOTS = 0.01
 # Dividing by more than this turns pixels into a network's range.
 _SCALES_DOWN = 10
 
@@ -165,9 +164,9 @@ def count(export: Export) -> Iterator[Judgement]:
     nms = export.detector.nms
     if export.declared.reads_count or nms is None:
         return
-    figure = Figure("score threshold", nms.score_threshold, _LEAVES_SLOTS)
+    figure = Figure("score threshold", nms.score_threshold, LEAVES_SLOTS)
     writes_all = not (export.artifact.runtime and export.artifact.runtime.leaves_rows_unwritten)
-    if writes_all or nms.per_class or nms.score_threshold <= _LEAVES_SLOTS:
+    if writes_all or not nms.leaves_slots_empty:
         yield passes("Its NMS writes every row, so the application may ignore the count.")
     else:
         message = (

@@ -4,33 +4,33 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ssdgate.base.findings import Cause, Judgement, doubts
-from ssdgate.formats.backend import Artifact
 from ssdgate.formats.registry import hosts
 from ssdgate.formats.side_files.mo_config import check_mo_config, is_cut_by_mo_configs
 from ssdgate.inspection.versions import check_version
-from ssdgate.release.release import Release
+from ssdgate.release.release import Export, Release
 from ssdgate.release.request import Platform
 
 
 def check_platforms(release: Release) -> Iterator[Judgement]:
-    models = {export.name: export.artifact for export in release.exports}
+    exports = {export.name: export for export in release.all_exports}
     for platform in release.platforms:
-        found = [replace(judgement, about=name) for name, judgement in _check(platform, models)]
+        found = [replace(judgement, about=name) for name, judgement in _check(platform, exports)]
         fix = "Give a sound file of that runtime's format, or drop the target."
         yield from found or [doubts(f"No model could be held against {platform}.", fix)]
 
 
-def _check(platform: Platform, models: dict[str, Artifact]) -> Iterator[tuple[str, Judgement]]:
+def _check(platform: Platform, exports: dict[str, Export]) -> Iterator[tuple[str, Judgement]]:
     if (host := hosts().get(platform.name)) is None:
-        for name, model in models.items():
+        for name, model in ((name, export.artifact) for name, export in exports.items()):
             if model.runtime and model.runtime.name == platform.name:
                 yield name, check_version(model, platform)
         return
     # With no file of its format, it says how to make one.
-    candidates = {name: model for name, model in models.items() if host in model.backend.hosts}
-    for name, model in (candidates or models).items():
+    candidates = {name: e for name, e in exports.items() if host in e.artifact.backend.hosts}
+    for name, export in (candidates or exports).items():
+        model = export.artifact
         if model.problem is None or model.problem.cause is Cause.CANNOT_RUN:
-            yield name, host.judge(model)
+            yield name, host.judge(model, export.contract and export.contract.scaling)
 
 
 def check_mo_configs(release: Release) -> Iterator[Judgement]:

@@ -1,8 +1,8 @@
 """Quantization ranges that are wrong on their face, or that explain a disagreement."""
 
 from ssdgate.base.findings import Cause, Figure, Judgement, fails, passes, warns
-from ssdgate.base.remedies import Recalibrate
-from ssdgate.base.scaling import Scaling
+from ssdgate.base.remedies import Recalibrate, WriteMetadata
+from ssdgate.base.scaling import PIXELS, Scaling
 from ssdgate.formats.detector import Detector
 from ssdgate.release.contract import Training
 from ssdgate.release.release import Export
@@ -33,18 +33,39 @@ def input_range(
 
 
 def odd_range(detector: Detector, training: Training) -> list[Judgement]:
-    """Against its exporter's convention alone. With a reference that is fed so, it fails."""
+    """Against a convention or metadata alone. It fails once a reference or twin was fed so."""
     calibrated = detector.input.calibrated
-    if not (calibrated and detector.takes_training_range and training.by_convention):
+    customary = detector.takes_training_range and training.by_convention
+    if not (calibrated and (customary or training.from_metadata)) or detector.input.own_scaling:
         return []
     if (gap := calibration_gap(calibrated, training.scaling.value)) <= _CONTRADICTION:
         return [passes(f"Its input is quantized for the usual range, {training.scaling.value}.")]
+    says = "the Object Detection API's MobileNets train on" if customary else "its metadata says"
     evidence = (
-        f"Its input is quantized for {Scaling.between(*calibrated)}, but the Object Detection "
-        "API's MobileNets train on -1..1. Nothing else in the release says which is right."
+        f"Its input is quantized for {Scaling.between(*calibrated)}, but {says} "
+        f"{training.scaling.value}."
     )
-    fix = "Check it together with its pipeline.config, frozen graph or SavedModel."
+    fix = "Run `ssdgate check` on it, with its pipeline.config if you have that."
     return [warns(evidence, fix, Cause.INPUT_RANGE, figure=Figure(_GAP, gap, _CONTRADICTION))]
+
+
+def metadata_range(detector: Detector, training: Training) -> list[Judgement]:
+    """Against a calibration that training bears out."""
+    image, stated = detector.input, detector.metadata.scaling
+    if not (image.calibrated and stated) or image.own_scaling or training.from_metadata:
+        return []
+    if calibration_gap(image.calibrated, training.scaling.value) > USUAL_CALIBRATION_GAP:
+        return []
+    takes_pixels, gap = "int" in image.tensor.dtype, calibration_gap(image.calibrated, stated)
+    if gap <= _CONTRADICTION or (takes_pixels and stated == PIXELS):
+        return [passes("Its metadata has the range that its input is quantized for.")]
+    evidence = (
+        f"Its metadata scales pixels to {stated}, but its input is quantized for "
+        f"{Scaling.between(*image.calibrated)}."
+    )
+    judge = warns if takes_pixels else fails  # hosts do not scale an 8-bit input
+    fix, figure = WriteMetadata(training.scaling.value), Figure(_GAP, gap, _CONTRADICTION)
+    return [judge(evidence, fix, Cause.METADATA_MISMATCH, figure=figure)]
 
 
 def dummy_ranges(detector: Detector, *, disagrees: bool = False) -> list[Judgement]:

@@ -5,18 +5,19 @@ from collections.abc import Iterator, Mapping
 from ssdgate.base.scaling import PIXELS
 from ssdgate.formats.detector import Outputs
 from ssdgate.formats.graph import Tensor
+from ssdgate.inspection.decoding import PRINT, decoding_lines
 from ssdgate.release.contract import Contract
-from ssdgate.release.release import Export
+from ssdgate.release.release import Export, Release
 
 
-def write_snippet(export: Export) -> str:
+def write_snippet(export: Export, release: Release) -> str:
     artifact, detector, contract = export.artifact, export.detector, export.fed
     assert artifact.runtime
     imports = ["import numpy as np", "from PIL import Image, ImageOps", artifact.runtime.imports]
     imports = ["import io", *imports] if contract.input.encoding else imports
     running = [*artifact.backend.snippet(export.name, detector), *_dequantize(detector.returned)]
     outputs = detector.outputs
-    reading = _read(outputs, contract) if outputs else ["# Raw heads: decode, then NMS."]
+    reading = _read(outputs, contract) if outputs else decoding_lines(export, release)
     return "\n\n".join("\n".join(part) for part in (imports, _feed(contract), running, reading))
 
 
@@ -85,4 +86,4 @@ def _read(outputs: Outputs, contract: Contract) -> Iterator[str]:
         yield f"boxes = boxes / {contract.size.value * 2}"
     offset = f" + {1 - layout.class_base}" if layout.class_base != 1 else ""
     yield f"ids = np.rint(classes).astype(int){offset}  # as in a label map, from 1"
-    yield "print(ids, scores, boxes)  # ymin, xmin, ymax, xmax, as shares of the image"
+    yield PRINT

@@ -82,7 +82,7 @@ def ssd_expect(request: pytest.FixtureRequest) -> Callable[[Answer], None]:
     def expect(answer: Answer) -> None:
         __tracebackhide__ = True
         findings = settle(answer, subject.export if subject else None, survey.release)
-        number = open_session(request.config).surveys.index(survey)
+        number = open_session(request.config).numbers[survey]
         answered = request.node.stash.setdefault(ANSWERED, Answered(number, survey, subject))
         answered.findings.extend(findings)
         answered.measured.extend(getattr(answer, "measured", ()))  # a plain list has none

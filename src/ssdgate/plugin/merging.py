@@ -57,13 +57,17 @@ class Merger:
         from ssdgate.report.exhibits import exhibit_of
 
         survey, subject, measured = answered.survey, answered.subject, answered.measured
-        part = Part(release=answered.release, test=test, findings=tuple(answered.findings))
+        part = Part(
+            release=answered.release,
+            group=survey.release.group,
+            test=test,
+            findings=tuple(answered.findings),
+        )
         if self._is_new(survey):
             release = survey.release
             waivers = tuple(map(str, release.config.settings.waiver))
-            part.overview = Overview(
-                overview_of(survey), self.tests[survey], waivers, release.request.strict
-            )
+            tests = sum(n for s, n in self.tests.items() if s.release.request is release.request)
+            part.overview = Overview(overview_of(survey), tests, waivers, release.request.strict)
         if subject and (self._is_new(subject) or measured):
             part.artifact = survey.subjects.index(subject), entry_of(subject, measured)
             if survey.release.request.exhibits:

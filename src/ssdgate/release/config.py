@@ -45,9 +45,11 @@ def read_configs(request: Request) -> Config:
     if request.config:
         paths = [request.locate(request.config)]
     else:
-        roots = map(request.locate, request.paths)
+        roots = [*map(request.locate, request.paths)]
+        for _, content in request.unpacked:  # most archives hold one folder
+            roots += [*content.glob("*/")] if content in roots else []
         beside = ((root if root.is_dir() else root.parent) / CONFIG_NAME for root in roots)
-        paths = [path for path in beside if path.is_file()]
+        paths = [*dict.fromkeys(path for path in beside if path.is_file())]
     fix = "See the page on configuration."
     files = {path: stored.load(path, Settings, "toml", fix=fix) for path in paths}
     # Releases come from strangers, so a config that was merely found may not run anything.

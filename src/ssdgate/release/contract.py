@@ -8,7 +8,7 @@ import numpy as np
 from ssdgate.base.scaling import PIXELS, Scaling, Triple
 from ssdgate.base.wording import CONFIG_NAME
 from ssdgate.detection.types import Array
-from ssdgate.formats.detector import BoxUnits, Detector, ImageInput, Sourced
+from ssdgate.formats.detector import METADATA, BoxUnits, Detector, ImageInput, Sourced
 from ssdgate.images.picture import Picture, Pixels, Resize, Size
 from ssdgate.release.encoding import as_example, as_image_file
 from ssdgate.release.settings import Declaration
@@ -29,6 +29,10 @@ class Training:
     is_documented: bool  # a TensorFlow graph or pipeline.config gives the scaling
     by_convention: bool  # only the custom of its exporter does
     from_calibration: bool
+
+    @property
+    def from_metadata(self) -> bool:
+        return self.scaling.source == METADATA
 
 
 @dataclass(frozen=True)

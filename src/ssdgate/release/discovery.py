@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ssdgate.base.errors import UsageError
-from ssdgate.base.paths import files_under, real, shown, unreadable
+from ssdgate.base.paths import files_under, real, shown
 from ssdgate.formats.backend import Artifact, SupportingFileError
+from ssdgate.formats.checkpoint import Checkpoint
 from ssdgate.formats.identify import dead_link, identify, read_head
 from ssdgate.formats.side_files.labels import is_label_map
 from ssdgate.formats.side_files.mo_config import is_mo_config
 from ssdgate.formats.side_files.pipeline import is_pipeline
 from ssdgate.formats.side_files.text import decode
+from ssdgate.release.archives import is_archive
 from ssdgate.release.golden import is_golden
 from ssdgate.release.request import Request
 
@@ -27,16 +29,21 @@ class Contents:
     label_maps: dict[str, Path] = field(default_factory=dict)
     mo_configs: dict[str, Path] = field(default_factory=dict)
     goldens: dict[str, Path] = field(default_factory=dict)
+    checkpoints: dict[str, Checkpoint] = field(default_factory=dict)  # among the supporting files
     empty: list[str] = field(default_factory=list)  # named like side files
+    unreadable: dict[str, str] = field(default_factory=dict)  # and why
+    packed: list[str] = field(default_factory=list)  # archives beside the models
 
 
 def discover(request: Request, excludes: Callable[[Path], bool]) -> Contents:
     contents = Contents()
     roots = (*request.paths, *filter(None, [request.reference]))
+    roots = tuple(_or_its_checkpoint(root, request) for root in roots)
     named = {real(request.locate(root)) for root in roots}
     files: dict[Path, tuple[str, Path]] = {}
     for name, path in (file for root in roots for file in _files(root, request)):
-        files.setdefault(real(path), (name, path))
+        if all(real(path) != real(archive) for archive, _ in request.unpacked):
+            files.setdefault(real(path), (name, path))
     companions: set[Path] = set()
     found = {}
     for name, path in files.values():
@@ -44,14 +51,15 @@ def discover(request: Request, excludes: Callable[[Path], bool]) -> Contents:
             head = read_head(path) if path.exists() else None
             identified = dead_link(path) if head is None else identify(path, head)
         except OSError as error:
-            if excludes(path):
-                continue
-            raise unreadable(path, error) from error
+            contents.unreadable |= {} if excludes(path) else {name: str(error.strerror)}
+            continue
         if identified:
             found[name] = identified[0]
             companions.update(identified[1])
         elif head is not None and not excludes(path):
             _sort_side_file(contents, name, path, head)
+            if real(path) in named and path.suffix.lower() in (".7z", ".rar", ".zst"):
+                contents.unreadable[name] = "only zip, tar and gzip archives are unpacked"
 
     for name, artifact in found.items():
         supports = isinstance(artifact.problem, SupportingFileError)
@@ -60,6 +68,8 @@ def discover(request: Request, excludes: Callable[[Path], bool]) -> Contents:
             continue
         if excludes(artifact.path) and not offered:
             contents.excluded[name] = artifact
+        elif supports and (checkpoint := artifact.backend.checkpoint(artifact.path)):
+            contents.supporting[name], contents.checkpoints[name] = artifact, checkpoint
         else:
             (contents.supporting if supports and not offered else contents.models)[name] = artifact
     if not contents.models:
@@ -68,7 +78,9 @@ def discover(request: Request, excludes: Callable[[Path], bool]) -> Contents:
 
 
 def _sort_side_file(contents: Contents, name: str, path: Path, head: bytes) -> None:
-    if not head and re.search(r"label.*txt$|\.config$", path.name.lower()):
+    if is_archive(path):
+        contents.packed.append(name)
+    elif not head and re.search(r"label.*txt$|\.config$", path.name.lower()):
         contents.empty.append(name)
     elif is_pipeline(head):
         contents.pipelines[name] = path
@@ -78,6 +90,13 @@ def _sort_side_file(contents: Contents, name: str, path: Path, head: bytes) -> N
         contents.goldens[name] = path
     elif is_label_map(head, path):
         contents.label_maps[name] = path
+
+
+def _or_its_checkpoint(root: Path, request: Request) -> Path:
+    """TensorFlow's tools name a checkpoint by the prefix of its files."""
+    index = Path(re.sub(r"\.data-\d+-of-\d+$", "", str(root)) + ".index")
+    is_part = ".data-" in root.name or not request.locate(root).exists()
+    return index if is_part and request.locate(index).is_file() else root
 
 
 def _files(root: Path, request: Request) -> Iterator[tuple[str, Path]]:

@@ -2,9 +2,9 @@
 
 import io
 
-from google.protobuf.wrappers_pb2 import BytesValue
 from PIL import Image
 
+from ssdgate.formats.protos import with_tag
 from ssdgate.images.picture import Pixels
 
 
@@ -17,10 +17,5 @@ def as_image_file(pixels: Pixels) -> bytes:
 
 def as_example(pixels: Pixels) -> bytes:
     """A tf.train.Example with the one feature `image/encoded`."""
-    feature = _field(1, _field(1, as_image_file(pixels)))
-    return _field(1, _field(1, _field(1, b"image/encoded") + _field(2, feature)))
-
-
-def _field(number: int, content: bytes) -> bytes:
-    # Only the tag sets one length-delimited field apart from another.
-    return bytes([number << 3 | 2]) + bytes(BytesValue(value=content).SerializeToString()[1:])
+    feature = with_tag(1, with_tag(1, as_image_file(pixels)))
+    return with_tag(1, with_tag(1, with_tag(1, b"image/encoded") + with_tag(2, feature)))

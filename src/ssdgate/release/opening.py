@@ -3,51 +3,45 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import common_folder, real
-from ssdgate.formats.side_files.labels import read_label_map
-from ssdgate.formats.side_files.pipeline import read_pipeline
 from ssdgate.images.files import UnreadableImageError, find_images, open_picture
+from ssdgate.release.archives import with_archives_unpacked
+from ssdgate.release.belongings import share_out
 from ssdgate.release.config import Config, read_anchors, read_configs
 from ssdgate.release.contract import work_out_contract
-from ssdgate.release.discovery import discover
-from ssdgate.release.families import find_families, nearest_family
+from ssdgate.release.discovery import Contents, discover
+from ssdgate.release.families import find_families
 from ssdgate.release.generated import Generated, open_generated
-from ssdgate.release.ranking import reference_first
+from ssdgate.release.groups import split
+from ssdgate.release.ranking import chosen_checkpoints, reference_first
 from ssdgate.release.release import Export, Release
 from ssdgate.release.request import Platform, Request, RuntimeCommand
 from ssdgate.release.settings import Declaration
 from ssdgate.release.training import weigh_evidence
 from ssdgate.release.truth import read_truth
 
-T = TypeVar("T")
-
 
 def open_release(request: Request) -> Release:
+    request = with_archives_unpacked(request)
     config = read_configs(request)
     contents = discover(request, _exclusions(request, config))
     generated = open_generated(request, contents)
     models = generated.select(contents) if generated else contents.models
     if not models:
-        raise UsageError(
-            f"No model found in {', '.join(map(str, request.paths))}. Give the folder that holds "
-            "your frozen graph, SavedModel, .tflite files or OpenVINO .xml and .bin files."
-        )
+        raise _no_model(request, contents)
     images = _images(request, generated)
-    families = find_families({name: models[name] for name in reference_first(request, models)})
-    places = [[models[name].path for name in family] for family in families]
-
-    def side_files(files: dict[str, Path], read: Callable[[Path], T], family: int) -> dict[str, T]:
-        own = {name: p for name, p in files.items() if nearest_family(p, places) == family}
-        return _read_each(own, read)
-
-    exports, label_maps = [], side_files(contents.label_maps, read_label_map, 0)
-    pipelines = [side_files(contents.pipelines, read_pipeline, n) for n in range(len(families))]
-    folder = common_folder(models)
-    for number, family in enumerate(families):
-        training = weigh_evidence([models[name] for name in family], [*pipelines[number].values()])
+    chosen = chosen_checkpoints(request, contents.checkpoints)
+    if chosen:
+        request, contents.checkpoints = replace(request, reference=None), chosen
+    ranked = {name: models[name] for name in reference_first(request, models)}
+    described = {path.parent for path in (contents.pipelines | contents.label_maps).values()}
+    families = find_families(ranked, () if request.reference or chosen else described)
+    belongings = share_out(contents, [[models[name] for name in family] for family in families])
+    exports, folder = [], common_folder(models)
+    for number, (family, own) in enumerate(zip(families, belongings, strict=True)):
+        training = weigh_evidence([models[name] for name in family], [*own.pipelines.values()])
         for name in family:
             artifact, detector = models[name], models[name].detector
             declared = config.declarations.get(real(artifact.path), Declaration())
@@ -64,8 +58,8 @@ def open_release(request: Request) -> Release:
                 defect=generated.defect_of(artifact) if generated else None,
             )
             exports += _on_each_runtime(export, request.runtimes, config.runtimes)
-            if detector and detector.metadata.labels and number == 0:
-                label_maps[name] = detector.metadata.labels
+            if detector and detector.metadata.labels:
+                own.label_maps[name] = detector.metadata.labels
     platforms = (*request.platforms, *map(Platform.parse, config.settings.targets))
     annotations = request.annotations and request.locate(request.annotations)
     release = Release(
@@ -73,10 +67,13 @@ def open_release(request: Request) -> Release:
         exports=tuple(exports),
         supporting={n: file for n, file in contents.supporting.items() if n not in models},
         excluded=contents.excluded,
-        pipelines=pipelines[0],
+        pipelines=belongings[0].pipelines,
+        label_maps=belongings[0].label_maps,
+        checkpoints=belongings[0].checkpoints,
         mo_configs=contents.mo_configs,
-        label_maps=label_maps,
         empty_side_files=tuple(contents.empty),
+        unreadable=contents.unreadable,
+        packed=tuple(contents.packed),
         images=images,
         generated=generated,
         platforms=tuple(dict.fromkeys(platforms)),
@@ -89,12 +86,23 @@ def open_release(request: Request) -> Release:
             "{}: [label-map] It has the category {!r}, and the label map has {!r}, so those "
             "objects would be left out. Spell them alike.".format(request.annotations, *spellings)
         )
-    return release
+    # With a reference that the user named, a model of another network is a mistake.
+    apart = len(families) > 1 and not request.reference
+    return replace(release, groups=split(release, belongings)) if apart else release
+
+
+def _no_model(request: Request, contents: Contents) -> UsageError:
+    for name, why in contents.unreadable.items():
+        return UsageError(f"{name} cannot be read: {why}. No other model was found.")
+    return UsageError(
+        f"No model found in {', '.join(map(str, request.paths))}. Give the folder that holds "
+        "your frozen graph, SavedModel, .tflite files or OpenVINO .xml and .bin files."
+    )
 
 
 def _exclusions(request: Request, config: Config) -> Callable[[Path], bool]:
     """A baseline that is kept inside the release is no part of it."""
-    kept = real(request.locate(request.baseline)) if request.baseline else None
+    kept = real(request.base / request.baseline) if request.baseline else None
     if kept and any(real(request.locate(path)) in kept.parents for path in request.paths):
         return lambda path: config.excludes(path) or real(path).is_relative_to(kept)
     return config.excludes
@@ -122,7 +130,11 @@ def _require_readable(image: Path) -> None:
 def _open_baseline(request: Request, config: Config) -> Release:
     assert request.baseline
     runtimes = request.runtimes or config.runtimes
-    return open_release(Request(paths=(request.baseline,), runtimes=runtimes, base=request.base))
+    return open_release(
+        Request(
+            paths=(request.baseline,), runtimes=runtimes, base=request.base, scratch=request.scratch
+        )
+    )
 
 
 def _on_each_runtime(export: Export, *sources: tuple[RuntimeCommand, ...]) -> list[Export]:
@@ -135,13 +147,3 @@ def _on_each_runtime(export: Export, *sources: tuple[RuntimeCommand, ...]) -> li
                 for r in own
             ]
     return [export]
-
-
-def _read_each(files: dict[str, Path], read: Callable[[Path], T]) -> dict[str, T]:
-    contents = {}
-    for name, path in files.items():
-        try:
-            contents[name] = read(path)
-        except (OSError, ValueError) as error:
-            raise UsageError(f"{name}: {error}. Restore the file that training used.") from error
-    return contents

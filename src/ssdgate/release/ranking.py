@@ -5,6 +5,7 @@ import math
 from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import real
 from ssdgate.formats.backend import Artifact
+from ssdgate.formats.checkpoint import Checkpoint
 from ssdgate.release.request import Request
 
 
@@ -19,6 +20,19 @@ def reference_first(request: Request, models: dict[str, Artifact]) -> list[str]:
     return [*chosen, *(name for name in names if name not in chosen)]
 
 
+def chosen_checkpoints(request: Request, found: dict[str, Checkpoint]) -> dict[str, Checkpoint]:
+    """Those that --reference names: by one of their files, their prefix or their folder."""
+    if request.reference is None:
+        return {}
+    wanted = real(request.locate(request.reference))
+    return {
+        name: checkpoint
+        for name, checkpoint in found.items()
+        if (prefix := real(checkpoint.path).with_suffix("")) in (wanted, wanted.with_suffix(""))
+        or prefix.parent == wanted
+    }
+
+
 def _unfaithfulness(artifact: Artifact) -> tuple[float, ...]:
     """Training's own graphs, then precision, then whatever drops the fewest detections."""
     detector = artifact.detector
@@ -26,6 +40,7 @@ def _unfaithfulness(artifact: Artifact) -> tuple[float, ...]:
         return math.inf, math.inf
     nms, rank = detector.nms, artifact.backend.source_rank
     return (
+        bool(detector.unread),
         math.inf if rank is None else rank,
         detector.precision.rank,
         detector.outputs is None,

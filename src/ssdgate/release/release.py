@@ -1,12 +1,13 @@
 """A release, and the exports in it that will be checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ssdgate.base.findings import Check, Finding, Judgement
 from ssdgate.base.wording import worded
 from ssdgate.detection.types import Array
 from ssdgate.formats.backend import Artifact
+from ssdgate.formats.checkpoint import Checkpoint
 from ssdgate.formats.detector import Detector
 from ssdgate.formats.side_files.labels import LabelMap
 from ssdgate.formats.side_files.pipeline import Pipeline
@@ -66,11 +67,26 @@ class Release:
     config: Config
     truth: GroundTruth | None
     baseline: "Release | None"
+    checkpoints: dict[str, Checkpoint] = field(default_factory=dict)  # of its network
+    unreadable: dict[str, str] = field(default_factory=dict)  # files, and why
+    packed: tuple[str, ...] = ()  # archives that were left so
+    # Unrelated models are judged apart: each group is a release, which knows of the others.
+    groups: tuple["Release", ...] = ()
+    group: int = 0
+    others: tuple[Export, ...] = ()
+
+    @property
+    def parts(self) -> tuple["Release", ...]:
+        return self.groups or (self,)
+
+    @property
+    def all_exports(self) -> tuple[Export, ...]:
+        return self.exports + self.others
 
     def finding(self, check: Check, name: str | None, judgement: Judgement) -> Finding:
         """With its remedy in the words of the toolchain that made the file."""
         name = judgement.about or name
-        words = (export.artifact.backend.word for export in self.exports if export.name == name)
+        words = (export.artifact.backend.word for export in self.all_exports if export.name == name)
         return judgement.finding(check, name, next(words, worded))
 
     def class_names(self, *counts: int) -> dict[int, str]:

@@ -83,9 +83,15 @@ class Request:
     known_defects: Path | None = None
     # Relative paths start here, and reports name files from here.
     base: Path = Path()
+    scratch: Path | None = None  # for unpacking into; whoever names it removes it
+    unpacked: tuple[tuple[Path, Path], ...] = ()  # each archive, and where its content is
 
     def locate(self, path: Path) -> Path:
-        return (self.base / path).absolute()
+        located = (self.base / path).absolute()
+        for archive, content in self.unpacked:
+            if located.is_relative_to(archive):
+                return content / located.relative_to(archive)
+        return located
 
 
 def whole_number(text: str) -> int:

@@ -30,9 +30,11 @@ def weigh_evidence(models: Sequence[Artifact], pipelines: Sequence[Pipeline]) ->
     # The file under test must not set how its reference is fed, where the exporter has a custom.
     # Only the range of another of the API's feature extractors outweighs that.
     customary = any(detector.takes_training_range for detector in detectors)
+    # Where calibration bears that custom out, it is metadata that says otherwise which is wrong.
+    confirmed = customary and calibrated and calibrated.value == SIGNED_UNIT
     if customary and calibrated and calibrated.value not in (IMAGENET, MEAN_SUBTRACTED):
         calibrated = None
-    stated = (d.metadata.scaling for d in detectors if not d.input.own_scaling)
+    stated = (d.metadata.scaling for d in detectors if not (d.input.own_scaling or confirmed))
     described = next((Sourced(s, METADATA) for s in stated if s and s != PIXELS), None)
     return Training(
         scaling=documented

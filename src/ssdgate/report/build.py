@@ -35,7 +35,7 @@ def overview_of(survey: Survey) -> Report:
 
 
 def entry_of(subject: Subject, measured: Sequence[Measured] = ()) -> ArtifactEntry:
-    artifact, runner = subject.export.artifact, subject.runner
+    artifact, runner, group = subject.export.artifact, subject.runner, subject.survey.release.group
     latency = next((item for item in measured if isinstance(item, Latency)), None)
     accuracy = next((item for item in measured if isinstance(item, MeanAP)), None)
     return ArtifactEntry(
@@ -52,12 +52,14 @@ def entry_of(subject: Subject, measured: Sequence[Measured] = ()) -> ArtifactEnt
         latency_p90_ms=latency.p90_ms if latency else None,
         load_ms=latency.load_ms if latency else None,
         accuracy=Accuracy(**asdict(accuracy)) if accuracy else None,
+        group=group,
+        labels=subject.class_names if group else None,
     )
 
 
 def _terms(runner: Runner) -> dict[str, Term]:
     terms = contract_terms(runner.detector, replace(runner.contract, box_units=runner.box_units))
-    if runner.detector.outputs is None:
+    if runner.detector.outputs is None and runner.detector.heads:
         lent = replace(runner.lends, source=METADATA) if runner.lends else runner.borrowed
         undecoded = Term("none", "nothing gives them, so its heads are compared as tensors")
         terms["anchors"] = (
@@ -80,7 +82,8 @@ def contract_terms(detector: Detector, contract: Contract) -> dict[str, Term]:
         terms["size"] = Term(words, contract.size.source)
         terms["resize"] = Term("keeps its aspect", "the image resizer in pipeline.config")
     roles = ", ".join(f"{role}: {t.label}" for role, t in detector.returned.items())
-    terms["outputs"] = Term(roles, outputs.source if outputs else "the graph's raw heads")
+    raw = "a layout that is not known" if detector.unread else "the graph's raw heads"
+    terms["outputs"] = Term(roles, outputs.source if outputs else raw)
     if outputs:
         terms["class_base"] = Term(str(contract.layout.class_base), outputs.source)
         terms["box_order"] = Term(contract.layout.box_order, outputs.source)

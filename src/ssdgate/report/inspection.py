@@ -10,6 +10,16 @@ from ssdgate.report.model import Term, Verdict
 from ssdgate.report.summary import problems
 from ssdgate.report.terminal import plain, show_problems, show_verdict
 
+_MOST_PORTS = 24
+
+
+class Port(msgspec.Struct, frozen=True):
+    name: str
+    dtype: str
+    shape: tuple[int | None, ...] | None  # None where it is not fixed, or not stated
+    quantization: tuple[float, int] | None = None  # scale, zero point
+    role: str | None = None
+
 
 class Description(msgspec.Struct, frozen=True, kw_only=True):
     path: str
@@ -21,6 +31,8 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     postprocessing: str | None = None
     oldest_runtime: str | None = None
     snippet: str | None = None
+    inputs: tuple[Port, ...] = ()
+    outputs: tuple[Port, ...] = ()
 
 
 class Inspection(msgspec.Struct, frozen=True, kw_only=True):
@@ -41,6 +53,8 @@ def show(inspection: Inspection, console: Console) -> None:
         lines += [f"{name:<16}{fact}" for name, fact in facts.items() if fact]
         for line in filter(None, (*lines, file.note)):
             console.print(plain(f"  {line}"), soft_wrap=True)
+        for line in _table(file):
+            console.print(plain(f"  {line}".rstrip()), soft_wrap=True)
         # Flush left and never wrapped, so that it can be pasted.
         for line in f"\n{file.snippet}".splitlines() if file.snippet else ():
             console.print(plain(line, "cyan"), soft_wrap=True)
@@ -50,3 +64,22 @@ def show(inspection: Inspection, console: Console) -> None:
         console.print(plain(f"Ids: {names}"))
     show_problems(problems(inspection.findings), console)
     show_verdict(inspection.verdict, "read, not run. `ssdgate check` runs them.", console)
+
+
+def _table(file: Description) -> list[str]:
+    rows = []
+    for side, ports in (("in", file.inputs), ("out", file.outputs)):
+        for position, port in enumerate(ports[:_MOST_PORTS]):
+            sides = "?" if port.shape is None else ", ".join(str(n or "?") for n in port.shape)
+            coded = (
+                "scale {:.6g}, zero point {}".format(*port.quantization)
+                if port.quantization
+                else ""
+            )
+            rows.append(
+                (f"{side} {position}", port.name, port.dtype, f"[{sides}]", port.role or "", coded)
+            )
+        if len(ports) > _MOST_PORTS:
+            rows.append((side, f"and {len(ports) - _MOST_PORTS} more", "", "", "", ""))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)) for row in rows]

@@ -12,13 +12,14 @@ from ssdgate.report.pictures import Exhibit
 
 class Overview(msgspec.Struct):
     report: Report  # with no findings yet
-    tests: int
+    tests: int  # of all the groups
     waivers: tuple[str, ...]
     strict: bool
 
 
 class Part(msgspec.Struct, kw_only=True):
     release: int
+    group: int = 0  # of related models
     test: int  # its place in the collection
     findings: tuple[Finding, ...]
     overview: Overview | None = None  # each process sends it once
@@ -34,18 +35,23 @@ class Merged:
 
     def report(self) -> Report:
         overview = self._overview
-        artifacts = list(overview.report.artifacts)
-        for position, entry in (part.artifact for part in self.parts if part.artifact):
+        artifacts = {
+            (part.group, position): entry
+            for part in self.parts
+            if part.overview
+            for position, entry in enumerate(part.overview.report.artifacts)
+        }
+        for group, (position, entry) in ((p.group, p.artifact) for p in self.parts if p.artifact):
             # Its latency and its accuracy may have been measured by different workers.
             known = {key: value for key, value in asdict(entry).items() if value}
-            artifacts[position] = replace(artifacts[position], **known)
+            artifacts[group, position] = replace(artifacts[group, position], **known)
         in_order = sorted(self.parts, key=lambda part: part.test)
         findings = [*dict.fromkeys(finding for part in in_order for finding in part.findings)]
         findings += [*self._unanswered(), *self.stale_waivers()]
         return replace(
             overview.report,
             verdict=verdict_of(findings),
-            artifacts=tuple(artifacts),
+            artifacts=tuple(artifacts[place] for place in sorted(artifacts)),
             findings=tuple(findings),
         )
 
@@ -75,7 +81,8 @@ class Merged:
 
     @property
     def _overview(self) -> Overview:
-        return next(part.overview for part in self.parts if part.overview)
+        overviews = {part.group: part.overview for part in self.parts if part.overview}
+        return overviews[min(overviews)]
 
     def _unanswered(self) -> list[Finding]:
         answered, tests = len({part.test for part in self.parts}), self._overview.tests

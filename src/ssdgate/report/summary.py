@@ -13,6 +13,8 @@ _COLUMNS = {
     "scores": (Check.SCORES, Check.FUZZ),
     "golden": (Check.GOLDEN,),
     "parity": (Check.HEADS, Check.CONSTANTS, Check.PARTS, Check.POSTPROCESS, Check.DETECTIONS),
+    "twin": (Check.TWIN,),
+    "checkpoint": (Check.CHECKPOINT,),
     "baseline": (Check.BASELINE,),
     "mAP": (Check.ACCURACY,),
     "latency": (Check.LATENCY,),

@@ -83,6 +83,9 @@ class Examiner:
 
 
 def _differ(a: Reading, b: Reading, within: float) -> bool:
+    if not (a.listed or a.tapped):
+        tensors = zip(a.returned.values(), b.returned.values(), strict=True)
+        return not all(np.allclose(x, y, within, within) for x, y in tensors)
     if a.heads and b.heads:
         pairs = [(a.heads.scores, b.heads.scores), (a.heads.boxes, b.heads.boxes)]
         if not all(x.shape == y.shape and np.allclose(x, y, within, within) for x, y in pairs):

@@ -19,6 +19,7 @@ _COARSEST_SHARE = 0.05
 class Breach(Enum):
     """The ways in which outputs can be invalid, in the order of the chain."""
 
+    TENSORS = auto()  # in a layout that is not known
     HEAD_SCORES = auto()
     HEAD_BOXES = auto()
     COUNT = auto()

@@ -8,7 +8,7 @@ import numpy as np
 
 from ssdgate.detection.nms import Favoured, locate, suppress
 from ssdgate.detection.types import Array, Detections, Heads, Nms
-from ssdgate.survey.outputs import Listed, Violations
+from ssdgate.survey.outputs import Breach, Listed, Violations
 from ssdgate.survey.taps import Tapped
 
 # Rounding in float32, where the runtime and NumPy start from the very same numbers.
@@ -44,6 +44,8 @@ class Reading:
     @property
     def violations(self) -> Violations:
         parts = (self.listed, self.tapped)
+        if not any(parts) and not all(np.isfinite(a).all() for a in self.returned.values()):
+            return {Breach.TENSORS: "a value is not finite"}
         return {b: words for part in parts if part for b, words in part.violations.items()}
 
     @cached_property

@@ -31,7 +31,7 @@ class Runner:
         self.borrowed: Decoding | None = None
         self.lends: Decoding | None = None
         self.class_counts: tuple[int, ...] = ()  # two, if one column may be the background
-        self._outputs = dict(detector.outputs.tensors) if detector.outputs else {}
+        self._outputs = dict(detector.outputs.tensors if detector.outputs else detector.unread)
         self._taps = dict(detector.heads.tensors) if detector.heads else {}
         outputs = tuple(tensor.ref for tensor in self._outputs.values())
         taps = tuple(tensor.ref for tensor in self._taps.values())
@@ -113,18 +113,31 @@ class Runner:
         arrays = self.worker.run(program, contract.feed(picture), tapped=True).arrays
         return [*map(dequantize, arrays[len(program.outputs) :], tensors)]
 
+    def raw_tensors(self, picture: Picture, contract: Contract | None = None) -> dict[str, Array]:
+        """Its outputs if their layout is not known; else its heads, as the network gives them."""
+        contract = contract or self.contract
+        arrays = self.worker.run(self._program, contract.feed(picture), tapped=self._tapping).arrays
+        tensors = [*self._outputs.items(), *self._taps.items()]
+        given = zip(tensors, self._row(arrays, 0, contract.input.batch or 1), strict=False)
+        values = [(role, dequantize(array, tensor)) for (role, tensor), array in given]
+        if self.detector.unread:
+            return dict(values)
+        heads = dict(values[len(self._outputs) :])
+        wanted = ("scores", "encodings" if "encodings" in heads else "boxes")
+        return {role: heads[role] for role in wanted if role in heads}
+
     def with_plain_kernels(self) -> "Runner":
-        twin = copy.copy(self)
-        twin._program = replace(self._program, plain_kernels=True)
-        return twin
+        plain = copy.copy(self)
+        plain._program = replace(self._program, plain_kernels=True)
+        return plain
 
     def without_postprocessing(self) -> "Runner | None":
         if not self._program.taps:
             return self if self.detector.outputs is None else None
-        twin, taps = copy.copy(self), self._program.taps
+        cut, taps = copy.copy(self), self._program.taps
         files = self.detector.network_files or self._program.files
-        twin._program = replace(self._program, outputs=taps, taps=(), files=lambda _: files(taps))
-        return twin
+        cut._program = replace(self._program, outputs=taps, taps=(), files=lambda _: files(taps))
+        return cut
 
     def detections_in(
         self, picture: Picture, reading: Reading, contract: Contract | None = None
@@ -228,7 +241,7 @@ def _replays(readings: Sequence[Reading]) -> bool:
 
 
 def _recover_coder(probes: list[Tapped]) -> BoxCoder | None:
-    """Solve for a graph's anchors on one picture, and believe them if they decode the others."""
+    """Solve for a graph's anchors on two pictures, and believe them if they decode them all."""
     pairs = [
         (probe.encodings.reshape(-1, 4), probe.heads.boxes)
         for probe in probes
@@ -237,7 +250,7 @@ def _recover_coder(probes: list[Tapped]) -> BoxCoder | None:
     if len(pairs) < 2:
         return None
     with np.errstate(all="ignore"):
-        coder = BoxCoder.recover(*pairs[0])
+        coder = BoxCoder.recover(*pairs[:2])
         holds = all(
             boxes.shape == coder.anchors.shape and np.allclose(coder.decode(e), boxes, 1e-4, 1e-4)
             for e, boxes in pairs

@@ -12,7 +12,13 @@ from ssdgate.survey.survey import Survey
 class Session:
     def __init__(self, requests: Iterable[Request]) -> None:
         self.workers: dict[tuple[Runtime, RuntimeCommand | None], Worker] = {}
-        self.surveys = [Survey(open_release(request), self._worker) for request in requests]
+        # Of the request that each survey answers, since unrelated models get one each.
+        self.numbers = {
+            Survey(part, self._worker): number
+            for number, request in enumerate(requests)
+            for part in open_release(request).parts
+        }
+        self.surveys = [*self.numbers]
 
     def _worker(self, runtime: Runtime, command: RuntimeCommand | None) -> Worker:
         if (runtime, command) not in self.workers:

@@ -79,7 +79,7 @@ class Survey:
                 unreadable.append(str(error))
 
     @cached_property
-    def _probe_pictures(self) -> list[Picture]:
+    def probe_pictures(self) -> list[Picture]:
         """Two of the user's too, since a model with a threshold finds nothing in the others."""
         photos = () if self.generated else islice(self.open_pictures([]), 2)
         return [black_picture(), *default_pictures()[:2], *photos]
@@ -92,6 +92,11 @@ class Survey:
     def scratch(self) -> Path:
         """For images that fuzzing finds. Not the current folder, which may be the release."""
         return Path(tempfile.mkdtemp(prefix="ssdgate-images-"))
+
+    @property
+    def has_one_model(self) -> bool:
+        """Or only copies of it."""
+        return len({subject.export.artifact.fingerprint for subject in self.subjects}) == 1
 
     @property
     def first_picture(self) -> Picture:
@@ -121,18 +126,18 @@ class Survey:
         return [*dict.fromkeys([*needed, *(previous if self.release.truth else ())])]
 
     def _stand_in(self) -> list[Subject]:
-        """The exports whose weights may stand for those that the reference keeps in variables."""
+        """The exports whose weights may stand for a reference's that cannot be read."""
         runner = self.reference.runner if self.reference else None
         if runner is None or runner.detector.kernels():
             return []
         readable = (s for s in self.kin if s.runner and s.runner.detector.kernels())
-        twins = [s for s in readable if s.runner and not s.runner.detector.precision.quantized]
-        self._start(twins)
-        return twins
+        floats = [s for s in readable if s.runner and not s.runner.detector.precision.quantized]
+        self._start(floats)
+        return floats
 
     def _start(self, subjects: Sequence[Subject]) -> None:
         cold = dict.fromkeys(subject for subject in subjects if subject not in self._probes)
-        probes = self._probe_pictures
+        probes = self.probe_pictures
         self._probes |= lanes.collect(lanes.submit(cold, lambda runner: runner.start(probes)[0]))
 
     def tolerance(self, reference: Runner, own: Runner) -> Tolerance:

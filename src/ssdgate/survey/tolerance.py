@@ -73,6 +73,15 @@ _BY_PRECISION = {
 }
 
 
+# For outputs of an unknown layout, as shares of what one image differs from another.
+ON_TENSORS = {
+    Precision.FLOAT32: Band(0.002, 0.002),
+    Precision.FLOAT16: Band(0.03, 0.06),
+    Precision.DYNAMIC: Band(0.25, 0.6),
+    Precision.INT8: Band(0.25, 0.6),
+}
+
+
 def tolerance_for(*precisions: Precision, generated: bool = False) -> Tolerance:
     """That of the coarsest precision. Generated scenes make quantized models noisier."""
     tolerance = _BY_PRECISION[max(precisions, key=lambda precision: precision.rank)]

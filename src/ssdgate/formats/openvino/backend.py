@@ -60,6 +60,7 @@ IR = Backend(
     companions=file.companions,
     suffix=".xml",
     named_like=lambda path: path.suffix.lower() == ".xml" and bool(file.companions(path)),
+    ports=model.ports,
     snippet=_snippet,
     word=_word,
     runtime=Runtime(

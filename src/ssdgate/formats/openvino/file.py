@@ -36,9 +36,12 @@ _OPS = ops_by_name(
     RESIZE="Interpolate",
     PAD="Pad",
     POOL="ReduceMean AvgPool MatMul",
+    SELECT="TopK NonZero If",
     NMS="NonMaxSuppression",
 )
+_RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")
 _KINDS = {"f": "float", "i": "int", "u": "uint"}
+_INTEGER_PORTS = {"I8": "int8", "U8": "uint8", "I32": "int32", "I64": "int64", "BOOL": "bool"}
 
 
 def companions(path: Path) -> list[Path]:
@@ -115,7 +118,11 @@ def nodes(net: Element, weights: bytes, scope: str) -> Iterator[Node]:
         value = partial(_value, layer, weights) if kind == "Const" else None
         inputs = tuple(source for _, source in sorted(ports.items()))
         ref = None if scope else f"layer:{layer.get('name')}"
-        yield Node(name, _OPS.get(kind, Op.OTHER), inputs, value, ref, layer.attrib["name"])
+        shape = (
+            next(map(_shape, layer.iterfind("output/port")), None) if kind in _RESHAPES else None
+        )
+        op = _OPS.get(kind, Op.OTHER)
+        yield Node(name, op, inputs, value, ref, layer.attrib["name"], shape=shape)
         for body in layer.iterfind("body"):
             yield from nodes(body, weights, f"{name}/")
             for link in layer.iterfind("port_map/*"):
@@ -130,7 +137,7 @@ def nodes(net: Element, weights: bytes, scope: str) -> Iterator[Node]:
 def parameter(position: int, layer: Element) -> Tensor:
     shape = _shape(layer.findall("output/port")[0]) or None
     # The runtime converts float32 to whatever float type the file stores.
-    dtype = "float32" if _dtype(layer).startswith("float") else _dtype(layer)
+    dtype = "float32" if _dtype(layer).startswith("float") else _dtype(layer) or "float32"
     return Tensor(
         str(position), layer.attrib["name"], layer.attrib["id"], shape, dtype, position=position
     )
@@ -146,11 +153,21 @@ def named_outputs(net: Element, layers: dict[str, Element]) -> dict[str, Tensor]
         listed = f"{result.get('output_names', '')},{port.get('names', '')}"
         names = [name for name in listed.split(",") if name] or [producer.attrib["name"]]
         label = min(names, key=lambda name: ("detection" not in name, name[0].isdigit(), len(name)))
-        tensor = Tensor(
-            f"output:{position}", label, result.attrib["id"], _shape(port), position=position
-        )
+        ref, dtype = f"output:{position}", _INTEGER_PORTS.get(port.get("precision", ""), "float32")
+        tensor = Tensor(ref, label, result.attrib["id"], _shape(port), dtype, position=position)
         named |= dict.fromkeys(names, tensor)
     return named
+
+
+def loose_ends(net: Element) -> list[Tensor]:
+    """The outputs of an IR from before version 10, which has no Result layers."""
+    read = {edge.get("from-layer") for edge in net.iterfind("edges/edge")}
+    return [
+        Tensor("", layer.attrib["name"], shape=_shape(port))
+        for layer in net.iterfind("layers/layer")
+        if layer.get("id") not in read
+        for port in layer.iterfind("output/port")
+    ]
 
 
 def precision(net: Element) -> Precision:

@@ -11,12 +11,21 @@ from defusedxml.ElementTree import fromstring
 from ssdgate.base.findings import ArtifactError, Cause, Outcome, parsing
 from ssdgate.base.scaling import PIXELS, Scaling, Triple
 from ssdgate.detection.types import Array, Nms
-from ssdgate.formats.detector import Conventions, Detector, HeadTaps, ImageInput, Outputs, Sourced
-from ssdgate.formats.graph import Graph, Node, Op, Tensor
-from ssdgate.formats.graph_outputs import Wiring, score_converter, trace_outputs
+from ssdgate.formats.detector import (
+    Conventions,
+    Detector,
+    Files,
+    HeadTaps,
+    ImageInput,
+    Outputs,
+    Sourced,
+)
+from ssdgate.formats.graph import Graph, Node, Op, Ports, Tensor
+from ssdgate.formats.graph_outputs import Wiring, converts_twice, score_converter, trace_outputs
 from ssdgate.formats.image_input import find_image_input
 from ssdgate.formats.kernels import read_kernels
 from ssdgate.formats.openvino import file
+from ssdgate.formats.openvino.twin import float_xml
 
 _DETECTION_OUTPUT = "DetectionOutput"
 _OLDEST_VERSION = 10
@@ -58,19 +67,38 @@ def read(path: Path) -> Detector:
         wiring = trace_outputs(graph, outputs)
     else:
         wiring = _detection_output_wiring(graph, operator, outputs)
+
+    def files(xml: bytes | None = None) -> Files:
+        weights = path.with_suffix(".bin")
+        return lambda _: {"xml": xml or path.read_bytes(), "bin": weights.read_bytes()}
+
+    def twin_files() -> Files | None:
+        xml = float_xml(path.read_bytes(), graph, [image.tensor.node])
+        return files(xml) if xml else None
+
     return Detector(
-        files=lambda _: {"xml": path.read_bytes(), "bin": path.with_suffix(".bin").read_bytes()},
+        files=files(),
+        twin_files=twin_files,
         precision=file.precision(net),
         kernels=cache(lambda: read_kernels(graph, wiring.taps, _kernel_layout)),
         needs=dict.fromkeys([f"IR version {version}", *file.opsets(net)], False),
         input=image,
         outputs=wiring.outputs,
         heads=wiring.heads,
+        unread=wiring.unread,
         nms=wiring.nms,
         nms_op=wiring.nms_op,
         conventions=_of_model_api(file.model_info(net))
         or _conventions(file.converter_flags(net), image, operator is not None),
     )
+
+
+def ports(path: Path) -> Ports:
+    net = fromstring(path.read_bytes())
+    layers = {layer.attrib["id"]: layer for layer in net.iterfind("layers/layer")}
+    inputs = (layer for layer in layers.values() if layer.get("type") in ("Parameter", "Input"))
+    outputs = [*dict.fromkeys(file.named_outputs(net, layers).values())] or file.loose_ends(net)
+    return [file.parameter(*numbered) for numbered in enumerate(inputs)], outputs
 
 
 def _of_model_api(info: dict[str, str]) -> Conventions | None:
@@ -151,6 +179,7 @@ def _detection_output_wiring(graph: Graph, operator: Element, named: dict[str, T
     heads = HeadTaps(
         tensors={"scores": scores, "encodings": encodings, "priors": priors},
         converter=score_converter(graph, scores.node),
+        converted_twice=converts_twice(graph, scores.node),
         background=background if background >= 0 else None,
     )
     nms = Nms(

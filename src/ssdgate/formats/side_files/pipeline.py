@@ -8,6 +8,7 @@ from pathlib import Path
 from ssdgate.base.scaling import IMAGENET, MEAN_SUBTRACTED, SIGNED_UNIT, Scaling
 from ssdgate.detection.anchors import AnchorGenerator, MultiscaleAnchors, SsdAnchors
 from ssdgate.detection.boxes import STANDARD_SCALES
+from ssdgate.detection.types import Nms
 from ssdgate.formats import limits
 from ssdgate.formats.detector import Converter
 from ssdgate.formats.side_files.text import decode, read_text
@@ -45,6 +46,7 @@ class Pipeline:
     converter: Converter | None
     box_scales: tuple[float, ...]
     anchors: AnchorGenerator | None
+    nms: Nms | None = None
 
 
 def is_pipeline(head: bytes) -> bool:
@@ -69,6 +71,19 @@ def read_pipeline(path: Path) -> Pipeline:
             for axis, usual in zip(axes, STANDARD_SCALES, strict=True)
         ),
         anchors=_anchors(ssd.child("anchor_generator")),
+        nms=_nms(after.child("batch_non_max_suppression")),
+    )
+
+
+def _nms(settings: Message) -> Nms | None:
+    if not settings.scalars:
+        return None
+    return Nms(
+        per_class=not settings.value("use_class_agnostic_nms", boolean, False),
+        iou=settings.value("iou_threshold", number, 0.6),
+        score_threshold=settings.value("score_threshold", number, 0.0),
+        cap=max(settings.value("max_total_detections", int, 100), 1),
+        class_cap=max(settings.value("max_detections_per_class", int, 100), 1),
     )
 
 

@@ -24,6 +24,17 @@ class Adapter:
         self.facts = {"package": "tensorflow", "version": tf.__version__}
 
     def load(self, spec: dict[str, Any], files: dict[str, bytes]) -> Any:
+        exposing = files.pop("tapped", None)  # a saved_model.pb that returns its inner tensors too
+        models = {False: self._start(spec, files)}
+
+        def run(image: Any, tapped: bool) -> Any:
+            if tapped and exposing and True not in models:
+                models[True] = self._start(spec, {**files, "saved_model.pb": exposing})
+            return models.get(tapped, models[False])(image, tapped)
+
+        return run
+
+    def _start(self, spec: dict[str, Any], files: dict[str, bytes]) -> Any:
         tf = self.tf
         config = tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
         config.allow_soft_placement = True  # for nodes that training pinned to a GPU

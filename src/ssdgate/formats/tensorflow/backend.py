@@ -12,6 +12,8 @@ from ssdgate.formats.backend import Backend, Runtime
 from ssdgate.formats.detector import Detector, Program
 from ssdgate.formats.op_table import table_of
 from ssdgate.formats.tensorflow import files, graphdef, savedmodel
+from ssdgate.formats.tensorflow.bundle import data_files
+from ssdgate.formats.tensorflow.checkpoint import read_checkpoint
 
 
 def _smallest_graph(taps: Sequence[str]) -> dict[str, bytes]:
@@ -68,6 +70,7 @@ SAVED_MODEL = Backend(
     named_like=_named_like_a_graph,
     runtime=_RUNTIME,
     word=_word,
+    ports=savedmodel.ports,
     snippet=_saved_model_snippet,
     source_rank=0,
 )
@@ -80,11 +83,24 @@ FROZEN_GRAPH = Backend(
     misnamed=files.binary_named_as_text,
     runtime=_RUNTIME,
     word=_word,
+    ports=graphdef.ports,
     snippet=_graph_snippet,
     source_rank=1,
 )
 SUPPORTING = (
     Backend("text_graph", files.is_text, files.read_text, misnamed=files.text_named_as_binary),
-    Backend("checkpoint", files.is_checkpoint, files.read_checkpoint, files.checkpoint_files),
-    Backend("checkpoint", files.is_checkpoint_index, files.read_checkpoint_index),
+    Backend(
+        "checkpoint",
+        files.is_checkpoint,
+        files.read_checkpoint,
+        files.checkpoint_files,
+        checkpoint=read_checkpoint,
+    ),
+    Backend(
+        "checkpoint",
+        files.is_checkpoint_index,
+        files.read_checkpoint_index,
+        data_files,
+        checkpoint=read_checkpoint,
+    ),
 )

@@ -8,9 +8,11 @@ from tensorboard.util.tensor_util import make_ndarray
 
 from ssdgate.formats import limits
 from ssdgate.formats.graph import Graph, Node, Op, ops_by_name
+from ssdgate.formats.tensorflow.exposing import inner_ref
 
 _OPS = ops_by_name(
-    COPY="Identity PlaceholderWithDefault Cast Enter Reshape Squeeze ExpandDims StopGradient",
+    COPY="Identity PlaceholderWithDefault Cast Enter Reshape Squeeze ExpandDims StopGradient "
+    "ReadVariableOp",
     SHAPE="Shape ShapeN Size Rank ZerosLike TensorArraySizeV3",
     CONV="Conv2D DepthwiseConv2dNative _FusedConv2D QuantizedConv2D",
     ADD="Add AddV2 BiasAdd",
@@ -35,6 +37,8 @@ _OPS = ops_by_name(
     DECODE="DecodeImage DecodeJpeg DecodePng DecodeBmp DecodeGif",
     PARSE="ParseExample ParseExampleV2 ParseSingleExample",
     RESTORE="RestoreV2",
+    ASSIGN="Assign AssignVariableOp",
+    SELECT="TopKV2 ArgMax Where",
     NMS="NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 "
     "NonMaxSuppressionV5",
     COMBINED_NMS="CombinedNonMaxSuppression",
@@ -50,9 +54,11 @@ _CALLS = {
 _USUAL_EPSILON = 1e-4
 
 
-def dataflow(graph_def: Any) -> Graph:
+def dataflow(graph_def: Any, *, exposing: bool = False) -> Graph:
+    """With `exposing`, nodes inside functions get the names that `expose` would give them."""
     functions = {function.signature.name: function for function in graph_def.library.function}
-    return Graph(_nodes(graph_def.node, functions, "", _inside_loops(graph_def.node)))
+    unfetchable, calls = _inside_loops(graph_def.node), () if exposing else None
+    return Graph(_nodes(graph_def.node, functions, "", unfetchable, calls))
 
 
 def node_of(graph: Graph, tensor: str) -> str:
@@ -65,20 +71,26 @@ def _nodes(
     functions: dict[str, Any],
     scope: str,
     unfetchable: set[str],
+    calls: tuple[str, ...] | None,  # that lead here; None past a loop or a branch
     returns: Sequence[str] = (),
     depth: int = 0,
 ) -> Iterator[Node]:
     limits.require_within(limits.NESTING, depth, "the nesting of its functions")
     callees = {proto.name: called for proto in protos if (called := _called(proto, functions))}
+    with_ports = {*callees, *(proto.name for proto in protos if proto.op == "RestoreV2")}
 
     def resolve(tensor: str) -> str:
         name, *port = tensor.split(":")
-        return f"{scope}{name}:{port[-1] if port else 0}" if name in callees else scope + name
+        return f"{scope}{name}:{port[-1] if port else 0}" if name in with_ports else scope + name
 
     for proto in protos:
         inputs = tuple(resolve(name) for name in proto.input if not name.startswith("^"))
         if proto.name in callees:
             scopes = [f"{scope}{proto.name}/{n}/" for n in range(len(callees[proto.name]))]
+            plain = (
+                calls is not None and proto.op.endswith("Call") and proto.name not in unfetchable
+            )
+            deeper = (*(calls or ()), proto.name) if plain else None
             for function, inner in zip(callees[proto.name], scopes, strict=True):
                 passed = inputs[_CALLS[proto.op][1] :]
                 for argument, source in zip(function.signature.input_arg, passed, strict=False):
@@ -87,7 +99,9 @@ def _nodes(
                 # Leaving the function out of its own scope ends any recursion.
                 others = {name: f for name, f in functions.items() if f is not function}
                 results = [function.ret[result.name] for result in function.signature.output_arg]
-                yield from _nodes(function.node_def, others, inner, set(), results, depth + 1)
+                yield from _nodes(
+                    function.node_def, others, inner, set(), deeper, results, depth + 1
+                )
             for port in range(len(results)):
                 branches = tuple(f"{inner[:-1]}:{port}" for inner in scopes)
                 op = Op.OTHER if branches[1:] else Op.COPY
@@ -100,6 +114,7 @@ def _nodes(
             limits.require_tensor_within_limit(dim.size for dim in tensor.tensor_shape.dim)
             value = partial(make_ndarray, tensor)
         ref = None if scope or proto.name in unfetchable else f"{proto.name}:0"
+        ref = inner_ref(calls, proto) if calls else ref
         yield Node(
             scope + proto.name,
             _OPS.get(proto.op, Op.OTHER),

@@ -13,6 +13,7 @@ from ssdgate.base.remedies import Rename
 from ssdgate.formats import limits
 from ssdgate.formats.backend import SupportingFileError
 from ssdgate.formats.detector import Detector
+from ssdgate.formats.tensorflow.bundle import data_files
 
 _VARIABLES = {"Variable", "VariableV2", "VarHandleOp"}
 _TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
@@ -52,7 +53,8 @@ def is_checkpoint_index(head: bytes, path: Path) -> bool:
 
 
 def checkpoint_files(meta: Path) -> list[Path]:
-    return [index for index in [meta.with_suffix(".index")] if index != meta and index.is_file()]
+    index = meta.with_suffix(".index")
+    return [index, *data_files(index)] if index != meta and index.is_file() else []
 
 
 def read_checkpoint_index(path: Path) -> Detector:

@@ -1,6 +1,7 @@
 """Frozen TensorFlow graphs, and the graph inside a SavedModel."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,22 @@ from tensorboard.compat.proto import graph_pb2, types_pb2
 
 from ssdgate.detection.types import Array
 from ssdgate.formats.detector import Detector, Files, Precision
-from ssdgate.formats.graph import Graph, Node, Tensor
+from ssdgate.formats.graph import Graph, Node, Ports, Tensor
 from ssdgate.formats.graph_outputs import API_OUTPUTS, trace_outputs
 from ssdgate.formats.image_input import find_image_input
 from ssdgate.formats.kernels import read_kernels
 from ssdgate.formats.op_table import table_of
 from ssdgate.formats.tensorflow.dataflow import dataflow
+from ssdgate.formats.tensorflow.exposing import is_inner
 from ssdgate.formats.tensorflow.files import refuse_unless_frozen
 from ssdgate.formats.tensorflow.safety import all_nodes, screen_graph
 
-_DTYPES = {"DT_FLOAT": "float32", "DT_HALF": "float16", "DT_DOUBLE": "float64"}
+_DTYPES = {
+    "DT_FLOAT": "float32",
+    "DT_HALF": "float16",
+    "DT_DOUBLE": "float64",
+    "DT_INVALID": "unknown",
+}
 
 
 def read(path: Path) -> Detector:
@@ -26,6 +33,18 @@ def read(path: Path) -> Detector:
     refuse_unless_frozen({node.op for node in graph_def.node})
     screen_graph(graph_def)
     graph = dataflow(graph_def)
+    inputs, outputs = _ends(graph_def, graph)
+    return detector(graph_def, graph, inputs, outputs, lambda _: {"graph": path.read_bytes()})
+
+
+def ports(path: Path) -> Ports:
+    graph_def = graph_pb2.GraphDef.FromString(path.read_bytes())
+    inputs, outputs = _ends(graph_def, dataflow(graph_def))
+    types = {n.name: n.attr["T"].type for n in graph_def.node if "T" in n.attr}
+    return inputs, [replace(t, dtype=_dtype(types.get(t.node, 0))) for t in outputs.values()]
+
+
+def _ends(graph_def: Any, graph: Graph) -> tuple[list[Tensor], dict[str, Tensor]]:
     inputs = [
         describe(f"{node.name}:0", node.name, node.attr["dtype"].type, _shape(node), node.name)
         for node in graph_def.node
@@ -34,16 +53,23 @@ def read(path: Path) -> Detector:
     outputs = {
         name: Tensor(node.ref, name, name)
         for name, node in graph.nodes.items()
-        if node.ref and node.inputs and (name in API_OUTPUTS or not graph.consumers[name])
+        if node.ref
+        and node.inputs
+        and not is_inner(node.ref)
+        and (name in API_OUTPUTS or not graph.consumers[name])
     }
-    return detector(graph_def, graph, inputs, outputs, lambda _: {"graph": path.read_bytes()})
+    return inputs, outputs
+
+
+def _dtype(code: int) -> str:
+    name = types_pb2.DataType.Name(code)
+    return _DTYPES.get(name, name[3:].lower())
 
 
 def describe(ref: str, label: str, dtype: int, shape: Any, node: str) -> Tensor:
-    name = types_pb2.DataType.Name(dtype)
     sizes = tuple(dim.size if dim.size > 0 else None for dim in shape.dim)
-    known = sizes or (None if shape.unknown_rank or name != "DT_STRING" else ())
-    return Tensor(ref, label, node, known, _DTYPES.get(name, name[3:].lower()))
+    known = sizes or (None if shape.unknown_rank or dtype != types_pb2.DT_STRING else ())
+    return Tensor(ref, label, node, known, _dtype(dtype))
 
 
 def detector(
@@ -65,6 +91,7 @@ def detector(
         input=image,
         outputs=wiring.outputs,
         heads=wiring.heads,
+        unread=wiring.unread,
         nms=wiring.nms,
     )
 

@@ -1,7 +1,8 @@
 """SavedModels of TensorFlow 1 and 2."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,14 @@ from tensorboard.compat.proto import meta_graph_pb2, types_pb2
 
 from ssdgate.base.findings import cannot_run, corrupt_file, parsing
 from ssdgate.base.paths import files_under
+from ssdgate.detection.types import Array
 from ssdgate.formats.detector import Detector
-from ssdgate.formats.graph import Tensor
+from ssdgate.formats.graph import Graph, Op, Ports, Tensor
+from ssdgate.formats.protos import with_tag
 from ssdgate.formats.tensorflow import graphdef
+from ssdgate.formats.tensorflow.bundle import Entry, float_entries
 from ssdgate.formats.tensorflow.dataflow import dataflow, node_of
+from ssdgate.formats.tensorflow.exposing import expose, is_inner
 from ssdgate.formats.tensorflow.files import converter_input
 from ssdgate.formats.tensorflow.safety import screen_saved_model
 
@@ -46,17 +51,15 @@ def meta_graphs(content: bytes) -> list[Any]:
 def read(path: Path) -> Detector:
     with parsing():
         metas = meta_graphs(path.read_bytes())
-        meta = min(metas, key=lambda meta: list(meta.meta_info_def.tags) != ["serve"])
+        meta = _served(metas)
     if any(map(_is_postprocess_stub, meta.graph_def.library.function)):
         raise converter_input("In TensorFlow its post-processing returns zeros.")
-    names = sorted(name for name in meta.signature_def if not name.startswith("__"))
-    if not names:
+    if (signature := _signature(meta)) is None:
         raise cannot_run(
             "It was not checked: it has no signature, so its inputs and outputs are unknown.",
             fix="Save it again with tf.saved_model.save(..., signatures=...).",
         )
-    signature = meta.signature_def[min(names, key=lambda name: _unlikeliness(name, meta))]
-    graph = dataflow(meta.graph_def)
+    graph = dataflow(meta.graph_def, exposing=True)
     screen_saved_model(meta, graph)
 
     def tensors(infos: Any) -> dict[str, Tensor]:
@@ -67,6 +70,8 @@ def read(path: Path) -> Detector:
 
     def files(taps: Sequence[str]) -> dict[str, bytes]:
         others = {f.relative_to(path.parent).as_posix(): f.read_bytes() for f in companions(path)}
+        if any(map(is_inner, taps)):
+            others["tapped"] = _exposing(path.read_bytes(), taps)
         return {"saved_model.pb": path.read_bytes(), **others}
 
     inputs, outputs = list(tensors(signature.inputs).values()), tensors(signature.outputs)
@@ -74,8 +79,51 @@ def read(path: Path) -> Detector:
     # TensorFlow loads the first graph with these tags, which must be the one that was screened.
     if sum({*other.meta_info_def.tags} == {*tags} for other in metas) > 1:
         raise corrupt_file(f"It has two graphs with the tags {tags}.")
+    values = _restored(graph, float_entries(path.parent / "variables" / "variables.index"))
     graph = graph.upstream_of(tensor.node for tensor in outputs.values())
+    graph.nodes |= {
+        n: replace(graph.nodes[n], value=values[n]) for n in values.keys() & graph.nodes
+    }
     return graphdef.detector(meta.graph_def, graph, inputs, outputs, files, tags)
+
+
+def ports(path: Path) -> Ports:
+    signature = _signature(_served(meta_graphs(path.read_bytes())))
+    inputs, outputs = (
+        [graphdef.describe(i.name, key, i.dtype, i.tensor_shape, "") for key, i in sorted(side)]
+        for side in (signature.inputs.items(), signature.outputs.items())
+    )
+    return inputs, outputs
+
+
+def _served(metas: Sequence[Any]) -> Any:
+    return min(metas, key=lambda meta: list(meta.meta_info_def.tags) != ["serve"])
+
+
+def _signature(meta: Any) -> Any:
+    names = sorted(name for name in meta.signature_def if not name.startswith("__"))
+    return meta.signature_def[min(names, key=lambda n: _unlikeliness(n, meta))] if names else None
+
+
+def _restored(graph: Graph, entries: Mapping[str, Entry]) -> dict[str, Callable[[], Array]]:
+    """The value of each variable, by following what the graph restores it from."""
+    keys = {node.name: graph.constant(node.inputs[1]) for node in graph.find(Op.RESTORE)}
+    values: dict[str, Callable[[], Array]] = {}
+    for assign in graph.find(Op.ASSIGN) if entries else ():
+        variable, copies = map(graph.copied_from, assign.inputs[:2])
+        source = (graph.nodes[copies[-1]].inputs or ("",))[0] if copies else assign.inputs[1]
+        restore, _, port = source.rpartition(":")
+        if variable and (names := keys.get(restore)) is not None:
+            entry = entries.get(names[int(port)].decode())
+            values |= {variable[-1]: entry.read} if entry else {}
+    return values
+
+
+def _exposing(content: bytes, taps: Sequence[str]) -> bytes:
+    """A SavedModel of only the graph that is served, from which `taps` can be fetched."""
+    meta = _served(meta_graphs(content))
+    expose(meta.graph_def, taps)
+    return b"\x08\x01" + with_tag(_META_GRAPHS_FIELD, meta.SerializeToString())
 
 
 def _unlikeliness(name: str, meta: Any) -> tuple[bool, ...]:

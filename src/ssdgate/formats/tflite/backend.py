@@ -12,6 +12,7 @@ from ssdgate.formats.op_table import table_of
 from ssdgate.formats.tflite import model
 from ssdgate.formats.tflite.edgetpu import for_the_edge_tpu
 from ssdgate.formats.tflite.file import POSTPROCESS
+from ssdgate.formats.tflite.libraries import LIBRARIES, judge
 from ssdgate.formats.tflite.smallest import smallest_flatbuffer
 
 
@@ -49,9 +50,13 @@ TFLITE = Backend(
     model.read,
     suffix=".tflite",
     named_like=lambda path: path.suffix.lower() in (".tflite", ".lite"),
+    ports=model.ports,
     snippet=_snippet,
     word=_word,
-    hosts=(Host("edgetpu", for_the_edge_tpu),),
+    hosts=(
+        Host("edgetpu", for_the_edge_tpu),
+        *(Host(name, partial(judge, name, needs)) for name, needs in LIBRARIES.items()),
+    ),
     keeps_filters=True,
     runtime=Runtime(
         name="tflite",

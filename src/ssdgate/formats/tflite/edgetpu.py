@@ -15,7 +15,7 @@ _CALIBRATE = (
 )
 
 
-def for_the_edge_tpu(artifact: Artifact) -> Judgement:
+def for_the_edge_tpu(artifact: Artifact, _: object) -> Judgement:
     obstacles = list(_in_tflite(artifact) if artifact.format == "tflite" else _in_graph(artifact))
     if not obstacles:
         return passes("Its network is in 8 bits with fixed shapes, as the Edge TPU compiler needs.")

@@ -38,6 +38,7 @@ _OPS = ops_by_name(
     RESIZE="RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR",
     PAD="PAD PADV2",
     POOL="MEAN AVERAGE_POOL_2D FULLY_CONNECTED",
+    SELECT="TOPK_V2 ARG_MAX WHERE",
     NMS="NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5",
 )
 _DTYPES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
@@ -82,7 +83,7 @@ class File:
     def nodes(self) -> Iterator[Node]:
         """One node for each tensor."""
         for index in range(len(self.tensors)):
-            value = partial(self._value, index) if index in self.constants else None
+            value = partial(self.value, index) if index in self.constants else None
             yield Node(str(index), Op.OTHER, value=value)
         for name, operator in self.operators:
             inputs = tuple(map(str, vector(operator, "Inputs")))
@@ -120,7 +121,7 @@ class File:
         halves = any(tensor.dtype == "float16" for tensor in self.tensors)
         return Precision.FLOAT16 if halves else Precision.FLOAT32
 
-    def _value(self, index: int) -> Array:
+    def value(self, index: int) -> Array:
         tensor = self.tensors[index]
         values: Array = self.constants[index]
         shape = [side or 0 for side in tensor.shape or (1,)]

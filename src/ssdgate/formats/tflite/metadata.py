@@ -7,6 +7,7 @@ are read by their slots in metadata_schema.fbs and MediaPipe's object_detector_m
 import io
 import zipfile
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,9 @@ from ssdgate.formats.tflite.file import File, vector
 
 _SUBGRAPHS, _INPUTS, _OUTPUTS, _CUSTOM = 3, 2, 3, 9
 _NAME, _CONTENT, _PROCESS_UNITS, _FILES, _FILE_TYPE = 0, 3, 4, 6, 2
-_NORMALIZATION, _BOUNDING_BOX = 1, 3
-_LABEL_FILES = (2, 3)
+_NORMALIZATION, _IMAGE, _BOUNDING_BOX, _RGB = 1, 2, 3, 1
+_SHARES = (1, 0)  # BOUNDARIES and RATIO
+AXIS_LABELS, VALUE_LABELS = 2, 3
 # The names by which the Task Library finds each output.
 _ROLES = {
     "location": "boxes",
@@ -36,15 +38,67 @@ _ROLES = {
 _MOST_ENTRIES = 256
 
 
-def read_metadata(file: File, content: bytes, image_position: int) -> Metadata:
-    entry = next(
-        (m for m in vector(file.model, "Metadata") if m.Name() == b"TFLITE_METADATA"), None
+@dataclass(frozen=True)
+class Entry:
+    """What it says of one input or output."""
+
+    role: str
+    is_rgb: bool
+    has_corners: bool  # as shares of the image
+    label_files: dict[int, str]  # by their type
+
+
+@dataclass(frozen=True)
+class RawHeads:
+    """How MediaPipe is to read them."""
+
+    shape: tuple[int, int, int]  # anchors, classes, numbers for a box
+    applies_sigmoid: bool
+
+
+@dataclass(frozen=True)
+class Entries:
+    inputs: list[Entry]
+    outputs: list[Entry]
+    raw_heads: RawHeads | None
+
+
+def read_entries(file: File) -> Entries | None:
+    """The details on which host libraries insist. None if it has no metadata."""
+    if not (subgraphs := _subgraphs(file)):
+        return None
+    inputs, outputs = ([*map(_entry, _tables(subgraphs[0], s))] for s in (_INPUTS, _OUTPUTS))
+    raw_heads, decoding = None, _child(_detector_options(subgraphs[0]), 2)
+    if decoding:
+        classes, anchors, width = (
+            decoding.GetSlot(n, 0, number_types.Int32Flags) for n in (4, 6, 8)
+        )
+        raw_heads = RawHeads((anchors, classes, width), bool(_byte(decoding, 11)))
+    return Entries(inputs, outputs, raw_heads)
+
+
+def _entry(tensor: Any) -> Entry:
+    content = _child(tensor, _CONTENT)
+    kind, facts = (_byte(content, 0), _child(content, 1)) if content else (0, None)
+    listed = reversed(_tables(tensor, _FILES))
+    return Entry(
+        _ROLES.get(_string(tensor, _NAME), "other"),
+        is_rgb=bool(facts and kind == _IMAGE and _byte(facts, 0) == _RGB),
+        has_corners=bool(
+            facts and kind == _BOUNDING_BOX and (_byte(facts, 1), _byte(facts, 2)) == _SHARES
+        ),
+        label_files={_byte(file, _FILE_TYPE): _string(file, _NAME) for file in listed},
     )
-    if entry is None:
-        return Metadata()
-    stored = file.buffer(entry.Buffer()).tobytes()
-    subgraphs = _tables(_root(stored), _SUBGRAPHS)
-    if not subgraphs:
+
+
+def _subgraphs(file: File) -> list[Any]:
+    entries = (m for m in vector(file.model, "Metadata") if m.Name() == b"TFLITE_METADATA")
+    entry = next(entries, None)
+    return _tables(_root(file.buffer(entry.Buffer()).tobytes()), _SUBGRAPHS) if entry else []
+
+
+def read_metadata(file: File, content: bytes, image_position: int) -> Metadata:
+    if not (subgraphs := _subgraphs(file)):
         return Metadata()
     inputs, outputs = (_tables(subgraphs[0], slot) for slot in (_INPUTS, _OUTPUTS))
     roles = tuple(_ROLES.get(_string(output, _NAME), "other") for output in outputs)
@@ -53,7 +107,7 @@ def read_metadata(file: File, content: bytes, image_position: int) -> Metadata:
         _string(listed, _NAME)
         for output in outputs
         for listed in _tables(output, _FILES)
-        if _byte(listed, _FILE_TYPE) in _LABEL_FILES
+        if _byte(listed, _FILE_TYPE) in (AXIS_LABELS, VALUE_LABELS)
     )
     return Metadata(
         scaling=_scaling(inputs[image_position]) if image_position < len(inputs) else None,
@@ -61,7 +115,7 @@ def read_metadata(file: File, content: bytes, image_position: int) -> Metadata:
         roles_assumed=not named,
         box_index=next(filter(None, map(_box_index, outputs)), None),
         coder=_coder(subgraphs[0]),
-        labels=_labels(content, next(label_files, None)),
+        labels=packed_labels(content, next(label_files, None)),
     )
 
 
@@ -85,21 +139,25 @@ def _box_index(tensor: Any) -> tuple[int, ...] | None:
     return tuple(box.GetVectorAsNumpy(number_types.Uint32Flags, _offset(box, 0)).tolist())
 
 
-def _coder(subgraph: Any) -> BoxCoder | None:
-    """By which MediaPipe decodes raw heads."""
+def _detector_options(subgraph: Any) -> Any:
     for entry in _tables(subgraph, _CUSTOM):
-        if _string(entry, _NAME) != "DETECTOR_METADATA":
-            continue
-        root = _root(entry.GetVectorAsNumpy(number_types.Uint8Flags, _offset(entry, 1)).tobytes())
-        listing, decoding = _child(_child(root, 1), 0), _child(root, 2)
-        if listing and decoding and _byte(decoding, 10):  # sizes go through an exponential
-            fixed = _tables(listing, 0, limits.GRAPH_NODES)
-            anchors = [_floats(anchor, (1, 0, 3, 2)) for anchor in fixed]
-            return BoxCoder(np.reshape(anchors, (-1, 4)), np.array(_floats(decoding, (7, 6, 9, 8))))
+        if _string(entry, _NAME) == "DETECTOR_METADATA":
+            stored = entry.GetVectorAsNumpy(number_types.Uint8Flags, _offset(entry, 1))
+            return _root(stored.tobytes())
     return None
 
 
-def _labels(content: bytes, name: str | None) -> LabelMap | None:
+def _coder(subgraph: Any) -> BoxCoder | None:
+    """By which MediaPipe decodes raw heads."""
+    root = _detector_options(subgraph)
+    listing, decoding = _child(_child(root, 1), 0), _child(root, 2)
+    if not (listing and decoding and _byte(decoding, 10)):  # sizes go through an exponential
+        return None
+    anchors = [_floats(anchor, (1, 0, 3, 2)) for anchor in _tables(listing, 0, limits.GRAPH_NODES)]
+    return BoxCoder(np.reshape(anchors, (-1, 4)), np.array(_floats(decoding, (7, 6, 9, 8))))
+
+
+def packed_labels(content: bytes, name: str | None) -> LabelMap | None:
     """Associated files are a zip archive after the flatbuffer."""
     if name is None or not zipfile.is_zipfile(io.BytesIO(content)):
         return None

@@ -1,6 +1,5 @@
 """TFLite flatbuffers."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -14,13 +13,14 @@ from ssdgate.formats.detector import (
     METADATA,
     Conventions,
     Detector,
+    Files,
     HeadTaps,
     ImageInput,
     Outputs,
     Sourced,
 )
-from ssdgate.formats.graph import Graph, Node, Op
-from ssdgate.formats.graph_outputs import Wiring, score_converter, trace_outputs
+from ssdgate.formats.graph import Graph, Node, Op, Ports
+from ssdgate.formats.graph_outputs import Wiring, converts_twice, score_converter, trace_outputs
 from ssdgate.formats.image_input import find_image_input
 from ssdgate.formats.kernels import read_kernels
 from ssdgate.formats.tflite.file import (
@@ -32,6 +32,7 @@ from ssdgate.formats.tflite.file import (
     with_outputs,
 )
 from ssdgate.formats.tflite.metadata import read_metadata
+from ssdgate.formats.tflite.twin import float_flatbuffer
 
 _EXPORT_FOR_TFLITE = (
     "Export the checkpoint with export_tflite_ssd_graph.py (TF1) or export_tflite_graph_tf2.py "
@@ -54,18 +55,16 @@ def read(path: Path) -> Detector:
     if operator is None:
         wiring = trace_outputs(graph, file.named_outputs())
     else:
-        wiring = _postprocess_wiring(file, graph, operator)
+        wiring = postprocess_wiring(file, graph, operator)
 
     with parsing():
         metadata = read_metadata(file, content, image.tensor.position or 0)
     if wiring.heads and not wiring.outputs and metadata.coder:
         wiring = replace(wiring, heads=replace(wiring.heads, coder=metadata.coder, x_first=False))
 
-    def files(taps: Sequence[str]) -> dict[str, bytes]:
-        return {"model": content, "tapped": with_outputs(content, taps)}
-
     return Detector(
-        files=files,
+        files=_files(content),
+        twin_files=lambda: _files(twin) if (twin := float_flatbuffer(content)) else None,
         network_files=lambda taps: {"model": cut_after(content, taps)},
         precision=file.precision(),
         kernels=cache(
@@ -85,9 +84,20 @@ def read(path: Path) -> Detector:
         input=replace(image, calibrated=_calibrated(file, graph, image)),
         outputs=wiring.outputs,
         heads=wiring.heads,
+        unread=wiring.unread,
         nms=wiring.nms,
         nms_op=wiring.nms_op,
     )
+
+
+def ports(path: Path) -> Ports:
+    file = File(path.read_bytes())
+    named = {tensor.ref: tensor for tensor in file.named_outputs().values()}
+    return [file.tensors[n] for n in file.inputs], [named[str(n)] for n in file.outputs]
+
+
+def _files(content: bytes) -> Files:
+    return lambda taps: {"model": content, "tapped": with_outputs(content, taps)}
 
 
 def _refuse_compiled(file: File, graph: Graph) -> None:
@@ -119,7 +129,7 @@ def _refuse_wrong_exporter(file: File, graph: Graph) -> None:
     )
 
 
-def _postprocess_wiring(file: File, graph: Graph, operator: Any) -> Wiring:
+def postprocess_wiring(file: File, graph: Graph, operator: Any) -> Wiring:
     with parsing():
         options = flexbuffers.Loads(file.options(operator))
     encodings, scores, anchors = (file.tensors[index] for index in vector(operator, "Inputs"))
@@ -152,6 +162,7 @@ def _postprocess_wiring(file: File, graph: Graph, operator: Any) -> Wiring:
     heads = HeadTaps(
         tensors={"scores": scores, "encodings": encodings, "anchors": anchors},
         converter=score_converter(graph, scores.node),
+        converted_twice=converts_twice(graph, scores.node),
         classes=classes,
         scales=tuple(float(options[f"{axis}_scale"]) for axis in "yxhw"),
     )

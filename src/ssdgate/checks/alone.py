@@ -1,0 +1,124 @@
+"""What one file shows by itself."""
+
+from dataclasses import replace
+from itertools import islice
+
+from ssdgate.base.findings import Cause, Check, Figure, Outcome, doubts, fails, passes
+from ssdgate.base.remedies import SetScoreConverter
+from ssdgate.base.wording import BRING_IMAGES
+from ssdgate.checks.answers import LayerErrors
+from ssdgate.checks.rules import NotRunError, Said, is_wrong_by_itself, rule, unpaired
+from ssdgate.checks.settings import judge_cost
+from ssdgate.checks.source import rests_on_its_source
+from ssdgate.detection.types import CONFIDENT, Nms
+from ssdgate.diagnosis.feeding import misfed
+from ssdgate.diagnosis.quantization import against_its_twin
+from ssdgate.diagnosis.response import LEAST_RESPONSE, livelier_feed, response_of
+from ssdgate.diagnosis.source import ADD_A_GRAPH, ruling_config
+from ssdgate.survey.costs import Cost, Costs, Setting, plus_costs
+from ssdgate.survey.runner import Runner
+from ssdgate.survey.subject import Subject
+from ssdgate.survey.tolerance import AMPLE_EVIDENCE
+from ssdgate.survey.twins import PICTURES
+
+_USUAL_CAP = 100
+
+
+@rule(Check.TWIN, unpaired, otherwise="it is not quantized, or has no twin that runs")
+def quantization_loses_little(subject: Subject, runner: Runner) -> Said:
+    verdict, decides = against_its_twin(subject), rests_on_its_source(subject.survey)
+    if verdict is None:
+        trained_so = subject.export.artifact.backend.source_rank is not None
+        if decides and runner.detector.precision.quantized and not trained_so:
+            yield doubts("What quantization costs could not be measured.", ADD_A_GRAPH)
+        return
+    comparison = verdict.experiment.comparison
+    ample = comparison.matches.evidence >= AMPLE_EVIDENCE and not subject.survey.generated
+    for judgement in verdict.said:
+        unsure = judgement.outcome is Outcome.WARN and decides and not ample
+        yield (
+            doubts(judgement.message, BRING_IMAGES, figure=judgement.figure)
+            if unsure
+            else judgement
+        )
+    if verdict.layers:
+        yield LayerErrors({layer.name: layer.error for layer in verdict.layers})
+
+
+def _with_a_sound_twin(subject: Subject) -> Runner:
+    runner, verdict = unpaired(subject), against_its_twin(subject)
+    if verdict and any(judgement.outcome is Outcome.FAIL for judgement in verdict.said):
+        raise NotRunError("blocked: see its twin check")
+    return runner
+
+
+def _with_no_known_fault(subject: Subject) -> Runner:
+    runner = unpaired(subject)
+    if is_wrong_by_itself(subject):
+        raise NotRunError("blocked: see its twin and checkpoint checks")
+    return runner
+
+
+@rule(Check.SCORES, _with_no_known_fault, otherwise="it gave nothing to tell by")
+def outputs_follow_the_image(subject: Subject, runner: Runner) -> Said:
+    if (response := response_of(subject)) is None:
+        return []
+    figure = Figure("response to the image", response, LEAST_RESPONSE)
+    message = f"From one image to another its outputs change by {response:.2g}"
+    if found := livelier_feed(subject):
+        better, after = found
+        message += (
+            f" when fed {runner.contract.summary}, and by {after:.2g} when fed {better.summary}."
+        )
+        return [misfed(runner.contract, better, message)]
+    if response >= LEAST_RESPONSE:
+        return [passes(f"{message}.", figure=figure)]
+    fix = "Export it again from a trained checkpoint, whose batch norm has settled."
+    return [fails(f"It ignores the image. {message}.", fix, Cause.UNEXPLAINED, figure=figure)]
+
+
+@rule(Check.SCORES, _with_a_sound_twin, otherwise="it has no scores of its own ahead of NMS")
+def scores_are_probabilities(subject: Subject, runner: Runner) -> Said:
+    taps, heads = runner.detector.heads, [r.heads for r in subject.measured.sample if r.heads]
+    if taps and taps.converted_twice:
+        message = "Its scores go through a sigmoid or softmax twice, which squeezes them together."
+        return [fails(message, SetScoreConverter(None), Cause.SCORE_CONVERTER)]
+    if not (taps and heads) or (taps.logits and not taps.converter):
+        return []
+    lowest = min(float(found.best_scores.min()) for found in heads)
+    figure = Figure("lowest score of any anchor", lowest, CONFIDENT)
+    if lowest < CONFIDENT - 1e-3:
+        return [passes("Some anchors have low scores, as the background must.", figure=figure)]
+    message = f"Every anchor scores {lowest:.2f} or more on every image, so nothing is background."
+    fix = "Export it again from a trained checkpoint, with logits that can be negative."
+    return [fails(message, fix, Cause.UNEXPLAINED, figure=figure)]
+
+
+@rule(Check.POSTPROCESS, _with_a_sound_twin, otherwise="it has no NMS that can be replayed")
+def own_limits_cost_few_detections(subject: Subject, runner: Runner) -> Said:
+    survey, sample, config = subject.survey, subject.measured.sample, ruling_config(subject.survey)
+    if not (survey.has_one_model or config):
+        raise NotRunError("the other exports are held against its settings")
+    if not (sample and (ours := sample[0].nms) and runner.lends) or subject.measured.replayed_wrong:
+        if runner.detector.outputs and rests_on_its_source(survey):
+            yield doubts("Its post-processing could not be held against the config.", ADD_A_GRAPH)
+        return
+    trained = config[1].nms if config else None
+    theirs = replace(trained, clip_first=ours.clip_first) if trained else _unbounded(ours)
+    costs: Costs = {}
+    for number, picture in enumerate(islice(survey.open_pictures([]), PICTURES)):
+        reading = sample[number] if number < len(sample) else runner.read(picture)
+        costs = plus_costs(costs, reading.heads, theirs, ours) if reading.heads else costs
+    for setting in (s for s in Setting if trained or s in (Setting.THRESHOLD, Setting.CAP)):
+        cost = costs.get(setting, Cost())
+        cost = cost if setting is Setting.IOU else replace(cost, gained=0)
+        judgement = judge_cost(setting, cost, ours, theirs, generated=survey.generated)
+        # With no config to contradict it, the limit may be meant.
+        mild = not trained and judgement.outcome is not Outcome.PASS
+        yield replace(judgement, outcome=Outcome.WARN) if mild else judgement
+
+
+def _unbounded(nms: Nms) -> Nms:
+    cap, class_cap = (limit and max(limit, _USUAL_CAP) for limit in (nms.cap, nms.class_cap))
+    threshold = nms.score_threshold if nms.score_threshold <= CONFIDENT else 0.0
+    return replace(nms, score_threshold=threshold, cap=cap, class_cap=class_cap)

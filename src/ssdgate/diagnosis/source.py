@@ -1,0 +1,170 @@
+"""An export against what it was made from: a checkpoint, and the pipeline.config beside that."""
+
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from ssdgate.base.findings import Cause, Figure, Judgement, doubts, fails, passes, warns
+from ssdgate.base.remedies import (
+    SetBoxScales,
+    SetInputSize,
+    SetScoreConverter,
+    UseAnchorsOf,
+    UseWeightsOf,
+)
+from ssdgate.base.wording import listed
+from ssdgate.detection.anchors import generate_anchors
+from ssdgate.detection.boxes import BoxCoder
+from ssdgate.diagnosis.constants import SAME_SCALES, anchor_rounding, other_constants, side_of
+from ssdgate.diagnosis.weights import turned_layers
+from ssdgate.formats.side_files.pipeline import Pipeline
+from ssdgate.images.picture import width_by_height
+from ssdgate.inspection.provenance import Match, match_each
+from ssdgate.survey.subject import Subject, once
+from ssdgate.survey.survey import Survey
+
+ADD_A_GRAPH = "Check it together with the frozen graph or SavedModel of that checkpoint."
+
+
+@dataclass(frozen=True)
+class Origin:
+    nearest: Match | None
+    weights: Judgement
+    age: Judgement | None = None
+
+
+def ruling_config(survey: Survey) -> tuple[str, Pipeline] | None:
+    """The one that exports answer to. Beside training's own graph, configs answer to that."""
+    release = survey.release
+    graphs = any(export.artifact.backend.source_rank is not None for export in release.exports)
+    if not (release.checkpoints and release.pipelines) or (graphs and not survey.has_one_model):
+        return None
+    folders = [{*PurePosixPath(name).parents} for name in release.checkpoints]
+
+    def nearness(name: str) -> int:
+        return max(len(parents & {*PurePosixPath(name).parents}) for parents in folders)
+
+    name = max(release.pipelines, key=nearness)
+    return name, release.pipelines[name]
+
+
+@once
+def origin_of(subject: Subject) -> Origin:
+    ours = side_of(subject)
+    if not ours.kernels:
+        return Origin(None, doubts("Its weights cannot be read, to compare them.", ADD_A_GRAPH))
+    matches, damaged = match_each(subject.survey.release.checkpoints, ours)
+    same = [match for match in matches if not (match.turned or match.gaps)]
+    if damaged and not same:
+        message = "The checkpoint {} cannot be read: {}.".format(*next(iter(damaged.items())))
+        return Origin(None, doubts(message, "Copy it again from the training run."))
+    nearest = matches[0]
+    if not same:
+        return Origin(
+            nearest, _of_none(nearest, len(matches), ours.quantized and not ours.verbatim)
+        )
+    if nearest.unconfirmed:
+        message = (
+            f"It has the filters of {nearest.name}, but the batch norm or bias of "
+            f"{len(nearest.unconfirmed)} layers, such as {nearest.unconfirmed[0]}, was not found "
+            "there."
+        )
+        return Origin(nearest, doubts(message, ADD_A_GRAPH))
+    claim = f"It has the weights of {nearest.name}, within rounding, in {len(ours.kernels)} layers."
+    return Origin(nearest, passes(claim), _age(same, matches))
+
+
+def _of_none(nearest: Match, count: int, rescales: bool) -> Judgement:
+    whose = f"{nearest.name}, the nearest of {count} checkpoints" if count > 1 else nearest.name
+    if nearest.gaps and (rescales or not nearest.turned):
+        return other_constants(nearest.gaps, nearest.compared, whose, nearest.name)
+    evidence = turned_layers(nearest.layers, whose)
+    if rescales:
+        return doubts(f"{evidence} Its quantizer may have rescaled them.", ADD_A_GRAPH)
+    return fails(evidence, UseWeightsOf(nearest.name), Cause.WEIGHTS_DIFFER)
+
+
+def _age(same: list[Match], matches: list[Match]) -> Judgement | None:
+    """Checkpoints that it cannot be told from count as one."""
+    for match in same:
+        folder, number = match.checkpoint.path.parent, match.checkpoint.number
+        siblings = [m for m in matches if m.checkpoint.path.parent == folder]
+        newest = max(siblings, key=lambda m: m.checkpoint.number or 0)
+        if number is not None and not any(newest is other for other in same):
+            message = f"It was exported from {match.name}, but {newest.name} is newer."
+            also = "If you chose the older one, waive this."
+            return warns(message, UseWeightsOf(newest.name), Cause.WEIGHTS_DIFFER, also=also)
+    return passes("No checkpoint beside its own is newer.") if len(matches) > 1 else None
+
+
+def input_size(subject: Subject, name: str, config: Pipeline) -> Judgement | None:
+    size = subject.export.detector.input.size
+    if not (size and config.size) or config.sides:
+        return None
+    if size == config.size:
+        return passes(f"It takes the size in {name}.")
+    taken, trained = map(width_by_height, (size, config.size))
+    message = f"It takes {taken} images, but {name} trains on {trained}."
+    return fails(message, SetInputSize(config.size), Cause.INPUT_SIZE)
+
+
+def score_converter(subject: Subject, name: str, config: Pipeline) -> Judgement | None:
+    heads = subject.export.detector.heads
+    if heads is None or config.converter is None:
+        return doubts(f"Its score converter could not be held against {name}.", ADD_A_GRAPH)
+    used = heads.converter or subject.export.declared.score_converter
+    if used in (None, config.converter):  # raw logits leave it to the application
+        return passes(f"It has the score converter in {name}.") if used else None
+    message = f"Its scores come from a {used}, but {name} trains with a {config.converter}."
+    return fails(message, SetScoreConverter(config.converter), Cause.SCORE_CONVERTER)
+
+
+def box_scales(subject: Subject, name: str, config: Pipeline) -> Judgement | None:
+    if not isinstance(coder := _own_coder(subject, name), BoxCoder):
+        return coder
+    rows = coder.scales.reshape(-1, 4)
+    wrong = rows[(np.abs(rows / config.box_scales - 1) > SAME_SCALES).any(axis=1)]
+    if not len(wrong):
+        return passes(f"It has the box scales in {name}.")
+    message = (
+        f"Its box scales are {listed(tuple(wrong[0]))}, but {name} trains with "
+        f"{listed(config.box_scales)}."
+    )
+    return fails(message, SetBoxScales(config.box_scales), Cause.BOX_CODER)
+
+
+def anchors(subject: Subject, name: str, config: Pipeline) -> Judgement | None:
+    if not isinstance(coder := _own_coder(subject, name), BoxCoder):
+        return coder
+    size, count = subject.export.fed.size.value, len(coder.anchors)
+    expected = generate_anchors(config.anchors, size, count) if config.anchors else None
+    if expected is None:
+        return doubts(f"Its {count} anchors could not be worked out from {name}.", ADD_A_GRAPH)
+    rounding = anchor_rounding(expected, quantized=subject.export.detector.precision.quantized)
+    gaps = np.abs(coder.anchors - expected)
+    worst = int((gaps - rounding).argmax())
+    figure = Figure("largest gap between anchors", gaps.flat[worst], rounding.flat[worst])
+    if not (moved := int((gaps > rounding).any(axis=1).sum())):
+        return passes(f"It has the {count} anchors of {name}.", figure=figure)
+    message = (
+        f"{moved} of its {count} anchors are not those of {name}, by up to {gaps.max():.2f} of the "
+        "frame."
+    )
+    return fails(message, UseAnchorsOf(name), Cause.ANCHORS, figure=figure)
+
+
+def _own_coder(subject: Subject, name: str) -> BoxCoder | Judgement | None:
+    """None where decoding is left to an application of which nothing is declared."""
+    runner = subject.runner
+    assert runner
+    declared = runner.borrowed if subject.export.anchors is not None else None
+    if (decoding := runner.lends or declared) and decoding.coder:
+        return decoding.coder
+    heads = runner.detector.heads
+    if runner.detector.outputs is None and heads and heads.decodable:
+        return None
+    return doubts(f"Its box decoding could not be held against {name}.", ADD_A_GRAPH)
+
+
+DECODING = (input_size, score_converter, box_scales, anchors)

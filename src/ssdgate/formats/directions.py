@@ -1,0 +1,97 @@
+"""Whether two sets of filters are of one checkpoint.
+
+Converters fold batch norm into a convolution, reorder its filters and round them. None of that
+turns a filter by more than its rounding, while training does. So each filter is compared by
+direction with the nearest one in any layer of its shape, and no layers need to be paired.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ssdgate.detection.types import Array
+from ssdgate.formats.kernels import Kernel
+
+SEVERAL = 3  # turned layers, which outweigh outputs that agree
+_FILTERS_PER_LAYER = 16
+# A float file may hold weights that were once FP16, so a smaller turn proves nothing.
+_LEAST_ROUNDING = 5e-4
+_FP16_STEP = 6e-8
+# Rounding gives a ratio of 1 at most, and rounding both files 1.4.
+_TURNED = 2.0
+# With a filter's very step and many weights, rounding gives 1 within a few per cent.
+_TURNED_ON_ITS_OWN_STEP, _MANY_WEIGHTS = 1.2, 32
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    turn: float  # the median filter's, in radians
+    ratio: float  # and that over what rounding explains
+    limit: float = _TURNED
+
+    @property
+    def turned(self) -> bool:
+        return self.ratio > self.limit
+
+
+def compare_kernels(
+    theirs: Sequence[Kernel], ours: Sequence[Kernel], *, quantized: bool, unrounded: bool = False
+) -> list[Layer]:
+    """With `unrounded`, theirs are the very floats from which ours should have been quantized."""
+    layers, sharp = [], quantized and unrounded and _rounded_once(ours)
+    for kernel in ours:
+        # A layer that the other file does not show must not be matched with its neighbours.
+        peers = [other.filters for other in theirs if other.filters.shape == kernel.filters.shape]
+        # Converters fold scaling and channel order into the layer that reads the image.
+        if kernel.after is None or not peers:
+            continue
+        own_steps = sharp and _codes(kernel.filters) is not None
+        filters, rounding = _telling_filters(kernel.filters, quantized, own_steps)
+        if len(filters):
+            cosines = np.abs(unit(filters) @ unit(np.concatenate(peers)).T).max(axis=1)
+            turns = np.arccos(np.minimum(cosines, 1))
+            turn, ratio = float(np.median(turns)), float(np.median(turns / rounding))
+            tight = own_steps and len(filters) == _FILTERS_PER_LAYER
+            limit = _TURNED_ON_ITS_OWN_STEP if tight else _TURNED
+            layers.append(Layer(kernel.name, turn, ratio, limit))
+    return layers
+
+
+def unit(filters: Array) -> Array:
+    wide = filters.astype(np.float64)
+    return np.asarray(wide / np.maximum(np.linalg.norm(wide, axis=1, keepdims=True), 1e-300))
+
+
+def _telling_filters(filters: Array, quantized: bool, own_steps: bool) -> tuple[Array, Array]:
+    """A few that stand well above their rounding, and the angle by which it turns each."""
+    wide = filters.astype(np.float64)
+    largest, norms = np.abs(wide).max(axis=1), np.linalg.norm(wide, axis=1)
+    # Not always the file's own step: quantization-aware weights are rounded with one scale for the
+    # whole layer, and may then be stored as floats or with a finer scale for each filter.
+    reach = largest if own_steps else np.full_like(largest, largest.max())
+    noise = np.maximum(reach / 127 * quantized, _FP16_STEP) * np.sqrt(wide.shape[1] / 12)
+    telling = norms > np.maximum(5 * noise, (1e-2 if own_steps else 1e-4) * norms.max())
+    chosen = np.flatnonzero(telling)[:_FILTERS_PER_LAYER]
+    return wide[chosen], np.maximum(noise[chosen] / norms[chosen], _LEAST_ROUNDING)
+
+
+def _codes(filters: Array) -> Array | None:
+    """Of the live filters, if they are long and each has an 8-bit scale of its own."""
+    largest = np.abs(filters).max(axis=1, keepdims=True)
+    live = largest[:, 0] > max(1e-2 * largest.max(), 1e-6)
+    codes = filters[live] * (127 / largest[live])
+    whole = live.any() and np.abs(codes - np.rint(codes)).max() < 0.01
+    return np.asarray(np.rint(codes)) if whole and filters.shape[1] >= _MANY_WEIGHTS else None
+
+
+def _rounded_once(kernels: Sequence[Kernel]) -> bool:
+    """Weights that first shared one scale would leave gaps between the codes of small filters."""
+    neighbours = []
+    for filters in (kernel.filters for kernel in kernels if _codes(kernel.filters) is not None):
+        largest = np.abs(filters).max(axis=1)
+        for row in filters[(largest < 0.2 * largest.max()) & (largest > 1e-2 * largest.max())][:4]:
+            codes = np.unique(np.rint(row * (127 / np.abs(row).max())))
+            neighbours.append(np.diff(codes).min(initial=2) == 1)
+    return len(neighbours) >= 4 and bool(np.mean(neighbours) > 0.8)

@@ -1,0 +1,102 @@
+"""A tensor bundle, as checkpoints and SavedModels keep their variables, read with no TensorFlow.
+
+The index is a LevelDB table from each name to a BundleEntryProto, which points into a data file.
+"""
+
+import io
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import google_crc32c
+import numpy as np
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.internal.decoder import _DecodeVarint
+from google.protobuf.unknown_fields import UnknownFieldSet
+from tensorboard.compat.proto import tensor_shape_pb2, types_pb2
+
+from ssdgate.detection.types import Array
+from ssdgate.formats import limits
+
+_FOOTER_BYTES = 48
+_FLOATS = {types_pb2.DT_FLOAT: "<f4", types_pb2.DT_HALF: "<f2", types_pb2.DT_DOUBLE: "<f8"}
+_CRC_MASK = 0xA282EAD8
+
+
+@dataclass(frozen=True)
+class Entry:
+    file: Path
+    offset: int
+    dtype: str
+    shape: tuple[int, ...]
+    checksum: int
+
+    def read(self) -> Array:
+        with self.file.open("rb") as data:
+            data.seek(min(self.offset, data.seek(0, io.SEEK_END)))
+            content = data.read(math.prod(self.shape) * np.dtype(self.dtype).itemsize)
+        crc = google_crc32c.value(content)
+        if ((crc >> 15 | crc << 17) + _CRC_MASK) % 2**32 != self.checksum:
+            raise ValueError(f"{self.file.name} is cut short, damaged or another checkpoint's")
+        return np.frombuffer(content, self.dtype).reshape(self.shape)
+
+
+def data_files(index: Path) -> list[Path]:
+    prefix = f"{index.stem}.data-"
+    return sorted(f for f in index.parent.iterdir() if f.name.startswith(prefix) and f.is_file())
+
+
+def float_entries(index: Path) -> dict[str, Entry]:
+    """Empty if a data file is missing, or the index cannot be read."""
+    try:
+        if index.stat().st_size > limits.SIDE_FILE_BYTES:
+            return {}
+        rows = {key.decode(): _fields(value) for key, value in _table(index.read_bytes())}
+        shards, entries = rows.pop("").get(1, 1), {}
+        for name, fields in rows.items():
+            if fields.get(1) in _FLOATS and 7 not in fields:  # 7: it is stored in slices
+                sides = tensor_shape_pb2.TensorShapeProto.FromString(fields.get(2, b"")).dim
+                shape = tuple(max(side.size, 0) for side in sides)
+                limits.require_tensor_within_limit(shape)
+                file = index.with_suffix(f".data-{fields.get(3, 0):05}-of-{shards:05}")
+                entries[name] = Entry(
+                    file, fields.get(4, 0), _FLOATS[fields[1]], shape, fields.get(6, 0)
+                )
+        return entries if all(map(Path.is_file, {e.file for e in entries.values()})) else {}
+    except Exception:  # damage has errors of every type
+        return {}
+
+
+def _fields(message: bytes) -> dict[int, Any]:
+    # tensorboard has no classes for these messages, so take their fields as unknown ones.
+    return {field.field_number: field.data for field in UnknownFieldSet(Empty.FromString(message))}
+
+
+def _table(content: bytes) -> Iterator[tuple[bytes, bytes]]:
+    def block(start: int, size: int) -> Iterator[tuple[bytes, bytes]]:
+        return _block(content[start : start + size])
+
+    (*_, start, size), _ = _varints(content[-_FOOTER_BYTES:], 0, 4)
+    for handle in dict.fromkeys(handle for _, handle in block(start, size)):
+        yield from block(*_varints(handle, 0, 2)[0])
+
+
+def _block(content: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Each key shares a prefix with the one before. A list of restart points ends the block."""
+    end, position, key = len(content) - 4 - 4 * int.from_bytes(content[-4:], "little"), 0, b""
+    while position < end:
+        (shared, added, size), position = _varints(content, position, 3)
+        limits.require_within(limits.NAME_BYTES, shared + added, "the length of a name in it")
+        key = key[:shared] + content[position : position + added]
+        position += added + size
+        yield key, content[position - size : position]
+
+
+def _varints(content: bytes, position: int, count: int) -> tuple[list[int], int]:
+    values = []
+    for _ in range(count):
+        value, position = _DecodeVarint(content, position)
+        values.append(value)
+    return values, position

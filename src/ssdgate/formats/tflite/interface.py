@@ -1,0 +1,64 @@
+"""A TFLite file as a host library meets it. One that is compiled for a device has that too."""
+
+from dataclasses import dataclass
+
+from ssdgate.base.scaling import Scaling
+from ssdgate.formats.backend import Artifact
+from ssdgate.formats.detector import Metadata, Sourced
+from ssdgate.formats.graph import Graph, Tensor
+from ssdgate.formats.graph_outputs import Wiring
+from ssdgate.formats.side_files.labels import LabelMap
+from ssdgate.formats.tflite.file import POSTPROCESS, File, vector
+from ssdgate.formats.tflite.metadata import Entries, packed_labels, read_entries, read_metadata
+from ssdgate.formats.tflite.model import postprocess_wiring
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interface:
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    wiring: Wiring
+    takes: Sourced[Scaling] | None
+    signatures: list[dict[str, str]]  # the role behind each output's name
+    subgraphs: int
+    custom_operators: list[str]
+    metadata: Metadata
+    entries: Entries | None
+    label_files: dict[str, LabelMap | None]  # None: it is named, but not packed
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return tuple(_role(self.wiring, tensor.ref) for tensor in self.outputs)
+
+
+def read_interface(artifact: Artifact, takes: Sourced[Scaling] | None) -> Interface:
+    file, detector = File(content := artifact.path.read_bytes()), artifact.detector
+    operator = next((op for name, op in file.operators if name == POSTPROCESS), None)
+    wiring, entries = Wiring(None, None), read_entries(file)
+    if detector:
+        wiring = Wiring(detector.outputs, detector.heads, detector.nms, detector.nms_op)
+    elif operator:
+        wiring = postprocess_wiring(file, Graph(file.nodes()), operator)
+    named = (
+        n for entry in (entries.outputs if entries else ()) for n in entry.label_files.values()
+    )
+    return Interface(
+        inputs=[file.tensors[index] for index in file.inputs],
+        outputs=[file.tensors[index] for index in file.outputs],
+        wiring=wiring,
+        takes=takes,
+        signatures=[
+            {o.Name().decode(): _role(wiring, str(o.TensorIndex())) for o in vector(s, "Outputs")}
+            for s in vector(file.model, "SignatureDefs")
+        ],
+        subgraphs=file.model.SubgraphsLength(),
+        custom_operators=[name for name in file.custom if name != POSTPROCESS],
+        metadata=read_metadata(file, content, 0),
+        entries=entries,
+        label_files={name: packed_labels(content, name) for name in named},
+    )
+
+
+def _role(wiring: Wiring, ref: str) -> str:
+    tensors = wiring.outputs.tensors if wiring.outputs else wiring.taps
+    return next((role for role, tensor in tensors.items() if tensor.ref == ref), "other")

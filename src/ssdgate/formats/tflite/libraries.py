@@ -1,0 +1,231 @@
+"""What keeps a host library from loading a file, or from reading it rightly."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from ssdgate.base.findings import (
+    ArtifactError,
+    Cause,
+    Judgement,
+    Outcome,
+    doubts,
+    fails,
+    passes,
+    warns,
+)
+from ssdgate.base.remedies import Remedy, SetNms, WriteMetadata
+from ssdgate.base.scaling import PIXELS, UNIT, Scaling
+from ssdgate.base.wording import worded
+from ssdgate.formats.backend import Artifact
+from ssdgate.formats.detector import Sourced
+from ssdgate.formats.tflite.file import EDGE_TPU
+from ssdgate.formats.tflite.interface import Interface, read_interface
+from ssdgate.formats.tflite.metadata import AXIS_LABELS, VALUE_LABELS, Entry
+
+Obstacles = Iterator[Judgement]
+Needs = Callable[[Interface], Obstacles]
+_TF1_ORDER = ("boxes", "classes", "scores", "count")
+_TF2_ORDER = ("scores", "boxes", "count", "classes")
+_AS_UINT8 = "Quantize it, with converter.inference_input_type = tf.uint8."
+_WITH_POSTPROCESSING = (
+    "Export it with export_tflite_ssd_graph.py (TF1) or export_tflite_graph_tf2.py (TF2)."
+)
+_WRITE_METADATA = "Write its metadata with the object detector's MetadataWriter."
+_FRIGATES_SIZE = (320, 320)
+
+
+def judge(name: str, needs: Needs, artifact: Artifact, takes: Sourced[Scaling] | None) -> Judgement:
+    if artifact.format != "tflite":
+        return fails(f"{name} takes only .tflite files.", _WITH_POSTPROCESSING, Cause.HOST_MISMATCH)
+    try:
+        found = [*needs(read_interface(artifact, takes))]
+    except (ArtifactError, ValueError, KeyError, IndexError, TypeError) as error:
+        return doubts(f"It was not held against {name}: {error}", "Try it in that library.")
+    for outcome in (Outcome.FAIL, Outcome.INCONCLUSIVE, Outcome.WARN):
+        if worst := [judgement for judgement in found if judgement.outcome is outcome]:
+            fix, *others = dict.fromkeys(judgement.fix for judgement in worst if judgement.fix)
+            message = f"For {name}: {' '.join(judgement.message for judgement in worst)}"
+            also = " ".join(other if isinstance(other, str) else worded(other) for other in others)
+            return Judgement(outcome, message, fix, Cause.HOST_MISMATCH, also=also)
+    return passes(f"{name} can load it, feed it and read it.")
+
+
+def task_library(file: Interface) -> Obstacles:
+    yield from _one_image(file, ("uint8", "float32"))
+    yield from _described(file, _four_outputs(file), VALUE_LABELS)
+
+
+def mediapipe(file: Interface) -> Obstacles:
+    yield from _one_image(file, ("uint8", "float32"))
+    if file.subgraphs != 1:
+        yield fails(f"It has {file.subgraphs} subgraphs, not one.", _WITH_POSTPROCESSING)
+    if file.custom_operators:
+        message = f"Few of its builds have the operator {file.custom_operators[0]}."
+        yield doubts(message, "Give it the file as it was before it was compiled.")
+    if len(file.outputs) == 2:
+        yield from _described(file, _raw_heads(file), AXIS_LABELS)
+    else:
+        yield from _described(file, _four_outputs(file), VALUE_LABELS)
+
+
+def pycoral(file: Interface) -> Obstacles:
+    yield from _one_image(file, ("uint8", "float32"))
+    yield from _fed_one_of(file, (PIXELS,))
+    if obstacles := [*_four_outputs(file)]:
+        yield from obstacles
+        return
+    if len(file.signatures) > 1:
+        yield fails("It has more than one signature.", "Convert it with one signature_key.")
+    elif file.signatures:
+        roles = tuple(file.signatures[0].get(f"output_{n}", "nothing") for n in range(4))
+        yield from _read_as(roles, _TF1_ORDER[::-1], "output_0 to output_3 of its signature")
+    else:
+        yield from _read_as(file.roles, _TF1_ORDER if file.roles[3] == "count" else _TF2_ORDER)
+    nms = file.wiring.nms
+    if nms and nms.leaves_slots_empty:
+        message = (
+            f"Its threshold of {nms.score_threshold:.2g} leaves garbage past the count, which recent "
+            "versions ignore."
+        )
+        yield fails(message, SetNms("score_threshold", 0.0))
+
+
+def frigate(file: Interface) -> Obstacles:
+    compiled = EDGE_TPU in file.custom_operators  # only that detector shifts pixels for int8
+    yield from _one_image(file, ("uint8", "float32", *["int8"] * compiled))
+    yield from _fed_one_of(file, (PIXELS, UNIT))
+    yield from [*_four_outputs(file)] or _read_as(file.roles, _TF1_ORDER)
+    image = file.inputs[0]
+    height, width = (*(image.shape or ()), None, None, None)[1:3]
+    keys = [] if (height, width) == _FRIGATES_SIZE else [f"width: {width}", f"height: {height}"]
+    if image.dtype == "float32" and file.takes:
+        keys.append(f"input_dtype: {'float_denorm' if file.takes.value == PIXELS else 'float'}")
+    if keys:
+        yield warns("Its input is not the default.", f"Under model:, set {', '.join(keys)}.")
+
+
+def _one_image(file: Interface, dtypes: Sequence[str]) -> Obstacles:
+    image, *others = file.inputs
+    shape = image.shape or ()
+    if others or len(shape) != 4 or (shape[0] or 1, shape[3]) != (1, 3) or None in shape[1:]:
+        shapes = " and ".join(str([side or -1 for side in t.shape or ()]) for t in file.inputs)
+        fix = "Convert it with one input of the fixed shape [1, height, width, 3]."
+        yield fails(f"It takes {shapes}, not one image with its channels last.", fix)
+    if image.dtype not in dtypes:
+        yield fails(f"Its input is {image.dtype}, not {' or '.join(dtypes)}.", _AS_UINT8)
+
+
+def _fed_one_of(file: Interface, offered: Sequence[Scaling]) -> Obstacles:
+    if file.inputs[0].dtype != "float32":
+        return
+    ranges = " or ".join(map(str, offered))
+    if file.takes is None or file.takes.guessed:
+        yield doubts(f"It would get {ranges}, and nothing says what it takes.", _AS_UINT8)
+    elif not any(file.takes.value.is_close(scaling) for scaling in offered):
+        yield fails(f"It would get {ranges}, but takes {file.takes.value}.", _AS_UINT8)
+
+
+def _four_outputs(file: Interface) -> Obstacles:
+    outputs = file.wiring.outputs
+    if outputs is None or sorted(file.roles) != sorted(_TF1_ORDER):
+        if len(file.outputs) == 4 and not file.wiring.heads:
+            yield doubts("The roles of its four outputs are not known.", _WITH_POSTPROCESSING)
+        else:
+            yield fails(
+                "It does not return boxes, classes, scores and a count.", _WITH_POSTPROCESSING
+            )
+        return
+    if coded := [tensor.dtype for tensor in file.outputs if tensor.dtype != "float32"]:
+        fix = "Convert it without inference_output_type."
+        yield fails(f"Its outputs are {coded[0]}, not float32.", fix)
+    if outputs.in_pixels or outputs.class_base or outputs.rows_per_detection > 1:
+        message = "It must give one row for each detection, classes from 0, and boxes as shares."
+        yield fails(message, _WITH_POSTPROCESSING)
+
+
+def _read_as(roles: Sequence[str], read: Sequence[str], what: str = "its outputs") -> Obstacles:
+    if tuple(roles) != tuple(read):
+        message = f"It would read {what} as {', '.join(read)}, but they are {', '.join(roles)}."
+        yield fails(message, f"Put them in that order, or read them in your own code.")
+
+
+def _raw_heads(file: Interface) -> Obstacles:
+    heads, stated = file.wiring.heads, file.entries and file.entries.raw_heads
+    if heads is None or "encodings" not in heads.tensors or not heads.decodable:
+        yield doubts(
+            "Its two outputs are not known to be scores and offsets.", _WITH_POSTPROCESSING
+        )
+        return
+    if not (stated and file.metadata.coder):
+        yield fails("Its metadata lacks the anchors and scales of its raw heads.", _WRITE_METADATA)
+        return
+    scores, offsets = (heads.tensors[role].shape or () for role in ("scores", "encodings"))
+    if (shape := (*scores[1:], *offsets[2:])) != stated.shape or len(
+        file.metadata.coder.anchors
+    ) != shape[0]:
+        message = (
+            f"It has {shape} anchors, classes and box numbers, but its metadata says {stated.shape}, "
+            f"and lists {len(file.metadata.coder.anchors)} anchors."
+        )
+        yield fails(message, _WRITE_METADATA)
+    if stated.applies_sigmoid != heads.logits:
+        how = "no sigmoid to its logits" if heads.logits else "a sigmoid to its probabilities"
+        yield fails(f"Its metadata applies {how}.", _WRITE_METADATA)
+    if heads.converter == "softmax":
+        yield fails("The background of its softmax would be detected.", _WITH_POSTPROCESSING)
+
+
+def _described(file: Interface, outputs: Obstacles, label_type: int) -> Obstacles:
+    entries = file.entries
+    if entries is None:
+        yield fails("It has no metadata.", _WRITE_METADATA)
+    yield from (obstacles := [*outputs])
+    if entries is None or obstacles:
+        return
+    if len(entries.outputs) != len(file.outputs) or len(entries.inputs) > 1:
+        yield fails("Its metadata does not have one entry for each tensor.", _WRITE_METADATA)
+        return
+    if entries.inputs and not entries.inputs[0].is_rgb:
+        yield fails("Its metadata does not call its input an RGB image.", _WRITE_METADATA)
+    if file.inputs[0].dtype == "float32" and file.metadata.scaling is None:
+        fix = WriteMetadata(file.takes.value) if file.takes else _WRITE_METADATA
+        yield fails("Its input is float, and its metadata has no normalization.", fix)
+    roles = tuple("boxes" if role == "encodings" else role for role in file.roles)
+    named = tuple(entry.role for entry in entries.outputs)
+    usual = _TF1_ORDER if file.wiring.outputs else ("boxes", "scores")
+    if (read := named if {*named} == {*usual} else usual) != roles:
+        message = (
+            f"It would read its outputs as {', '.join(read)}, but they are {', '.join(roles)}."
+        )
+        yield fails(message, WriteMetadata(outputs=roles))
+        return
+    by_role = dict(zip(roles, entries.outputs, strict=True))
+    if not by_role["boxes"].has_corners:
+        yield fails("Its metadata does not type its boxes BOUNDARIES and RATIO.", _WRITE_METADATA)
+    elif file.wiring.outputs and file.metadata.box_index != (1, 0, 3, 2):
+        yield fails("Its metadata would swap x and y.", WriteMetadata(box_index=(1, 0, 3, 2)))
+    yield from _labelled(file, by_role[usual[1]], label_type)
+
+
+def _labelled(file: Interface, entry: Entry, label_type: int) -> Obstacles:
+    if (name := entry.label_files.get(label_type)) is None:
+        yield warns("Its detections would have no names.", _WRITE_METADATA)
+        return
+    if (labels := file.label_files[name]) is None:
+        yield fails(f"Its metadata names {name}, which is not packed with it.", _WRITE_METADATA)
+        return
+    outputs, stated = file.wiring.outputs, file.entries and file.entries.raw_heads
+    classes = outputs.classes if outputs else stated.shape[1] if stated else None
+    rows = len((labels.with_blanks or labels).names)
+    fix: Remedy | str = "Pack a list with one row for each class, and write the metadata again."
+    if classes and rows < classes:
+        yield fails(f"It has {classes} classes, and {name} only {rows} rows.", fix)
+    elif outputs and labels.starts_with_background and rows != classes:
+        yield fails(f"Row 0 of {name} is the background, so every name would be off by one.", fix)
+
+
+LIBRARIES: dict[str, Needs] = {
+    "task-library": task_library,
+    "mediapipe": mediapipe,
+    "pycoral": pycoral,
+    "frigate": frigate,
+}

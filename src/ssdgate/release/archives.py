@@ -1,0 +1,106 @@
+"""Releases that come packed. They are unpacked into a scratch folder, and keep their own names."""
+
+import atexit
+import gzip
+import lzma
+import shutil
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from ssdgate.base.errors import UsageError
+from ssdgate.base.paths import files_under
+from ssdgate.formats import limits
+from ssdgate.formats.identify import format_of, read_head
+from ssdgate.release.request import Request
+
+# By name too, since a .pt or .keras file is a zip archive as well.
+_SUFFIXES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz")
+_CHUNK = 2**20
+_DAMAGE = (
+    *(OSError, EOFError, KeyError, ValueError, RuntimeError, NotImplementedError),
+    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
+)
+Member = tuple[str, int, IO[bytes] | None]  # its name and stated size; a folder has no content
+
+
+def is_archive(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES and path.is_file()
+
+
+def with_archives_unpacked(request: Request) -> Request:
+    """Those that were named, and those of a folder that holds no other model."""
+    paths = tuple(packed for path in request.paths for packed in _or_its_archives(path, request))
+    unpacked = dict(request.unpacked)
+    for path in filter(None, (*paths, request.reference)):
+        archive = (request.base / path).absolute()
+        if archive not in unpacked and is_archive(archive):
+            folder = Path(tempfile.mkdtemp(prefix="ssdgate-", dir=request.scratch))
+            atexit.register(shutil.rmtree, folder, ignore_errors=True)
+            try:
+                unpacked[archive] = _unpack(archive, folder)
+            except _DAMAGE as error:
+                raise UsageError(
+                    f"{path}: cannot be unpacked: {error}. Unpack it yourself, or pack it again."
+                ) from error
+    return replace(request, paths=paths, unpacked=tuple(unpacked.items()))
+
+
+def _or_its_archives(path: Path, request: Request) -> list[Path]:
+    folder = request.locate(path)
+    files = [file for file in files_under(folder) if file.is_file()] if folder.is_dir() else []
+    if not (archives := [*filter(is_archive, files)]):
+        return [path]
+    try:
+        has_models = any(format_of(f, read_head(f)) for f in files if f not in archives)
+    except OSError:
+        has_models = True  # discovery reports it
+    return [path] if has_models else [path, *(path / a.relative_to(folder) for a in archives)]
+
+
+def _unpack(archive: Path, folder: Path) -> Path:
+    size = archive.stat().st_size
+    most = min(max(limits.UNPACKED_TIMES * size, limits.UNPACKED_ANYWAY), limits.UNPACKED_BYTES)
+    written = 0
+    single = archive.suffix.lower() == ".gz" and not tarfile.is_tarfile(archive)
+    for count, (name, stated, content) in enumerate(_members(archive, single), 1):
+        if count > limits.ARCHIVE_ENTRIES:
+            raise ValueError(f"it has more than {limits.ARCHIVE_ENTRIES:,} entries")
+        if content is None:
+            continue
+        (target := _inside(folder, name)).parent.mkdir(parents=True, exist_ok=True)
+        with content, target.open("wb") as file:
+            while written + stated <= most and (chunk := content.read(_CHUNK)):
+                written, stated = written + file.write(chunk), max(stated - len(chunk), 0)
+        if written + stated > most:
+            raise ValueError(f"it holds more than {most:,} bytes, the limit for one of its size")
+    return folder / archive.stem if single else folder
+
+
+def _members(archive: Path, single: bool) -> Iterator[Member]:
+    """A link gives the content of the entry that it names, so none is ever made."""
+    if single:
+        yield archive.stem, 0, gzip.open(archive)  # type: ignore[misc]  # noqa: SIM115
+    elif archive.suffix.lower() == ".zip":
+        with zipfile.ZipFile(archive) as zipped:
+            for info in zipped.infolist():
+                is_folder = info.filename.endswith(("/", "\\"))
+                yield info.filename, info.file_size, None if is_folder else zipped.open(info)
+    else:
+        with tarfile.open(archive) as tar:
+            for entry in tar:
+                yield entry.name, entry.size, tar.extractfile(entry)
+
+
+def _inside(folder: Path, name: str) -> Path:
+    path = PurePosixPath(name.replace("\\", "/"))
+    if path.is_absolute() or ".." in path.parts or not (folder / path).is_relative_to(folder):
+        raise ValueError(f"its entry {name[:200]} would lie outside its folder")
+    if len(path.parts) > limits.NESTING:
+        raise ValueError(f"its folders nest more than {limits.NESTING} deep")
+    return folder / path

@@ -1,0 +1,101 @@
+"""`--target` for host libraries, against the libraries themselves where they install."""
+
+import json
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from ssdgate import api
+from ssdgate.detection.boxes import clip, iou
+from ssdgate.survey.session import Session
+from support.describing import CASES, FLOAT, LABELS, TF2, UINT8, described
+from support.editing import edited_tflite
+from support.running import findings, request
+
+HOSTS = ("task-library", "mediapipe")
+EDGE_TPU = "public/models/edgetpu_face/face-detector-quantized_edgetpu.tflite"
+
+
+def outcome(model, host):
+    (finding,) = findings(api.inspect(model, targets=[host]), check="target")
+    assert finding.cause == (None if finding.outcome == "pass" else "host-mismatch")
+    return finding.outcome
+
+
+@pytest.fixture(scope="module")
+def models(corpus, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("described")
+    return {
+        case: described(corpus / source, folder / f"{number}.tflite", changes)
+        for number, (case, (source, changes, *_)) in enumerate(CASES.items())
+    }
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_each_kind_of_metadata(host, models):
+    expected = {
+        case: "pass" if row[2 + HOSTS.index(host)] else "fail" for case, row in CASES.items()
+    }
+    assert {case: outcome(model, host) for case, model in models.items()} == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("host", HOSTS)
+def test_the_library_rightly_reads_what_passes_and_nothing_else(host, models, corpus, pytestconfig):
+    variable = f"SSDGATE_{host.upper().replace('-', '_')}_PYTHON"
+    python = os.environ.get(variable) or pytest.skip(f"{variable} names no Python with {host}")
+    image = corpus / "retrained" / "images" / "img_00.jpg"
+    with closing(Session([request(corpus / FLOAT), request(corpus / TF2)])) as session:
+        first, second = (survey.subjects[0].detect(image) for survey in session.surveys)
+
+    def reads_rightly(case):
+        script = pytestconfig.rootpath / "tests" / "support" / "hosting.py"
+        run = subprocess.run([python, "-I", script, host, models[case], image], capture_output=True)
+        rows = json.loads(run.stdout) if run.returncode == 0 else []
+        own = second if CASES[case][0] == TF2 else first
+        return bool(rows) and all(
+            any(
+                LABELS[label] == name and abs(score - expected) < 0.15 and overlap > 0.7
+                for label, expected, overlap in zip(
+                    own.classes, own.scores, iou(clip(own.boxes), clip(np.array(box))), strict=True
+                )
+            )
+            for name, score, *box in rows
+        )
+
+    with ThreadPoolExecutor(2) as threads:
+        read = dict(zip(CASES, threads.map(reads_rightly, CASES), strict=True))
+    assert read == {case: outcome(model, host) == "pass" for case, model in models.items()}
+
+
+@pytest.mark.parametrize(
+    ("model", "pycoral", "frigate"),
+    [
+        (UINT8, "pass", "warn"),  # of 300x300, which Frigate's config must say
+        (TF2, "pass", "fail"),
+        (EDGE_TPU, "pass", "pass"),
+        (FLOAT, "fail", "fail"),
+        ("retrained/healthy/tflite/model_int8.tflite", "fail", "fail"),
+        ("tf2/healthy/tflite/model_int8.tflite", "fail", "fail"),
+        ("retrained/faulty/garbage_past_num_detections/model.tflite", "fail", "warn"),
+        (
+            "public/models/st_fpnlite_coco_int8/ssd_mobilenet_v2_fpnlite_10_256_int8.tflite",
+            "fail",
+            "fail",
+        ),
+        ("retrained/healthy/frozen_inference_graph.pb", "fail", "fail"),
+    ],
+)
+def test_libraries_that_read_by_position(model, pycoral, frigate, corpus):
+    assert [outcome(corpus / model, host) for host in ("pycoral", "frigate")] == [pycoral, frigate]
+
+
+@pytest.mark.parametrize(("order", "expected"), [([2, 0, 3, 1], "pass"), ([0, 2, 1, 3], "fail")])
+def test_pycoral_knows_two_orders_without_a_signature(order, expected, corpus, tmp_path):
+    with edited_tflite(corpus / UINT8, tmp_path / "model.tflite") as file:
+        file.main.outputs = file.main.outputs[order]
+    assert outcome(tmp_path, "pycoral") == expected

@@ -1,0 +1,91 @@
+"""TFLite files with metadata for host libraries: right, or with one thing wrong."""
+
+import zipfile
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from generators.tables import packed, table
+from support.editing import edited_tflite
+
+NAMES = ("location", "category", "score", "number of detections")
+LABELS = ("red_ball", "blue_ball", "red_box")
+FLOAT = "retrained/healthy/tflite/model_float_regular_nms.tflite"
+UINT8 = "retrained/healthy/tflite/model_uint8.tflite"
+TF2 = "tf2/healthy/tflite/model_uint8.tflite"
+TF2_NAMES = ("score", "location", "number of detections", "category")
+RAW = {"raw": True, "names": ("location", "score"), "labels": ("background", *LABELS)}
+# The file, what differs from right metadata, and whether the Task Library and MediaPipe take it.
+CASES = {
+    "float": (FLOAT, {}, True, True),
+    "uint8": (UINT8, {}, True, True),
+    "uint8 with no normalization": (UINT8, {"normalized": False}, True, True),
+    "other names in the usual order": (UINT8, {"names": (*"abcd",)}, True, True),
+    "TF2's order": (TF2, {"names": TF2_NAMES}, True, True),
+    "raw heads": (FLOAT, RAW, False, True),
+    "no metadata": (UINT8, None, False, False),
+    "int8": ("retrained/healthy/tflite/model_int8.tflite", {}, False, False),
+    "float with no normalization": (FLOAT, {"normalized": False}, False, False),
+    "grey": (UINT8, {"colours": 2}, False, False),
+    "three entries": (UINT8, {"names": NAMES[:3]}, False, False),
+    "no box index": (UINT8, {"index": None}, False, False),
+    "boxes by their centres": (UINT8, {"box_type": 3}, False, False),
+    "boxes in pixels": (UINT8, {"coordinates": 1}, False, False),
+    "TF2's order under TF1's names": (TF2, {}, False, False),
+    "TF2's order under other names": (TF2, {"names": (*"abcd",)}, False, False),
+    "a background row": (UINT8, {"labels": ("???", *LABELS)}, False, False),
+    "too few labels": (UINT8, {"labels": LABELS[:1]}, False, False),
+    "labels that are not packed": (UINT8, {"labels": None}, False, False),
+    "raw heads with no anchors": (FLOAT, RAW | {"anchors": False}, False, False),
+    "raw heads with a second sigmoid": (FLOAT, RAW | {"sigmoid": True}, False, False),
+    "raw heads of other classes": (FLOAT, RAW | {"classes": 7}, False, False),
+    "raw heads in another order": (FLOAT, RAW | {"names": ("score", "location")}, False, False),
+}
+
+
+def described(source, target, changes):
+    if changes is None:
+        target.write_bytes(source.read_bytes())
+        return target
+    changes = dict(changes)
+    labels = changes.pop("labels", LABELS)
+    with edited_tflite(source, target) as file:
+        anchors = None
+        if changes.get("raw"):
+            anchors = file.floats(file.postprocess.inputs[2])
+            file.main.outputs = file.postprocess.inputs[:2]
+            file.main.operators.pop()
+        buffer, entry = schema.BufferT(), schema.MetadataT()
+        buffer.data = np.frombuffer(_metadata(anchors, **changes), np.uint8)
+        entry.name, entry.buffer = "TFLITE_METADATA", len(file.model.buffers)
+        file.model.buffers.append(buffer)
+        file.model.metadata = [entry]
+    with zipfile.ZipFile(target, "a") as archive:
+        archive.writestr("labels.txt" if labels else "other.txt", "\n".join(labels or LABELS))
+    return target
+
+
+def _metadata(
+    rows, *, raw=False, names=NAMES, normalized=True, colours=1, index=(1, 0, 3, 2), box_type=1,
+    coordinates=0, anchors=True, sigmoid=False, classes=4,
+):  # fmt: skip
+    half = np.float32([127.5])
+    units = [table(1, table(half, half))] if normalized else None
+    image = table("image", None, None, table(2, table(colours)), units)
+    boxes = table(3, table(None if index is None else np.uint32(index), box_type, coordinates))
+    files = [table("labels.txt", None, 2 if raw else 3)]
+    outputs = [
+        table(
+            name, None, None, boxes if name in ("location", "a") else table(1, table()), None, None,
+            files if name in ("score" if raw else "category", "b") else None,
+        )
+        for name in names
+    ]  # fmt: skip
+    custom = None
+    if raw and anchors:
+        listed = table(table([table(x, y, width, height) for y, x, height, width in rows]))
+        sizes, scales = np.int32([classes, len(rows), 4, 0, 0, 2]), np.float32([10, 10, 5, 5])
+        options = packed(table("1.0.0", listed, table(*sizes, *scales, 1, int(sigmoid))), b"V001")
+        custom = [table("DETECTOR_METADATA", np.frombuffer(options, np.uint8))]
+    subgraph = table(None, None, [image], outputs, *[None] * 5, custom)
+    return packed(table("model", None, None, [subgraph], None, None, None, "1.0.0"), b"M001")
