@@ -48,15 +48,15 @@ def test_each_kind_of_metadata(host, models):
 def test_the_library_rightly_reads_what_passes_and_nothing_else(host, models, corpus, pytestconfig):
     variable = f"SSDGATE_{host.upper().replace('-', '_')}_PYTHON"
     python = os.environ.get(variable) or pytest.skip(f"{variable} names no Python with {host}")
-    image = corpus / "retrained" / "images" / "img_00.jpg"
+    images = corpus / "retrained/images/img_03.png", corpus / "tf2/images/test_005.jpg"
     with closing(Session([request(corpus / FLOAT), request(corpus / TF2)])) as session:
-        first, second = (survey.subjects[0].detect(image) for survey in session.surveys)
+        found = [s.subjects[0].detect(i) for s, i in zip(session.surveys, images, strict=True)]
 
     def reads_rightly(case):
         script = pytestconfig.rootpath / "tests" / "support" / "hosting.py"
+        image, own = images[CASES[case][0] == TF2], found[CASES[case][0] == TF2]
         run = subprocess.run([python, "-I", script, host, models[case], image], capture_output=True)
         rows = json.loads(run.stdout) if run.returncode == 0 else []
-        own = second if CASES[case][0] == TF2 else first
         return bool(rows) and all(
             any(
                 LABELS[label] == name and abs(score - expected) < 0.15 and overlap > 0.7
@@ -77,7 +77,7 @@ def test_the_library_rightly_reads_what_passes_and_nothing_else(host, models, co
     [
         (UINT8, "pass", "warn"),  # of 300x300, which Frigate's config must say
         (TF2, "pass", "fail"),
-        (EDGE_TPU, "pass", "pass"),
+        (EDGE_TPU, "fail", "fail"),  # it returns raw heads
         (FLOAT, "fail", "fail"),
         ("retrained/healthy/tflite/model_int8.tflite", "fail", "fail"),
         ("tf2/healthy/tflite/model_int8.tflite", "fail", "fail"),
@@ -92,6 +92,15 @@ def test_the_library_rightly_reads_what_passes_and_nothing_else(host, models, co
 )
 def test_libraries_that_read_by_position(model, pycoral, frigate, corpus):
     assert [outcome(corpus / model, host) for host in ("pycoral", "frigate")] == [pycoral, frigate]
+
+
+def test_a_compiled_file_is_judged_by_its_post_processing(corpus, tmp_path):
+    """The compiler leaves its own operator in place of the network, and that one after it."""
+    with edited_tflite(
+        corpus / "retrained/healthy/tflite/model_int8.tflite", tmp_path / "m"
+    ) as file:
+        file.model.operatorCodes[file.first_conv.opcodeIndex].customCode = "edgetpu-custom-op"
+    assert [outcome(tmp_path, host) for host in ("pycoral", "frigate")] == ["fail", "warn"]
 
 
 @pytest.mark.parametrize(("order", "expected"), [([2, 0, 3, 1], "pass"), ([0, 2, 1, 3], "fail")])

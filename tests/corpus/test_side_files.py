@@ -78,6 +78,6 @@ def test_every_real_label_map_is_read(corpus):
 )
 def test_anchors_of_a_config_are_those_that_the_real_api_exported(config, model, corpus):
     file, pipeline = File((corpus / model).read_bytes()), read_pipeline(corpus / config)
-    exported = file._value(dict(file.operators)[POSTPROCESS].Inputs(2))
+    exported = file.value(dict(file.operators)[POSTPROCESS].Inputs(2))
     anchors = generate_anchors(pipeline.anchors, pipeline.size, len(exported))
     np.testing.assert_allclose(anchors, exported, atol=1e-6)

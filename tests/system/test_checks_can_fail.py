@@ -126,7 +126,7 @@ def reports(release, float_model, tmp_path_factory):
         ("slow", {"latency"}, "the budget is 0.0001 ms"),
         ("strict", {"postprocess"}, "ignores classes"),
         ("one weight", {"golden"}, "outputs differ from the goldens"),
-        ("one anchor", {"golden"}, "outputs differ from the goldens"),
+        ("one anchor", {"golden", "source"}, "outputs differ from the goldens"),
         ("one golden value", {"golden"}, "outputs differ from the goldens"),
         ("golden hash", {"golden"}, "other weights"),
     ],

@@ -101,13 +101,11 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
 @pytest.mark.parametrize(
     ("case", "words"),
     [
-        ("lone", "nothing to compare it with"),
+        ("lone", "they follow the image. Nothing shows that its weights, anchors and settings"),
         ("copy", "but for copies of it"),
         ("outside", "does not even agree with itself"),
         ("traced", "no detection to confirm them by"),
         ("mAP of raw pixels", "when fed RGB in -1..1, which was the guess, and 0.6"),
-        ("mAP of raw dead", "is a guess"),
-        ("dead", "hardly change from image to image"),
         ("no heads, blank", "too few to judge"),
         ("soft nms", "NMS cannot be replayed"),
         ("no readable image", "1 of 1 images could not be read: cut.jpg"),
@@ -117,6 +115,16 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
 def test_too_little_evidence_is_inconclusive(case, words, reports):
     assert reports[case].verdict == "inconclusive"
     assert any(words in f.message and f.fix for f in findings(reports[case], "inconclusive"))
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [("mAP of raw dead", "is a guess"), ("dead", "hardly change from image to image")],
+)
+def test_a_model_that_ignores_the_image_fails_for_that_alone(case, words, reports):
+    (failure,) = findings(reports[case], "fail")
+    assert "It ignores the image" in failure.message
+    assert any(words in finding.message for finding in findings(reports[case], "inconclusive"))
 
 
 def test_detections_decide_when_heads_cannot_be_tapped(reports):

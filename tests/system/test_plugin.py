@@ -15,7 +15,7 @@ from ssdgate import checks
 
 @pytest.mark.parametrize("name", '''loads shapes_are_valid scores_are_valid declarations_hold
     matches_goldens heads_agree follows_own_settings settings_agree detections_agree
-    fits_the_baseline accuracy_holds holds_on_any_scene'''.split())
+    fits_the_baseline accuracy_holds holds_on_any_scene holds_alone fits_its_source'''.split())
 def test_public_check(name, ssd_target, ssd_expect):
     ssd_expect(getattr(checks, name)(ssd_target))
 

@@ -108,8 +108,10 @@ def test_scores_and_boxes_are_measured_apart():
     assert (moved.score_error, moved.box_error) == pytest.approx((0, 1))
 
 
-def test_anchors_are_recovered_from_decoded_boxes():
-    coder = BoxCoder(np.array([[0.5, 0.4, 0.2, 0.3]]), np.array([10, 10, 5, 5]))
-    encodings = np.array([[1.0, -2.0, 0.5, 3.0]])
-    recovered = BoxCoder.recover(encodings, coder.decode(encodings))
+@pytest.mark.parametrize("scales", [(10, 10, 5, 5), (1, 2, 8, 4)])
+def test_anchors_and_scales_are_recovered_from_decoded_boxes(scales):
+    coder = BoxCoder(np.array([[0.5, 0.4, 0.2, 0.3]]), np.array(scales))
+    pictures = np.array([[[1.0, -2.0, 0.5, 3.0]], [[0.3, 1.0, -1.0, 2.0]]])
+    recovered = BoxCoder.recover(*((encodings, coder.decode(encodings)) for encodings in pictures))
+    np.testing.assert_allclose(recovered.scales, coder.scales)
     np.testing.assert_allclose(recovered.anchors, coder.anchors)

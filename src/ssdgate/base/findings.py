@@ -27,7 +27,7 @@ class Check(StrEnum):
     CONSTANTS = "constants"
     PARTS = "parts"
     TWIN = "twin"
-    CHECKPOINT = "checkpoint"
+    SOURCE = "source"
     POSTPROCESS = "postprocess"
     DETECTIONS = "detections"
     FUZZ = "fuzz"

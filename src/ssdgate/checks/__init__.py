@@ -46,9 +46,9 @@ __all__ = [
     "application_agrees",
     "declarations_hold",
     "detections_agree",
+    "fits_its_source",
     "fits_its_targets",
     "fits_the_baseline",
-    "fits_the_checkpoint",
     "follows_own_settings",
     "has_evidence",
     "heads_agree",
@@ -121,7 +121,7 @@ holds_alone = _group(
     alone.scores_are_probabilities,
     alone.own_limits_cost_few_detections,
 )
-fits_the_checkpoint = _group(
+fits_its_source = _group(
     source.weights_are_the_checkpoints,
     source.checkpoint_is_the_newest,
     source.size_is_the_configs,

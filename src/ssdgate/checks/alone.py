@@ -55,7 +55,7 @@ def _with_a_sound_twin(subject: Subject) -> Runner:
 def _with_no_known_fault(subject: Subject) -> Runner:
     runner = unpaired(subject)
     if is_wrong_by_itself(subject):
-        raise NotRunError("blocked: see its twin and checkpoint checks")
+        raise NotRunError("blocked: see its twin and source checks")
     return runner
 
 
@@ -113,9 +113,12 @@ def own_limits_cost_few_detections(subject: Subject, runner: Runner) -> Said:
         cost = costs.get(setting, Cost())
         cost = cost if setting is Setting.IOU else replace(cost, gained=0)
         judgement = judge_cost(setting, cost, ours, theirs, generated=survey.generated)
-        # With no config to contradict it, the limit may be meant.
-        mild = not trained and judgement.outcome is not Outcome.PASS
-        yield replace(judgement, outcome=Outcome.WARN) if mild else judgement
+        if trained or judgement.outcome is Outcome.PASS:
+            yield judgement
+        # With no config to contradict it, the limit may be meant. A usual one only warns on
+        # generated scenes, which say nothing of what it costs.
+        elif not (survey.generated and judgement.outcome is Outcome.WARN):
+            yield replace(judgement, outcome=Outcome.WARN)
 
 
 def _unbounded(nms: Nms) -> Nms:

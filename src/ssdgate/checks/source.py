@@ -57,12 +57,12 @@ def _match(subject: Subject) -> Match:
     return origin.nearest
 
 
-@rule(Check.CHECKPOINT, _origin)
+@rule(Check.SOURCE, _origin)
 def weights_are_the_checkpoints(subject: Subject, origin: Origin) -> Said:
     return _if_it_matters(subject, origin.weights)
 
 
-@rule(Check.CHECKPOINT, _origin, otherwise="there is one checkpoint, or it came from none")
+@rule(Check.SOURCE, _origin, otherwise="there is one checkpoint, or it came from none")
 def checkpoint_is_the_newest(_: Subject, origin: Origin) -> Said:
     return filter(None, [origin.age])
 
@@ -73,7 +73,7 @@ def _as_configured(
     def judged(subject: Subject, config: tuple[str, Pipeline]) -> Said:
         return _if_it_matters(subject, judge(subject, *config))
 
-    return rule(Check.CHECKPOINT, _config, otherwise="that is left to the application")(judged)
+    return rule(Check.SOURCE, _config, otherwise="that is left to the application")(judged)
 
 
 size_is_the_configs = _as_configured(source.input_size)
@@ -82,7 +82,7 @@ box_scales_are_the_configs = _as_configured(source.box_scales)
 anchors_are_the_configs = _as_configured(source.anchors)
 
 
-@rule(Check.CHECKPOINT, _match)
+@rule(Check.SOURCE, _match)
 def network_gets_trainings_pixels(subject: Subject, match: Match) -> Said:
     training = subject.export.training
     try:
@@ -94,7 +94,7 @@ def network_gets_trainings_pixels(subject: Subject, match: Match) -> Said:
     return _if_it_matters(subject, found)
 
 
-@rule(Check.CHECKPOINT, _match, otherwise="its box offsets cannot be tapped")
+@rule(Check.SOURCE, _match, otherwise="its box offsets cannot be tapped")
 def offsets_are_decoded_in_order(subject: Subject, match: Match) -> Said:
     try:
         found = ends.box_heads(subject, match)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from ssdgate.base.findings import (
     fails,
     passes,
 )
+from ssdgate.base.remedies import Declare
+from ssdgate.base.scaling import COMMON_SCALINGS
 from ssdgate.base.wording import BRING_IMAGES
 from ssdgate.checks.blame import constants_of
 from ssdgate.checks.rules import NotRunError, Said, paired, rule
@@ -64,6 +67,8 @@ def _judge(experiment: Experiment) -> list[Judgement]:
         return [replace(found[0], message=f"{found[0].message} {words}", figure=figure)]
     if wrong := constants_of(experiment.subject).wrong:
         return [replace(wrong[0], message=words, figure=figure)]
+    if guessed := _under_another_guess(experiment, limits.fine):
+        return [guessed]
     for feed in other_feeds(own.contract):
         after = _worst(experiment, theirs, _run(experiment, own, feed))
         if after and after[1] <= min(limits.fine, error / 2):
@@ -76,6 +81,28 @@ def _judge(experiment: Experiment) -> list[Judgement]:
         ]
     fix = "Export it again from the reference's checkpoint."
     return [fails(words, fix, Cause.UNEXPLAINED, figure=figure)]
+
+
+def _under_another_guess(experiment: Experiment, limit: float) -> Judgement | None:
+    """A network that is fed too faint an image hardly moves, so that mere rounding looks large."""
+    sides = experiment.reference, experiment.own
+    if not all(side.contract.scaling.guessed for side in sides):
+        return None
+    for scaling in (s for s in COMMON_SCALINGS if s != experiment.own.contract.scaling.value):
+        feeds = (
+            replace(s.contract, scaling=replace(s.contract.scaling, value=scaling)) for s in sides
+        )
+        worst = _worst(experiment, *map(partial(_run, experiment), sides, feeds))
+        if worst and worst[1] <= limit:
+            message = (
+                f"Nothing says how it is fed. As tensors, the outputs are off by at most "
+                f"{worst[1]:.4f} when both files are fed {scaling} (tolerance {limit:g})."
+            )
+            figure = Figure("tensor error", worst[1], limit)
+            if experiment.tolerance.precision.quantized:  # it may be calibrated for the wrong range
+                return doubts(message, Declare(scaling=scaling), figure=figure)
+            return passes(message, figure=figure)
+    return None
 
 
 def _run(experiment: Experiment, runner: Runner, contract: Contract | None = None) -> Tensors:

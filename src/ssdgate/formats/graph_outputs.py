@@ -59,12 +59,7 @@ def trace_outputs(graph: Graph, outputs: Mapping[str, Tensor]) -> Wiring:
         _refuse_other_kinds(graph, distinct)
     computed = [] if suppressors else [t for t in distinct if graph.path(t.node, Op.CONV)]
     heads = _raw_heads(graph, computed)
-    # Lists of detections change their order on the least noise, so they are no tensors to compare.
-    if (
-        heads is None
-        and len(computed) > 1
-        and not any(graph.path(t.node, Op.SELECT) for t in computed)
-    ):
+    if heads is None and len(computed) > 1 and not any(_is_a_list(graph, t) for t in computed):
         return Wiring(None, None, unread={f"output_{n}": t for n, t in enumerate(computed)})
     if heads is None:
         labels = ", ".join(dict.fromkeys(tensor.label for tensor in outputs.values())) or "none"
@@ -167,6 +162,12 @@ def _scalar(graph: Graph, name: str) -> float | None:
     if value is None and (bounded := graph.path(name, Op.MINIMUM)):
         value = graph.operand(bounded[-1])
     return float(value.flat[0]) if value is not None and value.size == 1 else None
+
+
+def _is_a_list(graph: Graph, output: Tensor) -> bool:
+    """Detections change their order on the least noise, so they are no tensors to compare."""
+    sources = graph.ancestors(output.node, stop=[Op.CONV])
+    return any(node.op is Op.SELECT and graph.path(node.name, Op.CONV) for node in sources)
 
 
 def _refuse_other_kinds(graph: Graph, outputs: list[Tensor]) -> None:

@@ -40,8 +40,8 @@ def decoding_lines(export: Export, release: Release) -> Iterator[str]:
     elif found := _coder(export, config, count):
         yield from _decode(*found, width, x_first=export.fed.layout.x_first)
     else:
-        yield "# Raw heads. For the lines that decode them, give its pipeline.config too, or declare"
-        yield "# its anchors in ssdgate.toml."
+        yield "# Raw heads. For the lines that decode them, give its pipeline.config too, or"
+        yield "# declare its anchors in ssdgate.toml."
         return
     yield "scores = scores.reshape(len(boxes), -1).astype(float)"
     converter = heads.converter or declared.score_converter or (config and config.converter)

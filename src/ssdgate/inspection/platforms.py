@@ -30,7 +30,7 @@ def _check(platform: Platform, exports: dict[str, Export]) -> Iterator[tuple[str
     for name, export in (candidates or exports).items():
         model = export.artifact
         if model.problem is None or model.problem.cause is Cause.CANNOT_RUN:
-            yield name, host.judge(model, export.contract and export.contract.scaling)
+            yield name, host.judge(model, export.contract.scaling if export.contract else None)
 
 
 def check_mo_configs(release: Release) -> Iterator[Judgement]:

@@ -33,8 +33,8 @@ def share_out(contents: Contents, families: Sequence[Sequence[Artifact]]) -> lis
             for number, family in enumerate(families)
             if any(m.detector and is_of_this_network(checkpoint, m.detector) for m in family)
         ]
-        for number in owners:
-            shares[number].checkpoints[name] = checkpoint
+        for n in nearest_families(checkpoint.path, [places[n] for n in owners]) if owners else ():
+            shares[owners[n]].checkpoints[name] = checkpoint
         foreign += [] if owners else [checkpoint.path]
     counts = [_class_counts(family) for family in families]
 

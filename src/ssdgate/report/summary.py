@@ -14,7 +14,7 @@ _COLUMNS = {
     "golden": (Check.GOLDEN,),
     "parity": (Check.HEADS, Check.CONSTANTS, Check.PARTS, Check.POSTPROCESS, Check.DETECTIONS),
     "twin": (Check.TWIN,),
-    "checkpoint": (Check.CHECKPOINT,),
+    "source": (Check.SOURCE,),
     "baseline": (Check.BASELINE,),
     "mAP": (Check.ACCURACY,),
     "latency": (Check.LATENCY,),

@@ -18,6 +18,7 @@ _FIRST_OUTPUT = {
         "activations": "Relu Relu6",
         "softmax": "Softmax",
         "sum": "AddN",
+        "tensor": "TensorListStack",
         "resized_images": "ResizeBilinear ResizeNearestNeighbor",
     }.items()
     for name in names.split()
@@ -26,7 +27,7 @@ _FIRST_OUTPUT = {
 
 def inner_ref(calls: Sequence[str], node: Any) -> str | None:
     """How to fetch a node that lies behind these calls, once it is exposed."""
-    kinds = (node.attr[key].type for key in ("DstT", "T") if key in node.attr)
+    kinds = (node.attr[key].type for key in ("DstT", "T", "element_dtype") if key in node.attr)
     if node.op not in _FIRST_OUTPUT or next(kinds, None) != types_pb2.DT_FLOAT:
         return None
     return f"{_INNER}{_CALLS.join([*calls, node.name])}:0"

@@ -83,8 +83,8 @@ def pycoral(file: Interface) -> Obstacles:
     nms = file.wiring.nms
     if nms and nms.leaves_slots_empty:
         message = (
-            f"Its threshold of {nms.score_threshold:.2g} leaves garbage past the count, which recent "
-            "versions ignore."
+            f"Its threshold of {nms.score_threshold:.2g} leaves garbage past the count, which "
+            "recent versions ignore."
         )
         yield fails(message, SetNms("score_threshold", 0.0))
 
@@ -145,7 +145,7 @@ def _four_outputs(file: Interface) -> Obstacles:
 def _read_as(roles: Sequence[str], read: Sequence[str], what: str = "its outputs") -> Obstacles:
     if tuple(roles) != tuple(read):
         message = f"It would read {what} as {', '.join(read)}, but they are {', '.join(roles)}."
-        yield fails(message, f"Put them in that order, or read them in your own code.")
+        yield fails(message, "Put them in that order, or read them in your own code.")
 
 
 def _raw_heads(file: Interface) -> Obstacles:
@@ -163,8 +163,8 @@ def _raw_heads(file: Interface) -> Obstacles:
         file.metadata.coder.anchors
     ) != shape[0]:
         message = (
-            f"It has {shape} anchors, classes and box numbers, but its metadata says {stated.shape}, "
-            f"and lists {len(file.metadata.coder.anchors)} anchors."
+            f"It has {shape} anchors, classes and box numbers, but its metadata says "
+            f"{stated.shape}, and lists {len(file.metadata.coder.anchors)} anchors."
         )
         yield fails(message, _WRITE_METADATA)
     if stated.applies_sigmoid != heads.logits:
