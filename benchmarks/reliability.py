@@ -19,6 +19,7 @@ from support import mutating
 from support.defects import DEFECTS, plant
 from support.editing import copy_twice, write_doubled_tflite
 from support.running import causes, check_all, findings, request
+from support.twins import errors as twin_errors
 
 _RUNS, _SEEDS = 20, 10
 _EDITS, _BATCH = 200, 10
@@ -98,6 +99,12 @@ def copies(retrained: Path, scratch: Path) -> None:
     print(Counter(str(report.verdict) for report in reports.values()))
 
 
+def twins(retrained: Path, scratch: Path) -> None:
+    """how far is each healthy file's twin from the float model, and the file itself?"""
+    for name, errors in twin_errors(retrained.parent):
+        print(*(f"{error:.4f}" for error in errors), name, flush=True)
+
+
 @contextlib.contextmanager
 def _busy_process() -> Iterator[None]:
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
@@ -108,7 +115,7 @@ def _busy_process() -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    runs = {run.__name__: run for run in (defects, baseline, healthy, edits, copies)}
+    runs = {run.__name__: run for run in (defects, baseline, healthy, edits, copies, twins)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument(

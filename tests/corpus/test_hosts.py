@@ -14,7 +14,7 @@ from ssdgate.detection.boxes import clip, iou
 from ssdgate.survey.session import Session
 from support.describing import CASES, FLOAT, LABELS, TF2, UINT8, described
 from support.editing import edited_tflite
-from support.running import findings, request
+from support.running import causes, findings, request
 
 HOSTS = ("task-library", "mediapipe")
 EDGE_TPU = "public/models/edgetpu_face/face-detector-quantized_edgetpu.tflite"
@@ -108,3 +108,14 @@ def test_pycoral_knows_two_orders_without_a_signature(order, expected, corpus, t
     with edited_tflite(corpus / UINT8, tmp_path / "model.tflite") as file:
         file.main.outputs = file.main.outputs[order]
     assert outcome(tmp_path, "pycoral") == expected
+
+
+def test_metadata_that_contradicts_the_calibration_is_named(corpus, tmp_path):
+    """Hosts scale only a float input, so only that one is harmed."""
+    with edited_tflite(corpus / UINT8, tmp_path / "float input") as file:
+        file.main.tensors[file.main.inputs[0]].type = 0
+        file.main.tensors[file.main.inputs[0]].quantization = None
+    for source, expected in ((corpus / UINT8, "warn"), (tmp_path / "float input", "fail")):
+        model = described(source, tmp_path / "model.tflite", {"mean": 0, "std": 255})
+        assert causes(api.inspect(model), expected) == {"metadata-mismatch"}
+        assert "metadata-mismatch" in causes(api.check(model, fuzz=0), expected)

@@ -1,5 +1,6 @@
 """`ssdgate inspect` on real models."""
 
+import gzip
 import json
 import shutil
 import subprocess
@@ -9,9 +10,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from ssdgate import api
 from ssdgate.base.environment import child_environment
 from ssdgate.images.files import open_picture
 from ssdgate.survey.session import Session
+from support.describing import FLOAT, RAW, described
 from support.editing import edited_graph, edited_tflite
 from support.running import inspect, request
 
@@ -43,7 +46,7 @@ def test_every_snippet_gives_the_detections_that_ssdgate_reads(corpus, tmp_path)
         capture_output=True,
     )
     found = json.loads((tmp_path / "found.json").read_text())
-    assert len(found) == 12  # the thirteenth returns raw heads
+    assert len(found) == 13
 
     with closing(Session([request(healthy, reordered)])) as session:
         for subject in session.surveys[0].subjects:
@@ -52,6 +55,47 @@ def test_every_snippet_gives_the_detections_that_ssdgate_reads(corpus, tmp_path)
                 assert ids == (expected.classes[:5] + 1).tolist()
                 np.testing.assert_allclose(scores, expected.scores[:5], atol=1e-3)
                 np.testing.assert_allclose(boxes, expected.boxes[:5], atol=1e-3)
+
+
+@pytest.mark.parametrize("anchors", ["pipeline.config", "metadata"])
+def test_the_snippet_for_raw_heads_gives_the_operators_detections(anchors, corpus, tmp_path):
+    root, photo = corpus / "retrained", corpus / "retrained/images/img_03.png"
+    raw = [root / "healthy/openvino/from_tflite_raw", root / "pipeline.config"]
+    if anchors == "metadata":
+        raw = [described(corpus / FLOAT, tmp_path / "raw.tflite", RAW)]
+    assert inspect(tmp_path, *raw) == (0, [])
+    shutil.copy(photo, tmp_path / "photo.jpg")
+    command = [sys.executable, "-c", RUN_SNIPPETS]
+    subprocess.run(command, cwd=tmp_path, env=child_environment(), check=True, capture_output=True)
+    ((ids, scores, boxes),) = json.loads((tmp_path / "found.json").read_text()).values()
+    with closing(Session([request(corpus / FLOAT)])) as session:
+        expected = session.surveys[0].subjects[0].detect(photo)
+    expected = expected.where(expected.scores >= 0.3)
+    assert ids == (expected.classes + 1).tolist()
+    np.testing.assert_allclose(scores, expected.scores, atol=2e-3)
+    np.testing.assert_allclose(boxes, expected.boxes, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("path", "takes", "gives"),
+    [
+        ("public/models/edgetpu_face", (1, 128, 128, 3), [(1, 896, 16), (1, 896, 1)]),
+        ("published/blazeface_vela", (1, 128, 128, 3), [(1, 896, 1), (1, 896, 16)]),
+        ("public/models/obsolete_ir", (1, 3, 300, 300), [(1, 1, 100, 7)]),
+        ("tf2/healthy/tflite/saved_model", (1, 128, 128, 3), [()] * 4),
+    ],
+)
+def test_a_file_that_cannot_run_still_gets_its_table(path, takes, gives, corpus):
+    (file,) = api.inspect(corpus / path).artifacts
+    assert [port.shape for port in file.inputs] == [takes]
+    assert sorted(port.shape or () for port in file.outputs) == sorted(gives)
+
+
+def test_a_gzipped_training_graph_is_named(corpus, tmp_path):
+    meta = (corpus / "retrained/training/model.ckpt-600.meta").read_bytes()
+    (tmp_path / "model.ckpt-600.meta.gz").write_bytes(gzip.compress(meta, 1))
+    code, (failure,) = inspect(tmp_path, tmp_path / "model.ckpt-600.meta.gz")
+    assert (code, failure["cause"]) == (1, "training-graph")
 
 
 def test_it_says_when_no_model_optimizer_config_can_fit(corpus, tmp_path):

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 COCO = "coco_ssd_mobilenet_v1_quant"
 # The verdict of `check`, the exit code of `inspect`, and the causes named. One model alone is
-# inconclusive.
+# inconclusive, but for the one that was calibrated on 0..1.
 MODELS = {
     "aizoo_face_mask": ("pass", 0, set()),
     "aizoo_face_mask_int8": ("inconclusive", 0, set()),
@@ -27,12 +27,12 @@ MODELS = {
     COCO: ("pass", 0, set()),
     "edgetpu_face": ("inconclusive", 3, {"cannot-run"}),
     "face-detection-retail-0004": ("pass", 0, set()),
-    "fpnlite_tf2_retrained": ("inconclusive", 0, {"input-range"}),
+    "fpnlite_tf2_retrained": ("fail", 0, {"input-range"}),
     "obsolete_ir": ("inconclusive", 3, {"version-skew"}),
     "oid_ssd_mobilenet_v2_fp16": ("inconclusive", 0, set()),
     "person-detection-retail-0013": ("inconclusive", 0, set()),
     "pets_tf1_retrained": ("inconclusive", 0, set()),
-    "st_fpnlite_coco_int8": ("inconclusive", 3, {"cannot-run"}),
+    "st_fpnlite_coco_int8": ("inconclusive", 3, {"cannot-run", "quantization-loss"}),
     "traffic_automl": ("inconclusive", 0, set()),
     "ultraface_slim": ("inconclusive", 3, {"cannot-run"}),
 }
@@ -81,7 +81,7 @@ def test_the_table_lists_every_model(corpus):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_no_published_model_fails(name, corpus, reports, tmp_path):
+def test_no_sound_model_fails(name, corpus, reports, tmp_path):
     verdict, code, named = MODELS[name]
     report = reports[name]
     assert (report.verdict, {finding.cause for finding in report.findings} - {None}) == (
@@ -100,14 +100,14 @@ def test_published_quantized_files_agree_with_their_originals(pair, reports):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_copy_neither_fails_a_model_nor_passes_it(name, reports):
     report = reports[f"{name} twice"]
-    assert report.verdict == "inconclusive"
+    assert report.verdict == ("fail" if MODELS[name][0] == "fail" else "inconclusive")
     assert not findings(report, "pass", check="heads")
 
 
 def test_unrelated_models_get_one_message(reports):
-    (finding,) = (f for f in reports["unrelated"].findings if f.outcome != "pass")
-    assert finding.outcome == "inconclusive"
+    (finding,) = findings(reports["unrelated"], "warn")
     assert "unrelated models" in finding.message
+    assert len(findings(reports["unrelated"], "inconclusive")) == 2  # the first is a pair
 
 
 def test_reports_name_the_classes(reports):
@@ -147,9 +147,9 @@ def test_zoo_models_are_fed_bgr_pixels(reports):
     assert (contract["channels"].value, contract["normalization"].value) == ("bgr", "0..255")
 
 
-def test_tf2_output_order_is_read_and_its_odd_calibration_noted(reports):
+def test_tf2_output_order_is_read_and_its_calibration_fails(reports):
     assert findings(reports["fpnlite_tf2_retrained"], "pass", check="postprocess")
-    assert "input-range" in causes(reports["fpnlite_tf2_retrained"], "warn")
+    assert causes(reports["fpnlite_tf2_retrained"]) == {"input-range"}
 
 
 def test_detections_read_from_the_quantized_file_are_the_published_ones(corpus):

@@ -16,7 +16,7 @@ from support.running import causes, check_all, findings, inspect
 pytestmark = pytest.mark.slow
 
 TABLES = ("subtle", "upstream", "published")
-BUILT = "9"  # the tables also hold rows for what is not built yet
+BUILT = ("9", "10")  # the tables also hold rows for what is not built yet
 
 
 def renamed(source, target):
@@ -35,7 +35,7 @@ def rows(corpus, tmp_path_factory):
     found = []
     for table in TABLES:
         with (corpus / table / "CASES.tsv").open() as lines:
-            listed = [row for row in csv.DictReader(lines, delimiter="\t") if row["issue"] == BUILT]
+            listed = [row for row in csv.DictReader(lines, delimiter="\t") if row["issue"] in BUILT]
         for row in listed:
             command, *words = shlex.split(row["arguments"])
             count = next((n for n, word in enumerate(words) if word.startswith("--")), len(words))
@@ -83,7 +83,7 @@ def test_each_check_row(rows):
         )
         if not is_right(checked[case], code, named):
             wrong[case] = [str(finding) for finding in findings(report) if finding.fix]
-    assert (len(checked), wrong) == (27, {})
+    assert (len(checked), wrong) == (29, {})
 
 
 def test_each_inspect_row(rows, tmp_path):

@@ -67,10 +67,9 @@ def described(source, target, changes):
 
 def _metadata(
     rows, *, raw=False, names=NAMES, normalized=True, colours=1, index=(1, 0, 3, 2), box_type=1,
-    coordinates=0, anchors=True, sigmoid=False, classes=4,
+    coordinates=0, anchors=True, sigmoid=False, classes=4, mean=127.5, std=127.5,
 ):  # fmt: skip
-    half = np.float32([127.5])
-    units = [table(1, table(half, half))] if normalized else None
+    units = [table(1, table(np.float32([mean]), np.float32([std])))] if normalized else None
     image = table("image", None, None, table(2, table(colours)), units)
     boxes = table(3, table(None if index is None else np.uint32(index), box_type, coordinates))
     files = [table("labels.txt", None, 2 if raw else 3)]

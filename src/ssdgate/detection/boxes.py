@@ -63,7 +63,7 @@ class BoxCoder:
         def fit(axes: slice, effects: Array) -> None:
             """The standard scales stay if they fit, or if the pictures do not tell."""
             fitted = (changes[:, axes] ** 2).sum(axis=0) / (changes[:, axes] * effects).sum(axis=0)
-            scales[axes] = np.where(np.abs(fitted / scales[axes] - 1) > 1e-3, fitted, scales[axes])
+            scales[axes] = np.where(np.abs(fitted / scales[axes] - 1) > 1e-4, fitted, scales[axes])
 
         fit(slice(2, 4), np.log(others[:, 2:] / boxes[:, 2:]))
         sizes = boxes[:, 2:] / np.exp(first[:, 2:] / scales[2:])

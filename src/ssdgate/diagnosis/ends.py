@@ -31,7 +31,7 @@ def first_layer(subject: Subject, match: Match, trained: Scaling | None) -> Judg
     runner = subject.runner
     assert runner
     pairs = zip(runner.detector.kernels(), match.kernels, strict=True)
-    own, peer = next(((k, peer) for k, peer in pairs if k.after is None), (None, None))
+    own, peer = next(((k, peer) for k, peer in pairs if not (k.after or k.head)), (None, None))
     tappable = own and (own.reads or own.reads_the_input) and not own.filters.shape[1] % 3
     if not (own and tappable and peer and trained) or peer.gain is None:
         return doubts("Its preprocessing could not be held against the checkpoint.", ADD_A_GRAPH)

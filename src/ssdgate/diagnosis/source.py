@@ -66,7 +66,7 @@ def origin_of(subject: Subject) -> Origin:
         )
     if nearest.unconfirmed:
         message = (
-            f"It has the filters of {nearest.name}, but the batch norm or bias of "
+            f"It has the filters of {nearest.name}, but the batch norm, bias or input of "
             f"{len(nearest.unconfirmed)} layers, such as {nearest.unconfirmed[0]}, was not found "
             "there."
         )

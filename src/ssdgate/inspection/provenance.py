@@ -25,7 +25,7 @@ class Match:
     layers: list[Layer]
     gaps: list[Difference]
     compared: int
-    unconfirmed: list[str]  # layers whose batch norm or bias is none of the checkpoint's
+    unconfirmed: list[str]  # layers whose batch norm, bias or input is none of the checkpoint's
 
     @property
     def turned(self) -> bool:
@@ -69,7 +69,9 @@ def _match(name: str, checkpoint: Checkpoint, variables: Variables, ours: Side) 
     unconfirmed = [
         own.name
         for own, peer in zip(ours.kernels, found, strict=True)
-        if own.after and (peer is None or (peer.bias is None and not rescales))
+        if (own.after and (peer is None or (peer.bias is None and not rescales)))
+        # A converter has folded a dead layer ahead of this head into a constant.
+        or (own.head and not own.after and any(kernel.after for kernel in ours.kernels))
     ]
     return Match(name, checkpoint, found, layers, gaps, compared, unconfirmed)
 
