@@ -32,7 +32,14 @@ def is_of_this_network(checkpoint: Checkpoint, detector: Detector) -> bool:
     """A pretrained checkpoint for other classes is not."""
     kernels = detector.kernels()
     lacking = [kernel for kernel in kernels if kernel.filters.shape not in checkpoint.shapes]
-    return len(lacking) < (1 - _SHARED_LAYERS) * len(kernels) and not any(k.head for k in lacking)
+    # A shape with one row is only the other way to read a depthwise kernel.
+    stored = Counter({shape: n for shape, n in checkpoint.shapes.items() if shape[0] > 1})
+    used = (stored & Counter(kernel.filters.shape for kernel in kernels)).total()
+    return (
+        len(lacking) < (1 - _SHARED_LAYERS) * len(kernels)
+        and used >= _SHARED_LAYERS * min(stored.total(), len(kernels))
+        and not any(kernel.head for kernel in lacking)
+    )
 
 
 def _networks(models: Models) -> list[list[str]]:
