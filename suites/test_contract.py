@@ -23,6 +23,11 @@ def test_outputs_are_read_in_order(ssd_target, ssd_expect):
     ssd_expect(contract.outputs_are_read_in_order(ssd_target))
 
 
+def test_outputs_bear_their_own_names(ssd_target, ssd_expect):
+    """No output is named as boxes, labels or scores while it holds another of the three."""
+    ssd_expect(contract.outputs_bear_their_own_names(ssd_target))
+
+
 def test_metadata_lists_outputs_in_order(ssd_target, ssd_expect):
     """Its outputs come in the order in which its metadata lists them."""
     ssd_expect(contract.metadata_lists_outputs_in_order(ssd_target))

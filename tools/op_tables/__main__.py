@@ -1,4 +1,4 @@
-"""`python -m tools.op_tables DIR` rewrites the tables. DIR keeps each release's answer."""
+"""`python -m tools.op_tables DIR [PACKAGE]` rewrites the tables. DIR keeps the answers."""
 
 import json
 import sys
@@ -16,17 +16,23 @@ from tools.op_tables.releases import RELEASES
 _UNRELEASED = "ABS 19"
 
 
-def main(answers_folder: Path) -> None:
+def main(answers_folder: Path, packages: list[str]) -> None:
+    releases = [release for release in RELEASES if release.package in packages or not packages]
     answers_folder.mkdir(exist_ok=True)
     with ThreadPoolExecutor(2) as threads:
-        replies = threads.map(partial(ask, answers=answers_folder), RELEASES)
-        answers = {
-            release.version: answer for release, answer in zip(RELEASES, replies, strict=True)
+        replies = threads.map(partial(ask, answers=answers_folder), releases)
+        answers = dict(zip(releases, replies, strict=True))
+    for runtime in ("tflite", "openvino", "onnx"):
+        asked = {
+            r.version: {*answer[runtime]} for r, answer in answers.items() if runtime in answer
         }
-    for runtime in ("tflite", "openvino"):
-        asked = {version: {*answer.get(runtime, ())} for version, answer in answers.items()}
-        _write(runtime, {v: has for v, has in asked.items() if has and _UNRELEASED not in has})
-    graphs = {version: answer for version, answer in answers.items() if "ops" in answer}
+        if known := {v: has for v, has in asked.items() if has and _UNRELEASED not in has}:
+            _write(runtime, known)
+    if graphs := {r.version: answer for r, answer in answers.items() if "ops" in answer}:
+        _write_tensorflow(graphs)
+
+
+def _write_tensorflow(graphs: Mapping[str, Any]) -> None:
     *_, newest = graphs.values()
     families: dict[str, list[str]] = {}
     for op, family in sorted(newest["families"].items()):
@@ -64,4 +70,4 @@ def _write(runtime: str, supported: Mapping[str, set[str]], **more: Mapping[str,
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

@@ -13,6 +13,7 @@ from typing import Any
 import tflite
 
 from ssdgate.base.environment import child_environment
+from ssdgate.formats.onnx.editing import smallest_model
 from ssdgate.formats.openvino.backend import smallest_ir
 from ssdgate.formats.tflite.smallest import smallest_flatbuffer
 from tools.op_tables import probe
@@ -59,4 +60,7 @@ def _samples() -> str:
     }
     irs = {f"IR version {version}": smallest_ir(version) for version in _IR_VERSIONS}
     irs |= {f"opset{number}": smallest_ir(10, f"opset{number}") for number in _OPSETS}
-    return json.dumps({"tflite": flatbuffers, "openvino": irs})
+    models = {f"IR version {n}": smallest_model(ir_version=n, opset=7) for n in range(3, 20)}
+    models |= {f"opset {n}": smallest_model(opset=n) for n in range(7, 40)}
+    onnx = {name: base64.b64encode(model).decode() for name, model in models.items()}
+    return json.dumps({"tflite": flatbuffers, "openvino": irs, "onnx": onnx})

@@ -90,7 +90,16 @@ def openvino_facts(samples: Facts) -> Facts:
     return {"openvino": supported}
 
 
+def onnxruntime_facts(samples: Facts) -> Facts:
+    import onnxruntime
+
+    def start(model: str) -> None:
+        onnxruntime.InferenceSession(base64.b64decode(model), providers=["CPUExecutionProvider"])
+
+    return {"onnx": [name for name, model in samples["onnx"].items() if accepts(start, model)]}
+
+
 if __name__ == "__main__":
     package, samples_file, result_file = sys.argv[1:]
-    ask = tensorflow_facts if package == "tensorflow" else openvino_facts
+    ask = globals()[f"{package}_facts"]
     Path(result_file).write_text(json.dumps(ask(json.loads(Path(samples_file).read_text()))))

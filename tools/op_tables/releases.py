@@ -26,6 +26,11 @@ def _openvino(year: int, number: int) -> Release:
     return Release("openvino", f"{year}.{number}", python, (f"openvino=={year}.{number}.*", *pins))
 
 
+def _onnxruntime(minor: int) -> Release:
+    pins = ("numpy<2",) if minor < 19 else ()
+    return Release("onnxruntime", f"1.{minor}", "3.11", (f"onnxruntime==1.{minor}.*", *pins))
+
+
 _OPENVINO = {
     2021: range(3, 5),
     2022: range(1, 4),
@@ -38,4 +43,5 @@ RELEASES = (
     *(_tensorflow(1, minor) for minor in range(5, 16)),
     *(_tensorflow(2, minor) for minor in range(23)),
     *(_openvino(year, number) for year, numbers in _OPENVINO.items() for number in numbers),
+    *map(_onnxruntime, range(15, 33)),
 )

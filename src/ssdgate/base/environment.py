@@ -5,6 +5,7 @@ import os
 _QUIET_RUNTIMES = {
     "OPENVINO_TELEMETRY_OPTOUT": "1",
     "NNCF_CI": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "CUDA_VISIBLE_DEVICES": "-1",
     "OPENBLAS_NUM_THREADS": "1",  # its idle threads would spin on the workers' cores

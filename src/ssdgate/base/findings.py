@@ -51,6 +51,8 @@ class Cause(StrEnum):
     CORRUPT_FILE = "corrupt-file"
     TEXT_BINARY_MISMATCH = "text-binary-mismatch"
     TRAINING_GRAPH = "training-graph"
+    TRAINING_MODE = "training-mode"
+    TRACED_CONSTANT = "traced-constant"
     NOT_FROZEN = "not-frozen"
     CONVERTER_INPUT = "converter-input"
     WRONG_EXPORTER = "wrong-exporter"

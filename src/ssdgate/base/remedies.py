@@ -81,6 +81,14 @@ class AvoidFastKernels(_Remedy, frozen=True, tag="avoid-fast-kernels"):
     pass
 
 
+class ExportForInference(_Remedy, frozen=True, tag="export-for-inference"):
+    pass
+
+
+class NameOutputs(_Remedy, frozen=True, tag="name-outputs"):
+    names: tuple[str, ...]  # in the order of the outputs
+
+
 class NumberLabelsFromOne(_Remedy, frozen=True, tag="number-labels-from-one"):
     pass
 
@@ -123,6 +131,8 @@ Remedy = (
     | DropAttributes
     | UpgradeRuntime
     | AvoidFastKernels
+    | ExportForInference
+    | NameOutputs
     | NumberLabelsFromOne
     | Declare
     | ChangeApplication

@@ -27,8 +27,11 @@ class Scaling:
     @property
     def inverse(self) -> "Scaling":
         """What must be fed for this scaling to give pixels."""
-        mean, std = -self.mean[0] / self.std[0], 1 / self.std[0]
-        return Scaling((mean, mean, mean), (std, std, std))
+        return _of([(-m / s, 1 / s) for m, s in zip(self.mean, self.std, strict=True)])
+
+    def then(self, other: "Scaling") -> "Scaling":
+        steps = zip(self.mean, self.std, other.mean, other.std, strict=True)
+        return _of([(mean + std * shift, std * scale) for mean, std, shift, scale in steps])
 
     @property
     def written(self) -> tuple[str, str]:
@@ -42,13 +45,18 @@ class Scaling:
 
     def is_close(self, other: "Scaling") -> bool:
         pairs = zip(self.mean + self.std, other.mean + other.std, strict=True)
-        return all(math.isclose(ours, theirs, rel_tol=0.01) for ours, theirs in pairs)
+        return all(math.isclose(ours, theirs, rel_tol=0.01, abs_tol=1e-6) for ours, theirs in pairs)
 
     def __str__(self) -> str:
         if len(set(self.mean)) == len(set(self.std)) == 1:
             return "{:.5g}..{:.5g}".format(*(round(end, 2) + 0.0 for end in self.span))
         mean, std = ([round(value, 2) for value in side] for side in (self.mean, self.std))
         return f"(pixel - {mean}) / {std}"
+
+
+def _of(channels: list[tuple[float, float]]) -> Scaling:
+    red, green, blue = channels
+    return Scaling((red[0], green[0], blue[0]), (red[1], green[1], blue[1]))
 
 
 PIXELS = Scaling.between(0, 255)

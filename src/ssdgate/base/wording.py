@@ -105,6 +105,10 @@ def worded(remedy: r.Remedy) -> str:
             return f"Load it with {runtime} {version} or later."
         case r.AvoidFastKernels():
             return "Run it with its runtime's plain kernels, or on another version of the runtime."
+        case r.ExportForInference():
+            return "Export it for inference, with training=False."
+        case r.NameOutputs(names):
+            return f"Name its outputs {', '.join(names)}, in that order."
         case r.NumberLabelsFromOne():
             return "Number the ids from 1."
         case r.Declare():

@@ -96,6 +96,7 @@ declarations_hold = _group(
     contract.pixels_are_scaled_once,
     contract.resizing_is_as_in_training,
     contract.outputs_are_read_in_order,
+    contract.outputs_bear_their_own_names,
     contract.metadata_lists_outputs_in_order,
     contract.metadata_finds_the_corners,
     contract.corners_are_read_in_order,

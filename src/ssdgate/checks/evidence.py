@@ -120,10 +120,15 @@ def there_is_something_to_judge_by(survey: Survey, release: Release) -> Said:
             unshown, settle = "its anchors and settings are", "its pipeline.config"
         elif release.pipelines:
             unshown, settle = "its weights are", "its checkpoint"
+        fix = f"Check it together with {settle}, or with the frozen graph or SavedModel."
+        if reference.export.training.from_pytorch:
+            fix = (
+                "Give --annotations; or check it together with a float32 ONNX export of the model."
+            )
         yield doubts(
             f"{reference.name} is the only model{among}{copies}.{_shown_alone(reference)} Nothing "
             f"shows that {unshown} the trained model's.",
-            f"Check it together with {settle}, or with the frozen graph or SavedModel.",
+            fix,
         )
 
 

@@ -55,14 +55,14 @@ def judge_heads(comparison: Comparison, *, ample: bool, fed: str) -> Judgement:
     if comparison.heads_broken:
         return fails(
             f"It already differs from the reference ahead of NMS: {errors}. It was fed {fed}.",
-            "Export it again from the reference's checkpoint and pipeline.config.",
+            "Export it again from the reference's checkpoint, with training's settings.",
             also=worded(RECALIBRATE) if comparison.tolerance.precision.quantized else "",
             figure=figure,
         )
     if not comparison.heads.has_boxes:
         return doubts(
             f"Only scores could be compared, since nothing gives the raw heads' anchors: {errors}.",
-            "Check it together with an export that has post-processing, such as the .tflite file.",
+            "Check it together with an export that has post-processing, or declare its anchors.",
             figure=figure,
         )
     if comparison.agrees:
@@ -95,6 +95,6 @@ def _not_comparable(subject: Subject, comparison: Comparison) -> Said:
     if not comparison.other_network:
         raise NotRunError("its heads cannot be set beside the reference's, so detections decide")
     theirs, ours = ("{} anchors and {} classes".format(*s) for s in comparison.head_shapes)
-    fix = "Export both from one checkpoint, with one pipeline.config and one input size."
+    fix = "Export both from one checkpoint, with the same anchors, classes and input size."
     symptom = fails(f"It has {ours}, and the reference {theirs}.", fix)
     return blame(subject, Check.HEADS, symptom) or unproven(subject, Check.HEADS, symptom)

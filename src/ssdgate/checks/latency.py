@@ -138,5 +138,5 @@ def _judgement(turns: Turns, message: str, figure: Figure, *, crowded: bool = Fa
             f" The network takes {share:.0%} of the time, and post-processing {1 - share:.0%}."
         )
         if share <= 0.5:
-            fix = "Raise score_threshold, or lower the caps, in pipeline.config."
+            fix = "Export it with a higher score threshold, or lower caps."
     return fails(message, fix, Cause.TOO_SLOW, figure=figure)

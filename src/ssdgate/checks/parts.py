@@ -92,7 +92,7 @@ def _judge(
             f"Pooled errors hide it, but it differs from the reference in {named(off)}: "
             f"{worst.measure} {worst.measured:.3f} (tolerance {worst.limit:g})."
         )
-        fix = "Export it again from the reference's checkpoint and pipeline.config."
+        fix = "Export it again from the reference's checkpoint, with training's settings."
         return [fails(message, fix, Cause.UNEXPLAINED, figure=worst)]
     if not (unseen := [n for n in range(len(errors)) if n not in judged]):
         return [passes(f"Each {noun} agrees with the reference's.", figure=worst)]

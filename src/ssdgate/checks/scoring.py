@@ -12,6 +12,7 @@ from ssdgate.detection.accuracy import Scored, average_precisions, mean_of
 from ssdgate.diagnosis.application import run_export
 from ssdgate.diagnosis.feeding import other_feeds
 from ssdgate.formats.detector import Conventions
+from ssdgate.formats.pytorch import TORCHVISION
 from ssdgate.formats.side_files.annotations import Id
 from ssdgate.release.contract import Contract
 from ssdgate.release.truth import GroundTruth
@@ -114,6 +115,7 @@ def _feeds(subject: Subject) -> list[Contract]:
     fed, training = subject.export.fed, subject.export.training
     unstated = training.by_convention or training.from_calibration
     scaling_open = fed.scaling.guessed or (unstated and fed.scaling == training.scaling)
+    scaling_open = scaling_open or fed.scaling.source == TORCHVISION
     channels_open = fed.channels.guessed or (
         fed.scaling.guessed and fed.channels == Conventions().channels
     )

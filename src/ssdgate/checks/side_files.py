@@ -81,7 +81,7 @@ def config_has_its_classes(pipeline: Pipeline, model: Runner) -> Judgement | Non
 
 @_of_each_config
 def config_has_its_input_size(pipeline: Pipeline, model: Runner) -> Judgement | None:
-    size = model.detector.input.size
+    size = model.detector.input.network_size
     if not (size and pipeline.size and pipeline.resize == "stretch"):
         return None
     if pipeline.size == size:
@@ -92,7 +92,7 @@ def config_has_its_input_size(pipeline: Pipeline, model: Runner) -> Judgement | 
 
 def _decoding(pipeline: Pipeline, model: Runner) -> Decoding | None:
     """None under a config of another size, whose anchors could not but differ."""
-    size = model.detector.input.size
+    size = model.detector.input.network_size
     other_size = size and pipeline.size not in (None, size) and pipeline.resize == "stretch"
     return None if other_size else model.lends
 
@@ -126,7 +126,7 @@ def config_has_its_box_scales(pipeline: Pipeline, model: Runner) -> Judgement | 
 def config_has_its_anchors(pipeline: Pipeline, model: Runner) -> Judgement | None:
     if (coder := _coder(pipeline, model)) is None or pipeline.anchors is None:
         return None
-    anchors = generate_anchors(pipeline.anchors, model.contract.size.value, len(coder.anchors))
+    anchors = generate_anchors(pipeline.anchors, model.contract.network_size, len(coder.anchors))
     if anchors is None:
         return None
     gap = np.abs(anchors - coder.anchors).max()

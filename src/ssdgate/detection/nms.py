@@ -19,6 +19,7 @@ _BATCH = 96
 _ANCHORS_PER_SLOT = 8
 # Under a pixel. An FP16 graph that rescales its boxes after NMS rounds the factor.
 _SAME_BOX = 2e-3
+_SHIFTED_IOU = 2e-3  # float32 has steps of 0.002 pixels where the 90th class's boxes lie
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ def _suppress(heads: Heads, nms: Nms, floor: float, favoured: Favoured | None) -
     for batch in _best_first(*_candidates(heads, nms, floor, wins, favoured)):
         limits = np.full(len(batch), nms.iou)
         if favoured is not None:
-            limits += np.where(wins[batch], favoured.slack, -favoured.slack)
+            slack = favoured.slack + nms.shifts_boxes * _SHIFTED_IOU
+            limits += np.where(wins[batch], slack, -slack)
         rivals = np.concatenate([np.array(kept, int), batch])
         boxes = heads.boxes[rivals // classes]
         boxes = clip(boxes) if nms.clip_first else boxes

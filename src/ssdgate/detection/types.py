@@ -74,6 +74,7 @@ class Nms:
     top_k: int | None = None  # candidates of one class that enter NMS
     clip_first: bool = False
     drops_empty: bool = False  # boxes wholly outside the frame
+    shifts_boxes: bool = False  # class by class, which rounds them
 
     @property
     def leaves_slots_empty(self) -> bool:

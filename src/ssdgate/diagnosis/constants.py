@@ -72,7 +72,7 @@ def anchor_rounding(anchors: Array, *, quantized: bool) -> Array:
 
 def side_of(subject: Subject) -> Side:
     detector, backend = subject.export.detector, subject.export.artifact.backend
-    verbatim = backend.keeps_filters or backend.source_rank is not None
+    verbatim = detector.keeps_filters or backend.source_rank is not None
     return Side(detector.kernels(), detector.precision.quantized, verbatim)
 
 

@@ -73,6 +73,9 @@ def wrong_converter(experiment: Experiment) -> list[Judgement]:
     if comparison.scores_agree or not ours.converter:
         return []
     fix = SetScoreConverter(theirs.converter)
+    if ours.converted_twice and not theirs.converted_twice and ours.converter == "softmax":
+        evidence = "Its scores go through a second softmax, which squeezes them together."
+        return [fails(evidence, fix, Cause.SCORE_CONVERTER)]
     if ours.converter != theirs.converter:
         evidence = (
             f"Its scores come from a {ours.converter}, the reference's from a {theirs.converter}."

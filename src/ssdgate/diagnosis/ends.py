@@ -127,7 +127,8 @@ def _input_of(kernel: Kernel, runner: Runner, picture: Picture) -> Array:
     else:
         values = dequantize(contract.feed(picture), contract.input.tensor)
         planar = contract.input.layout == "NCHW"
-    return np.moveaxis(values[0], 0, -1) if planar else np.asarray(values[0])
+    values = values.reshape(values.shape[-3:]) if values.ndim < 4 else values[0]
+    return np.moveaxis(values, 0, -1) if planar else np.asarray(values)
 
 
 def _centre(values: Array) -> Array:

@@ -16,7 +16,7 @@ from ssdgate.base.remedies import (
     SetInputSize,
     WriteMetadata,
 )
-from ssdgate.base.scaling import COMMON_SCALINGS, PIXELS, SIGNED_UNIT, UNIT
+from ssdgate.base.scaling import COMMON_SCALINGS, PIXELS, SIGNED_UNIT, UNIT, Scaling
 from ssdgate.base.wording import declaring
 from ssdgate.diagnosis.experiment import Experiment, simplest_repair
 from ssdgate.formats.detector import METADATA
@@ -37,6 +37,15 @@ def wrong_size(experiment: Experiment) -> list[Judgement]:
     ours, theirs = experiment.own.contract.size.value, experiment.reference.contract.size.value
     if ours == theirs or not experiment.disagrees:
         return []
+    inner, its = (r.contract.network_size for r in (experiment.own, experiment.reference))
+    if inner == its:
+        evidence = (
+            f"It is fed {width_by_height(ours)} images and the reference {width_by_height(theirs)}"
+            f". Both networks take {width_by_height(its)}, so they get differently resized pixels."
+        )
+        fix = f"To compare them, export both for {width_by_height(its)} images, or for any size."
+        return [doubts(evidence, fix)]
+    ours, theirs = inner, its
     swapped = ": height and width are swapped" if ours == theirs[::-1] else ""
     evidence = (
         f"It takes {width_by_height(ours)} images, and the reference "
@@ -61,7 +70,10 @@ def wrong_feed(experiment: Experiment, *, channels_only: bool, partly: bool) -> 
     ]
     for runner in sorted(suspects, key=lambda runner: -_doubt(runner.contract)):
         options = _alternatives(
-            runner.contract, channels_only, fixed=runner is experiment.reference
+            runner.contract,
+            channels_only,
+            fixed=runner is experiment.reference,
+            trained=_network_input(experiment, runner),
         )
         errors, restoring = {}, {}
         for contract in options:
@@ -92,7 +104,9 @@ def other_feeds(contract: Contract) -> Iterator[Contract]:
     return (c for c in _alternatives(contract, False, fixed=False) if c.resize == contract.resize)
 
 
-def _alternatives(contract: Contract, channels_only: bool, *, fixed: bool) -> Iterator[Contract]:
+def _alternatives(
+    contract: Contract, channels_only: bool, *, fixed: bool, trained: Scaling | None = None
+) -> Iterator[Contract]:
     """Fewest changes first. With `fixed`, only what was declared or guessed may change."""
     channels, scaling, tensor = contract.channels, contract.scaling, contract.input.tensor
     orders, scalings = [channels.value], [scaling.value]
@@ -101,7 +115,10 @@ def _alternatives(contract: Contract, channels_only: bool, *, fixed: bool) -> It
     if not channels_only and (
         not fixed or scaling.declared or scaling.guessed or scaling.source == METADATA
     ):
-        others = (PIXELS,) if "float" not in tensor.dtype else (*COMMON_SCALINGS, *INVERSES)
+        others: tuple[Scaling, ...] = (
+            (PIXELS,) if "float" not in tensor.dtype else (*COMMON_SCALINGS, *INVERSES)
+        )
+        others += _making_up_for_it(contract, trained)
         scalings += [other for other in others if not other.is_close(scaling.value)]
     if contract.resize.declared:
         for resize in (other for other in get_args(Resize) if other != contract.resize.value):
@@ -111,6 +128,22 @@ def _alternatives(contract: Contract, channels_only: bool, *, fixed: bool) -> It
         yield replace(
             contract, channels=replace(channels, value=order), scaling=replace(scaling, value=other)
         )
+
+
+def _network_input(experiment: Experiment, suspect: Runner) -> Scaling:
+    """What the other side's network gets."""
+    other = (experiment.own if suspect is experiment.reference else experiment.reference).contract
+    return other.input.own_scaling or other.scaling.value
+
+
+def _making_up_for_it(contract: Contract, trained: Scaling | None) -> tuple[Scaling, ...]:
+    """The feed that gives its network `trained`, through whatever it does itself."""
+    image = contract.input
+    if trained is None or "float" not in image.tensor.dtype:
+        return ()
+    own, takes = (image.own_scaling, image.scales_from) if image.own_scaling else (PIXELS, PIXELS)
+    needed = trained.then(own.inverse).then(takes)
+    return () if any(map(needed.is_close, (*COMMON_SCALINGS, *INVERSES))) else (needed,)
 
 
 def _error(comparison: Comparison | None) -> float:
@@ -165,7 +198,9 @@ def _explain(
             yield doubts(evidence, declaration, about=name, figure=figure)
             continue
         fix, also = _remedy(cause, fed, better), ""
-        if isinstance(fix, ReverseChannels | Rescale) and scaling not in INVERSES:
+        if isinstance(fix, ReverseChannels | Rescale) and (
+            cause is Cause.CHANNEL_ORDER or scaling in COMMON_SCALINGS
+        ):
             meant = channels.upper() if cause is Cause.CHANNEL_ORDER else scaling
             also = f"If it is meant to take {meant}, {declaring(declaration)}."
         yield fails(evidence, fix, cause, also=also, about=name, figure=figure)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ssdgate.base.findings import Cause, Judgement, doubts, fails
 from ssdgate.base.remedies import Declare, Recalibrate
-from ssdgate.base.scaling import COMMON_SCALINGS, SIGNED_UNIT, Scaling
+from ssdgate.base.scaling import COMMON_SCALINGS, IMAGENET, SIGNED_UNIT, Scaling
 from ssdgate.base.wording import declaring
 from ssdgate.detection.types import CONFIDENT
 from ssdgate.diagnosis.experiment import Experiment
@@ -32,12 +32,15 @@ def weigh_range(experiment: Experiment, found: list[Judgement]) -> list[Judgemen
         evidence = f"It is quantized for {own}, against {training.scaling.source}. But {proof}."
         return [doubts(evidence, Declare(scaling=own), about=experiment.standard.name)]
     unproved = training.from_calibration or training.from_metadata
-    if not found and unproved and (proof := _does_better(experiment, SIGNED_UNIT)):
-        evidence = f"Its input is quantized for {Scaling.between(*calibrated)}, but {proof}."
-        also = f"If training did use that range, {declaring(Declare(scaling=fed.scaling.value))}."
-        return [
-            fails(evidence, Recalibrate("wrong-range", SIGNED_UNIT), Cause.INPUT_RANGE, also=also)
-        ]
+    usual = (IMAGENET, SIGNED_UNIT) if training.from_pytorch else (SIGNED_UNIT,)
+    for scaling in usual if unproved and not found else ():
+        if proof := _does_better(experiment, scaling):
+            evidence = f"Its input is quantized for {Scaling.between(*calibrated)}, but {proof}."
+            also = (
+                f"If training did use that range, {declaring(Declare(scaling=fed.scaling.value))}."
+            )
+            fix = Recalibrate("wrong-range", scaling)
+            return [fails(evidence, fix, Cause.INPUT_RANGE, also=also)]
     return found
 
 

@@ -99,7 +99,7 @@ def _age(same: list[Match], matches: list[Match]) -> Judgement | None:
 
 
 def input_size(subject: Subject, name: str, config: Pipeline) -> Judgement | None:
-    size = subject.export.detector.input.size
+    size = subject.export.detector.input.network_size
     if not (size and config.size) or config.sides:
         return None
     if size == config.size:
@@ -137,7 +137,7 @@ def box_scales(subject: Subject, name: str, config: Pipeline) -> Judgement | Non
 def anchors(subject: Subject, name: str, config: Pipeline) -> Judgement | None:
     if not isinstance(coder := _own_coder(subject, name), BoxCoder):
         return coder
-    size, count = subject.export.fed.size.value, len(coder.anchors)
+    size, count = subject.export.fed.network_size, len(coder.anchors)
     expected = generate_anchors(config.anchors, size, count) if config.anchors else None
     if expected is None:
         return doubts(f"Its {count} anchors could not be worked out from {name}.", ADD_A_GRAPH)

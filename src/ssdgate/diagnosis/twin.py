@@ -41,7 +41,7 @@ def explain_loss(experiment: Experiment) -> Loss:
         evidence = (
             f"The range of its input's quantizer cuts off {errors[0].clipped:.0%} of the image."
         )
-        fix = Recalibrate("wrong-range", experiment.subject.export.training.scaling.value)
+        fix = Recalibrate("wrong-range", experiment.reference.contract.scaling.value)
         judge = doubts if experiment.own.contract.scaling.guessed else fails
         return Loss(judge(evidence, fix, Cause.INPUT_RANGE), errors)
     if found and found[0].cause is not Cause.UNEXPLAINED:

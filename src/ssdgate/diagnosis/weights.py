@@ -15,7 +15,7 @@ def compare_weights(experiment: Experiment) -> list[Layer]:
         experiment.own.detector.kernels(),
         quantized=experiment.tolerance.precision.quantized,
         unrounded=not reference.detector.precision.quantized
-        and experiment.subject.export.artifact.backend.keeps_filters,
+        and experiment.own.detector.keeps_filters,
     )
 
 
@@ -25,7 +25,7 @@ def other_weights(
     turned = sum(layer.turned for layer in layers)
     # NNCF may rescale channels across layers. Only where no quantizer does that do the weights
     # outweigh outputs that agree.
-    may_overrule = experiment.subject.export.artifact.backend.keeps_filters and turned >= SEVERAL
+    may_overrule = experiment.own.detector.keeps_filters and turned >= SEVERAL
     if not turned or not (differs or experiment.still_disagrees or may_overrule):
         return []
     fix = UseWeightsOf(experiment.standard.name)

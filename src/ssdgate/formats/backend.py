@@ -57,7 +57,6 @@ class Backend:
     word: Callable[[Remedy], str] = worded
     hosts: tuple[Host, ...] = ()
     source_rank: int | None = None  # among the training framework's own graphs; 0 is the truest
-    keeps_filters: bool = False  # its quantizers are known never to rescale across layers
 
 
 class SupportingFileError(ArtifactError):

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Generic, Literal, TypeVar
 
-from ssdgate.base.scaling import Scaling
+from ssdgate.base.findings import ArtifactError
+from ssdgate.base.scaling import PIXELS, Scaling
 from ssdgate.detection.boxes import STANDARD_SCALES, BoxCoder
 from ssdgate.detection.types import Nms
 from ssdgate.formats.graph import Tensor
@@ -54,8 +55,16 @@ class ImageInput:
     batch: int | None = 1  # None: any
     encoding: Literal["file", "example"] | None = None  # of a string input
     own_resize: Resize | None = None  # of a model that takes images of any size
+    resized_to: tuple[int, int] | None = None  # by itself, ahead of the network
     own_scaling: Scaling | None = None  # what it does to pixels ahead of the network
+    scales_from: Scaling = PIXELS  # what it must be fed for that
+    has_batch_axis: bool = True
+    network_range: tuple[float, float] | None = None  # of a quantizer after its own scaling
     calibrated: tuple[float, float] | None = None  # the range that its quantizer can hold
+
+    @property
+    def network_size(self) -> tuple[int, int] | None:
+        return self.resized_to or self.size
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +79,8 @@ class Outputs:
     by_operator: bool = False  # so that roles, box order and class base are facts, not conventions
     x_first: bool = False
     in_pixels: str | None = None  # what in the file shows that its boxes are
+    pixels_are_usual: bool = False  # in its framework
+    misnamed: tuple[str, ...] = ()  # the roles whose tensors bear the name of another
 
     @property
     def box_order(self) -> str:
@@ -87,6 +98,7 @@ class HeadTaps:
     """Where to find the heads: scores, and boxes or encodings, perhaps with anchors or priors."""
 
     tensors: Mapping[str, Tensor]
+    inner: Mapping[str, Tensor] = field(default_factory=dict)  # of raw heads, beyond its outputs
     converter: Converter | None = None  # the one that the model uses
     converted_twice: bool = False
     logits: bool = False  # tapped ahead of the converter
@@ -97,6 +109,24 @@ class HeadTaps:
     decodable: bool = True  # false for box tensors that are in no code we know
     x_first: bool = False
     traced: bool = False  # found by following edges, so worth trusting only once confirmed
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """What follows the network."""
+
+    outputs: Outputs | None
+    heads: HeadTaps | None
+    nms: Nms | None = None
+    nms_op: str | None = None
+    unread: Mapping[str, Tensor] = field(default_factory=dict)
+    flaw: ArtifactError | None = None
+    from_pytorch: bool = False
+    by_torchvision: bool = False  # a whole model, with torchvision's own post-processing
+
+    @property
+    def taps(self) -> Mapping[str, Tensor]:
+        return self.heads.tensors if self.heads else {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,6 +162,7 @@ class Conventions:
     usual_scaling: Sourced[Scaling] | None = None  # if nothing else tells
     takes_training_range: bool = False
     forced: bool = False  # made from a graph that was not meant for this format
+    from_pytorch: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,6 +180,8 @@ class Detector:
     nms: Nms | None = None
     nms_op: str | None = None  # set when one operator with known semantics does it all
     kernels: Callable[[], list[Kernel]] = list
+    keeps_filters: bool = False  # nothing that made it reorders or rescales them across layers
+    flaw: ArtifactError | None = None  # that leaves no point in running it
     # Features of its runtime: could it do without each?
     needs: Mapping[str, bool] = field(default_factory=dict)
     head_ranges: tuple[tuple[float, float], ...] | None = None  # of 8-bit box offsets and logits

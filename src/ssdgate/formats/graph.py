@@ -38,9 +38,16 @@ class Op(Enum):
     PARSE = auto()  # a tf.train.Example
     RESTORE = auto()
     ASSIGN = auto()  # variable, value
-    SELECT = auto()  # sorts or filters by value
+    SELECT = auto()  # gives the places of some values
+    TOP_K = auto()  # values, how many
+    GATHER = auto()  # values, places
+    SLICE = auto()  # values, start, end
     NMS = auto()  # boxes, scores, most to keep, IoU limit, score threshold
     COMBINED_NMS = auto()
+
+
+# Their other inputs only say which values to take, or how to arrange them.
+_PASS_THE_FIRST_ON = (Op.COPY, Op.TRANSPOSE, Op.TOP_K, Op.GATHER, Op.SLICE)
 
 
 def ops_by_name(**names: str) -> dict[str, Op]:
@@ -133,6 +140,11 @@ class Graph:
         """Nearest first, starting with the node itself, and not going past a `stop`."""
         return self._walk(name, {}, through=lambda node: node.op not in (Op.SHAPE, *stop))
 
+    def values_in(self, name: str) -> Iterator[Node]:
+        """Its ancestors back to the network, less those that only choose among values."""
+        ends = (Op.SHAPE, Op.CONV, Op.SELECT, Op.NMS)
+        return self._walk(name, {}, through=lambda node: node.op not in ends, values_only=True)
+
     def path(self, start: str, *goals: Op, downstream: bool = False) -> list[Node]:
         """The shortest flow of values from `start` to a goal, if one passes no convolution."""
         parents: dict[str, str] = {}
@@ -141,6 +153,7 @@ class Graph:
             parents,
             through=lambda node: node.op not in (Op.SHAPE, Op.CONV),
             downstream=downstream,
+            values_only=not downstream,
         )
         goal = next((node for node in walk if node.op in goals), None)
         path = [goal] if goal else []
@@ -156,6 +169,7 @@ class Graph:
         through: Callable[[Node], bool],
         downstream: bool = False,
         first_only: bool = False,
+        values_only: bool = False,
     ) -> Iterator[Node]:
         queue = deque([start])
         parents[start] = start
@@ -166,7 +180,8 @@ class Graph:
             yield node
             if through(node):
                 neighbours = self.consumers[node.name] if downstream else node.inputs
-                for name in neighbours[:1] if first_only else neighbours:
+                one = first_only or (values_only and node.op in _PASS_THE_FIRST_ON)
+                for name in neighbours[:1] if one else neighbours:
                     if name not in parents:
                         parents[name] = node.name
                         queue.append(name)

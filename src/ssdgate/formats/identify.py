@@ -57,6 +57,7 @@ def identify(path: Path, head: bytes) -> tuple[Artifact, list[Path]] | None:
     try:
         limits.require_within(limits.MODEL_BYTES, size, "its size in bytes")
         detector = backend.read(path)
+        problem = detector.flaw
     except ArtifactError as error:
         problem = error
     except Exception as error:

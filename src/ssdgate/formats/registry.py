@@ -1,7 +1,8 @@
 """Every format. A file is of the first that recognises it."""
 
-from ssdgate.formats import unrunnable
+from ssdgate.formats import pytorch, unrunnable
 from ssdgate.formats.backend import Backend, Host, Runtime
+from ssdgate.formats.onnx.backend import ONNX
 from ssdgate.formats.openvino.backend import IR
 from ssdgate.formats.tensorflow.backend import FROZEN_GRAPH, SAVED_MODEL, SUPPORTING
 from ssdgate.formats.tflite.backend import TFLITE
@@ -11,9 +12,10 @@ BACKENDS: list[Backend] = [
     IR,
     SAVED_MODEL,
     FROZEN_GRAPH,
+    ONNX,
     *SUPPORTING,
     unrunnable.GZIP,
-    unrunnable.ONNX,
+    pytorch.PICKLE,
 ]
 
 

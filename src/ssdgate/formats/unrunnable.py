@@ -1,24 +1,15 @@
-"""Formats that are named, and never run."""
+"""A gzipped model, which is named and never run."""
 
 import zlib
 from pathlib import Path
 
-from ssdgate.base.findings import Cause, Outcome, cannot_run
+from ssdgate.base.findings import Cause, Outcome
 from ssdgate.formats.backend import Backend, SupportingFileError
 from ssdgate.formats.detector import Detector
 from ssdgate.formats.openvino.model import is_ir
 from ssdgate.formats.tensorflow.files import is_text, opens_like_a_graph
 from ssdgate.formats.tensorflow.savedmodel import is_saved_model
 from ssdgate.formats.tflite.model import is_tflite
-
-
-def _is_onnx(head: bytes, path: Path) -> bool:
-    # Its content has no mark of its own, only a small version number in field 1.
-    return head.startswith(b"\x08") and path.suffix.lower() == ".onnx"
-
-
-def _refuse_onnx(path: Path) -> Detector:
-    raise cannot_run("It was not checked: ssdgate does not run ONNX.")
 
 
 def _is_gzipped_model(head: bytes, path: Path) -> bool:
@@ -41,4 +32,3 @@ def _refuse_gzip(path: Path) -> Detector:
 
 
 GZIP = Backend("gzip", _is_gzipped_model, _refuse_gzip)
-ONNX = Backend("onnx", _is_onnx, _refuse_onnx, suffix=".onnx")

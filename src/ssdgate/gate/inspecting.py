@@ -100,7 +100,7 @@ def _postprocessing(detector: Detector) -> str:
 def _problems(release: Release, export: Export) -> Iterator[Finding]:
     problem, detector = export.artifact.problem, export.artifact.detector
     if problem:
-        yield problem.finding(export.name)
+        yield release.finding(problem.check, export.name, problem.judgement)
     if detector is None:
         return
     said = {

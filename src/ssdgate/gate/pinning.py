@@ -40,7 +40,8 @@ def pinned_config(
     exports = [export for export in release.exports if export.contract]
     config["required_formats"] = sorted({export.artifact.format for export in exports})
     tables = config.get("artifact", tomlkit.aot())
-    declared = {table["path"]: table for table in tables}
+    # An entry with wildcards stays as it is, and each of its files gets one of its own.
+    declared = {t["path"]: t for t in tables if (folder / t["path"].replace("\\", "/")).exists()}
     entries = {entry.path: entry for entry in report.artifacts}
     units = {a.group: a.latency_ms for a in report.artifacts if a.role == "reference"}
     for export in exports:

@@ -6,7 +6,7 @@ Each function says nothing of a file about which nothing of its kind is declared
 from collections.abc import Callable, Iterator
 
 from ssdgate.base.findings import Cause, Figure, Judgement, doubts, fails, passes, warns
-from ssdgate.base.remedies import ChangeApplication, Declare, WriteMetadata
+from ssdgate.base.remedies import ChangeApplication, Declare, NameOutputs, WriteMetadata
 from ssdgate.base.scaling import PIXELS
 from ssdgate.base.wording import listed
 from ssdgate.detection.types import LEAVES_SLOTS
@@ -22,6 +22,7 @@ _RESIZING = {
 }
 # Dividing by more than this turns pixels into a network's range.
 _SCALES_DOWN = 10
+_USUAL_NAMES = {"classes": "labels"}
 
 
 def input_tensor(export: Export) -> Iterator[Judgement]:
@@ -42,12 +43,19 @@ def input_tensor(export: Export) -> Iterator[Judgement]:
 
 def scaled_once(export: Export) -> Iterator[Judgement]:
     own, applied = export.detector.input.own_scaling, export.declared.scaling
-    if own and applied and min(*own.std, *applied.std) > _SCALES_DOWN:
+    takes = export.detector.input.scales_from
+    twice = takes == PIXELS or not (applied and applied.is_close(takes))
+    if (
+        own
+        and applied
+        and twice
+        and (takes != PIXELS or min(*own.std, *applied.std) > _SCALES_DOWN)
+    ):
         message = (
             f"The application scales pixels to {applied}, but the file scales its input itself, "
-            f"from 0..255 to {own}."
+            f"from {takes} to {own}."
         )
-        yield fails(message, ChangeApplication(scaling=PIXELS), Cause.NORMALIZATION)
+        yield fails(message, ChangeApplication(scaling=takes), Cause.NORMALIZATION)
     elif applied:
         yield passes("The application and the file do not both scale pixels down.")
 
@@ -84,6 +92,19 @@ def output_order(export: Export) -> Iterator[Judgement]:
         yield fails(message, ChangeApplication(outputs=order), Cause.OUTPUT_ORDER)
     else:
         yield passes("The application reads its outputs in their order.")
+
+
+def output_names(export: Export) -> Iterator[Judgement]:
+    outputs = export.detector.outputs
+    if outputs and outputs.misnamed:
+        role, order = outputs.misnamed[0], outputs.order or (*outputs.tensors,)
+        tensor = outputs.tensors[role]
+        message = (
+            f"Its output {tensor.label} ({tensor.dtype}) holds the {role}, by {outputs.source}."
+        )
+        yield fails(
+            message, NameOutputs(tuple(_USUAL_NAMES.get(r, r) for r in order)), Cause.OUTPUT_ORDER
+        )
 
 
 def metadata_order(export: Export) -> Iterator[Judgement]:
@@ -141,7 +162,7 @@ def box_units(
     elif read:
         fix = ChangeApplication(box_units=units.value)
         yield fails(f"{given}, but the application reads them as {read}.", fix, Cause.BOX_UNITS)
-    elif units.value == "pixels":
+    elif units.value == "pixels" and not export.detector.outputs.pixels_are_usual:
         # An operator gives pixels only by its anchors, which may as well be a mistake.
         judge = doubts if beside_shares and _of_an_operator(export) else warns
         message = f"{given}, and were read so. Most applications expect shares of the image."
@@ -187,6 +208,7 @@ ALL: tuple[Callable[[Export], Iterator[Judgement]], ...] = (
     scaled_once,
     resizing,
     output_order,
+    output_names,
     metadata_order,
     metadata_corners,
     box_order,

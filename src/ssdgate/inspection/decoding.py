@@ -35,8 +35,16 @@ def decoding_lines(export: Export, release: Release) -> Iterator[str]:
         return
     config = next(iter(release.pipelines.values()), None)
     count, width = _rows(heads)
+    y_first = "[:, [1, 0, 3, 2]]" if export.fed.layout.x_first else ""
     if "boxes" in heads.tensors:
-        yield "boxes = boxes.reshape(-1, 4)"
+        yield f"boxes = boxes.reshape(-1, 4){y_first}"
+    elif "corner_anchors" in heads.tensors:
+        yield "anchors = corner_anchors.reshape(-1, 4)"
+        yield "sizes = np.tile(anchors[:, 2:] - anchors[:, :2], 2)"
+        yield f"boxes = (anchors + encodings.reshape(-1, 4) * sizes){y_first}"
+    elif export.training.from_pytorch and export.anchors is None:
+        yield "# Raw heads. For the lines that decode them, declare its anchors in ssdgate.toml."
+        return
     elif found := _coder(export, config, count):
         yield from _decode(*found, width, x_first=export.fed.layout.x_first)
     else:
@@ -45,6 +53,7 @@ def decoding_lines(export: Export, release: Release) -> Iterator[str]:
         return
     yield "scores = scores.reshape(len(boxes), -1).astype(float)"
     converter = heads.converter or declared.score_converter or (config and config.converter)
+    converter = converter or ("softmax" if export.training.from_pytorch else None)
     if heads.logits and converter == "softmax":
         yield "scores = np.exp(scores - scores.max(axis=1, keepdims=True))"
         yield "scores /= scores.sum(axis=1, keepdims=True)"
@@ -76,7 +85,7 @@ def _coder(export: Export, config: Pipeline | None, count: int) -> tuple[BoxCode
         return BoxCoder(export.anchors, scales), "the declared anchors"
     if not (config and config.anchors and heads.decodable):
         return None
-    anchors = generate_anchors(config.anchors, export.fed.size.value, count or None)
+    anchors = generate_anchors(config.anchors, export.fed.network_size, count or None)
     coder = None if anchors is None else BoxCoder(anchors, np.array(config.box_scales))
     return (coder, "pipeline.config") if coder else None
 
@@ -142,4 +151,5 @@ def _has_background(export: Export, release: Release, config: Pipeline | None, c
     classes = (config and config.classes) or named
     if classes and columns and columns - classes in (0, 1):
         return columns > classes
-    return heads.background == 0 and columns != 1
+    softmax = export.declared.score_converter in (None, "softmax") and heads.logits
+    return (heads.background == 0 or (export.training.from_pytorch and softmax)) and columns != 1

@@ -18,10 +18,19 @@ def input_range(
 ) -> list[Judgement]:
     """With `witnessed`, a reference that is fed by the convention stands for a document."""
     image, scaling = detector.input, training.scaling.value
+    limit = USUAL_CALIBRATION_GAP if disagrees else _CONTRADICTION
+    if image.network_range and image.own_scaling:
+        if (gap := calibration_gap(image.network_range, image.own_scaling)) <= limit:
+            return []
+        evidence = (
+            f"Its network's input is quantized for {Scaling.between(*image.network_range)}, but "
+            f"its own preprocessing gives {Scaling.between(*image.own_scaling.span)}."
+        )
+        fix = Recalibrate("wrong-range", image.scales_from)
+        return [fails(evidence, fix, Cause.INPUT_RANGE, figure=Figure(_GAP, gap, limit))]
     if image.calibrated is None or image.own_scaling:
         return []
     gap = calibration_gap(image.calibrated, scaling)
-    limit = USUAL_CALIBRATION_GAP if disagrees else _CONTRADICTION
     if not ((disagrees or witnessed or training.is_documented) and gap > limit):
         return []
     evidence = (

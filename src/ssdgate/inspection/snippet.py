@@ -57,7 +57,8 @@ def _feed(contract: Contract) -> Iterator[str]:
     elif tensor.dtype == "int8":
         yield "x = x - 128"
     planar = ".transpose(2, 0, 1)" if contract.input.layout == "NCHW" else ""
-    yield f"x = x{planar}[None].astype(np.{tensor.dtype})"
+    batch = "[None]" if contract.input.has_batch_axis else ""
+    yield f"x = x{planar}{batch}.astype(np.{tensor.dtype})"
     if (contract.input.batch or 1) > 1:
         yield f"x = x.repeat({contract.input.batch}, axis=0)  # its batch is fixed"
 

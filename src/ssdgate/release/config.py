@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from ssdgate.base.errors import UsageError
-from ssdgate.base.paths import real
+from ssdgate.base.paths import files_under, real
 from ssdgate.base.wording import CONFIG_NAME
 from ssdgate.detection.types import Array
 from ssdgate.formats.identify import format_of, read_head
@@ -92,22 +94,48 @@ def _merged(files: dict[Path, Settings]) -> Settings:
 
 
 def _declarations(path: Path, settings: Settings) -> dict[Path, Declaration]:
-    declarations = {}
-    for declaration in settings.artifact:
-        model = real(path.parent / _as_path(declaration.path))
-        if model.is_dir():
-            model /= "saved_model.pb"
+    """An entry for one file adds to those with wildcards, and overrules them."""
+    declarations: dict[Path, Declaration] = {}
+    named = set()
+    for entry in sorted(settings.artifact, key=lambda entry: not _has_wildcards(path, entry)):
+        exact = not _has_wildcards(path, entry)
         # A declaration that applied to nothing would leave the real mistake unchecked.
-        if not model.is_file() or format_of(model, read_head(model)) is None:
+        if not (models := _declared_models(path, entry, exact)):
             raise UsageError(
-                f"{path}: there is no model at path = {declaration.path!r}. "
+                f"{path}: there is no model at path = {entry.path!r}. "
                 f"Give each [[artifact]] the path of its model, relative to {path.name}."
             )
-        if model in declarations:
-            raise UsageError(f"{path}: {declaration.path!r} is declared twice. Keep one entry.")
-        anchors = declaration.anchors and str(path.parent / _as_path(declaration.anchors))
-        declarations[model] = replace(declaration, anchors=anchors)
+        anchors = entry.anchors and str(path.parent / _as_path(entry.anchors))
+        keys = _given(replace(entry, anchors=anchors))
+        for model in models:
+            earlier = _given(declarations.get(model, Declaration()))
+            clashes = [k for k in keys if k != "path" and earlier.get(k, keys[k]) != keys[k]]
+            if model in named or (clashes and not exact):
+                raise UsageError(f"{path}: {entry.path!r} is declared twice. Keep one entry.")
+            named |= {model} if exact else set()
+            declarations[model] = Declaration(**earlier | keys)
     return declarations
+
+
+def _has_wildcards(config: Path, entry: Declaration) -> bool:
+    return bool({*"*?["} & {*entry.path}) and not (config.parent / _as_path(entry.path)).exists()
+
+
+def _declared_models(config: Path, entry: Declaration, exact: bool) -> list[Path]:
+    if exact:
+        model = real(config.parent / _as_path(entry.path))
+        model = model / "saved_model.pb" if model.is_dir() else model
+        return [model] if model.is_file() and format_of(model, read_head(model)) else []
+    parts = _as_path(entry.path).parts
+    fixed = [*takewhile(lambda part: not {*"*?["} & {*part}, parts)]
+    root, pattern = config.parent.joinpath(*fixed), "/".join(parts[len(fixed) :])
+    files = (f for f in files_under(root) if f.is_file() and _matches(f, root, pattern))
+    return [real(file) for file in files if format_of(file, read_head(file))]
+
+
+def _given(declaration: Declaration) -> dict[str, Any]:
+    usual = msgspec.structs.asdict(Declaration())
+    return {k: v for k, v in msgspec.structs.asdict(declaration).items() if v != usual[k]}
 
 
 def _runtimes(path: Path, settings: Settings) -> tuple[RuntimeCommand, ...]:

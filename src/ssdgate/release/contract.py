@@ -29,6 +29,7 @@ class Training:
     is_documented: bool  # a TensorFlow graph or pipeline.config gives the scaling
     by_convention: bool  # only the custom of its exporter does
     from_calibration: bool
+    from_pytorch: bool = False
 
     @property
     def from_metadata(self) -> bool:
@@ -74,6 +75,10 @@ class Contract:
         """From shares of what was fed to shares of the picture."""
         return boxes if self.sides else picture.unfit(boxes, self.size.value, self.resize.value)
 
+    @property
+    def network_size(self) -> Size:
+        return self.input.resized_to or self.size.value
+
     def feed(self, *pictures: Picture) -> Array:
         """A file with a fixed batch gets copies in its other rows."""
         fitted = [self.fitted(picture, like=pictures[0]) for picture in pictures]
@@ -83,7 +88,8 @@ class Contract:
             encode = as_example if self.input.encoding == "example" else as_image_file
             return np.frombuffer(encode(pixels[0]), np.uint8)
         values = self._encode(pixels)
-        return values.transpose(0, 3, 1, 2) if self.input.layout == "NCHW" else values
+        values = values.transpose(0, 3, 1, 2) if self.input.layout == "NCHW" else values
+        return values if self.input.has_batch_axis else values[0]
 
     def _encode(self, pixels: Array) -> Array:
         tensor, scaling = self.input.tensor, self.scaling.value
@@ -122,18 +128,21 @@ def work_out_contract(detector: Detector, declared: Declaration, training: Train
         resize=_declared(declared.resize) or training.resize,
         sides=None if size or declared.resize else training.sides,
         fill=training.scaling.value.mean,
-        layout=_layout(detector, declared),
+        layout=_layout(detector, declared, training),
         box_units=_box_units(detector, declared),
     )
 
 
-def _layout(detector: Detector, declared: Declaration) -> OutputLayout:
+def _layout(detector: Detector, declared: Declaration, training: Training) -> OutputLayout:
     outputs = detector.outputs
     if outputs and outputs.by_operator:
         return OutputLayout(outputs.class_base, outputs.x_first)
     usual = outputs.class_base if outputs else 0
     base = usual if declared.class_base is None else declared.class_base
-    return OutputLayout(base, declared.box_order == "xyxy")
+    heads = detector.heads
+    raw_x_first = bool(heads and not heads.coder and (heads.x_first or training.from_pytorch))
+    x_first = outputs.x_first if outputs else raw_x_first
+    return OutputLayout(base, declared.box_order == "xyxy" if declared.box_order else x_first)
 
 
 def _declared(value: T | None) -> Sourced[T] | None:
@@ -152,9 +161,11 @@ def _scaling(detector: Detector, training: Training) -> Sourced[Scaling]:
         return Sourced(PIXELS, f"its {image.tensor.dtype} input takes pixels")
     if conventions.stated_scaling:
         return conventions.stated_scaling
-    if image.own_scaling:
+    if image.own_scaling and image.scales_from == PIXELS:
         return Sourced(PIXELS, "it scales pixels itself")
     if detector.takes_training_range:
         return training.scaling
+    if image.own_scaling:
+        return Sourced(image.scales_from, f"it normalizes values of {image.scales_from} itself")
     source = f"a guess: {training.scaling.source.removeprefix('a guess: ')}"
     return conventions.usual_scaling or Sourced(training.scaling.value, source, guessed=True)

@@ -41,10 +41,11 @@ def open_release(request: Request) -> Release:
     belongings = share_out(contents, [[models[name] for name in family] for family in families])
     exports, folder = [], common_folder(models)
     for number, (family, own) in enumerate(zip(families, belongings, strict=True)):
-        training = weigh_evidence([models[name] for name in family], [*own.pipelines.values()])
-        for name in family:
-            artifact, detector = models[name], models[name].detector
-            declared = config.declarations.get(real(artifact.path), Declaration())
+        kin = [models[name] for name in family]
+        told = [config.declarations.get(real(model.path), Declaration()) for model in kin]
+        training = weigh_evidence(kin, [*own.pipelines.values()], [d.scaling for d in told])
+        for name, artifact, declared in zip(family, kin, told, strict=True):
+            detector = artifact.detector
             export = Export(
                 name=name,
                 short_name=name.removeprefix(folder),
@@ -96,7 +97,7 @@ def _no_model(request: Request, contents: Contents) -> UsageError:
         return UsageError(f"{name} cannot be read: {why}. No other model was found.")
     return UsageError(
         f"No model found in {', '.join(map(str, request.paths))}. Give the folder that holds "
-        "your frozen graph, SavedModel, .tflite files or OpenVINO .xml and .bin files."
+        "your frozen graph, SavedModel, .tflite or .onnx files, or OpenVINO .xml and .bin files."
     )
 
 

@@ -36,7 +36,7 @@ def chosen_checkpoints(request: Request, found: dict[str, Checkpoint]) -> dict[s
 def _unfaithfulness(artifact: Artifact) -> tuple[float, ...]:
     """Training's own graphs, then precision, then whatever drops the fewest detections."""
     detector = artifact.detector
-    if detector is None:
+    if detector is None or detector.flaw:
         return math.inf, math.inf
     nms, rank = detector.nms, artifact.backend.source_rank
     return (
@@ -45,5 +45,6 @@ def _unfaithfulness(artifact: Artifact) -> tuple[float, ...]:
         detector.precision.rank,
         detector.outputs is None,
         detector.conventions.forced,
+        not (detector.conventions.from_pytorch and detector.keeps_filters),
         *((not nms.per_class, nms.score_threshold, -(nms.cap or math.inf)) if nms else ()),
     )

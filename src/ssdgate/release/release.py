@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ssdgate.base.findings import Check, Finding, Judgement
+from ssdgate.base.pytorch_wording import for_pytorch
+from ssdgate.base.remedies import Remedy
 from ssdgate.base.wording import worded
 from ssdgate.detection.types import Array
 from ssdgate.formats.backend import Artifact
@@ -50,6 +52,11 @@ class Export:
     def command(self) -> str | None:
         return self.runtime.command if self.runtime else None
 
+    def word(self, remedy: Remedy) -> str:
+        return (self.training.from_pytorch and for_pytorch(remedy)) or self.artifact.backend.word(
+            remedy
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Release:
@@ -86,7 +93,7 @@ class Release:
     def finding(self, check: Check, name: str | None, judgement: Judgement) -> Finding:
         """With its remedy in the words of the toolchain that made the file."""
         name = judgement.about or name
-        words = (export.artifact.backend.word for export in self.all_exports if export.name == name)
+        words = (export.word for export in self.all_exports if export.name == name)
         return judgement.finding(check, name, next(words, worded))
 
     def class_names(self, *counts: int) -> dict[int, str]:

@@ -1,6 +1,7 @@
 """Evidence of the range and size that the network was trained on, strongest first."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from ssdgate.base.scaling import (
     COMMON_SCALINGS,
@@ -10,6 +11,7 @@ from ssdgate.base.scaling import (
     SIGNED_UNIT,
     Scaling,
 )
+from ssdgate.base.wording import CONFIG_NAME
 from ssdgate.formats.backend import Artifact
 from ssdgate.formats.detector import METADATA, Detector, Sourced
 from ssdgate.formats.side_files.pipeline import Pipeline
@@ -19,10 +21,15 @@ from ssdgate.release.contract import Training
 # Calibration images need not hold pure black or white.
 USUAL_CALIBRATION_GAP = 0.1
 _USUAL_SIZE = (300, 300)
+_DEPTHWISE = 9  # weights in a filter, as MobileNets have
 
 
-def weigh_evidence(models: Sequence[Artifact], pipelines: Sequence[Pipeline]) -> Training:
-    """`models` come most faithful first."""
+def weigh_evidence(
+    models: Sequence[Artifact],
+    pipelines: Sequence[Pipeline],
+    declared: Sequence[Scaling | None] = (),
+) -> Training:
+    """`models` come most faithful first, and `declared` is how the application feeds each."""
     detectors = [model.detector for model in models if model.detector]
     # Only training's own graphs count: a converted file's preprocessing may be the very mistake.
     graphs = [m.detector for m in models if m.detector and m.backend.source_rank is not None]
@@ -36,11 +43,17 @@ def weigh_evidence(models: Sequence[Artifact], pipelines: Sequence[Pipeline]) ->
         calibrated = None
     stated = (d.metadata.scaling for d in detectors if not (d.input.own_scaling or confirmed))
     described = next((Sourced(s, METADATA) for s in stated if s and s != PIXELS), None)
+    from_pytorch = not graphs and any(d.conventions.from_pytorch for d in detectors)
+    if from_pytorch and not (documented or described) and (known := _in_pytorch(models, declared)):
+        described, calibrated = known, None
+    depthwise = from_pytorch and any(
+        k.filters.shape[1] == _DEPTHWISE for k in detectors[0].kernels()
+    )
+    usual = Sourced(SIGNED_UNIT, "the convention of MobileNets")
+    usual = Sourced(IMAGENET, "PyTorch's convention") if from_pytorch and not depthwise else usual
     return Training(
-        scaling=documented
-        or described
-        or calibrated
-        or Sourced(SIGNED_UNIT, "the convention of MobileNets"),
+        from_pytorch=from_pytorch,
+        scaling=documented or described or calibrated or usual,
         size=_size(detectors, pipelines),
         resize=_resize(graphs, pipelines),
         sides=next((pipeline.sides for pipeline in pipelines if pipeline.size), None),
@@ -65,6 +78,19 @@ def _documented(
     for pipeline in pipelines:
         if pipeline.scaling:
             return Sourced(pipeline.scaling, "the feature extractor in pipeline.config")
+    return None
+
+
+def _in_pytorch(
+    models: Sequence[Artifact], declared: Sequence[Scaling | None]
+) -> Sourced[Scaling] | None:
+    """Raw heads do not say how they were normalized, but a whole model or a declaration does."""
+    for model, fed in zip_longest(models, declared):
+        image = model.detector.input if model.detector else None
+        if image and image.own_scaling:
+            return Sourced(image.own_scaling, "the preprocessing in a whole model")
+        if image and fed and model.detector.outputs is None:
+            return Sourced(fed, f"declared in {CONFIG_NAME}")
     return None
 
 
@@ -93,6 +119,6 @@ def _size(detectors: Sequence[Detector], pipelines: Sequence[Pipeline]) -> Sourc
         if pipeline.size:
             return Sourced(pipeline.size, "pipeline.config")
     for detector in detectors:
-        if detector.input.size:
-            return Sourced(detector.input.size, "another export")
+        if detector.input.network_size:
+            return Sourced(detector.input.network_size, "another export")
     return Sourced(_USUAL_SIZE, "a guess: the usual size", guessed=True)

@@ -60,8 +60,11 @@ def entry_of(subject: Subject, measured: Sequence[Measured] = ()) -> ArtifactEnt
 def _terms(runner: Runner) -> dict[str, Term]:
     terms = contract_terms(runner.detector, replace(runner.contract, box_units=runner.box_units))
     if runner.detector.outputs is None and runner.detector.heads:
-        lent = replace(runner.lends, source=METADATA) if runner.lends else runner.borrowed
+        own = METADATA if runner.detector.heads.coder else "the graph"
+        lent = replace(runner.lends, source=own) if runner.lends else runner.borrowed
         undecoded = Term("none", "nothing gives them, so its heads are compared as tensors")
+        if {"boxes", "corner_anchors"} & runner.detector.returned.keys():
+            undecoded = Term("its own", "the graph")
         terms["anchors"] = (
             Term(str(len(lent.coder.anchors)), lent.source) if lent and lent.coder else undecoded
         )

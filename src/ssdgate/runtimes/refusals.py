@@ -8,12 +8,14 @@ from ssdgate.base.wording import LEAVE_IT_OUT
 _LACKS_A_FEATURE = re.compile(
     r"Didn't find op for builtin opcode|builtin_code out of range|Op type not registered"
     r"|No op named|NodeDef mentions attr|doesn't contain the operation|unsupported opset"
+    r"|Unsupported model IR version|official released onnx opset versions"
 )
 # Only these are known to accuse the file: it does not parse, or contradicts itself.
 _IS_DAMAGED = re.compile(
     r"valid Flatbuffer|model identifier|DecodeError|DataLoss|Incorrect weights|Empty weights"
     r"|was not true|failed to (prepare|invoke)|out of bounds|invalidly specified|overflowed"
     r"|Dimensions must be equal|Incompatible shapes|Unknown input node|While validating node"
+    r"|INVALID_PROTOBUF|INVALID_GRAPH|Type Error:|(Type|Shape)InferenceError|[iI]nvalid model"
 )
 
 
@@ -25,7 +27,7 @@ def explain_refusal(runtime: str, words: str) -> ArtifactError:
             "with the toolchain of that runtime's version."
         )
         return ArtifactError(message, cause=Cause.VERSION_SKEW, fix=fix)
-    if "unresolved custom op" in words:
+    if re.search("unresolved custom op|is not a registered function/op", words):
         return cannot_run(
             message, fix=f"It needs a runtime built with that operator. {LEAVE_IT_OUT}"
         )

@@ -101,7 +101,7 @@ def listen(stream: IO[bytes], inbox: Any) -> None:
 
 def main() -> None:
     # openvino-telemetry 2025.2 ignores its own switch, and obeys only CI.
-    os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", CI="true")
+    os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", CI="true", ORT_DISABLE_TELEMETRY="1")
     limit_memory()
     # Runtimes print from C++ as well, so move the replies off descriptor 1 altogether.
     replies = os.fdopen(os.dup(1), "wb")

@@ -1,6 +1,7 @@
 """How raw heads are decoded: as declared, else as another export does, else by pipeline.config."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,11 +14,14 @@ from ssdgate.survey.reading import Reading
 from ssdgate.survey.subject import Subject
 from ssdgate.survey.taps import Decoding, Tapped
 
+_LIKELY, _NEARLY_ALL = 0.25, 0.9
+
 
 def lend_decoding(release: Release, probes: Mapping[Subject, Reading]) -> None:
     offers = [s.runner.lends for s in probes if s.runner and s.runner.lends]
     raw = {s: r.tapped for s, r in probes.items() if r.tapped and r.listed is None}
     declared = {subject: _declared(release, subject, tapped) for subject, tapped in raw.items()}
+    first = next(iter(raw.items()), None)
     for subject, tapped in raw.items():
         count = len(tapped.heads.boxes)
         choices = [
@@ -28,7 +32,26 @@ def lend_decoding(release: Release, probes: Mapping[Subject, Reading]) -> None:
         ]
         usable = [c for c in choices if c and (not c.coder or len(c.coder.anchors) == count)]
         assert subject.runner
-        subject.runner.borrowed = min(usable, key=lambda c: c.coder is None, default=None)
+        best = min(usable, key=lambda c: c.coder is None, default=None)
+        # The reference's logits decide for all, so that a fault cannot change how a file is read.
+        alike = first if first and first[1].columns == tapped.columns else (subject, tapped)
+        subject.runner.borrowed = _with_its_background(best, *alike)
+
+
+def _with_its_background(
+    known: Decoding | None, subject: Subject, tapped: Tapped
+) -> Decoding | None:
+    """A column that wins at nearly every anchor would drown the errors of the real classes."""
+    heads, scores = subject.export.detector.heads, tapped.heads.scores
+    stated = subject.export.declared.background is not None or (known and known.classes)
+    if stated or not heads or heads.coder or not tapped.columns == scores.shape[1] > 1:
+        return known
+    for column in (0, tapped.columns - 1):
+        wins = (scores.argmax(axis=1) == column) & (scores[:, column] > _LIKELY)
+        if wins.mean() > _NEARLY_ALL:
+            known = known or Decoding(None, None, None, Precision.FLOAT32)
+            return replace(known, background=column, converter=known.converter or "softmax")
+    return known
 
 
 def _declared(release: Release, subject: Subject, tapped: Tapped) -> Decoding | None:
@@ -61,7 +84,7 @@ def _classes(release: Release, columns: int, *, background: bool | None) -> int 
 
 def _configured(release: Release, subject: Subject, tapped: Tapped) -> list[Decoding]:
     assert subject.runner
-    size, count = subject.runner.contract.size.value, len(tapped.heads.boxes)
+    size, count = subject.runner.contract.network_size, len(tapped.heads.boxes)
     decodings = []
     for name, pipeline in release.pipelines.items():
         anchors = generate_anchors(pipeline.anchors, size, count) if pipeline.anchors else None

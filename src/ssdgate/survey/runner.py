@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class Runner:
     def __init__(self, export: Export, worker: Worker) -> None:
         artifact, detector = export.artifact, export.detector
         self.detector, self.contract, self.worker = detector, export.fed, worker
-        self._units = UnitGauge(self.contract.size.value)
+        self._units = UnitGauge(self.contract.size.value, self.contract.network_size)
         self.borrowed: Decoding | None = None
         self.lends: Decoding | None = None
         self.class_counts: tuple[int, ...] = ()  # two, if one column may be the background
@@ -35,12 +36,14 @@ class Runner:
         self._taps = dict(detector.heads.tensors) if detector.heads else {}
         outputs = tuple(tensor.ref for tensor in self._outputs.values())
         taps = tuple(tensor.ref for tensor in self._taps.values())
+        inner = detector.heads.inner if detector.heads else {}
+        self._taps |= inner
         self._program = Program(
             fingerprint=artifact.fingerprint,
             files=detector.files,
             input=detector.input.tensor.ref,
             outputs=outputs or taps,
-            taps=taps if outputs else (),
+            taps=taps if outputs else tuple(tensor.ref for tensor in inner.values()),
             tags=detector.tags,
             takes_string=detector.input.encoding is not None,
         )
@@ -103,7 +106,8 @@ class Runner:
         """As one batch; empty if its outputs do not come in batches."""
         feed = self.contract.feed(*pictures)
         arrays = self.worker.run(self._program, feed).arrays
-        if any(a.shape[:1] != (len(feed),) for a in arrays) and "rows" not in self._outputs:
+        in_rows = all(a.shape[:1] == (len(feed),) for a in arrays) or "rows" in self._outputs
+        if self._unbatched(arrays) or not in_rows:
             return []
         rows = (self._row(arrays, row, len(feed)) for row in range(len(pictures)))
         return [self.interpret(row, self.contract.layout) for row in rows]
@@ -132,7 +136,7 @@ class Runner:
         return plain
 
     def without_postprocessing(self) -> "Runner | None":
-        if not self._program.taps:
+        if self.detector.outputs is None or not self._program.taps:
             return self if self.detector.outputs is None else None
         cut, taps = copy.copy(self), self._program.taps
         files = self.detector.network_files or self._program.files
@@ -190,14 +194,19 @@ class Runner:
     def _row(self, arrays: Sequence[Array], row: int, batch: int) -> Sequence[Array]:
         if batch == 1:
             return arrays
-        roles = [*self._outputs, *self._taps]
-        return [one_of_batch(a, role, row, batch) for a, role in zip(arrays, roles, strict=False)]
+        roles, own = [*self._outputs, *self._taps], len(self._outputs) * self._unbatched(arrays)
+        rows = (one_of_batch(a, role, row, batch) for a, role in zip(arrays, roles, strict=False))
+        return [*arrays[:own], *islice(rows, own, None)]
+
+    def _unbatched(self, arrays: Sequence[Array]) -> bool:
+        """Its outputs are the detections of one image, however many it was fed."""
+        return dict(zip(self._outputs, map(np.ndim, arrays), strict=False)).get("scores") == 1
 
     def interpret(self, arrays: Sequence[Array], layout: OutputLayout) -> Reading:
         taps, tapped = self._heads, None
         if taps and (tail := arrays[len(self._outputs) :]):
             taps = taps if self._outputs else replace(taps, x_first=layout.x_first)
-            by_role = dict(zip(self._taps, tail, strict=True))
+            by_role = dict(zip(self._taps, tail, strict=False))
             tapped = self._units.tapped(read_taps(taps, by_role, self.borrowed))
         returned = dict(zip(self._outputs, arrays, strict=False))
         return self.reread(Reading(None, tapped, self.detector.nms, returned), layout)

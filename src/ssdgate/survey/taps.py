@@ -21,6 +21,7 @@ class Decoding:
     converter: Converter | None
     precision: Precision  # of the lender, which may have rounded its anchors
     source: str = "another export"
+    background: int | None = None  # its column, where `classes` is not known
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,10 @@ class Tapped:
 
 
 def read_taps(taps: HeadTaps, arrays: Mapping[str, Array], borrowed: Decoding | None) -> Tapped:
-    values = {role: dequantize(array, taps.tensors[role]) for role, array in arrays.items()}
+    values = {
+        role: dequantize(array, {**taps.inner, **taps.tensors}[role])
+        for role, array in arrays.items()
+    }
     boxes = values.get("boxes", values.get("encodings"))
     assert boxes is not None
     # Rows wider than four hold keypoints after the box.
@@ -49,13 +53,15 @@ def read_taps(taps: HeadTaps, arrays: Mapping[str, Array], borrowed: Decoding | 
             check=Check.SHAPES,
             fix="Write its metadata again, with the anchors of this model and input size.",
         )
-    rows = {"anchors": (4,), "priors": (4, 8)}
+    rows = {"anchors": (4,), "corner_anchors": (4,), "priors": (4, 8)}
     odd = (values[r].size not in (anchors * n for n in rows[r]) for r in rows if r in values)
     if any(odd) or not values["scores"].size:
         raise bad_shapes(arrays, "scores, boxes and anchors of one length")
     boxes = boxes.reshape(anchors, width)[:, :4]
     boxes = swap_axes(boxes) if taps.x_first else boxes
     encodings = values.get("encodings") if "boxes" in values else boxes
+    if taps.x_first and "boxes" in values and encodings is not None and not encodings.size % 4:
+        encodings = swap_axes(encodings.reshape(-1, 4))
 
     with np.errstate(all="ignore"):  # NaN and overflow are reported below
         scores = _foreground(taps, values["scores"].reshape(anchors, -1), borrowed)
@@ -64,6 +70,11 @@ def read_taps(taps: HeadTaps, arrays: Mapping[str, Array], borrowed: Decoding | 
             encodings = boxes = swap_axes(boxes)
         decoder = coder or (borrowed.coder if borrowed and taps.decodable else None)
         decoded = "boxes" in values
+        if "corner_anchors" in values:
+            corners = values["corner_anchors"].reshape(-1, 4)
+            corners = swap_axes(corners) if taps.x_first else corners
+            boxes, decoded = corners + boxes * np.tile(centre_size(corners)[:, 2:], 2), True
+            encodings = None
         if not decoded and decoder and len(decoder.anchors) == anchors:
             boxes, decoded = decoder.decode(boxes), True
     # NMS drops a NaN score without a word, so the detections alone would look sound.
@@ -91,9 +102,10 @@ def _foreground(taps: HeadTaps, scores: Array, borrowed: Decoding | None) -> Arr
     classes = taps.classes or (borrowed.classes if borrowed else None)
     if classes and columns - classes in (0, 1):
         return scores[:, columns - classes :]
-    if taps.background is None or not taps.background < columns > 1:
+    background = borrowed.background if borrowed and taps.background is None else taps.background
+    if background is None or not background < columns > 1:
         return scores
-    return np.delete(scores, taps.background, axis=1)
+    return np.delete(scores, background, axis=1)
 
 
 def _own_coder(taps: HeadTaps, values: Mapping[str, Array], anchors: int) -> BoxCoder | None:

@@ -28,8 +28,9 @@ def units_of(boxes: Array, size: Size) -> BoxUnits | None:
 class UnitGauge:
     """Turns one file's boxes into shares. Its first boxes settle their units, for good."""
 
-    def __init__(self, size: Size) -> None:
+    def __init__(self, size: Size, network_size: Size) -> None:
         self._size, self._frame = size, np.array(size * 2, np.float32)
+        self._inner_size, self._inner = network_size, np.array(network_size * 2, np.float32)
         self.of_detections: BoxUnits | None = None
         self._of_heads: BoxUnits | None = None
 
@@ -46,8 +47,8 @@ class UnitGauge:
         heads, coder = tapped.heads, tapped.coder
         if not heads.decoded:
             return tapped
-        self._of_heads = self._of_heads or units_of(heads.boxes, self._size)
+        self._of_heads = self._of_heads or units_of(heads.boxes, self._inner_size)
         if self._of_heads != "pixels":
             return tapped
-        coder = coder and BoxCoder(coder.anchors / self._frame, coder.scales)
-        return replace(tapped, heads=replace(heads, boxes=heads.boxes / self._frame), coder=coder)
+        coder = coder and BoxCoder(coder.anchors / self._inner, coder.scales)
+        return replace(tapped, heads=replace(heads, boxes=heads.boxes / self._inner), coder=coder)

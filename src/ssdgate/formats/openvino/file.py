@@ -24,7 +24,7 @@ _OPS = ops_by_name(
     SUBTRACT="Subtract",
     MULTIPLY="Multiply",
     DIVIDE="Divide",
-    MINIMUM="Minimum Clamp",
+    MINIMUM="Minimum Clamp ReduceMin",
     MAXIMUM_OF="ReduceMax",
     FAKE_QUANTIZE="FakeQuantize",
     GREATER="Greater",
@@ -36,7 +36,10 @@ _OPS = ops_by_name(
     RESIZE="Interpolate",
     PAD="Pad",
     POOL="ReduceMean AvgPool MatMul",
-    SELECT="TopK NonZero If",
+    SELECT="NonZero",
+    TOP_K="TopK",
+    GATHER="Gather GatherND GatherElements",
+    SLICE="Slice StridedSlice",
     NMS="NonMaxSuppression",
 )
 _RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")
@@ -103,9 +106,10 @@ def _value(layer: Element, weights: bytes) -> Array:
 
 
 def nodes(net: Element, weights: bytes, scope: str) -> Iterator[Node]:
-    """One node for each layer, with the bodies of loops inlined."""
+    """One node for each layer, with the bodies of loops and branches inlined."""
     limits.require_within(limits.NESTING, scope.count("/"), "the nesting of its loops")
     loops = {layer.attrib["id"] for layer in net.iterfind("layers/layer[body]")}
+    loops |= {layer.attrib["id"] for layer in net.iterfind("layers/layer[then_body]")}
     sources: dict[str, dict[int, str]] = {}
     for edge in (edge.attrib for edge in net.iterfind("edges/edge")):
         port = f":{edge['from-port']}" if edge["from-layer"] in loops else ""
@@ -132,6 +136,28 @@ def nodes(net: Element, weights: bytes, scope: str) -> Iterator[Node]:
                     yield Node(f"{name}:{outer}", Op.COPY, (inner,))
                 elif outer in ports:
                     yield Node(inner, Op.COPY, (ports[outer],))
+        if layer.find("then_body") is not None:
+            yield from _branches(layer, name, ports, weights)
+
+
+def _branches(layer: Element, name: str, ports: dict[int, str], weights: bytes) -> Iterator[Node]:
+    results = []
+    for branch in ("then", "else"):
+        scope, links = f"{name}/{branch} ", layer.findall(f"{branch}_port_map/*")
+        for body in layer.iterfind(f"{branch}_body"):
+            yield from nodes(body, weights, scope)
+        inner = [
+            (
+                link.tag,
+                int(link.attrib["external_port_id"]),
+                scope + link.attrib["internal_layer_id"],
+            )
+            for link in links
+        ]
+        yield from (Node(end, Op.COPY, (ports[n],)) for tag, n, end in inner if tag == "input")
+        results.append([end for tag, _, end in sorted(inner) if tag == "output"])
+    for port, *ends in zip(layer.iterfind("output/port"), *results, strict=False):
+        yield Node(f"{name}:{port.get('id')}", Op.OTHER, tuple(ends))
 
 
 def parameter(position: int, layer: Element) -> Tensor:

@@ -11,6 +11,7 @@ from defusedxml.ElementTree import fromstring
 from ssdgate.base.findings import ArtifactError, Cause, Outcome, parsing
 from ssdgate.base.scaling import PIXELS, Scaling, Triple
 from ssdgate.detection.types import Array, Nms
+from ssdgate.formats import pytorch
 from ssdgate.formats.detector import (
     Conventions,
     Detector,
@@ -19,9 +20,11 @@ from ssdgate.formats.detector import (
     ImageInput,
     Outputs,
     Sourced,
+    Wiring,
 )
 from ssdgate.formats.graph import Graph, Node, Op, Ports, Tensor
-from ssdgate.formats.graph_outputs import Wiring, converts_twice, score_converter, trace_outputs
+from ssdgate.formats.graph_heads import converts_twice, score_converter
+from ssdgate.formats.graph_outputs import trace_outputs
 from ssdgate.formats.image_input import find_image_input
 from ssdgate.formats.kernels import read_kernels
 from ssdgate.formats.openvino import file
@@ -64,7 +67,7 @@ def read(path: Path) -> Detector:
     outputs = file.named_outputs(net, layers)
     operator = net.find(f"layers/layer[@type='{_DETECTION_OUTPUT}']")
     if operator is None:
-        wiring = trace_outputs(graph, outputs)
+        wiring = trace_outputs(graph, outputs, from_pytorch=pytorch.made_it(graph, outputs))
     else:
         wiring = _detection_output_wiring(graph, operator, outputs)
 
@@ -88,8 +91,12 @@ def read(path: Path) -> Detector:
         unread=wiring.unread,
         nms=wiring.nms,
         nms_op=wiring.nms_op,
-        conventions=_of_model_api(file.model_info(net))
-        or _conventions(file.converter_flags(net), image, operator is not None),
+        flaw=wiring.flaw,
+        conventions=pytorch.conventions(
+            _of_model_api(file.model_info(net))
+            or _conventions(file.converter_flags(net), image, operator is not None),
+            wiring,
+        ),
     )
 
 

@@ -38,7 +38,8 @@ _OPS = ops_by_name(
     PARSE="ParseExample ParseExampleV2 ParseSingleExample",
     RESTORE="RestoreV2",
     ASSIGN="Assign AssignVariableOp",
-    SELECT="TopKV2 ArgMax Where",
+    SELECT="ArgMax Where",
+    TOP_K="TopKV2",
     NMS="NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 "
     "NonMaxSuppressionV5",
     COMBINED_NMS="CombinedNonMaxSuppression",

@@ -57,7 +57,6 @@ TFLITE = Backend(
         Host("edgetpu", for_the_edge_tpu),
         *(Host(name, partial(judge, name, needs)) for name, needs in LIBRARIES.items()),
     ),
-    keeps_filters=True,
     runtime=Runtime(
         name="tflite",
         extra="litert",

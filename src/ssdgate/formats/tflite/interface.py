@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from ssdgate.base.scaling import Scaling
 from ssdgate.formats.backend import Artifact
-from ssdgate.formats.detector import Metadata, Sourced
+from ssdgate.formats.detector import Metadata, Sourced, Wiring
 from ssdgate.formats.graph import Graph, Tensor
-from ssdgate.formats.graph_outputs import Wiring
 from ssdgate.formats.side_files.labels import LabelMap
 from ssdgate.formats.tflite.file import POSTPROCESS, File, vector
 from ssdgate.formats.tflite.metadata import Entries, packed_labels, read_entries, read_metadata

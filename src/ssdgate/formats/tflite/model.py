@@ -9,6 +9,7 @@ from flatbuffers import flexbuffers
 
 from ssdgate.base.findings import ArtifactError, Cause, cannot_run, parsing
 from ssdgate.detection.types import Array, Nms
+from ssdgate.formats import pytorch
 from ssdgate.formats.detector import (
     METADATA,
     Conventions,
@@ -18,9 +19,11 @@ from ssdgate.formats.detector import (
     ImageInput,
     Outputs,
     Sourced,
+    Wiring,
 )
 from ssdgate.formats.graph import Graph, Node, Op, Ports
-from ssdgate.formats.graph_outputs import Wiring, converts_twice, score_converter, trace_outputs
+from ssdgate.formats.graph_heads import converts_twice, score_converter
+from ssdgate.formats.graph_outputs import trace_outputs
 from ssdgate.formats.image_input import find_image_input
 from ssdgate.formats.kernels import read_kernels
 from ssdgate.formats.tflite.file import (
@@ -53,7 +56,10 @@ def read(path: Path) -> Detector:
     image = find_image_input(graph, [file.tensors[index] for index in file.inputs])
     operator = next((op for name, op in file.operators if name == POSTPROCESS), None)
     if operator is None:
-        wiring = trace_outputs(graph, file.named_outputs())
+        named = file.named_outputs()
+        by_onnx2tf = any("/tf.nn.convolution" in tensor.label for tensor in file.tensors)
+        from_pytorch = by_onnx2tf or pytorch.made_it(graph, named)
+        wiring = trace_outputs(graph, named, from_pytorch=from_pytorch)
     else:
         wiring = postprocess_wiring(file, graph, operator)
 
@@ -72,13 +78,18 @@ def read(path: Path) -> Detector:
                 graph, wiring.taps, _kernel_layout, lambda n: file.tensors[int(n.name)]
             )
         ),
+        keeps_filters=True,
+        flaw=wiring.flaw,
         needs=file.needs(),
         metadata=metadata,
-        conventions=Conventions(
-            stated_scaling=Sourced(metadata.scaling, METADATA) if metadata.scaling else None,
-            takes_training_range=operator is not None,
-            # The built-in NMS is what a server graph becomes when it is forced through.
-            forced=operator is None and wiring.outputs is not None,
+        conventions=pytorch.conventions(
+            Conventions(
+                stated_scaling=Sourced(metadata.scaling, METADATA) if metadata.scaling else None,
+                takes_training_range=operator is not None,
+                # The built-in NMS is what a server graph becomes when it is forced through.
+                forced=operator is None and wiring.outputs is not None,
+            ),
+            wiring,
         ),
         head_ranges=_head_ranges(file, graph, wiring.heads),
         input=replace(image, calibrated=_calibrated(file, graph, image)),

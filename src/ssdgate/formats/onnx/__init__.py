@@ -1,0 +1,1 @@
+"""ONNX. Only `backend.py` may be imported without the onnx package."""

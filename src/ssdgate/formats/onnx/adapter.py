@@ -1,0 +1,57 @@
+"""ONNX Runtime inside a worker. It stands alone, on Python 3.7 or later."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
+
+
+class Adapter:
+    def __init__(self) -> None:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        self.runtime = onnxruntime
+        self.facts = {"package": "onnxruntime", "version": onnxruntime.__version__}
+
+    def load(self, spec: dict[str, Any], files: dict[str, bytes]) -> Any:
+        sessions: dict[bool, Any] = {}
+
+        def start(content: bytes) -> Any:
+            options = self.runtime.SessionOptions()
+            options.intra_op_num_threads = options.inter_op_num_threads = 1
+            options.log_severity_level = 4
+            if spec["plain_kernels"]:
+                levels = self.runtime.GraphOptimizationLevel
+                options.graph_optimization_level = levels.ORT_DISABLE_ALL
+            try:
+                session = self.runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
+            except Exception as error:  # the reason comes after a page of C++ signature
+                raise type(error)(
+                    re.sub(r"\S+\.(h|cc):\d+ \S[^(]*\(.*?\) ", "", str(error))
+                ) from None
+            states = {
+                port.name: np.zeros(
+                    [side if isinstance(side, int) else 1 for side in port.shape],
+                    _TYPES.get(port.type, port.type[len("tensor(") : -1]),
+                )
+                for port in session.get_inputs()
+                if port.name != spec["input"]
+            }
+            return session, states
+
+        def run(image: Any, tapped: bool) -> Any:
+            tapped = tapped and bool(spec["taps"])
+            if tapped not in sessions:
+                sessions[tapped] = start(files["tapped" if tapped else "model"])
+            session, states = sessions[tapped]
+            fetches = spec["outputs"] + (spec["taps"] if tapped else [])
+            names = list(dict.fromkeys(fetches))
+            results = dict(zip(names, session.run(names, {**states, spec["input"]: image})))
+            return [results[name] for name in fetches]
+
+        return run

@@ -1,0 +1,37 @@
+"""Copies of a model that return other tensors, and the smallest model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import onnx
+from onnx import helper
+
+
+def with_outputs(model: Any, taps: Sequence[str]) -> bytes:
+    """Protobuf merges messages that follow one another. An output needs only a name."""
+    more, returned = onnx.ModelProto(), {port.name for port in model.graph.output}
+    for name in dict.fromkeys(name for name in taps if name not in returned):
+        more.graph.output.add(name=name)
+    return bytes(model.SerializeToString() + more.SerializeToString())
+
+
+def cut_after(model: Any, taps: Sequence[str]) -> bytes:
+    """It ends with the last node that `taps` need."""
+    cut = copy_of(model)
+    nodes = enumerate(cut.graph.node, 1)
+    del cut.graph.node[max((n for n, node in nodes if {*node.output} & {*taps}), default=0) :]
+    del cut.graph.output[:]
+    return with_outputs(cut, taps)
+
+
+def copy_of(model: Any) -> Any:
+    (copy := onnx.ModelProto()).CopyFrom(model)
+    return copy
+
+
+def smallest_model(ir_version: int = 6, opset: int = 11) -> bytes:
+    source, result = (helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, [1]) for n in "xy")
+    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "probe", [source], [result])
+    opsets = [helper.make_opsetid("", opset)]
+    model = helper.make_model(graph, ir_version=ir_version, opset_imports=opsets)
+    return bytes(model.SerializeToString())

@@ -1,0 +1,150 @@
+"""ONNX models, from PyTorch's exporters, tf2onnx and the quantizers."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from ssdgate.base.findings import ArtifactError, Cause, cannot_run, parsing
+from ssdgate.base.remedies import ExportForInference
+from ssdgate.base.wording import LEAVE_IT_OUT
+from ssdgate.detection.types import Array
+from ssdgate.formats import pytorch
+from ssdgate.formats.detector import Conventions, Detector, Files, ImageInput, Precision
+from ssdgate.formats.graph import Graph, Node, Op, Tensor
+from ssdgate.formats.graph_outputs import trace_outputs
+from ssdgate.formats.image_input import find_image_input
+from ssdgate.formats.kernels import as_float, read_kernels
+from ssdgate.formats.onnx import file
+from ssdgate.formats.onnx.dataflow import dataflow
+from ssdgate.formats.onnx.editing import cut_after, with_outputs
+from ssdgate.formats.onnx.quantizers import coded_tensors, measured_range
+from ssdgate.formats.onnx.twin import float_model
+
+_STANDARD = ("", "ai.onnx")
+_BUILT_IN = (*_STANDARD, "ai.onnx.ml", "com.microsoft", "com.microsoft.nchwc")
+# ONNX Runtime keeps these, which the standard dropped or never had.
+_LEGACY = ("Affine", "Crop", "DynamicSlice", "ImageScaler", "Scale", "ScaledTanh")
+_LOADS_A_LIBRARY = ("EPContext", "Snpe")
+# Others, such as NNCF, move biases and rescale filters.
+_PLAIN_QUANTIZERS = ("onnx.quantize", "tf2onnx")
+_WEIGHTS = 64  # elements, as opposed to the small constants of any graph
+
+
+def read(path: Path) -> Detector:
+    model, content = file.load(path)
+    _refuse_custom_operators(model)
+    with parsing():
+        graph = dataflow(model.graph)
+        inputs, outputs = file.ports(model.graph)
+        coded = coded_tensors(model, graph)
+    image = find_image_input(graph, [_with_coding(tensor, coded) for tensor in inputs])
+    named = {tensor.label: _with_coding(tensor, coded) for tensor in outputs}
+    from_pytorch = model.producer_name == "pytorch" or pytorch.made_it(graph, named)
+    wiring, precision = trace_outputs(graph, named, from_pytorch=from_pytorch), _precision(model)
+
+    def twin_files() -> Files | None:
+        twin = float_model(model, graph, coded, image.tensor.node)
+        return twin and _files(twin, twin.SerializeToString())
+
+    def tap(node: Node) -> Tensor:
+        """Ahead of a DequantizeLinear, so that the runtime still fuses that."""
+        nearest = (coded[name] for name in (node.name, *node.inputs[:1]) if name in coded)
+        return next(nearest, as_float(node)) if node.op in (Op.COPY, Op.CONV) else as_float(node)
+
+    opsets = (f"opset {o.version}" for o in model.opset_import if o.domain in _STANDARD)
+    return Detector(
+        files=_files(model, content),
+        network_files=lambda taps: {"model": cut_after(model, taps)},
+        twin_files=twin_files,
+        precision=precision,
+        kernels=cache(lambda: read_kernels(graph, wiring.taps, _kernel_layout, tap)),
+        keeps_filters=not precision.quantized or model.producer_name in _PLAIN_QUANTIZERS,
+        needs=dict.fromkeys([f"IR version {model.ir_version}", *opsets], False),
+        input=_with_its_range(image, graph, coded),
+        outputs=wiring.outputs,
+        heads=wiring.heads,
+        unread=wiring.unread,
+        nms=wiring.nms,
+        flaw=_training_mode(model, graph) or wiring.flaw,
+        conventions=pytorch.conventions(Conventions(), wiring),
+    )
+
+
+def _files(model: Any, content: bytes) -> Files:
+    return lambda taps: {"model": content, "tapped": with_outputs(model, taps) if taps else b""}
+
+
+def _refuse_custom_operators(model: Any) -> None:
+    version = max((o.version for o in model.opset_import if o.domain in _STANDARD), default=0)
+    knows_all = version <= onnx.defs.onnx_opset_version()
+    for node in file.all_nodes(model):
+        kind = node.op_type
+        unknown = node.domain in _STANDARD and not (onnx.defs.has(kind) or kind in _LEGACY)
+        if node.domain not in _BUILT_IN or kind in _LOADS_A_LIBRARY or (unknown and knows_all):
+            name = f"{node.domain}.{kind}".lstrip(".")
+            raise cannot_run(
+                f"It was not checked: it holds the custom operator {name[:200]}.",
+                fix=f"Check the file as it was before that operator was added. {LEAVE_IT_OUT}",
+            )
+
+
+def _training_mode(model: Any, graph: Graph) -> ArtifactError | None:
+    def trains(node: Any) -> bool:
+        if node.op_type == "BatchNormalization":  # before opset 14, only its outputs show it
+            return bool(file.attributes(node).get("training_mode") or any(node.output[1:]))
+        given = [*map(graph.constant, node.input[1:3])] if node.op_type == "Dropout" else []
+        return len(given) == 2 and all(value is not None and value.any() for value in given)
+
+    if not (found := [node for node in file.all_nodes(model) if trains(node)]):
+        return None
+    effects = {
+        "BatchNormalization": "normalizes each image by that image's own statistics",
+        "Dropout": "drops values at random",
+    }
+    return ArtifactError(
+        f"{len(found)} of its layers are as in training: {found[0].name or found[0].output[0]} "
+        f"{effects[found[0].op_type]}.",
+        cause=Cause.TRAINING_MODE,
+        fix=ExportForInference(),
+    )
+
+
+def _precision(model: Any) -> Precision:
+    """Inputs and outputs stay float32, so the nodes must tell."""
+    kinds = {node.op_type for node in file.all_nodes(model)}
+    if kinds & {"QuantizeLinear", "QLinearConv"}:
+        return Precision.INT8
+    stored = {
+        file.dtype_of(tensor.data_type)
+        for tensor in model.graph.initializer
+        if len(tensor.dims) == 4 and math.prod(tensor.dims) >= _WEIGHTS
+    }
+    if kinds & {"DynamicQuantizeLinear", "ConvInteger", "DequantizeLinear"}:
+        return Precision.DYNAMIC
+    return Precision.FLOAT16 if stored & {"float16", "bfloat16"} else Precision.FLOAT32
+
+
+def _with_coding(tensor: Tensor, coded: Mapping[str, Tensor]) -> Tensor:
+    known = coded.get(tensor.ref)
+    return replace(tensor, quantization=known.quantization) if known else tensor
+
+
+def _with_its_range(image: ImageInput, graph: Graph, coded: Mapping[str, Tensor]) -> ImageInput:
+    """The last quantizer ahead of the network, which follows any scaling of its own."""
+    lead_in = graph.path(image.tensor.node, Op.CONV, downstream=True)[:-1]
+    found = measured_range(
+        next((coded[n.name] for n in reversed(lead_in) if n.name in coded), None)
+    )
+    if image.own_scaling:
+        return replace(image, network_range=found)
+    scales = any(node.op in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE) for node in lead_in)
+    return image if scales else replace(image, calibrated=found)
+
+
+def _kernel_layout(stored: Array, conv: Node) -> Array:
+    return stored.transpose(0, 2, 3, 1)
