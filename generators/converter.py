@@ -62,7 +62,9 @@ class Converter:
 
 
 def _serve(pipe: Connection) -> None:
-    os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1", CI="true")
+    os.environ.update(
+        OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1", CI="true", ORT_DISABLE_TELEMETRY="1"
+    )
     threading.Thread(target=_end_with_parent, daemon=True).start()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryFile() as noise:

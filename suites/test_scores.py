@@ -35,7 +35,7 @@ def test_classes_are_whole_and_in_range(ssd_target, ssd_expect):
 
 def test_rows_past_the_count_are_empty(ssd_target, ssd_expect):
     """Rows past the count hold no garbage. That fails if the application ignores the count, and
-    else warns."""
+    else warns. So does a row of garbage in place of an empty list."""
     ssd_expect(validity.rows_past_the_count_are_empty(ssd_target))
 
 

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 
 Triple = tuple[float, float, float]
+# Calibration images need not hold pure black or white.
+USUAL_CALIBRATION_GAP = 0.1
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,12 @@ class Scaling:
             return "{:.5g}..{:.5g}".format(*(round(end, 2) + 0.0 for end in self.span))
         mean, std = ([round(value, 2) for value in side] for side in (self.mean, self.std))
         return f"(pixel - {mean}) / {std}"
+
+
+def calibration_gap(calibrated: tuple[float, float], scaling: Scaling) -> float:
+    """How far an end of a quantizer's range is from the scaling's, as a share of its width."""
+    low, high = scaling.span
+    return max(abs(calibrated[0] - low), abs(calibrated[1] - high)) / (high - low)
 
 
 def _of(channels: list[tuple[float, float]]) -> Scaling:

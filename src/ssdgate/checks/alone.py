@@ -28,7 +28,7 @@ _USUAL_CAP = 100
 def quantization_loses_little(subject: Subject, runner: Runner) -> Said:
     verdict, decides = against_its_twin(subject), rests_on_its_source(subject.survey)
     if verdict is None:
-        trained_so = subject.export.artifact.backend.source_rank is not None
+        trained_so = subject.export.artifact.source_rank is not None
         if decides and runner.detector.precision.quantized and not trained_so:
             yield doubts("What quantization costs could not be measured.", ADD_A_GRAPH)
         return

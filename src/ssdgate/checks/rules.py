@@ -111,7 +111,7 @@ def is_wrong_by_itself(subject: Subject) -> bool:
     if config := ruling_config(subject.survey):
         said += filter(None, (judge(subject, *config) for judge in DECODING))
     # Training's own graph stays the reference, since the other exports are made from it.
-    if subject.survey.release.checkpoints and subject.export.artifact.backend.source_rank is None:
+    if subject.survey.release.checkpoints and subject.export.artifact.source_rank is None:
         said.append(origin_of(subject).weights)
     return any(judgement.outcome is Outcome.FAIL for judgement in said)
 

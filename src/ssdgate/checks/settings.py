@@ -73,7 +73,7 @@ _OPTIONS = {
     Setting.THRESHOLD: _Option(
         "score threshold",
         Cause.SCORE_THRESHOLD,
-        lambda ours, _: f"It has a score threshold of {ours.score_threshold:.2g} built in",
+        lambda ours, _: f"It has a score threshold of {ours.score_threshold:.3g} built in",
         lambda _, theirs: SetNms("score_threshold", theirs.score_threshold),
         customary=lambda ours, _: ours.score_threshold <= CONFIDENT,
         notable=lambda ours, theirs: ours.score_threshold > theirs.score_threshold + 0.05,

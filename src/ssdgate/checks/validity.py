@@ -1,6 +1,7 @@
 """What holds of a sound export on its own: it loads, and its outputs keep their contract."""
 
 from ssdgate.base.findings import Cause, Check, Figure, Judgement, fails, passes, warns
+from ssdgate.base.remedies import SetNms
 from ssdgate.checks.blame import blame_alone, has_proven_mistakes
 from ssdgate.checks.rules import (
     NotRunError,
@@ -164,9 +165,15 @@ def classes_are_whole_and_in_range(subject: Subject, _: Runner) -> Said:
 
 @rule(Check.SCORES, sound, otherwise="its runtime writes every row")
 def rows_past_the_count_are_empty(subject: Subject, runner: Runner) -> Said:
+    figure = Figure("images with rows past the count", subject.measured.pictures_with_leftovers, 0)
+    if figure.measured and "count" not in runner.detector.returned:
+        message = (
+            "When nothing reaches its threshold, it returns one row of garbage instead of none."
+        )
+        yield warns(message, SetNms("score_threshold", 0.0), Cause.UNWRITTEN_SLOTS, figure=figure)
+        return
     if not (runner.worker.runtime.leaves_rows_unwritten and runner.detector.outputs):
         return
-    figure = Figure("images with rows past the count", subject.measured.pictures_with_leftovers, 0)
     if figure.measured:
         judge = warns if subject.export.declared.reads_count else fails
         message = "Rows past its count hold garbage or an earlier image's detections."

@@ -71,8 +71,8 @@ def anchor_rounding(anchors: Array, *, quantized: bool) -> Array:
 
 
 def side_of(subject: Subject) -> Side:
-    detector, backend = subject.export.detector, subject.export.artifact.backend
-    verbatim = detector.keeps_filters or backend.source_rank is not None
+    detector, artifact = subject.export.detector, subject.export.artifact
+    verbatim = detector.keeps_filters or artifact.source_rank is not None
     return Side(detector.kernels(), detector.precision.quantized, verbatim)
 
 

@@ -8,13 +8,15 @@ import numpy as np
 
 from ssdgate.base.findings import Cause, Figure, Judgement, doubts, fails
 from ssdgate.base.remedies import Declare, Remedy, SetBoxScales, SetScoreConverter, UseAnchorsOf
-from ssdgate.base.wording import listed
+from ssdgate.base.wording import listed, named_classes
 from ssdgate.detection.boxes import BoxCoder, swap_axes
 from ssdgate.detection.heads import HeadTally
 from ssdgate.detection.types import Array, Heads
 from ssdgate.diagnosis.experiment import Experiment, simplest_repair
 from ssdgate.survey.subject import Subject
 from ssdgate.survey.taps import Tapped
+
+_TELLING_ANCHORS = 500
 
 
 def missing_converter(subject: Subject) -> list[Judgement]:
@@ -63,6 +65,45 @@ def shifted_classes(experiment: Experiment) -> list[Judgement]:
     fix = "Export it with the background in column 0, and left out of num_classes."
     figure = Figure("score error", before, tolerance.scores.fine, errors[way])
     return [fails(evidence, fix, Cause.CLASS_OFFSET, figure=figure)]
+
+
+def reordered_classes(experiment: Experiment) -> list[Judgement]:
+    """After the network, whose weights are the reference's."""
+    pairs = [(theirs.scores, own.heads.scores) for theirs, own in experiment.heads()]
+    if not pairs or pairs[0][0].shape != pairs[0][1].shape:
+        return []
+
+    def with_background(scores: Array) -> Array:
+        """What a softmax leaves for the column that was dropped."""
+        return np.hstack([scores, 1 - scores.sum(axis=1, keepdims=True)])
+
+    theirs, ours = (np.concatenate(side) for side in zip(*pairs, strict=True))
+    rows = np.argsort(-theirs.max(axis=1))[:_TELLING_ANCHORS]
+    candidates = with_background(ours[rows])
+    costs = np.array([np.abs(candidates - own[:, None]).sum(axis=0) for own in theirs[rows].T])
+    classes = np.arange(len(costs))
+    order = np.where(
+        costs[classes, classes] <= 1.5 * costs.min(axis=1), classes, costs.argmin(axis=1)
+    )
+    before, limit = (
+        _retry(experiment, lambda own: own.heads).score_error,
+        experiment.tolerance.scores.fine,
+    )
+    after = _retry(
+        experiment,
+        lambda own: replace(own.heads, scores=with_background(own.heads.scores)[:, order]),
+    ).score_error
+    if before <= limit or after > min(limit, before / 4):
+        return []
+    moved = named_classes(np.flatnonzero(order != classes).tolist(), experiment.subject.class_names)
+    evidence = (
+        f"Its scores for {moved} stand in other columns than the reference's: score error "
+        f"{before:.2f}; {after:.3f} when put back."
+    )
+    fix = "Export it with the classes in training's order, and the background in column 0."
+    return [
+        fails(evidence, fix, Cause.CLASS_OFFSET, figure=Figure("score error", before, limit, after))
+    ]
 
 
 def wrong_converter(experiment: Experiment) -> list[Judgement]:

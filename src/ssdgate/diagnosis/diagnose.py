@@ -69,7 +69,7 @@ def wrong_ranges(experiment: Experiment) -> list[Judgement]:
 def look_inside(experiment: Experiment) -> tuple[list[Judgement], list[LayerError]]:
     """For a disagreement that no mistake explains. It names a cause, and decides no outcome."""
     with contextlib.suppress(ArtifactError):
-        if found := kernels.faulty_kernels(experiment):
+        if found := decoding.reordered_classes(experiment) or kernels.faulty_kernels(experiment):
             return found, []
     with contextlib.suppress(ArtifactError):
         if not experiment.comparison.scores_agree:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ssdgate.base.findings import Cause, Figure, Judgement, doubts, fails, passes
-from ssdgate.base.scaling import COMMON_SCALINGS, Scaling
+from ssdgate.base.scaling import COMMON_SCALINGS, Scaling, calibration_gap
 from ssdgate.detection.boxes import swap_axes
 from ssdgate.detection.types import Array
 from ssdgate.diagnosis.feeding import INVERSES, misfed
@@ -16,7 +16,6 @@ from ssdgate.images.picture import Picture
 from ssdgate.images.scenes import Scene
 from ssdgate.inspection.provenance import Match
 from ssdgate.release.contract import Contract
-from ssdgate.release.training import calibration_gap
 from ssdgate.survey.outputs import dequantize
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.subject import Subject

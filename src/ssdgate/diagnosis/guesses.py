@@ -4,11 +4,17 @@ from dataclasses import replace
 
 from ssdgate.base.findings import Cause, Judgement, doubts, fails
 from ssdgate.base.remedies import Declare, Recalibrate
-from ssdgate.base.scaling import COMMON_SCALINGS, IMAGENET, SIGNED_UNIT, Scaling
+from ssdgate.base.scaling import (
+    COMMON_SCALINGS,
+    IMAGENET,
+    SIGNED_UNIT,
+    USUAL_CALIBRATION_GAP,
+    Scaling,
+    calibration_gap,
+)
 from ssdgate.base.wording import declaring
 from ssdgate.detection.types import CONFIDENT
 from ssdgate.diagnosis.experiment import Experiment
-from ssdgate.release.training import USUAL_CALIBRATION_GAP, calibration_gap
 
 _PICTURES = 32
 # docs/causes.md has the measurements.

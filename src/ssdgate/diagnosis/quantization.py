@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 
 from ssdgate.base.findings import ArtifactError, Cause, Figure, Judgement, Outcome, passes
 from ssdgate.base.remedies import Declare
-from ssdgate.base.scaling import UNIT
+from ssdgate.base.scaling import UNIT, calibration_gap
 from ssdgate.base.wording import declaring
 from ssdgate.diagnosis.diagnose import wrong_ranges
 from ssdgate.diagnosis.experiment import Experiment
 from ssdgate.diagnosis.layers import LayerError
 from ssdgate.diagnosis.twin import beside_its_twin, explain_loss
-from ssdgate.release.training import calibration_gap
 from ssdgate.survey.subject import Subject, once
 from ssdgate.survey.tolerance import AMPLE_EVIDENCE, GROSS_DISAGREEMENT
 

@@ -37,7 +37,7 @@ class Origin:
 def ruling_config(survey: Survey) -> tuple[str, Pipeline] | None:
     """The one that exports answer to. Beside training's own graph, configs answer to that."""
     release = survey.release
-    graphs = any(export.artifact.backend.source_rank is not None for export in release.exports)
+    graphs = any(export.artifact.source_rank is not None for export in release.exports)
     if not (release.checkpoints and release.pipelines) or (graphs and not survey.has_one_model):
         return None
     folders = [{*PurePosixPath(name).parents} for name in release.checkpoints]

@@ -78,6 +78,12 @@ class Artifact:
         return self.backend.format
 
     @property
+    def source_rank(self) -> int | None:
+        """A graph that was converted from PyTorch is not training's own."""
+        converted = self.detector and self.detector.conventions.from_pytorch
+        return None if converted else self.backend.source_rank
+
+    @property
     def runtime(self) -> Runtime | None:
         return self.backend.runtime if self.detector else None
 

@@ -76,7 +76,10 @@ def _by_data_flow(
 ) -> Wiring | None:
     """Names are the exporter's choice, so each role goes by where its values come from."""
     later, nms = graph.downstream_of(node.name for node in suppressors), suppressors[0]
-    if (tensors := _roles(graph, outputs, later)) is None:
+    # Traced on a batch, torchvision returns three outputs for each image.
+    first = graph.downstream_of([nms.name])
+    own = [tensor for tensor in outputs if tensor.node in first]
+    if (tensors := _roles(graph, outputs, later) or _roles(graph, own, first)) is None:
         return None
     by_torchvision = from_pytorch and caps_box_sizes(graph)
     scaled_down = any(
@@ -97,11 +100,17 @@ def _by_data_flow(
         misnamed=tuple(role for role in _WORDS if _named_as(tensors[role]) not in (None, role)),
     )
     heads = heads_ahead_of(graph, {}, nms)
-    padded = "count" in tensors
+    settings = (
+        api_settings(graph, nms)
+        if "count" in tensors
+        else list_settings(graph, nms, tensors["scores"])
+    )
+    if settings is None:  # as with soft NMS, whose detections no other export can be held to
+        return None
     return Wiring(
         found,
         heads and replace(heads, x_first=from_pytorch),
-        api_settings(graph, nms) if padded else list_settings(graph, nms, tensors["scores"]),
+        settings,
         flaw=frozen_count(graph, nms, tensors["scores"], tensors["boxes"]),
         by_torchvision=by_torchvision,
     )
@@ -115,7 +124,7 @@ def _roles(graph: Graph, outputs: list[Tensor], later: set[str]) -> dict[str, Te
         "boxes": (lambda t: (t.shape or ())[1:][-1:] == (4,), comes_from(Op.EXP)),
         "scores": (
             lambda t: "float" in t.dtype or t.quantization is not None,
-            comes_from(Op.SIGMOID, Op.SOFTMAX),
+            comes_from(Op.SIGMOID, Op.SOFTMAX, Op.NMS),
         ),
         "classes": (lambda t: True,),
     }

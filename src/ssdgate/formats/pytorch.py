@@ -16,6 +16,7 @@ TORCHVISION = "torchvision's convention"
 # As its two ONNX exporters, OpenVINO's converter, onnx2tf and ai-edge-torch name a layer.
 _LAYER = re.compile(
     r"^(/.*Conv|node_(Conv|conv)|Conv_\d+(/WithoutBiases)?$|wa/)|__module\.|aten::|torch(vision)?\."
+    r"|/tf\.nn\.convolution"
 )
 _RAW_HEADS = {"bbox_regression", "cls_logits"}
 _LEGACY_MAGIC = bytes.fromhex("8a0a6cfc9c46f9206aa85019")

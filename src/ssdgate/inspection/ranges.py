@@ -2,11 +2,10 @@
 
 from ssdgate.base.findings import Cause, Figure, Judgement, fails, passes, warns
 from ssdgate.base.remedies import Recalibrate, WriteMetadata
-from ssdgate.base.scaling import PIXELS, Scaling
+from ssdgate.base.scaling import PIXELS, USUAL_CALIBRATION_GAP, Scaling, calibration_gap
 from ssdgate.formats.detector import Detector
 from ssdgate.release.contract import Training
 from ssdgate.release.release import Export
-from ssdgate.release.training import USUAL_CALIBRATION_GAP, calibration_gap
 
 # No set of real images leaves a quarter of the range unseen.
 _CONTRADICTION = 0.25

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ssdgate.base.scaling import PIXELS, Scaling, Triple
+from ssdgate.base.scaling import PIXELS, USUAL_CALIBRATION_GAP, Scaling, Triple, calibration_gap
 from ssdgate.base.wording import CONFIG_NAME
 from ssdgate.detection.types import Array
 from ssdgate.formats.detector import METADATA, BoxUnits, Detector, ImageInput, Sourced
@@ -157,6 +157,11 @@ def _box_units(detector: Detector, declared: Declaration) -> Sourced[BoxUnits]:
 
 def _scaling(detector: Detector, training: Training) -> Sourced[Scaling]:
     image, conventions = detector.input, detector.conventions
+    span, trained = image.tensor.span, training.scaling.value
+    # One 8-bit range cannot hold a mean for each channel. Host libraries feed pixels regardless.
+    by_channel = len({*trained.mean}) > 1 and not (image.own_scaling or detector.metadata.scaling)
+    if span and by_channel and calibration_gap(span, trained) <= USUAL_CALIBRATION_GAP:
+        return training.scaling
     if "int" in image.tensor.dtype or image.encoding:
         return Sourced(PIXELS, f"its {image.tensor.dtype} input takes pixels")
     if conventions.stated_scaling:

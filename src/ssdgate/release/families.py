@@ -98,7 +98,7 @@ def _trainings(models: Models, described: Collection[Path]) -> list[list[str]]:
 
 
 def _form(model: Artifact) -> object:
-    if model.backend.source_rank is not None:
+    if model.source_rank is not None:
         return "training's own graph"
     return model.format, model.detector and model.detector.precision
 

@@ -38,7 +38,7 @@ def _unfaithfulness(artifact: Artifact) -> tuple[float, ...]:
     detector = artifact.detector
     if detector is None or detector.flaw:
         return math.inf, math.inf
-    nms, rank = detector.nms, artifact.backend.source_rank
+    nms, rank = detector.nms, artifact.source_rank
     return (
         bool(detector.unread),
         math.inf if rank is None else rank,

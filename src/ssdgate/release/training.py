@@ -9,7 +9,9 @@ from ssdgate.base.scaling import (
     MEAN_SUBTRACTED,
     PIXELS,
     SIGNED_UNIT,
+    USUAL_CALIBRATION_GAP,
     Scaling,
+    calibration_gap,
 )
 from ssdgate.base.wording import CONFIG_NAME
 from ssdgate.formats.backend import Artifact
@@ -18,8 +20,6 @@ from ssdgate.formats.side_files.pipeline import Pipeline
 from ssdgate.images.picture import Resize, Size
 from ssdgate.release.contract import Training
 
-# Calibration images need not hold pure black or white.
-USUAL_CALIBRATION_GAP = 0.1
 _USUAL_SIZE = (300, 300)
 _DEPTHWISE = 9  # weights in a filter, as MobileNets have
 
@@ -32,8 +32,10 @@ def weigh_evidence(
     """`models` come most faithful first, and `declared` is how the application feeds each."""
     detectors = [model.detector for model in models if model.detector]
     # Only training's own graphs count: a converted file's preprocessing may be the very mistake.
-    graphs = [m.detector for m in models if m.detector and m.backend.source_rank is not None]
+    graphs = [m.detector for m in models if m.detector and m.source_rank is not None]
     documented, calibrated = _documented(graphs, pipelines), _calibrated(detectors)
+    # Whole models of any size brought their preprocessing along from training's graph.
+    whole = [d for d in detectors if d.input.own_resize and d.outputs]
     # The file under test must not set how its reference is fed, where the exporter has a custom.
     # Only the range of another of the API's feature extractors outweighs that.
     customary = any(detector.takes_training_range for detector in detectors)
@@ -43,6 +45,9 @@ def weigh_evidence(
         calibrated = None
     stated = (d.metadata.scaling for d in detectors if not (d.input.own_scaling or confirmed))
     described = next((Sourced(s, METADATA) for s in stated if s and s != PIXELS), None)
+    for scaling in filter(None, (d.input.own_scaling for d in whole if customary)):
+        if not described and any(map(scaling.is_close, (IMAGENET, MEAN_SUBTRACTED))):
+            described = Sourced(scaling, "the preprocessing in a whole model")
     from_pytorch = not graphs and any(d.conventions.from_pytorch for d in detectors)
     if from_pytorch and not (documented or described) and (known := _in_pytorch(models, declared)):
         described, calibrated = known, None
@@ -55,18 +60,12 @@ def weigh_evidence(
         from_pytorch=from_pytorch,
         scaling=documented or described or calibrated or usual,
         size=_size(detectors, pipelines),
-        resize=_resize(graphs, pipelines),
+        resize=_resize(graphs or whole, pipelines, beside_tflite=customary),
         sides=next((pipeline.sides for pipeline in pipelines if pipeline.size), None),
         is_documented=documented is not None,
         by_convention=customary and not (documented or described or calibrated),
         from_calibration=not (documented or described) and calibrated is not None,
     )
-
-
-def calibration_gap(calibrated: tuple[float, float], scaling: Scaling) -> float:
-    """How far an end of a quantizer's range is from the scaling's, as a share of its width."""
-    low, high = scaling.span
-    return max(abs(calibrated[0] - low), abs(calibrated[1] - high)) / (high - low)
 
 
 def _documented(
@@ -86,10 +85,9 @@ def _in_pytorch(
 ) -> Sourced[Scaling] | None:
     """Raw heads do not say how they were normalized, but a whole model or a declaration does."""
     for model, fed in zip_longest(models, declared):
-        image = model.detector.input if model.detector else None
-        if image and image.own_scaling:
-            return Sourced(image.own_scaling, "the preprocessing in a whole model")
-        if image and fed and model.detector.outputs is None:
+        if (detector := model.detector) and detector.input.own_scaling:
+            return Sourced(detector.input.own_scaling, "the preprocessing in a whole model")
+        if detector and fed and detector.outputs is None:
             return Sourced(fed, f"declared in {CONFIG_NAME}")
     return None
 
@@ -103,12 +101,14 @@ def _calibrated(detectors: Sequence[Detector]) -> Sourced[Scaling] | None:
     return None
 
 
-def _resize(graphs: Sequence[Detector], pipelines: Sequence[Pipeline]) -> Sourced[Resize]:
+def _resize(
+    graphs: Sequence[Detector], pipelines: Sequence[Pipeline], *, beside_tflite: bool
+) -> Sourced[Resize]:
     own = next((graph.input.own_resize for graph in graphs if graph.input.own_resize), None)
     configured = [p.resize for p in pipelines if p.resize]
     # The TFLite exporter cannot pad, so a release may hold a second config that stretches.
-    if own and (own in configured or not configured):
-        return Sourced(own, "the TensorFlow graph's preprocessing")
+    if own and (own in configured or not configured or (own == "pad" and beside_tflite)):
+        return Sourced(own, "the graph's own preprocessing")
     if configured:
         return Sourced(configured[0], "the image resizer in pipeline.config")
     return Sourced("stretch", "the convention of SSDs", guessed=True)

@@ -1,7 +1,7 @@
 """Runs one target, and reads what it returns."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -10,7 +10,7 @@ import numpy as np
 from ssdgate.base.findings import ArtifactError
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.detection.nms import USUAL_NMS, gather, suppress
-from ssdgate.detection.types import Array, Detections
+from ssdgate.detection.types import Array, Detections, Heads, Nms
 from ssdgate.formats.detector import BoxUnits, Program, Sourced
 from ssdgate.formats.graph import Tensor
 from ssdgate.images.picture import Picture
@@ -186,7 +186,10 @@ class Runner:
             by_role |= {"classes": by_role["scores"], "scores": by_role["classes"]}
         outputs = replace(outputs, class_base=layout.class_base, x_first=layout.x_first)
         classes = outputs.classes or (reading.heads.scores.shape[1] if reading.heads else None)
+        phantom = _is_a_phantom(by_role, reading.heads, nms, layout.class_base)
+        by_role = {role: values[:0] for role, values in by_role.items()} if phantom else by_role
         listed = self._units.listed(read_outputs(outputs, by_role, classes))
+        listed = replace(listed, leftovers=True) if phantom else listed
         if nms and nms.cap is None:
             nms = replace(nms, cap=listed.slots)
         return replace(reading, listed=listed, nms=nms)
@@ -241,6 +244,17 @@ def tolerance_between(*runners: Runner, generated: bool = False) -> Tolerance:
         disagreement=for_boxes.disagreement,
         golden_corner=for_boxes.golden_corner,
     )
+
+
+def _is_a_phantom(
+    arrays: Mapping[str, Array], heads: Heads | None, nms: Nms | None, class_base: int
+) -> bool:
+    """OpenVINO gives one row of stale memory for an empty list that came from a branch."""
+    if "count" in arrays or "scores" not in arrays or arrays["scores"].shape != (1,):
+        return False
+    if heads and nms:
+        return bool(heads.scores.max() <= nms.score_threshold)
+    return bool(arrays["classes"].max(initial=0) < class_base)
 
 
 def _replays(readings: Sequence[Reading]) -> bool:

@@ -40,6 +40,7 @@ _OPS = ops_by_name(
     ASSIGN="Assign AssignVariableOp",
     SELECT="ArgMax Where",
     TOP_K="TopKV2",
+    GATHER="Gather GatherV2 GatherNd",
     NMS="NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 "
     "NonMaxSuppressionV5",
     COMBINED_NMS="CombinedNonMaxSuppression",

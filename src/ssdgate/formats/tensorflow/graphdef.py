@@ -9,7 +9,8 @@ from typing import Any
 from tensorboard.compat.proto import graph_pb2, types_pb2
 
 from ssdgate.detection.types import Array
-from ssdgate.formats.detector import Detector, Files, Precision
+from ssdgate.formats import pytorch
+from ssdgate.formats.detector import Conventions, Detector, Files, Precision
 from ssdgate.formats.graph import Graph, Node, Ports, Tensor
 from ssdgate.formats.graph_outputs import API_OUTPUTS, trace_outputs
 from ssdgate.formats.image_input import find_image_input
@@ -81,7 +82,7 @@ def detector(
     tags: tuple[str, ...] = (),
 ) -> Detector:
     image = find_image_input(graph, inputs)
-    wiring = trace_outputs(graph, outputs)
+    wiring = trace_outputs(graph, outputs, from_pytorch=pytorch.made_it(graph, outputs))
     return Detector(
         files=files,
         tags=tags,
@@ -93,6 +94,8 @@ def detector(
         heads=wiring.heads,
         unread=wiring.unread,
         nms=wiring.nms,
+        flaw=wiring.flaw,
+        conventions=pytorch.conventions(Conventions(), wiring),
     )
 
 
