@@ -1,4 +1,4 @@
-"""The Object Detection API's two anchor generators for SSD."""
+"""The Object Detection API's two anchor generators for SSD, and torchvision's."""
 
 import math
 
@@ -14,6 +14,8 @@ SCALES_PER_OCTAVE = 2
 
 def cell_anchors(spec: Spec, level: int, stride: int) -> Array:
     """Height and width, in pixels, of each anchor of one cell of a feature map."""
+    if spec.style == "torchvision":
+        return _default_boxes(spec, level) * spec.size
     if spec.style == "fpnlite":  # multiscale_anchor_generator
         octave = [2 ** (step / SCALES_PER_OCTAVE) for step in range(SCALES_PER_OCTAVE)]
         base = MULTISCALE_ANCHOR_SCALE * stride
@@ -28,6 +30,16 @@ def cell_anchors(spec: Spec, level: int, stride: int) -> Array:
         if level == 0:
             shapes = [(0.1, 1.0), (scale, 2.0), (scale, 0.5)]
     return np.array([(base * s / math.sqrt(r), base * s * math.sqrt(r)) for s, r in shapes])
+
+
+def _default_boxes(spec: Spec, level: int) -> Array:
+    """As shares of the frame, with DefaultBoxGenerator's usual range of scales."""
+    scale, following = [*np.linspace(0.15, 0.9, spec.levels), 1.0][level : level + 2]
+    between = math.sqrt(scale * following)
+    sides = [(scale, scale), (between, between)]
+    for root in map(math.sqrt, spec.aspect_ratios):
+        sides += [(scale / root, scale * root), (scale * root, scale / root)]
+    return np.array(sides).clip(0, 1)
 
 
 def grid_anchors(spec: Spec, grid: tuple[int, int], sizes: Array) -> Array:

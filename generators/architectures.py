@@ -1,4 +1,4 @@
-"""The three styles of network, each wired around the same circuit."""
+"""The four styles of network, each wired around the same circuit."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -19,10 +19,15 @@ _PYRAMID_WIDTH, _TOWER_WIDTH = 24, 48
 def build_model(spec: Spec, seed: int) -> Model:
     builder = Builder(np.random.RandomState(seed))
     image = FeatureMap(INPUT, COLOURS, spec.size)
-    masks = circuit.colour_masks(image)
+    masks = circuit.colour_masks(spec, image)
     first = f"{_V2}/Conv" if spec.style == "mobilenet_v2" else f"{_V1}/Conv2d_0"
     stem = builder.conv(first, image, masks, builder.arrange([*masks], 8), size=3, stride=2)
-    backbone = {"mobilenet_v1": _mobilenet_v1, "mobilenet_v2": _mobilenet_v2, "fpnlite": _fpnlite}
+    backbone = {
+        "mobilenet_v1": _mobilenet_v1,
+        "mobilenet_v2": _mobilenet_v2,
+        "fpnlite": _fpnlite,
+        "torchvision": _plain,
+    }
     features = backbone[spec.style](builder, stem, spec.blocks)
 
     roles = [block.role for block in spec.blocks if block.role != "carries"]
@@ -81,6 +86,20 @@ def _mobilenet_v2(builder: Builder, x: FeatureMap, blocks: tuple[Block, ...]) ->
         if block.role != "carries":
             units = circuit.measurements() if detects else {}
             features.append(_pointwise(builder, f"{name}/output", x, units, block.width))
+    return features
+
+
+def _plain(builder: Builder, x: FeatureMap, blocks: tuple[Block, ...]) -> list[FeatureMap]:
+    features = []
+    for number, block in enumerate(blocks, 1):
+        detects, name = block.role == "detects", f"backbone/{number}"
+        filters = circuit.windows() if detects else circuit.carrying(x, block.stride)
+        units = {own: Unit({f"{own.split()[0]} cover": window}) for own, window in filters.items()}
+        channels = builder.arrange([*units], min(block.width, 24))
+        x = builder.conv(name, x, units, channels, size=3, stride=block.stride)
+        if detects:
+            x = _pointwise(builder, f"{name}/pointwise", x, circuit.measurements(), block.width)
+            features.append(x)
     return features
 
 

@@ -37,16 +37,15 @@ _PENALTIES = ("too small", "too large", "scattered", *(f"too far {way}" for way 
 _BEST_LOGITS = (3.7, 2.7, 3.2)
 
 
-def colour_masks(source: FeatureMap) -> dict[str, Unit]:
+def colour_masks(spec: Spec, source: FeatureMap) -> dict[str, Unit]:
     """Rises from 0 to full as a channel's lead over the others goes from 55 to 100 of 255."""
-    gain, pool = _FULL / 45, pooling(source)
-    return {
-        f"{colour} cover": Unit(
-            {other: pool * (gain * 127.5) * (1 if other == colour else -0.5) for other in COLOURS},
-            bias=-55 * gain,
-        )
-        for colour in COLOURS
-    }
+    gain, pool, units = _FULL / 45, pooling(source), {}
+    mean, std = (np.broadcast_to(values, 3) for values in (spec.mean, spec.std))
+    for colour in COLOURS:
+        signs = np.array([1 if other == colour else -0.5 for other in COLOURS])
+        weights = {other: pool * (gain * std[n]) * signs[n] for n, other in enumerate(COLOURS)}
+        units[f"{colour} cover"] = Unit(weights, bias=(math.fsum(signs * mean) - 55) * gain)
+    return units
 
 
 def pooling(source: FeatureMap) -> Array:

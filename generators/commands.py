@@ -117,7 +117,8 @@ def _chosen(patterns: Sequence[str]) -> list[ExportPath]:
 
 def _require(paths: Sequence[ExportPath]) -> None:
     if missing := sorted({name for path in paths for name in missing_packages(path)}):
+        extras = dict.fromkeys(name.removesuffix("runtime") for name in missing)
         raise UsageError(
             f"Generating this needs {' and '.join(missing)}. In ssdgate's checkout, run: "
-            f"pip install '.[{','.join(missing)}]'"
+            f"pip install '.[{','.join(extras)}]'"
         )

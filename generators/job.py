@@ -16,11 +16,17 @@ class Job:
     images: Sequence[Array]  # for calibration
     output: Path
     scratch: Path
-    calibration_range: tuple[float, float] = (-1.0, 1.0)
+    calibration_range: tuple[float, float] | None = None  # if it is not training's
 
     def calibration(self) -> list[Array]:
         """The images as the network takes them. Black and white pin the input's range."""
         flat = [np.full_like(self.images[0], value) for value in (0, 255)]
-        low, high = self.calibration_range
-        scaled = (image[None] / (255 / (high - low)) + low for image in (*self.images, *flat))
+        std = np.array(self.model.spec.std)
+        shift = -np.array(self.model.spec.mean) / std
+        if self.calibration_range:
+            std, shift = (
+                np.array(255 / np.ptp(self.calibration_range)),
+                np.array(self.calibration_range[0]),
+            )
+        scaled = (image[None] / std + shift for image in (*self.images, *flat))
         return [image.astype(np.float32) for image in scaled]

@@ -20,7 +20,7 @@ class Candidate:
 
 
 def activations(model: Model, pixels: Array) -> dict[str, Array]:
-    maps = {INPUT: pixels.astype(np.float64) / 127.5 - 1}
+    maps = {INPUT: (pixels.astype(np.float64) - model.spec.mean) / model.spec.std}
     for layer in model.layers:
         x = maps[layer.source]
         if isinstance(layer, Conv):

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from generators.specs import SPECS
-
 _V1, _LITE, _FPN, _BIG = "mobilenet_v1", "ssdlite_v2", "fpnlite", "ssd300"
+_TORCH = "torchvision"
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,13 @@ class ExportPath:
 
     @property
     def packages(self) -> list[str]:
-        needed = {"openvino": self.exporter.startswith("ir."), "nncf": self.options.get("int8")}
+        needed = {
+            "openvino": self.exporter.startswith("ir."),
+            "nncf": self.options.get("int8"),
+            "onnx": "onnx" in self.exporter,
+            "onnxruntime": "qdq" in self.exporter,
+            "tf2onnx": "tf2onnx" in self.exporter,
+        }
         return ["tensorflow", *(package for package, wanted in needed.items() if wanted)]
 
 
@@ -34,13 +39,18 @@ def _ir(name: str, summary: str, form: str, *models: str, **options: Any) -> Exp
     )
 
 
+def _onnx(name: str, summary: str, form: str, *models: str, **options: Any) -> ExportPath:
+    file = f"onnx/model_{name}.onnx"
+    return ExportPath(f"onnx_{name}", file, summary, f"onnx_forms.{form}", models, options)
+
+
 _ALL = (
     ExportPath(
         "frozen_graph",
         "frozen_inference_graph.pb",
         "frozen graph, TF1 signature",
         "server.frozen_graph",
-        (*SPECS,),
+        (_V1, _LITE, _FPN, _BIG),
     ),
     ExportPath(
         "saved_model",
@@ -111,6 +121,13 @@ _ALL = (
         source="combined_nms",
     ),
     _ir("from_tflite", "from a .tflite file with post-processing", "convert", _V1, source="tflite"),
+    _onnx("float", "torchvision's form, float32", "whole", _TORCH, _FPN),
+    _onnx("fp16", "the same, with FP16 weights", "whole", _TORCH, fp16=True),
+    _onnx("external_data", "the same, with a data file", "whole", _TORCH, external_data=True),
+    _onnx("qdq", "the same, by ONNX Runtime's quantizer", "qdq", _TORCH),
+    _onnx("raw_heads", "float32, no post-processing", "raw_heads", _TORCH),
+    _onnx("tf2onnx", "from the frozen graph, by tf2onnx", "by_tf2onnx", _LITE),
+    _ir("from_onnx", "from an ONNX file in torchvision's form", "from_onnx", _TORCH),
 )
 PATHS = {path.name: path for path in _ALL}
 DEFAULT_PATHS = ("frozen_graph", "tflite_float", "tflite_uint8", "ir_fp32")

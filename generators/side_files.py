@@ -25,7 +25,8 @@ def write_side_files(
     for name, planted in scenes.items():
         Image.fromarray(planted.scene.render(spec.size)).save(folder / name)
     (folder / "annotations.json").write_text(json.dumps(_coco(spec, scenes), indent=1) + "\n")
-    (folder / "pipeline.config").write_text(pipeline_config(spec))
+    if spec.style in _EXTRACTORS:
+        (folder / "pipeline.config").write_text(pipeline_config(spec))
     (folder / "label_map.pbtxt").write_text(label_map(spec.labels))
     # Only Model Optimizer recorded reversed channels in the IR. Today they must be declared.
     bgr = [path.file for path in paths if path.options.get("reverse_channels")]
@@ -47,7 +48,7 @@ def pipeline_config(spec: Spec) -> str:
     image_resizer {{
       fixed_shape_resizer {{ height: {spec.size[0]} width: {spec.size[1]} }}
     }}
-    feature_extractor {{ type: "{_EXTRACTORS[spec.style]}" }}
+    feature_extractor {{ type: "{_EXTRACTORS.get(spec.style, "ssd_efficientnet")}" }}
     box_coder {{
       faster_rcnn_box_coder {{
         y_scale: {y_scale} x_scale: {x_scale}

@@ -22,10 +22,12 @@ class Block:
 class Spec:
     name: str
     summary: str
-    style: Literal["mobilenet_v1", "mobilenet_v2", "fpnlite"]
+    style: Literal["mobilenet_v1", "mobilenet_v2", "fpnlite", "torchvision"]
     size: tuple[int, int]  # height, width
     blocks: tuple[Block, ...]
     converter: Literal["sigmoid", "softmax"] = "sigmoid"
+    mean: tuple[float, ...] = (127.5,)  # of pixels: one for all channels, or one for each
+    std: tuple[float, ...] = (127.5,)
     classes: int = 3
     colour_classes: tuple[int, int, int] = (0, 1, 2)
     aspect_ratios: tuple[float, ...] = (1.0, 2.0, 0.5)
@@ -97,6 +99,17 @@ SPECS = {
             classes=90,
             colour_classes=(0, 16, 89),
             aspect_ratios=(1.0, 2.0, 0.5, 3.0, 0.3333),
+        ),
+        Spec(
+            name="torchvision",
+            summary="160x128, plain convolutions, ImageNet's normalization, default boxes, softmax",
+            style="torchvision",
+            size=(128, 160),
+            blocks=_STEM + _LEVEL * 2,
+            converter="softmax",
+            mean=(123.675, 116.28, 103.53),
+            std=(58.395, 57.12, 57.375),
+            aspect_ratios=(2.0,),
         ),
     )
 }

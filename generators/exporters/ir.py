@@ -35,6 +35,13 @@ def convert(job: Job, source: Source = "frozen_graph", *, fp16: bool = False) ->
     ov.save_model(model, str(job.output), compress_to_fp16=fp16)
 
 
+def from_onnx(job: Job) -> None:
+    from generators.exporters import onnx_forms  # only this path needs the onnx package
+
+    onnx_forms.whole(replace(job, output=(path := job.scratch / "model.onnx")))
+    ov.save_model(ov.convert_model(str(path)), str(job.output), compress_to_fp16=False)
+
+
 def detection_output(
     job: Job,
     *,
@@ -49,13 +56,14 @@ def detection_output(
     heads = ov.convert_model(str(source), output=[f"{name}:0" for name in tflite.RAW_OUTPUTS])
     if int8:
         heads = _quantize(heads, job)
+    spec = job.model.spec
     steps = PrePostProcessor(_append_detection_output(heads, job, reorder_offsets))
     steps.input().tensor().set_layout(ov.Layout("NCHW"))
     steps.input().model().set_layout(ov.Layout("NHWC"))
     if reverse_channels:
         steps.input().preprocess().reverse_channels()
     for _ in range(normalizations):
-        steps.input().preprocess().mean(127.5).scale(127.5)
+        steps.input().preprocess().mean([*spec.mean * 3][:3]).scale([*spec.std * 3][:3])
     model = steps.build()
     model.get_parameters()[0].set_friendly_name(server.INPUT_NAME)
     model.input().get_tensor().set_names({server.INPUT_NAME})

@@ -38,8 +38,8 @@ def _describe(spec: Spec) -> bytes:
     def tensor(name: str, content: Table, units: object = None, files: object = None) -> Table:
         return table(name, None, None, content, units, None, files)
 
-    half = np.array([127.5], np.float32)
-    image = tensor("image", table(_IMAGE, table(_RGB)), [table(_NORMALIZATION, table(half, half))])
+    mean, std = (np.array(values, np.float32) for values in (spec.mean, spec.std))
+    image = tensor("image", table(_IMAGE, table(_RGB)), [table(_NORMALIZATION, table(mean, std))])
     corners = table(np.array([1, 0, 3, 2], np.uint32), _BOUNDARIES)
     feature = table(_FEATURE, table())
     outputs = [

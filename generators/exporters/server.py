@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
 import tensorflow as tf
 
 from generators.exporters import checkpoint
@@ -39,7 +40,9 @@ def server_graph(job: Job, *, nms: NmsOp = "V5") -> Any:
 
 def _serve(model: Model, image: Any, variable: Variables, nms: NmsOp = "V5") -> dict[str, Any]:
     with tf.name_scope("Preprocessor"):
-        scaled = tf.subtract(tf.multiply(2 / 255, tf.cast(image, tf.float32), "mul"), 1.0, "sub")
+        mean, std = (np.squeeze(values) for values in (model.spec.mean, model.spec.std))
+        gain, shift = np.float32(1 / std), np.float32(mean / std)
+        scaled = tf.subtract(tf.multiply(gain, tf.cast(image, tf.float32), "mul"), shift, "sub")
         resized = tf.compat.v1.image.resize_bilinear(scaled, model.spec.size)
     encodings, logits = raw_heads(model, resized, variable)
     with tf.name_scope("Postprocessor"):

@@ -83,6 +83,7 @@ def _mo_config(spec: Spec) -> str:
 
 
 _FLOAT, _UINT8, _IR = (PATHS[n] for n in ("tflite_float", "tflite_uint8", "ir_detection_output"))
+_ONNX = PATHS["onnx_float"]
 _GRAPH, _MODEL = "faulty/graph.pb", "faulty/model.tflite"
 
 FAULTS: dict[str, Fault] = {
@@ -95,6 +96,10 @@ FAULTS: dict[str, Fault] = {
         "a frozen graph saved as .pbtxt", replace(PATHS["frozen_graph"], file="faulty/graph.pbtxt")
     ),
     Cause.TRAINING_GRAPH: Fault("the graph that training wrote", _by("training_graph", _GRAPH)),
+    Cause.TRAINING_MODE: Fault("exported without model.eval()", _ONNX, {"training": True}),
+    Cause.TRACED_CONSTANT: Fault(
+        "a count in Python, traced on a blank", _ONNX, {"traced_count": 0}
+    ),
     Cause.NOT_FROZEN: Fault("a graph saved before freezing", _by("unfrozen_graph", _GRAPH)),
     Cause.CONVERTER_INPUT: Fault("tflite_graph.pb as the model", _by("converter_input", _GRAPH)),
     Cause.WRONG_EXPORTER: Fault(
@@ -113,6 +118,9 @@ FAULTS: dict[str, Fault] = {
     ),
     Cause.NOT_EDGETPU_READY: Fault(
         "float for the Edge TPU", _FLOAT, recipe={"targets": ("edgetpu",)}
+    ),
+    Cause.HOST_MISMATCH: Fault(
+        "no metadata for MediaPipe", _FLOAT, recipe={"targets": ("mediapipe",)}
     ),
     Cause.CANNOT_RUN: Fault(
         "a vendor's own post-processing operator",
@@ -202,7 +210,7 @@ def recipe_for(causes: Sequence[str]) -> Recipe:
     faults = [FAULTS[cause] for cause in causes]
     path, *others = [fault.path for fault in faults if fault.path] or [_FLOAT]
     options = {name: value for fault in faults for name, value in fault.options.items()}
-    takes_options = path.exporter in (_FLOAT.exporter, _IR.exporter)
+    takes_options = path.exporter in (_FLOAT.exporter, _IR.exporter, _ONNX.exporter)
     if any(other != path for other in others) or (options and not takes_options):
         raise UsageError(f"No one export can have {' and '.join(causes)}. Generate each alone.")
     fields: dict[str, Any] = {}

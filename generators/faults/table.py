@@ -43,6 +43,7 @@ _HEALTHY = (
     "tflite_dynamic",
     "tflite_tf2_float",
     "ir_detection_output",
+    "onnx_float",
 )
 _GRADES = ("right", "unnamed", "wrong", "missed")
 _LANES = 2

@@ -24,6 +24,7 @@ class Side:
     kernels: Sequence[Kernel]
     quantized: bool
     verbatim: bool  # nothing between training and this file reorders or rescales filters
+    x_first: bool = False  # in its box heads
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,8 @@ def likeness(theirs: Array, ours: Array) -> float:
 def _compare(
     peer: Kernel, own: Kernel, theirs: Side, ours: Side, corrected: bool
 ) -> Iterator[Difference]:
-    if not (theirs.verbatim and ours.verbatim) and own.head == "boxes":
+    same_order = theirs.verbatim and ours.verbatim and theirs.x_first == ours.x_first
+    if not same_order and own.head == "boxes":
         peer = _with_its_box_order(peer, own)
     expected, found = peer.filters.astype(float), own.filters.astype(float)
     # A batch norm that was not folded is itself rounded to 8 bits.

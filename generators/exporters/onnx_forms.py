@@ -1,0 +1,96 @@
+"""ONNX files: in torchvision's form, quantized by ONNX Runtime, and by tf2onnx."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+
+from generators.exporters import checkpoint, onnx_graph, server
+from generators.job import Job
+from generators.model import INPUT
+
+_FLOAT = TensorProto.FLOAT
+
+
+def whole(
+    job: Job,
+    *,
+    fp16: bool = False,
+    external_data: bool = False,
+    training: bool = False,
+    traced_count: int | None = None,
+    reverse_channels: bool = False,
+) -> None:
+    """It takes RGB in 0..1, and normalizes that itself."""
+    model, op = replace(job.model, weights=checkpoint.restore(job.checkpoint)), onnx_graph.Writer()
+    mean, std = (
+        np.reshape(values, (-1, 1, 1)) / 255 for values in (model.spec.mean, model.spec.std)
+    )
+    image = op.Div(
+        op.Sub(op.Gather(INPUT, [2, 1, 0], axis=1) if reverse_channels else INPUT, mean), std
+    )
+    heads = onnx_graph.raw_heads(op, model, image, fp16=fp16, training=training)
+    found = onnx_graph.detections(op, model, *heads)
+    if traced_count is not None:
+        found = [op.Slice(values, [0], [traced_count], [0]) for values in found]
+    outputs: dict[str, tuple[str, int, list[Any]]] = {
+        "boxes": (found[0], _FLOAT, ["n", 4]),
+        "scores": (found[1], _FLOAT, ["n"]),
+        "labels": (found[2], TensorProto.INT64, ["n"]),
+    }
+    onnx.save(
+        op.finish(model.spec.size, outputs),
+        job.output,
+        save_as_external_data=external_data,
+        location=f"{job.output.name}.data",
+    )
+
+
+def raw_heads(job: Job) -> None:
+    """It takes what is normalized already."""
+    model, op = replace(job.model, weights=checkpoint.restore(job.checkpoint)), onnx_graph.Writer()
+    (offsets, logits), anchors = onnx_graph.raw_heads(op, model, INPUT), len(model.anchors)
+    outputs = {
+        "bbox_regression": (offsets, _FLOAT, [1, anchors, 4]),
+        "cls_logits": (logits, _FLOAT, [1, anchors, model.spec.classes + 1]),
+    }
+    onnx.save(op.finish(model.spec.size, outputs), job.output)
+
+
+def qdq(job: Job) -> None:
+    from onnxruntime import quantization
+
+    whole(replace(job, output=(source := job.scratch / "float.onnx")))
+    images = replace(job, calibration_range=job.calibration_range or (0.0, 1.0)).calibration()
+    batches = ({INPUT: image.transpose(0, 3, 1, 2)} for image in images)
+
+    class Reader:
+        def get_next(self) -> Any:
+            return next(batches, None)
+
+    # With int8 weights, sums overflow on CPUs without VNNI.
+    unsigned = quantization.QuantType.QUInt8
+    quantization.quantize_static(
+        source,
+        job.output,
+        Reader(),
+        op_types_to_quantize=["Conv"],
+        per_channel=True,
+        activation_type=unsigned,
+        weight_type=unsigned,
+    )
+
+
+def by_tf2onnx(job: Job) -> None:
+    import tf2onnx
+
+    outputs = ["detection_boxes", "detection_classes", "detection_scores", "num_detections"]
+    tf2onnx.convert.from_graph_def(
+        server.server_graph(job),
+        input_names=[f"{server.INPUT_NAME}:0"],
+        output_names=[f"{name}:0" for name in outputs],
+        opset=15,
+        output_path=str(job.output),
+    )
