@@ -1,33 +1,17 @@
 """`ssdgate inspect` on real models."""
 
 import gzip
-import json
-import shutil
-import subprocess
-import sys
 from contextlib import closing
 
 import numpy as np
 import pytest
 
 from ssdgate import api
-from ssdgate.base.environment import child_environment
 from ssdgate.images.files import open_picture
 from ssdgate.survey.session import Session
 from support.describing import FLOAT, RAW, described
 from support.editing import edited_graph, edited_tflite
-from support.running import inspect, request
-
-RUN_SNIPPETS = """
-import json, sys
-found = {}
-for artifact in json.load(open("report.json"))["artifacts"]:
-    if artifact["snippet"]:
-        exec(artifact["snippet"], scope := {})
-        if "ids" in scope:
-            found[artifact["path"]] = [scope[name].tolist() for name in ("ids", "scores", "boxes")]
-json.dump(found, open("found.json", "w"))
-"""
+from support.running import inspect, request, run_snippets
 
 
 @pytest.mark.slow
@@ -37,15 +21,7 @@ def test_every_snippet_gives_the_detections_that_ssdgate_reads(corpus, tmp_path)
     with edited_tflite(healthy / "tflite" / "model_float.tflite", reordered) as file:
         file.main.outputs = file.main.outputs[[2, 0, 3, 1]]
     assert inspect(tmp_path, healthy, reordered) == (0, [])
-    shutil.copy(min((corpus / "retrained" / "images").glob("*.jpg")), tmp_path / "photo.jpg")
-    subprocess.run(
-        [sys.executable, "-c", RUN_SNIPPETS],
-        cwd=tmp_path,
-        env=child_environment(),
-        check=True,
-        capture_output=True,
-    )
-    found = json.loads((tmp_path / "found.json").read_text())
+    found = run_snippets(tmp_path, min((corpus / "retrained" / "images").glob("*.jpg")))
     assert len(found) == 13
 
     with closing(Session([request(healthy, reordered)])) as session:
@@ -64,10 +40,7 @@ def test_the_snippet_for_raw_heads_gives_the_operators_detections(anchors, corpu
     if anchors == "metadata":
         raw = [described(corpus / FLOAT, tmp_path / "raw.tflite", RAW)]
     assert inspect(tmp_path, *raw) == (0, [])
-    shutil.copy(photo, tmp_path / "photo.jpg")
-    command = [sys.executable, "-c", RUN_SNIPPETS]
-    subprocess.run(command, cwd=tmp_path, env=child_environment(), check=True, capture_output=True)
-    ((ids, scores, boxes),) = json.loads((tmp_path / "found.json").read_text()).values()
+    ((ids, scores, boxes),) = run_snippets(tmp_path, photo).values()
     with closing(Session([request(corpus / FLOAT)])) as session:
         expected = session.surveys[0].subjects[0].detect(photo)
     expected = expected.where(expected.scores >= 0.3)

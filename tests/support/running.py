@@ -2,11 +2,13 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
 import msgspec
 
+from ssdgate.base.environment import child_environment
 from ssdgate.cli import main
 from ssdgate.gate import child
 from ssdgate.release.request import Request
@@ -62,3 +64,23 @@ def failed_checks(report):
 
 def causes(report, outcome="fail"):
     return {finding.cause for finding in findings(report, outcome)}
+
+
+_RUN_SNIPPETS = """
+import json, sys
+found = {}
+for artifact in json.load(open("report.json"))["artifacts"]:
+    if artifact["snippet"]:
+        exec(artifact["snippet"], scope := {})
+        if "ids" in scope:
+            found[artifact["path"]] = [scope[name].tolist() for name in ("ids", "scores", "boxes")]
+json.dump(found, open("found.json", "w"))
+"""
+
+
+def run_snippets(tmp_path, photo):
+    """Those that `inspect` last wrote there. Gives each file's ids, scores and boxes."""
+    shutil.copy(photo, tmp_path / "photo.jpg")
+    command = [sys.executable, "-c", _RUN_SNIPPETS]
+    subprocess.run(command, cwd=tmp_path, env=child_environment(), check=True, capture_output=True)
+    return json.loads((tmp_path / "found.json").read_text())

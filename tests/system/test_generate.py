@@ -50,7 +50,7 @@ def test_toolchain_covers_every_model_and_path():
     assert all(path.models for path in PATHS.values())
 
 
-@pytest.mark.parametrize("arguments", [["--model", "yolo"], ["--paths", "onnx"]])
+@pytest.mark.parametrize("arguments", [["--model", "yolo"], ["--paths", "coreml"]])
 def test_unknown_name_leaves_nothing_behind(arguments, tmp_path, capsys):
     assert main(["generate", str(tmp_path / "r"), *arguments]) == 2
     assert arguments[1] in capsys.readouterr().err

@@ -30,6 +30,8 @@ MODELS = [
     "saved_model/saved_model.pb",
     "openvino/fp32/model.xml",
     "openvino/detection_output/model.xml",
+    "onnx/model_float.onnx",
+    "onnx/model_qdq.onnx",
 ]
 SIDE_FILES = [
     "pipeline.config",
@@ -98,9 +100,9 @@ def copy_mutated(samples, folder, name, seed, *companions):
 
 
 @pytest.fixture(scope="module")
-def samples(release, other_paths, tmp_path_factory):
+def samples(release, other_paths, ssd_release, tmp_path_factory):
     folder = tmp_path_factory.mktemp("samples")
-    for source in (release, other_paths):
+    for source in (ssd_release(paths=["onnx_float", "onnx_qdq"]), release, other_paths):
         shutil.copytree(source, folder, dirs_exist_ok=True)
     texts = {
         "labels.txt": "0 ???\n1 red\n2 green\n3 blue\n",

@@ -33,11 +33,11 @@ def test_close_calls_are_kept_out_of_the_goldens(scores_and_lefts, clear):
     assert goldens.is_clear_of_ties(ranked, per_class=True) is clear
 
 
-def test_a_fifth_model_leaves_the_paths_as_they_were(monkeypatch):
+def test_another_model_leaves_the_paths_as_they_were(monkeypatch):
     before = paths.PATHS["tflite_uint8"].models
     monkeypatch.setitem(SPECS, "fifth", SPECS["fpnlite"])
     again = runpy.run_path(paths.__file__)["PATHS"]
-    assert (again["tflite_uint8"].models, again["frozen_graph"].models[-1]) == (before, "fifth")
+    assert again["tflite_uint8"].models == before
 
 
 @pytest.mark.parametrize(

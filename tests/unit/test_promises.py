@@ -24,14 +24,15 @@ ROOT = Path(__file__).parents[2]
 IDS = {
     Outcome: "pass warn waived inconclusive fail",
     Check: """load shapes scores golden contract target side-files mo-config evidence heads
-        postprocess detections fuzz latency accuracy baseline application constants parts""",
+        postprocess detections fuzz latency accuracy baseline application constants parts twin
+        source""",
     Cause: """corrupt-file text-binary-mismatch training-graph not-frozen converter-input
         wrong-exporter not-a-detector unsafe-op version-skew mo-config-mismatch not-edgetpu-ready
         cannot-run input-range dummy-ranges quantization-loss runtime-kernels normalization
         channel-order input-size input-type resize-mode weights-differ score-converter anchors
         box-coder nms-mode score-threshold detection-cap unwritten-slots output-order box-order
         class-offset label-map config-mismatch too-slow accuracy-drop missing-format unexplained
-        box-units""",
+        box-units metadata-mismatch host-mismatch training-mode traced-constant""",
 }
 OPTIONS = {
     "check": """images annotations reference baseline config max-latency-ms fuzz seed replay

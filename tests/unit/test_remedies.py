@@ -1,5 +1,6 @@
 """A remedy is data: it survives JSON, and each toolchain has words for it."""
 
+import re
 from typing import get_args
 
 import msgspec
@@ -7,7 +8,9 @@ import pytest
 
 from ssdgate.base import remedies as r
 from ssdgate.base.findings import Check, Figure, Finding, fails
+from ssdgate.base.pytorch_wording import for_pytorch
 from ssdgate.base.scaling import SIGNED_UNIT, UNIT
+from ssdgate.formats.onnx.backend import ONNX
 from ssdgate.formats.openvino.backend import IR
 from ssdgate.formats.tflite.backend import TFLITE
 from ssdgate.release.settings import Declaration
@@ -29,6 +32,8 @@ WORDS = {
     r.DropAttributes(("Cast.Truncate",)): "Delete those attributes",
     r.UpgradeRuntime("tflite", "2.3"): "tflite 2.3 or later",
     r.AvoidFastKernels(): "plain kernels",
+    r.ExportForInference(): "training=False",
+    r.NameOutputs(("boxes", "scores")): "boxes, scores, in that order",
     r.NumberLabelsFromOne(): "from 1",
     r.Declare(channels="bgr", scaling=UNIT): 'declare channels = "bgr", mean = 0 and std = 255',
     r.ChangeApplication(outputs=("scores", "boxes")): "scores = outputs[0], boxes = outputs[1]",
@@ -58,6 +63,13 @@ def test_a_backend_words_the_remedies_of_its_own_tools():
     assert "--reverse_input_channels" in IR.word(r.ReverseChannels())
     assert TFLITE.word(r.SetNms("cap", 100)) == "Export with --max_detections=100."
     assert IR.word(r.Rename(".xml")) == "Name it .xml."
+
+
+@pytest.mark.parametrize("remedy", WORDS, ids=lambda remedy: type(remedy).__name__)
+def test_pytorchs_users_hear_nothing_of_the_object_detection_api(remedy):
+    assert not re.search(
+        r"pipeline\.config|--trained|tflite_convert", for_pytorch(remedy) or ONNX.word(remedy)
+    )
 
 
 def test_what_a_remedy_declares_is_a_key_of_the_config():

@@ -81,7 +81,7 @@ def test_the_suites_state_the_tolerances_in_force(precision):
 
 def test_no_code_outside_formats_knows_a_format_by_name():
     names = {b.format for b in registry.BACKENDS} | {*registry.runtimes(), *registry.hosts()}
-    folders = "|".join(registry.runtimes())
+    folders = "|".join(file.parent.name for file in PACKAGE.glob("formats/*/adapter.py"))
     found = [
         f"{file.relative_to(PACKAGE)}:{node.lineno}"
         for file in PACKAGE.rglob("*.py")

@@ -1,0 +1,108 @@
+"""The rows of the corpora's CASES.tsv, on files whose names say nothing."""
+
+import argparse
+import csv
+import shlex
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import tomlkit
+
+from ssdgate.base.errors import UsageError
+from ssdgate.gate.options import add_check_options, request_from
+from ssdgate.release.opening import open_release
+from ssdgate.report.model import exit_code
+from support.running import causes, check_all
+
+TABLES = ("retrained", "tf2", "pytorch", "subtle", "upstream", "published")
+
+
+@dataclass
+class Row:
+    name: str
+    command: str
+    paths: list[Path]
+    options: list[str]
+    base: Path
+    exits: set[int]
+    causes: set[str]
+
+    def request(self):
+        add_check_options((parser := argparse.ArgumentParser()).add_argument)
+        return request_from(parser.parse_args([*self.options, "--fuzz=0"]), self.paths, self.base)
+
+    def is_right(self, code, named):
+        explained = named <= self.causes if code == 1 else not self.causes or named & self.causes
+        return code in self.exits and bool(explained)
+
+
+def rows(corpus, table, scratch):
+    with (corpus / table / "CASES.tsv").open() as lines:
+        listed = [*csv.reader(lines, delimiter="\t")][1:]
+    for number, (case, arguments, exits, named, *_) in enumerate(listed):
+        command, *words = shlex.split(arguments)
+        count = next((n for n, word in enumerate(words) if word.startswith("--")), len(words))
+        base, folder, moved = corpus / table, scratch / table / str(number), {}
+        given = {
+            word: _renamed(base / word, folder / str(n), moved)
+            for n, word in enumerate(words[:count])
+        }
+        for word in (word for word in words[count:] if word.endswith(".toml")):
+            given[word] = _following(base / word, folder / "config.toml", moved)
+        yield Row(
+            f"{table}: {case}",
+            command,
+            [given[word] for word in words[:count]],
+            [str(given.get(word, word)) for word in words[count:]],
+            base,
+            {*map(int, exits.split("|"))},
+            {*named.split("|")} - {""},
+        )
+
+
+def check_rows(checked):
+    """Each row's exit code, the causes that it names, and its report if it came to one."""
+    requests, results = {}, {}
+    for row in checked:
+        try:
+            open_release(given := row.request())
+            requests[row.name] = given
+        except UsageError as error:
+            results[row.name] = 2, {str(error).partition("[")[2].partition("]")[0]}, None
+    for name, report in check_all(requests).items():
+        code = exit_code(report.verdict)
+        mild = causes(report, "warn") | causes(report, "inconclusive")
+        results[name] = code, causes(report) if code == 1 else mild, report
+    return results
+
+
+def _renamed(source, folder, moved):
+    """Side files keep their names: a name is all that tells a list of labels from notes."""
+    if source.is_dir():
+        files = {f: folder / f.relative_to(source) for f in source.rglob("*") if f.is_file()}
+    else:
+        weights = source.with_suffix(".bin"), source.with_name(f"{source.name}.data")
+        files = {file: folder / file.name for file in (source, *filter(Path.is_file, weights))}
+    stems = sorted({file.stem for file in files})
+    for file, target in files.items():
+        suffix = {".tflite": ".dat"}.get(file.suffix, file.suffix)
+        is_ir = file.suffix in (".xml", ".bin") and file.with_suffix(".bin").is_file()
+        if file.suffix in (".tflite", ".onnx") or is_ir:
+            target = target.with_name(f"{stems.index(file.stem)}{suffix}")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        moved[file.resolve()] = shutil.copyfile(file, target)
+    return folder if source.is_dir() else moved[source.resolve()]
+
+
+def _following(config, target, moved):
+    """A copy that declares the renamed files."""
+    kept = []
+    for entry in tomlkit.parse(config.read_text()).unwrap()["artifact"]:
+        if model := moved.get((config.parent / entry["path"]).resolve()):
+            anchors = (
+                {"anchors": str(config.parent / entry["anchors"])} if "anchors" in entry else {}
+            )
+            kept.append(entry | anchors | {"path": str(model)})
+    target.write_text(tomlkit.dumps({"artifact": kept}))
+    return target
