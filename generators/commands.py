@@ -9,15 +9,16 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from generators.architectures import build_model
-from generators.converter import ConversionError, Converter
 from generators.faults.catalogue import FAULTS, recipe_for
 from generators.faults.recipe import plant
 from generators.goldens import make_examples, write_golden
 from generators.paths import DEFAULT_PATHS, PATHS, ExportPath
-from generators.release import missing_packages, write_release
+from generators.release import missing_packages, start_converter, write_release
 from generators.specs import DEFAULT_MODEL, SPECS
 from ssdgate.base.bundle import GOLDEN
+from ssdgate.base.environment import extra_for, install
 from ssdgate.base.errors import ExitCode, UsageError
+from ssdgate.runtimes.converter import ConversionError
 
 # Each lane is a TensorFlow process. The first model has the most paths, so it gets its own.
 _LANES = ([DEFAULT_MODEL], [name for name in SPECS if name != DEFAULT_MODEL])
@@ -60,7 +61,7 @@ def release(options: argparse.Namespace) -> None:
     recipe = recipe_for(options.faults) if options.faults else None
     paths = _chosen(options.paths or (["frozen_graph"] if recipe else DEFAULT_PATHS))
     _require([*paths, recipe.path] if recipe else paths)
-    with closing(Converter()) as converter:
+    with closing(start_converter()) as converter:
         source = write_release(options.folder, SPECS[name], options.seed, paths, converter)
         if recipe:
             plant(options.folder, source, recipe, converter)
@@ -80,7 +81,7 @@ def toolchain(options: argparse.Namespace) -> None:
 
     def lane(names: list[str]) -> None:
         work = {name: [path for path in chosen if name in path.models] for name in names}
-        with closing(Converter()) as converter:
+        with closing(start_converter()) as converter:
             for name in filter(work.get, names):
                 write_release(options.folder / name, SPECS[name], 0, work[name], converter)
 
@@ -117,8 +118,5 @@ def _chosen(patterns: Sequence[str]) -> list[ExportPath]:
 
 def _require(paths: Sequence[ExportPath]) -> None:
     if missing := sorted({name for path in paths for name in missing_packages(path)}):
-        extras = dict.fromkeys(name.removesuffix("runtime") for name in missing)
-        raise UsageError(
-            f"Generating this needs {' and '.join(missing)}. In ssdgate's checkout, run: "
-            f"pip install '.[{','.join(extras)}]'"
-        )
+        needed = install(*map(extra_for, missing))
+        raise UsageError(f"Generating this needs {' and '.join(missing)}. {needed}")

@@ -12,7 +12,6 @@ from typing import Any
 import msgspec
 
 from generators.architectures import build_model
-from generators.converter import TIME_LIMIT_SECONDS, ConversionError, Converter
 from generators.goldens import make_examples, write_golden
 from generators.job import Job
 from generators.model import Array, Model
@@ -24,6 +23,7 @@ from ssdgate.base.bundle import KNOWN_DEFECTS
 from ssdgate.formats.identify import sha256_of
 from ssdgate.release.defects import find_defect, read_defects
 from ssdgate.release.golden import MANIFEST_NAME, Conversion, Manifest
+from ssdgate.runtimes.converter import TIME_LIMIT_SECONDS, ConversionError, Converter
 
 # Generous, since 8-bit kernels are several times slower than float ones on some runtimes.
 _LATENCY_RATIO = 20.0
@@ -50,6 +50,10 @@ class Source:
             output=folder,
             scratch=folder,
         )
+
+
+def start_converter() -> Converter:
+    return Converter("generators.exporters", preload="tensorflow")
 
 
 def write_release(

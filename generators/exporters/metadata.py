@@ -12,7 +12,7 @@ from tensorflow.lite.python import schema_py_generated as schema
 from tensorflow.lite.tools import flatbuffer_utils
 
 from generators.specs import Spec
-from generators.tables import Table, packed, table
+from ssdgate.formats.tflite.tables import Table, packed, table
 
 _LABELS = "labelmap.txt"
 _FEATURE, _IMAGE, _BOUNDING_BOX = 1, 2, 3  # ContentProperties

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from generators.converter import Converter
 from generators.faults.checkpoints import Weights
 from generators.job import Job
 from generators.model import Model
 from generators.paths import ExportPath
 from generators.release import Source, export, write_manifest
 from generators.specs import Spec
+from ssdgate.runtimes.converter import Converter
 
 
 @dataclass(frozen=True, kw_only=True)

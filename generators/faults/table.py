@@ -10,11 +10,10 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from generators.converter import Converter
 from generators.faults.catalogue import FAULTS, recipe_for
 from generators.faults.recipe import plant
 from generators.paths import PATHS
-from generators.release import export, write_manifest, write_release
+from generators.release import export, start_converter, write_manifest, write_release
 from generators.specs import SPECS
 from ssdgate.base.errors import ExitCode
 from ssdgate.base.findings import Cause, Finding, Outcome
@@ -83,7 +82,7 @@ def _name(case: Case) -> str:
 def _lane(root: Path, work: Sequence[tuple[str, int, Case]]) -> list[Report]:
     """One converter, then one run of the gate, so that each runtime loads once."""
     requests, sources = [], {}
-    with closing(Converter()) as converter, tempfile.TemporaryDirectory() as scratch:
+    with closing(start_converter()) as converter, tempfile.TemporaryDirectory() as scratch:
         for model, seed, case in work:
             base, folder = Path(scratch, f"{model}-{seed}"), root / f"{model}-{seed}" / _name(case)
             if base not in sources:

@@ -5,7 +5,7 @@ import zipfile
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from generators.tables import packed, table
+from ssdgate.formats.tflite.tables import packed, table
 from support.editing import edited_tflite
 
 NAMES = ("location", "category", "score", "number of detections")

@@ -10,11 +10,12 @@ from contextlib import closing
 
 import pytest
 
-from generators.converter import ConversionError, Converter
 from generators.paths import PATHS
+from generators.release import start_converter
 from generators.specs import SPECS
 from ssdgate.cli import main
 from ssdgate.release.golden import read_manifest
+from ssdgate.runtimes.converter import ConversionError
 from support.editing import edited_tflite
 from support.running import COMMAND, ssdgate
 
@@ -91,7 +92,7 @@ def test_force_replaces_a_release_and_a_failed_path_costs_only_itself(release, t
 
 @pytest.mark.slow
 def test_converter_that_crashes_or_overruns_is_reported():
-    with closing(Converter()) as converter:
+    with closing(start_converter()) as converter:
         converter._child[0].kill()
         with pytest.raises(ConversionError, match="crashes"):
             converter.call("versions.of", [])

@@ -7,12 +7,11 @@ from dataclasses import replace
 
 import pytest
 
-from generators.converter import Converter
 from generators.faults import checkpoints
 from generators.faults.catalogue import recipe_for
 from generators.faults.recipe import plant
 from generators.paths import PATHS
-from generators.release import write_release
+from generators.release import start_converter, write_release
 from generators.specs import SPECS
 from support.editing import edited_graph, edited_tflite
 from support.mutating import class_heads, convolutions
@@ -25,7 +24,7 @@ FAULTS = ("anchors", "box-coder", "score-converter", "input-size", "channel-orde
 def root(tmp_path_factory):
     """A release, each fault's export of it, and a training folder whose last step is its own."""
     root = tmp_path_factory.mktemp("source")
-    with closing(Converter()) as converter:
+    with closing(start_converter()) as converter:
         paths = [PATHS["tflite_float"], PATHS["tflite_uint8"], PATHS["frozen_graph"]]
         source = write_release(root / "healthy", SPECS["mobilenet_v1"], 0, paths, converter)
         recipes = {

@@ -21,3 +21,7 @@ class InternalError(Exception):
 
 class GateWarning(UserWarning):
     """A finding that warns, as pytest shows it."""
+
+
+class CannotError(Exception):
+    """One repair or export cannot be made. The message says what it would take."""

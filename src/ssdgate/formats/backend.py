@@ -12,6 +12,7 @@ from ssdgate.formats.checkpoint import Checkpoint
 from ssdgate.formats.detector import Detector, Program, Sourced
 from ssdgate.formats.graph import Ports
 from ssdgate.formats.op_table import Table
+from ssdgate.formats.recipe import Tools
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,6 +36,7 @@ class Host:
 
     name: str  # as in --target
     judge: Callable[["Artifact", Sourced[Scaling] | None], Judgement]  # and what it must be fed
+    kind: str = ""  # of `ssdgate export`, that suits it best
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,7 @@ class Backend:
     snippet: Callable[[str, Detector], Iterable[str]] = lambda path, detector: ()
     word: Callable[[Remedy], str] = worded
     hosts: tuple[Host, ...] = ()
+    tools: Tools | None = None
     source_rank: int | None = None  # among the training framework's own graphs; 0 is the truest
 
 

@@ -170,6 +170,7 @@ class Detector:
     files: Files
     network_files: Files | None = None  # cut after the taps, if its runtime runs all or nothing
     twin_files: Callable[[], Files | None] = lambda: None  # as `float_twin` needs them
+    coded: Callable[[], Sequence[str]] = tuple  # the refs of the quantized tensors that it computes
     tags: tuple[str, ...] = ()
     precision: Precision
     input: ImageInput

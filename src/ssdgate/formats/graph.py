@@ -121,6 +121,17 @@ class Graph:
             deque(walk, maxlen=0)
         return {*reached}
 
+    def after_layers(self, labels: Collection[str]) -> set[str]:
+        """These convolutions, and all that they feed short of the next one."""
+        starts = (node.name for node in self.find(Op.CONV) if node.label in labels)
+        reached = set()
+        for start in starts:
+            reached.add(start)
+            for name in self.consumers[start]:
+                walk = self._walk(name, {}, through=lambda n: n.op is not Op.CONV, downstream=True)
+                reached |= {node.name for node in walk if node.op is not Op.CONV}
+        return reached
+
     def constant(self, name: str) -> Array | None:
         for node in self._walk(name, {}, through=lambda node: node.op is Op.COPY, first_only=True):
             if node.value:

@@ -25,3 +25,8 @@ def runtimes() -> dict[str, Runtime]:
 
 def hosts() -> dict[str, Host]:
     return {host.name: host for backend in BACKENDS for host in backend.hosts}
+
+
+def kinds() -> dict[str, Backend]:
+    """What `ssdgate export` can make."""
+    return {kind: backend for backend in BACKENDS if backend.tools for kind in backend.tools.kinds}

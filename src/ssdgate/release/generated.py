@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ssdgate.base.environment import install
 from ssdgate.base.errors import UsageError
 from ssdgate.base.findings import ArtifactError, cannot_run
 from ssdgate.formats.backend import Artifact, SupportingFileError
@@ -78,7 +79,7 @@ def open_generated(request: Request, contents: Contents) -> Generated | None:
 
 def _why(export: Conversion) -> ArtifactError:
     if not export.attempted:
-        fix = "Install ssdgate with its 'all' extra."
+        fix = install("all")
         return cannot_run(f"It was not exported: {export.error}", fix=fix)
     fix = "Take another export path, or another version of the converter."
     return ArtifactError(export.error or "It was exported, but the file is gone.", fix=fix)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ssdgate.base.environment import child_environment
+from ssdgate.base.environment import child_environment, install
 from ssdgate.base.findings import ArtifactError, cannot_run, corrupt_file
 from ssdgate.detection.types import Array
 from ssdgate.formats.backend import Runtime
@@ -114,8 +114,7 @@ class Worker:
             raise self._unusable from error
 
     def _missing(self, reason: str) -> ArtifactError:
-        where, extra = "here", self.runtime.extra
-        fix = f"In ssdgate's checkout, run: pip install '.[{extra}]'"
+        where, fix = "here", install(self.runtime.extra)
         if self.command:
             where = f"under `{self.command.command}`"
             fix = "That command must start Python 3.7 or later, with NumPy and the runtime."

@@ -11,6 +11,8 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
+from ssdgate.base import remedies as r
+from ssdgate.base.environment import install
 from ssdgate.base.findings import cannot_run
 from ssdgate.base.remedies import AvoidFastKernels, Recalibrate, Remedy
 from ssdgate.base.wording import worded
@@ -19,6 +21,7 @@ from ssdgate.formats.backend import Backend, Runtime, by_position
 from ssdgate.formats.detector import Detector, Program
 from ssdgate.formats.graph import Ports
 from ssdgate.formats.op_table import table_of
+from ssdgate.formats.recipe import Form, Tools
 
 _GRAPH_FIELD = 7
 
@@ -38,7 +41,7 @@ def _read(path: Path) -> Detector:
     if importlib.util.find_spec("onnx") is None:
         raise cannot_run(
             "It was not checked: the onnx package, which reads it, is not installed.",
-            fix="In ssdgate's checkout, run: pip install '.[onnx]'",
+            fix=install("onnx"),
         )
     from ssdgate.formats.onnx.model import read
 
@@ -92,6 +95,15 @@ ONNX = Backend(
     ports=_ports,
     snippet=_snippet,
     word=_word,
+    tools=Tools(
+        package="onnx",
+        mends=frozenset(
+            {r.ReverseChannels, r.Rescale, r.SetScoreConverter, r.NameOutputs, Recalibrate}
+            | {r.KeepInFloat, r.ExportForInference, r.UpgradeRuntime}
+        ),
+        sources=("onnx", "saved_model", "frozen_graph"),
+        kinds={"onnx": ("model.onnx", Form())},
+    ),
     runtime=Runtime(
         name="onnxruntime",
         extra="onnx",

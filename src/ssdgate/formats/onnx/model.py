@@ -61,6 +61,7 @@ def read(path: Path) -> Detector:
         files=_files(model, content),
         network_files=lambda taps: {"model": cut_after(model, taps)},
         twin_files=twin_files,
+        coded=lambda: sorted(coded.keys() & graph.downstream_of([image.tensor.node])),
         precision=precision,
         kernels=cache(lambda: read_kernels(graph, wiring.taps, _kernel_layout, tap)),
         keeps_filters=not precision.quantized or model.producer_name in _PLAIN_QUANTIZERS,

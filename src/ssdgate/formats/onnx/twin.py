@@ -24,11 +24,14 @@ def float_model(model: Any, graph: Graph, coded: Mapping[str, Tensor], image: st
     twin, nodes = copy_of(model), []
     for node in model.graph.node:
         result = node.output[0]
-        if result in computed and node.op_type in ("QuantizeLinear", "DequantizeLinear"):
+        if node.op_type in ("QuantizeLinear", "DequantizeLinear") and floated & {
+            result,
+            *node.input[:1],
+        }:
             plain = [helper.make_node("Identity", node.input[:1], [result])]
             source = graph.nodes[graph.copied_from(node.input[0])[-1]]
             hides = node.op_type == "QuantizeLinear" and source.op in _MAY_HIDE_A_RELU
-        elif result in computed and node.op_type.startswith("QLinear"):
+        elif result in floated and node.op_type.startswith("QLinear"):
             plain, hides = [*_in_float(node, graph)], graph.nodes[result].op in _MAY_HIDE_A_RELU
         else:
             plain, hides = [node], False

@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from ssdgate.base import remedies as r
 from ssdgate.base.remedies import AvoidFastKernels, Remedy, ReverseChannels, SetNms
+from ssdgate.base.scaling import PIXELS
 from ssdgate.base.wording import worded
 from ssdgate.formats.backend import Backend, Runtime, by_position
 from ssdgate.formats.detector import Detector, Program
 from ssdgate.formats.op_table import table_of
 from ssdgate.formats.openvino import file, model
+from ssdgate.formats.recipe import Form, Tools
 
 _PORT = '<port id="{}" precision="FP32"><dim>1</dim></port>'
 
@@ -63,6 +66,15 @@ IR = Backend(
     ports=model.ports,
     snippet=_snippet,
     word=_word,
+    tools=Tools(
+        package="openvino",
+        mends=frozenset(
+            {SetNms, r.SetBoxScales, r.UseAnchorsOf, r.SetScoreConverter, ReverseChannels}
+            | {r.Rescale, r.Recalibrate, r.KeepInFloat}
+        ),
+        sources=("saved_model", "frozen_graph", "onnx", "openvino", "tflite"),
+        kinds={"openvino": ("model.xml", Form(layout="NCHW", scaling=PIXELS))},
+    ),
     runtime=Runtime(
         name="openvino",
         extra="openvino",

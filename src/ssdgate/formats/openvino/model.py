@@ -28,7 +28,7 @@ from ssdgate.formats.graph_outputs import trace_outputs
 from ssdgate.formats.image_input import find_image_input
 from ssdgate.formats.kernels import read_kernels
 from ssdgate.formats.openvino import file
-from ssdgate.formats.openvino.twin import float_xml
+from ssdgate.formats.openvino.twin import float_xml, quantizers
 
 _DETECTION_OUTPUT = "DetectionOutput"
 _OLDEST_VERSION = 10
@@ -76,12 +76,13 @@ def read(path: Path) -> Detector:
         return lambda _: {"xml": xml or path.read_bytes(), "bin": weights.read_bytes()}
 
     def twin_files() -> Files | None:
-        xml = float_xml(path.read_bytes(), graph, [image.tensor.node])
+        xml = float_xml(path.read_bytes(), graph, quantizers(graph, image.tensor.node))
         return files(xml) if xml else None
 
     return Detector(
         files=files(),
         twin_files=twin_files,
+        coded=lambda: [node.ref or "" for node in quantizers(graph, image.tensor.node)],
         precision=file.precision(net),
         kernels=cache(lambda: read_kernels(graph, wiring.taps, _kernel_layout)),
         needs=dict.fromkeys([f"IR version {version}", *file.opsets(net)], False),

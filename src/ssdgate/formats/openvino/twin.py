@@ -8,15 +8,17 @@ from ssdgate.formats.folding import evaluate
 from ssdgate.formats.graph import Graph, Node, Op
 
 
-def float_xml(xml: bytes, graph: Graph, inputs: list[str]) -> bytes | None:
-    """Quantizers of weights stay, since the runtime folds them. None if it has no others."""
-    net, computed = fromstring(xml), graph.downstream_of(inputs)
-    quantizers = [
-        layer
-        for layer in net.iterfind("layers/layer[@type='FakeQuantize']")
-        if layer.attrib["id"] in computed
-    ]
-    for layer in quantizers:
+def quantizers(graph: Graph, image: str) -> list[Node]:
+    """Those of weights are left out, since the runtime folds them."""
+    computed = graph.downstream_of([image])
+    return [node for node in graph.find(Op.FAKE_QUANTIZE) if node.name in computed and node.ref]
+
+
+def float_xml(xml: bytes, graph: Graph, dropped: list[Node]) -> bytes | None:
+    """None if there is no quantizer to drop."""
+    net, ids = fromstring(xml), {node.name for node in dropped}
+    layers = [layer for layer in net.iterfind("layers/layer") if layer.attrib["id"] in ids]
+    for layer in layers:
         half = layer.findall("output/port")[0].get("precision") == "FP16"
         kind, data = "Convert", {"destination_type": "f16" if half else "f32"}
         if high := _hidden_activation(graph, graph.nodes[layer.attrib["id"]]):
@@ -26,9 +28,9 @@ def float_xml(xml: bytes, graph: Graph, inputs: list[str]) -> bytes | None:
         layer.attrib |= {"type": kind, "version": "opset1"}
         layer.find("data").attrib = data
         del layer.find("input")[1:]
-    ids, edges = {layer.attrib["id"] for layer in quantizers}, net.find("edges")
+    edges = net.find("edges")
     edges[:] = [e for e in edges if e.attrib["to-layer"] not in ids or e.attrib["to-port"] == "0"]
-    return bytes(tostring(net)) if quantizers else None
+    return bytes(tostring(net)) if layers else None
 
 
 def _hidden_activation(graph: Graph, quantizer: Node) -> float | None:

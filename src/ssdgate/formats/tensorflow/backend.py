@@ -6,11 +6,13 @@ from pathlib import Path, PurePosixPath
 
 from tensorboard.compat.proto import graph_pb2, types_pb2
 
+from ssdgate.base import remedies as r
 from ssdgate.base.remedies import Remedy, SetNms
 from ssdgate.base.wording import worded
 from ssdgate.formats.backend import Backend, Runtime
 from ssdgate.formats.detector import Detector, Program
 from ssdgate.formats.op_table import table_of
+from ssdgate.formats.recipe import Form, Tools
 from ssdgate.formats.tensorflow import files, graphdef, savedmodel
 from ssdgate.formats.tensorflow.bundle import data_files
 from ssdgate.formats.tensorflow.checkpoint import read_checkpoint
@@ -61,6 +63,7 @@ _RUNTIME = Runtime(
     table=partial(table_of, "tensorflow"),
     converting_for="Export the checkpoint with the TensorFlow that is to load it.",
 )
+_DOWNGRADES: frozenset[type] = frozenset({r.DropAttributes, r.UpgradeRuntime})
 SAVED_MODEL = Backend(
     "saved_model",
     savedmodel.is_saved_model,
@@ -72,6 +75,7 @@ SAVED_MODEL = Backend(
     word=_word,
     ports=savedmodel.ports,
     snippet=_saved_model_snippet,
+    tools=Tools(package="tensorflow", mends=_DOWNGRADES),
     source_rank=0,
 )
 FROZEN_GRAPH = Backend(
@@ -85,6 +89,12 @@ FROZEN_GRAPH = Backend(
     word=_word,
     ports=graphdef.ports,
     snippet=_graph_snippet,
+    tools=Tools(
+        package="tensorflow",
+        mends=_DOWNGRADES,
+        sources=("saved_model", "frozen_graph"),
+        kinds={"frozen-graph": ("frozen_inference_graph.pb", Form())},
+    ),
     source_rank=1,
 )
 SUPPORTING = (

@@ -51,10 +51,10 @@ def meta_graphs(content: bytes) -> list[Any]:
 def read(path: Path) -> Detector:
     with parsing():
         metas = meta_graphs(path.read_bytes())
-        meta = _served(metas)
-    if any(map(_is_postprocess_stub, meta.graph_def.library.function)):
+        meta = served(metas)
+    if any(map(is_postprocess_stub, meta.graph_def.library.function)):
         raise converter_input("In TensorFlow its post-processing returns zeros.")
-    if (signature := _signature(meta)) is None:
+    if (signature := signature_of(meta)) is None:
         raise cannot_run(
             "It was not checked: it has no signature, so its inputs and outputs are unknown.",
             fix="Save it again with tf.saved_model.save(..., signatures=...).",
@@ -88,7 +88,7 @@ def read(path: Path) -> Detector:
 
 
 def ports(path: Path) -> Ports:
-    signature = _signature(_served(meta_graphs(path.read_bytes())))
+    signature = signature_of(served(meta_graphs(path.read_bytes())))
     inputs, outputs = (
         [graphdef.describe(i.name, key, i.dtype, i.tensor_shape, "") for key, i in sorted(side)]
         for side in (signature.inputs.items(), signature.outputs.items())
@@ -96,11 +96,11 @@ def ports(path: Path) -> Ports:
     return inputs, outputs
 
 
-def _served(metas: Sequence[Any]) -> Any:
+def served(metas: Sequence[Any]) -> Any:
     return min(metas, key=lambda meta: list(meta.meta_info_def.tags) != ["serve"])
 
 
-def _signature(meta: Any) -> Any:
+def signature_of(meta: Any) -> Any:
     names = sorted(name for name in meta.signature_def if not name.startswith("__"))
     return meta.signature_def[min(names, key=lambda n: _unlikeliness(n, meta))] if names else None
 
@@ -121,9 +121,14 @@ def _restored(graph: Graph, entries: Mapping[str, Entry]) -> dict[str, Callable[
 
 def _exposing(content: bytes, taps: Sequence[str]) -> bytes:
     """A SavedModel of only the graph that is served, from which `taps` can be fetched."""
-    meta = _served(meta_graphs(content))
+    meta = served(meta_graphs(content))
     expose(meta.graph_def, taps)
-    return b"\x08\x01" + with_tag(_META_GRAPHS_FIELD, meta.SerializeToString())
+    return with_graphs([meta])
+
+
+def with_graphs(metas: Sequence[Any]) -> bytes:
+    fields = (with_tag(_META_GRAPHS_FIELD, meta.SerializeToString()) for meta in metas)
+    return b"\x08\x01" + b"".join(fields)
 
 
 def _unlikeliness(name: str, meta: Any) -> tuple[bool, ...]:
@@ -134,7 +139,7 @@ def _unlikeliness(name: str, meta: Any) -> tuple[bool, ...]:
     return not returns_boxes, name != "serving_default", not takes_array
 
 
-def _is_postprocess_stub(function: Any) -> bool:
+def is_postprocess_stub(function: Any) -> bool:
     return "_implements" in function.attr and (
         "TFLite_Detection_PostProcess" in str(function.attr["_implements"])
     )

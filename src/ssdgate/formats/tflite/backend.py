@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from ssdgate.base import remedies as r
 from ssdgate.base.remedies import AvoidFastKernels, Remedy, SetNms
 from ssdgate.base.wording import worded
 from ssdgate.formats.backend import Backend, Host, Runtime, by_position
-from ssdgate.formats.detector import Detector, Program
+from ssdgate.formats.detector import Detector, Precision, Program
 from ssdgate.formats.op_table import table_of
+from ssdgate.formats.recipe import Form, Tools
 from ssdgate.formats.tflite import model
 from ssdgate.formats.tflite.edgetpu import for_the_edge_tpu
 from ssdgate.formats.tflite.file import POSTPROCESS
@@ -53,9 +55,26 @@ TFLITE = Backend(
     ports=model.ports,
     snippet=_snippet,
     word=_word,
+    tools=Tools(
+        package="tflite",
+        mends=frozenset(
+            {SetNms, r.SetBoxScales, r.UseAnchorsOf, r.SetScoreConverter, r.WriteMetadata}
+            | {r.Recalibrate, r.KeepInFloat}
+        ),
+        sources=("saved_model", "frozen_graph", "tflite"),
+        kinds={
+            "tflite-float": ("model_float.tflite", Form()),
+            "tflite-fp16": ("model_fp16.tflite", Form(precision=Precision.FLOAT16)),
+            "tflite-int8": ("model_int8.tflite", Form(precision=Precision.INT8, dtype="int8")),
+            "tflite-uint8": ("model_uint8.tflite", Form(precision=Precision.INT8, dtype="uint8")),
+        },
+    ),
     hosts=(
-        Host("edgetpu", for_the_edge_tpu),
-        *(Host(name, partial(judge, name, needs)) for name, needs in LIBRARIES.items()),
+        Host("edgetpu", for_the_edge_tpu, "tflite-uint8"),
+        *(
+            Host(name, partial(judge, name, needs), "tflite-uint8")
+            for name, needs in LIBRARIES.items()
+        ),
     ),
     runtime=Runtime(
         name="tflite",

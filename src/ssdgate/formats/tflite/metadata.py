@@ -25,16 +25,17 @@ from ssdgate.formats.tflite.file import File, vector
 
 _SUBGRAPHS, _INPUTS, _OUTPUTS, _CUSTOM = 3, 2, 3, 9
 _NAME, _CONTENT, _PROCESS_UNITS, _FILES, _FILE_TYPE = 0, 3, 4, 6, 2
-_NORMALIZATION, _IMAGE, _BOUNDING_BOX, _RGB = 1, 2, 3, 1
+NORMALIZATION, IMAGE, BOUNDING_BOX, RGB = 1, 2, 3, 1
 _SHARES = (1, 0)  # BOUNDARIES and RATIO
 AXIS_LABELS, VALUE_LABELS = 2, 3
 # The names by which the Task Library finds each output.
-_ROLES = {
+ROLES = {
     "location": "boxes",
     "category": "classes",
     "score": "scores",
     "number of detections": "count",
 }
+ENTRY = b"TFLITE_METADATA"
 _MOST_ENTRIES = 256
 
 
@@ -82,27 +83,36 @@ def _entry(tensor: Any) -> Entry:
     kind, facts = (_byte(content, 0), _child(content, 1)) if content else (0, None)
     listed = reversed(_tables(tensor, _FILES))
     return Entry(
-        _ROLES.get(_string(tensor, _NAME), "other"),
-        is_rgb=bool(facts and kind == _IMAGE and _byte(facts, 0) == _RGB),
+        ROLES.get(_string(tensor, _NAME), "other"),
+        is_rgb=bool(facts and kind == IMAGE and _byte(facts, 0) == RGB),
         has_corners=bool(
-            facts and kind == _BOUNDING_BOX and (_byte(facts, 1), _byte(facts, 2)) == _SHARES
+            facts and kind == BOUNDING_BOX and (_byte(facts, 1), _byte(facts, 2)) == _SHARES
         ),
         label_files={_byte(file, _FILE_TYPE): _string(file, _NAME) for file in listed},
     )
 
 
+def credits_of(file: File) -> list[str | None]:
+    """The name, description, version, author and licence that it states."""
+    root = _model_metadata(file)
+    return [(root and _string(root, slot)) or None for slot in (0, 1, 2, 4, 5)]
+
+
+def _model_metadata(file: File) -> Any:
+    entry = next((m for m in vector(file.model, "Metadata") if m.Name() == ENTRY), None)
+    return _root(file.buffer(entry.Buffer()).tobytes()) if entry else None
+
+
 def _subgraphs(file: File) -> list[Any]:
-    entries = (m for m in vector(file.model, "Metadata") if m.Name() == b"TFLITE_METADATA")
-    entry = next(entries, None)
-    return _tables(_root(file.buffer(entry.Buffer()).tobytes()), _SUBGRAPHS) if entry else []
+    return _tables(root, _SUBGRAPHS) if (root := _model_metadata(file)) else []
 
 
 def read_metadata(file: File, content: bytes, image_position: int) -> Metadata:
     if not (subgraphs := _subgraphs(file)):
         return Metadata()
     inputs, outputs = (_tables(subgraphs[0], slot) for slot in (_INPUTS, _OUTPUTS))
-    roles = tuple(_ROLES.get(_string(output, _NAME), "other") for output in outputs)
-    named = {*_ROLES.values()} <= {*roles}
+    roles = tuple(ROLES.get(_string(output, _NAME), "other") for output in outputs)
+    named = {*ROLES.values()} <= {*roles}
     label_files = (
         _string(listed, _NAME)
         for output in outputs
@@ -111,7 +121,7 @@ def read_metadata(file: File, content: bytes, image_position: int) -> Metadata:
     )
     return Metadata(
         scaling=_scaling(inputs[image_position]) if image_position < len(inputs) else None,
-        roles=roles if named else (*_ROLES.values(),) if len(roles) == len(_ROLES) else None,
+        roles=roles if named else (*ROLES.values(),) if len(roles) == len(ROLES) else None,
         roles_assumed=not named,
         box_index=next(filter(None, map(_box_index, outputs)), None),
         coder=_coder(subgraphs[0]),
@@ -121,7 +131,7 @@ def read_metadata(file: File, content: bytes, image_position: int) -> Metadata:
 
 def _scaling(tensor: Any) -> Scaling | None:
     for unit in _tables(tensor, _PROCESS_UNITS):
-        if _byte(unit, 0) == _NORMALIZATION:
+        if _byte(unit, 0) == NORMALIZATION:
             options = _child(unit, 1)
             mean, std = _per_channel(options, 0), _per_channel(options, 1)
             if not (np.isfinite(mean + std).all() and all(std)):
@@ -132,7 +142,7 @@ def _scaling(tensor: Any) -> Scaling | None:
 
 def _box_index(tensor: Any) -> tuple[int, ...] | None:
     content = _child(tensor, _CONTENT)
-    if content is None or _byte(content, 0) != _BOUNDING_BOX or not (box := _child(content, 1)):
+    if content is None or _byte(content, 0) != BOUNDING_BOX or not (box := _child(content, 1)):
         return None
     if not _offset(box, 0):
         return 0, 1, 2, 3

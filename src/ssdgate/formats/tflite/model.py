@@ -72,6 +72,7 @@ def read(path: Path) -> Detector:
         files=_files(content),
         twin_files=lambda: _files(twin) if (twin := float_flatbuffer(content)) else None,
         network_files=lambda taps: {"model": cut_after(content, taps)},
+        coded=lambda: [t.ref for t in file.tensors if t.span and int(t.ref) not in file.constants],
         precision=file.precision(),
         kernels=cache(
             lambda: read_kernels(

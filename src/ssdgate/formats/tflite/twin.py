@@ -11,7 +11,7 @@ from ssdgate.formats.tflite.building import Tables
 from ssdgate.formats.tflite.file import File, vector
 
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "FAKE_QUANT")
-_MAY_HIDE_A_RELU = (
+MAY_HIDE_A_RELU = (
     "CONV_2D",
     "DEPTHWISE_CONV_2D",
     "TRANSPOSE_CONV",
@@ -102,7 +102,7 @@ def _operators(new: Tables, file: File, tensors: list[int], name: str, old: Any)
     if name in _CONVERSIONS:
         yield added("CAST", old.Inputs(0), outputs[0])  # from float to float: a copy
         return
-    activation = _hidden_activation(file.tensors[outputs[0]]) if name in _MAY_HIDE_A_RELU else None
+    activation = hidden_activation(file.tensors[outputs[0]]) if name in MAY_HIDE_A_RELU else None
     if not (activation or old.LargeCustomOptionsSize()):
         yield new.old(old)
         return
@@ -122,7 +122,7 @@ def _operators(new: Tables, file: File, tensors: list[int], name: str, old: Any)
         yield added(activation, len(tensors) - 1, outputs[0])
 
 
-def _hidden_activation(output: Tensor) -> str | None:
+def hidden_activation(output: Tensor) -> str | None:
     """Converters drop a ReLU that the range of its tensor implies."""
     if output.span is None or output.span[0] != 0:
         return None

@@ -1,4 +1,4 @@
-"""A child process that runs exporters in turn. A crash or a hang costs only the job in hand."""
+"""A child process that runs converters in turn. A crash or a hang costs only the job in hand."""
 
 import contextlib
 import importlib
@@ -8,35 +8,42 @@ import tempfile
 import threading
 import warnings
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import Any
+
+from ssdgate.base.environment import QUIET_RUNTIMES, extra_for, install
+from ssdgate.base.errors import CannotError
 
 # Far above real use: the slowest path takes about 15 s, and a cold TensorFlow import up to 54 s.
 TIME_LIMIT_SECONDS = 180.0
 
 
-class ConversionError(Exception):
+class ConversionError(CannotError):
     """The message says what the converter did."""
 
 
 class Converter:
-    def __init__(self) -> None:
+    def __init__(self, package: str, *, preload: str = "", scratch: Path | None = None) -> None:
+        """`preload` is a module to import at once, while the caller does other work."""
+        self._package, self._setting = package, (preload, scratch)
         self._child: tuple[Any, Any] | None = None
-        self._start()  # at once, so that TensorFlow loads while the oracle works
+        if preload:
+            self._start()
 
     def call(
         self, exporter: str, *args: Any, limit: float = TIME_LIMIT_SECONDS, **options: Any
     ) -> Any:
-        """Call `module.function` of `generators.exporters`. The limit leaves out the imports."""
+        """Call `module.function` of its package. The limit leaves out the imports."""
         process, pipe = self._child or self._start()
         try:
-            pipe.send((exporter, args, options))
+            pipe.send((f"{self._package}.{exporter}", args, options))
             for patience in (TIME_LIMIT_SECONDS, limit):
                 if not pipe.poll(patience):
                     self.close()
                     raise ConversionError(f"The converter hangs: no result in {patience:g} s.")
                 succeeded, result = pipe.recv()
                 if not succeeded:
-                    raise ConversionError(f"The converter refuses it: {result}")
+                    raise ConversionError(result)
         except (EOFError, OSError):
             process.join()
             self.close()
@@ -54,40 +61,43 @@ class Converter:
     def _start(self) -> tuple[Any, Any]:
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs,), daemon=True)
+        process = context.Process(target=_serve, args=(theirs, *self._setting), daemon=True)
         process.start()
         theirs.close()
         self._child = process, ours
         return self._child
 
 
-def _serve(pipe: Connection) -> None:
-    os.environ.update(
-        OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1", CI="true", ORT_DISABLE_TELEMETRY="1"
-    )
+def _serve(pipe: Connection, preload: str, scratch: Path | None) -> None:
+    os.environ.update(QUIET_RUNTIMES, CI="true")  # openvino-telemetry 2025.2 obeys only that
+    tempfile.tempdir = str(scratch) if scratch else None  # a killed converter cannot clean up
     threading.Thread(target=_end_with_parent, daemon=True).start()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryFile() as noise:
         os.dup2(noise.fileno(), 1)
         os.dup2(noise.fileno(), 2)
     with contextlib.suppress(Exception):  # the first job will report it
-        importlib.import_module("tensorflow")
+        importlib.import_module(preload)
     while True:
         exporter, args, options = pipe.recv()
-        module, function = exporter.split(".")
+        module, function = exporter.rsplit(".", 1)
         try:
-            export = getattr(importlib.import_module(f"generators.exporters.{module}"), function)
+            export = getattr(importlib.import_module(module), function)
             pipe.send((True, None))
             pipe.send((True, export(*args, **options)))
         except Exception as error:
-            text = " ".join(str(error).split())
-            # Converters put the reason last, after a page of context.
-            pipe.send(
-                (
-                    False,
-                    f"{type(error).__name__}: {text if len(text) < 400 else '...' + text[-400:]}",
-                )
-            )
+            pipe.send((False, _explained(error)))
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, CannotError):
+        return str(error)
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        return f"That takes the package {error.name}. {install(extra_for(error.name))}"
+    text = " ".join(str(error).split())
+    # Converters put the reason last, after a page of context.
+    reason = text if len(text) < 400 else f"...{text[-400:]}"
+    return f"The converter refuses it: {type(error).__name__}: {reason}"
 
 
 def _end_with_parent() -> None:

@@ -1,0 +1,161 @@
+"""A new IR: a source's network with DetectionOutput or as raw heads, or the whole source."""
+
+import importlib
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openvino as ov
+from openvino.preprocess import PrePostProcessor
+
+from ssdgate.base.errors import CannotError
+from ssdgate.formats.detector import Precision
+from ssdgate.formats.openvino.mending import priors_of
+from ssdgate.formats.recipe import STAMP, Form, Recipe
+
+# The operator sets moved to the top of the package in 2025.
+ops: Any = importlib.import_module(
+    "openvino.runtime.opset13" if ov.__version__.startswith("2024") else "openvino.opset13"
+)
+_CUT_AT_THE_HEADS = ("saved_model", "frozen_graph", "tflite")
+
+
+def export(recipe: Recipe) -> None:
+    source, form = recipe.source, recipe.form
+    with tempfile.TemporaryDirectory() as folder:
+        if source.format in _CUT_AT_THE_HEADS and {*form.roles} <= {"rows", "encodings", "scores"}:
+            model = _from_the_network(recipe, Path(folder))
+        else:
+            model = _whole(recipe, Path(folder))
+        if form.input_name:
+            model.get_parameters()[0].set_friendly_name(form.input_name)
+            model.input(0).get_tensor().add_names({form.input_name})
+        if form.channels == "bgr":
+            model.set_rt_info("True", ["conversion_parameters", "reverse_input_channels"])
+        model.set_rt_info(STAMP, "origin")
+        halves = form.precision in (Precision.FLOAT16, Precision.DYNAMIC)
+        ov.save_model(model, str(recipe.output), compress_to_fp16=halves)
+
+
+def _from_the_network(recipe: Recipe, folder: Path) -> Any:
+    from ssdgate.formats.tflite.network import RAW_OUTPUTS, network_of
+
+    form, trained = recipe.form, recipe.source.network_scaling
+    network = network_of(recipe.source, trained, "rgb", logits=form.logits)
+    (file := folder / "network.tflite").write_bytes(network.pack())
+    model = _in_its_precision(ov.convert_model(str(file)), recipe, Form(scaling=trained))
+    heads = {
+        role: next(r for r in model.get_results() if name in r.output(0).get_names()).input_value(0)
+        for role, name in zip(("encodings", "scores"), RAW_OUTPUTS, strict=True)
+    }
+    heads |= {} if "scores" in form.roles else {"rows": _rows(recipe, **heads)}
+    for role, tensor in form.outputs:
+        heads[role].get_tensor().set_names({tensor.label})
+    model = ov.Model(
+        [heads[role] for role in form.roles or ["rows"]], model.get_parameters(), "ssd"
+    )
+    if not (form.scaling or trained).is_close(
+        trained
+    ):  # its name must not say that it is normalized
+        model.get_parameters()[0].set_friendly_name("image_tensor")
+        model.input(0).get_tensor().set_names({"image_tensor"})
+    return _fed(model, Form(scaling=trained), form)
+
+
+def _rows(recipe: Recipe, encodings: Any, scores: Any) -> Any:
+    (coder, classes), nms, base = recipe.decoding(), recipe.nms, recipe.form.class_base
+    if missing := classes + base - scores.get_shape()[-1]:  # its background column
+        ends = ([0, 0, max(missing, 0)], [0, 0, 0])
+        scores = (
+            ops.pad(scores, *np.array(ends, "i8"), "constant")
+            if missing > 0
+            else ops.gather(scores, np.arange(1, classes + 1), 2)
+        )
+    rows = ops.detection_output(
+        ops.reshape(ops.gather(encodings, [1, 0, 3, 2], 2), [1, -1], False),
+        ops.reshape(scores, [1, -1], False),
+        ops.constant(priors_of(coder)),
+        {
+            "background_label_id": base - 1,
+            "code_type": "caffe.PriorBoxParameter.CENTER_SIZE",
+            "normalized": True,
+            "clip_before_nms": nms.clip_first,
+            "clip_after_nms": True,
+            "confidence_threshold": float(nms.score_threshold),
+            "nms_threshold": float(nms.iou),
+            "top_k": nms.top_k or -1,
+            "keep_top_k": [nms.cap or 100],
+        },
+    )
+    rows.set_friendly_name("DetectionOutput")
+    rows.output(0).get_tensor().set_names({"detection_out"})
+    return rows.output(0)
+
+
+def _whole(recipe: Recipe, folder: Path) -> Any:
+    source, kept = recipe.source, recipe.outputs_of_the_source()
+    if source.format == "openvino":
+        model = ov.Core().read_model(source.path)
+    elif source.format == "onnx":
+        model = ov.convert_model(str(source.path))
+    elif source.format == "tflite":
+        raise CannotError("OpenVINO cannot convert its source's post-processing. Export it again.")
+    else:
+        from ssdgate.formats.tensorflow.freezing import frozen  # imports TensorFlow
+
+        (file := folder / "graph.pb").write_bytes(frozen(source.path).SerializeToString())
+        names = [f"{tensor.label}:0" for tensor, _ in kept]
+        model = ov.convert_model(str(file), input=[1, *source.size, 3], output=names)
+    results = []
+    for number, (tensor, name) in enumerate(kept):
+        results.append(model.get_results()[number if tensor.position is None else tensor.position])
+        results[-1].output(0).get_tensor().set_names({name})
+    records, model = model.get_rt_info(), ov.Model(results, model.get_parameters(), "ssd")
+    for key in {*records} & {"conversion_parameters", "model_info"}:
+        model.set_rt_info(records[key].value, key)
+    model = _in_its_precision(model, recipe, source.form)
+    return _fed(model, source.form, recipe.form) if recipe.form.outputs else model
+
+
+def _fed(model: Any, takes: Form, form: Form) -> Any:
+    """So that it takes what `form` says."""
+    assert takes.scaling
+    steps = PrePostProcessor(model)
+    image, needed = steps.input(0), (form.scaling or takes.scaling).inverse.then(takes.scaling)
+    rescales = not (form.scaling or takes.scaling).is_close(takes.scaling)
+    if (form.layout, form.channels, form.dtype, rescales) == (
+        takes.layout,
+        takes.channels,
+        takes.dtype,
+        False,
+    ):
+        return model
+    image.tensor().set_layout(ov.Layout(form.layout)).set_element_type(
+        ov.Type(np.dtype(form.dtype))
+    )
+    image.model().set_layout(ov.Layout(takes.layout))
+    if form.channels != takes.channels:
+        image.preprocess().reverse_channels()
+    if rescales:
+        image.preprocess().convert_element_type(ov.Type.f32).mean([*needed.mean]).scale(
+            [*needed.std]
+        )
+    return steps.build()
+
+
+def _in_its_precision(model: Any, recipe: Recipe, takes: Form) -> Any:
+    if recipe.form.precision is not Precision.INT8:
+        return model
+    import nncf  # only this needs it
+    from nncf.quantization.range_estimator import RangeEstimatorParametersSet
+
+    assert takes.scaling
+    images = [*recipe.calibration(takes.scaling, takes.channels, takes.layout)]
+    # The default averages each image's extremes, which clips the rare activations of objects.
+    advanced = nncf.AdvancedQuantizationParameters(
+        activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX,
+        overflow_fix=nncf.OverflowFix.ENABLE,
+    )
+    dataset = nncf.Dataset([image.astype(takes.dtype) for image in images])
+    return nncf.quantize(model, dataset, subset_size=len(images), advanced_parameters=advanced)

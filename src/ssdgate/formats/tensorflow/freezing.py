@@ -1,0 +1,58 @@
+"""One flat GraphDef with its weights as constants, from any graph that was screened."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from ssdgate.formats.tensorflow import private, savedmodel
+
+v1 = tf.compat.v1
+
+
+def frozen(path: Path) -> Any:
+    """A SavedModel's inputs and outputs become nodes of their names."""
+    content = path.read_bytes()
+    if not savedmodel.is_saved_model(content[:16], path):
+        return v1.GraphDef.FromString(content)
+    meta = savedmodel.served(savedmodel.meta_graphs(content))
+    signature = savedmodel.signature_of(meta)
+    outputs = {key: info.name for key, info in signature.outputs.items()}
+    return frozen_from(path, meta, outputs, {i.name: key for key, i in signature.inputs.items()})
+
+
+def frozen_from(
+    path: Path, meta: Any, outputs: Mapping[str, str], inputs: Mapping[str, str]
+) -> Any:
+    """`meta` may be changed from that at `path`, whose variables it gets."""
+    changed = v1.MetaGraphDef()
+    changed.graph_def.ParseFromString(meta.graph_def.SerializeToString())
+    ends = {f"ssdgate_output/{key}": tensor for key, tensor in outputs.items()}
+    with tf.Graph().as_default() as graph:
+        tf.import_graph_def(changed.graph_def, name="")
+        for name, tensor in ends.items():
+            tf.identity(graph.get_tensor_by_name(tensor), name=name)
+    changed.graph_def.CopyFrom(graph.as_graph_def())
+    with v1.Session(graph=tf.Graph(), config=v1.ConfigProto(allow_soft_placement=True)) as session:
+        v1.saved_model.loader.load(session, [*meta.meta_info_def.tags], str(path.parent))
+        flat = v1.graph_util.convert_variables_to_constants(
+            session, private.inlined(changed, [*ends]), [*ends]
+        )
+    names = {name: name.partition("/")[2] for name in ends}
+    return _renamed(flat, names | {name.partition(":")[0]: key for name, key in inputs.items()})
+
+
+def _renamed(graph: Any, names: Mapping[str, str]) -> Any:
+    """A node that already has one of the new names makes way."""
+    names = {new: f"{new}/inner" for new in names.values()} | dict(names)
+
+    def follow(tensor: str) -> str:
+        name, colon, port = tensor.lstrip("^").partition(":")
+        return "^" * tensor.startswith("^") + names.get(name, name) + colon + port
+
+    for node in graph.node:
+        node.name, node.input[:], node.device = follow(node.name), [*map(follow, node.input)], ""
+        if "_class" in node.attr:  # which ties it to another node by name
+            del node.attr["_class"]
+    return graph

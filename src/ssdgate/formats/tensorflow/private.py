@@ -1,0 +1,32 @@
+"""All of TensorFlow's private functions that ssdgate calls. `tox -e old,middle,new` tries them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.lite.python import convert
+from tensorflow.lite.python.optimize import calibrator
+from tensorflow.python.grappler import tf_optimizer
+
+from ssdgate.detection.types import Array
+
+
+def quantized(flatbuffer: bytes, images: Sequence[Array]) -> bytes:
+    """Only a converter's last step: the public one cannot start from a TFLite file."""
+    measured = calibrator.Calibrator(flatbuffer).calibrate(lambda: ([image] for image in images))
+    return bytes(convert.mlir_quantize(measured))
+
+
+def inlined(meta_graph: Any, outputs: Sequence[str]) -> Any:
+    """A GraphDef with no calls. The public way loads objects, and runs unscreened functions."""
+    config = tf.compat.v1.ConfigProto()
+    options = config.graph_options.rewrite_options
+    options.optimizers.append("function")
+    options.min_graph_nodes = -1
+    for function in meta_graph.graph_def.library.function:
+        for hint in {"_noinline", "api_implements"} & {*function.attr}:
+            del function.attr[hint]
+        for node in (node for node in function.node_def if node.op.endswith(("While", "If"))):
+            node.attr["_lower_using_switch_merge"].b = False
+    meta_graph.collection_def["train_op"].node_list.value[:] = outputs
+    return tf_optimizer.OptimizeGraph(config, meta_graph)

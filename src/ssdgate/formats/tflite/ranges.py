@@ -1,0 +1,140 @@
+"""New quantization ranges for a TFLite file, and float for some of its tensors. No weight moves."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from ssdgate.base.errors import CannotError
+from ssdgate.formats.edits import Span
+from ssdgate.formats.graph import Graph, Op
+from ssdgate.formats.tflite.draft import PORTS, Draft, schema
+from ssdgate.formats.tflite.file import POSTPROCESS, File
+from ssdgate.formats.tflite.twin import MAY_HIDE_A_RELU, hidden_activation
+
+_WITH_A_BIAS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+_FIXED_RANGE = ("LOGISTIC", "SOFTMAX", "TANH", "L2_NORMALIZATION")
+# Every other operator moves codes about, and needs one range on both sides.
+_COMPUTES = (
+    *(*_WITH_A_BIAS, *_FIXED_RANGE, "TRANSPOSE_CONV", "QUANTIZE", "DEQUANTIZE", POSTPROCESS),
+    *("ADD", "SUB", "MUL", "DIV", "MEAN", "SUM", "EXP", "RSQRT", "BATCH_MATMUL"),
+    *("RELU", "RELU6", "HARD_SWISH", "LEAKY_RELU", "PRELU"),
+)
+
+
+def state_activations(draft: Draft, file: File, *, placeholders: bool) -> bool:
+    """Returns whether the architecture had to tell where they are."""
+    fusing = [op for op in draft.operators(*MAY_HIDE_A_RELU) if draft.is_coded(op.outputs[0])]
+    fusing = [op for op in fusing if hasattr(op.builtinOptions, "fusedActivationFunction")]
+    hidden = {op: hidden_activation(file.tensors[op.outputs[0]]) for op in fusing}
+    guessed = False
+    if placeholders:
+        named = {op: _named_activation(file.tensors[op.outputs[0]].label) for op in fusing}
+        stated = any(op.builtinOptions.fusedActivationFunction for op in fusing)
+        stated = stated or bool(draft.operators("RELU", "RELU6"))
+        guessed, graph = not (stated or any(named.values())), Graph(file.nodes())
+        hidden = {op: _usual_activation(draft, graph, op) for op in fusing} if guessed else named
+        for output in (op.outputs[0] for op in fusing):
+            # Its bias and its readers need its scale as it is. A range from 0 would imply a ReLU.
+            stored = draft.tensors[output].quantization
+            stored.zeroPoint = [np.iinfo(draft.dtype(output)).min + 128]
+    for operator, activation in hidden.items():
+        if activation and not operator.builtinOptions.fusedActivationFunction:
+            code = getattr(schema.ActivationFunctionType, activation)
+            operator.builtinOptions.fusedActivationFunction = code
+    return guessed
+
+
+def _named_activation(label: str) -> str | None:
+    last_parts = [name.rpartition("/")[2].upper() for name in label.split(";")]
+    return next((k for k in ("RELU6", "RELU") for part in last_parts if part.startswith(k)), None)
+
+
+def _usual_activation(draft: Draft, graph: Graph, operator: Any) -> str | None:
+    """MobileNets have ReLU6 but for their heads, their sums and their linear bottlenecks."""
+    readers = graph.consumers[str(operator.outputs[0])]
+    is_inner = any(graph.path(name, Op.CONV, downstream=True) for name in readers)
+    if draft.kind(operator) not in _WITH_A_BIAS or not is_inner:
+        return None
+    source = draft.producer(operator.inputs[0])
+    narrows = draft.shape(operator.outputs[0])[-1] < draft.shape(operator.inputs[0])[-1]
+    return None if narrows and source and draft.kind(source) == "DEPTHWISE_CONV_2D" else "RELU6"
+
+
+def set_ranges(draft: Draft, spans: Mapping[int, Span]) -> None:
+    fixed = {operator.outputs[0] for operator in draft.operators(*_FIXED_RANGE)}
+    for group in _sharing_a_range(draft, spans):
+        if group.isdisjoint(fixed) and all(draft.value(tensor) is None for tensor in group):
+            lows, highs = zip(*(spans[tensor] for tensor in group if tensor in spans), strict=True)
+            for tensor in group:
+                draft.set_span(tensor, (min(lows), max(highs)))
+    for operator in draft.operators(*_WITH_A_BIAS):
+        source, filters, bias = [*operator.inputs, -1][:3]
+        if draft.is_coded(source) and (values := draft.value(bias)) is not None:
+            scales = [draft.tensors[n].quantization.scale for n in (source, filters)]
+            name = draft.tensors[bias].name.decode(errors="replace")
+            operator.inputs[2] = draft.add_codes(name, values, "int32", scales[0] * scales[1])
+    fit_outputs(draft)
+
+
+def _sharing_a_range(draft: Draft, wanted: Collection[int]) -> set[frozenset[int]]:
+    groups = {tensor: frozenset([tensor]) for tensor in wanted}
+    for operator in (op for op in draft.main.operators if draft.kind(op) not in _COMPUTES):
+        ends = [n for n in (*operator.inputs, *operator.outputs) if draft.is_coded(n)]
+        joined = frozenset().union(*(groups.get(tensor, [tensor]) for tensor in ends))
+        groups |= dict.fromkeys(joined, joined)
+    return {groups[tensor] for tensor in wanted}
+
+
+def fit_outputs(draft: Draft) -> None:
+    """Quantized detections must hold every class, count and score, not only those calibrated on."""
+    for operator in draft.operators(POSTPROCESS):
+        roles, options = dict(zip(operator.outputs, PORTS, strict=True)), draft.options
+        highest = {"classes": options["num_classes"], "count": options["max_detections"]}
+        for last in (op for op in draft.operators("QUANTIZE") if op.inputs[0] in roles):
+            role = roles[last.inputs[0]]
+            if highest.get(role, 0) > 255:
+                raise CannotError(f"Its {role} do not fit 8-bit outputs. Return them as float.")
+            span = {"boxes": (-0.25, 1.25), "scores": (0.0, 255 / 256)}.get(role, (0.0, 255.0))
+            draft.set_span(last.outputs[0], span)
+
+
+def in_float(draft: Draft, tensors: Collection[int]) -> None:
+    """Every operator that makes or reads one of them then computes in float."""
+    floats: dict[int, int] = {}
+    operators = []
+
+    def as_float(tensor: int) -> int:
+        if tensor in floats or tensor < 0:
+            return floats.get(tensor, tensor)
+        if not (draft.is_coded(tensor) or draft.dtype(tensor) == "float16"):
+            return tensor
+        if (values := draft.value(tensor)) is not None:
+            name = draft.tensors[tensor].name.decode(errors="replace")
+            floats[tensor] = draft.add_constant(name, values.astype(np.float32))
+        else:
+            floats[tensor], version = draft.add_like(tensor), 1 + (draft.dtype(tensor) == "int8")
+            operators.append(
+                draft.operator("DEQUANTIZE", [tensor], [floats[tensor]], version=version)
+            )
+        return floats[tensor]
+
+    for operator in draft.main.operators:
+        if all(tensor not in tensors for tensor in (*operator.inputs, *operator.outputs)):
+            operator.inputs = [
+                n if draft.is_coded(n) else floats.get(n, n) for n in operator.inputs
+            ]
+            operators.append(operator)
+            continue
+        results = [*operator.outputs]
+        if draft.kind(operator) in ("QUANTIZE", "DEQUANTIZE"):
+            floats[results[0]] = as_float(operator.inputs[0])
+        else:
+            operator.inputs = [*map(as_float, operator.inputs)]
+            floats |= {n: draft.add_like(n) for n in results if draft.is_coded(n)}
+            operator.outputs = [floats.get(tensor, tensor) for tensor in results]
+            operators.append(operator)
+        for tensor in (tensor for tensor in results if tensor in floats):  # for other readers
+            kind = "QUANTIZE" if draft.is_coded(tensor) else "CAST"
+            operators.append(draft.operator(kind, [floats[tensor]], [tensor]))
+    draft.main.operators = operators
