@@ -51,7 +51,7 @@ def test_no_healthy_file_fails(corpus):
             requests[export.name] = request(export.artifact.path, images=images)
     reports = check_all(requests)
     assert {report.verdict for report in reports.values()} == {"inconclusive"}
-    assert sum(len(findings(report, "pass", check="twin")) for report in reports.values()) == 10
+    assert sum(len(findings(report, "pass", check="twin")) for report in reports.values()) == 13
 
 
 @pytest.fixture(scope="module")

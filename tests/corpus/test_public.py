@@ -32,9 +32,9 @@ MODELS = {
     "oid_ssd_mobilenet_v2_fp16": ("inconclusive", 0, set()),
     "person-detection-retail-0013": ("inconclusive", 0, set()),
     "pets_tf1_retrained": ("inconclusive", 0, set()),
-    "st_fpnlite_coco_int8": ("pass", 0, set()),
+    "st_fpnlite_coco_int8": ("inconclusive", 0, {"quantization-loss"}),
     "traffic_automl": ("inconclusive", 0, set()),
-    "ultraface_slim": ("pass", 0, set()),
+    "ultraface_slim": ("inconclusive", 0, set()),
 }
 
 

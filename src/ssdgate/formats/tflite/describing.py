@@ -28,7 +28,7 @@ def describe(draft: Draft, file: File, facts: Describe) -> None:
     )
     scaling = [table(slots.NORMALIZATION, table(mean, std))]
     image = _tensor("image", table(slots.IMAGE, table(slots.RGB)), units=scaling)
-    name, description, version, author, licence = slots.credits_of(file)
+    title, description, version, author, licence = slots.credits_of(file)
     subgraph = table(None, None, [image], outputs)
     root = table(title or "SSD", description, version, [subgraph], author, licence, None, "1.0.0")
     entry = schema.MetadataT()
