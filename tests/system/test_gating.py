@@ -135,7 +135,7 @@ def test_map_is_no_pass_if_the_baseline_has_none(reports):
 
 
 @pytest.mark.parametrize(
-    ("case", "fix"), [("more work", "Quantize it"), ("flooded", "score_threshold")]
+    ("case", "fix"), [("more work", "Quantize it"), ("flooded", "score threshold")]
 )
 def test_too_slow_says_where_the_time_goes(case, fix, reports):
     (failure,) = findings(reports[case], "fail", check="latency")

@@ -15,6 +15,11 @@ def real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
+def normalized(path: Path) -> Path:
+    """Absolute and with no `..`, but with its links kept."""
+    return Path(os.path.normpath(path.absolute()))
+
+
 def shown(path: Path) -> str:
     return os.fsencode(path.as_posix()).decode(errors="replace")
 

@@ -137,3 +137,7 @@ Remedy = (
     | Declare
     | ChangeApplication
 )
+
+
+def action_of(remedy: Remedy | None) -> str:
+    return str(remedy.__struct_config__.tag) if remedy else ""

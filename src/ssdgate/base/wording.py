@@ -1,7 +1,11 @@
 """Remedies in the words of the Object Detection API. A backend rewords those of its own tools."""
 
 import json
+import os
+import shlex
+import subprocess
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import assert_never
 
 from msgspec.structs import asdict
@@ -36,6 +40,14 @@ _NMS = {
 def printable(words: object) -> str:
     """Users' text, with no control character left to act on a terminal or to reorder a line."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(words))
+
+
+def command_line(command: str, paths: Sequence[Path], *more: str, **options: object) -> str:
+    """As this system's shell takes it."""
+    words = [f"./{path}" if str(path).startswith("-") else str(path) for path in paths]
+    words += [f"--{name}={value}" for name, value in options.items() if value]
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return join(["ssdgate", command, *words, *more])
 
 
 def listed(numbers: tuple[float, ...]) -> str:

@@ -1,9 +1,6 @@
 """Rules that hold on every single image, each searched by Hypothesis."""
 
 import math
-import os
-import shlex
-import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +17,7 @@ from ssdgate.base.findings import (
     passes,
     warns,
 )
+from ssdgate.base.wording import command_line
 from ssdgate.checks.answers import DrawnImage
 from ssdgate.checks.rules import NotRunError, Said, if_paired, rule, sound
 from ssdgate.checks.search import Search, Trial
@@ -214,7 +212,5 @@ def _replay_command(request: Request, file: Path) -> str:
         "config": request.config,
         "replay": file,
     }
-    words = [f"--{name}={value}" for name, value in options.items() if value]
-    words += [f"--runtime={runtime.name}={runtime.command}" for runtime in request.runtimes]
-    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return join(["ssdgate", "check", *map(str, request.paths), *words])
+    runtimes = (f"--runtime={runtime.name}={runtime.command}" for runtime in request.runtimes)
+    return command_line("check", request.paths, *runtimes, **options)

@@ -1,16 +1,19 @@
 """`ssdgate check`."""
 
 import argparse
+import os
 import sys
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ssdgate.base.wording import printable
+from ssdgate.base.wording import command_line, printable
 from ssdgate.cli import common
 from ssdgate.gate import child
 from ssdgate.gate.options import REPORT_FORMS, add_check_options, request_from
+from ssdgate.release.request import Request
 from ssdgate.report import files, terminal
-from ssdgate.report.model import exit_code
+from ssdgate.report.model import Report, exit_code
 
 
 def register(commands: Any) -> None:
@@ -45,4 +48,16 @@ def check(options: argparse.Namespace) -> int:
         else:
             files.write_report(path, form, report, results.exhibits)
     terminal.show(report, common.console())
+    if report.verdict == "fail":
+        _suggest_a_repair(request, report)
     return exit_code(report.verdict)
+
+
+def _suggest_a_repair(request: Request, report: Report) -> None:
+    from ssdgate.repair.prospects import would_mend  # it loads every format
+
+    if would_mend(report):
+        names = (Path(f"fixed-{n}".removesuffix("-1")) for n in count(1))
+        out = next(name for name in names if not os.path.lexists(name))
+        given = {"images": request.images, "reference": request.reference, "config": request.config}
+        common.say(f"To repair it:\n{command_line('fix', request.paths, **given, out=out)}")

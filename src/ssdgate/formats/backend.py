@@ -9,7 +9,7 @@ from ssdgate.base.remedies import Remedy
 from ssdgate.base.scaling import Scaling
 from ssdgate.base.wording import worded
 from ssdgate.formats.checkpoint import Checkpoint
-from ssdgate.formats.detector import Detector, Program, Sourced
+from ssdgate.formats.detector import Detector, Precision, Program, Sourced
 from ssdgate.formats.graph import Ports
 from ssdgate.formats.op_table import Table
 from ssdgate.formats.recipe import Tools
@@ -37,6 +37,7 @@ class Host:
     name: str  # as in --target
     judge: Callable[["Artifact", Sourced[Scaling] | None], Judgement]  # and what it must be fed
     kind: str = ""  # of `ssdgate export`, that suits it best
+    precision: Precision | None = None  # the only one that it takes
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from ssdgate.release.request import (
     DEFAULT_FUZZ,
+    Platform,
     Request,
     RuntimeCommand,
     milliseconds,
@@ -71,12 +72,27 @@ _FIELDS: dict[str, dict[str, Any]] = {
 }
 
 
+TARGET_OPTION: dict[str, Any] = {
+    "type": explained(Platform.parse),
+    "action": "append",
+    "default": [],
+    "metavar": "T",
+    "help": "where it must run, such as edgetpu, mediapipe or tflite==2.14; repeatable",
+}
+_OPTIONS = {
+    **_FIELDS,
+    "runtime": RUNTIME_OPTION,
+    **{form: _path("FILE", f"write the report as {words}") for form, words in REPORT_FORMS.items()},
+}
+
+
 def add_check_options(add: Callable[..., Any], prefix: str = "") -> None:
-    for name, option in _FIELDS.items():
-        add(f"--{prefix}{name.replace('_', '-')}", **option)
-    add(f"--{prefix}runtime", **RUNTIME_OPTION)
-    for form, words in REPORT_FORMS.items():
-        add(f"--{prefix}{form}", **_path("FILE", f"write the report as {words}"))
+    add_some_check_options(add, *_OPTIONS, prefix=prefix)
+
+
+def add_some_check_options(add: Callable[..., Any], *names: str, prefix: str = "") -> None:
+    for name in names:
+        add(f"--{prefix}{name.replace('_', '-')}", **_OPTIONS[name])
 
 
 def request_from(

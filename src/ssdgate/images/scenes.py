@@ -50,10 +50,10 @@ def black_picture() -> Picture:
     return Scene((0, 0, 0), (0, 0, 0)).picture("a black image")
 
 
-def default_pictures() -> list[Picture]:
+def default_pictures(seed: int = 0, count: int = _DEFAULT_SCENES) -> list[Picture]:
     """What a release is checked on when the user brings no images."""
-    random = np.random.RandomState(0)  # the one NumPy stream that never changes
-    return [_any_scene(random).picture(f"generated scene {n}") for n in range(_DEFAULT_SCENES)]
+    random = np.random.RandomState(seed)  # the one NumPy stream that never changes
+    return [_any_scene(random).picture(f"generated scene {n}") for n in range(count)]
 
 
 def _any_scene(random: np.random.RandomState) -> Scene:

@@ -28,13 +28,19 @@ class Config:
     declarations: dict[Path, Declaration]  # by the resolved path of their model
     runtimes: tuple[RuntimeCommand, ...]
     ignored_commands: tuple[Path, ...]  # configs that name commands, but were not asked for
+    originals: dict[Path, Path]
+
+    def declared(self, model: Path) -> Declaration:
+        return self.declarations.get(real(self.originals.get(model, model)), Declaration())
 
     def excludes(self, path: Path) -> bool:
         patterns = ((file, p) for file, settings in self.files.items() for p in settings.exclude)
+        path = self.originals.get(path, path)
         return any(_matches(path, file.parent, pattern) for file, pattern in patterns)
 
     def waivers_of(self, path: Path | None) -> Iterator[Waiver]:
         """`path` is None for what concerns no one file."""
+        path = path and self.originals.get(path, path)
         for file, settings in self.files.items():
             for waiver in settings.waiver:
                 if waiver.artifact == "*" or (
@@ -46,6 +52,8 @@ class Config:
 def read_configs(request: Request) -> Config:
     if request.config:
         paths = [request.locate(request.config)]
+    elif request.configs is not None:
+        paths = [*request.configs]
     else:
         roots = [*map(request.locate, request.paths)]
         for _, content in request.unpacked:  # most archives hold one folder
@@ -54,6 +62,8 @@ def read_configs(request: Request) -> Config:
         paths = [*dict.fromkeys(path for path in beside if path.is_file())]
     fix = "See the page on configuration."
     files = {path: stored.load(path, Settings, "toml", fix=fix) for path in paths}
+    if request.declarations_only:
+        files = {path: Settings(artifact=settings.artifact) for path, settings in files.items()}
     # Releases come from strangers, so a config that was merely found may not run anything.
     trusted = files if request.config else {}
     return Config(
@@ -62,6 +72,7 @@ def read_configs(request: Request) -> Config:
         declarations={m: d for p, s in files.items() for m, d in _declarations(p, s).items()},
         runtimes=tuple(r for path, settings in trusted.items() for r in _runtimes(path, settings)),
         ignored_commands=tuple(p for p, s in files.items() if s.runtimes and p not in trusted),
+        originals=dict(request.originals),
     )
 
 

@@ -18,7 +18,6 @@ from ssdgate.release.groups import split
 from ssdgate.release.ranking import chosen_checkpoints, reference_first
 from ssdgate.release.release import Export, Release
 from ssdgate.release.request import Platform, Request, RuntimeCommand
-from ssdgate.release.settings import Declaration
 from ssdgate.release.training import weigh_evidence
 from ssdgate.release.truth import read_truth
 
@@ -31,7 +30,7 @@ def open_release(request: Request) -> Release:
     models = generated.select(contents) if generated else contents.models
     if not models:
         raise _no_model(request, contents)
-    images = _images(request, generated)
+    images = {n: p for n, p in _images(request, generated).items() if n not in request.held_out}
     chosen = chosen_checkpoints(request, contents.checkpoints)
     if chosen:
         request, contents.checkpoints = replace(request, reference=None), chosen
@@ -42,7 +41,7 @@ def open_release(request: Request) -> Release:
     exports, folder = [], common_folder(models)
     for number, (family, own) in enumerate(zip(families, belongings, strict=True)):
         kin = [models[name] for name in family]
-        told = [config.declarations.get(real(model.path), Declaration()) for model in kin]
+        told = [config.declared(model.path) for model in kin]
         training = weigh_evidence(kin, [*own.pipelines.values()], [d.scaling for d in told])
         for name, artifact, declared in zip(family, kin, told, strict=True):
             detector = artifact.detector

@@ -85,6 +85,11 @@ class Request:
     base: Path = Path()
     scratch: Path | None = None  # for unpacking into; whoever names it removes it
     unpacked: tuple[tuple[Path, Path], ...] = ()  # each archive, and where its content is
+    # For a copy that is being repaired, which answers to the original's configs.
+    configs: tuple[Path, ...] | None = None  # instead of those that lie in it
+    originals: tuple[tuple[Path, Path], ...] = ()  # each copied model, and what it is a copy of
+    declarations_only: bool = False  # the configs' demands are of another release
+    held_out: tuple[str, ...] = ()  # the images that calibration saw
 
     def locate(self, path: Path) -> Path:
         located = (self.base / path).absolute()

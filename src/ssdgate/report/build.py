@@ -38,6 +38,8 @@ def entry_of(subject: Subject, measured: Sequence[Measured] = ()) -> ArtifactEnt
     artifact, runner, group = subject.export.artifact, subject.runner, subject.survey.release.group
     latency = next((item for item in measured if isinstance(item, Latency)), None)
     accuracy = next((item for item in measured if isinstance(item, MeanAP)), None)
+    comparison = subject.measured.comparison
+    heads = comparison.heads if comparison and comparison.anchors_correspond else None
     return ArtifactEntry(
         path=subject.export.name,
         format=artifact.format,
@@ -52,6 +54,8 @@ def entry_of(subject: Subject, measured: Sequence[Measured] = ()) -> ArtifactEnt
         latency_p90_ms=latency.p90_ms if latency else None,
         load_ms=latency.load_ms if latency else None,
         accuracy=Accuracy(**asdict(accuracy)) if accuracy else None,
+        score_error=heads.score_error if heads else None,
+        box_error=heads.box_error if heads and heads.has_boxes else None,
         group=group,
         labels=subject.class_names if group else None,
     )

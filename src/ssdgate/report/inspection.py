@@ -8,7 +8,7 @@ from ssdgate import __version__
 from ssdgate.base.findings import Finding
 from ssdgate.report.model import Term, Verdict
 from ssdgate.report.summary import problems
-from ssdgate.report.terminal import plain, show_problems, show_verdict
+from ssdgate.report.terminal import plain, show_code, show_problems, show_verdict
 
 _MOST_PORTS = 24
 
@@ -55,9 +55,7 @@ def show(inspection: Inspection, console: Console) -> None:
             console.print(plain(f"  {line}"), soft_wrap=True)
         for line in _table(file):
             console.print(plain(f"  {line}".rstrip()), soft_wrap=True)
-        # Flush left and never wrapped, so that it can be pasted.
-        for line in f"\n{file.snippet}".splitlines() if file.snippet else ():
-            console.print(plain(line, "cyan"), soft_wrap=True)
+        show_code(f"\n{file.snippet}" if file.snippet else "", console)
         console.print()
     if inspection.labels:
         names = ", ".join(f"{n + 1} {name}" for n, name in sorted(inspection.labels.items()))

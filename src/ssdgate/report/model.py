@@ -38,6 +38,8 @@ class ArtifactEntry(msgspec.Struct, frozen=True, kw_only=True):
     latency_p90_ms: float | None = None
     load_ms: float | None = None
     accuracy: Accuracy | None = None
+    score_error: float | None = None  # against the reference, ahead of NMS
+    box_error: float | None = None
     group: int = 0  # unrelated models are judged apart, each against the reference of its group
     labels: dict[int, str] | None = None  # of a later group; the report's are the first's
 

@@ -43,7 +43,7 @@ class Merged:
         }
         for group, (position, entry) in ((p.group, p.artifact) for p in self.parts if p.artifact):
             # Its latency and its accuracy may have been measured by different workers.
-            known = {key: value for key, value in asdict(entry).items() if value}
+            known = {key: value for key, value in asdict(entry).items() if value not in (None, {})}
             artifacts[group, position] = replace(artifacts[group, position], **known)
         in_order = sorted(self.parts, key=lambda part: part.test)
         findings = [*dict.fromkeys(finding for part in in_order for finding in part.findings)]

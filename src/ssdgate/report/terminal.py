@@ -1,5 +1,6 @@
 """The report for a person at a terminal: a table, what went wrong, and the verdict."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from rich.console import Console
@@ -9,6 +10,7 @@ from rich.text import Text
 from ssdgate.base.findings import Outcome
 from ssdgate.base.wording import printable
 from ssdgate.report.model import Report
+from ssdgate.report.repairs import Repairs
 from ssdgate.report.summary import Problem, Summary
 
 STYLES = {
@@ -27,12 +29,17 @@ def plain(words: str, style: str = "") -> Text:
 
 def show(report: Report, console: Console) -> None:
     summary = Summary(report)
-    console.print(plain(summary.heading), end="\n\n")
-    _show_table(summary, console)
+    if summary.models:
+        console.print(plain(summary.heading), end="\n\n")
+        _show_table(summary, console)
     for note in summary.notes:
         console.print(plain(note, "dim"))
     show_problems(summary.problems, console)
-    show_verdict(report.verdict, summary.tally, console)
+    if isinstance(report, Repairs):
+        _show_repairs(report, console)
+    show_verdict(
+        report.verdict, summary.tally if summary.models else "nothing was written", console
+    )
 
 
 def show_problems(problems: Iterable[Problem], console: Console) -> None:
@@ -46,6 +53,30 @@ def show_problems(problems: Iterable[Problem], console: Console) -> None:
 
 def show_verdict(verdict: str, words: str, console: Console) -> None:
     console.print(Text.assemble("\n", (verdict.upper(), STYLES[Outcome(verdict)]), f": {words}"))
+
+
+def _show_repairs(report: Repairs, console: Console) -> None:
+    said = defaultdict(list)
+    for change in report.changes:
+        said["WROTE", change.artifact].append(
+            (change.cause, f"{change.description} {change.figures}")
+        )
+    for left in report.unrepaired:
+        said["LEFT", left.artifact].append((left.cause, left.reason))
+    for (word, name), lines in said.items():
+        style = STYLES[Outcome.PASS if word == "WROTE" else Outcome.FAIL]
+        console.print(Text.assemble("\n", (word, style), " ", plain(name, "bold")))
+        for cause, line in lines:
+            _show_indented(plain(f"[{cause}] {line}" if cause else line), console)
+    for name, snippet in report.snippets.items():
+        console.print(Text.assemble("\n", plain(f"Feed and read {name} like this:", "bold"), "\n"))
+        show_code(snippet, console)
+
+
+def show_code(code: str, console: Console) -> None:
+    """Flush left and never wrapped, so that it can be pasted."""
+    for line in code.splitlines():
+        console.print(plain(line, "cyan"), soft_wrap=True)
 
 
 def _show_table(summary: Summary, console: Console) -> None:

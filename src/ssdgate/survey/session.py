@@ -14,11 +14,14 @@ class Session:
         self.workers: dict[tuple[Runtime, RuntimeCommand | None], Worker] = {}
         # Of the request that each survey answers, since unrelated models get one each.
         self.numbers = {
-            Survey(part, self._worker): number
+            survey: number
             for number, request in enumerate(requests)
-            for part in open_release(request).parts
+            for survey in self.open(request)
         }
         self.surveys = [*self.numbers]
+
+    def open(self, request: Request) -> list[Survey]:
+        return [Survey(part, self._worker) for part in open_release(request).parts]
 
     def _worker(self, runtime: Runtime, command: RuntimeCommand | None) -> Worker:
         if (runtime, command) not in self.workers:

@@ -64,7 +64,7 @@ class Survey:
             return
         self._broke_off = True
         progress("Loading the models", 0, 0)
-        fresh = [s for s in self._prepare(wanted) if s not in self._surveyed]
+        fresh = [s for s in self.prepare(wanted) if s not in self._surveyed]
         for subject, measured in self._measure(fresh, progress).items():
             subject.measured = measured
         self._surveyed.update(fresh)
@@ -106,7 +106,8 @@ class Survey:
         runner = self.reference.runner if self.reference else None
         return self.release.class_names(*(runner.class_counts if runner else ()))
 
-    def _prepare(self, wanted: Sequence[Subject]) -> list[Subject]:
+    def prepare(self, wanted: Sequence[Subject]) -> list[Subject]:
+        """Load these and what they need, and learn how each decodes its heads."""
         previous = [subject.previous for subject in wanted if subject.previous]
         self._start([*wanted, *previous, self.kin[0]])
         # A reference that the user chose is never replaced by another.

@@ -14,6 +14,7 @@ from ssdgate.formats.backend import Artifact
 from ssdgate.formats.side_files.text import read_text
 
 # The configs for TF1 differ in the node that turns the image's shape into floats.
+MO_KIND = "openvino"  # of `ssdgate export`, which needs no such config
 _CONFIGS = {
     "Postprocessor/ToFloat": "ssd_v2_support.json",
     "Postprocessor/Cast": "ssd_support_api_v1.14.json",

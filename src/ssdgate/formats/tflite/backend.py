@@ -70,7 +70,7 @@ TFLITE = Backend(
         },
     ),
     hosts=(
-        Host("edgetpu", for_the_edge_tpu, "tflite-uint8"),
+        Host("edgetpu", for_the_edge_tpu, "tflite-uint8", Precision.INT8),
         *(
             Host(name, partial(judge, name, needs), "tflite-uint8")
             for name, needs in LIBRARIES.items()

@@ -1,0 +1,89 @@
+"""`ssdgate fix` and `ssdgate export`."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ssdgate.base.errors import UsageError
+from ssdgate.base.paths import real
+from ssdgate.cli import common
+from ssdgate.gate.options import TARGET_OPTION, add_some_check_options
+from ssdgate.release.request import Request
+from ssdgate.report import files, terminal
+from ssdgate.report.model import exit_code
+
+if TYPE_CHECKING:
+    from ssdgate.repair.workshop import Job, Workshop
+    from ssdgate.report.repairs import Repairs
+
+_EXIT_CODES = (
+    "Exit: 0 proved, 1 could not be done, 2 misuse, 3 written but not proved, 4 internal error."
+)
+
+
+def register(commands: Any) -> None:
+    for command, options in ((fix, ("images", "reference", "config")), (export, ("images",))):
+        parser = common.add_command(commands, command)
+        parser.epilog, add = _EXIT_CODES, parser.add_argument
+        add("paths", nargs="+", type=Path, metavar="PATH", help="folders, files or both")
+        add("--out", type=Path, metavar="DIR", required=True, help="a new or empty folder")
+        if command is export:
+            words = "such as tflite-uint8, openvino or onnx; repeatable (default: the target's)"
+            add("--to", action="append", default=[], metavar="KIND", help=words)
+        add("--target", **TARGET_OPTION)
+        add_some_check_options(add, *options, "json", "html")
+
+
+def fix(options: argparse.Namespace) -> int:
+    """write a repaired copy of a release, and gate it"""
+    from ssdgate.repair import jobs
+
+    request = _request(options, reference=options.reference, config=options.config)
+    return _run(options, request, lambda workshop: jobs.fix(workshop, request, options.out))
+
+
+def export(options: argparse.Namespace) -> int:
+    """write new exports of a model, and gate them"""
+    from ssdgate.formats.registry import hosts, kinds
+    from ssdgate.repair import jobs
+
+    request = _request(options)
+    suited = [host.kind for p in request.platforms if (host := hosts().get(p.name))]
+    wanted = [*dict.fromkeys(options.to or suited)]
+    if not wanted or not kinds().keys() >= {*wanted}:
+        raise UsageError(f"Give --to one of {', '.join(kinds())}.")
+    return _run(options, request, lambda shop: jobs.export(shop, request, wanted, options.out))
+
+
+def _request(options: argparse.Namespace, **more: Any) -> Request:
+    return Request(
+        paths=tuple(options.paths),
+        images=options.images,
+        platforms=tuple(options.target),
+        exhibits=options.html is not None,
+        base=Path.cwd(),
+        **more,
+    )
+
+
+def _run(
+    options: argparse.Namespace, request: Request, job: "Callable[[Workshop], Job[Repairs]]"
+) -> int:
+    from ssdgate.repair.stage import require_empty
+    from ssdgate.repair.workshop import open_workshop
+
+    require_empty(options.out)
+    wanted = {form: path for form in ("json", "html") if (path := getattr(options, form))}
+    for path in wanted.values():
+        if real(path).is_relative_to(real(options.out)):
+            raise UsageError(
+                f"{path} lies in --out, which gets only the release. Choose another file."
+            )
+        files.clear(path, (*request.paths, request.reference, request.config))
+    with common.progress("Reading the release") as advance, open_workshop(advance) as workshop:
+        (repairs,) = workshop.run([job(workshop)])
+    for form, path in wanted.items():
+        files.write_report(path, form, repairs, workshop.exhibits)
+    terminal.show(repairs, common.console())
+    return exit_code(repairs.verdict)

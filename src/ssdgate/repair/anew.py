@@ -1,0 +1,120 @@
+"""Repairs that end in a new file: in a broken one's place, or beside one that a target refuses."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import structs
+
+from ssdgate.base import remedies as r
+from ssdgate.base.errors import CannotError
+from ssdgate.base.findings import Cause, Finding
+from ssdgate.formats.backend import Artifact, Backend
+from ssdgate.formats.detector import Precision
+from ssdgate.formats.recipe import Form
+from ssdgate.formats.registry import BACKENDS, hosts, kinds
+from ssdgate.release.contract import work_out_contract
+from ssdgate.release.release import Export
+from ssdgate.repair.bench import Bench
+from ssdgate.repair.making import choose_source, description_of, form_of, make
+from ssdgate.survey.subject import Subject
+
+
+def as_corrected(export: Export, findings: Sequence[Finding]) -> Export:
+    """As its application must treat it, which is not always as that is declared to."""
+    declared = export.declared
+    for remedy in (f.remedy for f in findings if isinstance(f.remedy, r.ChangeApplication)):
+        keys = {key: value for key, value in structs.asdict(remedy).items() if value is not None}
+        if scaling := keys.pop("scaling", None):
+            keys |= {"mean": scaling.mean, "std": scaling.std}
+        declared = structs.replace(declared, **keys)
+    contract = work_out_contract(export.detector, declared, export.training)
+    return replace(export, declared=declared, contract=contract)
+
+
+def rebuild(bench: Bench, subject: Subject, findings: Sequence[Finding]) -> None:
+    """With the old file's input and outputs, as far as those can be read."""
+    artifact, causes = subject.export.artifact, {f.cause for f in findings}
+    backend = artifact.backend if artifact.backend.tools else _by_suffix(artifact)
+    source = choose_source(backend, (s for s in bench.sources(subject.survey) if s is not subject))
+    old = None
+    if artifact.detector and not artifact.detector.unread:
+        old = as_corrected(
+            subject.export, [f for f in bench.report.findings if f.artifact == subject.name]
+        )
+    form = form_of(old) if old else _form_by_its_ports(subject.export, backend)
+    for host in filter(None, (hosts().get(p.name) for p in bench.release.platforms)):
+        if host in backend.hosts:
+            form = replace(form, precision=host.precision or form.precision)
+            if Cause.HOST_MISMATCH in causes:
+                form, old = _kind(host.kind)[1], None
+    make(bench.workshop, backend, source, form, artifact.path, bench.calibration, replacing=old)
+    if old is None:
+        _describe(bench, backend, source, artifact.path)
+    earlier = [deed.finding for deed in bench.ledger.deeds.pop(subject.name, ())]
+    # What only a first repair brought to light is no fault of the user's file.
+    blamed = [*filter(None, earlier)] or findings
+    for finding in {finding.cause: finding for finding in reversed(blamed)}.values():
+        words = f"It was exported anew from {source.name}."
+        bench.record(
+            subject.name, finding, "export", words, calibrated=form.precision is Precision.INT8
+        )
+
+
+def add_kind(
+    bench: Bench, kind: str, sources: Sequence[Subject], folder: Path, finding: Finding | None
+) -> Path:
+    backend, (name, form) = kinds()[kind], _kind(kind)
+    source, path = choose_source(backend, sources), folder / name
+    while any(path.parent.glob(f"{path.stem}.*")):
+        path = path.with_stem(f"{path.stem}_new")
+    make(bench.workshop, backend, source, form, path, bench.calibration)
+    _describe(bench, backend, source, path)
+    if source.export.training.from_pytorch:  # the whole of it was converted, so it is fed alike
+        original = source.export.artifact.path
+        bench.stage.originals[path] = bench.stage.originals.get(original, original)
+    bench.stage.add(path)
+    bench.ledger.added.add(bench.stage.name_of(path))
+    words = f"It was exported from {source.name}, as {kind}."
+    calibrated = form.precision is Precision.INT8
+    bench.record(bench.stage.name_of(path), finding, "export", words, calibrated=calibrated)
+    return path
+
+
+def stand_in_for(bench: Bench, artifact: Artifact) -> Subject:
+    """A converter's input cannot run, so a graph that can is made of its network."""
+    graph = bench.workshop.new_folder() / "graph.pb"
+    bench.workshop.call(artifact.backend, "exporting.stand_in", artifact.path, graph)
+    bench.stage.set_witness(graph, f"runnable copy of {artifact.path.name}")
+    surveys = bench.workshop.session.open(bench.stage.request)
+    return next(s for survey in surveys for s in survey.subjects if s.export.artifact.path == graph)
+
+
+def _kind(kind: str) -> tuple[str, Form]:
+    tools = kinds()[kind].tools
+    assert tools
+    return tools.kinds[kind]
+
+
+def _describe(bench: Bench, backend: Backend, source: Subject, path: Path) -> None:
+    if backend.tools and r.WriteMetadata in backend.tools.mends:
+        bench.workshop.mend(backend, path, description_of(source))
+
+
+def _by_suffix(artifact: Artifact) -> Backend:
+    suffix = artifact.path.suffix.lower()
+    for backend in BACKENDS:
+        if backend.suffix == suffix and backend.tools and backend.tools.kinds:
+            return backend
+    raise CannotError("Nothing tells what format it was in. Export it again.")
+
+
+def _form_by_its_ports(export: Export, backend: Backend) -> Form:
+    """The kind that has its input type, if that much is declared or can be read."""
+    assert backend.tools
+    dtype = export.declared.dtype
+    with contextlib.suppress(Exception):  # it is damaged, in any way
+        dtype = dtype or (backend.ports and backend.ports(export.artifact.path)[0][0].dtype) or None
+    forms = [form for _, form in backend.tools.kinds.values()]
+    return next((form for form in forms if form.dtype == dtype), forms[0] if forms else Form())

@@ -1,0 +1,70 @@
+"""One round of repairs: the copy as it now is, and the gate's report on it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec import structs
+
+from ssdgate.base.findings import Check, Finding, Outcome
+from ssdgate.release.release import Release
+from ssdgate.repair.calibration import Calibration
+from ssdgate.repair.ledger import Deed, Ledger
+from ssdgate.repair.stage import Stage
+from ssdgate.repair.workshop import Workshop
+from ssdgate.report.model import Report
+from ssdgate.survey.subject import Subject
+from ssdgate.survey.survey import Survey
+
+_ON_SCENES = (
+    "It was calibrated on generated scenes, which say little of your images. Give --images a "
+    "folder of 60 or more."
+)
+
+
+@dataclass
+class Bench:
+    workshop: Workshop
+    stage: Stage
+    ledger: Ledger
+    report: Report
+
+    @cached_property
+    def surveys(self) -> list[Survey]:
+        return self.workshop.session.open(self.stage.request)
+
+    @cached_property
+    def subjects(self) -> dict[str, Subject]:
+        return {s.name: s for survey in reversed(self.surveys) for s in reversed(survey.subjects)}
+
+    @property
+    def release(self) -> Release:
+        return self.surveys[0].release
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        return Calibration.half_of(self.stage.given.images)
+
+    def sources(self, survey: Survey) -> list[Subject]:
+        """The reference, and what agrees with it. A target's demands do not matter here."""
+        said = [f for f in self.report.findings if f.check not in (Check.TARGET, Check.MO_CONFIG)]
+        broken = {f.artifact for f in said if f.outcome is Outcome.FAIL}
+        sound = {f.artifact for f in said if (f.check, f.outcome) == (Check.HEADS, Outcome.PASS)}
+        sound |= {entry.path for entry in self.report.artifacts if entry.role == "reference"}
+        return [subject for subject in survey.kin if subject.name in sound - broken]
+
+    def record(
+        self,
+        name: str,
+        finding: Finding | None,
+        action: str,
+        description: str,
+        *,
+        calibrated: bool = False,
+        doubt: str = "",
+    ) -> None:
+        if calibrated:
+            self.stage.held_out = self.calibration.held_out
+            description += f" It was calibrated on {self.calibration}."
+            doubt = doubt or ("" if self.calibration.images else _ON_SCENES)
+        renamed = finding and structs.replace(finding, artifact=name)
+        self.ledger.deeds[name].append(Deed(renamed, action, description, doubt))

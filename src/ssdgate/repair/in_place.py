@@ -1,0 +1,183 @@
+"""Repairs that change a few numbers or operators of a file, and leave the rest as it is."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from packaging.version import Version
+
+from ssdgate.base import remedies as r
+from ssdgate.base.errors import CannotError
+from ssdgate.base.findings import Cause, Finding
+from ssdgate.base.wording import listed
+from ssdgate.detection.anchors import generate_anchors
+from ssdgate.detection.boxes import BoxCoder
+from ssdgate.formats import edits
+from ssdgate.formats.detector import Precision
+from ssdgate.formats.registry import hosts
+from ssdgate.repair.bench import Bench
+from ssdgate.repair.calibration import recalibrate
+from ssdgate.repair.making import description_of
+from ssdgate.survey.subject import Subject
+
+Step = tuple[object, Callable[[], None]]  # what it is known by, and how it is taken
+
+OF_RANGES = (Cause.INPUT_RANGE, Cause.DUMMY_RANGES, Cause.QUANTIZATION_LOSS)
+_SETTINGS = {
+    "per_class": "Its NMS now works class by class.",
+    "iou": "Its IoU limit is now {:.2g}.",
+    "score_threshold": "Its score threshold is now {:.2g}, so filter by score in the application.",
+    "cap": "It now keeps {} detections.",
+    "class_cap": "It now keeps {} detections of each class.",
+    "top_k": "It now lets {} candidates of each class into NMS.",
+}
+_GUESSED = (
+    "Its ranges were placeholders, and nothing in it says where its activations were, so those "
+    "of a MobileNet were assumed. Give the frozen graph or SavedModel too."
+)
+
+
+def steps_for(bench: Bench, subject: Subject, findings: Sequence[Finding]) -> Iterator[Step]:
+    """Ranges come last, since they are measured on the file as the other steps leave it."""
+    tools = subject.export.artifact.backend.tools
+    if not (tools and subject.export.artifact.detector):
+        return
+    by_cause = [f for f in findings if f.cause in OF_RANGES]
+    for finding in findings:
+        remedy, edit = finding.remedy, partial(_edit, bench, subject, finding)
+        if finding.cause is Cause.VERSION_SKEW and r.UpgradeRuntime in tools.mends:
+            yield "downgrade", partial(_downgrade, bench, subject, finding)
+        elif r.WriteMetadata in tools.mends and isinstance(remedy, r.WriteMetadata):
+            yield "metadata", partial(_describe, bench, subject, finding)
+        elif type(remedy) not in tools.mends:
+            continue
+        elif isinstance(remedy, r.SetBoxScales | r.UseAnchorsOf):
+            yield "coder", partial(_set_coder, bench, subject, findings)
+        elif isinstance(remedy, r.SetNms):
+            yield remedy, partial(edit, remedy, _SETTINGS[remedy.option].format(remedy.value))
+        elif isinstance(remedy, r.SetScoreConverter):
+            words = f"Its logits now go through one {remedy.converter or 'score converter'}."
+            yield type(remedy), partial(edit, remedy, words)
+        elif isinstance(remedy, r.ReverseChannels):
+            yield (
+                remedy,
+                partial(edit, remedy, "It now swaps red and blue back, ahead of its network."),
+            )
+        elif isinstance(remedy, r.Rescale):
+            words = f"It now takes {remedy.should_take}, and scales that as training did."
+            yield type(remedy), partial(edit, remedy, words)
+        elif isinstance(remedy, r.NameOutputs):
+            yield (
+                remedy,
+                partial(edit, remedy, f"Its outputs are now named {', '.join(remedy.names)}."),
+            )
+        elif isinstance(remedy, r.ExportForInference):
+            yield (
+                remedy,
+                partial(edit, remedy, "Its batch norm and dropout now work as in inference."),
+            )
+    if by_cause and r.Recalibrate in tools.mends:
+        if (subject.name, "ranges") not in bench.ledger.tried:
+            yield "ranges", partial(_recalibrate, bench, subject, by_cause)
+            return
+        for finding in by_cause:
+            if isinstance(finding.remedy, r.KeepInFloat):
+                yield (
+                    finding.remedy,
+                    partial(_keep_in_float, bench, subject, finding, finding.remedy),
+                )
+
+
+def set_ranges(bench: Bench, subject: Subject, path: Path, findings: Sequence[Finding]) -> bool:
+    scalings = (f.remedy.scaling for f in findings if isinstance(f.remedy, r.Recalibrate))
+    return recalibrate(
+        bench.workshop,
+        subject,
+        path,
+        bench.calibration,
+        scaling=next(filter(None, scalings), None),
+        placeholders=any(finding.cause is Cause.DUMMY_RANGES for finding in findings),
+    )
+
+
+def _edit(
+    bench: Bench, subject: Subject, finding: Finding, edit: edits.Edit, words: str, action: str = ""
+) -> None:
+    artifact = subject.export.artifact
+    bench.workshop.mend(artifact.backend, artifact.path, edit)
+    bench.record(subject.name, finding, action or r.action_of(finding.remedy), words)
+
+
+def _recalibrate(bench: Bench, subject: Subject, findings: Sequence[Finding]) -> None:
+    guessed = set_ranges(bench, subject, subject.export.artifact.path, findings)
+    for finding in {finding.cause: finding for finding in findings}.values():
+        bench.record(
+            subject.name,
+            finding,
+            "recalibrate",
+            "Its ranges were measured anew, on its own weights in float.",
+            calibrated=True,
+            doubt=_GUESSED if guessed and bench.stage.aside else "",
+        )
+
+
+def _keep_in_float(bench: Bench, subject: Subject, finding: Finding, remedy: r.KeepInFloat) -> None:
+    for platform in bench.release.platforms:
+        if (host := hosts().get(platform.name)) and host.precision is Precision.INT8:
+            raise CannotError(
+                f"Some layers lose too much in 8 bits, and {platform} takes no others. Train it "
+                "quantization-aware."
+            )
+    words = f"It now computes {', '.join(remedy.layers)} in float."
+    _edit(bench, subject, finding, edits.InFloat(remedy.layers), words)
+
+
+def _downgrade(bench: Bench, subject: Subject, finding: Finding) -> None:
+    assert subject.runner
+    worker = subject.runner.worker
+    wanted = [p.version for p in bench.release.platforms if p.name == worker.runtime.name]
+    if not (version := min(filter(None, wanted), key=Version, default=None)):
+        worker.start()
+        version = worker.facts["version"]
+    words = f"It now has only operators and attributes that {worker.runtime.name} {version} knows."
+    _edit(bench, subject, finding, edits.Downgrade(version), words, "downgrade")
+
+
+def _describe(bench: Bench, subject: Subject, finding: Finding) -> None:
+    subject.survey.prepare([subject])
+    facts = description_of(subject)
+    if isinstance(finding.remedy, r.WriteMetadata) and finding.remedy.scaling:
+        facts = replace(facts, scaling=finding.remedy.scaling)
+    words = f"Its metadata was written anew, for {facts.scaling} and {len(facts.labels)} labels."
+    _edit(bench, subject, finding, facts, words)
+
+
+def _set_coder(bench: Bench, subject: Subject, findings: Sequence[Finding]) -> None:
+    coder, said = _coder_of(subject), {}
+    for finding in findings:
+        if isinstance(remedy := finding.remedy, r.SetBoxScales):
+            coder = replace(coder, scales=np.array(remedy.scales))
+            said[finding.cause] = finding, f"Its box scales are now {listed(remedy.scales)}."
+        elif isinstance(remedy, r.UseAnchorsOf):
+            pipeline = subject.survey.release.pipelines.get(remedy.file)
+            size, count = subject.export.fed.network_size, len(coder.anchors)
+            if pipeline and pipeline.anchors:
+                anchors = generate_anchors(pipeline.anchors, size, count)
+            else:
+                anchors = _coder_of(bench.subjects[remedy.file]).anchors
+            coder = replace(coder, anchors=coder.anchors if anchors is None else anchors)
+            said[finding.cause] = finding, f"It now has the anchors of {remedy.file}."
+    artifact = subject.export.artifact
+    bench.workshop.mend(artifact.backend, artifact.path, edits.SetCoder(coder))
+    for finding, words in said.values():
+        bench.record(subject.name, finding, r.action_of(finding.remedy), words)
+
+
+def _coder_of(subject: Subject) -> BoxCoder:
+    subject.survey.prepare([subject])
+    decoding = subject.runner and (subject.runner.lends or subject.runner.borrowed)
+    if not (decoding and decoding.coder):
+        raise CannotError(f"The anchors of {subject.name} could not be worked out.")
+    return decoding.coder

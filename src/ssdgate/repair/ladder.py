@@ -1,0 +1,152 @@
+"""Chooses the next repair of each file: the least invasive that has not been tried."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from ssdgate.base import remedies as r
+from ssdgate.base.errors import CannotError
+from ssdgate.base.findings import ArtifactError, Cause, Finding, Outcome
+from ssdgate.formats.registry import hosts, kinds
+from ssdgate.formats.side_files.mo_config import MO_KIND
+from ssdgate.formats.side_files.text import read_text
+from ssdgate.repair import anew, in_place
+from ssdgate.repair.bench import Bench
+from ssdgate.repair.in_place import Step
+from ssdgate.repair.prospects import FOR_A_HOST, beyond_repair, calls_for_repair
+from ssdgate.survey.subject import Subject
+
+RELEASE = "the release"
+
+
+def open_findings(bench: Bench) -> dict[str, list[Finding]]:
+    """By the file that they are about, if that is one of the copy's."""
+    found, request = defaultdict(list), bench.stage.request
+    references = {e.path for e in bench.report.artifacts if e.role == "reference"}
+    alone = sum(e.role in ("reference", "export") for e in bench.report.artifacts) == 1
+    for finding in filter(calls_for_repair, bench.report.findings):
+        name = finding.artifact
+        # The others are held to a reference as it is.
+        spared = name in references and not alone and finding.outcome is not Outcome.FAIL
+        ours = name is None or bench.stage.holds(request.locate(Path(name)))
+        if ours and not (spared or beyond_repair(finding)):
+            found[name or RELEASE].append(finding)
+    return found
+
+
+def climb(bench: Bench) -> bool:
+    """Returns whether anything was changed."""
+    changed = False
+    for name, findings in open_findings(bench).items():
+        for rung in _rungs(bench, name, findings):
+            taken = [
+                _take(bench, name, step) for key, step in rung if bench.ledger.is_new(name, key)
+            ]
+            if any(taken):
+                changed = True
+                break
+    return changed
+
+
+def _take(bench: Bench, name: str, step: Callable[[], object]) -> bool:
+    try:
+        step()
+    except (CannotError, ArtifactError) as error:
+        bench.ledger.refusals[name] = str(error)
+        return False
+    return True
+
+
+def _rungs(bench: Bench, name: str, findings: Sequence[Finding]) -> Iterator[Iterator[Step]]:
+    yield _around_the_models(bench, name, findings)
+    subject = bench.subjects.get(name)
+    if subject is None or any(isinstance(finding.remedy, r.Rename) for finding in findings):
+        return
+    failures = [f for f in findings if f.outcome is Outcome.FAIL and not _is_met_beside(subject, f)]
+    # No edit gives a file other weights, and a new export would undo any edit.
+    if not any(finding.cause is Cause.WEIGHTS_DIFFER for finding in failures):
+        yield in_place.steps_for(bench, subject, findings)
+    if (failures and subject is not subject.survey.kin[0]) or (subject.problem and failures):
+        yield iter([("export", partial(anew.rebuild, bench, subject, failures))])
+
+
+def _is_met_beside(subject: Subject, finding: Finding) -> bool:
+    """By a new file of another format."""
+    for_its_format = subject.export.artifact.backend.hosts
+    return finding.cause is Cause.CONVERTER_INPUT or (
+        finding.cause in FOR_A_HOST and not for_its_format
+    )
+
+
+def _around_the_models(bench: Bench, name: str, findings: Sequence[Finding]) -> Iterator[Step]:
+    path, subject = bench.stage.request.locate(Path(name)), bench.subjects.get(name)
+    for finding in findings:
+        if isinstance(finding.remedy, r.Rename):
+            yield "rename", partial(_rename, bench, path, finding, finding.remedy.suffix)
+        elif isinstance(finding.remedy, r.NumberLabelsFromOne):
+            yield "labels", partial(_number_from_one, bench, path, finding)
+        elif finding.cause is Cause.MO_CONFIG_MISMATCH:
+            yield "convert", partial(_convert_without, bench, path, finding)
+        elif finding.cause is Cause.MISSING_FORMAT:
+            yield "formats", partial(_add_formats, bench, finding)
+        elif subject and finding.cause is Cause.CONVERTER_INPUT:
+            yield "convert", partial(_convert, bench, subject, finding)
+        elif subject and _is_met_beside(subject, finding):
+            for kind in _kinds_for_hosts(bench):
+                if bench.ledger.is_new(RELEASE, kind):
+                    sources = bench.sources(subject.survey)
+                    yield kind, partial(_add, bench, kind, sources, path.parent, finding)
+
+
+def _kinds_for_hosts(bench: Bench) -> list[str]:
+    return [host.kind for p in bench.release.platforms if (host := hosts().get(p.name))]
+
+
+def _add(bench: Bench, kind: str, sources: Sequence[Subject], folder: Path, why: Finding) -> None:
+    anew.add_kind(bench, kind, sources, folder, why)
+
+
+def _rename(bench: Bench, path: Path, finding: Finding, suffix: str) -> None:
+    if (target := path.with_suffix(suffix)).exists():
+        raise CannotError(f"It should be named {target.name}, but there is such a file already.")
+    path.rename(target)
+    bench.stage.originals[target] = bench.stage.originals[path]
+    bench.stage.add(target, instead_of=path)
+    bench.record(bench.stage.name_of(target), finding, "rename", f"It was named {path.name}.")
+
+
+def _number_from_one(bench: Bench, path: Path, finding: Finding) -> None:
+    # Names and comments are matched too, so that nothing in them is taken for an id.
+    ids = re.compile(r"""(?:"[^"\n]*"|'[^'\n]*'|#.*)|(\bid\s*:\s*)(\d+)""")
+    text = ids.sub(lambda m: f"{m[1]}{int(m[2]) + 1}" if m[1] else m[0], read_text(path))
+    path.write_bytes(text.encode())
+    name = bench.stage.name_of(path)
+    bench.record(name, finding, r.action_of(finding.remedy), "Its ids now count from 1.")
+
+
+def _convert_without(bench: Bench, config: Path, finding: Finding) -> None:
+    sources = bench.sources(bench.surveys[0])
+    model = anew.add_kind(bench, MO_KIND, sources, config.parent, finding)
+    config.unlink()
+    bench.stage.add(model, instead_of=config)
+    words = "It was left out, since the new IR needs no such config."
+    bench.record(bench.stage.name_of(config), finding, "leave-out", words)
+
+
+def _add_formats(bench: Bench, finding: Finding) -> None:
+    there = {export.artifact.format for export in bench.release.all_exports}
+    for required in {*bench.release.config.settings.required_formats} - there:
+        kind = next((kind for kind, backend in kinds().items() if backend.format == required), None)
+        if kind is None:
+            raise CannotError(f"ssdgate cannot write a {required}. Export one.")
+        anew.add_kind(bench, kind, bench.sources(bench.surveys[0]), bench.stage.folder, finding)
+
+
+def _convert(bench: Bench, subject: Subject, finding: Finding) -> None:
+    artifact = subject.export.artifact
+    kind = next(iter(_kinds_for_hosts(bench)), next(iter(kinds())))
+    sources = bench.sources(subject.survey) or [anew.stand_in_for(bench, artifact)]
+    model = anew.add_kind(bench, kind, sources, artifact.path.parent, finding)
+    bench.stage.add(model, instead_of=artifact.path)

@@ -1,0 +1,138 @@
+"""New files from a sound one."""
+
+import contextlib
+import shutil
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from ssdgate.base.errors import CannotError
+from ssdgate.base.scaling import Scaling
+from ssdgate.detection.nms import USUAL_NMS
+from ssdgate.detection.types import CONFIDENT, LEAVES_SLOTS, Nms
+from ssdgate.formats.backend import Backend
+from ssdgate.formats.detector import Precision
+from ssdgate.formats.edits import Describe
+from ssdgate.formats.recipe import Form, Recipe, Source
+from ssdgate.release.release import Export
+from ssdgate.repair.calibration import Calibration
+from ssdgate.repair.workshop import Workshop
+from ssdgate.survey.subject import Subject
+
+_USUAL_SLOTS = 10
+
+
+def choose_source(backend: Backend, candidates: Iterable[Subject]) -> Subject:
+    """`candidates` are known to be right, the most faithful first."""
+    formats = backend.tools.sources if backend.tools else ()
+    for subject in candidates:
+        artifact = subject.export.artifact
+        if artifact.format in formats and artifact.detector:
+            in_float = not artifact.detector.precision.quantized
+            if in_float or artifact.source_rank is not None:
+                return subject
+    listed = ", ".join(formats).replace("_", " ")
+    raise CannotError(
+        f"A new {backend.format.replace('_', ' ')} file takes a sound float model in one of these "
+        f"formats: {listed}. Give one too."
+        if formats
+        else "ssdgate cannot write files of its format. Export it again."
+    )
+
+
+def form_of(export: Export) -> Form:
+    detector, fed = export.detector, export.fed
+    roles = {tensor.ref: role for role, tensor in detector.returned.items()}
+    ports = export.artifact.backend.ports
+    ordered = all(tensor.position is not None for tensor in detector.returned.values())
+    outputs = ports(export.artifact.path)[1] if ports and ordered else detector.returned.values()
+    return Form(
+        precision=detector.precision,
+        dtype=fed.input.tensor.dtype,
+        layout=fed.input.layout,
+        channels=fed.channels.value,
+        scaling=fed.scaling.value,
+        input_name=fed.input.tensor.label,
+        outputs=[(roles.get(tensor.ref, "other"), tensor) for tensor in outputs],
+        class_base=fed.layout.class_base,
+        logits=bool(not detector.outputs and detector.heads and detector.heads.logits),
+    )
+
+
+def network_scaling(export: Export) -> Scaling:
+    return export.detector.input.own_scaling or export.training.scaling.value
+
+
+def description_of(subject: Subject) -> Describe:
+    """What host libraries must do to pixels, and a name for each class."""
+    names = subject.class_names
+    classes = max(
+        [*(subject.runner.class_counts[:1] if subject.runner else ()), *(n + 1 for n in names)],
+        default=0,
+    )
+    labels = [names.get(number, "???") for number in range(classes)] if names else []
+    return Describe(network_scaling(subject.export), labels)
+
+
+def make(
+    workshop: Workshop,
+    backend: Backend,
+    source: Subject,
+    form: Form,
+    output: Path,
+    calibration: Calibration,
+    *,
+    replacing: Export | None = None,
+) -> None:
+    """Nothing is written unless all of it is."""
+    facts = _facts(source)
+    pixels = []
+    if form.precision is Precision.INT8:
+        fed = source.export.fed
+        pixels = [p.fitted(facts.size, fed.resize.value, fed.fill) for p in calibration.pictures()]
+    folder, own = workshop.new_folder(), replacing.detector.nms if replacing else None
+    recipe = Recipe(
+        source=facts,
+        form=form,
+        nms=_settings(facts.nms, own),
+        output=folder / output.name,
+        replaces=replacing.artifact.path if replacing else None,
+        pixels=pixels,
+    )
+    workshop.export(backend, recipe)
+    for stale in backend.companions(output) if output.exists() else ():
+        with contextlib.suppress(OSError):
+            stale.unlink()
+    shutil.copytree(folder, output.parent, dirs_exist_ok=True, copy_function=shutil.copyfile)
+
+
+def _facts(subject: Subject) -> Source:
+    subject.survey.prepare([subject])
+    export, runner = subject.export, subject.runner
+    if subject.problem or runner is None:
+        raise CannotError(f"Its source, {subject.name}, does not run. {subject.problem}")
+    if export.fed.sides or export.fed.size.guessed:
+        raise CannotError(
+            f"Its source, {subject.name}, has no fixed size. Give a pipeline.config with a "
+            "fixed_shape_resizer, and export the checkpoint with that."
+        )
+    decoding, pipelines = runner.lends or runner.borrowed, subject.survey.release.pipelines
+    configured = (pipeline.nms for pipeline in pipelines.values() if pipeline.nms)
+    return Source(
+        path=export.artifact.path,
+        format=export.artifact.format,
+        form=form_of(export),
+        size=export.fed.network_size,
+        network_scaling=network_scaling(export),
+        coder=decoding.coder if decoding else None,
+        classes=(decoding and decoding.classes) or next(iter(runner.class_counts), None),
+        converter=decoding.converter if decoding else None,
+        nms=runner.read(subject.survey.first_picture).nms or next(configured, USUAL_NMS),
+    )
+
+
+def _settings(source: Nms, own: Nms | None) -> Nms:
+    """Applications allocate by the old file's cap. Faint candidates only slow NMS down."""
+    cap = own.cap if own and (own.cap or 0) >= _USUAL_SLOTS else source.cap
+    threshold = (own if own and own.score_threshold <= CONFIDENT else source).score_threshold
+    return replace(source, cap=cap, score_threshold=max(threshold, LEAVES_SLOTS))

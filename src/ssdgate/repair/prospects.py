@@ -1,0 +1,69 @@
+"""Which findings a repair can answer, as far as a report alone tells."""
+
+from ssdgate.base import remedies
+from ssdgate.base.findings import Cause, Check, Finding, Outcome
+from ssdgate.formats.registry import BACKENDS
+from ssdgate.report.model import Report
+
+_SHIP_TRAININGS = "Only you have the file that training used. Put it in this one's place."
+_EXPORT_IT = "It is no export yet. Export the checkpoint, and give that file."
+_BEYOND_REPAIR = {
+    Cause.CONFIG_MISMATCH: _SHIP_TRAININGS,
+    Cause.LABEL_MAP: _SHIP_TRAININGS,
+    Cause.TRAINING_GRAPH: _EXPORT_IT,
+    Cause.NOT_FROZEN: _EXPORT_IT,
+    Cause.NOT_A_DETECTOR: "It is no detector. Take it out of the release.",
+    Cause.TOO_SLOW: "No repair makes it faster. `ssdgate export` can write an 8-bit file.",
+}
+_THE_APPLICATIONS = (
+    "The mistake is in the application, so the model was not bent to fit it. Change the "
+    "application and its declaration."
+)
+# These end in another file than the one that they are about.
+ADD_A_FILE = (Cause.CONVERTER_INPUT, Cause.MO_CONFIG_MISMATCH, Cause.MISSING_FORMAT)
+FOR_A_HOST = (Cause.NOT_EDGETPU_READY, Cause.HOST_MISMATCH)
+
+
+def is_the_applications(finding: Finding) -> bool:
+    declared = finding.check is Check.CONTRACT and finding.remedy is None
+    return declared or isinstance(finding.remedy, remedies.ChangeApplication)
+
+
+def beyond_repair(finding: Finding) -> str | None:
+    """Why, and what it takes."""
+    if is_the_applications(finding):
+        return _THE_APPLICATIONS
+    if isinstance(finding.remedy, remedies.NumberLabelsFromOne) or finding.cause is None:
+        return None
+    return _BEYOND_REPAIR.get(finding.cause)
+
+
+def calls_for_repair(finding: Finding) -> bool:
+    """Settings and metadata can be put right at no risk, so for those a warning is enough."""
+    harmless = isinstance(finding.remedy, remedies.SetNms | remedies.WriteMetadata)
+    mild = finding.outcome in (Outcome.WARN, Outcome.INCONCLUSIVE)
+    return finding.outcome is Outcome.FAIL or (harmless and mild)
+
+
+def would_mend(report: Report) -> bool:
+    failed = [finding for finding in report.findings if finding.outcome is Outcome.FAIL]
+    entries = {entry.path: entry for entry in report.artifacts}
+    tools = {backend.format: backend.tools for backend in BACKENDS}
+    broken = {finding.artifact for finding in failed}
+    sources = {
+        entry.format
+        for entry in report.artifacts
+        if entry.contract and entry.path not in broken and "8" not in (entry.precision or "")
+    }
+    for finding in (finding for finding in failed if not beyond_repair(finding)):
+        entry = entries.get(finding.artifact or "")
+        own = tools.get(entry.format) if entry else None
+        simple = isinstance(finding.remedy, remedies.Rename | remedies.NumberLabelsFromOne)
+        if simple or finding.cause in (*ADD_A_FILE, *FOR_A_HOST):
+            return True
+        if finding.cause is Cause.VERSION_SKEW and finding.check is Check.TARGET:
+            if own and type(finding.remedy) in own.mends:
+                return True
+        elif own and (type(finding.remedy) in own.mends or sources & {*own.sources}):
+            return True
+    return False

@@ -1,0 +1,161 @@
+"""The copy that is worked on. It goes by its final names, and takes them only when it is done."""
+
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ssdgate.base.errors import UsageError
+from ssdgate.base.paths import files_under, normalized, real, shown
+from ssdgate.release.release import Release
+from ssdgate.release.request import Request
+
+_PARTIAL = ".ssdgate-partial"
+
+
+def require_empty(out: Path) -> None:
+    try:
+        if out.exists() and any(entry.name != _PARTIAL for entry in out.iterdir()):
+            raise UsageError(f"--out {out} is not empty. Choose a new or empty folder.")
+    except OSError as error:
+        raise UsageError(f"--out {out}: {error.strerror}. Choose a new or empty folder.") from error
+    nearest = next(folder for folder in (real(out), *real(out).parents) if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise UsageError(f"--out {out} cannot be written. Choose another folder.")
+
+
+@dataclass
+class Stage:
+    given: Release
+    out: Path  # as the user wrote it
+    scratch: Path
+    roots: list[Path] = field(default_factory=list)  # all that is gated, by name
+    reference: Path | None = None
+    originals: dict[Path, Path] = field(default_factory=dict)
+    held_out: tuple[str, ...] = ()
+    is_a_copy: bool = True
+    # Files that bear witness, but are not written: their names, and where they are.
+    aside: dict[Path, Path] = field(default_factory=dict)
+
+    @property
+    def folder(self) -> Path:
+        return self.scratch / "release"
+
+    @property
+    def request(self) -> Request:
+        given = self.given.request
+        places = (*self.aside.items(), (self.out, self.folder))
+        return replace(
+            given,
+            paths=tuple(self.roots),
+            reference=self.reference,
+            images=given.images and self.outside(given.images),
+            config=given.config and self.outside(given.config),
+            configs=tuple(self.given.config.files),
+            originals=tuple(self.originals.items()),
+            declarations_only=not self.is_a_copy,
+            held_out=self.held_out,
+            unpacked=(*(((given.base / n).absolute(), p) for n, p in places), *given.unpacked),
+        )
+
+    def outside(self, path: Path) -> Path:
+        """A name of the user's that cannot be taken for one in `out`, as ../x could in `.`."""
+        located = (self.given.request.base / path).absolute()
+        inside = located.is_relative_to((self.given.request.base / self.out).absolute())
+        return normalized(located) if inside else path
+
+    def name_of(self, file: Path) -> str:
+        return shown(self.out / file.relative_to(self.folder))
+
+    def holds(self, file: Path) -> bool:
+        return file.is_relative_to(self.folder)
+
+    def copy_the_release(self) -> None:
+        request, release = self.given.request, self.given
+        models = [*(e.artifact for e in release.exports), *release.supporting.values()]
+        places = [normalized(request.base / path) for path in request.paths]
+        located = [*map(request.locate, request.paths)]
+        folders = (p if at.is_dir() else p.parent for p, at in zip(places, located, strict=True))
+        top = Path(os.path.commonpath([*folders]))
+        packed = {real(archive) for archive, _ in request.unpacked}
+        for place, root in zip(places, located, strict=True):
+            if root.is_dir():
+                home, target, files = root, place.relative_to(top), [*files_under(root)]
+            else:
+                named = (m for m in models if root in (m.path, m.path.with_suffix("")))
+                root = next((model.path for model in named), root)
+                home, target = root.parent, place.parent.relative_to(top)
+                files = [
+                    root,
+                    *(f for m in models if m.path == root for f in m.backend.companions(root)),
+                ]
+            for file in (f for f in files if f.is_file() and real(f) not in packed):
+                self._copy(file, self.folder / target / file.relative_to(home))
+            self.roots.append(self.out / target / ("" if root.is_dir() else root.name))
+        if request.reference:
+            self.reference = self._copy_of(request.locate(request.reference))
+            self.reference = self.reference or self.outside(request.reference)
+
+    def add(self, file: Path, *, instead_of: Path | None = None) -> None:
+        """Gate this file too."""
+        if instead_of:
+            self.drop(instead_of)
+            if self.reference == self.out / instead_of.relative_to(self.folder):
+                self.reference = None
+        self.roots.append(self.out / file.relative_to(self.folder))
+
+    def drop(self, file: Path) -> None:
+        self.roots = [
+            root for root in self.roots if root != self.out / file.relative_to(self.folder)
+        ]
+
+    def restore(self, model: Path, companions: Callable[[Path], list[Path]]) -> None:
+        original = self.originals[model]
+        shutil.copyfile(original, model)
+        for file in companions(original):
+            self._copy(file, model.parent / file.relative_to(original.parent))
+
+    def set_witness(self, file: Path, title: str) -> None:
+        """`file` lies in a folder of its own, which reports call `title`."""
+        self.aside[self.out / f"({title})"] = file.parent
+        self.roots += filter(None, [self.reference])
+        self.reference = self.out / f"({title})" / file.name
+
+    def publish(self) -> None:
+        """Through a hidden folder on the same disk, so that no half of a file is ever seen."""
+        out = real(self.given.request.base / self.out)
+        existed = out.exists()
+        partial = out / _PARTIAL if existed else out.with_name(f".{out.name}{_PARTIAL}")
+        try:
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(self.folder, partial)
+            for entry in [*partial.iterdir()] if existed else ():
+                entry.rename(out / entry.name)
+            if not existed:
+                partial.rename(out)
+        except OSError as error:
+            raise UsageError(f"--out {self.out}: {error}. Choose another folder.") from error
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+    def _copy(self, file: Path, target: Path) -> None:
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, target)
+        except OSError as error:
+            raise UsageError(
+                f"{file} cannot be copied ({error.strerror}). Name only the files that are needed."
+            ) from error
+        self.originals[target] = file
+
+    def _copy_of(self, path: Path) -> Path | None:
+        """Of a file, of the folder of a SavedModel, or of a checkpoint's prefix."""
+        for copy, original in self.originals.items():
+            name = self.out / copy.relative_to(self.folder)
+            if real(path) in (real(original), real(original).with_suffix("")):
+                return name
+            if real(path) == real(original).parent:
+                return name.parent
+        return None

@@ -1,0 +1,37 @@
+"""The result of `ssdgate fix` and `ssdgate export`. As JSON it is a stored format."""
+
+import msgspec
+
+from ssdgate.base.findings import Cause
+from ssdgate.report.model import Report
+
+
+class Change(msgspec.Struct, frozen=True, kw_only=True):
+    artifact: str
+    cause: Cause | None  # None for a file that `export` was asked for
+    action: str
+    before: float | None = None
+    after: float | None = None
+    measure: str | None = None  # what those two are of
+    description: str
+
+    @property
+    def figures(self) -> str:
+        if self.after is None:
+            return ""
+        was = "" if self.before is None else f"was {self.before:.3f}, and "
+        return f"Its {self.measure} {was}is {self.after:.3f}."
+
+
+class Unrepaired(msgspec.Struct, frozen=True):
+    artifact: str
+    cause: Cause | None
+    reason: str
+
+
+class Repairs(Report, frozen=True, kw_only=True):
+    """The report on what was written."""
+
+    changes: tuple[Change, ...]
+    unrepaired: tuple[Unrepaired, ...] = ()
+    snippets: dict[str, str] = msgspec.field(default_factory=dict)  # where the contract changed
