@@ -35,11 +35,12 @@ def main() -> int:
         command.add_argument("--seed", type=int, default=0)
         command.add_argument("--paths", nargs="*", default=[])
         command.add_argument("--faults", nargs="*", default=[])
-    table = commands.add_parser(faults.__name__, help=faults.__doc__)
-    table.set_defaults(run=faults)
-    table.add_argument("--models", nargs="+", choices=SPECS, default=list(SPECS)[:3])
-    table.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    table.add_argument("--keep", type=Path, metavar="DIR", help="write the releases here")
+    for tabulate in (faults, repairs):
+        table = commands.add_parser(tabulate.__name__, help=tabulate.__doc__)
+        table.set_defaults(run=tabulate)
+        table.add_argument("--models", nargs="+", choices=SPECS, default=list(SPECS)[:3])
+        table.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+        table.add_argument("--keep", type=Path, metavar="DIR", help="write the releases here")
     for simple in (catalogue, golden):
         commands.add_parser(simple.__name__, help=simple.__doc__).set_defaults(run=simple)
     options = parser.parse_args()
@@ -69,9 +70,16 @@ def release(options: argparse.Namespace) -> None:
 
 def faults(options: argparse.Namespace) -> ExitCode:
     """plant every fault, and print how each is caught and named"""
-    from generators.faults.table import run_table  # it alone needs the gate
+    from generators.faults.table import run_table  # the other commands need no gate
 
     return run_table(options.models, options.seeds, options.keep)
+
+
+def repairs(options: argparse.Namespace) -> ExitCode:
+    """plant every fault, repair it, and print how many repairs were proved"""
+    from generators.faults.repairs import run_repairs
+
+    return run_repairs(options.models, options.seeds, options.keep)
 
 
 def toolchain(options: argparse.Namespace) -> None:

@@ -3,12 +3,12 @@
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import TypeVar
 
 from generators.faults.catalogue import FAULTS, recipe_for
 from generators.faults.recipe import plant
@@ -22,6 +22,7 @@ from ssdgate.release.request import Request
 from ssdgate.report.model import Report
 
 Case = tuple[str, ...]  # the causes planted; none for the healthy release
+T = TypeVar("T")
 
 _PAIRS = (
     (Cause.DUMMY_RANGES, Cause.UNWRITTEN_SLOTS),
@@ -48,23 +49,41 @@ _GRADES = ("right", "unnamed", "wrong", "missed")
 _LANES = 2
 
 
-def run_table(models: Sequence[str], seeds: Sequence[int], keep: Path | None) -> ExitCode:
+def over_the_catalogue(
+    models: Sequence[str],
+    seeds: Sequence[int],
+    keep: Path | None,
+    judge: Callable[[list[Path]], list[T]],
+) -> dict[tuple[str, int, Case], T]:
+    """`judge` gets many releases at once, so that each runtime loads once."""
     work = [(*source, case) for source in product(models, seeds) for case in _CASES]
     share = -(-len(work) // _LANES)
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as threads:
+        root = (keep or Path(scratch)).absolute()
         lanes = [work[start : start + share] for start in range(0, len(work), share)]
-        results = threads.map(partial(_lane, (keep or Path(scratch)).absolute()), lanes)
-        reports = [report for lane in results for report in lane]
+        results = threads.map(lambda lane: judge(_planted(root, lane)), lanes)
+        return dict(zip(work, (result for lane in results for result in lane), strict=True))
+
+
+def gate(folders: list[Path]) -> list[Report]:
+    requests = [Request(paths=(Path(f.name),), base=f.parent, fuzz=0) for f in folders]
+    return child.run_suites(requests, lambda progress: None).reports
+
+
+def run_table(models: Sequence[str], seeds: Sequence[int], keep: Path | None) -> ExitCode:
     grades: dict[Case, Counter[str]] = {case: Counter() for case in _CASES}
-    for (model, seed, case), report in zip(work, reports, strict=True):
+    for (model, seed, case), report in over_the_catalogue(models, seeds, keep, gate).items():
         grades[case][grade := _grade(case, report)] += 1
         if grade != "right":
-            print(f"{model}, seed {seed}, {_name(case)}: {grade}")
+            print(f"{model}, seed {seed}, {name_of(case)}: {grade}")
             print(*(f"  {f}" for f in report.findings if f.outcome is not Outcome.PASS), sep="\n")
     total = sum((counts for case, counts in grades.items() if case), Counter[str]())
     print(f"{', '.join(models)}; seeds {', '.join(map(str, seeds))}")
     print(f"{'planted':<40}" + "".join(f"{grade:>9}" for grade in _GRADES))
-    for name, counts in (*((_name(case), c) for case, c in grades.items()), ("all faults", total)):
+    for name, counts in (
+        *((name_of(case), c) for case, c in grades.items()),
+        ("all faults", total),
+    ):
         print(f"{name:<40}" + "".join(f"{counts[grade]:>9}" for grade in _GRADES))
     return verdict(grades.values())
 
@@ -75,16 +94,18 @@ def verdict(grades: Iterable[Counter[str]]) -> ExitCode:
     return ExitCode.PASS if right else ExitCode.FAIL
 
 
-def _name(case: Case) -> str:
+def name_of(case: Case) -> str:
     return " + ".join(case) or "healthy"
 
 
-def _lane(root: Path, work: Sequence[tuple[str, int, Case]]) -> list[Report]:
-    """One converter, then one run of the gate, so that each runtime loads once."""
-    requests, sources = [], {}
+def _planted(root: Path, work: Sequence[tuple[str, int, Case]]) -> list[Path]:
+    folders, sources = [], {}
     with closing(start_converter()) as converter, tempfile.TemporaryDirectory() as scratch:
         for model, seed, case in work:
-            base, folder = Path(scratch, f"{model}-{seed}"), root / f"{model}-{seed}" / _name(case)
+            base, folder = (
+                Path(scratch, f"{model}-{seed}"),
+                root / f"{model}-{seed}" / name_of(case),
+            )
             if base not in sources:
                 paths = [PATHS["frozen_graph"]]
                 sources[base] = write_release(base, SPECS[model], seed, paths, converter)
@@ -98,8 +119,8 @@ def _lane(root: Path, work: Sequence[tuple[str, int, Case]]) -> list[Report]:
                     export(folder, PATHS[n], job, converter, manifest.versions) for n in _HEALTHY
                 )
                 write_manifest(folder, manifest, exports=(*manifest.exports, *more))
-            requests.append(Request(paths=(Path(folder.name),), base=folder.parent, fuzz=0))
-    return child.run_suites(requests, lambda progress: None).reports
+            folders.append(folder)
+    return folders
 
 
 def _unproved(finding: Finding) -> bool:

@@ -1,10 +1,13 @@
 """The five reports that the project exists to answer, from the user's files to cause and fix."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
+from ssdgate.release.request import Platform
 from support.editing import edited_tflite
+from support.repairing import fixing, run_all, trouble
 from support.running import check_all, findings, inspect, request
 
 
@@ -115,3 +118,47 @@ def test_004_nodedef_mentions_attr_truncate(graph, tmp_path):
         "half_pixel_centers",
     ]:
         assert name in failure["message"]
+
+
+@pytest.mark.slow
+def test_each_report_ends_in_a_file_that_works(files, graph, tmp_path):
+    def given(*paths, target=None):
+        platforms = (Platform.parse(target),) if target else ()
+        return request(*paths, images=files / "images", platforms=platforms)
+
+    def beside_the_graph(path, target=None):
+        return given(graph, path, target=target)
+
+    faulty = files / "faulty"
+    config = faulty / "mo_wrong_transformations_config/ssd_support_api_v1.14.json"
+    text_name = Path(shutil.copy(graph, tmp_path / "graph.pbtxt"))
+    asked = {
+        "000": given(faulty / "dummy_quant_default_ranges/model.tflite"),
+        "001": given(graph, config),
+        "002": given(graph, faulty / "ir_mean_scale_twice"),
+        "003": given(text_name, target="edgetpu"),
+        "004": given(graph, target="tensorflow==1.5"),
+    }
+    done = run_all({number: fixing(asked[number], tmp_path / number) for number in asked})
+    assert {number: trouble(repairs) for number, repairs in done.items()} == {n: [] for n in asked}
+
+    def one(number, pattern):
+        (path,) = (tmp_path / number).rglob(pattern)
+        return path
+
+    reports = check_all(
+        {
+            "000": beside_the_graph(one("000", "*.tflite")),
+            "001": beside_the_graph(one("001", "*.xml")),
+            "002": beside_the_graph(one("002", "*.xml")),
+            "003": beside_the_graph(one("003", "*.tflite"), "edgetpu"),
+            "004": beside_the_graph(one("004", "*.pb")),
+        }
+    )
+    assert {n: report.verdict for n, report in reports.items()} == dict.fromkeys(asked, "pass")
+    for number in ("000", "003"):
+        entry = reports[number].artifacts[1]
+        assert (entry.precision, "uint8" in entry.contract["input"].value) == ("8-bit", True)
+    assert inspect(tmp_path, one("004", "*.pb"), "--target", "tensorflow==1.5") == (0, [])
+    old, new = reports["004"].artifacts
+    assert (new.score_error < 1e-6, new.contract) == (True, old.contract)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from ssdgate.base.findings import ArtifactError, Cause, Judgement, doubts
+from ssdgate.base.findings import ArtifactError, Cause, Judgement, doubts, fails
 from ssdgate.base.remedies import Declare
 from ssdgate.checks.answers import MeanAP
 from ssdgate.detection.accuracy import Scored, average_precisions, mean_of
@@ -83,8 +83,9 @@ def other_classes(subject: Subject, own: Scoring) -> Judgement | None:
         f"{own}, with categories tied to classes by {how}. With {truth.categories[moved[0]]} as "
         f"class {tied[moved[0]] + 1}, and so on, it is {better:.3f}."
     )
-    fix = "Ship the label map that training used." if own.by_name else ADD_LABELS
-    return doubts(message, fix, Cause.LABEL_MAP)
+    if own.by_name:
+        return fails(message, "Ship the label map that training used.", Cause.LABEL_MAP)
+    return doubts(message, ADD_LABELS, Cause.LABEL_MAP)
 
 
 def other_feed(subject: Subject, own: Scoring) -> Judgement | None:

@@ -105,7 +105,7 @@ def _by_data_flow(
         if "count" in tensors
         else list_settings(graph, nms, tensors["scores"])
     )
-    if settings is None:  # as with soft NMS, whose detections no other export can be held to
+    if settings is None and nms.inputs[5:]:  # no other export can be held to soft NMS
         return None
     return Wiring(
         found,

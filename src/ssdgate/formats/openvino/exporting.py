@@ -113,7 +113,8 @@ def _whole(recipe: Recipe, folder: Path) -> Any:
         results[-1].output(0).get_tensor().set_names({name})
     records, model = model.get_rt_info(), ov.Model(results, model.get_parameters(), "ssd")
     for key in {*records} & {"conversion_parameters", "model_info"}:
-        model.set_rt_info(records[key].value, key)
+        for name, value in getattr(records[key], "value", records[key]).items():  # wrapped in 2024
+            model.set_rt_info(str(getattr(value, "value", value)), [key, name])
     model = _in_its_precision(model, recipe, source.form)
     return _fed(model, source.form, recipe.form) if recipe.form.outputs else model
 

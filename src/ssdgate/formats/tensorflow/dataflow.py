@@ -4,8 +4,11 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+from tensorboard.compat.tensorflow_stub.dtypes import as_dtype
 from tensorboard.util.tensor_util import make_ndarray
 
+from ssdgate.detection.types import Array
 from ssdgate.formats import limits
 from ssdgate.formats.graph import Graph, Node, Op, ops_by_name
 from ssdgate.formats.tensorflow.exposing import inner_ref
@@ -114,7 +117,7 @@ def _nodes(
             # One stored number may fill a shape of any size.
             tensor = proto.attr["value"].tensor
             limits.require_tensor_within_limit(dim.size for dim in tensor.tensor_shape.dim)
-            value = partial(make_ndarray, tensor)
+            value = partial(_values, tensor)
         ref = None if scope or proto.name in unfetchable else f"{proto.name}:0"
         ref = inner_ref(calls, proto) if calls else ref
         yield Node(
@@ -151,3 +154,11 @@ def _inside_loops(protos: Sequence[Any]) -> set[str]:
             inside.add(proto.name)
             pending += consumers.get(proto.name, [])
     return inside
+
+
+def _values(tensor: Any) -> Array:
+    """Grappler stores no number at all for zeros."""
+    if all(field.name in ("dtype", "tensor_shape") for field, _ in tensor.ListFields()):
+        shape = [dim.size for dim in tensor.tensor_shape.dim]
+        return np.zeros(shape, as_dtype(tensor.dtype).as_numpy_dtype)
+    return np.asarray(make_ndarray(tensor))
