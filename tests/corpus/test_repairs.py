@@ -37,9 +37,10 @@ def written(repairs, base):
     ("table", "count"), [("retrained", 14), ("tf2", 11), ("pytorch", 17), ("subtle", 5)]
 )
 def test_each_failing_row_is_repaired(table, count, corpus, tmp_path):
+    given = tmp_path / "given"
     rows = [
         row
-        for row in cases.rows(corpus, table, given := tmp_path / "given")
+        for row in cases.rows(corpus, table, given)
         if row.command == "check" and 1 in row.exits and 2 not in row.exits
         if row.name != "tf2: config_anchor_scale_3"  # which only warns
     ]
@@ -51,7 +52,7 @@ def test_each_failing_row_is_repaired(table, count, corpus, tmp_path):
     assert wrong == {}
 
     again = {}
-    for number, row in enumerate(row for row in rows):
+    for number, row in enumerate(rows):
         if row.name in expected or len(row.paths) == 1 or "twins" in row.name:
             continue
         # On all of the images, beside the user's own reference.
@@ -73,7 +74,7 @@ def test_a_lone_file_is_recalibrated_as_well_as_a_healthy_one_was(corpus, tmp_pa
             for n in MISCALIBRATED
         }
     )
-    assert {n: trouble(r) for n, r in done.items()} == dict.fromkeys(MISCALIBRATED, [])  # noqa: RUF024
+    assert {n: trouble(r) for n, r in done.items()} == {n: [] for n in MISCALIBRATED}
     for repairs in done.values():
         (change,) = (change for change in repairs.changes if change.action == "recalibrate")
         assert change.before > 10 * change.after

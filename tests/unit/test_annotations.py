@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from ssdgate.base.errors import UsageError
 from ssdgate.checks import accuracy
 from ssdgate.checks.scoring import scored
 from ssdgate.detection.accuracy import average_precisions
 from ssdgate.detection.types import Detections
-from ssdgate.formats.side_files.annotations import Annotated, Truth
+from ssdgate.formats.side_files.annotations import Annotated, Truth, read_annotations
 from ssdgate.formats.side_files.labels import LabelMap
 from ssdgate.release.truth import GroundTruth
 from support.records import export, release, said, survey
@@ -74,3 +75,56 @@ def test_only_a_crowd_excuses_whatever_lies_inside_it(kind, expected):
     found = Detections(FOUND.boxes[:2], np.array([0.8, 0.9]), np.zeros(2, int))
     precision = average_precisions(scored(truth, {1: 0}, {"a": ((100, 100), found)}))
     assert precision == {0: pytest.approx(expected)}
+
+
+CSV = "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,100,50,cat,10,5,30,25\n"
+CVAT = '<annotations><image name="a.jpg" width="100" height="50">{}</image></annotations>'
+SAVED = {
+    "CSV": {"a.csv": CSV},
+    "CSV from a spreadsheet": {
+        "a.csv": "\ufeff"
+        + CSV.title().replace(",", ";").replace("Cat;10", "cat;10,0").replace("\n", "\r\n")
+    },
+    "CVAT": {"a.xml": CVAT.format('<box label="cat" xtl="10" ytl="5" xbr="30" ybr="25"/>')},
+    "CVAT polygon": {"a.xml": CVAT.format('<polygon label="cat" points="10,5;30,9;12,25"/>')},
+    "YOLO": {"a.txt": "1 .2 .3 .2 .4\n", "classes.txt": "dog\ncat\n", "train.txt": "a.jpg\n"},
+    "YOLO polygon": {"a.txt": "0 .1 .1 .3 .2 .2 .5", "obj.names": "cat"},
+    "Ultralytics": {"a.txt": "1 .2 .3 .2 .4", "../data.yaml": "names:\n  0: no\n  1: cat\n"},
+    "Roboflow": {"a.txt": "1 .2 .3 .2 .4 .9", "../data.yaml": "names: ['dog', 'cat']"},
+}
+
+
+def saved(files, tmp_path):
+    (folder := tmp_path / "labels").mkdir()
+    for name, text in files.items():
+        (folder / name).write_bytes(text.encode() if isinstance(text, str) else text)
+    return folder if len(files) > 1 else folder / name
+
+
+@pytest.mark.parametrize("case", SAVED)
+def test_each_way_to_save_one_box(case, tmp_path):
+    annotations = read_annotations(saved(SAVED[case], tmp_path))
+    ((truth,),) = (image.truths for image in annotations.images)
+    shares = np.divide(truth.box, annotations.images[0].size[::-1] * 2)
+    assert (annotations.categories[truth.category], [*shares]) == (
+        "cat",
+        pytest.approx([0.1, 0.1, 0.2, 0.4]),
+    )
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({"a.csv": "image,label\n"}, "lacks filename, class, xmin"),
+        ({"a.csv": CSV.replace("30", "wide")}, "in a row of a.jpg"),
+        ({"a.xml": "<annotations><track/></annotations>"}, "CVAT for images"),
+        ({"a.xml": CVAT.format('<box rotation="9"/>')}, "rotated"),
+        ({"a.txt": "0 20 30 20 40", "classes.txt": "cat"}, "not in shares"),
+        ({"a.txt": "0 .2 .3", "classes.txt": "cat"}, "no class and box"),
+        ({"a.txt": "3 .2 .3 .2 .4", "classes.txt": "cat"}, "uses the class 3"),
+        ({"a.record": bytes.fromhex("0300000000000000b099490e") + b"ab"}, "cut short"),
+    ],
+)
+def test_annotations_that_cannot_be_trusted_are_refused(files, words, tmp_path):
+    with pytest.raises(UsageError, match=words):
+        read_annotations(saved(files, tmp_path))

@@ -58,8 +58,8 @@ RUNTIME_OPTION: dict[str, Any] = {
 }
 # Each is the field of `Request` with that name.
 _FIELDS: dict[str, dict[str, Any]] = {
-    "images": _path("DIR", "your images (default: generated scenes)"),
-    "annotations": _path("PATH", "COCO JSON, or a folder of VOC XML: measure and gate mAP"),
+    "images": _path("DIR", "your images, or a TFRecord (default: generated scenes)"),
+    "annotations": _path("PATH", "COCO, VOC, YOLO, CVAT, CSV or TFRecord: measure and gate mAP"),
     "reference": _path("FILE", "the model that the others must agree with"),
     "baseline": _path("PATH", "the previous release, which this one must be able to replace"),
     "config": _path("FILE", "default: ssdgate.toml in the release"),

@@ -1,7 +1,7 @@
 """Finding each ssdgate.toml that applies, and resolving the paths in it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path
@@ -28,7 +28,7 @@ class Config:
     declarations: dict[Path, Declaration]  # by the resolved path of their model
     runtimes: tuple[RuntimeCommand, ...]
     ignored_commands: tuple[Path, ...]  # configs that name commands, but were not asked for
-    originals: dict[Path, Path]
+    originals: dict[Path, Path] = field(default_factory=dict)
 
     def declared(self, model: Path) -> Declaration:
         return self.declarations.get(real(self.originals.get(model, model)), Declaration())

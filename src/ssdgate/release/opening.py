@@ -6,15 +6,15 @@ from pathlib import Path
 
 from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import common_folder, real
-from ssdgate.images.files import UnreadableImageError, find_images, open_picture
 from ssdgate.release.archives import with_archives_unpacked
 from ssdgate.release.belongings import share_out
 from ssdgate.release.config import Config, read_anchors, read_configs
 from ssdgate.release.contract import work_out_contract
 from ssdgate.release.discovery import Contents, discover
 from ssdgate.release.families import find_families
-from ssdgate.release.generated import Generated, open_generated
+from ssdgate.release.generated import open_generated
 from ssdgate.release.groups import split
+from ssdgate.release.pictures import images_of
 from ssdgate.release.ranking import chosen_checkpoints, reference_first
 from ssdgate.release.release import Export, Release
 from ssdgate.release.request import Platform, Request, RuntimeCommand
@@ -30,7 +30,7 @@ def open_release(request: Request) -> Release:
     models = generated.select(contents) if generated else contents.models
     if not models:
         raise _no_model(request, contents)
-    images = {n: p for n, p in _images(request, generated).items() if n not in request.held_out}
+    images = images_of(request, generated)
     chosen = chosen_checkpoints(request, contents.checkpoints)
     if chosen:
         request, contents.checkpoints = replace(request, reference=None), chosen
@@ -106,25 +106,6 @@ def _exclusions(request: Request, config: Config) -> Callable[[Path], bool]:
     if kept and any(real(request.locate(path)) in kept.parents for path in request.paths):
         return lambda path: config.excludes(path) or real(path).is_relative_to(kept)
     return config.excludes
-
-
-def _images(request: Request, generated: Generated | None) -> dict[str, Path]:
-    if request.replay:
-        _require_readable(request.locate(request.replay))
-    if request.images:
-        return find_images(request.locate(request.images))
-    if generated:
-        return generated.images
-    if request.annotations and (beside := request.locate(request.annotations)).exists():
-        return find_images(beside if beside.is_dir() else beside.parent)
-    return {}
-
-
-def _require_readable(image: Path) -> None:
-    try:
-        open_picture(image)
-    except UnreadableImageError as error:
-        raise UsageError(f"--replay {error}. Give a PNG file that fuzzing saved.") from error
 
 
 def _open_baseline(request: Request, config: Config) -> Release:

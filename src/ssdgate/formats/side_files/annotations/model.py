@@ -1,0 +1,61 @@
+"""Ground truth, in one form for every format."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+Id = int | str
+
+
+@dataclass(frozen=True)
+class Truth:
+    category: Id
+    box: tuple[float, float, float, float]  # x, y, width, height, in the units of its image's size
+    area: float
+    crowd: bool = False  # excuses any detection inside it
+    difficult: bool = False  # excuses one that matches it
+
+    def __post_init__(self) -> None:
+        if not all(map(math.isfinite, (*self.box, self.area))) or min(self.box[2:]) < 0:
+            raise ValueError(f"a box has x, y, width and height {self.box}")
+
+
+@dataclass(frozen=True)
+class Annotated:
+    names: tuple[str, ...]  # by which its image may go, the likeliest first
+    size: tuple[float, float] | None  # height, width
+    truths: tuple[Truth, ...]
+
+
+@dataclass(frozen=True)
+class Annotations:
+    images: tuple[Annotated, ...]
+    categories: dict[Id, str]
+
+
+IN_SHARES = (1.0, 1.0)  # the size of an image whose boxes are shares of it
+
+
+def by_corners(
+    category: Id, corners: Iterable[float], *, crowd: bool = False, difficult: bool = False
+) -> Truth:
+    left, top, right, bottom = corners
+    width, height = right - left, bottom - top
+    return Truth(category, (left, top, width, height), width * height, crowd, difficult)
+
+
+def by_names(images: Iterable[Annotated]) -> Annotations:
+    """For a format that lists no categories."""
+    images = tuple(images)
+    names = sorted({str(truth.category) for image in images for truth in image.truths})
+    return Annotations(images, {name: name for name in names})
+
+
+def size_of(height: float, width: float) -> tuple[float, float] | None:
+    return (height, width) if 0 < height < math.inf and 0 < width < math.inf else None
+
+
+def around(points: list[float]) -> list[float]:
+    """The corners of the box of a polygon, whose points are x, y, x, y and so on."""
+    xs, ys = points[::2], points[1::2]
+    return [min(xs), min(ys), max(xs), max(ys)]

@@ -1,0 +1,55 @@
+"""Where a release's images come from."""
+
+import atexit
+import shutil
+import tempfile
+from pathlib import Path
+
+from ssdgate.base.errors import UsageError
+from ssdgate.formats.side_files.records import find_records, read_examples
+from ssdgate.images.files import UnreadableImageError, find_images, open_picture
+from ssdgate.release.generated import Generated
+from ssdgate.release.request import Request
+
+
+def images_of(request: Request, generated: Generated | None) -> dict[str, Path]:
+    """By name. None means generated scenes."""
+    if request.replay:
+        _require_readable(request.locate(request.replay))
+    found = generated.images if generated else {}
+    if request.images:
+        found = _files_or_records(request.locate(request.images), request)
+    elif request.annotations and not generated:
+        beside = request.locate(request.annotations)
+        if not beside.is_dir() and find_records(beside):
+            found = _files_or_records(beside, request)
+        elif beside.exists():
+            found = _files_or_records(beside if beside.is_dir() else beside.parent, request)
+    held_out = {*request.held_out}
+    return {name: path for name, path in found.items() if name not in held_out}
+
+
+def _files_or_records(path: Path, request: Request) -> dict[str, Path]:
+    try:
+        return find_images(path)
+    except UsageError:
+        if not (records := find_records(path)):
+            raise
+    folder, found = Path(tempfile.mkdtemp(prefix="ssdgate-", dir=request.scratch)), {}
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    try:
+        for number, (name, features) in enumerate(read_examples(records)):
+            if not (encoded := features.get("image/encoded")) or not isinstance(encoded[0], bytes):
+                raise ValueError(f"{name} has no feature image/encoded")
+            found[name] = folder / str(number)
+            found[name].write_bytes(encoded[0])
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{path}: {error}. Write it again, or give a folder of images.") from error
+    return found
+
+
+def _require_readable(image: Path) -> None:
+    try:
+        open_picture(image)
+    except UnreadableImageError as error:
+        raise UsageError(f"--replay {error}. Give a PNG file that fuzzing saved.") from error
