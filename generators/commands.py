@@ -12,7 +12,7 @@ from generators.architectures import build_model
 from generators.faults.catalogue import FAULTS, recipe_for
 from generators.faults.recipe import plant
 from generators.goldens import make_examples, write_golden
-from generators.paths import DEFAULT_PATHS, PATHS, ExportPath
+from generators.paths import DEFAULT_PATHS, PATHS, USUAL_RELEASE, ExportPath
 from generators.release import missing_packages, start_converter, write_release
 from generators.specs import DEFAULT_MODEL, SPECS
 from ssdgate.base.bundle import GOLDEN
@@ -60,7 +60,7 @@ def release(options: argparse.Namespace) -> None:
     if name not in SPECS:
         raise UsageError(f"There is no model {name!r}. Choose from {', '.join(SPECS)}.")
     recipe = recipe_for(options.faults) if options.faults else None
-    paths = _chosen(options.paths or (["frozen_graph"] if recipe else DEFAULT_PATHS))
+    paths = _chosen(options.paths or ["frozen_graph"]) if options.paths or recipe else USUAL_RELEASE
     _require([*paths, recipe.path] if recipe else paths)
     with closing(start_converter()) as converter:
         source = write_release(options.folder, SPECS[name], options.seed, paths, converter)

@@ -1,6 +1,6 @@
 """Every path from a checkpoint to an export, and the models on which the toolchain run tries it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 _V1, _LITE, _FPN, _BIG = "mobilenet_v1", "ssdlite_v2", "fpnlite", "ssd300"
@@ -131,3 +131,9 @@ _ALL = (
 )
 PATHS = {path.name: path for path in _ALL}
 DEFAULT_PATHS = ("frozen_graph", "tflite_float", "tflite_uint8", "ir_fp32")
+# Exported as ssdgate advises. Asked for by name, the TFLite paths keep the exporter's own NMS.
+USUAL_RELEASE = [
+    replace(path, options=path.options | {"regular_nms": True}) if "tflite" in path.name else path
+    for path in PATHS.values()
+    if path.name in DEFAULT_PATHS
+]

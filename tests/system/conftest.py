@@ -1,9 +1,12 @@
 import pytest
 
+from generators.paths import DEFAULT_PATHS
+
 
 @pytest.fixture(scope="session")
 def release(ssd_release):
-    return ssd_release()
+    """With the exporter's class-blind NMS, as most users have it."""
+    return ssd_release(paths=DEFAULT_PATHS)
 
 
 @pytest.fixture(scope="session")

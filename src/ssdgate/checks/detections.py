@@ -19,10 +19,9 @@ def detections_match(subject: Subject, experiment: Experiment) -> Said:
     counts, figure = _counts(comparison)
     enough = comparison.matches.evidence >= LEAST_EVIDENCE
     differ = enough and not comparison.detections_within_tolerance
-    if differ or (enough and _near(comparison)) or comparison.detections_decide:
-        words = f"Its detections differ: {counts}" if differ else f"In its detections, {counts}"
-        if proven := blame(subject, Check.DETECTIONS, fails(words, figure=figure)):
-            return proven
+    telling = differ or (enough and _near(comparison)) or comparison.detections_decide
+    if telling and (proven := blame(subject, Check.DETECTIONS, fails(counts, figure=figure))):
+        return proven
     if not enough:
         # Heads stand for detections only if its NMS replays, or is the application's.
         replays = subject.measured.replayed > 0 or experiment.own.detector.outputs is None
@@ -43,10 +42,10 @@ def judge_detections(comparison: Comparison, *, generated: bool) -> Judgement:
     ample = comparison.matches.evidence >= AMPLE_EVIDENCE
     gross = comparison.matches.disagreement > GROSS_DISAGREEMENT
     if comparison.heads_broken:
-        return fails(f"Its detections differ: {counts}", figure=figure)
+        return fails(counts, figure=figure)
     if (ample and gross) if noisy else (ample or gross):
         fix = "Export it again from the reference's checkpoint."
-        return fails(f"Its detections differ: {counts}", fix, figure=figure)
+        return fails(counts, fix, figure=figure)
     judge = warns if comparison.heads_agree else doubts
     message = f"Its detections differ, on too little evidence: {counts}"
     return judge(message, BRING_IMAGES, figure=figure)
@@ -61,9 +60,11 @@ def _counts(comparison: Comparison) -> tuple[str, Figure]:
     figure = Figure("disagreement", matches.disagreement, tolerance.disagreement.broken)
     words = (
         f"{matches.missing} of the reference's {matches.expected} confident detections are "
-        f"missing, and {matches.extra} are extra; disagreement {figure.measured:.3f} "
-        f"(tolerance {figure.limit:g} for {tolerance.precision})."
+        f"missing, and {matches.extra} are extra"
     )
+    limit = f"tolerance {figure.limit:g} for {tolerance.precision}"
+    beyond = figure.measured > tolerance.disagreement.broken
+    words += f"; disagreement {figure.measured:.3f} ({limit})." if beyond else "."
     if matches.matched < tolerance.matched and figure.measured <= tolerance.disagreement.broken:
         figure = Figure(
             "share of detections with no partner", 1 - matches.matched, 1 - tolerance.matched

@@ -15,7 +15,6 @@ from ssdgate.base.findings import (
     Judgement,
     fails,
     passes,
-    warns,
 )
 from ssdgate.base.wording import command_line
 from ssdgate.checks.answers import DrawnImage
@@ -36,7 +35,6 @@ Explore = Callable[[Search], None]
 
 # The error on one image that fails. docs/checks.md has the measurements.
 _ON_ONE_IMAGE = {Precision.FLOAT32: 0.01, Precision.FLOAT16: 0.5}
-_WORTH_A_WARNING = 0.25  # a score this far off can turn into a detection, or stop being one
 _BATCHES = 2
 
 
@@ -122,16 +120,14 @@ def heads_stay_the_references(subject: Subject, examiner: Examiner, explore: Exp
         )
 
     search = _search(subject, _examining(examiner, too_far), explore)
-    widest, examined = max(examiner.examined.items(), key=lambda item: item[1].largest_gap)
-    if search.failure or examined.largest_gap <= _WORTH_A_WARNING:
-        return _ending(subject, search, "It agrees with the reference")
-    warning = warns(
-        f"A score is off by {examined.largest_gap:.2f} on {widest}. Healthy quantized files do "
-        "that on some flat or odd frames.",
-        "If it will see such frames, calibrate on some.",
-        figure=Figure("gap between two scores", examined.largest_gap, _WORTH_A_WARNING),
+    if search.failure:
+        return _ending(subject, search, "")
+    # Healthy quantized files are far off on some odd frames, and no calibration mends that.
+    gap = max(examined.largest_gap for examined in examiner.examined.values())
+    claim = (
+        f"On {search.tried} drawn images, no score is further from the reference's than {gap:.2g}."
     )
-    return _with_picture(subject, warning, widest)
+    return [passes(claim, figure=Figure("gap between two scores", gap))]
 
 
 @rule(Check.FUZZ, _valid_so_far, otherwise="it takes or returns no batches")

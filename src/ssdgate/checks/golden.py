@@ -109,7 +109,13 @@ def _compare(release: Generated, runner: Runner) -> Judgement:
     beyond = next((f for f in compared if not f.measured <= (f.limit or 0)), None)
     if total and not beyond:
         return passes(f"It matches the goldens: {figures}", figure=compared[1])
-    return fails(f"Its outputs differ from the goldens: {figures}", _FIX, figure=beyond)
+    how = (
+        f"{beyond.measure} {beyond.measured:.2g} (tolerance {beyond.limit:g})."
+        if beyond
+        else figures
+    )
+    how = f"{missing} of {total} detections missing, {extra} extra." if missing + extra else how
+    return fails(f"Its outputs differ from the goldens: {how}", _FIX, figure=beyond)
 
 
 def _read(runner: Runner, release: Generated, case: GoldenCase) -> Reading:

@@ -21,7 +21,9 @@ def heads_match(subject: Subject, experiment: Experiment) -> Said:
     if not comparison.anchors_correspond:
         return _not_comparable(subject, comparison)
     errors, figure = _errors(comparison)
-    if proven := blame(subject, Check.HEADS, fails(f"Ahead of NMS: {errors}.", figure=figure)):
+    if proven := blame(
+        subject, Check.HEADS, fails(f"Against the reference, it has {errors}.", figure=figure)
+    ):
         return proven
     ample = not subject.survey.generated and comparison.matches.evidence >= AMPLE_EVIDENCE
     judgement = judge_heads(comparison, ample=ample, fed=experiment.own.contract.summary)
@@ -83,9 +85,17 @@ def _errors(comparison: Comparison) -> tuple[str, Figure]:
     """In words, and the one that stands worse against its tolerance."""
     heads, tolerance = comparison.heads, comparison.tolerance
     scores, boxes = tolerance.scores.fine, tolerance.boxes.fine
-    words = f"score error {heads.score_error:.4f} (tolerance {scores:g} for {tolerance.precision})"
-    if heads.has_boxes:
-        words += f", box error {heads.box_error:.4f} (tolerance {boxes:g})"
+    errors = [
+        ("score", heads.score_error, scores),
+        *[("box", heads.box_error, boxes)] * heads.has_boxes,
+    ]
+    # Beside an error that is too large, one that is not would only confuse.
+    beyond = [(noun, error, limit) for noun, error, limit in errors if error > limit]
+    words = ", ".join(
+        f"{noun} error {error:.{2 if error > 0.1 else 4}f}"
+        + (f" (tolerance {limit:g} for {tolerance.precision})" if beyond else "")
+        for noun, error, limit in beyond or errors
+    )
     if heads.box_error * scores > heads.score_error * boxes:
         return words, Figure("box error", heads.box_error, boxes)
     return words, Figure("score error", heads.score_error, scores)

@@ -59,7 +59,7 @@ _OPTIONS = {
         "clipping",
         Cause.NMS_MODE,
         lambda ours, _: f"It clips boxes {'before' if ours.clip_first else 'only after'} NMS",
-        lambda *_: "Nothing, unless objects at the edge of the frame matter.",
+        lambda *_: "If objects at the edge of the frame matter, export both to clip alike.",
         can_fail=False,
     ),
     Setting.IOU: _Option(
@@ -114,9 +114,12 @@ def judge_cost(
         return passes(message, figure=figure)
     effect = f"adds {cost.gained} to" if cost.gained > cost.lost else f"loses {cost.lost} of"
     message = (
-        f"{option.describe(ours, theirs)}: that alone {effect} {cost.total} confident detections"
+        f"{option.describe(ours, theirs)}. That alone {effect} {cost.total} confident detections"
         f"{' on generated scenes' if generated else ''}."
     )
+    # TFLite's operator has no option for it, so a small cost is nothing that its owner can act on.
+    if setting is Setting.CLIPPING and changed <= max(SETTING_COST * cost.total, 1):
+        return passes(message, figure=figure)
     outcome, also = Outcome.WARN, ""
     if generated or cost.total < LEAST_EVIDENCE:
         if not option.customary(ours, theirs):

@@ -1,5 +1,7 @@
 """The pytest plugin. It is inert, and imports no NumPy, until a test asks for a fixture of its."""
 
+import argparse
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -46,7 +48,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add_check_options(add, PREFIX)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
+    _spare_the_benchmark_folder(config.option)
     config.stash[MERGER] = Merger()
     config.pluginmanager.register(config.stash[MERGER])
     try:
@@ -104,6 +108,13 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
     for merged in session.config.stash[MERGER].releases.values():
         for form, path in _report_files(session.config).items():
             files.write_report(path, form, merged.report(), merged.exhibits())
+
+
+def _spare_the_benchmark_folder(options: argparse.Namespace) -> None:
+    """pytest-benchmark comes with ssdgate, and would leave an empty folder after every run."""
+    uses = (getattr(options, f"benchmark_{use}", None) for use in ("save", "autosave", "compare"))
+    if getattr(options, "benchmark_storage", "") == "file://./.benchmarks" and not any(uses):
+        options.benchmark_storage = f"file://{tempfile.gettempdir()}"
 
 
 def _report_files(config: pytest.Config) -> dict[str, Path]:

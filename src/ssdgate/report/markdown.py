@@ -12,14 +12,18 @@ def as_markdown(report: Report) -> str:
     lines = [f"## ssdgate: {report.verdict.upper()}", "", f"{_text(summary.heading)}.", ""]
     for problem in reversed(summary.problems):
         lines += [f"### {problem.outcome.upper()}: {_text(', '.join(problem.names))}", ""]
-        lines += [
-            f"- {f'`{cause}` ' if cause else ''}{_text(text)}" for cause, text in problem.said
-        ]
-        lines += [*(f"- {_text(fix)}" for fix in problem.fixes), ""]
+        for account in problem.accounts:
+            milder = "" if account.outcome is problem.outcome else f"{account.outcome.upper()}: "
+            lines += [
+                f"- {milder}{f'`{account.cause}` ' if account.cause else ''}{_text(account.title)}"
+            ]
+            lines += (f"  - {_text(line)}" for line in account.lines)
+        lines += [""]
     rows = [["artifact", *summary.columns], ["---"] * (1 + len(summary.columns))]
     rows += [[_text(summary.name(m)), *(c.text for c in summary.cells(m))] for m in summary.models]
     lines += [f"| {' | '.join(row)} |" for row in rows]
-    return "\n".join([*lines, *(f"\n{_text(note)}" for note in summary.notes), ""])
+    notes = [*summary.notes, *(f"{term}: {meaning}" for term, meaning in summary.terms.items())]
+    return "\n".join([*lines, *(f"\n{_text(note)}" for note in notes), ""])
 
 
 def _text(words: str) -> str:

@@ -1,12 +1,14 @@
 """What every form of the report shows: the table of outcomes, the problems and the verdict."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ssdgate.base.findings import Check, Finding, Outcome, worst
+from ssdgate.base.findings import Cause, Check, Finding, Outcome, worst
 from ssdgate.base.paths import common_folder
 from ssdgate.report.model import ArtifactEntry, Report
+from ssdgate.report.terms import TITLES, meanings
 
 _COLUMNS = {
     "shapes": (Check.LOAD, Check.SHAPES, Check.CONTRACT, Check.TARGET),
@@ -19,6 +21,7 @@ _COLUMNS = {
     "mAP": (Check.ACCURACY,),
     "latency": (Check.LATENCY,),
 }
+_A_COST = re.compile(r"confident detections? (are|is) missing|^(That alone|Its mAP is) ")
 _ALWAYS_SHOWN = ("shapes", "scores", "parity", "latency")
 _WORDS = {
     Outcome.FAIL: "failed",
@@ -35,36 +38,73 @@ class Cell:
 
 
 @dataclass(frozen=True)
+class Account:
+    """All that is said of one cause in one file."""
+
+    outcome: Outcome
+    cause: Cause | None
+    evidence: str
+    cost: str  # in detections
+    advice: tuple[str, ...]
+
+    @property
+    def title(self) -> str:
+        sure = self.cause and self.outcome is not Outcome.INCONCLUSIVE
+        return TITLES[self.cause] if self.cause and sure else self.evidence
+
+    @property
+    def lines(self) -> list[str]:
+        """Below its title."""
+        evidence = self.evidence if self.evidence != self.title else ""
+        labelled = (("Evidence", evidence), ("Cost", self.cost))
+        return [*(f"{label}: {words}" for label, words in labelled if words), *self.advice]
+
+
+@dataclass(frozen=True)
 class Problem:
-    """One cause in one artifact, or in several of which the very same is said."""
+    """One artifact, or several of which the very same is said."""
 
     outcome: Outcome
     names: tuple[str, ...]
-    said: tuple[tuple[str | None, str], ...]  # cause and message
-    fixes: tuple[str, ...]
+    accounts: tuple[Account, ...]  # the worst first
 
 
 def problems(findings: Iterable[Finding], folder: str = "") -> list[Problem]:
     """From the mildest to the worst."""
-    by_cause = defaultdict(list)
+    by_file: dict[str, dict[object, list[Finding]]] = defaultdict(lambda: defaultdict(list))
     for f in (finding for finding in findings if finding.outcome is not Outcome.PASS):
-        advice = f"Waived, {f.waiver}" if f.waiver else f.fix and f"Fix: {f.fix}"
-        by_cause[f.outcome, _name(f.artifact, f.command, folder), f.cause].append(
-            (f.cause, f.message, advice)
-        )
+        by_file[_name(f.artifact, f.command, folder)][f.outcome, f.cause or f.message].append(f)
     blocks = defaultdict(list)
-    for (outcome, name, _), said in by_cause.items():
-        blocks[outcome, tuple(dict.fromkeys(said))].append(name)
+    for name, by_cause in by_file.items():
+        accounts = sorted(map(_account, by_cause.values()), key=lambda a: -_rank(a.outcome))
+        blocks[tuple(accounts)].append(name)
     found = (
-        Problem(
-            outcome,
-            tuple(names),
-            tuple((cause, message) for cause, message, _ in said),
-            tuple(dict.fromkeys(advice for *_, advice in said if advice)),
-        )
-        for (outcome, said), names in blocks.items()
+        Problem(accounts[0].outcome, tuple(names), accounts) for accounts, names in blocks.items()
     )
-    return sorted(found, key=lambda problem: list(Outcome).index(problem.outcome))
+    return sorted(found, key=lambda problem: _rank(problem.outcome))
+
+
+def terms_in(found: Iterable[Problem]) -> dict[str, str]:
+    accounts = (account for problem in found for account in problem.accounts)
+    return meanings(text for account in accounts for text in (account.title, *account.lines))
+
+
+def _account(findings: Sequence[Finding]) -> Account:
+    sentences = (s for f in findings for s in re.split(r"(?<=\.) (?=[A-Z\d])", f.message))
+    said = [*dict.fromkeys(sentences)]
+    cost = [s for s in said if _A_COST.search(s)] if findings[0].cause and said[1:] else []
+    advice = (f"Waived, {f.waiver}" if f.waiver else f.fix and f"Fix: {f.fix}" for f in findings)
+    return Account(
+        findings[0].outcome,
+        findings[0].cause,
+        " ".join(sentence for sentence in said if sentence not in cost),
+        " ".join(cost),
+        tuple(dict.fromkeys(filter(None, advice))),
+    )
+
+
+def _rank(outcome: Outcome) -> int:
+    return list(Outcome).index(outcome)
 
 
 class Summary:
@@ -77,6 +117,7 @@ class Summary:
             n for n, checks in _COLUMNS.items() if n in _ALWAYS_SHOWN or ran & {*checks}
         ]
         self.problems = problems(report.findings, self.folder)
+        self.terms = terms_in(self.problems)
 
     @property
     def heading(self) -> str:

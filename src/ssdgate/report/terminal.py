@@ -1,7 +1,7 @@
 """The report for a person at a terminal: a table, what went wrong, and the verdict."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.table import Table
@@ -11,7 +11,7 @@ from ssdgate.base.findings import Outcome
 from ssdgate.base.wording import printable
 from ssdgate.report.model import Report
 from ssdgate.report.repairs import Repairs
-from ssdgate.report.summary import Problem, Summary
+from ssdgate.report.summary import Problem, Summary, terms_in
 
 STYLES = {
     Outcome.PASS: "green",
@@ -42,13 +42,22 @@ def show(report: Report, console: Console) -> None:
     )
 
 
-def show_problems(problems: Iterable[Problem], console: Console) -> None:
+def show_problems(problems: Sequence[Problem], console: Console) -> None:
     for problem in problems:
         heading = Text(problem.outcome.upper(), STYLES[problem.outcome])
         console.print(Text.assemble("\n", heading, " ", plain(", ".join(problem.names), "bold")))
-        lines = [plain(f"[{cause}] {text}" if cause else text) for cause, text in problem.said]
-        for paragraph in (*lines, *(plain(fix, "cyan") for fix in problem.fixes)):
-            _show_indented(paragraph, console)
+        for account in problem.accounts:
+            milder = (
+                "" if account.outcome is problem.outcome else f"Also {account.outcome.upper()}: "
+            )
+            cause = f"[{account.cause}] " if account.cause else ""
+            _show_indented(plain(f"{milder}{cause}{account.title}"), console)
+            for line in account.lines:
+                _show_indented(plain(line, "cyan" if line in account.advice else ""), console, 4)
+    if terms := terms_in(problems):
+        console.print("\nIn these words:", style="dim")
+        for term, meaning in terms.items():
+            _show_indented(plain(f"{term}: {meaning}", "dim"), console)
 
 
 def show_verdict(verdict: str, words: str, console: Console) -> None:
@@ -106,7 +115,7 @@ def _show_table(summary: Summary, console: Console) -> None:
         _show_indented(Text(", ").join(labelled), console)
 
 
-def _show_indented(paragraph: Text, console: Console) -> None:
-    for line in paragraph.wrap(console, max(console.width - 2, 1)):
+def _show_indented(paragraph: Text, console: Console, indent: int = 2) -> None:
+    for line in paragraph.wrap(console, max(console.width - indent, 1)):
         line.rstrip()
-        console.print(Text.assemble("  ", line))
+        console.print(Text.assemble(" " * indent, line))
