@@ -23,6 +23,7 @@ def inlined(meta_graph: Any, outputs: Sequence[str]) -> Any:
     options = config.graph_options.rewrite_options
     options.optimizers.append("function")
     options.min_graph_nodes = -1
+    options.function_optimization = options.AGGRESSIVE  # or a function with an assertion stays
     for function in meta_graph.graph_def.library.function:
         for hint in {"_noinline", "api_implements"} & {*function.attr}:
             del function.attr[hint]
