@@ -30,23 +30,26 @@ def no_score_is_under_its_threshold(subject: Subject, runner: Runner) -> Said:
 @rule(Check.POSTPROCESS, sound)
 def detections_are_nms_of_its_heads(subject: Subject, runner: Runner) -> Said:
     wrong, total = subject.measured.replayed_wrong, subject.measured.replayed
+    listed = subject.measured.listed
     if subject.measured.below_threshold:
         raise NotRunError("blocked: it has scores under its own threshold")
     if not total:
         raise NotRunError("it has no NMS that can be replayed on its heads")
-    figure = Figure("share of detections that do not replay", wrong / total, _MOST_WRONG)
+    figure = Figure("share of detections that do not replay", wrong / listed, _MOST_WRONG)
     if not wrong:
-        message = f"All {total} detections are what its NMS settings make of its own heads."
+        message = (
+            f"All {total} replayed detections are what its NMS settings make of its own heads."
+        )
         return [passes(message, figure=figure)]
     # NMS built from many operators may be a variant that NumPy does not model. It is at fault
     # only if the reference, whose export it should be, is modelled.
     reference = subject.survey.reference
     modelled = reference and reference.measured.replayed and not reference.measured.replayed_wrong
     symptom = warns(
-        f"{wrong} of {total} detections are not what its NMS settings make of its own heads.",
+        f"{wrong} of {listed} detections are not what its NMS settings make of its own heads.",
         "Look at what comes after the heads: NMS, the class offset and the order of the corners.",
         figure=figure,
     )
-    if (runner.detector.nms_op or modelled) and wrong > _MOST_WRONG * total:
+    if (runner.detector.nms_op or modelled) and wrong > _MOST_WRONG * listed:
         symptom = replace(symptom, outcome=Outcome.FAIL, cause=Cause.UNEXPLAINED)
     return blame_alone(subject, symptom) or [symptom]

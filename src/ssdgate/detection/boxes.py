@@ -1,6 +1,7 @@
 """Box geometry and the box coders of SSD."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from ssdgate.detection.types import Array
 
 STANDARD_SCALES = (10.0, 10.0, 5.0, 5.0)
+_FEW_CORNERS = 320
 
 
 def clip(boxes: Array) -> Array:
-    return np.clip(boxes, 0.0, 1.0)
+    return np.asarray(np.minimum(np.maximum(boxes, 0.0), 1.0))  # faster than np.clip
 
 
 def swap_axes(boxes: Array) -> Array:
@@ -26,6 +28,11 @@ def area(boxes: Array) -> Array:
 
 def iou(a: Array, b: Array) -> Array:
     """Intersection over union, broadcast over the leading axes."""
+    if a.size + b.size <= _FEW_CORNERS:  # where each call costs more than its arithmetic
+        starts, ends = np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:])
+        shared = _product(ends - starts)
+        whole = _product(a[..., 2:] - a[..., :2]) + _product(b[..., 2:] - b[..., :2])
+        return np.asarray(shared / np.maximum(whole - shared, 1e-30))
     # Corner by corner: NumPy is slow along a last axis of two.
     ours, theirs = ([boxes[..., n].copy() for n in range(4)] for boxes in (a, b))
     height, width = (
@@ -34,6 +41,11 @@ def iou(a: Array, b: Array) -> Array:
     )
     shared = height * width
     return np.asarray(shared / np.maximum(area(a) + area(b) - shared, 1e-30))
+
+
+def _product(sides: Array) -> Array:
+    sides = np.maximum(sides, 0.0)
+    return np.asarray(sides[..., 0] * sides[..., 1])
 
 
 def centre_size(corners: Array) -> Array:
@@ -48,10 +60,20 @@ class BoxCoder:
     scales: Array
 
     def decode(self, encodings: Array) -> Array:
-        offsets = encodings.astype(np.float64) / self.scales
-        centres = self.anchors[:, :2] + offsets[:, :2] * self.anchors[:, 2:]
-        halves = np.exp(offsets[:, 2:]) * self.anchors[:, 2:] / 2
-        return np.hstack([centres - halves, centres + halves])
+        anchors, scales = self._by_column
+        offsets = np.divide(encodings.T, scales, order="C")
+        centres = anchors[:2] + offsets[:2] * anchors[2:]
+        halves = np.exp(offsets[2:]) * anchors[2:] / 2
+        return np.concatenate([centres - halves, centres + halves]).T
+
+    @cached_property
+    def _by_column(self) -> tuple[Array, Array]:
+        """NumPy is slow along a last axis of two."""
+        anchors, scales = (
+            np.array(part.reshape(-1, 4).T, float, order="C")
+            for part in (self.anchors, self.scales)
+        )
+        return anchors, scales
 
     @classmethod
     def recover(cls, *pictures: tuple[Array, Array]) -> Self:

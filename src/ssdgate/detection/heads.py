@@ -44,8 +44,9 @@ class HeadTally:
         return reduce(lambda tally, heads: tally.plus(*heads), sides, cls(step))
 
     def plus(self, a: Heads, b: Heads) -> "HeadTally":
-        top, pairs, boxes = np.union1d(a.highest, b.highest), self.pairs, self.boxes
-        ours, theirs = a.scores.flat[top], b.scores.flat[top]
+        top = np.array(sorted({*a.highest.tolist(), *b.highest.tolist()}), int)
+        pairs, boxes = self.pairs, self.boxes
+        ours, theirs = a.scores.take(top), b.scores.take(top)
         if len(pairs) < _MOST_PAIRS:
             pairs += tuple(zip(ours.tolist(), theirs.tolist(), strict=True))
         weights = np.maximum(np.abs(ours), np.abs(theirs))

@@ -27,7 +27,8 @@ def pair(a: Detections, b: Detections) -> tuple[Array, Array, Array]:
 
 def _weigh(scores: Array, paired: Array, cutoff: float) -> tuple[int, int, float]:
     """One side's confident detections, those of them with no partner, and the weight of all."""
-    alone = ~np.isin(np.arange(len(scores)), paired)
+    alone = np.ones(len(scores), bool)
+    alone[paired] = False
     counted = ~alone | (scores > cutoff)
     confident = counted & (scores >= CONFIDENT)
     weight = float((scores[counted] - FAINT).sum())
@@ -48,6 +49,8 @@ class MatchTally:
     ) -> "MatchTally":
         """One more image. A lone detection that the other side's cutoff explains is excused."""
         expected, found = (side.where(side.scores >= FAINT) for side in (expected, found))
+        if not (len(expected) or len(found)):
+            return self
         rows, columns, overlaps = pair(expected, found)
         lower = np.minimum(expected.scores[rows], found.scores[columns])
         theirs, missing, their_weight = _weigh(expected.scores, rows, cutoffs[1])

@@ -15,6 +15,7 @@ from ssdgate.detection.boxes import area, clip, iou
 from ssdgate.detection.types import Array, Detections, Heads, Nms
 
 USUAL_NMS = Nms(cap=100)
+_NONE = np.empty(0, int)
 _BATCH = 96
 _ANCHORS_PER_SLOT = 8
 # Under a pixel. An FP16 graph that rescales its boxes after NMS rounds the factor.
@@ -34,8 +35,18 @@ def suppress(
     heads: Heads, nms: Nms, *, floor: float = 0.0, favoured: Favoured | None = None
 ) -> Array:
     """The flat (anchor, class) indices that survive, best first, down to the score `floor`."""
+    if heads.top_score < floor:
+        return _NONE
+    if favoured is None:
+        if (nms, floor) not in heads.survivors:
+            heads.survivors[nms, floor] = _from_the_best(heads, nms, floor, None)
+        return heads.survivors[nms, floor]
+    return _from_the_best(heads, nms, floor, favoured)
+
+
+def _from_the_best(heads: Heads, nms: Nms, floor: float, favoured: Favoured | None) -> Array:
     # The best few anchors usually fill the cap, and then the others cannot matter.
-    if nms.cap and (few := _ANCHORS_PER_SLOT * nms.cap) < len(heads.scores):
+    if not floor and nms.cap and (few := _ANCHORS_PER_SLOT * nms.cap) < len(heads.scores):
         bar = float(np.partition(heads.best_scores, -few)[-few])
         if bar > floor and len(shown := _suppress(heads, nms, bar, favoured)) == nms.cap:
             slack = favoured.slack if favoured else 0.0
@@ -87,6 +98,17 @@ def _suppress(heads: Heads, nms: Nms, floor: float, favoured: Favoured | None) -
 def gather(heads: Heads, indices: Array) -> Detections:
     anchors, classes = np.divmod(indices, heads.scores.shape[1])
     return Detections(heads.boxes[anchors], heads.scores[anchors, classes], classes)
+
+
+def are_the_same(a: Detections, b: Detections, *, step: float = 0.0) -> bool:
+    """Row by row, within rounding."""
+    if len(a) != len(b) or not len(a):
+        return len(a) == len(b)
+    return bool(
+        (a.classes == b.classes).all()
+        and abs(a.scores - b.scores).max() <= 1e-6 + step
+        and abs(clip(a.boxes) - clip(b.boxes)).max() <= _SAME_BOX + step
+    )
 
 
 def locate(detections: Detections, heads: Heads, *, step: float = 0.0) -> Array:

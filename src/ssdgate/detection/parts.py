@@ -36,6 +36,8 @@ class PartTally:
         """Scores under `floor` on both sides are left out."""
         if a.scores.shape != (self.by_anchor.shape[1], self.by_class.shape[1]):
             return self
+        if max(a.top_score, b.top_score) < floor:
+            return self
         best = np.maximum(a.best_scores, b.best_scores)
         rows = np.flatnonzero(best >= floor)
         theirs, ours = a.scores[rows], b.scores[rows]

@@ -4,7 +4,7 @@ Boxes are normalized (ymin, xmin, ymax, xmax). Classes count from 0 and leave ou
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ Array = NDArray[Any]
 CONFIDENT = 0.5
 FAINT = 0.3
 _TOP_SCORES = 20
+_FEW_CLASSES = 16
 # Any real model has `max_detections` candidates above a lower threshold, so no slot stays empty.
 LEAVES_SLOTS = 0.01
 
@@ -29,7 +30,7 @@ class Detections:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def where(self, chosen: Array) -> Self:
+    def where(self, chosen: Array | slice) -> Self:
         return type(self)(self.boxes[chosen], self.scores[chosen], self.classes[chosen])
 
 
@@ -45,7 +46,18 @@ class Heads:
     @cached_property
     def best_scores(self) -> Array:
         """Of each anchor. Few anchors score highly, so most work can skip the others."""
+        if self.scores.shape[1] < _FEW_CLASSES:  # NumPy is slow along a short last axis
+            return np.asarray(reduce(np.maximum, self.scores.T))
         return np.asarray(self.scores.max(axis=1))
+
+    @cached_property
+    def top_score(self) -> float:
+        return float(self.best_scores.max(initial=0))
+
+    @cached_property
+    def survivors(self) -> dict[tuple["Nms", float], Array]:
+        """What `suppress` has found so far. Every export asks for the reference's."""
+        return {}
 
     @cached_property
     def highest(self) -> Array:

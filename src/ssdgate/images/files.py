@@ -50,10 +50,15 @@ def find_images(folder: Path) -> dict[str, Path]:
     return found
 
 
-def open_picture(path: Path, name: str | None = None) -> Picture:
+def open_picture(path: Path, name: str | None = None, *, needed: int = 0) -> Picture:
+    """A JPEG is decoded at as little as an eighth of its size, if that is twice the `needed`."""
     name = name or path.name
     try:
         with Image.open(path, formats=_FORMATS) as stored:
+            full = stored.size
+            if needed:
+                stored.draft(None, (2 * needed, 2 * needed))
+            decoded = stored.size
             ImageOps.exif_transpose(stored, in_place=True)
             image = _as_seen(stored)
     except UnidentifiedImageError as error:
@@ -62,7 +67,10 @@ def open_picture(path: Path, name: str | None = None) -> Picture:
         raise UnreadableImageError(
             f"{name} ({getattr(error, 'strerror', None) or error})"
         ) from error
-    return picture_of(name, image)
+    picture = picture_of(name, image)
+    if decoded != full:
+        picture.size = full[::-1] if image.size == decoded else full
+    return picture
 
 
 def as_picture(image: ImageLike) -> Picture:

@@ -1,6 +1,8 @@
 """How a file is fed. Each value comes from evidence and keeps its source; none is ever fitted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -81,13 +83,35 @@ class Contract:
 
     def feed(self, *pictures: Picture) -> Array:
         """A file with a fixed batch gets copies in its other rows."""
-        fitted = [self.fitted(picture, like=pictures[0]) for picture in pictures]
-        pixels = np.stack(fitted + fitted[-1:] * ((self.input.batch or 1) - len(fitted)))
-        pixels = pixels[..., ::-1] if self.channels.value == "bgr" else pixels
+        pixels = self._pixels(pictures)
         if self.input.encoding:
             encode = as_example if self.input.encoding == "example" else as_image_file
             return np.frombuffer(encode(pixels[0]), np.uint8)
-        values = self._encode(pixels)
+        return self._laid_out(self._encode(pixels))
+
+    def narrow_feed(self, picture: Picture) -> Array:
+        """`feed`, but still as pixels if there is a `widening`."""
+        return self._laid_out(self._pixels([picture])) if self.widening else self.feed(picture)
+
+    @cached_property
+    def widening(self) -> dict[str, object] | None:
+        """The mean and std of a float32 input, in a shape that fits its layout."""
+        if self.input.tensor.dtype != "float32":
+            return None
+
+        def shaped(values: Triple) -> object:
+            each = [[[v]] for v in values] if self.input.layout == "NCHW" else values
+            return each if len({*values}) > 1 else values[0]
+
+        return {"mean": shaped(self.scaling.value.mean), "std": shaped(self.scaling.value.std)}
+
+    def _pixels(self, pictures: Sequence[Picture]) -> Array:
+        fitted = [self.fitted(picture, like=pictures[0]) for picture in pictures]
+        fitted += fitted[-1:] * ((self.input.batch or 1) - len(fitted))
+        pixels = np.stack(fitted) if fitted[1:] else fitted[0][None]
+        return pixels[..., ::-1] if self.channels.value == "bgr" else pixels
+
+    def _laid_out(self, values: Array) -> Array:
         values = values.transpose(0, 3, 1, 2) if self.input.layout == "NCHW" else values
         return values if self.input.has_batch_axis else values[0]
 
@@ -97,7 +121,7 @@ class Contract:
             return (
                 (pixels ^ 128).view(np.int8)
                 if tensor.dtype == "int8"
-                else pixels.astype(tensor.dtype)
+                else pixels.astype(tensor.dtype, copy=False)
             )
         # One number for all channels is several times faster than three.
         mean, std = (

@@ -55,20 +55,42 @@ class Worker:
         self.lane = ThreadPoolExecutor(1)
         self._turn = threading.RLock()
         self._unusable: ArtifactError | None = None
+        self._replicas: list[Worker] = []
+        self._making = threading.Lock()
 
     def run(self, program: Program, image: Array, *, tapped: bool = False) -> Inference:
+        return self.run_each(program, [image], tapped=tapped)[0]
+
+    def run_each(
+        self,
+        program: Program,
+        images: Sequence[Array],
+        *,
+        tapped: bool = False,
+        widened: Header | None = None,
+    ) -> list[Inference]:
+        """With `widened`, they are pixels that the worker turns to float, as `widen` says."""
         with self._turn:
             self.start()
-            return self._run_or_blame(program, image, tapped)
+            return self._run_or_blame(program, images, {"tapped": tapped, "widened": widened})
+
+    def replica(self, number: int) -> "Worker":
+        """Another process of the same runtime, for another core. Number 0 is this one."""
+        with self._making:
+            while len(self._replicas) < number:
+                self._replicas.append(Worker(self.runtime, self.command, patience=self._patience))
+        return self._replicas[number - 1] if number else self
 
     def start(self) -> None:
         with self._turn:
             if self._process is None:
                 self._start()
 
-    def _run_or_blame(self, program: Program, image: Array, tapped: bool) -> Inference:
+    def _run_or_blame(
+        self, program: Program, images: Sequence[Array], how: Header
+    ) -> list[Inference]:
         try:
-            return self._run(program, image, tapped)
+            return self._run(program, images, how)
         except WorkerEndedError as error:
             self._end_process()
             # Silence behind a command may be its link's.
@@ -89,6 +111,8 @@ class Worker:
         self._unusable = cannot_run("The run has ended.")
         self.lane.shutdown(wait=False, cancel_futures=True)
         self._end_process()
+        for replica in self._replicas:
+            replica.close()
 
     def _end_process(self) -> None:
         process, self._process = self._process, None
@@ -107,7 +131,7 @@ class Worker:
         try:
             self._process = WorkerProcess(python, folder, env, self._patience)
             # A broken installation can import well and crash later, which would accuse the file.
-            self._run(self.runtime.probe, PROBE_IMAGE, tapped=False)
+            self._run(self.runtime.probe, [PROBE_IMAGE], {"tapped": False, "widened": None})
         except (WorkerEndedError, _RefusedError) as error:
             self._end_process()
             self._unusable = self._missing(str(error))
@@ -121,7 +145,7 @@ class Worker:
         lack = f"there is no working {self.runtime.name} runtime {where}"
         return cannot_run(f"It was not checked: {lack} ({reason}).", fix=fix)
 
-    def _run(self, program: Program, image: Array, tapped: bool) -> Inference:
+    def _run(self, program: Program, images: Sequence[Array], how: Header) -> list[Inference]:
         name = self._loaded.get(program, str(len(self._loaded)))
         loaded = None
         if program not in self._loaded:
@@ -136,35 +160,40 @@ class Worker:
                 "takes_string": program.takes_string,
                 "plain_kernels": program.plain_kernels,
             }
-            loaded, _ = self._ask(
-                program, {"do": "load", "model": name, "files": [*files], **spec}, [*files.values()]
-            )
+            load = {"do": "load", "model": name, "files": [*files], **spec}
+            ((loaded, _),) = self._ask(program, [(load, [*files.values()])])
             self._loaded[program] = name
-        feed = {"dtype": image.dtype.str, "shape": image.shape, "tapped": tapped}
-        reply, blobs = self._ask(
-            program,
-            {"do": "run", "model": name, **feed},
-            [np.ascontiguousarray(image).data.cast("B")],
-        )
-        self.facts = reply["facts"]
-        if loaded:  # runtimes put off much of their loading until the first image
-            self.load_seconds[program] = loaded["seconds"] + reply["seconds"]
-        arrays = [
-            np.frombuffer(blob, dtype).reshape(shape)
-            for blob, (dtype, shape) in zip(blobs, reply["arrays"], strict=True)
+        requests = [
+            (
+                {"do": "run", "model": name, "dtype": image.dtype.str, "shape": image.shape, **how},
+                [np.ascontiguousarray(image).data.cast("B")],
+            )
+            for image in images
         ]
-        return Inference(arrays, reply["seconds"])
+        replies = self._ask(program, requests)
+        self.facts = replies[-1][0]["facts"]
+        if loaded:  # runtimes put off much of their loading until the first image
+            self.load_seconds[program] = loaded["seconds"] + replies[0][0]["seconds"]
+        return [
+            Inference([*map(_as_array, blobs, reply["arrays"])], reply["seconds"])
+            for reply, blobs in replies
+        ]
 
     def _ask(
-        self, program: Program, request: Header, blobs: Sequence[Blob]
-    ) -> tuple[Header, list[bytes]]:
+        self, program: Program, requests: Sequence[tuple[Header, Sequence[Blob]]]
+    ) -> list[tuple[Header, list[bytes]]]:
         assert self._process
         # Only the probe waits for the runtime's import.
         starting = program is self.runtime.probe
         patience = (
             self._patience if starting else self._patience * (0.25 + self._megabytes[program] / 60)
         )
-        reply, blobs = self._process.ask(request, blobs, patience)
-        if "error" in reply:
-            raise _RefusedError(" ".join(reply["error"].split())[:400])
-        return reply, blobs
+        replies = self._process.ask(requests, patience)
+        for reply, _ in replies:
+            if "error" in reply:
+                raise _RefusedError(" ".join(reply["error"].split())[:400])
+        return replies
+
+
+def _as_array(blob: bytes, form: tuple[str, list[int]]) -> Array:
+    return np.frombuffer(blob, form[0]).reshape(form[1])

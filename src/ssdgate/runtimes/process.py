@@ -80,11 +80,17 @@ class WorkerProcess:
                 raise EOFError
 
     def ask(
-        self, request: worker.Header, blobs: Sequence[worker.Blob], patience: float
-    ) -> tuple[worker.Header, list[bytes]]:
-        with self._bounded(patience):
-            worker.send(self._requests, {**request, "patience": patience}, blobs)
-            return worker.receive(self._replies)
+        self, requests: Sequence[tuple[worker.Header, Sequence[worker.Blob]]], patience: float
+    ) -> list[tuple[worker.Header, list[bytes]]]:
+        """All are sent first, so that the worker never waits for the next. Each has `patience`."""
+        replies = []
+        with self._bounded(patience * len(requests)):
+            for request, blobs in requests:
+                worker.send(self._requests, {**request, "patience": patience}, blobs)
+        for _ in requests:
+            with self._bounded(patience):
+                replies.append(worker.receive(self._replies))
+        return replies
 
     def close(self) -> None:
         self._closed.set()

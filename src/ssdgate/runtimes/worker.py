@@ -48,6 +48,17 @@ def receive(stream: IO[bytes]) -> tuple[Header, list[bytes]]:
     return header, blobs
 
 
+def widen(pixels: Any, mean: Any, std: Any) -> Any:
+    """Floats are four times the bytes, so they are made on this side of the pipe."""
+    import numpy as np
+
+    values = pixels.astype(np.float32)
+    if (mean, std) != (0, 1):
+        values -= np.array(mean, np.float32)
+        values /= np.array(std, np.float32)
+    return values
+
+
 class Server:
     def __init__(self) -> None:
         self.runtime: Any = None
@@ -65,7 +76,8 @@ class Server:
     def run(self, request: Header, blobs: list[bytes]) -> tuple[Header, list[bytes]]:
         import numpy as np
 
-        image = np.frombuffer(blobs[0], request["dtype"]).reshape(request["shape"]).copy()
+        image = np.frombuffer(blobs[0], request["dtype"]).reshape(request["shape"])
+        image = widen(image, **request["widened"]) if request["widened"] else image.copy()
         started = time.perf_counter()
         results = self.models[request["model"]](image, request["tapped"])
         seconds = time.perf_counter() - started

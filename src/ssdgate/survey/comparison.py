@@ -1,7 +1,9 @@
 """One export beside the reference, stage by stage, pooled over pictures."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from ssdgate.detection.heads import HeadTally
 from ssdgate.detection.matching import MatchTally
@@ -52,30 +54,35 @@ class Comparison:
         *,
         picture: Picture | None = None,
     ) -> "Comparison":
-        now, aligned = self, False
+        heads, variation, parts, shapes = self.heads, self.variation, self.parts, self.head_shapes
+        aligned = False
         if reference.heads and own.heads:
-            now = replace(now, head_shapes=(reference.heads.scores.shape, own.heads.scores.shape))
-            if aligned := now.head_shapes[0] == now.head_shapes[1]:
-                now = replace(now, heads=self.heads.plus(reference.heads, own.heads))
-                now = (
-                    replace(now, parts=self._parts(reference.heads, own.heads)) if picture else now
-                )
+            shapes = reference.heads.scores.shape, own.heads.scores.shape
+            if aligned := shapes[0] == shapes[1]:
+                heads = heads.plus(reference.heads, own.heads)
+                parts = self._parts(reference.heads, own.heads) if picture else parts
+                # Once it is plain that they vary, skimmed pictures need not show it again.
                 before = earlier.heads if earlier and not earlier.violations else None
-                if before and before.scores.shape == now.head_shapes[0]:
-                    variation = self.variation.plus(reference.heads, before)
-                    now = replace(now, variation=variation)
+                if (
+                    before
+                    and before.scores.shape == shapes[0]
+                    and not (own.floor and self.heads_vary)
+                ):
+                    variation = variation.plus(reference.heads, before)
+        matches, costs, settings, worst = self.matches, self.costs, self.settings, self.worst
         basis = _basis(reference)
-        if not basis or (own.detections is None and not (own.heads and own.heads.decoded)):
-            return now
-        settings, worst = _settings(reference, own), self.worst
-        matches, expected, found = self._match(basis, reference, own, aligned)
-        if picture:
+        if basis and (own.detections is not None or (own.heads and own.heads.decoded)):
+            settings = _settings(reference, own)
+            matches, expected, found = self._match(basis, reference, own, aligned)
+            costs = plus_costs(costs, basis, *settings)
             alone = matches.missing + matches.extra - self.matches.missing - self.matches.extra
-            badness = alone, now.heads.scores.part - self.heads.scores.part
-            examples = (*worst, Example(badness, picture, expected, found))
-            worst = tuple(sorted(examples, key=lambda example: example.badness)[-_WORST:])
-        costs = plus_costs(self.costs, basis, *settings)
-        return replace(now, matches=matches, costs=costs, settings=settings, worst=worst)
+            badness = alone, heads.scores.part - self.heads.scores.part
+            if picture and (len(worst) < _WORST or badness >= worst[0].badness):
+                examples = (*worst, Example(badness, picture, expected, found))
+                worst = tuple(sorted(examples, key=lambda example: example.badness)[-_WORST:])
+        return Comparison(
+            self.tolerance, heads, variation, matches, costs, settings, shapes, worst, parts
+        )
 
     def allowed(self, reference: Reading, own: Reading) -> Detections | None:
         """All that the reference would detect under the export's settings."""
@@ -181,8 +188,10 @@ class Comparison:
             assert own.heads
             kept = suppress(own.heads, nms, floor=FAINT)
             found = gather(own.heads, kept)
-        favoured = Favoured(kept, tie) if aligned and kept is not None else None
-        expected = gather(basis, suppress(basis, nms, floor=FAINT, favoured=favoured))
+        survivors = suppress(basis, nms, floor=FAINT)
+        if aligned and kept is not None and not np.array_equal(survivors, kept):
+            survivors = suppress(basis, nms, floor=FAINT, favoured=Favoured(kept, tie))
+        expected = gather(basis, survivors)
         cutoff = _cutoff(expected, nms)
         if basis is not reference.heads and reference.detections is not None:
             cutoff = max(cutoff, _cutoff(reference.detections, theirs))

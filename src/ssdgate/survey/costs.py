@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cache
 
 from ssdgate.detection.nms import suppress
 from ssdgate.detection.types import CONFIDENT, Heads, Nms
@@ -34,14 +35,21 @@ def plus_costs(costs: Costs, basis: Heads, theirs: Nms, ours: Nms) -> Costs:
     def survivors(nms: Nms) -> set[int]:
         return set(suppress(basis, nms, floor=CONFIDENT).tolist())
 
+    if costs and basis.top_score < CONFIDENT:
+        return costs
     confident, costs = survivors(theirs), dict(costs)
-    for setting in Setting:
-        changed = replace(theirs, **{name: getattr(ours, name) for name in setting.value})
-        if changed != theirs:
-            left, cost = survivors(changed), costs.get(setting, Cost())
-            costs[setting] = Cost(
-                cost.total + len(confident),
-                cost.lost + len(confident - left),
-                cost.gained + len(left - confident),
-            )
+    for setting, changed in _one_by_one(theirs, ours).items():
+        left, cost = survivors(changed), costs.get(setting, Cost())
+        costs[setting] = Cost(
+            cost.total + len(confident),
+            cost.lost + len(confident - left),
+            cost.gained + len(left - confident),
+        )
     return costs
+
+
+@cache
+def _one_by_one(theirs: Nms, ours: Nms) -> dict[Setting, Nms]:
+    """Theirs, with each setting that differs made ours."""
+    each = {s: replace(theirs, **{name: getattr(ours, name) for name in s.value}) for s in Setting}
+    return {setting: changed for setting, changed in each.items() if changed != theirs}

@@ -25,6 +25,7 @@ class Measurements:
     breaches: Mapping[Breach, Breached] = field(default_factory=dict)
     pictures_with_leftovers: int = 0
     scores_out_of_range: bool = False  # ahead of NMS, by more than rounding
+    listed: int = 0  # detections, with the faint ones that were not replayed
     replayed: int = 0
     replayed_wrong: int = 0
     below_threshold: int = 0
@@ -35,6 +36,7 @@ class Measurements:
     allowed: Found = field(default_factory=dict)  # the reference's, under this export's settings
 
     def plus(self, picture: str, reading: Reading) -> "Measurements":
+        """Its counts alone. `Pool` keeps the rest."""
         listed, heads, replay = reading.listed, reading.heads, reading.replay
         breaches, below, wild = dict(self.breaches), 0, False
         for breach, words in reading.violations.items():
@@ -45,14 +47,15 @@ class Measurements:
         if listed and reading.nms and reading.detections:
             lowest = reading.nms.score_threshold - listed.step - 1e-3
             below = int((reading.detections.scores < lowest).sum())
-        return replace(
-            self,
+        return Measurements(
             pictures=self.pictures + 1,
             breaches=breaches,
             pictures_with_leftovers=self.pictures_with_leftovers
             + bool(listed and listed.leftovers),
             scores_out_of_range=self.scores_out_of_range or wild,
             replayed=self.replayed + (replay.total if replay else 0),
+            listed=self.listed
+            + (max(replay.total, len(reading.detections or ())) if replay else 0),
             replayed_wrong=self.replayed_wrong + (replay.wrong if replay else 0),
             below_threshold=self.below_threshold + below,
         )

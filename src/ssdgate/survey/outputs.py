@@ -46,7 +46,9 @@ class Listed:
 
 
 def dequantize(array: Array, tensor: Tensor) -> Array:
-    scale, zero = tensor.quantization or (1.0, 0)
+    if tensor.quantization is None:
+        return array.astype(np.float32, copy=False)
+    scale, zero = tensor.quantization
     return np.asarray((array.astype(np.float32) - zero) * np.float32(scale))
 
 
@@ -75,9 +77,9 @@ def score_violations(
     scores: Array, breach: Breach, noun: str, step: float = 0.0
 ) -> dict[Breach, str]:
     margin = _ROUNDING + step
-    wrong = scores[~((scores >= -margin) & (scores <= 1 + margin))]
-    if not wrong.size:
+    if not scores.size or (scores.min() >= -margin and scores.max() <= 1 + margin):
         return {}
+    wrong = scores[~((scores >= -margin) & (scores <= 1 + margin))]
     return {breach: f"{noun} is {wrong[np.argmax(np.abs(wrong))]:.3g}, not in [0, 1]"}
 
 
@@ -99,27 +101,29 @@ def read_outputs(outputs: Outputs, arrays: Mapping[str, Array], classes: int | N
             arrays, "float boxes [1, N, 4] and scores [1, N], classes [1, N], count [1]"
         )
 
-    with np.errstate(all="ignore"):  # slots past the count can hold any bits
-        values = {role: dequantize(a, outputs.tensors[role]).ravel() for role, a in arrays.items()}
+    values = {role: dequantize(a, outputs.tensors[role]).ravel() for role, a in arrays.items()}
     stride = outputs.rows_per_detection
     listed = Detections(_y_first(values["boxes"], outputs), values["scores"], values["classes"])
     slots = len(listed) // stride
     count = float(values["count"][0]) if "count" in values else slots
-    if not (0 <= count < slots + 0.5 and _whole(np.array(count), steps.get("count", 0.0))):
+    if not (
+        0 <= count < slots + 0.5
+        and abs(count - round(count)) <= _ROUNDING + steps.get("count", 0.0)
+    ):
         return Listed(
             None, slots, {Breach.COUNT: f"the count is {count:g}, which does not fit {slots} slots"}
         )
     end = round(count) * stride
     # A step in pixels says nothing of how far a score may be off.
     step = max(steps["boxes"] * (steps["boxes"] < _COARSEST_SHARE), steps["scores"])
-    found = listed.where(np.arange(0, end, stride))
+    found = listed.where(slice(0, end, stride))
     return Listed(
         *_validated(
             found, outputs, classes, step, steps["classes"], slots if "count" in values else None
         ),
         score_step=steps["scores"],
         box_step=steps["boxes"],
-        leftovers=bool((listed.scores[end:] != 0).any()),
+        leftovers=end < len(listed) and bool((listed.scores[end:] != 0).any()),
     )
 
 
@@ -127,7 +131,7 @@ def _read_rows(outputs: Outputs, arrays: Mapping[str, Array], classes: int | Non
     rows = arrays["rows"]
     if rows.shape[:2] + rows.shape[3:] != (1, 1, 7) or rows.dtype.kind != "f":
         raise bad_shapes(arrays, "float rows [1, 1, N, 7]")
-    rows = rows[0, 0].astype(np.float32)
+    rows = rows[0, 0].astype(np.float32, copy=False)
     # A full list has no terminator.
     used = rows[: np.argmax(np.append(rows[:, 0] == -1, True))]
     found = Detections(_y_first(used[:, 3:], outputs), used[:, 2], used[:, 1])
@@ -148,8 +152,8 @@ def _validated(
 ) -> tuple[Detections | None, int | None, Violations]:
     violations = score_violations(found.scores, Breach.SCORES, "a score", step)
     boxes = found.boxes
-    sound = np.isfinite(boxes).all(axis=1) & (boxes[:, :2] <= boxes[:, 2:]).all(axis=1)
-    if not sound.all():
+    if not (np.isfinite(boxes).all() and (boxes[:, :2] <= boxes[:, 2:]).all()):
+        sound = np.isfinite(boxes).all(axis=1) & (boxes[:, :2] <= boxes[:, 2:]).all(axis=1)
         corners = ", ".join(f"{corner:.3g}" for corner in boxes[~sound][0])
         violations[Breach.CORNERS] = f"a box is ({corners}), not finite (ymin, xmin, ymax, xmax)"
     first = outputs.class_base

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ssdgate.detection.types import CONFIDENT, Detections
+from ssdgate.detection.types import CONFIDENT, FAINT, Detections
 from ssdgate.images.picture import Picture, Size
 from ssdgate.release.truth import GroundTruth
 from ssdgate.survey.comparison import Comparison
@@ -20,9 +20,17 @@ class Pool:
     ) -> None:
         """With no `tolerance`, it is compared with nothing."""
         self._runner, self._annotated = runner, truth.images if truth else {}
-        self._measured = Measurements(comparison=Comparison.empty(tolerance) if tolerance else None)
+        self._measured, self._confident, self._sample = Measurements(), False, list[Reading]()
+        self._comparison = Comparison.empty(tolerance) if tolerance else None
         self._found: dict[str, tuple[Size, Detections]] = {}
         self._allowed: dict[str, tuple[Size, Detections]] = {}
+
+    def skimmed(self, picture: Picture, own: Reading) -> Reading:
+        """Faint detections are most of a replay's work. They are left out while all is well."""
+        if self._measured.replayed_wrong or picture.name in self._annotated:
+            return own
+        skimmed = Reading(own.listed, own.tapped, own.nms, own.returned, floor=FAINT)
+        return own if skimmed.replay and skimmed.replay.wrong else skimmed
 
     def validate(self, picture: Picture, own: Reading) -> None:
         self._measured = self._measured.plus(picture.name, own)
@@ -32,21 +40,25 @@ class Pool:
     ) -> None:
         """`expected` is the reference's reading, and `earlier` its one of the picture before."""
         self.validate(picture, own)
-        measured, runner = self._measured, self._runner
-        comparison, confident = measured.comparison, measured.confident
-        if not own.violations:
-            scored, annotated = own.heads or own.detections, picture.name in self._annotated
-            confident = confident or bool(scored and scored.scores.max() >= CONFIDENT)
-            if annotated and (found := runner.detections_in(picture, own)) is not None:
-                self._found[picture.name] = picture.size, found
-            if comparison and expected and not expected.violations:
-                comparison = comparison.plus(expected, own, earlier, picture=picture)
-                if annotated and (allowed := comparison.allowed(expected, own)) is not None:
-                    self._allowed[picture.name] = picture.size, runner.unfit(picture, allowed)
-        sample = (*measured.sample, own)[:SAMPLE]
-        self._measured = replace(
-            measured, comparison=comparison, confident=confident, sample=sample
-        )
+        self._sample += [own] if len(self._sample) < SAMPLE else []
+        if own.violations:
+            return
+        runner, annotated = self._runner, picture.name in self._annotated
+        if not self._confident and (scored := own.heads or own.detections):
+            self._confident = bool(scored.scores.max() >= CONFIDENT)
+        if annotated and (found := runner.detections_in(picture, own)) is not None:
+            self._found[picture.name] = picture.size, found
+        if self._comparison and expected and not expected.violations:
+            self._comparison = self._comparison.plus(expected, own, earlier, picture=picture)
+            if annotated and (allowed := self._comparison.allowed(expected, own)) is not None:
+                self._allowed[picture.name] = picture.size, runner.unfit(picture, allowed)
 
     def measurements(self) -> Measurements:
-        return replace(self._measured, found=dict(self._found), allowed=dict(self._allowed))
+        return replace(
+            self._measured,
+            confident=self._confident,
+            sample=tuple(self._sample),
+            comparison=self._comparison,
+            found=dict(self._found),
+            allowed=dict(self._allowed),
+        )

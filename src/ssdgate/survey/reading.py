@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ssdgate.detection.nms import Favoured, locate, suppress
+from ssdgate.detection.nms import Favoured, are_the_same, gather, locate, suppress
 from ssdgate.detection.types import Array, Detections, Heads, Nms
 from ssdgate.survey.outputs import Breach, Listed, Violations
 from ssdgate.survey.taps import Tapped
@@ -32,6 +32,7 @@ class Reading:
     nms: Nms | None
     # Its outputs as they came, so that they can be read in another layout without another run.
     returned: Mapping[str, Array] = field(default_factory=dict)
+    floor: float = 0.0  # the lowest score that is replayed
 
     @property
     def detections(self) -> Detections | None:
@@ -41,7 +42,7 @@ class Reading:
     def heads(self) -> Heads | None:
         return self.tapped.heads if self.tapped else None
 
-    @property
+    @cached_property
     def violations(self) -> Violations:
         parts = (self.listed, self.tapped)
         if not any(parts) and not all(np.isfinite(a).all() for a in self.returned.values()):
@@ -55,8 +56,14 @@ class Reading:
             return None
         if len(detections) > _MOST_REPLAYED:
             return None
+        if self.floor:
+            detections = detections.where(detections.scores >= self.floor)
+            plain = suppress(heads, self.nms, floor=self.floor)
+            if are_the_same(detections, gather(heads, plain), step=self.listed.step):
+                return Replay(plain, len(plain), 0)
         located = locate(detections, heads, step=self.listed.step)
         kept = located[located >= 0]
-        expected = suppress(heads, self.nms, favoured=Favoured(kept, _EXACT_TIE + self.listed.step))
+        favoured = Favoured(kept, _EXACT_TIE + self.listed.step)
+        expected = suppress(heads, self.nms, floor=self.floor, favoured=favoured)
         total = max(len(expected), len(detections))
         return Replay(kept, total, total - len(np.intersect1d(expected, kept)))

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 
 import numpy as np
@@ -98,9 +99,18 @@ class Runner:
         )
 
     def read(self, picture: Picture, contract: Contract | None = None) -> Reading:
+        return self.read_each([picture], contract)[0]
+
+    def read_each(
+        self, pictures: Sequence[Picture], contract: Contract | None = None, *, replica: int = 0
+    ) -> list[Reading]:
         contract = contract or self.contract
-        arrays = self.worker.run(self._program, contract.feed(picture), tapped=self._tapping).arrays
-        return self.interpret(self._row(arrays, 0, contract.input.batch or 1), contract.layout)
+        feeds = [contract.narrow_feed(picture) for picture in pictures]
+        runs = self.worker.replica(replica).run_each(
+            self._program, feeds, tapped=self._tapping, widened=contract.widening
+        )
+        rows = (self._row(run.arrays, 0, contract.input.batch or 1) for run in runs)
+        return [self.interpret(row, contract.layout) for row in rows]
 
     def read_together(self, pictures: Sequence[Picture]) -> list[Reading]:
         """As one batch; empty if its outputs do not come in batches."""
@@ -184,15 +194,16 @@ class Runner:
             return reading
         if layout.swapped:
             by_role |= {"classes": by_role["scores"], "scores": by_role["classes"]}
-        outputs = replace(outputs, class_base=layout.class_base, x_first=layout.x_first)
+        if (outputs.class_base, outputs.x_first) != (layout.class_base, layout.x_first):
+            outputs = replace(outputs, class_base=layout.class_base, x_first=layout.x_first)
         classes = outputs.classes or (reading.heads.scores.shape[1] if reading.heads else None)
         phantom = _is_a_phantom(by_role, reading.heads, nms, layout.class_base)
         by_role = {role: values[:0] for role, values in by_role.items()} if phantom else by_role
         listed = self._units.listed(read_outputs(outputs, by_role, classes))
         listed = replace(listed, leftovers=True) if phantom else listed
         if nms and nms.cap is None:
-            nms = replace(nms, cap=listed.slots)
-        return replace(reading, listed=listed, nms=nms)
+            nms = _capped(nms, listed.slots)
+        return Reading(listed, reading.tapped, nms, reading.returned)
 
     def _row(self, arrays: Sequence[Array], row: int, batch: int) -> Sequence[Array]:
         if batch == 1:
@@ -244,6 +255,11 @@ def tolerance_between(*runners: Runner, generated: bool = False) -> Tolerance:
         disagreement=for_boxes.disagreement,
         golden_corner=for_boxes.golden_corner,
     )
+
+
+@cache
+def _capped(nms: Nms, cap: int | None) -> Nms:
+    return replace(nms, cap=cap)
 
 
 def _is_a_phantom(

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -26,6 +26,7 @@ from ssdgate.survey.subject import Subject
 from ssdgate.survey.tolerance import Tolerance, overridden
 
 Progress = Callable[[str, int, int], None]  # stage, done, total
+_REPLAYED_WHOLE, _THEN_EVERY = 32, 32  # of the pictures; see `Pool.skimmed`
 
 
 class Survey:
@@ -70,13 +71,23 @@ class Survey:
         self._surveyed.update(fresh)
         self._broke_off = False
 
-    def open_pictures(self, unreadable: list[str]) -> Iterator[Picture]:
+    def open_pictures(self, unreadable: list[str], threads: int = 1) -> Iterator[Picture]:
         yield from default_pictures() if self.generated else ()
-        for name, path in self.release.images.items():
+        opening = (partial(self._open, *image) for image in self.release.images.items())
+        ahead = (future.result for future in lanes.in_order(opening, threads))
+        for picture in ahead if threads > 1 else opening:
             try:
-                yield open_picture(path, name)
+                yield picture()
             except UnreadableImageError as error:
                 unreadable.append(str(error))
+
+    def _open(self, name: str, path: Path) -> Picture:
+        return open_picture(path, name, needed=self._longest_side)
+
+    @cached_property
+    def _longest_side(self) -> int:
+        exports = (*self.release.exports, *self.earlier)
+        return max((max(e.contract.size.value) for e in exports if e.contract), default=0)
 
     @cached_property
     def probe_pictures(self) -> list[Picture]:
@@ -157,8 +168,14 @@ class Survey:
         # A flat frame must keep the contract, but its quantization noise would skew the pool.
         black, earlier = black_picture(), None
         running = [*dict.fromkeys([*filter(None, [reference]), *fresh])]
-        pictures = chain([black], self.open_pictures(self.unreadable))
-        for picture, readings in lanes.read_all(running, pictures):
+        replicas = 1 if self.shares_machine else lanes.replicas_for(running, total)
+        pictures = chain([black], self.open_pictures(self.unreadable, replicas))
+        for picture, readings in lanes.read_all(running, pictures, replicas):
+            if self.pictures >= _REPLAYED_WHOLE and self.pictures % _THEN_EVERY:
+                readings = {
+                    s: pools[s].skimmed(picture, r) if s in pools else r
+                    for s, r in readings.items()
+                }
             expected = readings.get(reference) if reference else None
             for pool, own in ((pools[s], readings[s]) for s in pools if s in readings):
                 if picture is black:

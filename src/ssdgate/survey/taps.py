@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class Tapped:
 
 def read_taps(taps: HeadTaps, arrays: Mapping[str, Array], borrowed: Decoding | None) -> Tapped:
     values = {
-        role: dequantize(array, {**taps.inner, **taps.tensors}[role])
+        role: dequantize(array, taps.tensors.get(role) or taps.inner[role])
         for role, array in arrays.items()
     }
     boxes = values.get("boxes", values.get("encodings"))
@@ -105,15 +106,22 @@ def _foreground(taps: HeadTaps, scores: Array, borrowed: Decoding | None) -> Arr
     background = borrowed.background if borrowed and taps.background is None else taps.background
     if background is None or not background < columns > 1:
         return scores
-    return np.delete(scores, background, axis=1)
+    return np.delete(scores, background, axis=1) if background else scores[:, 1:]
 
 
 def _own_coder(taps: HeadTaps, values: Mapping[str, Array], anchors: int) -> BoxCoder | None:
     if taps.coder:
         return taps.coder
-    if "anchors" in values:
-        return BoxCoder(values["anchors"].reshape(-1, 4), np.array(taps.scales))
-    if "priors" in values:
-        corners, *variances = swap_axes(values["priors"].reshape(-1, anchors, 4))
-        return BoxCoder(centre_size(corners), 1 / variances[0] if variances else np.ones(4))
+    for role in values.keys() & {"anchors", "priors"}:
+        return _coder(role, values[role].tobytes(), anchors, taps.scales)
     return None
+
+
+@lru_cache(32)
+def _coder(role: str, content: bytes, anchors: int, scales: tuple[float, ...]) -> BoxCoder:
+    """They are the same for every image, unless its size changes."""
+    values = np.frombuffer(content, np.float32)
+    if role == "anchors":
+        return BoxCoder(values.reshape(-1, 4), np.array(scales))
+    corners, *variances = swap_axes(values.reshape(-1, anchors, 4))
+    return BoxCoder(centre_size(corners), 1 / variances[0] if variances else np.ones(4))
