@@ -11,6 +11,7 @@ from ssdgate.base.findings import Cause, Judgement
 from ssdgate.images.frames import Frame
 from ssdgate.images.picture import Picture
 from ssdgate.images.scenes import Colour
+from ssdgate.images.strategies import scenes
 from ssdgate.survey.drawings import Drawn
 
 _SHRINKING_RUNS = 400
@@ -93,6 +94,12 @@ class Search:
         with contextlib.suppress(_CounterexampleError, Flaky):
             if examples:
                 hypothesis.seed(self._seed)(settings(test))()
+
+
+def rehearse() -> None:
+    """Hypothesis's first search is slow. It can be had while the runtimes load."""
+    search = Search(lambda drawn: (None, 0.0), seed=0, examples=_TO_FIND_IT_AGAIN // 5, photos=())
+    search.share_among(search.test_of(scenes()))
 
 
 def _darker_than(colour: Colour) -> st.SearchStrategy[Frame]:

@@ -7,7 +7,6 @@ from typing import Any
 from ssdgate.base import bundle
 from ssdgate.base.errors import ExitCode, UsageError
 from ssdgate.cli import common
-from ssdgate.gate import synthetic
 from ssdgate.release.request import whole_number
 
 
@@ -31,6 +30,8 @@ def register(commands: Any) -> None:
 
 def generate(options: argparse.Namespace) -> int:
     """write a synthetic release, with its images and goldens"""
+    from ssdgate.gate import synthetic
+
     if options.list:
         common.say(bundle.run_generators("catalogue"))
         return ExitCode.PASS

@@ -6,12 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ssdgate.cli import common
-from ssdgate.gate import synthetic
 from ssdgate.gate.options import RUNTIME_OPTION
-from ssdgate.gate.toolchain import check_releases
 from ssdgate.report import files
 from ssdgate.report.model import exit_code
-from ssdgate.report.toolchain import show
 
 
 def register(commands: Any) -> None:
@@ -27,6 +24,10 @@ def register(commands: Any) -> None:
 
 def toolchain(options: argparse.Namespace) -> int:
     """say which export paths give right answers in this environment"""
+    from ssdgate.gate import synthetic
+    from ssdgate.gate.toolchain import check_releases
+    from ssdgate.report.toolchain import show
+
     if options.json:
         files.clear(options.json)
     with (

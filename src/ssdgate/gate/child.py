@@ -27,6 +27,7 @@ _PLUGINS = (
     "ssdgate.plugin.reporter",
     "pytest_benchmark.plugin",
     "no:cacheprovider",
+    "no:unraisableexception",  # it collects garbage five times at the end
 )
 
 
@@ -55,7 +56,7 @@ def run_suites(
 
 def _command(scratch: Path) -> list[str]:
     return [
-        *(sys.executable, "-P", "-m", "pytest", str(bundle.SUITES)),
+        *(sys.executable, "-P", "-m", "ssdgate.plugin.launcher", str(bundle.SUITES)),
         f"--config-file={scratch / 'pytest.ini'}",
         f"--rootdir={bundle.SUITES}",
         f"--confcutdir={bundle.SUITES}",

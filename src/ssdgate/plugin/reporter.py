@@ -10,6 +10,7 @@ import msgspec
 import pytest
 
 from ssdgate.base.errors import UsageError
+from ssdgate.checks.search import rehearse
 from ssdgate.gate import messages
 from ssdgate.plugin.merging import ANSWERED, MERGER
 from ssdgate.plugin.running import open_session
@@ -49,6 +50,10 @@ class _Reporter:
         except UsageError as error:
             _tell(messages.Misuse(os.fsencode(str(error)).decode(errors="replace")))
             pytest.exit("misuse")
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if any(survey.release.request.fuzz for survey in open_session(session.config).surveys):
+            rehearse()
 
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:
         # A test that ends with no answer met an error of ssdgate's own.

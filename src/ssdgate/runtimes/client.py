@@ -195,5 +195,8 @@ class Worker:
         return replies
 
 
+STARTED_EARLY: dict[Runtime, Worker] = {}  # for the next session to take over
+
+
 def _as_array(blob: bytes, form: tuple[str, list[int]]) -> Array:
     return np.frombuffer(blob, form[0]).reshape(form[1])

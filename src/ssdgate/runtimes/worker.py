@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
+import gc
 import json
 import os
 import platform
@@ -67,8 +68,11 @@ class Server:
     def load(self, request: Header, blobs: list[bytes]) -> tuple[Header, list[bytes]]:
         if self.runtime is None:
             scope: dict[str, Any] = {}
+            gc.disable()  # it would only slow the imports down
             exec(request["adapter"], scope)
             self.runtime = scope["Adapter"]()
+            gc.freeze()
+            gc.enable()
         files, started = dict(zip(request["files"], blobs)), time.perf_counter()
         self.models[request["model"]] = self.runtime.load(request, files)
         return {"seconds": time.perf_counter() - started}, []

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ssdgate.formats.backend import Runtime
 from ssdgate.release.opening import open_release
 from ssdgate.release.request import Request, RuntimeCommand
-from ssdgate.runtimes.client import Worker
+from ssdgate.runtimes.client import STARTED_EARLY, Worker
 from ssdgate.survey.survey import Survey
 
 
@@ -19,13 +19,16 @@ class Session:
             for survey in self.open(request)
         }
         self.surveys = [*self.numbers]
+        while STARTED_EARLY:
+            STARTED_EARLY.popitem()[1].close()
 
     def open(self, request: Request) -> list[Survey]:
         return [Survey(part, self._worker) for part in open_release(request).parts]
 
     def _worker(self, runtime: Runtime, command: RuntimeCommand | None) -> Worker:
         if (runtime, command) not in self.workers:
-            self.workers[runtime, command] = Worker(runtime, command)
+            early = None if command else STARTED_EARLY.pop(runtime, None)
+            self.workers[runtime, command] = early or Worker(runtime, command)
         return self.workers[runtime, command]
 
     def warm_up(self) -> None:
