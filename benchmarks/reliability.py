@@ -1,21 +1,18 @@
 """How often the gate is right when it is run again and again. It needs `tests` on PYTHONPATH."""
 
 import argparse
-import contextlib
-import subprocess
-import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from ssdgate import api
+from ssdgate.base.errors import ExitCode
 from ssdgate.gate import synthetic
 from ssdgate.release.opening import open_release
 from ssdgate.release.request import DEFAULT_FUZZ
-from support import mutating
+from support import cases, mutating
 from support.defects import DEFECTS, plant
 from support.editing import copy_twice, write_doubled_tflite
 from support.running import causes, check_all, findings, request
@@ -51,12 +48,43 @@ def baseline(retrained: Path, scratch: Path) -> None:
 
 
 def healthy(retrained: Path, scratch: Path) -> None:
-    """does the healthy release pass under every seed, half of them beside a busy process?"""
-    for seed in range(_RUNS):
-        with _busy_process() if seed % 2 else contextlib.nullcontext():
-            report = api.check(retrained / "healthy", images=retrained / "images", seed=seed)
-        said = [str(f)[:200] for f in report.findings if f.check == "fuzz" and f.outcome != "pass"]
-        print(f"seed {seed}: {report.verdict}", *said, sep="\n  ", flush=True)
+    """what does --strict fail in each healthy release, under every seed? Two run at once."""
+    corpus = retrained.parent
+    synthetic.generate(demo := scratch / "demo")
+    releases: dict[Path, Path | None] = {demo: None, retrained / "qat": retrained / "images"}
+    releases |= {corpus / n / "healthy": corpus / n / "images" for n in _WITH_HEALTHY_RELEASES}
+
+    def under_every_seed(release: Path) -> None:
+        options = {"images": releases[release], "fuzz": DEFAULT_FUZZ, "strict": True}
+        reports = check_all({n: request(release, seed=n, **options) for n in range(_RUNS)})
+        said = Counter(
+            said
+            for report in reports.values()
+            for said in {
+                (f.outcome, f.cause, f.message[:160])
+                for f in findings(report)
+                if f.outcome != "pass"
+            }
+        )
+        passed = sum(report.verdict == "pass" for report in reports.values())
+        lines = (f"in {count}: {' '.join(map(str, words))}" for words, count in said.items())
+        print(f"{release}: {passed} of {_RUNS} pass", *lines, sep="\n  ", flush=True)
+
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(under_every_seed, releases))
+
+
+def strangers(retrained: Path, scratch: Path) -> None:
+    """how many rows of each corpus's table of cases are right, inconclusive and wrong?"""
+    for table in cases.TABLES:
+        rows, grades = [*cases.rows(retrained.parent, table, scratch)], Counter[str]()
+        results = cases.run_rows(rows, scratch)
+        for row in rows:
+            code, named, _ = results[row.name]
+            grade = "inconclusive" if code == ExitCode.INCONCLUSIVE else "wrong"
+            grades["right" if row.is_right(code, named) else grade] += 1
+            grades["of the right, inconclusive"] += row.is_right(code, named) and grade != "wrong"
+        print(table, len(rows), dict(grades), flush=True)
 
 
 def edits(retrained: Path, scratch: Path) -> None:
@@ -105,17 +133,10 @@ def twins(retrained: Path, scratch: Path) -> None:
         print(*(f"{error:.4f}" for error in errors), name, flush=True)
 
 
-@contextlib.contextmanager
-def _busy_process() -> Iterator[None]:
-    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
-        try:
-            yield
-        finally:
-            process.kill()
-
-
 if __name__ == "__main__":
-    runs = {run.__name__: run for run in (defects, baseline, healthy, edits, copies, twins)}
+    runs = {
+        run.__name__: run for run in (defects, baseline, healthy, edits, copies, twins, strangers)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument(

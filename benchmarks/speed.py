@@ -1,75 +1,114 @@
-"""Times `ssdgate check`, as a whole process, beside its floor and Accuracy Checker, in one run."""
+"""Times `ssdgate check` and `fix`, as whole processes, beside a floor and two peers, in one run."""
 
 import argparse
-import contextlib
 import json
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import cycle, islice
+from functools import partial
 from pathlib import Path
 from statistics import median
 
-import psutil
 import yaml
+from PIL import Image
 
-from ssdgate.base.environment import child_environment
+from measuring import SSDGATE, Cost, image_folder, in_turns, measure
 
+_HERE = Path(__file__).parent
+_FIRST_RELEASE = "c3c5dc5"
 _MODELS = {
     "pb": "frozen_inference_graph.pb",
     "tflite": "tflite/model_float.tflite",
     "ir": "openvino/FP32/frozen_inference_graph.xml",
 }
-_ROUNDS = 3
-_SSDGATE = [sys.executable, "-m", "ssdgate"]
 
 
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    megabytes: float  # the peak of all its processes together
-    output: str
+def row(work: str, ours: float, theirs: float, rival: str, most: float, unit: str = "s") -> None:
+    met = "met" if ours / theirs <= most else "missed"
+    figures = f"{ours:.1f} {unit} | {theirs:.1f} {unit}, {rival} | {ours / theirs:.2f}"
+    print(f"| {work} | {figures} | {most:.2g}, {met} |", flush=True)
 
 
-def measure(*command: object, cwd: Path | None = None) -> Cost:
-    # The floor and the peer may use every core, as ssdgate does.
-    env = {k: v for k, v in child_environment().items() if k != "OPENBLAS_NUM_THREADS"}
-    with tempfile.TemporaryFile("w+") as log:
-        started, peak = time.perf_counter(), 0
-        process = psutil.Popen([*map(str, command)], stdout=log, stderr=log, cwd=cwd, env=env)
-        while True:
-            with contextlib.suppress(psutil.Error):
-                family = (process, *process.children(recursive=True))
-                peak = max(peak, sum(member.memory_info().rss for member in family))
-            with contextlib.suppress(psutil.TimeoutExpired):
-                status = process.wait(0.5)
-                break
-        seconds = time.perf_counter() - started
-        log.seek(0)
-        if status:
-            raise subprocess.CalledProcessError(status, [*map(str, command)], log.read())
-        return Cost(seconds, peak / 2**20, log.read())
+class Benchmarks:
+    """Each public method prints its rows."""
 
+    def __init__(self, corpus: Path, checker: Path, scratch: Path) -> None:
+        self._corpus, self._checker, self._scratch = corpus, checker, scratch
+        self._models = {name: corpus / "retrained/healthy" / f for name, f in _MODELS.items()}
+        self._floor(32), self._gate(32)  # so that bytecode and files are cached for both
 
-def in_turns(ours: Callable[[], Cost], theirs: Callable[[], Cost]) -> tuple[float, float]:
-    """The median seconds of each. Taking turns, both meet the same slow spells."""
-    rounds = [(ours().seconds, theirs().seconds) for _ in range(_ROUNDS)]
-    return median(first for first, _ in rounds), median(second for _, second in rounds)
+    def floor(self) -> None:
+        for count, most in ((32, 1.2), (1000, 0.8)):
+            times = in_turns(partial(self._gate, count), partial(self._floor, count))
+            row(f"The three, {count:,} images", *times, "the floor", most)
 
+    def cpu(self) -> None:
+        (old := self._scratch / "old").mkdir()
+        archive = subprocess.check_output(["git", "archive", _FIRST_RELEASE], cwd=_HERE.parent)
+        subprocess.run(["tar", "x"], input=archive, cwd=old, check=True)
 
-def image_folder(corpus: Path, scratch: Path, count: int) -> Path:
-    """The COCO photos, over and over under other names."""
-    folder = scratch / str(count)
-    if not folder.exists():
-        folder.mkdir()
-        photos = cycle(sorted((corpus / "public/photos/coco").glob("*.jpg")))
-        for number, photo in enumerate(islice(photos, count)):
-            shutil.copyfile(photo, folder / f"{number}.jpg")
-    return folder
+        def own_ms(source: Path | None) -> float:
+            many, few = (self._gate(count, source=source).own_cpu for count in (1000, 32))
+            return 1000 * (many - few) / (1000 - 32) - self._decoding_ms()
+
+        self._gate(32, source=old / "src")
+        ours, theirs = map(
+            median, zip(*((own_ms(None), own_ms(old / "src")) for _ in range(3)), strict=True)
+        )
+        row("Own CPU time for an image", ours, theirs, f"at `{_FIRST_RELEASE}`", 1 / 3, "ms")
+
+    def memory(self) -> None:
+        many, few = self._gate(5000), self._gate(500)
+        row("The three, 5,000 images", many.seconds, few.seconds, "500 images", 10)
+        row("The same, peak memory", many.megabytes, few.megabytes, "500 images", 1.2, "MB")
+
+    def inspect(self) -> None:
+        ours = partial(measure, *SSDGATE, "inspect", self._models["pb"])
+        times = in_turns(ours, partial(measure, sys.executable, "-c", "import tensorflow"))
+        row("`inspect` of the frozen graph", *times, "`import tensorflow`", 0.25)
+
+    def polygraphy(self) -> None:
+        pair = [self._corpus / "pytorch/healthy" / n for n in ("model.onnx", "model_dynamo.onnx")]
+        ours = partial(measure, *SSDGATE, "check", *pair, "--images", self._images(1000))
+        theirs = partial(
+            measure, sys.executable, _HERE / "with_polygraphy.py", *pair, self._images(1000)
+        )
+        row("An ONNX pair, 1,000 images", *in_turns(ours, theirs), "Polygraphy", 1)
+
+    def accuracy_checker(self) -> None:
+        theirs = run_peer(self._checker, self._corpus, self._images(1000), ["tflite", "ir"])
+        ours = self._gate(1000, "tflite", "ir")
+        row(
+            "TFLite and IR, 1,000 images", ours.seconds, theirs.seconds, "Accuracy Checker", 1 / 1.5
+        )
+
+    def repair(self) -> None:
+        files = self._corpus / "retrained"
+        for name, beside in (("alone", ()), ("beside the frozen graph", (self._models["pb"],))):
+            given = *beside, files / "faulty/calibration_0_1", "--images", files / "images"
+            cost = measure(*SSDGATE, "fix", *given, "--out", out := self._scratch / "fixed")
+            shutil.rmtree(out)
+            row(f"`fix` of an 8-bit file, {name}", cost.seconds, 30, "the budget", 1)
+
+    def _images(self, count: int) -> Path:
+        return image_folder(self._corpus, self._scratch, count)
+
+    def _gate(self, count: int, *names: str, source: Path | None = None) -> Cost:
+        models = (self._models[name] for name in names or self._models)
+        return measure(*SSDGATE, "check", *models, "--images", self._images(count), source=source)
+
+    def _floor(self, count: int) -> Cost:
+        return measure(
+            sys.executable, _HERE / "floor.py", *self._models.values(), self._images(count)
+        )
+
+    def _decoding_ms(self) -> float:
+        started = time.process_time()
+        for path in (files := [*self._images(1000).iterdir()]):
+            Image.open(path).convert("RGB").resize((300, 300), Image.Resampling.BILINEAR).tobytes()
+        return 1000 * (time.process_time() - started) / len(files)
 
 
 def run_peer(peer: Path, corpus: Path, images: Path, names: list[str]) -> Cost:
@@ -95,57 +134,15 @@ def run_peer(peer: Path, corpus: Path, images: Path, names: list[str]) -> Cost:
     return cost
 
 
-def main(corpus: Path, checker: Path, scratch: Path) -> None:
-    models = {name: corpus / "retrained/healthy" / file for name, file in _MODELS.items()}
-
-    def images(count: int) -> Path:
-        return image_folder(corpus, scratch, count)
-
-    def gate(count: int, *names: str) -> Cost:
-        return measure(
-            *_SSDGATE, "check", *(models[n] for n in names or models), "--images", images(count)
-        )
-
-    def floor(count: int) -> Cost:
-        return measure(
-            sys.executable, Path(__file__).with_name("floor.py"), *models.values(), images(count)
-        )
-
-    def row(
-        work: str, ours: float, theirs: float, rival: str, most: float, unit: str = "s"
-    ) -> None:
-        met = "met" if ours / theirs <= most else "missed"
-        figures = f"{ours:.1f} {unit} | {theirs:.1f} {unit}, {rival} | {ours / theirs:.2f}"
-        print(f"| {work} | {figures} | {most:.2g}, {met} |", flush=True)
-
-    def inspect() -> Cost:
-        return measure(*_SSDGATE, "inspect", models["pb"])
-
-    def import_tensorflow() -> Cost:
-        return measure(sys.executable, "-c", "import tensorflow")
-
-    def peer(*names: str) -> float:
-        return run_peer(checker, corpus, images(1000), [*names]).seconds
-
-    floor(32), gate(32)  # so that bytecode and files are cached for both
-    print("| Work | ssdgate | Against | Ratio | Target |\n| --- | --- | --- | --- | --- |")
-    row("The three, 32 images", *in_turns(lambda: gate(32), lambda: floor(32)), "the floor", 2)
-    times = in_turns(inspect, import_tensorflow)
-    row("`inspect` of the frozen graph", *times, "`import tensorflow`", 0.25)
-    three, bare = in_turns(lambda: gate(1000), lambda: floor(1000))
-    row("The three, 1,000 images", three, bare, "the floor", 1)
-    row("The three, 1,000 images", three, peer(*models), "Accuracy Checker", 0.1)
-    two = gate(1000, "tflite", "ir").seconds
-    row("TFLite and IR, 1,000 images", two, peer("tflite", "ir"), "Accuracy Checker", 1 / 1.5)
-    many, few = gate(5000), gate(500)
-    row("The three, 5,000 images", many.seconds, few.seconds, "500 images", 10)
-    row("The same, peak memory", many.megabytes, few.megabytes, "500 images", 1.2, "MB")
-
-
 if __name__ == "__main__":
+    names = [name for name in vars(Benchmarks) if not name.startswith("_")]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("peer", type=Path, help="the accuracy_check program")
+    parser.add_argument("names", nargs="*", help=f"default: {' '.join(names)}")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        main(options.corpus.resolve(), options.peer.absolute(), Path(folder))
+        benchmarks = Benchmarks(options.corpus.resolve(), options.peer.absolute(), Path(folder))
+        print("| Work | ssdgate | Against | Ratio | Target |\n| --- | --- | --- | --- | --- |")
+        for name in options.names or names:
+            getattr(benchmarks, name)()

@@ -59,8 +59,7 @@ def test_image_before_changes_nothing(ssd_target, ssd_expect):
 
 
 def test_heads_stay_the_references(ssd_target, ssd_expect):
-    """On one image its heads are off by at most 0.01 in float32, and 0.5 in float16. A score that
-    is off by over 0.25 warns."""
+    """On one image its heads are off by at most 0.01 in float32, and 0.5 in float16."""
     ssd_expect(fuzz.heads_stay_the_references(ssd_target, any_image))
 
 

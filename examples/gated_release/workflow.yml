@@ -12,7 +12,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: pip install './ssdgate[all]'
+      - run: pip install './ssdgate[usual]'
       - run: gate/gate.sh
       - uses: actions/upload-artifact@v4
         if: always()

@@ -3,7 +3,7 @@
 import pytest
 
 from support import cases
-from support.running import findings, inspect
+from support.running import findings
 
 pytestmark = pytest.mark.slow
 
@@ -14,11 +14,8 @@ TABLES = {"tf2": 13, "pytorch": 29, "subtle": 14, "upstream": 16, "published": 6
 @pytest.mark.parametrize("table", TABLES)
 def test_each_row(table, corpus, tmp_path):
     rows, wrong = [*cases.rows(corpus, table, tmp_path)], {}
-    results = cases.check_rows([row for row in rows if row.command == "check"])
+    results = cases.run_rows(rows, tmp_path)
     for row in rows:
-        if row.command == "inspect":
-            code, failures = inspect(tmp_path, *row.paths, *row.options)
-            results[row.name] = code, {failure["cause"] for failure in failures}, None
         code, named, report = results[row.name]
         if not row.is_right(code, named):
             wrong[row.name] = code, report and [str(f) for f in findings(report) if f.fix]

@@ -1,7 +1,9 @@
 """The rows of the corpora's CASES.tsv, on files whose names say nothing."""
 
 import argparse
+import contextlib
 import csv
+import io
 import shlex
 import shutil
 from dataclasses import dataclass
@@ -13,7 +15,7 @@ from ssdgate.base.errors import UsageError
 from ssdgate.gate.options import add_check_options, request_from
 from ssdgate.release.opening import open_release
 from ssdgate.report.model import exit_code
-from support.running import causes, check_all
+from support.running import causes, check_all, inspect
 
 TABLES = ("retrained", "tf2", "pytorch", "subtle", "upstream", "published")
 
@@ -59,6 +61,15 @@ def rows(corpus, table, scratch):
             {*map(int, exits.split("|"))},
             {*named.split("|")} - {""},
         )
+
+
+def run_rows(listed, scratch):
+    results = check_rows([row for row in listed if row.command == "check"])
+    for row in (row for row in listed if row.command == "inspect"):
+        with contextlib.redirect_stdout(io.StringIO()):
+            code, failures = inspect(scratch, *row.paths, *row.options)
+        results[row.name] = code, {failure["cause"] for failure in failures}, None
+    return results
 
 
 def check_rows(checked):

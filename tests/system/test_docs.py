@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from ssdgate.base.environment import child_environment
 
@@ -22,15 +23,22 @@ def blocks(page, language):
     not os.environ.get("SSDGATE_TEST_DOCS"), reason="slow, so left to `tox -e wheel`"
 )
 def test_commands_run(tmp_path):
-    """Every `sh` block of docs/, in one folder, after the one that sets it up."""
+    """Every `sh` block of docs/, in one folder, after the one that sets it up; and the CI lines."""
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     env = child_environment() | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     }
     pages = sorted(PAGES[1:], key=lambda page: page.name != "gating.md")
     (tmp_path / "test_mine.py").write_text("\n".join(blocks(ROOT / "docs" / "api.md", "python")))
-    for block in (block for page in pages for block in blocks(page, "sh")):
+    tutorial, printed = ROOT / "docs" / "tutorial.md", ""
+    env["GITHUB_STEP_SUMMARY"] = str(tmp_path / "summary.md")
+    workflow, hooks = map(yaml.safe_load, blocks(tutorial, "yaml"))
+    in_ci = workflow["jobs"]["gate"]["steps"][-1]["run"], hooks["repos"][0]["hooks"][0]["entry"]
+    for block in (*(block for page in pages for block in blocks(page, "sh")), *in_ci):
         result = subprocess.run(
             ["sh", "-ec", block], cwd=tmp_path, env=env, capture_output=True, text=True
         )
         assert result.returncode == 0, block + result.stdout[-3000:] + result.stderr[-3000:]
+        printed += f" {' '.join(result.stdout.split())}"
+    for block in blocks(tutorial, "console"):
+        assert [part for part in block.split("...") if " ".join(part.split()) not in printed] == []

@@ -11,6 +11,8 @@ from ssdgate import checks
 from ssdgate.base.findings import Cause, Check, Finding
 from ssdgate.base.remedies import Remedy
 from ssdgate.release import settings
+from ssdgate.report.model import ArtifactEntry
+from ssdgate.report.repairs import Change, Unrepaired
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "suites" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -33,7 +35,8 @@ def blocks(page, language):
         ("causes.md", Cause),
         ("checks.md", Check),
         ("api.md", checks.__all__),
-        ("gating.md", Finding.__struct_fields__),
+        ("gating.md", Finding.__struct_fields__ + ArtifactEntry.__struct_fields__),
+        ("repairing.md", Change.__struct_fields__ + Unrepaired.__struct_fields__),
         ("gating.md", [kind.__struct_config__.tag for kind in get_args(Remedy)]),
         ("configuration.md", [field for kind in KEYS for field in kind.__struct_fields__]),
     ],

@@ -30,11 +30,11 @@ from ssdgate.survey.subject import Subject
 
 _ROUNDS = 6
 _NO_WAY = "No repair answers it. Export it again, or give the model that it was made from too."
-_NO_REPORT = Report(verdict="fail", images=Images(0, False), artifacts=(), findings=())
+NO_REPORT = Report(verdict="fail", images=Images(0, False), artifacts=(), findings=())
 
 
 def fix(workshop: Workshop, request: Request, out: Path) -> Job[Repairs]:
-    stage, ledger = _stage(workshop, request, out), Ledger()
+    stage, ledger = open_stage(workshop, request, out), Ledger()
     stage.copy_the_release()
     first = yield from _gate(workshop, stage, ledger)
     before = {name: _snippet(subject) for name, subject in first.subjects.items()}
@@ -49,10 +49,10 @@ def fix(workshop: Workshop, request: Request, out: Path) -> Job[Repairs]:
 
 
 def export(workshop: Workshop, request: Request, wanted: Sequence[str], out: Path) -> Job[Repairs]:
-    stage, ledger = _stage(workshop, request, out), Ledger()
+    stage, ledger = open_stage(workshop, request, out), Ledger()
     stage.is_a_copy = False
     stage.folder.mkdir()
-    bench, refused = Bench(workshop, stage, ledger, _NO_REPORT), {}
+    bench, refused = Bench(workshop, stage, ledger, NO_REPORT), {}
     try:
         source = _best_source(bench)
     except (CannotError, ArtifactError) as error:
@@ -81,7 +81,7 @@ def export(workshop: Workshop, request: Request, wanted: Sequence[str], out: Pat
     return repairs
 
 
-def _stage(workshop: Workshop, request: Request, out: Path) -> Stage:
+def open_stage(workshop: Workshop, request: Request, out: Path) -> Stage:
     given = open_release(replace(request, scratch=workshop.new_folder()))
     return Stage(given, out, workshop.new_folder())
 
@@ -224,4 +224,4 @@ def _require_targets_to_take(kind: str, wanted: Sequence[str], release: Release)
 
 def _nothing_written(refused: dict[str, str]) -> Repairs:
     left = tuple(Unrepaired(kind, None, reason) for kind, reason in refused.items())
-    return Repairs(**structs.asdict(_NO_REPORT), changes=(), unrepaired=left)
+    return Repairs(**structs.asdict(NO_REPORT), changes=(), unrepaired=left)

@@ -1,0 +1,70 @@
+"""Times whole processes."""
+
+import contextlib
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from ssdgate.base.environment import child_environment
+
+_ROUNDS = 3
+SSDGATE = [sys.executable, "-m", "ssdgate"]
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    megabytes: float  # the peak of all its processes together
+    output: str
+    own_cpu: float  # seconds, of it and its children but not of theirs, which host the runtimes
+
+
+def measure(*command: object, cwd: Path | None = None, source: Path | None = None) -> Cost:
+    # The floor and the peer may use every core, as ssdgate does.
+    env = {k: v for k, v in child_environment().items() if k != "OPENBLAS_NUM_THREADS"}
+    env |= {"PYTHONPATH": str(source)} if source else {}
+    with tempfile.TemporaryFile("w+") as log:
+        started, peak, cpu = time.perf_counter(), 0, dict[int, float]()
+        process = psutil.Popen([*map(str, command)], stdout=log, stderr=log, cwd=cwd, env=env)
+        while True:
+            with contextlib.suppress(psutil.Error):
+                family = (process, *process.children(recursive=True))
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+                cpu |= {
+                    member.pid: sum(member.cpu_times()[:2])
+                    for member in (process, *process.children())
+                }
+            with contextlib.suppress(psutil.TimeoutExpired):
+                status = process.wait(0.5)
+                break
+        seconds = time.perf_counter() - started
+        log.seek(0)
+        if status:
+            raise subprocess.CalledProcessError(status, [*map(str, command)], log.read())
+        return Cost(seconds, peak / 2**20, log.read(), sum(cpu.values()))
+
+
+def in_turns(ours: Callable[[], Cost], theirs: Callable[[], Cost]) -> tuple[float, float]:
+    """The median seconds of each. Taking turns, both meet the same slow spells."""
+    rounds = [(ours().seconds, theirs().seconds) for _ in range(_ROUNDS)]
+    return median(first for first, _ in rounds), median(second for _, second in rounds)
+
+
+def image_folder(corpus: Path, scratch: Path, count: int) -> Path:
+    """The COCO photos, over and over under other names."""
+    folder = scratch / str(count)
+    if not folder.exists():
+        folder.mkdir()
+        photos = cycle(sorted((corpus / "public/photos/coco").glob("*.jpg")))
+        for number, photo in enumerate(islice(photos, count)):
+            shutil.copyfile(photo, folder / f"{number}.jpg")
+    return folder

@@ -1,0 +1,82 @@
+"""The short cuts that large folders get leave every verdict as it was."""
+
+import contextlib
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from ssdgate.images.files import open_picture
+from ssdgate.survey import lanes, survey
+from ssdgate.survey.pooling import Pool
+from ssdgate.survey.session import Session
+from support.running import request, ssdgate
+
+
+@pytest.fixture(scope="module")
+def asked(release, float_model, uint8_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("many")
+    for number in range(4):
+        shutil.copytree(release / "images", folder / str(number))
+    return request(float_model, uint8_model, images=folder)
+
+
+@contextlib.contextmanager
+def surveyed(asked):
+    with contextlib.closing(Session([asked])) as session:
+        (only,) = session.surveys
+        only.cover(only.subjects)
+        yield only
+
+
+def figures(found):
+    measured = found.subjects[1].measured
+    comparison = measured.comparison
+    return (
+        measured.listed,
+        measured.replayed_wrong,
+        comparison.heads,
+        comparison.matches,
+        comparison.costs,
+    )
+
+
+def test_skimming_and_more_cores_change_no_figure(asked, monkeypatch):
+    with surveyed(asked) as found:
+        usual, measured = figures(found), found.subjects[1].measured
+        assert measured.replayed < measured.listed
+    monkeypatch.setattr(survey, "_REPLAYED_WHOLE", 1000)
+    monkeypatch.setattr(lanes, "cores", lambda: 8)
+    monkeypatch.setattr(lanes, "_PICTURES_FOR_A_REPLICA", 32)
+    with surveyed(asked) as found:
+        assert figures(found) == usual
+        assert found.subjects[1].runner.worker.replica(2).facts
+
+
+def test_one_wrong_detection_ends_the_skimming(asked):
+    with surveyed(asked) as found:
+        runner = found.subjects[0].runner
+        picture = next(p for p in found.sample if runner.read(p).detections.scores.max() > 0.5)
+        right = runner.read(picture)
+    fewer = replace(right.listed, detections=right.detections.where(slice(1, None)))
+    wrong, pool = replace(right, listed=fewer), Pool(runner, None, None)
+    assert (pool.skimmed(picture, right).floor, pool.skimmed(picture, wrong).floor) == (0.3, 0)
+    pool.validate(picture, wrong)
+    assert pool.skimmed(picture, right) is right
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_large_jpeg_is_decoded_smaller_and_looks_the_same(orientation, release, tmp_path):
+    (exif := Image.Exif())[0x0112] = orientation
+    scene = Image.open(release / "images/crowded.png").resize((4000, 3000))
+    scene.save(photo := tmp_path / "photo.jpg", exif=exif)
+    whole, reduced = open_picture(photo), open_picture(photo, needed=300)
+    gaps = np.abs(whole.pixels((300, 300)).astype(int) - reduced.pixels((300, 300)))
+    assert (reduced.size, 0 < gaps.mean() < 0.5) == (whole.size, True)
+
+
+def test_a_passing_run_leaves_nothing_behind(float_model, uint8_model, tmp_path):
+    run = ssdgate("check", float_model, uint8_model, cwd=tmp_path, env={"TMPDIR": str(tmp_path)})
+    assert (run.returncode, [*tmp_path.iterdir()]) == (0, [])
