@@ -86,7 +86,7 @@ def test_crash_exits_1_whatever_the_surroundings_say(folder, float_model, tmp_pa
         text=True,
     )
     assert result.returncode == 1
-    assert "[corrupt-file] It crashes the tflite runtime" in result.stdout
+    assert "Evidence: It crashes the tflite runtime" in result.stdout
     assert not (tmp_path / "executed").exists()
     assert ElementTree.parse(tmp_path / "r.xml").find("testsuite").get("failures") == "1"
 
