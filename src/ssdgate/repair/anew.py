@@ -33,8 +33,10 @@ def as_corrected(export: Export, findings: Sequence[Finding]) -> Export:
     return replace(export, declared=declared, contract=contract)
 
 
-def rebuild(bench: Bench, subject: Subject, findings: Sequence[Finding]) -> None:
-    """With the old file's input and outputs, as far as those can be read."""
+def rebuild(
+    bench: Bench, subject: Subject, findings: Sequence[Finding], *, any_input: bool = False
+) -> None:
+    """With the old file's input and outputs, as far as those can be read and a host takes them."""
     artifact, causes = subject.export.artifact, {f.cause for f in findings}
     backend = artifact.backend if artifact.backend.tools else _by_suffix(artifact)
     source = choose_source(backend, (s for s in bench.sources(subject.survey) if s is not subject))
@@ -48,7 +50,10 @@ def rebuild(bench: Bench, subject: Subject, findings: Sequence[Finding]) -> None
         if host in backend.hosts:
             form = replace(form, precision=host.precision or form.precision)
             if Cause.HOST_MISMATCH in causes:
-                form, old = _kind(host.kind)[1], None
+                form, old = (
+                    _kind(host.kind)[1] if any_input else replace(form, outputs=(), logits=False),
+                    None,
+                )
     make(bench.workshop, backend, source, form, artifact.path, bench.calibration, replacing=old)
     if old is None:
         _describe(bench, backend, source, artifact.path)

@@ -49,7 +49,7 @@ def steps_for(bench: Bench, subject: Subject, findings: Sequence[Finding]) -> It
         remedy, edit = finding.remedy, partial(_edit, bench, subject, finding)
         if finding.cause is Cause.VERSION_SKEW and r.UpgradeRuntime in tools.mends:
             yield "downgrade", partial(_downgrade, bench, subject, finding)
-        elif r.WriteMetadata in tools.mends and isinstance(remedy, r.WriteMetadata):
+        elif r.WriteMetadata in tools.mends and _may_be_metadata(finding):
             yield "metadata", partial(_describe, bench, subject, finding)
         elif type(remedy) not in tools.mends:
             continue
@@ -88,6 +88,11 @@ def steps_for(bench: Bench, subject: Subject, findings: Sequence[Finding]) -> It
                     finding.remedy,
                     partial(_keep_in_float, bench, subject, finding, finding.remedy),
                 )
+
+
+def _may_be_metadata(finding: Finding) -> bool:
+    refused = finding.cause is Cause.HOST_MISMATCH and finding.remedy is None
+    return refused or isinstance(finding.remedy, r.WriteMetadata)
 
 
 def set_ranges(bench: Bench, subject: Subject, path: Path, findings: Sequence[Finding]) -> bool:
@@ -151,7 +156,7 @@ def _describe(bench: Bench, subject: Subject, finding: Finding) -> None:
     if isinstance(finding.remedy, r.WriteMetadata) and finding.remedy.scaling:
         facts = replace(facts, scaling=finding.remedy.scaling)
     words = f"Its metadata was written anew, for {facts.scaling} and {len(facts.labels)} labels."
-    _edit(bench, subject, finding, facts, words)
+    _edit(bench, subject, finding, facts, words, "write-metadata")
 
 
 def _set_coder(bench: Bench, subject: Subject, findings: Sequence[Finding]) -> None:

@@ -68,8 +68,11 @@ def _rungs(bench: Bench, name: str, findings: Sequence[Finding]) -> Iterator[Ite
     # No edit gives a file other weights, and a new export would undo any edit.
     if not any(finding.cause is Cause.WEIGHTS_DIFFER for finding in failures):
         yield in_place.steps_for(bench, subject, findings)
-    if (failures and subject is not subject.survey.kin[0]) or (subject.problem and failures):
-        yield iter([("export", partial(anew.rebuild, bench, subject, failures))])
+    if failures and (subject.problem or subject is not subject.survey.kin[0]):
+        rebuild = partial(anew.rebuild, bench, subject, failures)
+        yield iter([("export", rebuild)])
+        if any(finding.cause is Cause.HOST_MISMATCH for finding in failures):
+            yield iter([("export for the host", partial(rebuild, any_input=True))])
 
 
 def _is_met_beside(subject: Subject, finding: Finding) -> bool:
