@@ -65,6 +65,23 @@ def test_each_failing_row_is_repaired(table, count, corpus, tmp_path):
     assert {n: r.verdict for n, r in check_all(again).items()} == dict.fromkeys(again, "pass")
 
 
+def test_strangers_files_are_mended_in_place(corpus, tmp_path):
+    wanted = {
+        "upstream: mediapipe_anchors": {"use-anchors-of"},
+        "upstream: box_index": {"write-metadata", "set-nms"},
+        "upstream: per_class_cap": {"set-nms"},
+        "published: blazeface-coarse-logits": {"recalibrate", "keep-in-float"},
+    }
+    rows = (
+        row for table in ("upstream", "published") for row in cases.rows(corpus, table, tmp_path)
+    )
+    done = run_all(
+        {r.name: fixing(r.request(), tmp_path / r.name) for r in rows if r.name in wanted}
+    )
+    assert {name: actions(repairs) for name, repairs in done.items()} == wanted
+    assert [name for name, repairs in done.items() if repairs.verdict == "fail"] == []
+
+
 def test_a_lone_file_is_recalibrated_as_well_as_a_healthy_one_was(corpus, tmp_path):
     files = corpus / "retrained"
     images, graph = files / "images", files / "healthy/frozen_inference_graph.pb"

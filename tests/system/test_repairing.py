@@ -9,6 +9,7 @@ import time
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from ssdgate.base import remedies
 from ssdgate.base.errors import CannotError
@@ -172,7 +173,8 @@ def test_a_layer_is_kept_in_float_unless_the_target_forbids_it(
         finding = Finding(
             Check.HEADS, subject.name, Outcome.FAIL, "", Cause.QUANTIZATION_LOSS, remedy=remedy
         )
-        bench.ledger.is_new(subject.name, "ranges")
+        finding = structs.replace(finding, measured=0.3, limit=0.12)
+        bench.record(subject.name, finding, "recalibrate", "", calibrated=True)
         ((_, step),) = in_place.steps_for(bench, subject, [finding])
         if target:
             with pytest.raises(CannotError, match="quantization-aware"):

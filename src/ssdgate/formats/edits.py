@@ -25,6 +25,7 @@ class StateActivations:
 @dataclass(frozen=True)
 class SetRanges:
     spans: Mapping[str, Span]  # by the ref of a quantized tensor
+    sigmoid_heads: Sequence[str] = ()  # convolutions whose logits matter only near zero
 
 
 @dataclass(frozen=True)

@@ -96,6 +96,8 @@ def _compare(
     elif peer.bias is not None and own.bias is not None:
         allowed = (_CORRECTED_BIAS if corrected else _BIAS) + _BIAS_SHARE * np.abs(peer.bias)
         allowed = allowed + coarse * _STEPS * np.abs(peer.bias).max() / 127
+        if own.reads and own.reads.quantization:  # its step is the input's times the weights'
+            allowed = allowed + own.reads.quantization[0] * np.abs(found).max() / 127
         excess = np.abs(own.bias - peer.bias) / allowed
         # A dead filter's scale is so small that its bias does not fit 32 bits.
         excess[np.abs(found).max(axis=1) < 1e-4 * np.abs(found).max()] = 0

@@ -67,4 +67,4 @@ class Bench:
             description += f" It was calibrated on {self.calibration}."
             doubt = doubt or ("" if self.calibration.images else _ON_SCENES)
         renamed = finding and structs.replace(finding, artifact=name)
-        self.ledger.deeds[name].append(Deed(renamed, action, description, doubt))
+        self.ledger.deeds[name].append(Deed(renamed, action, description, calibrated, doubt))

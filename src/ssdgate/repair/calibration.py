@@ -1,30 +1,32 @@
 """New quantization ranges, measured on the file's own float twin."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
+
+import numpy as np
 
 from ssdgate.base.errors import CannotError
 from ssdgate.base.scaling import Scaling
+from ssdgate.detection.types import Array
+from ssdgate.formats.detector import Detector
 from ssdgate.formats.edits import SetRanges, Span, StateActivations
 from ssdgate.formats.graph import Tensor
 from ssdgate.formats.identify import identify, read_head, sha256_of
 from ssdgate.images.files import UnreadableImageError, open_picture
-from ssdgate.images.picture import Picture
-from ssdgate.images.scenes import Scene, default_pictures
+from ssdgate.images.picture import Picture, Pixels, Size
+from ssdgate.images.scenes import default_pictures
+from ssdgate.release.release import Export
 from ssdgate.repair.workshop import Workshop
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.subject import Subject
 from ssdgate.survey.twins import twin_export
 
-_MOST, _SCENES = 100, 48
-# So that the input's range is all of training's, even if no photo is that dark or that bright.
-_EXTREMES = (
-    Scene((0, 0, 0), (255, 255, 255)),
-    Scene((0, 0, 0), (0, 0, 0)),
-    Scene((255,) * 3, (255,) * 3),
-)
+_MOST, _SCENES, _TO_RANK_LAYERS = 100, 48, 8
+_SHARE = 6  # one layer in so many is left in float at a time
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,10 @@ class Calibration:
         return cls({name: images[name] for name in chosen}, held_out)
 
     def pictures(self) -> Iterator[Picture]:
-        yield from (scene.picture("an extreme") for scene in _EXTREMES)
-        yield from () if self.images else default_pictures(1, _SCENES)
+        scenes = default_pictures(1, _SCENES)
+        yield from map(_with_both_ends, self._photos() if self.images else scenes)
+
+    def _photos(self) -> Iterator[Picture]:
         for name, path in self.images.items():
             with contextlib.suppress(UnreadableImageError):  # the gate has reported it
                 yield open_picture(path, name)
@@ -74,17 +78,69 @@ def recalibrate(
     export, backend = subject.export, subject.export.artifact.backend
     guessed = workshop.mend(backend, path, StateActivations(placeholders))
     artifact, _ = identify(path, read_head(path)) or (export.artifact, [])
-    twin = twin_export(replace(export, artifact=artifact)) if artifact.detector else None
-    if not (twin and subject.runner and (refs := [*twin.detector.coded()])):
-        raise CannotError("It has no float twin to measure ranges on. Calibrate it again.")
-    fed = twin.fed
+    twin, spans = _twin_of(replace(export, artifact=artifact)), dict[str, Span]()
     if scaling and not export.fed.scaling.declared:
-        fed = replace(fed, scaling=replace(fed.scaling, value=scaling))
-    runner, spans = Runner(twin, subject.runner.worker), dict[str, Span]()
-    tensors = [Tensor(ref, ref) for ref in refs]
-    for picture in calibration.pictures():
-        for ref, values in zip(refs, runner.tap(tensors, picture, fed), strict=True):
-            low, high = spans.get(ref, (0.0, 0.0))
-            spans[ref] = min(low, float(values.min())), max(high, float(values.max()))
-    workshop.mend(backend, path, SetRanges(spans))
+        twin = replace(
+            twin, contract=replace(twin.fed, scaling=replace(twin.fed.scaling, value=scaling))
+        )
+    for ref, values in _tapped(subject, twin, twin.detector.coded(), calibration.pictures()):
+        low, high = spans.get(ref, (0.0, 0.0))
+        spans[ref] = min(low, float(values.min())), max(high, float(values.max()))
+    workshop.mend(backend, path, SetRanges(spans, _sigmoid_heads(twin.detector)))
     return bool(guessed)
+
+
+def worst_layers(subject: Subject, calibration: Calibration) -> list[str]:
+    """Those whose steps are coarsest beside the values that they usually give."""
+    kernels = subject.export.detector.kernels()
+    steps = {
+        k.reads.ref: (k.after, k.reads.quantization[0])
+        for k in kernels
+        if k.after and k.reads and k.reads.quantization
+    }
+    losses: dict[str, float] = defaultdict(float)
+    pictures = islice(calibration.pictures(), _TO_RANK_LAYERS)
+    for ref, values in _tapped(subject, _twin_of(subject.export), [*steps], pictures):
+        layer, step = steps[ref]
+        losses[layer] += step / (float(np.sqrt(np.mean(values**2))) + step)
+    return sorted(losses, key=losses.__getitem__, reverse=True)[: max(len(kernels) // _SHARE, 1)]
+
+
+def _twin_of(export: Export) -> Export:
+    twin = twin_export(export) if export.artifact.detector else None
+    if twin is None or not twin.detector.coded():
+        raise CannotError("It has no float twin to measure ranges on. Calibrate it again.")
+    return twin
+
+
+def _tapped(
+    subject: Subject, twin: Export, refs: Sequence[str], pictures: Iterable[Picture]
+) -> Iterator[tuple[str, Array]]:
+    assert subject.runner
+    runner, tensors = Runner(twin, subject.runner.worker), [Tensor(ref, ref) for ref in refs]
+    for picture in pictures:
+        yield from zip(refs, runner.tap(tensors, picture, twin.fed), strict=True)
+
+
+def _sigmoid_heads(detector: Detector) -> list[str]:
+    """Raw logits in one column can be for nothing else."""
+    if (heads := detector.heads) is None:
+        return []
+    one_column = (heads.tensors["scores"].shape or ())[-1:] == (1,)
+    if heads.converter == "sigmoid" or (heads.converter is None and one_column):
+        return [kernel.name for kernel in detector.kernels() if kernel.head == "scores"]
+    return []
+
+
+def _with_both_ends(picture: Picture) -> Picture:
+    """A black pixel and a white one, so that the input's range is all of training's.
+
+    Whole frames of those would do too, but drive some networks to values that no photo does.
+    """
+
+    def draw(size: Size) -> Pixels:
+        pixels = picture.pixels(size).copy()
+        pixels[0, 0], pixels[-1, -1] = 0, 255
+        return pixels
+
+    return Picture(picture.name, draw, picture.size)

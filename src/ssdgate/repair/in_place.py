@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 from packaging.version import Version
 
 from ssdgate.base import remedies as r
@@ -18,8 +19,9 @@ from ssdgate.formats import edits
 from ssdgate.formats.detector import Precision
 from ssdgate.formats.registry import hosts
 from ssdgate.repair.bench import Bench
-from ssdgate.repair.calibration import recalibrate
+from ssdgate.repair.calibration import recalibrate, worst_layers
 from ssdgate.repair.making import description_of
+from ssdgate.repair.prospects import is_lossy
 from ssdgate.survey.subject import Subject
 
 Step = tuple[object, Callable[[], None]]  # what it is known by, and how it is taken
@@ -78,16 +80,14 @@ def steps_for(bench: Bench, subject: Subject, findings: Sequence[Finding]) -> It
                 remedy,
                 partial(edit, remedy, "Its batch norm and dropout now work as in inference."),
             )
-    if by_cause and r.Recalibrate in tools.mends:
-        if (subject.name, "ranges") not in bench.ledger.tried:
-            yield "ranges", partial(_recalibrate, bench, subject, by_cause)
-            return
-        for finding in by_cause:
-            if isinstance(finding.remedy, r.KeepInFloat):
-                yield (
-                    finding.remedy,
-                    partial(_keep_in_float, bench, subject, finding, finding.remedy),
-                )
+    if r.Recalibrate not in tools.mends or subject.export.detector.precision is not Precision.INT8:
+        return
+    deeds = bench.ledger.deeds.get(subject.name, [])
+    if not any(deed.calibrated for deed in deeds):
+        yield from [("ranges", partial(_recalibrate, bench, subject, by_cause))] if by_cause else []
+    elif lossy := next(filter(is_lossy, findings), None):
+        times = min(sum(deed.action == "keep-in-float" for deed in deeds), 1)  # so, twice at most
+        yield ("float", times), partial(_keep_in_float, bench, subject, lossy)
 
 
 def _may_be_metadata(finding: Finding) -> bool:
@@ -128,15 +128,19 @@ def _recalibrate(bench: Bench, subject: Subject, findings: Sequence[Finding]) ->
         )
 
 
-def _keep_in_float(bench: Bench, subject: Subject, finding: Finding, remedy: r.KeepInFloat) -> None:
+def _keep_in_float(bench: Bench, subject: Subject, finding: Finding) -> None:
     for platform in bench.release.platforms:
         if (host := hosts().get(platform.name)) and host.precision is Precision.INT8:
             raise CannotError(
                 f"Some layers lose too much in 8 bits, and {platform} takes no others. Train it "
                 "quantization-aware."
             )
-    words = f"It now computes {', '.join(remedy.layers)} in float."
-    _edit(bench, subject, finding, edits.InFloat(remedy.layers), words)
+    named = finding.remedy.layers if isinstance(finding.remedy, r.KeepInFloat) else ()
+    if not (layers := named or worst_layers(subject, bench.calibration)):
+        raise CannotError("No layer stands out, to be left in float. Train it quantization-aware.")
+    words = f"It now computes {len(layers)} more layers in float, such as {layers[0]}."
+    blamed = structs.replace(finding, cause=Cause.QUANTIZATION_LOSS)
+    _edit(bench, subject, blamed, edits.InFloat(layers), words, "keep-in-float")
 
 
 def _downgrade(bench: Bench, subject: Subject, finding: Finding) -> None:

@@ -15,7 +15,7 @@ from ssdgate.formats.side_files.text import read_text
 from ssdgate.repair import anew, in_place
 from ssdgate.repair.bench import Bench
 from ssdgate.repair.in_place import Step
-from ssdgate.repair.prospects import FOR_A_HOST, beyond_repair, calls_for_repair
+from ssdgate.repair.prospects import FOR_A_HOST, beyond_repair, calls_for_repair, is_lossy
 from ssdgate.survey.subject import Subject
 
 RELEASE = "the release"
@@ -26,8 +26,13 @@ def open_findings(bench: Bench) -> dict[str, list[Finding]]:
     found, request = defaultdict(list), bench.stage.request
     references = {e.path for e in bench.report.artifacts if e.role == "reference"}
     alone = sum(e.role in ("reference", "export") for e in bench.report.artifacts) == 1
-    for finding in filter(calls_for_repair, bench.report.findings):
+    calibrated = {n for n, deeds in bench.ledger.deeds.items() if any(d.calibrated for d in deeds)}
+    for finding in bench.report.findings:
         name = finding.artifact
+        # A repair goes on until it is proved. A new export stays all 8-bit unless it fails.
+        unproved = name in calibrated - bench.ledger.added and is_lossy(finding)
+        if not (calls_for_repair(finding) or (unproved and finding.outcome is not Outcome.WAIVED)):
+            continue
         # The others are held to a reference as it is.
         spared = name in references and not alone and finding.outcome is not Outcome.FAIL
         ours = name is None or bench.stage.holds(request.locate(Path(name)))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ssdgate.base.findings import Cause, Finding
-from ssdgate.report.model import Report
+from ssdgate.report.model import Report, Term
 from ssdgate.report.repairs import Change
 
 _OF_BOXES = (Cause.ANCHORS, Cause.BOX_CODER, Cause.BOX_ORDER)
@@ -17,6 +17,7 @@ class Deed:
     finding: Finding | None  # None: it was asked for
     action: str
     description: str
+    calibrated: bool = False
     doubt: str = ""  # why no verdict of the gate's can prove it
 
 
@@ -64,4 +65,13 @@ def _figures(
         entries = (entry for entry in (report.artifacts if report else ()) if entry.path == name)
         return next((e.box_error if cause in _OF_BOXES else e.score_error for e in entries), None)
 
+    def feeds(report: Report | None) -> list[Term | None]:
+        entries = report.artifacts if report else ()
+        return [e.contract.get("normalization") for e in entries if e.role == "reference"]
+
+    # A wrong range can have set how the reference was fed, and then agreeing with it meant nothing.
+    if [term and term.value for term in feeds(before)] != [
+        term and term.value for term in feeds(after)
+    ]:
+        before = None
     return "box error" if cause in _OF_BOXES else "score error", error(before), error(after)

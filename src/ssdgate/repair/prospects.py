@@ -45,6 +45,13 @@ def calls_for_repair(finding: Finding) -> bool:
     return finding.outcome is Outcome.FAIL or (harmless and mild)
 
 
+def is_lossy(finding: Finding) -> bool:
+    """It is out of tolerance, and nothing but rounding is known to be the reason."""
+    of_rounding = finding.cause in (None, Cause.UNEXPLAINED, Cause.QUANTIZATION_LOSS)
+    beyond = (finding.measured or 0) > (finding.limit or 0)
+    return finding.check in (Check.HEADS, Check.TWIN) and of_rounding and beyond
+
+
 def would_mend(report: Report) -> bool:
     failed = [finding for finding in report.findings if finding.outcome is Outcome.FAIL]
     entries = {entry.path: entry for entry in report.artifacts}

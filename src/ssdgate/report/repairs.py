@@ -19,7 +19,8 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     def figures(self) -> str:
         if self.after is None:
             return ""
-        was = "" if self.before is None else f"was {self.before:.3f}, and "
+        same = self.before is None or f"{self.before:.3f}" == f"{self.after:.3f}"
+        was = "" if same else f"was {self.before:.3f}, and "
         return f"Its {self.measure} {was}is {self.after:.3f}."
 
 

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from ssdgate.base.errors import CannotError
+from ssdgate.base.scaling import Scaling
+from ssdgate.detection.boxes import BoxCoder
 from ssdgate.formats.edits import Describe
 from ssdgate.formats.graph import Graph
 from ssdgate.formats.tflite import metadata as slots
@@ -37,6 +40,15 @@ def describe(draft: Draft, file: File, facts: Describe) -> None:
     draft.model.metadata = [*others, entry]
     if facts.labels:
         draft.packed_files[_LABELS] = "".join(f"{label}\n" for label in facts.labels).encode()
+
+
+def restate(draft: Draft, *, coder: BoxCoder | None = None, scaling: Scaling | None = None) -> None:
+    """For raw heads, whose metadata holds more than `describe` writes."""
+    entry = next((e for e in draft.model.metadata or () if e.name == slots.ENTRY), None)
+    if entry is None:
+        raise CannotError("It returns raw heads, and has no metadata to correct.")
+    stored = draft.model.buffers[entry.buffer].data.tobytes()
+    entry.buffer = draft.add_buffer(slots.restated(stored, coder, scaling))
 
 
 def _tensor(name: str, content: Table, *, units: object = None, files: object = None) -> Table:

@@ -10,10 +10,11 @@ from ssdgate.detection.boxes import BoxCoder
 from ssdgate.formats import edits
 from ssdgate.formats.graph import Graph, Op
 from ssdgate.formats.tflite import ranges
-from ssdgate.formats.tflite.describing import describe
+from ssdgate.formats.tflite.describing import describe, restate
 from ssdgate.formats.tflite.draft import PORTS, Draft
-from ssdgate.formats.tflite.file import File
+from ssdgate.formats.tflite.file import POSTPROCESS, File
 
+_SATURATED = 12.0  # beyond which a sigmoid is 0 or 1, so that no step need be spent there
 _OPTIONS = {
     "per_class": ("use_regular_nms", bool),
     "iou": ("nms_iou_threshold", float),
@@ -30,14 +31,22 @@ def mend(path: Path, edit: edits.Edit) -> bool:
             name, kind = _OPTIONS[option]
             draft.set_options(**draft.options | {name: kind(value)})
             fit_slots(draft)
+        case edits.SetCoder(coder) if not draft.operators(POSTPROCESS):
+            restate(draft, coder=coder)
+        case edits.Describe(scaling) if not draft.operators(POSTPROCESS):
+            restate(draft, scaling=scaling)
         case edits.SetCoder(coder):
             set_coder(draft, coder)
         case remedies.SetScoreConverter(converter):
             _set_converter(draft, Graph(file.nodes()), converter)
         case edits.StateActivations(placeholders):
             guessed = ranges.state_activations(draft, file, placeholders=placeholders)
-        case edits.SetRanges(spans):
-            ranges.set_ranges(draft, {int(ref): span for ref, span in spans.items()})
+        case edits.SetRanges(spans, sigmoid_heads):
+            logits = Graph(file.nodes()).after_layers(sigmoid_heads)
+            ranges.set_ranges(
+                draft,
+                {int(n): _telling(span) if n in logits else span for n, span in spans.items()},
+            )
         case edits.InFloat(layers):
             graph = Graph(file.nodes())
             ranges.state_activations(draft, file, placeholders=False)
@@ -50,6 +59,10 @@ def mend(path: Path, edit: edits.Edit) -> bool:
             raise CannotError("That cannot be changed in a TFLite file.")
     path.write_bytes(draft.pack())
     return guessed
+
+
+def _telling(logits: edits.Span) -> edits.Span:
+    return max(logits[0], -_SATURATED), min(logits[1], _SATURATED)
 
 
 def fit_slots(draft: Draft) -> None:

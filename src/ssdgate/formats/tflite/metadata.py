@@ -5,6 +5,7 @@ are read by their slots in metadata_schema.fbs and MediaPipe's object_detector_m
 """
 
 import io
+import struct
 import zipfile
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -36,6 +37,8 @@ ROLES = {
     "number of detections": "count",
 }
 ENTRY = b"TFLITE_METADATA"
+_DETECTOR = "DETECTOR_METADATA"
+_ANCHOR, _SCALES = (1, 0, 3, 2), (7, 6, 9, 8)  # y, x, height, width
 _MOST_ENTRIES = 256
 
 
@@ -151,7 +154,7 @@ def _box_index(tensor: Any) -> tuple[int, ...] | None:
 
 def _detector_options(subgraph: Any) -> Any:
     for entry in _tables(subgraph, _CUSTOM):
-        if _string(entry, _NAME) == "DETECTOR_METADATA":
+        if _string(entry, _NAME) == _DETECTOR:
             stored = entry.GetVectorAsNumpy(number_types.Uint8Flags, _offset(entry, 1))
             return _root(stored.tobytes())
     return None
@@ -163,8 +166,33 @@ def _coder(subgraph: Any) -> BoxCoder | None:
     listing, decoding = _child(_child(root, 1), 0), _child(root, 2)
     if not (listing and decoding and _byte(decoding, 10)):  # sizes go through an exponential
         return None
-    anchors = [_floats(anchor, (1, 0, 3, 2)) for anchor in _tables(listing, 0, limits.GRAPH_NODES)]
-    return BoxCoder(np.reshape(anchors, (-1, 4)), np.array(_floats(decoding, (7, 6, 9, 8))))
+    anchors = [_floats(anchor, _ANCHOR) for anchor in _tables(listing, 0, limits.GRAPH_NODES)]
+    return BoxCoder(np.reshape(anchors, (-1, 4)), np.array(_floats(decoding, _SCALES)))
+
+
+def restated(stored: bytes, coder: BoxCoder | None, scaling: Scaling | None) -> bytes:
+    """Its numbers are overwritten where they stand, so that all else in it stays."""
+    subgraph = _tables(_root(content := bytearray(stored)), _SUBGRAPHS)[0]
+    for unit in _tables(_tables(subgraph, _INPUTS)[0], _PROCESS_UNITS):
+        if scaling and _byte(unit, 0) == NORMALIZATION:
+            for slot, values in enumerate((scaling.mean, scaling.std)):
+                options = _child(unit, 1)
+                held = options.GetVectorAsNumpy(number_types.Float32Flags, _offset(options, slot))
+                held[:] = values[: len(held)]
+    for entry in _tables(subgraph, _CUSTOM):
+        if coder and _string(entry, _NAME) == _DETECTOR:
+            root = _root(memoryview(content)[entry.Vector(_offset(entry, 1)) :])
+            anchors = _tables(_child(_child(root, 1), 0), 0, limits.GRAPH_NODES)
+            for anchor, row in zip(anchors, coder.anchors, strict=True):
+                _overwrite(anchor, _ANCHOR, row)
+            _overwrite(_child(root, 2), _SCALES, coder.scales.reshape(-1, 4)[0])
+    return bytes(content)
+
+
+def _overwrite(table: Any, slots: Iterable[int], values: Iterable[float]) -> None:
+    for slot, value in zip(slots, values, strict=True):
+        if offset := _offset(table, slot):  # a zero is not stored; the gate will see if it matters
+            struct.pack_into("<f", table.Bytes, table.Pos + offset, value)
 
 
 def packed_labels(content: bytes, name: str | None) -> LabelMap | None:
@@ -184,7 +212,7 @@ def _offset(table: Any, slot: int) -> int:
     return int(table.Offset(4 + 2 * slot))
 
 
-def _root(stored: bytes) -> Any:
+def _root(stored: bytes | bytearray | memoryview) -> Any:
     return Table(stored, int.from_bytes(stored[:4], "little"))
 
 
