@@ -56,7 +56,7 @@ def test_the_line_that_check_prints_mends_the_release(broken, release, tmp_path)
     assert [path.name for path in before if before[path] != after[path]] == ["small.tflite"]
     assert report["snippets"] == {}
     for text in (fixed.stdout, (tmp_path / "report.html").read_text()):
-        assert "Its box scales are now 10, 10, 5, 5. Its box error was" in text
+        assert "Its box scales are now 10, 10, 5, 5. Box error: " in text
 
 
 @pytest.mark.parametrize(

@@ -42,10 +42,10 @@ def judge_detections(comparison: Comparison, *, generated: bool) -> Judgement:
     ample = comparison.matches.evidence >= AMPLE_EVIDENCE
     gross = comparison.matches.disagreement > GROSS_DISAGREEMENT
     if comparison.heads_broken:
-        return fails(counts, figure=figure)
+        return fails(f"Its detections differ. {counts}", figure=figure)
     if (ample and gross) if noisy else (ample or gross):
         fix = "Export it again from the reference's checkpoint."
-        return fails(counts, fix, figure=figure)
+        return fails(f"Its detections differ. {counts}", fix, figure=figure)
     judge = warns if comparison.heads_agree else doubts
     message = f"Its detections differ, on too little evidence: {counts}"
     return judge(message, BRING_IMAGES, figure=figure)

@@ -53,6 +53,8 @@ def differences(
         if not peers:
             continue
         compared += 1
+        if kernel.head == "boxes" and not (strict and theirs.x_first == ours.x_first):
+            peers = [_with_its_box_order(peer, kernel) for peer in peers]
         alike = [likeness(peer.filters, kernel.filters) for peer in peers]
         # Layers that share their filters differ in their batch norm.
         nearest = (peer for peer, n in zip(peers, alike, strict=True) if n > max(alike) - 0.01)
@@ -79,9 +81,6 @@ def likeness(theirs: Array, ours: Array) -> float:
 def _compare(
     peer: Kernel, own: Kernel, theirs: Side, ours: Side, corrected: bool
 ) -> Iterator[Difference]:
-    same_order = theirs.verbatim and ours.verbatim and theirs.x_first == ours.x_first
-    if not same_order and own.head == "boxes":
-        peer = _with_its_box_order(peer, own)
     expected, found = peer.filters.astype(float), own.filters.astype(float)
     # A batch norm that was not folded is itself rounded to 8 bits.
     coarse = any(

@@ -17,11 +17,11 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def figures(self) -> str:
-        if self.after is None:
+        if self.after is None or self.measure is None:
             return ""
         same = self.before is None or f"{self.before:.3f}" == f"{self.after:.3f}"
-        was = "" if same else f"was {self.before:.3f}, and "
-        return f"Its {self.measure} {was}is {self.after:.3f}."
+        was = "" if same else f"{self.before:.3f} before, "
+        return f"{self.measure.capitalize()}: {was}{self.after:.3f} now."
 
 
 class Unrepaired(msgspec.Struct, frozen=True):

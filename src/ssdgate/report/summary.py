@@ -49,8 +49,8 @@ class Account:
 
     @property
     def title(self) -> str:
-        sure = self.cause and self.outcome is not Outcome.INCONCLUSIVE
-        return TITLES[self.cause] if self.cause and sure else self.evidence
+        sure = self.outcome in (Outcome.FAIL, Outcome.WARN)
+        return TITLES[self.cause] if self.cause and (sure or not self.evidence) else self.evidence
 
     @property
     def lines(self) -> list[str]:
@@ -92,7 +92,7 @@ def terms_in(found: Iterable[Problem]) -> dict[str, str]:
 def _account(findings: Sequence[Finding]) -> Account:
     sentences = (s for f in findings for s in re.split(r"(?<=\.) (?=[A-Z\d])", f.message))
     said = [*dict.fromkeys(sentences)]
-    cost = [s for s in said if _A_COST.search(s)] if findings[0].cause and said[1:] else []
+    cost = [s for s in said if _A_COST.search(s)] if findings[0].cause else []
     advice = (f"Waived, {f.waiver}" if f.waiver else f.fix and f"Fix: {f.fix}" for f in findings)
     return Account(
         findings[0].outcome,
