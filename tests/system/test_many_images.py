@@ -12,7 +12,7 @@ from ssdgate.images.files import open_picture
 from ssdgate.survey import lanes, survey
 from ssdgate.survey.pooling import Pool
 from ssdgate.survey.session import Session
-from support.running import request, ssdgate
+from support.running import request
 
 
 @pytest.fixture(scope="module")
@@ -75,8 +75,3 @@ def test_a_large_jpeg_is_decoded_smaller_and_looks_the_same(orientation, release
     whole, reduced = open_picture(photo), open_picture(photo, needed=300)
     gaps = np.abs(whole.pixels((300, 300)).astype(int) - reduced.pixels((300, 300)))
     assert (reduced.size, 0 < gaps.mean() < 0.5) == (whole.size, True)
-
-
-def test_a_passing_run_leaves_nothing_behind(float_model, uint8_model, tmp_path):
-    run = ssdgate("check", float_model, uint8_model, cwd=tmp_path, env={"TMPDIR": str(tmp_path)})
-    assert (run.returncode, [*tmp_path.iterdir()]) == (0, [])

@@ -56,7 +56,7 @@ def check(options: argparse.Namespace) -> int:
 def _suggest_a_repair(request: Request, report: Report) -> None:
     from ssdgate.repair.prospects import would_mend  # it loads every format
 
-    if would_mend(report):
+    if would_mend(report, strict=request.strict):
         names = (Path(f"fixed-{n}".removesuffix("-1")) for n in count(1))
         out = next(name for name in names if not os.path.lexists(name))
         given = {"images": request.images, "reference": request.reference, "config": request.config}

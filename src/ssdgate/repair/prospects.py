@@ -2,6 +2,7 @@
 
 from ssdgate.base import remedies
 from ssdgate.base.findings import Cause, Check, Finding, Outcome
+from ssdgate.formats.detector import Precision
 from ssdgate.formats.registry import BACKENDS
 from ssdgate.report.model import Report
 
@@ -19,6 +20,7 @@ _THE_APPLICATIONS = (
     "The mistake is in the application, so the model was not bent to fit it. Change the "
     "application and its declaration."
 )
+_NOT_RUN_BY_FIX = (Check.BASELINE, Check.ACCURACY, Check.LATENCY)
 # These end in another file than the one that they are about.
 ADD_A_FILE = (Cause.CONVERTER_INPUT, Cause.MO_CONFIG_MISMATCH, Cause.MISSING_FORMAT)
 FOR_A_HOST = (Cause.NOT_EDGETPU_READY, Cause.HOST_MISMATCH)
@@ -52,25 +54,23 @@ def is_lossy(finding: Finding) -> bool:
     return finding.check in (Check.HEADS, Check.TWIN) and of_rounding and beyond
 
 
-def would_mend(report: Report) -> bool:
+def would_mend(report: Report, *, strict: bool = False) -> bool:
+    """With `strict`, a failure may be a mere warning, which gets no new export."""
     failed = [finding for finding in report.findings if finding.outcome is Outcome.FAIL]
     entries = {entry.path: entry for entry in report.artifacts}
     tools = {backend.format: backend.tools for backend in BACKENDS}
     broken = {finding.artifact for finding in failed}
-    sources = {
-        entry.format
-        for entry in report.artifacts
-        if entry.contract and entry.path not in broken and "8" not in (entry.precision or "")
-    }
-    for finding in (finding for finding in failed if not beyond_repair(finding)):
-        entry = entries.get(finding.artifact or "")
-        own = tools.get(entry.format) if entry else None
+    sound = [entry for entry in report.artifacts if entry.precision and entry.path not in broken]
+    sources = {entry.format for entry in sound if not Precision(entry.precision or "").quantized}
+    has_a_reference = any(entry.role == "reference" for entry in sound)
+    for finding in (f for f in failed if f.check not in _NOT_RUN_BY_FIX and not beyond_repair(f)):
+        own = tools.get(entries[finding.artifact].format) if finding.artifact in entries else None
         simple = isinstance(finding.remedy, remedies.Rename | remedies.NumberLabelsFromOne)
         if simple or finding.cause in (*ADD_A_FILE, *FOR_A_HOST):
             return True
-        if finding.cause is Cause.VERSION_SKEW and finding.check is Check.TARGET:
-            if own and type(finding.remedy) in own.mends:
-                return True
-        elif own and (type(finding.remedy) in own.mends or sources & {*own.sources}):
+        if own and type(finding.remedy) in own.mends:
+            return True
+        anew = finding.check is not Check.TARGET and has_a_reference
+        if own and anew and sources & {*own.sources} and (not strict or finding.remedy):
             return True
     return False

@@ -1,0 +1,50 @@
+"""`check` suggests `fix` only where that has a way."""
+
+import pytest
+
+from ssdgate.base import remedies as r
+from ssdgate.base.findings import Cause, Check, Finding, Outcome
+from ssdgate.repair.prospects import would_mend
+from ssdgate.report.model import ArtifactEntry, Images, Report
+
+STALE = Check.HEADS, Cause.WEIGHTS_DIFFER, r.UseWeightsOf("a")
+
+
+@pytest.mark.parametrize(
+    ("reference", "about", "said", "expected"),
+    [
+        ("frozen_graph", "b", STALE, True),
+        ("frozen_graph", "a", STALE, False),
+        ("onnx", "b", STALE, False),
+        ("onnx", "b", (Check.HEADS, Cause.INPUT_RANGE, r.Recalibrate("wrong-range")), True),
+        (
+            "tflite",
+            "b",
+            (Check.HEADS, Cause.CHANNEL_ORDER, r.ChangeApplication(channels="rgb")),
+            False,
+        ),
+        ("tflite", "b", (Check.BASELINE, Cause.INPUT_TYPE, None), False),
+        (
+            "tflite",
+            "b",
+            (Check.TARGET, Cause.VERSION_SKEW, r.UpgradeRuntime("tflite", "2.3")),
+            False,
+        ),
+        ("tflite", "labels", (Check.SIDE_FILES, Cause.LABEL_MAP, r.NumberLabelsFromOne()), True),
+        ("tflite", "labels", (Check.SIDE_FILES, Cause.LABEL_MAP, None), False),
+    ],
+)
+def test_each_prospect(reference, about, said, expected):
+    check, cause, remedy = said
+    report = Report(
+        verdict="fail",
+        images=Images(1, False),
+        artifacts=(
+            ArtifactEntry(
+                path="a", format=reference, sha256="", role="reference", precision="float32"
+            ),
+            ArtifactEntry(path="b", format="tflite", sha256="", role="export", precision="8-bit"),
+        ),
+        findings=(Finding(check, about, Outcome.FAIL, "", cause, remedy=remedy),),
+    )
+    assert would_mend(report) == expected
