@@ -10,6 +10,7 @@ from ssdgate.detection.types import Array
 
 STANDARD_SCALES = (10.0, 10.0, 5.0, 5.0)
 _FEW_CORNERS = 320
+_SWAPPED = np.array([1, 0, 3, 2])
 
 
 def clip(boxes: Array) -> Array:
@@ -18,7 +19,7 @@ def clip(boxes: Array) -> Array:
 
 def swap_axes(boxes: Array) -> Array:
     """Turn x-first boxes or encodings into y-first ones, or back."""
-    return boxes[..., [1, 0, 3, 2]]
+    return boxes.take(_SWAPPED, axis=-1)
 
 
 def area(boxes: Array) -> Array:

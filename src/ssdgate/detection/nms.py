@@ -60,7 +60,7 @@ def _suppress(heads: Heads, nms: Nms, floor: float, favoured: Favoured | None) -
     shown: list[int] = []
     per_class: Counter[int] = Counter()
     classes = heads.scores.shape[1]
-    wins = np.zeros(heads.scores.size, bool)
+    wins = np.zeros(0 if favoured is None else heads.scores.size, bool)
     if favoured is not None:
         wins[favoured.indices] = True
 

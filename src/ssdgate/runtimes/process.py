@@ -84,11 +84,12 @@ class WorkerProcess:
     ) -> list[tuple[worker.Header, list[bytes]]]:
         """All are sent first, so that the worker never waits for the next. Each has `patience`."""
         replies = []
-        with self._bounded(patience * len(requests)):
+        with self._bounded(patience):
             for request, blobs in requests:
                 worker.send(self._requests, {**request, "patience": patience}, blobs)
-        for _ in requests:
-            with self._bounded(patience):
+            self._requests.flush()
+            for _ in requests:
+                self._deadline = time.monotonic() + patience
                 replies.append(worker.receive(self._replies))
         return replies
 

@@ -24,6 +24,7 @@ from typing import IO, Any, Callable, Dict, Sequence, Union
 
 GREETING = b"ssdgate worker ready\n"
 MEMORY_LIMIT = 8 * 2**30
+BUFFER_BYTES, HOLD_SECONDS = 2**20, 0.2
 
 Header = Dict[str, Any]
 Blob = Union[bytes, memoryview]
@@ -35,7 +36,6 @@ def send(stream: IO[bytes], header: Header, blobs: Sequence[Blob] = ()) -> None:
     stream.write(json.dumps({**header, "sizes": [len(blob) for blob in blobs]}).encode() + b"\n")
     for blob in blobs:
         stream.write(blob)
-    stream.flush()
 
 
 def receive(stream: IO[bytes]) -> tuple[Header, list[bytes]]:
@@ -120,14 +120,14 @@ def main() -> None:
     os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", CI="true", ORT_DISABLE_TELEMETRY="1")
     limit_memory()
     # Runtimes print from C++ as well, so move the replies off descriptor 1 altogether.
-    replies = os.fdopen(os.dup(1), "wb")
+    replies = os.fdopen(os.dup(1), "wb", BUFFER_BYTES)
     os.dup2(2, 1)
     # On Windows, a read that waits on descriptor 0 stops libraries from loading.
     requests = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     replies.write(GREETING)
     replies.flush()
-    server = Server()
+    server, due = Server(), 0.0
     inbox: Any = queue.SimpleQueue()
     threading.Thread(target=listen, args=(requests, inbox), daemon=True).start()
     while True:
@@ -140,6 +140,10 @@ def main() -> None:
             reply, blobs = {"error": f"{type(error).__name__}: {error}"}, []
         faulthandler.cancel_dump_traceback_later()
         send(replies, reply, blobs)
+        # Each flush wakes the client, so quick replies go together.
+        if inbox.empty() or time.monotonic() > due:
+            replies.flush()
+            due = time.monotonic() + HOLD_SECONDS
 
 
 if __name__ == "__main__":

@@ -189,6 +189,9 @@ class Comparison:
             kept = suppress(own.heads, nms, floor=FAINT)
             found = gather(own.heads, kept)
         survivors = suppress(basis, nms, floor=FAINT)
+        if not len(survivors) and found.scores.max(initial=0) < FAINT:
+            nothing = found.where(slice(0))
+            return self.matches, nothing, nothing
         if aligned and kept is not None and not np.array_equal(survivors, kept):
             survivors = suppress(basis, nms, floor=FAINT, favoured=Favoured(kept, tie))
         expected = gather(basis, survivors)

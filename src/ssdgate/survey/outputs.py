@@ -133,7 +133,8 @@ def _read_rows(outputs: Outputs, arrays: Mapping[str, Array], classes: int | Non
         raise bad_shapes(arrays, "float rows [1, 1, N, 7]")
     rows = rows[0, 0].astype(np.float32, copy=False)
     # A full list has no terminator.
-    used = rows[: np.argmax(np.append(rows[:, 0] == -1, True))]
+    (ends,) = (rows[:, 0] == -1).nonzero()
+    used = rows[: ends[0]] if len(ends) else rows
     found = Detections(_y_first(used[:, 3:], outputs), used[:, 2], used[:, 1])
     return Listed(*_validated(found, outputs, classes, 0.0, 0.0, len(rows)))
 
@@ -159,7 +160,11 @@ def _validated(
     first = outputs.class_base
     last = first + (classes or np.inf) - 1
     labels = np.rint(found.classes)
-    sound = _whole(found.classes, class_step) & (labels >= first) & (labels <= last)
+    # Quantized outputs turn 7 into 6.98, so round; never truncate.
+    with np.errstate(invalid="ignore"):
+        sound = np.abs(found.classes - np.minimum(np.maximum(labels, first), last)) <= min(
+            _ROUNDING + class_step, 0.5
+        )
     if not sound.all():
         label = found.classes[~sound][0]
         limit = f"to {last:g}" if classes else "up"
@@ -169,9 +174,3 @@ def _validated(
     if violations:
         return None, slots, violations
     return Detections(boxes, found.scores, labels.astype(int) - first), slots, {}
-
-
-def _whole(values: Array, step: float) -> Array:
-    """Quantized outputs turn 7 into 6.98, so round; never truncate."""
-    with np.errstate(invalid="ignore"):
-        return np.asarray(np.abs(values - np.rint(values)) <= _ROUNDING + step)

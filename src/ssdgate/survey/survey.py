@@ -26,7 +26,7 @@ from ssdgate.survey.subject import Subject
 from ssdgate.survey.tolerance import Tolerance, overridden
 
 Progress = Callable[[str, int, int], None]  # stage, done, total
-_REPLAYED_WHOLE, _THEN_EVERY = 32, 32  # of the pictures; see `Pool.skimmed`
+_REPLAYED_WHOLE, _THEN_EVERY = 32, 64  # of the pictures; see `Pool.skimmed`
 
 
 class Survey:
@@ -186,5 +186,6 @@ class Survey:
             if picture is not black:
                 self.pictures += 1
                 self.sample = [*self.sample, picture][:SAMPLE]
-            progress("Running the images", self.pictures, total)
+            if self.pictures < _REPLAYED_WHOLE or not self.pictures % SAMPLE:
+                progress("Running the images", self.pictures, total)
         return {subject: pool.measurements() for subject, pool in pools.items()}
