@@ -20,6 +20,10 @@ from support.twins import errors as twin_errors
 
 _RUNS, _SEEDS = 20, 10
 _EDITS, _BATCH = 200, 10
+_PUBLIC_PAIRS = (
+    *("aizoo_face_mask", "coco_ssd_mobilenet_v1_float", "coco_ssd_mobilenet_v1_quant"),
+    *("face-detection-retail-0004", "st_fpnlite_coco_int8", "ultraface_slim"),
+)
 _WITH_HEALTHY_RELEASES = ("retrained", "tf2", "pytorch")
 
 
@@ -53,6 +57,9 @@ def healthy(retrained: Path, scratch: Path) -> None:
     synthetic.generate(demo := scratch / "demo")
     releases: dict[Path, Path | None] = {demo: None, retrained / "qat": retrained / "images"}
     releases |= {corpus / n / "healthy": corpus / n / "images" for n in _WITH_HEALTHY_RELEASES}
+
+    for name in _PUBLIC_PAIRS:
+        releases[corpus / "public/models" / name] = corpus / "public/photos/coco"
 
     def under_every_seed(release: Path) -> None:
         options = {"images": releases[release], "fuzz": DEFAULT_FUZZ, "strict": True}
