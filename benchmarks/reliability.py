@@ -21,7 +21,7 @@ from support.twins import errors as twin_errors
 _RUNS, _SEEDS = 20, 10
 _EDITS, _BATCH = 200, 10
 _PUBLIC_PAIRS = (
-    *("aizoo_face_mask", "coco_ssd_mobilenet_v1_float", "coco_ssd_mobilenet_v1_quant"),
+    *("aizoo_face_mask", "coco_ssd_mobilenet_v1_quant"),
     *("face-detection-retail-0004", "st_fpnlite_coco_int8", "ultraface_slim"),
 )
 _WITH_HEALTHY_RELEASES = ("retrained", "tf2", "pytorch")
