@@ -49,7 +49,11 @@ def copy_twice(model, folder):
             shutil.copytree(model.parent, copied)
             continue
         copied.mkdir(parents=True)
-        for file in (model, *model.parent.glob(f"{model.stem}.bin")):
+        for file in (
+            model,
+            *model.parent.glob(f"{model.stem}.bin"),
+            *model.parent.glob(f"{model.stem}*.data"),
+        ):
             shutil.copy(file, copied)
     return folder
 
