@@ -33,6 +33,7 @@ def written(repairs, base):
     return [base / name for name in sorted(names) if (base / name).exists()]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("table", "count"), [("retrained", 14), ("tf2", 11), ("pytorch", 17), ("subtle", 5)]
 )
@@ -116,7 +117,7 @@ def test_generated_scenes_are_no_proof(corpus, tmp_path):
     ("table", "source", "kinds"),
     [
         ("retrained", "frozen_inference_graph.pb", (*KINDS, "onnx")),
-        ("tf2", "saved_model", (*KINDS, "frozen-graph")),
+        pytest.param("tf2", "saved_model", (*KINDS, "frozen-graph"), marks=pytest.mark.exhaustive),
     ],
 )
 def test_every_kind_is_exported(table, source, kinds, corpus, tmp_path):
