@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def main() -> None:
-    gc.disable()  # importing makes no garbage, and a third of its time would go on looking for some
+    gc.disable()  # it would only slow the imports down
     _start_workers()
     import pytest
 

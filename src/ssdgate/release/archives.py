@@ -1,11 +1,8 @@
 """Releases that come packed. They are unpacked into a scratch folder, and keep their own names."""
 
-import atexit
 import gzip
 import lzma
-import shutil
 import tarfile
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -40,8 +37,7 @@ def with_archives_unpacked(request: Request) -> Request:
     for path in filter(None, (*paths, request.reference)):
         archive = (request.base / path).absolute()
         if archive not in unpacked and is_archive(archive):
-            folder = Path(tempfile.mkdtemp(prefix="ssdgate-", dir=request.scratch))
-            atexit.register(shutil.rmtree, folder, ignore_errors=True)
+            folder = request.new_folder()
             try:
                 unpacked[archive] = _unpack(archive, folder)
             except _DAMAGE as error:

@@ -1,8 +1,5 @@
 """Where a release's images come from."""
 
-import atexit
-import shutil
-import tempfile
 from pathlib import Path
 
 from ssdgate.base.errors import UsageError
@@ -35,8 +32,7 @@ def _files_or_records(path: Path, request: Request) -> dict[str, Path]:
     except UsageError:
         if not (records := find_records(path)):
             raise
-    folder, found = Path(tempfile.mkdtemp(prefix="ssdgate-", dir=request.scratch)), {}
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    folder, found = request.new_folder(), {}
     try:
         for number, (name, features) in enumerate(read_examples(records)):
             if not (encoded := features.get("image/encoded")) or not isinstance(encoded[0], bytes):

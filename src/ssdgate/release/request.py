@@ -1,8 +1,11 @@
 """What the user asked to have checked."""
 
+import atexit
 import os
 import re
 import shlex
+import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -90,6 +93,12 @@ class Request:
     originals: tuple[tuple[Path, Path], ...] = ()  # each copied model, and what it is a copy of
     declarations_only: bool = False  # the configs' demands are of another release
     held_out: tuple[str, ...] = ()  # the images that calibration saw
+
+    def new_folder(self) -> Path:
+        """To unpack into. It goes with `scratch`, or else when this process ends."""
+        folder = Path(tempfile.mkdtemp(prefix="ssdgate-", dir=self.scratch))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        return folder
 
     def locate(self, path: Path) -> Path:
         located = (self.base / path).absolute()

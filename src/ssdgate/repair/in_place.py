@@ -24,7 +24,16 @@ from ssdgate.repair.making import description_of
 from ssdgate.repair.prospects import is_lossy
 from ssdgate.survey.subject import Subject
 
-Step = tuple[object, Callable[[], None]]  # what it is known by, and how it is taken
+Step = tuple[object, Callable[[], object]]  # what it is known by, and how it is taken
+# Remedies that are an edit as they stand.
+_Direct = (
+    r.SetNms
+    | r.SetScoreConverter
+    | r.ReverseChannels
+    | r.Rescale
+    | r.NameOutputs
+    | r.ExportForInference
+)
 
 OF_RANGES = (Cause.INPUT_RANGE, Cause.DUMMY_RANGES, Cause.QUANTIZATION_LOSS)
 _SETTINGS = {
@@ -48,7 +57,7 @@ def steps_for(bench: Bench, subject: Subject, findings: Sequence[Finding]) -> It
         return
     by_cause = [f for f in findings if f.cause in OF_RANGES]
     for finding in findings:
-        remedy, edit = finding.remedy, partial(_edit, bench, subject, finding)
+        remedy = finding.remedy
         if finding.cause is Cause.VERSION_SKEW and r.UpgradeRuntime in tools.mends:
             yield "downgrade", partial(_downgrade, bench, subject, finding)
         elif r.WriteMetadata in tools.mends and _may_be_metadata(finding):
@@ -57,29 +66,9 @@ def steps_for(bench: Bench, subject: Subject, findings: Sequence[Finding]) -> It
             continue
         elif isinstance(remedy, r.SetBoxScales | r.UseAnchorsOf):
             yield "coder", partial(_set_coder, bench, subject, findings)
-        elif isinstance(remedy, r.SetNms):
-            yield remedy, partial(edit, remedy, _SETTINGS[remedy.option].format(remedy.value))
-        elif isinstance(remedy, r.SetScoreConverter):
-            words = f"Its logits now go through one {remedy.converter or 'score converter'}."
-            yield type(remedy), partial(edit, remedy, words)
-        elif isinstance(remedy, r.ReverseChannels):
-            yield (
-                remedy,
-                partial(edit, remedy, "It now swaps red and blue back, ahead of its network."),
-            )
-        elif isinstance(remedy, r.Rescale):
-            words = f"It now takes {remedy.should_take}, and scales that as training did."
-            yield type(remedy), partial(edit, remedy, words)
-        elif isinstance(remedy, r.NameOutputs):
-            yield (
-                remedy,
-                partial(edit, remedy, f"Its outputs are now named {', '.join(remedy.names)}."),
-            )
-        elif isinstance(remedy, r.ExportForInference):
-            yield (
-                remedy,
-                partial(edit, remedy, "Its batch norm and dropout now work as in inference."),
-            )
+        elif isinstance(remedy, _Direct):
+            key = remedy if isinstance(remedy, r.SetNms | r.NameOutputs) else type(remedy)
+            yield key, partial(_edit, bench, subject, finding, remedy, _result_of(remedy))
     if r.Recalibrate not in tools.mends or subject.export.detector.precision is not Precision.INT8:
         return
     deeds = bench.ledger.deeds.get(subject.name, [])
@@ -88,6 +77,22 @@ def steps_for(bench: Bench, subject: Subject, findings: Sequence[Finding]) -> It
     elif lossy := next(filter(is_lossy, findings), None):
         times = min(sum(deed.action == "keep-in-float" for deed in deeds), 1)  # so, twice at most
         yield ("float", times), partial(_keep_in_float, bench, subject, lossy)
+
+
+def _result_of(remedy: _Direct) -> str:
+    match remedy:
+        case r.SetNms(option, value):
+            return _SETTINGS[option].format(value)
+        case r.SetScoreConverter(converter):
+            return f"Its logits now go through one {converter or 'score converter'}."
+        case r.ReverseChannels():
+            return "It now swaps red and blue back, ahead of its network."
+        case r.Rescale(should_take=should_take):
+            return f"It now takes {should_take}, and scales that as training did."
+        case r.NameOutputs(names):
+            return f"Its outputs are now named {', '.join(names)}."
+        case r.ExportForInference():
+            return "Its batch norm and dropout now work as in inference."
 
 
 def _may_be_metadata(finding: Finding) -> bool:

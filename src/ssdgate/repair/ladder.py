@@ -105,15 +105,11 @@ def _around_the_models(bench: Bench, name: str, findings: Sequence[Finding]) -> 
             for kind in _kinds_for_hosts(bench):
                 if bench.ledger.is_new(RELEASE, kind):
                     sources = bench.sources(subject.survey)
-                    yield kind, partial(_add, bench, kind, sources, path.parent, finding)
+                    yield kind, partial(anew.add_kind, bench, kind, sources, path.parent, finding)
 
 
 def _kinds_for_hosts(bench: Bench) -> list[str]:
     return [host.kind for p in bench.release.platforms if (host := hosts().get(p.name))]
-
-
-def _add(bench: Bench, kind: str, sources: Sequence[Subject], folder: Path, why: Finding) -> None:
-    anew.add_kind(bench, kind, sources, folder, why)
 
 
 def _rename(bench: Bench, path: Path, finding: Finding, suffix: str) -> None:
