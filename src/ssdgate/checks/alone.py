@@ -7,7 +7,7 @@ from ssdgate.base.findings import Cause, Check, Figure, Outcome, doubts, fails, 
 from ssdgate.base.remedies import SetScoreConverter
 from ssdgate.base.wording import BRING_IMAGES
 from ssdgate.checks.answers import LayerErrors
-from ssdgate.checks.rules import NotRunError, Said, is_wrong_by_itself, rule, unpaired
+from ssdgate.checks.rules import NotRunError, Said, has_a_known_fault, rule, unpaired
 from ssdgate.checks.settings import judge_cost
 from ssdgate.checks.source import rests_on_its_source
 from ssdgate.detection.types import CONFIDENT, Nms
@@ -54,7 +54,7 @@ def _with_a_sound_twin(subject: Subject) -> Runner:
 
 def _with_no_known_fault(subject: Subject) -> Runner:
     runner = unpaired(subject)
-    if is_wrong_by_itself(subject):
+    if has_a_known_fault(subject):
         raise NotRunError("blocked: see its twin and source checks")
     return runner
 

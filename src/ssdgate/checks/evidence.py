@@ -95,9 +95,10 @@ def models_are_one_network(survey: Survey, release: Release) -> Said:
     elif release.others and not release.group:
         firsts = {export.family: export.name for export in reversed(release.all_exports)}
         yield warns(
-            f"These are unrelated models, which were judged apart, each with its own exports and "
-            f"side files: {', '.join(name for _, name in sorted(firsts.items()))}.",
-            "If they should be one model, export them from one checkpoint.",
+            "These have other layers, weights or input sizes, so they were taken for unrelated "
+            "models and judged apart, each with its own exports and side files: "
+            f"{', '.join(name for _, name in sorted(firsts.items()))}.",
+            "If they should be one model, name the right one with --reference to compare them.",
         )
     elif _models(survey) > 1:
         yield passes("No model shows the layers or classes of another network.")

@@ -13,6 +13,7 @@ from ssdgate.base.findings import Check, Finding, Judgement, Outcome
 from ssdgate.checks.answers import Answer, Findings, Measured, NotRun
 from ssdgate.diagnosis.experiment import Experiment, compare
 from ssdgate.diagnosis.quantization import against_its_twin
+from ssdgate.diagnosis.response import ignores_its_input
 from ssdgate.diagnosis.source import DECODING, origin_of, ruling_config
 from ssdgate.inspection.ranges import wrong_on_its_face
 from ssdgate.release.release import Export, Release
@@ -103,7 +104,13 @@ def agrees_with_itself(subject: Subject) -> bool:
 
 @once
 def is_wrong_by_itself(subject: Subject) -> bool:
-    """So that a sound export would fail against it."""
+    """Return whether this model has a fault of its own, and so cannot be the reference."""
+    return has_a_known_fault(subject) or ignores_its_input(subject)
+
+
+@once
+def has_a_known_fault(subject: Subject) -> bool:
+    """Return whether its ranges, its float twin, its config or its checkpoint show a fault."""
     if wrong_on_its_face(subject.export):
         return True
     twin = against_its_twin(subject)

@@ -10,6 +10,8 @@ from ssdgate.detection.types import Array
 
 STANDARD_SCALES = (10.0, 10.0, 5.0, 5.0)
 _FEW_CORNERS = 320
+# A change of an encoding that moves a corner a thousand times as far as float32 rounds it.
+_LEAST_CHANGE = 1e-2
 _SWAPPED = np.array([1, 0, 3, 2])
 
 
@@ -77,18 +79,26 @@ class BoxCoder:
         return anchors, scales
 
     @classmethod
-    def recover(cls, *pictures: tuple[Array, Array]) -> Self:
-        """The coder of a graph that decodes by itself, from two pictures' encodings and corners."""
-        (first, boxes), (second, others) = ((e.astype(float), centre_size(c)) for e, c in pictures)
+    def recover(cls, *pictures: tuple[Array, Array]) -> Self | None:
+        """Solve for the coder of a graph, given the encodings and corners of several pictures.
 
-        changes, scales = second - first, np.array(STANDARD_SCALES)
+        The scales follow from how the boxes move when the encodings change. So this returns None
+        if the encodings hardly change, as those of a model that ignores its input do.
+        """
+        encodings = np.stack([encoded.astype(float) for encoded, _ in pictures])
+        boxes = np.stack([centre_size(corners.astype(float)) for _, corners in pictures])
+        changes, scales = encodings[1:] - encodings[0], np.array(STANDARD_SCALES)
+        if (np.abs(changes).max(axis=(0, 1)) < _LEAST_CHANGE).any():
+            return None
 
         def fit(axes: slice, effects: Array) -> None:
-            """The standard scales stay if they fit, or if the pictures do not tell."""
-            fitted = (changes[:, axes] ** 2).sum(axis=0) / (changes[:, axes] * effects).sum(axis=0)
+            causes = changes[..., axes]
+            fitted = (causes**2).sum(axis=(0, 1)) / (causes * effects).sum(axis=(0, 1))
+            # The standard scales are kept where they fit, so that they stay exact.
             scales[axes] = np.where(np.abs(fitted / scales[axes] - 1) > 1e-4, fitted, scales[axes])
 
-        fit(slice(2, 4), np.log(others[:, 2:] / boxes[:, 2:]))
-        sizes = boxes[:, 2:] / np.exp(first[:, 2:] / scales[2:])
-        fit(slice(0, 2), (others[:, :2] - boxes[:, :2]) / sizes)
-        return cls(np.hstack([boxes[:, :2] - first[:, :2] / scales[:2] * sizes, sizes]), scales)
+        fit(slice(2, 4), np.log(boxes[1:, :, 2:] / boxes[0, :, 2:]))
+        sizes = boxes[0, :, 2:] / np.exp(encodings[0, :, 2:] / scales[2:])
+        fit(slice(0, 2), (boxes[1:, :, :2] - boxes[0, :, :2]) / sizes)
+        centres = boxes[0, :, :2] - encodings[0, :, :2] / scales[:2] * sizes
+        return cls(np.hstack([centres, sizes]), scales)

@@ -25,6 +25,13 @@ def response_of(subject: Subject) -> float | None:
     return None
 
 
+@once
+def ignores_its_input(subject: Subject) -> bool:
+    """Return whether a model gives the same outputs for every image, however that is scaled."""
+    response = response_of(subject)
+    return response is not None and response < LEAST_RESPONSE and not livelier_feed(subject)
+
+
 def livelier_feed(subject: Subject) -> tuple[Contract, float] | None:
     """Pixels that are scaled down once too often leave a nearly flat image."""
     usual, fed = response_of(subject), subject.export.fed

@@ -2,7 +2,7 @@
 
 Converters fold batch norm into a convolution, reorder its filters and round them. None of that
 turns a filter by more than its rounding, while training does. So each filter is compared by
-direction with the nearest one in any layer of its shape, and no layers need to be paired.
+direction with the nearest one in the layer that stands in the same place in the other file.
 """
 
 from collections.abc import Sequence
@@ -11,13 +11,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ssdgate.detection.types import Array
+from ssdgate.formats.decay import idle_layers, negligible_weight
 from ssdgate.formats.kernels import Kernel
+from ssdgate.formats.pairing import pair_layers
 
 SEVERAL = 3  # turned layers, which outweigh outputs that agree
 _FILTERS_PER_LAYER = 16
 # A float file may hold weights that were once FP16, so a smaller turn proves nothing.
 _LEAST_ROUNDING = 5e-4
-_FP16_STEP = 6e-8
 # Rounding gives a ratio of 1 at most, and rounding both files 1.4.
 _TURNED = 2.0
 # With a filter's very step and many weights, rounding gives 1 within a few per cent.
@@ -30,6 +31,7 @@ class Layer:
     turn: float  # the median filter's, in radians
     ratio: float  # and that over what rounding explains
     limit: float = _TURNED
+    head: str | None = None  # as in `Kernel`
 
     @property
     def turned(self) -> bool:
@@ -39,23 +41,27 @@ class Layer:
 def compare_kernels(
     theirs: Sequence[Kernel], ours: Sequence[Kernel], *, quantized: bool, unrounded: bool = False
 ) -> list[Layer]:
-    """With `unrounded`, theirs are the very floats from which ours should have been quantized."""
+    """Return how far the filters of each of our layers have turned from theirs.
+
+    With `unrounded`, theirs are the very floats from which ours should have been quantized.
+    """
     layers, sharp = [], quantized and unrounded and _rounded_once(ours)
-    for kernel in ours:
-        # A layer that the other file does not show must not be matched with its neighbours.
-        peers = [other.filters for other in theirs if other.filters.shape == kernel.filters.shape]
+    idle = idle_layers(theirs) | idle_layers(ours)
+    for kernel, others in zip(ours, pair_layers(theirs, ours), strict=True):
         # Converters fold scaling and channel order into the layer that reads the image.
-        if kernel.after is None or not peers:
+        if kernel.after is None or kernel in idle or idle.issuperset(others):
             continue
+        peers = [other.filters for other in others]
         own_steps = sharp and _codes(kernel.filters) is not None
-        filters, rounding = _telling_filters(kernel.filters, quantized, own_steps)
+        negligible = max(map(negligible_weight, (kernel, *others)))
+        filters, rounding = _telling_filters(kernel, negligible, quantized, own_steps)
         if len(filters):
             cosines = np.abs(unit(filters) @ unit(np.concatenate(peers)).T).max(axis=1)
             turns = np.arccos(np.minimum(cosines, 1))
             turn, ratio = float(np.median(turns)), float(np.median(turns / rounding))
             tight = own_steps and len(filters) == _FILTERS_PER_LAYER
             limit = _TURNED_ON_ITS_OWN_STEP if tight else _TURNED
-            layers.append(Layer(kernel.name, turn, ratio, limit))
+            layers.append(Layer(kernel.name, turn, ratio, limit, kernel.head))
     return layers
 
 
@@ -64,14 +70,17 @@ def unit(filters: Array) -> Array:
     return np.asarray(wide / np.maximum(np.linalg.norm(wide, axis=1, keepdims=True), 1e-300))
 
 
-def _telling_filters(filters: Array, quantized: bool, own_steps: bool) -> tuple[Array, Array]:
-    """A few that stand well above their rounding, and the angle by which it turns each."""
-    wide = filters.astype(np.float64)
+def _telling_filters(
+    kernel: Kernel, negligible: float, quantized: bool, own_steps: bool
+) -> tuple[Array, Array]:
+    """Return a few filters that stand well above their rounding, and the angle that it explains."""
+    wide = kernel.filters.astype(np.float64)
+    gain = 1.0 if kernel.gain is None else np.maximum(np.abs(kernel.gain), 1e-30)
     largest, norms = np.abs(wide).max(axis=1), np.linalg.norm(wide, axis=1)
     # Not always the file's own step: quantization-aware weights are rounded with one scale for the
     # whole layer, and may then be stored as floats or with a finer scale for each filter.
     reach = largest if own_steps else np.full_like(largest, largest.max())
-    noise = np.maximum(reach / 127 * quantized, _FP16_STEP) * np.sqrt(wide.shape[1] / 12)
+    noise = np.maximum(reach / 127 * quantized, negligible / gain) * np.sqrt(wide.shape[1] / 12)
     telling = norms > np.maximum(5 * noise, (1e-2 if own_steps else 1e-4) * norms.max())
     chosen = np.flatnonzero(telling)[:_FILTERS_PER_LAYER]
     return wide[chosen], np.maximum(noise[chosen] / norms[chosen], _LEAST_ROUNDING)

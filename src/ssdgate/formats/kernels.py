@@ -1,10 +1,12 @@
 """The weights of a model's convolutions, in one layout for every format."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 
 import numpy as np
 
+from ssdgate.base.findings import describe
 from ssdgate.detection.types import Array
 from ssdgate.formats.folding import affine_after, evaluate
 from ssdgate.formats.graph import Graph, Node, Op, Tensor
@@ -13,7 +15,7 @@ from ssdgate.formats.graph import Graph, Node, Op, Tensor
 Layout = Callable[[Array, Node], Array]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kernel:
     name: str
     filters: Array  # one row for each output channel
@@ -24,6 +26,22 @@ class Kernel:
     gain: Array | None = None
     bias: Array | None = None
     reads_the_input: bool = False  # as it is fed
+    node: str = ""  # its name in the graph, which is unique where `name` may not be
+    feeders: frozenset[str] = frozenset()  # the `node` of each convolution whose output it reads
+    sees_the_image: bool = True  # by a path that passes no other convolution
+
+
+class _ReadFailure(list[Kernel]):
+    """An empty list of kernels that records the error which prevented reading them."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__()
+        self.error = describe(error)
+
+
+def read_error(kernels: Sequence[Kernel]) -> str | None:
+    """Return the error that stopped `read_kernels`, if one did."""
+    return kernels.error if isinstance(kernels, _ReadFailure) else None
 
 
 def as_float(node: Node) -> Tensor:
@@ -36,12 +54,25 @@ def read_kernels(
     layout: Layout,
     tap: Callable[[Node], Tensor] = as_float,
 ) -> list[Kernel]:
-    """All of them or none: against a part of a model, its other layers would look foreign."""
+    """Return every convolution in execution order, or none if any of them cannot be read.
+
+    Against only a part of a model, the other layers of its exports would look foreign.
+    """
     try:
         with np.errstate(all="ignore"):
-            return _kernels(graph, heads, layout, tap)
-    except Exception:  # damage has errors of every type, and the runtime will name it
-        return []
+            return _in_execution_order(_kernels(graph, heads, layout, tap))
+    except Exception as error:
+        # A damaged file raises errors of every type, and its runtime will name the damage. If the
+        # file runs after all, the checks report this error.
+        return _ReadFailure(error)
+
+
+def _in_execution_order(kernels: Sequence[Kernel]) -> list[Kernel]:
+    """Sort layers by their depth in the graph. Some converters store them sorted by name."""
+    feeders, depths = {kernel.node: kernel.feeders for kernel in kernels}, dict[str, int]()
+    for node in TopologicalSorter(feeders).static_order():
+        depths[node] = 1 + max((depths[feeder] for feeder in feeders[node]), default=0)
+    return sorted(kernels, key=lambda kernel: depths[kernel.node])
 
 
 def _kernels(
@@ -54,13 +85,13 @@ def _kernels(
         for node in graph.ancestors(heads[role].node, stop=[Op.CONV])
     }
     for conv in graph.find(Op.CONV):
-        feeders = [*graph.ancestors(conv.inputs[1], stop=[Op.CONV])]
+        parts = [*graph.ancestors(conv.inputs[1], stop=[Op.CONV])]
         # The kernel is the largest constant; the others are its scales, ranges or batch norm.
-        stored = max((n.value() for n in feeders if n.value), key=np.size, default=np.empty(0))
+        stored = max((n.value() for n in parts if n.value), key=np.size, default=np.empty(0))
         real = evaluate(graph, conv.inputs[1])
         exact = real is not None and real.size == stored.size and real.ndim >= 4
         exact = exact and real is not None and bool(np.isfinite(real).all())
-        rearranged = any(node.op is Op.TRANSPOSE for node in feeders)
+        rearranged = any(node.op is Op.TRANSPOSE for node in parts)
         if stored.dtype.kind not in "iuf" or ((stored.ndim < 4 or rearranged) and not exact):
             return []
         if stored.dtype.kind != "f" and not exact:
@@ -70,6 +101,7 @@ def _kernels(
         ahead, source = graph.path(conv.inputs[0], Op.CONV), graph.nodes.get(conv.inputs[0])
         while source and source.op is Op.COPY and source.inputs and not source.label:
             source = graph.nodes.get(source.inputs[0])  # the argument of a function
+        upstream = [*graph.ancestors(conv.inputs[0], stop=[Op.CONV])]
         kernels.append(
             Kernel(
                 conv.label,
@@ -80,6 +112,9 @@ def _kernels(
                 head=roles.get(conv.name),
                 gain=gain if exact else None,
                 bias=bias,
+                node=conv.name,
+                feeders=frozenset(node.name for node in upstream if node.op is Op.CONV),
+                sees_the_image=any(not (node.inputs or node.value) for node in upstream),
             )
         )
     return kernels

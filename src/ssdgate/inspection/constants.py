@@ -9,7 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ssdgate.detection.types import Array
+from ssdgate.formats.decay import filter_sizes, idle_layers, negligible_weight
+from ssdgate.formats.directions import unit
 from ssdgate.formats.kernels import Kernel
+from ssdgate.formats.pairing import pair_layers
 
 # Each file may have rounded by half a step, and a learnt range may lag its weights.
 _STEPS = 2.0
@@ -38,28 +41,29 @@ class Difference:
 def differences(
     theirs: Side, ours: Side, *, same_input: bool = False, scores_differ: bool = False
 ) -> tuple[list[Difference], int]:
-    """And how many layers could be compared. With `same_input`, both first layers get one range."""
+    """Return the differences that can change an output, and how many layers were compared.
+
+    With `same_input`, the first layers of both files get the same range of pixel values.
+    """
     found, compared = [], 0
     strict, quantized = theirs.verbatim and ours.verbatim, theirs.quantized or ours.quantized
     # These quantizers may move any other layer's constants.
     only_scores = any(side.quantized and not side.verbatim for side in (theirs, ours))
-    for kernel in ours.kernels:
+    idle = idle_layers(theirs.kernels) | idle_layers(ours.kernels)
+    for kernel, peers in zip(ours.kernels, pair_layers(theirs.kernels, ours.kernels), strict=True):
         # Converters fold scaling and channel order into the layer that reads the image.
         if (kernel.after is None and not (same_input and strict)) or (
             only_scores and kernel.head != "scores"
         ):
             continue
-        peers = [other for other in theirs.kernels if other.filters.shape == kernel.filters.shape]
-        if not peers:
+        if not peers or (kernel in idle and idle.intersection(peers)):
             continue
         compared += 1
         if kernel.head == "boxes" and not (strict and theirs.x_first == ours.x_first):
             peers = [_with_its_box_order(peer, kernel) for peer in peers]
-        alike = [likeness(peer.filters, kernel.filters) for peer in peers]
-        # Layers that share their filters differ in their batch norm.
-        nearest = (peer for peer, n in zip(peers, alike, strict=True) if n > max(alike) - 0.01)
-        each = ([*_compare(peer, kernel, theirs, ours, only_scores)] for peer in nearest)
-        best = min(each, key=lambda gaps: sum(len(gap.channels) for gap in gaps), default=[])
+        # Where the graph leaves a choice, a difference counts only if no choice removes it.
+        each = ([*_compare(peer, kernel, theirs, ours, only_scores)] for peer in peers)
+        best = min(each, key=lambda gaps: [(g.what == "filters", len(g.channels)) for g in gaps])
         # A whole layer can differ because a converter rewrote it. In float the outputs tell.
         whole_counts = strict and (quantized or bool(kernel.head))
         whole_counts = whole_counts or (scores_differ and kernel.head == "scores")
@@ -74,8 +78,8 @@ def differences(
 
 
 def likeness(theirs: Array, ours: Array) -> float:
-    norms = np.linalg.norm(theirs, axis=1) * np.linalg.norm(ours, axis=1)
-    return float(np.mean(np.abs((theirs * ours).sum(axis=1)) / np.maximum(norms, 1e-30)))
+    """Return the mean cosine between the filters of two layers, row by row."""
+    return float(np.mean(np.abs((unit(theirs) * unit(ours)).sum(axis=1))))
 
 
 def _compare(
@@ -89,7 +93,10 @@ def _compare(
     )
     factors = _factors(replace(peer, gain=None) if coarse else peer, own)[:, None]
     rounding = _rounding(found, ours) + np.abs(factors) * _rounding(expected, theirs)
-    excess = (np.abs(found - factors * expected) / rounding).max(axis=1)
+    negligible = max(negligible_weight(peer), negligible_weight(own))
+    excess = (np.abs(found - factors * expected) / (rounding + negligible)).max(axis=1)
+    dead = filter_sizes(own) <= negligible
+    excess[dead & (filter_sizes(peer) <= negligible)] = 0
     if (wrong := np.flatnonzero(excess > 1)).size:
         yield Difference(own, "filters", wrong, float(excess.max()))
     elif peer.bias is not None and own.bias is not None:
@@ -99,7 +106,7 @@ def _compare(
             allowed = allowed + own.reads.quantization[0] * np.abs(found).max() / 127
         excess = np.abs(own.bias - peer.bias) / allowed
         # A dead filter's scale is so small that its bias does not fit 32 bits.
-        excess[np.abs(found).max(axis=1) < 1e-4 * np.abs(found).max()] = 0
+        excess[dead | (np.abs(found).max(axis=1) < 1e-4 * np.abs(found).max())] = 0
         if (wrong := np.flatnonzero(excess > 1)).size:
             yield Difference(own, "biases", wrong, float(excess.max()))
 
@@ -123,7 +130,8 @@ def _factors(peer: Kernel, own: Kernel) -> Array:
         return np.asarray(fitted)
     factors, sizes = peer.gain / own.gain, np.abs(found).max(axis=1)
     # A scalar ahead of the layer may have been folded into it.
-    telling = (sizes >= np.median(sizes)) & (factors != 0)
+    live = filter_sizes(own) > negligible_weight(own)
+    telling = live & (sizes >= np.median(sizes[live] if live.any() else sizes)) & (factors != 0)
     shared = np.median(fitted[telling] / factors[telling]) if telling.any() else 1.0
     return np.asarray(factors * (shared if shared > 0 and abs(shared - 1) > 0.02 else 1.0))
 
@@ -132,4 +140,4 @@ def _rounding(filters: Array, side: Side) -> Array:
     """Not the file's own step: quantization-aware weights share one scale for the whole layer."""
     largest = np.abs(filters).max(axis=1, keepdims=True)
     step = _STEPS * largest.max() / (127 if side.verbatim else 63) if side.quantized else 0
-    return np.asarray(step + _FP16 * largest + 1e-6)
+    return np.asarray(step + _FP16 * largest)

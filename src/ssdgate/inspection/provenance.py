@@ -7,6 +7,7 @@ import numpy as np
 
 from ssdgate.detection.types import Array
 from ssdgate.formats.checkpoint import Checkpoint, Variables
+from ssdgate.formats.decay import NEGLIGIBLE_WEIGHT, has_decayed, idle_layers
 from ssdgate.formats.directions import SEVERAL, Layer, compare_kernels, unit
 from ssdgate.formats.kernels import Kernel
 from ssdgate.inspection.constants import Difference, Side, differences, likeness
@@ -66,12 +67,13 @@ def _match(name: str, checkpoint: Checkpoint, variables: Variables, ours: Side) 
         unrounded=ours.verbatim and not variables.quantization_aware,
     )
     gaps, compared = differences(Side(theirs, False, True), ours, scores_differ=True)
+    idle, any_decayed = idle_layers(ours.kernels), _has_a_decayed_layer(variables)
     unconfirmed = [
         own.name
         for own, peer in zip(ours.kernels, found, strict=True)
-        if (own.after and (peer is None or (peer.bias is None and not rescales)))
-        # A converter has folded a dead layer ahead of this head into a constant.
-        or (own.head and not own.after and any(kernel.after for kernel in ours.kernels))
+        if (own.after and own not in idle and (not peer or (peer.bias is None and not rescales)))
+        # A converter has folded a dead layer into a constant, and the checkpoint has no such layer.
+        or (not (own.after or own.sees_the_image) and not any_decayed)
     ]
     return Match(name, checkpoint, found, layers, gaps, compared, unconfirmed)
 
@@ -80,6 +82,9 @@ def _counterpart(own: Kernel, variables: Variables, side: Side) -> Kernel | None
     peers = [filters for filters in variables.filters if filters.shape == own.filters.shape]
     if not peers:
         return None
+    # Decayed weights have no direction left by which to find their layer.
+    if has_decayed(own) and _has_a_decayed_layer(variables, own.filters.shape):
+        return replace(own)
     alike = [_alike(peer, own) for peer in peers]
     nearest = (peer for peer, n in zip(peers, alike, strict=True) if n > max(alike) - 0.002)
     options = (option for peer in nearest for option in _foldings(peer, own, variables))
@@ -88,6 +93,14 @@ def _counterpart(own: Kernel, variables: Variables, side: Side) -> Kernel | None
     if best and (own.head or misfit <= _FITS * (1 + side.quantized) or own.after is None):
         return best
     return replace(own, filters=peers[int(np.argmax(alike))], gain=None, bias=None)
+
+
+def _has_a_decayed_layer(variables: Variables, shape: tuple[int, ...] | None = None) -> bool:
+    """Return whether any layer, or one of this shape, has decayed filters or batch norm scales."""
+    filters = (f for f in variables.filters if shape in (None, f.shape))
+    norms = (n for n in variables.norms if shape is None or len(n.scale) == shape[0])
+    gains = (norm.scale / np.sqrt(norm.variance + max(_EPSILONS)) for norm in norms)
+    return any(np.abs(values).max() <= NEGLIGIBLE_WEIGHT for values in (*filters, *gains))
 
 
 def _alike(peer: Array, own: Kernel) -> float:

@@ -1,49 +1,25 @@
-"""Which of a folder's models are exports of one training, and which side files go with them."""
+"""Sorts the models of a release into families: the files that are compared with each other.
 
-from collections import Counter
+Two files are compared only if something says that they are one model: their weights match, the user
+named them one by one, or they are two formats or precisions of one architecture.
+"""
+
 from collections.abc import Collection, Mapping, Sequence
+from itertools import combinations, product
 from pathlib import Path
 
 from ssdgate.formats.backend import Artifact
-from ssdgate.formats.checkpoint import Checkpoint
 from ssdgate.formats.detector import Detector
-from ssdgate.formats.directions import SEVERAL, compare_kernels
+from ssdgate.release import likeness
 
-# Converters merge or rewrite a few layers, but never this many.
-_SHARED_LAYERS = 0.6
 Models = Mapping[str, Artifact]
 
 
-def find_families(models: Models, described: Collection[Path] = ()) -> list[list[str]]:
-    """In the order given. `described` are the folders that hold a config or a label map."""
-    networks = ({name: models[name] for name in names} for names in _networks(models))
-    return [family for network in networks for family in _trainings(network, described)]
+def find_networks(models: Models) -> list[list[str]]:
+    """Split models whose layers or classes are unrelated, keeping their order.
 
-
-def nearest_families(path: Path, families: Sequence[Sequence[Path]]) -> list[int]:
-    """Those that a side file lies closest to."""
-    depths = [
-        max(len({*path.parents} & {*model.parents}) for model in family) for family in families
-    ]
-    return [number for number, depth in enumerate(depths) if depth == max(depths)]
-
-
-def is_of_this_network(checkpoint: Checkpoint, detector: Detector) -> bool:
-    """A pretrained checkpoint for other classes is not."""
-    kernels = detector.kernels()
-    lacking = [kernel for kernel in kernels if kernel.filters.shape not in checkpoint.shapes]
-    # A shape with one row is only the other way to read a depthwise kernel.
-    stored = Counter({shape: n for shape, n in checkpoint.shapes.items() if shape[0] > 1})
-    used = (stored & Counter(kernel.filters.shape for kernel in kernels)).total()
-    return (
-        len(lacking) < (1 - _SHARED_LAYERS) * len(kernels)
-        and used >= _SHARED_LAYERS * min(stored.total(), len(kernels))
-        and not any(kernel.head for kernel in lacking)
-    )
-
-
-def _networks(models: Models) -> list[list[str]]:
-    """A file that tells nothing goes with the model that it lies closest to."""
+    A file that shows neither goes with the model that it lies closest to.
+    """
     networks: list[list[str]] = []
     telling = {
         name: d
@@ -51,32 +27,61 @@ def _networks(models: Models) -> list[list[str]]:
         if (d := model.detector) and (d.kernels() or (d.outputs and d.outputs.classes))
     }
     for name, detector in telling.items():
-        kin = (n for n in networks if not any(_unrelated(detector, telling[other]) for other in n))
-        if (network := next(kin, None)) is None:
+        related = (
+            network
+            for network in networks
+            if not any(likeness.are_unrelated(detector, telling[other]) for other in network)
+        )
+        if (network := next(related, None)) is None:
             networks.append(network := [])
         network.append(name)
-    places = [[models[name].path for name in network] for network in networks]
-    for name in (name for name in models if networks and name not in telling):
-        networks[nearest_families(models[name].path, places)[0]].append(name)
-    place = {name: number for number, name in enumerate(models)}
-    ordered = (sorted(network, key=place.__getitem__) for network in networks or [[*models]])
-    return sorted(ordered, key=lambda network: place[network[0]])
+    return _with_the_rest(networks, models)
 
 
-def _unrelated(a: Detector, b: Detector) -> bool:
-    counts = [d.outputs.classes for d in (a, b) if d.outputs and d.outputs.classes]
-    if len(counts) == 2 and abs(counts[0] - counts[1]) > 1:
-        return True
-    ours, theirs = (Counter(kernel.filters.shape for kernel in d.kernels()) for d in (a, b))
-    if not ours or not theirs:
-        return False
-    return (ours & theirs).total() < _SHARED_LAYERS * max(ours.total(), theirs.total())
+def find_families(
+    models: Models, arguments: Sequence[Path], described: Collection[Path]
+) -> list[list[str]]:
+    """Split models into networks, and each network into its trainings, keeping their order.
+
+    `arguments` are the paths that the user gave, and `described` are the folders that hold a
+    pipeline.config or a label map.
+    """
+
+    def only(names: Sequence[str]) -> Models:
+        return {name: models[name] for name in names}
+
+    return [
+        family
+        for network in find_networks(models)
+        for folder in _described_folders(only(network), described)
+        for family in _trainings(only(folder), arguments)
+    ]
 
 
-def _trainings(models: Models, described: Collection[Path]) -> list[list[str]]:
-    """Folders are apart if each has its own description, and its own weights in the same form.
+def nearest_families(path: Path, families: Sequence[Sequence[Path]]) -> list[int]:
+    """Return the numbers of the families that a file lies closest to."""
+    depths = [
+        max(len({*path.parents} & {*model.parents}) for model in family) for family in families
+    ]
+    return [number for number, depth in enumerate(depths) if depth == max(depths)]
 
-    Any other export with other weights is a stale one, and must stay to be found out.
+
+def _with_the_rest(families: Sequence[Sequence[str]], models: Models) -> list[list[str]]:
+    """Add each model that is in no family to the nearest one, and restore the models' order."""
+    places = [[models[name].path for name in family] for family in families]
+    numbers = {name: number for number, family in enumerate(families) for name in family}
+    complete: dict[int, list[str]] = {}
+    for name, model in models.items():
+        if name not in numbers:
+            numbers[name] = nearest_families(model.path, places)[0] if places else 0
+        complete.setdefault(numbers[name], []).append(name)
+    return [*complete.values()]
+
+
+def _described_folders(models: Models, described: Collection[Path]) -> list[list[str]]:
+    """Split folders that each have their own side files, and their own weights in the same form.
+
+    An export stays with its folder, so that it is found out if it has another folder's weights.
     """
     shared = set.intersection(*({*model.path.parents} for model in models.values()))
     homes: dict[Path, list[str]] = {}
@@ -85,27 +90,90 @@ def _trainings(models: Models, described: Collection[Path]) -> list[list[str]]:
         homes.setdefault(next(own, model.path), []).append(name)
     if len(homes.keys() & {*described}) < 2:
         return [[*models]]
+
+    def form(model: Artifact) -> object:
+        return _form(model) if model.source_rank is None else "training's own graph"
+
     families: list[list[str]] = []
     for home, names in sorted(homes.items(), key=lambda item: item[0] not in described):
         best = models[names[0]]
         if same := next((f for f in families if not _other_weights(models[f[0]], best)), None):
             same += names
-        elif not families or (home in described and _form(best) == _form(models[families[0][0]])):
+        elif not families or (home in described and form(best) == form(models[families[0][0]])):
             families.append(names)
         else:
             families[0] += names
     return [[name for name in models if name in family] for family in families]
 
 
+def _trainings(models: Models, arguments: Sequence[Path]) -> list[list[str]]:
+    """Split the models of one network into separate trainings.
+
+    Files with the same weights stay together. Such a set then joins an earlier one if it can be a
+    faulty export of that model, as a stale one is.
+    """
+    readable = {n: m.detector for n, m in models.items() if m.detector and m.detector.kernels()}
+    # The longest argument is the one that names a file most exactly.
+    given_by = {
+        name: max(filter(model.path.is_relative_to, arguments), key=str, default=None)
+        for name, model in models.items()
+    }
+
+    def share_a_folder_and_a_form(a: str, b: str) -> bool:
+        return given_by[a] == given_by[b] and _form(models[a]) == _form(models[b])
+
+    def may_be_an_export_of(names: Sequence[str], family: Sequence[str]) -> bool:
+        own, best = readable[names[0]], readable[family[0]]
+        rivals = any(share_a_folder_and_a_form(a, b) for a, b in product(names, family))
+        if likeness.weights_gap(best, own) is not None:
+            # One checkpoint is often published in several input sizes, and none of them is wrong.
+            return not rivals or models[family[0]].source_rank is not None
+        named = any(given_by[name] != given_by[family[0]] for name in names)
+        alike = named or not likeness.have_other_sizes(best, own)
+        return alike and not rivals and likeness.have_one_architecture(best, own)
+
+    # Comparing weights takes time, which most releases can be spared.
+    if not any(
+        share_a_folder_and_a_form(a, b)
+        or likeness.layer_shapes(readable[a].kernels())
+        != likeness.layer_shapes(readable[b].kernels())
+        or likeness.have_other_sizes(readable[a], readable[b])
+        for a, b in combinations(readable, 2)
+    ):
+        return [[*models]]
+    families: list[list[str]] = []
+    for names in _by_weights_and_size(readable):
+        options = [family for family in families if may_be_an_export_of(names, family)]
+        places = [[models[name].path for name in family] for family in options]
+        nearest = nearest_families(models[names[0]].path, places) if options else []
+        named = all(given_by[names[0]] != given_by[family[0]] for family in options)
+        if len(nearest) == 1 or (nearest and named):
+            options[nearest[0]].extend(names)
+        else:
+            families.append(names)
+    return _with_the_rest(families, models)
+
+
+def _by_weights_and_size(detectors: Mapping[str, Detector]) -> list[list[str]]:
+    """Group the models that have the same weights and input size. The first of each is its best."""
+    groups: list[list[str]] = []
+    for name, detector in detectors.items():
+        gaps = {
+            number: gap
+            for number, group in enumerate(groups)
+            if not any(likeness.have_other_sizes(detectors[n], detector) for n in group)
+            and (gap := likeness.weights_gap(detectors[group[0]], detector)) is not None
+        }
+        if gaps:
+            groups[min(gaps, key=gaps.__getitem__)].append(name)
+        else:
+            groups.append([name])
+    return groups
+
+
 def _form(model: Artifact) -> object:
-    if model.source_rank is not None:
-        return "training's own graph"
     return model.format, model.detector and model.detector.precision
 
 
 def _other_weights(a: Artifact, b: Artifact) -> bool:
-    if not (a.detector and b.detector):
-        return False
-    quantized = a.detector.precision.quantized or b.detector.precision.quantized
-    layers = compare_kernels(a.detector.kernels(), b.detector.kernels(), quantized=quantized)
-    return sum(layer.turned for layer in layers) >= SEVERAL
+    return bool(a.detector and b.detector and likeness.weights_gap(a.detector, b.detector) is None)

@@ -11,7 +11,7 @@ from ssdgate.release.belongings import share_out
 from ssdgate.release.config import Config, read_anchors, read_configs
 from ssdgate.release.contract import work_out_contract
 from ssdgate.release.discovery import Contents, discover
-from ssdgate.release.families import find_families
+from ssdgate.release.families import find_families, find_networks
 from ssdgate.release.generated import open_generated
 from ssdgate.release.groups import split
 from ssdgate.release.pictures import images_of
@@ -36,7 +36,10 @@ def open_release(request: Request) -> Release:
         request, contents.checkpoints = replace(request, reference=None), chosen
     ranked = {name: models[name] for name in reference_first(request, models)}
     described = {path.parent for path in (contents.pipelines | contents.label_maps).values()}
-    families = find_families(ranked, () if request.reference or chosen else described)
+    if request.reference or chosen or generated:  # then the files are said to be of one training
+        families = find_networks(ranked)
+    else:
+        families = find_families(ranked, [*map(request.locate, request.paths)], described)
     belongings = share_out(contents, [[models[name] for name in family] for family in families])
     exports, folder = [], common_folder(models)
     for number, (family, own) in enumerate(zip(families, belongings, strict=True)):

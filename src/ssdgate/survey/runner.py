@@ -280,18 +280,15 @@ def _replays(readings: Sequence[Reading]) -> bool:
 
 
 def _recover_coder(probes: list[Tapped]) -> BoxCoder | None:
-    """Solve for a graph's anchors on two pictures, and believe them if they decode them all."""
+    """Solve for a graph's anchors and scales, and return them if they decode every picture."""
     pairs = [
         (probe.encodings.reshape(-1, 4), probe.heads.boxes)
         for probe in probes
         if probe.encodings is not None and probe.encodings.size == probe.heads.boxes.size
     ]
-    if len(pairs) < 2:
+    if len(pairs) < 2 or len({boxes.shape for _, boxes in pairs}) > 1:
         return None
     with np.errstate(all="ignore"):
-        coder = BoxCoder.recover(*pairs[:2])
-        holds = all(
-            boxes.shape == coder.anchors.shape and np.allclose(coder.decode(e), boxes, 1e-4, 1e-4)
-            for e, boxes in pairs
-        )
+        coder = BoxCoder.recover(*pairs)
+        holds = coder and all(np.allclose(coder.decode(e), boxes, 1e-4, 1e-4) for e, boxes in pairs)
     return coder if holds else None

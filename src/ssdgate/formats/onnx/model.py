@@ -18,7 +18,7 @@ from ssdgate.formats.detector import Conventions, Detector, Files, ImageInput, P
 from ssdgate.formats.graph import Graph, Node, Op, Tensor
 from ssdgate.formats.graph_outputs import trace_outputs
 from ssdgate.formats.image_input import find_image_input
-from ssdgate.formats.kernels import as_float, read_kernels
+from ssdgate.formats.kernels import Kernel, as_float, read_kernels
 from ssdgate.formats.onnx import file
 from ssdgate.formats.onnx.dataflow import dataflow
 from ssdgate.formats.onnx.editing import cut_after, with_outputs
@@ -56,6 +56,9 @@ def read(path: Path) -> Detector:
         nearest = (coded[name] for name in (node.name, *node.inputs[:1]) if name in coded)
         return next(nearest, as_float(node)) if node.op in (Op.COPY, Op.CONV) else as_float(node)
 
+    def kernels() -> list[Kernel]:
+        return read_kernels(graph, wiring.taps, _kernel_layout, tap)
+
     opsets = (f"opset {o.version}" for o in model.opset_import if o.domain in _STANDARD)
     return Detector(
         files=_files(model, content),
@@ -63,7 +66,7 @@ def read(path: Path) -> Detector:
         twin_files=twin_files,
         coded=lambda: sorted(coded.keys() & graph.downstream_of([image.tensor.node])),
         precision=precision,
-        kernels=cache(lambda: read_kernels(graph, wiring.taps, _kernel_layout, tap)),
+        kernels=list if _has_blocked_weights(model) else cache(kernels),
         keeps_filters=not precision.quantized or model.producer_name in _PLAIN_QUANTIZERS,
         needs=dict.fromkeys([f"IR version {model.ir_version}", *opsets], False),
         input=_with_its_range(image, graph, coded),
@@ -145,6 +148,14 @@ def _with_its_range(image: ImageInput, graph: Graph, coded: Mapping[str, Tensor]
         return replace(image, network_range=found)
     scales = any(node.op in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE) for node in lead_in)
     return image if scales else replace(image, calibrated=found)
+
+
+def _has_blocked_weights(model: Any) -> bool:
+    """Return whether ONNX Runtime's optimizer has rearranged the weights for one CPU.
+
+    It pads the channels and stores them in blocks, whose size the file does not state.
+    """
+    return any(node.domain == "com.microsoft.nchwc" for node in file.all_nodes(model))
 
 
 def _kernel_layout(stored: Array, conv: Node) -> Array:

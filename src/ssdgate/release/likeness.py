@@ -1,0 +1,104 @@
+"""What the layers and weights of two models show about whether they are one model."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from ssdgate.formats.checkpoint import Checkpoint
+from ssdgate.formats.decay import idle_layers
+from ssdgate.formats.detector import Detector
+from ssdgate.formats.directions import SEVERAL, Layer, compare_kernels
+from ssdgate.formats.kernels import Kernel
+
+# Converters merge or rewrite a few layers, but never this many.
+_SHARED_LAYERS = 0.6
+# Filters that training began from other random values are at right angles to each other, and those
+# of two checkpoints of one run point almost the same way. This angle lies halfway between.
+_OF_ONE_RUN = np.pi / 4
+
+
+def are_unrelated(a: Detector, b: Detector) -> bool:
+    """Return whether two models differ too much in classes or layers for any conversion."""
+    counts = [d.outputs.classes for d in (a, b) if d.outputs and d.outputs.classes]
+    if len(counts) == 2 and abs(counts[0] - counts[1]) > 1:
+        return True
+    ours, theirs = (layer_shapes(detector.kernels()) for detector in (a, b))
+    if not ours or not theirs:
+        return False
+    return (ours & theirs).total() < _SHARED_LAYERS * max(ours.total(), theirs.total())
+
+
+def have_one_architecture(a: Detector, b: Detector) -> bool:
+    """Return whether two models have the same layers, apart from dead ones that one has dropped."""
+    for one, other in ((a.kernels(), b.kernels()), (b.kernels(), a.kernels())):
+        if layer_shapes({*one} - idle_layers(one)) - layer_shapes(other):
+            return False
+    return bool(a.kernels())
+
+
+def have_other_sizes(a: Detector, b: Detector) -> bool:
+    """Return whether the networks of both models have a fixed input size, and those differ."""
+    sizes = {detector.input.network_size for detector in (a, b)}
+    return None not in sizes and len(sizes) > 1
+
+
+def weights_gap(a: Detector, b: Detector) -> float | None:
+    """Return the mean angle between two models' filters, or None if rounding cannot explain it."""
+    layers = _layers(a, b)
+    if sum(layer.turned for layer in layers) >= SEVERAL:
+        return None
+    return float(np.mean([layer.turn for layer in layers] or [0]))
+
+
+def are_of_one_training_run(a: Detector, b: Detector) -> bool:
+    """Return whether two models have the same weights, or those of two checkpoints of one run.
+
+    Separate trainings often start from one pretrained backbone, so the heads must agree too.
+    """
+    layers = _layers(a, b)
+    heads = [layer for layer in layers if layer.head == "scores"]
+    if not layers:
+        return False
+    if not any(layer.turned for layer in layers):
+        return True
+    # Where the heads are not known, every layer must stand for them.
+    worst = np.median([h.turn for h in heads]) if heads else max(layer.turn for layer in layers)
+    turn = max(float(worst), float(np.median([layer.turn for layer in layers])))
+    return have_one_architecture(a, b) and turn < _OF_ONE_RUN
+
+
+def is_of_this_network(checkpoint: Checkpoint, detector: Detector) -> bool:
+    """Return whether a checkpoint has a model's layers. One for other classes does not."""
+    kernels = detector.kernels()
+    lacking = [kernel for kernel in kernels if kernel.filters.shape not in checkpoint.shapes]
+    # A shape with one row is only the other way to read a depthwise kernel.
+    stored = Counter({shape: n for shape, n in checkpoint.shapes.items() if shape[0] > 1})
+    used = (stored & layer_shapes(kernels)).total()
+    return (
+        len(lacking) < (1 - _SHARED_LAYERS) * len(kernels)
+        and used >= _SHARED_LAYERS * min(stored.total(), len(kernels))
+        and not any(kernel.head for kernel in lacking)
+    )
+
+
+def has_these_weights(checkpoint: Checkpoint, detector: Detector) -> bool:
+    """Return whether a model's filters are those of a checkpoint. A damaged one has none."""
+    try:
+        variables = checkpoint.read()
+    except (OSError, ValueError):
+        return False
+    stored = [Kernel("", filters, after=None, reads=None) for filters in variables.filters]
+    quantized = detector.precision.quantized or variables.quantization_aware
+    layers = compare_kernels(stored, detector.kernels(), quantized=quantized)
+    return bool(layers) and sum(layer.turned for layer in layers) < SEVERAL
+
+
+def layer_shapes(kernels: Iterable[Kernel]) -> Counter[tuple[int, ...]]:
+    """Count the layers of each shape."""
+    return Counter(kernel.filters.shape for kernel in kernels)
+
+
+def _layers(a: Detector, b: Detector) -> list[Layer]:
+    quantized = a.precision.quantized or b.precision.quantized
+    return compare_kernels(a.kernels(), b.kernels(), quantized=quantized)
