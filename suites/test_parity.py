@@ -24,6 +24,11 @@ def test_heads_agree(ssd_target, ssd_expect):
     ssd_expect(heads.heads_match(ssd_target))
 
 
+def test_reference_is_not_outvoted(ssd_target, ssd_expect):
+    """A reference that you did not name is in doubt if more files contradict it than agree."""
+    ssd_expect(heads.reference_is_not_outvoted(ssd_target))
+
+
 def test_tensors_agree(ssd_target, ssd_expect):
     """Outputs of an unknown layout, paired by size, differ by a small share of what one image
     differs from another.

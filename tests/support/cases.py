@@ -1,4 +1,4 @@
-"""The rows of the corpora's CASES.tsv, on files whose names say nothing."""
+"""The rows of the corpora's CASES.tsv, where possible on files whose names say nothing."""
 
 import argparse
 import contextlib
@@ -6,18 +6,21 @@ import csv
 import io
 import shlex
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import tomlkit
 
 from ssdgate.base.errors import UsageError
-from ssdgate.gate.options import add_check_options, request_from
+from ssdgate.gate.options import TARGET_OPTION, add_check_options, request_from
 from ssdgate.release.opening import open_release
 from ssdgate.report.model import exit_code
-from support.running import causes, check_all, inspect
+from support.repairing import exporting, fixing, run_all
+from support.running import causes, check_all, findings, inspected
 
-TABLES = ("retrained", "tf2", "pytorch", "subtle", "upstream", "published")
+_RENAMED = ("retrained", "tf2", "pytorch", "subtle", "upstream", "published")
+# In these, several files refer to each other by name.
+TABLES = (*_RENAMED, "repairs", "hosts", "strangers")
 
 
 @dataclass
@@ -29,14 +32,35 @@ class Row:
     base: Path
     exits: set[int]
     causes: set[str]
+    out: Path
+
+    def _parsed(self):
+        add_check_options(add := (parser := argparse.ArgumentParser()).add_argument)
+        add("--target", **TARGET_OPTION)
+        add("--to", action="append")
+        add("--out")
+        return parser.parse_args([*self.options, "--fuzz=0"])
 
     def request(self):
-        add_check_options((parser := argparse.ArgumentParser()).add_argument)
-        return request_from(parser.parse_args([*self.options, "--fuzz=0"]), self.paths, self.base)
+        options = self._parsed()
+        request = request_from(options, self.paths, self.base)
+        return replace(request, platforms=tuple(options.target))
+
+    def job(self):
+        if self.command == "fix":
+            return fixing(self.request(), self.out)
+        return exporting(self.request(), self.out, *self._parsed().to)
 
     def is_right(self, code, named):
+        if code == 1 and not self.causes:
+            return code in self.exits
         explained = named <= self.causes if code == 1 else not self.causes or named & self.causes
         return code in self.exits and bool(explained)
+
+    def unexpected_warnings(self, report):
+        """Return the warnings about a healthy release whose cause the row does not name."""
+        warnings = findings(report, "warn") if report and 1 not in self.exits else []
+        return [finding for finding in warnings if finding.cause not in self.causes]
 
 
 def rows(corpus, table, scratch):
@@ -48,6 +72,8 @@ def rows(corpus, table, scratch):
         base, folder, moved = corpus / table, scratch / table / str(number), {}
         given = {
             word: _renamed(base / word, folder / str(n), moved)
+            if table in _RENAMED
+            else base / word
             for n, word in enumerate(words[:count])
         }
         for word in (word for word in words[count:] if word.endswith(".toml")):
@@ -60,20 +86,22 @@ def rows(corpus, table, scratch):
             base,
             {*map(int, exits.split("|"))},
             {*named.split("|")} - {""},
+            folder / "out",
         )
 
 
 def run_rows(listed, scratch):
+    """Return each row's exit code, the causes that it names, and its report if it came to one."""
     results = check_rows([row for row in listed if row.command == "check"])
     for row in (row for row in listed if row.command == "inspect"):
         with contextlib.redirect_stdout(io.StringIO()):
-            code, failures = inspect(scratch, *row.paths, *row.options)
-        results[row.name] = code, {failure["cause"] for failure in failures}, None
+            results[row.name] = _result(inspected(scratch, *row.paths, *row.options))
+    if jobs := {row.name: row.job() for row in listed if row.command in ("fix", "export")}:
+        results |= {name: _result(repairs) for name, repairs in run_all(jobs).items()}
     return results
 
 
 def check_rows(checked):
-    """Each row's exit code, the causes that it names, and its report if it came to one."""
     requests, results = {}, {}
     for row in checked:
         try:
@@ -81,11 +109,15 @@ def check_rows(checked):
             requests[row.name] = given
         except UsageError as error:
             results[row.name] = 2, {str(error).partition("[")[2].partition("]")[0]}, None
-    for name, report in check_all(requests).items():
-        code = exit_code(report.verdict)
-        mild = causes(report, "warn") | causes(report, "inconclusive")
-        results[name] = code, causes(report) if code == 1 else mild, report
-    return results
+    reports = check_all(requests) if requests else {}
+    return results | {name: _result(report) for name, report in reports.items()}
+
+
+def _result(report):
+    code = exit_code(report.verdict)
+    repaired = {change.cause for change in getattr(report, "changes", ())}
+    mild = causes(report, "warn") | causes(report, "inconclusive") | repaired
+    return code, causes(report) if code == 1 else mild, report
 
 
 def _renamed(source, folder, moved):

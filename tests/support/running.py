@@ -12,7 +12,8 @@ from ssdgate.base.environment import child_environment
 from ssdgate.cli import main
 from ssdgate.gate import child
 from ssdgate.release.request import Request
-from ssdgate.report.model import Report
+from ssdgate.report.inspection import Inspection
+from ssdgate.report.model import Report, exit_code
 
 COMMAND = [sys.executable, "-m", "ssdgate"]
 
@@ -32,6 +33,15 @@ def inspect(tmp_path, *paths):
     code = main(["inspect", *map(str, paths), "--json", str(tmp_path / "report.json")])
     report = json.loads((tmp_path / "report.json").read_text("utf-8"))
     return code, [finding for finding in report["findings"] if finding["outcome"] == "fail"]
+
+
+def inspected(tmp_path, *arguments):
+    """Run `ssdgate inspect`, and return its report."""
+    (path := tmp_path / "report.json").unlink(missing_ok=True)
+    code = main(["inspect", *map(str, arguments), "--json", str(path)])
+    report = msgspec.json.decode(path.read_bytes(), type=Inspection)
+    assert code == exit_code(report.verdict)
+    return report
 
 
 def request(*paths, fuzz=0, **options):

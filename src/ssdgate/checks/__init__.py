@@ -106,6 +106,7 @@ declarations_hold = _group(
 )
 heads_agree = _group(
     heads.heads_match,
+    heads.reference_is_not_outvoted,
     tensors.tensors_match,
     parts.filters_are_the_references,
     parts.decoding_is_the_references,

@@ -3,13 +3,21 @@
 from dataclasses import replace
 from itertools import islice
 
-from ssdgate.base.findings import Cause, Check, Figure, Outcome, doubts, fails, passes
+from ssdgate.base.findings import Cause, Check, Figure, Outcome, doubts, fails, passes, warns
 from ssdgate.base.remedies import SetScoreConverter
 from ssdgate.base.wording import BRING_IMAGES
 from ssdgate.checks.answers import LayerErrors
-from ssdgate.checks.rules import NotRunError, Said, has_a_known_fault, rule, unpaired
+from ssdgate.checks.rules import (
+    REPORT_THE_ERROR,
+    NotRunError,
+    Said,
+    has_a_known_fault,
+    rule,
+    unpaired,
+)
 from ssdgate.checks.settings import judge_cost
 from ssdgate.checks.source import rests_on_its_source
+from ssdgate.detection.nms import USUAL_NMS
 from ssdgate.detection.types import CONFIDENT, Nms
 from ssdgate.diagnosis.feeding import misfed
 from ssdgate.diagnosis.quantization import against_its_twin
@@ -19,9 +27,11 @@ from ssdgate.survey.costs import Cost, Costs, Setting, plus_costs
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.subject import Subject
 from ssdgate.survey.tolerance import AMPLE_EVIDENCE
-from ssdgate.survey.twins import PICTURES
+from ssdgate.survey.twins import PICTURES, twin_error
 
 _USUAL_CAP = 100
+# The defaults of detection frameworks lie between 0.3 and 0.7.
+_LOOSEST_IOU = 0.8
 
 
 @rule(Check.TWIN, unpaired, otherwise="it is not quantized, or has no twin that runs")
@@ -29,7 +39,10 @@ def quantization_loses_little(subject: Subject, runner: Runner) -> Said:
     verdict, decides = against_its_twin(subject), rests_on_its_source(subject.survey)
     if verdict is None:
         trained_so = subject.export.artifact.source_rank is not None
-        if decides and runner.detector.precision.quantized and not trained_so:
+        if error := twin_error(subject.export):
+            judge = doubts if runner.detector.precision.quantized else warns
+            yield judge(f"ssdgate could not build its float twin ({error}).", REPORT_THE_ERROR)
+        elif decides and runner.detector.precision.quantized and not trained_so:
             yield doubts("What quantization costs could not be measured.", ADD_A_GRAPH)
         return
     comparison = verdict.experiment.comparison
@@ -97,24 +110,32 @@ def scores_are_probabilities(subject: Subject, runner: Runner) -> Said:
 @rule(Check.POSTPROCESS, _with_a_sound_twin, otherwise="it has no NMS that can be replayed")
 def own_limits_cost_few_detections(subject: Subject, runner: Runner) -> Said:
     survey, sample, config = subject.survey, subject.measured.sample, ruling_config(subject.survey)
-    if not (survey.has_one_model or config):
-        raise NotRunError("the other exports are held against its settings")
+    alone = survey.has_one_model or config is not None
     if not (sample and (ours := sample[0].nms) and runner.lends) or subject.measured.replayed_wrong:
         if runner.detector.outputs and rests_on_its_source(survey):
             yield doubts("Its post-processing could not be held against the config.", ADD_A_GRAPH)
         return
     trained = config[1].nms if config else None
+    settings = [*Setting] if trained else [Setting.THRESHOLD, Setting.CAP] if alone else []
+    if not trained and ours.iou > _LOOSEST_IOU:
+        settings.append(Setting.IOU)
+    if not settings:
+        raise NotRunError("the other exports are held against its settings")
     theirs = replace(trained, clip_first=ours.clip_first) if trained else _unbounded(ours)
     costs: Costs = {}
     for number, picture in enumerate(islice(survey.open_pictures([]), PICTURES)):
         reading = sample[number] if number < len(sample) else runner.read(picture)
         costs = plus_costs(costs, reading.heads, theirs, ours) if reading.heads else costs
-    for setting in (s for s in Setting if trained or s in (Setting.THRESHOLD, Setting.CAP)):
+    for setting in settings:
         cost = costs.get(setting, Cost())
         cost = cost if setting is Setting.IOU else replace(cost, gained=0)
         judgement = judge_cost(setting, cost, ours, theirs, generated=survey.generated)
         if trained or judgement.outcome is Outcome.PASS:
             yield judgement
+        elif setting is Setting.IOU:
+            message = f"Its NMS returns several copies of one box. {judgement.message}"
+            if cost.gained:
+                yield replace(judgement, outcome=Outcome.WARN, message=message)
         # With no config to contradict it, the limit may be meant. A usual one only warns on
         # generated scenes, which say nothing of what it costs.
         elif not (survey.generated and judgement.outcome is Outcome.WARN):
@@ -122,6 +143,8 @@ def own_limits_cost_few_detections(subject: Subject, runner: Runner) -> Said:
 
 
 def _unbounded(nms: Nms) -> Nms:
+    """Return these settings with a usual value in place of each limit that may do harm."""
     cap, class_cap = (limit and max(limit, _USUAL_CAP) for limit in (nms.cap, nms.class_cap))
     threshold = nms.score_threshold if nms.score_threshold <= CONFIDENT else 0.0
-    return replace(nms, score_threshold=threshold, cap=cap, class_cap=class_cap)
+    iou = nms.iou if nms.iou <= _LOOSEST_IOU else USUAL_NMS.iou
+    return replace(nms, iou=iou, score_threshold=threshold, cap=cap, class_cap=class_cap)

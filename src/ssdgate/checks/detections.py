@@ -6,6 +6,7 @@ from ssdgate.checks.blame import blame, failures, unproven
 from ssdgate.checks.heads import RECALIBRATE
 from ssdgate.checks.rules import NotRunError, Said, paired, rule
 from ssdgate.diagnosis.experiment import Experiment
+from ssdgate.diagnosis.layers import less_rounding
 from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.subject import Subject
 from ssdgate.survey.tolerance import AMPLE_EVIDENCE, GROSS_DISAGREEMENT, LEAST_EVIDENCE
@@ -37,7 +38,9 @@ def judge_detections(comparison: Comparison, *, generated: bool) -> Judgement:
     if comparison.detections_within_tolerance:
         if _near(comparison) and not noisy:
             message = f"Its detections are near the tolerance: {counts}"
-            return warns(message, RECALIBRATE, figure=figure)
+            return warns(
+                message, less_rounding(comparison.tolerance.precision, RECALIBRATE), figure=figure
+            )
         return passes(f"Its detections agree: {counts}", figure=figure)
     ample = comparison.matches.evidence >= AMPLE_EVIDENCE
     gross = comparison.matches.disagreement > GROSS_DISAGREEMENT

@@ -5,8 +5,9 @@ from ssdgate.base.wording import BRING_IMAGES, CONFIG_NAME
 from ssdgate.checks.rules import Said, a_release, agrees_with_itself, is_wrong_by_itself, rule
 from ssdgate.checks.source import has_other_evidence
 from ssdgate.diagnosis.quantization import against_its_twin
-from ssdgate.diagnosis.response import LEAST_RESPONSE, livelier_feed, response_of
+from ssdgate.diagnosis.response import LEAST_RESPONSE, ignores_its_input, livelier_feed, response_of
 from ssdgate.diagnosis.source import ruling_config
+from ssdgate.formats.detector import Precision
 from ssdgate.inspection.omissions import unread_files
 from ssdgate.release.release import Release
 from ssdgate.survey.subject import Subject
@@ -123,14 +124,23 @@ def there_is_something_to_judge_by(survey: Survey, release: Release) -> Said:
             unshown, settle = "its weights are", "its checkpoint"
         fix = f"Check it together with {settle}, or with the frozen graph or SavedModel."
         if reference.export.training.from_pytorch:
-            fix = (
-                "Give --annotations; or check it together with a float32 ONNX export of the model."
-            )
+            fix = _evidence_without_a_graph(reference)
         yield doubts(
             f"{reference.name} is the only model{among}{copies}.{_shown_alone(reference)} Nothing "
             f"shows that {unshown} the trained model's.",
             fix,
         )
+
+
+def _evidence_without_a_graph(subject: Subject) -> str:
+    """Return advice on what else could show that a model from PyTorch is right."""
+    detector = subject.export.detector
+    second = "a float32 ONNX export of the model"
+    if detector.precision is Precision.FLOAT32:
+        second = "a second export of the same checkpoint, such as one in another format"
+    # Outputs in an unknown layout give no detections that annotations could score.
+    annotations = "" if detector.unread else ", or give --annotations"
+    return f"Check it together with {second}{annotations}."
 
 
 def _shown_alone(subject: Subject) -> str:
@@ -177,7 +187,7 @@ def reference_finds_something(survey: Survey, _: Release) -> Said:
     reference = survey.reference
     if not (survey.pictures and not survey.generated and reference and reference.sound):
         return
-    if reference.export.detector.unread:
+    if reference.export.detector.unread or ignores_its_input(reference):
         return
     if reference.measured.confident:
         yield passes(f"The reference, {reference.name}, finds something in the images.")

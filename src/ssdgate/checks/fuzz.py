@@ -1,6 +1,5 @@
 """Rules that hold on every single image, each searched by Hypothesis."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -107,7 +106,9 @@ def image_before_changes_nothing(subject: Subject, examiner: Examiner, explore: 
 def heads_stay_the_references(subject: Subject, examiner: Examiner, explore: Explore) -> Said:
     if examiner.tolerance is None:
         raise NotRunError("it has no reference whose heads it agrees with on the fixed images")
-    limit = _ON_ONE_IMAGE.get(examiner.tolerance.precision, math.inf)
+    # Healthy quantized files are far off on some odd frames, and no calibration mends that.
+    if (limit := _ON_ONE_IMAGE.get(examiner.tolerance.precision)) is None:
+        raise NotRunError("no limit holds for a quantized file on a single image")
 
     def too_far(examined: Examined) -> Judgement | None:
         if examined.error <= limit:
@@ -122,7 +123,6 @@ def heads_stay_the_references(subject: Subject, examiner: Examiner, explore: Exp
     search = _search(subject, _examining(examiner, too_far), explore)
     if search.failure:
         return _ending(subject, search, "")
-    # Healthy quantized files are far off on some odd frames, and no calibration mends that.
     gap = max(examined.largest_gap for examined in examiner.examined.values())
     claim = (
         f"On {search.tried} drawn images, no score is further from the reference's than {gap:.2g}."

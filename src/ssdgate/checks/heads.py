@@ -5,7 +5,10 @@ from ssdgate.base.remedies import Recalibrate
 from ssdgate.base.wording import BRING_IMAGES, worded
 from ssdgate.checks.blame import blame, constants_of, unproven
 from ssdgate.checks.rules import NotRunError, Said, paired, rule
+from ssdgate.checks.vote import opponents_of_the_reference
 from ssdgate.diagnosis.experiment import Experiment
+from ssdgate.diagnosis.layers import less_rounding
+from ssdgate.formats.detector import Precision
 from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.subject import Subject
 from ssdgate.survey.tolerance import AMPLE_EVIDENCE
@@ -36,6 +39,22 @@ def heads_match(subject: Subject, experiment: Experiment) -> Said:
     return unproven(subject, Check.HEADS, judgement) if off else [judgement]
 
 
+@rule(Check.EVIDENCE, paired, otherwise="it agrees with the reference")
+def reference_is_not_outvoted(subject: Subject, experiment: Experiment) -> Said:
+    """Report a default reference that most other files contradict, once for all of them."""
+    if experiment.as_tensors or not experiment.disagrees:
+        return []
+    opponents = opponents_of_the_reference(subject.survey)
+    if not opponents or subject is not opponents[0]:
+        raise NotRunError("it does not lead a majority against the reference")
+    message = (
+        f"It is in doubt as the reference: {' and '.join(s.name for s in opponents)} agree with "
+        "each other, and not with it. What is reported of them may be this file's fault instead."
+    )
+    fix = "Name the file that you know to be right with --reference."
+    return [doubts(message, fix, about=experiment.standard.name)]
+
+
 def _unconfirmed(experiment: Experiment) -> str | None:
     for side in (experiment.subject, experiment.standard):
         heads = side.export.detector.heads
@@ -58,7 +77,7 @@ def judge_heads(comparison: Comparison, *, ample: bool, fed: str) -> Judgement:
         return fails(
             f"It already differs from the reference ahead of NMS: {errors}. It was fed {fed}.",
             "Export it again from the reference's checkpoint, with training's settings.",
-            also=worded(RECALIBRATE) if comparison.tolerance.precision.quantized else "",
+            also=worded(RECALIBRATE) if comparison.tolerance.precision is Precision.INT8 else "",
             figure=figure,
         )
     if not comparison.heads.has_boxes:
@@ -77,7 +96,9 @@ def judge_heads(comparison: Comparison, *, ample: bool, fed: str) -> Judgement:
         f"Its heads are off by more than most healthy exports, yet not clearly broken: {errors}."
     )
     if ample:
-        return warns(message, RECALIBRATE, figure=figure)
+        return warns(
+            message, less_rounding(comparison.tolerance.precision, RECALIBRATE), figure=figure
+        )
     return doubts(message, BRING_IMAGES, figure=figure)
 
 

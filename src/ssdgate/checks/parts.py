@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from ssdgate.base.findings import Cause, Check, Figure, fails, passes, warns
+from ssdgate.base.findings import Cause, Check, Figure, doubts, fails, passes, warns
 from ssdgate.base.wording import named_classes
 from ssdgate.checks.blame import constants_of, has_proven_mistakes
-from ssdgate.checks.rules import NotRunError, Said, paired, rule
+from ssdgate.checks.rules import REPORT_THE_ERROR, NotRunError, Said, paired, rule
 from ssdgate.detection.parts import PartError, PartTally
 from ssdgate.diagnosis.experiment import Experiment
+from ssdgate.formats.kernels import read_error
 from ssdgate.survey.subject import Subject
 
 # A quantized part fails only when it is plainly lost, on this many confident scores.
@@ -27,8 +28,16 @@ def _unblamed(subject: Subject) -> Experiment:
 
 
 @rule(Check.CONSTANTS, _unblamed, otherwise="the weights of one file cannot be read")
-def filters_are_the_references(subject: Subject, _: Experiment) -> Said:
-    return filter(None, [constants_of(subject).filters])
+def filters_are_the_references(subject: Subject, experiment: Experiment) -> Said:
+    if judgement := constants_of(subject).filters:
+        yield judgement
+        return
+    # In float, the heads show nearly all that the constants do. In 8 bits, noise hides much of it.
+    judge = doubts if experiment.tolerance.precision.quantized else warns
+    for side in (subject, experiment.standard):
+        if error := read_error(side.export.detector.kernels()):
+            message = f"ssdgate could not read the weights of {side.name} ({error})."
+            yield judge(f"Its constants were not compared: {message}", REPORT_THE_ERROR)
 
 
 @rule(Check.CONSTANTS, _unblamed, otherwise="one file gives no anchors")

@@ -26,6 +26,7 @@ About = TypeVar("About", Subject, Survey)
 Given = TypeVar("Given")
 P = ParamSpec("P")
 Said = Iterable[Judgement | Finding | Measured]
+REPORT_THE_ERROR = "The file may well be sound. Report this error to ssdgate's developers."
 
 
 class NotRunError(Exception):

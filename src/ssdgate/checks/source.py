@@ -14,7 +14,12 @@ from ssdgate.survey.survey import Survey
 
 
 def has_other_evidence(survey: Survey) -> bool:
-    release, replaces = survey.release, any(subject.previous for subject in survey.subjects)
+    """Return whether there is a second model, goldens, annotations or an earlier model."""
+    release = survey.release
+    own = {subject.export.artifact.fingerprint for subject in survey.subjects}
+    earlier = (subject.previous.export.artifact for subject in survey.subjects if subject.previous)
+    # A copy of a file is no evidence for it, and nor is a file that cannot be read.
+    replaces = any(old.detector and old.fingerprint not in own for old in earlier)
     return bool(not survey.has_one_model or release.generated or release.truth or replaces)
 
 

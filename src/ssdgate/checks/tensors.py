@@ -25,6 +25,7 @@ from ssdgate.detection.tensors import Tensors, gaps, tile
 from ssdgate.diagnosis import weights
 from ssdgate.diagnosis.experiment import Experiment
 from ssdgate.diagnosis.feeding import misfed, other_feeds
+from ssdgate.inspection.ranges import input_range
 from ssdgate.release.contract import Contract
 from ssdgate.survey.runner import Runner
 from ssdgate.survey.subject import Subject
@@ -61,6 +62,9 @@ def _judge(experiment: Experiment) -> list[Judgement]:
     )
     if error <= limits.fine:
         return [passes(words, figure=figure)]
+    training = experiment.subject.export.training
+    if ranges := input_range(own.detector, training, disagrees=True):
+        return [replace(ranges[0], message=f"{ranges[0].message} {words}")]
     if found := weights.other_weights(
         experiment, weights.compare_weights(experiment), differs=True
     ):
@@ -84,7 +88,10 @@ def _judge(experiment: Experiment) -> list[Judgement]:
 
 
 def _under_another_guess(experiment: Experiment, limit: float) -> Judgement | None:
-    """A network that is fed too faint an image hardly moves, so that mere rounding looks large."""
+    """Return a doubt if the files agree under another guess of how both are fed.
+
+    That is no pass: a wrong feed can make rounding look large, but it can also hide a fault.
+    """
     sides = experiment.reference, experiment.own
     if not all(side.contract.scaling.guessed for side in sides):
         return None
@@ -99,9 +106,7 @@ def _under_another_guess(experiment: Experiment, limit: float) -> Judgement | No
                 f"{worst[1]:.4f} when both files are fed {scaling} (tolerance {limit:g})."
             )
             figure = Figure("tensor error", worst[1], limit)
-            if experiment.tolerance.precision.quantized:  # it may be calibrated for the wrong range
-                return doubts(message, Declare(scaling=scaling), figure=figure)
-            return passes(message, figure=figure)
+            return doubts(message, Declare(scaling=scaling), figure=figure)
     return None
 
 

@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from ssdgate.base.findings import Check, Outcome
 from ssdgate.base.wording import command_line, printable
 from ssdgate.cli import common
 from ssdgate.gate import child
@@ -35,6 +36,7 @@ def check(options: argparse.Namespace) -> int:
         request.baseline,
         request.config,
     )
+    files.require_distinct(wanted)
     for path in wanted.values():
         files.clear(path, inputs)
     with common.progress("Reading the release") as advance:
@@ -59,5 +61,8 @@ def _suggest_a_repair(request: Request, report: Report) -> None:
     if would_mend(report, strict=request.strict):
         names = (Path(f"fixed-{n}".removesuffix("-1")) for n in count(1))
         out = next(name for name in names if not os.path.lexists(name))
-        given = {"images": request.images, "reference": request.reference, "config": request.config}
-        common.say(f"To repair it:\n{command_line('fix', request.paths, **given, out=out)}")
+        given = {n: getattr(request, n) for n in ("images", "reference", "config", "replay")}
+        more = [f"--runtime={runtime.name}={runtime.command}" for runtime in request.runtimes]
+        if any(f.check is Check.FUZZ and f.outcome is Outcome.FAIL for f in report.findings):
+            more += [f"--fuzz={request.fuzz}", f"--seed={request.seed}"]
+        common.say(f"To repair it:\n{command_line('fix', request.paths, *more, **given, out=out)}")

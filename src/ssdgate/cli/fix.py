@@ -20,10 +20,12 @@ if TYPE_CHECKING:
 _EXIT_CODES = (
     "Exit: 0 proved, 1 could not be done, 2 misuse, 3 written but not proved, 4 internal error."
 )
+# Each of these can decide whether a file fails, so `fix` must be able to see what `check` saw.
+_AS_IN_CHECK = ("images", "reference", "config", "fuzz", "seed", "replay")
 
 
 def register(commands: Any) -> None:
-    for command, options in ((fix, ("images", "reference", "config")), (export, ("images",))):
+    for command, options in ((fix, _AS_IN_CHECK), (export, ("images",))):
         parser = common.add_command(commands, command)
         parser.epilog, add = _EXIT_CODES, parser.add_argument
         add("paths", nargs="+", type=Path, metavar="PATH", help="folders, files or both")
@@ -32,14 +34,14 @@ def register(commands: Any) -> None:
             words = "such as tflite-uint8, openvino or onnx; repeatable (default: the target's)"
             add("--to", action="append", default=[], metavar="KIND", help=words)
         add("--target", **TARGET_OPTION)
-        add_some_check_options(add, *options, "json", "html")
+        add_some_check_options(add, *options, "runtime", "json", "html")
 
 
 def fix(options: argparse.Namespace) -> int:
     """write a repaired copy of a release, and gate it"""
     from ssdgate.repair import jobs
 
-    request = _request(options, reference=options.reference, config=options.config)
+    request = _request(options, **{name: getattr(options, name) for name in _AS_IN_CHECK})
     return _run(options, request, lambda workshop: jobs.fix(workshop, request, options.out))
 
 
@@ -48,7 +50,7 @@ def export(options: argparse.Namespace) -> int:
     from ssdgate.formats.registry import hosts, kinds
     from ssdgate.repair import jobs
 
-    request = _request(options)
+    request = _request(options, images=options.images)
     suited = [host.kind for p in request.platforms if (host := hosts().get(p.name))]
     wanted = [*dict.fromkeys(options.to or suited)]
     if not wanted or not kinds().keys() >= {*wanted}:
@@ -59,7 +61,7 @@ def export(options: argparse.Namespace) -> int:
 def _request(options: argparse.Namespace, **more: Any) -> Request:
     return Request(
         paths=tuple(options.paths),
-        images=options.images,
+        runtimes=tuple(options.runtime),
         platforms=tuple(options.target),
         exhibits=options.html is not None,
         base=Path.cwd(),
@@ -70,11 +72,12 @@ def _request(options: argparse.Namespace, **more: Any) -> Request:
 def _run(
     options: argparse.Namespace, request: Request, job: "Callable[[Workshop], Job[Repairs]]"
 ) -> int:
-    from ssdgate.repair.stage import require_empty
+    from ssdgate.repair.destination import require_empty
     from ssdgate.repair.workshop import open_workshop
 
     require_empty(options.out)
     wanted = {form: path for form in ("json", "html") if (path := getattr(options, form))}
+    files.require_distinct(wanted)
     for path in wanted.values():
         if real(path).is_relative_to(real(options.out)):
             raise UsageError(

@@ -5,6 +5,7 @@ Its input does not, so inputs are what is compared.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,10 @@ from ssdgate.detection.heads import HeadTally
 from ssdgate.detection.types import Array, Heads
 from ssdgate.diagnosis.experiment import Experiment
 from ssdgate.diagnosis.weights import readable_reference
+from ssdgate.formats.decay import idle_layers
+from ssdgate.formats.detector import Precision
 from ssdgate.formats.kernels import Kernel
+from ssdgate.formats.pairing import pair_layers
 from ssdgate.survey.runner import Runner
 
 THE_INPUT = "the input"
@@ -24,6 +28,7 @@ _PICTURES = 4
 LOSSY = 0.1
 _FLOAT_NOISE = 0.005
 _COARSE_LOGITS = 0.5
+_PER_CHANNEL = "Quantize weights per channel, or train quantization-aware."
 
 
 @dataclass(frozen=True)
@@ -36,42 +41,81 @@ class LayerError:
     quantized: float  # and rounding it to the layer's steps as well
     left: float  # the error that remains once the reference is so treated
     reach: tuple[float, float]  # the largest magnitude in the reference, and in the file
+    # The largest error of any tensor that leads to it. None if the nearest was not measured.
+    before: float | None = 0.0
 
 
 def layer_errors(experiment: Experiment) -> list[LayerError]:
-    """In the order of the file's convolutions; empty if the two cannot be paired."""
+    """Return the error after each layer, in execution order; none if no layers can be paired."""
     reference = readable_reference(experiment)
     if reference is None:
         return []
     theirs, ours = (_activations(experiment, runner) for runner in (reference, experiment.own))
+    kernels = experiment.own.detector.kernels()
+    # The relative error of a tensor that is all but zero means nothing.
+    idle = idle_layers(kernels)
     layers: dict[str, LayerError] = {}
-    for kernel, own in ours:
-        peers = [
-            values
-            for other, values in theirs
-            if other.filters.shape == kernel.filters.shape and values.shape == own.shape
-        ]
-        if peers and (name := kernel.after or THE_INPUT) not in layers:
-            nearest = min(peers, key=lambda values: _distance(values, own))
-            layers[name] = _measure(name, nearest, own, kernel.reads.span if kernel.reads else None)
+    # By layer: the largest error in its input or further upstream, and whether its input was read.
+    upstream: dict[str, float] = {}
+    measured: set[str] = set()
+    pairs = zip(kernels, pair_layers(reference.detector.kernels(), kernels), strict=True)
+    for kernel, peers in pairs:
+        before = max((upstream[feeder] for feeder in kernel.feeders), default=0.0)
+        upstream[kernel.node], own = before, ours.get(kernel)
+        options = [theirs[peer] for peer in peers if peer in theirs]
+        options = [values for values in options if own is not None and values.shape == own.shape]
+        if own is None or not options or kernel in idle:
+            continue
+        nearest = min(options, key=partial(_distance, own=own))
+        span = kernel.reads.span if kernel.reads else None
+        layer = _measure(kernel.after or THE_INPUT, nearest, own, span)
+        known = kernel.feeders <= measured | {other.node for other in idle}
+        layers.setdefault(layer.name, replace(layer, before=before if known else None))
+        upstream[kernel.node] = max(before, layer.error)
+        measured.add(kernel.node)
     return list(layers.values())
 
 
 def explain_layers(experiment: Experiment, layers: list[LayerError]) -> list[Judgement]:
+    """Name the first layer whose error is far above that of its inputs, or the lossy layers."""
     quantized = experiment.tolerance.precision.quantized
-    earlier = 0.0
     for layer in layers:
-        jumps = layer.left > 2 * earlier + LOSSY if quantized else layer.error > _FLOAT_NOISE
+        if layer.before is None:
+            continue
+        jumps = layer.left > 2 * layer.before + LOSSY if quantized else layer.error > _FLOAT_NOISE
         if jumps:
-            where = f"Its error jumps from {earlier:.1%} to {layer.error:.1%} after {layer.name}"
+            where = (
+                f"Its error jumps from {layer.before:.1%} to {layer.error:.1%} after {layer.name}"
+            )
             if quantized and _rounding_of_weights(experiment, layer.name) > layer.error / 2:
-                fix = "Quantize weights per channel, or train quantization-aware."
                 evidence = f"{where}, whose small filters drown in one scale for the whole layer."
-                return [fails(evidence, fix, Cause.QUANTIZATION_LOSS)]
+                return [fails(evidence, _PER_CHANNEL, Cause.QUANTIZATION_LOSS)]
             return [fails(f"{where}.", None, Cause.UNEXPLAINED)]
-        earlier = max(earlier, layer.error)
+    if experiment.own.detector.precision is Precision.DYNAMIC:
+        return _coarse_weights(experiment)  # it has no calibrated ranges that could be wrong
     lossy = [layer for layer in layers if layer.quantized > LOSSY and layer.reach[1] > 0]
     return [_quantization_loss(lossy)] if quantized and lossy else []
+
+
+def less_rounding(precision: Precision, calibration: Recalibrate) -> Remedy | str:
+    """Return how to make a file of this precision lose less. Only 8-bit files are calibrated."""
+    if precision is Precision.INT8:
+        return calibration
+    return _PER_CHANNEL if precision.quantized else "Export it in float32."
+
+
+def _coarse_weights(experiment: Experiment) -> list[Judgement]:
+    """Name the layer that loses most by having one scale for all of its filters, if any does."""
+    names = (kernel.name for kernel in experiment.own.detector.kernels())
+    losses = {name: _rounding_of_weights(experiment, name) for name in names}
+    worst = max(losses, key=losses.__getitem__, default=None)
+    if worst is None or losses[worst] <= LOSSY:
+        return []
+    evidence = (
+        f"Its weights have one 8-bit scale for each whole layer, which changes the filters of "
+        f"{worst} by {losses[worst]:.0%} on average."
+    )
+    return [fails(evidence, _PER_CHANNEL, Cause.QUANTIZATION_LOSS)]
 
 
 def coarse_logits(experiment: Experiment) -> list[Judgement]:
@@ -122,7 +166,8 @@ def _rounding_of_weights(experiment: Experiment, name: str) -> float:
     return 0.0
 
 
-def _activations(experiment: Experiment, runner: Runner) -> list[tuple[Kernel, Array]]:
+def _activations(experiment: Experiment, runner: Runner) -> dict[Kernel, Array]:
+    """Return what each layer reads on a few pictures, with the channels last."""
     kernels = [kernel for kernel in runner.detector.kernels() if kernel.reads]
     tensors = [kernel.reads for kernel in kernels if kernel.reads]
     contract = experiment.corrected.get(runner, runner.contract)
@@ -131,10 +176,10 @@ def _activations(experiment: Experiment, runner: Runner) -> list[tuple[Kernel, A
     ]
     stacked = (np.concatenate(values) for values in zip(*runs, strict=True))
     planar = runner.worker.runtime.planar
-    return [
-        (kernel, np.moveaxis(values, 1, -1) if planar else values)
+    return {
+        kernel: np.moveaxis(values, 1, -1) if planar else values
         for kernel, values in zip(kernels, stacked, strict=True)
-    ]
+    }
 
 
 def _distance(reference: Array, own: Array) -> float:

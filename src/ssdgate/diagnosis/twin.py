@@ -49,7 +49,8 @@ def explain_loss(experiment: Experiment) -> Loss:
     worst = sorted(errors, key=lambda layer: -layer.quantized)[:3]
     listed = ", ".join(f"{layer.name} ({layer.quantized:.0%})" for layer in worst)
     where = found[0].message if found else f"Most is lost in {listed}." if worst else ""
-    return Loss(fails(where, Recalibrate("atypical-images"), Cause.QUANTIZATION_LOSS), errors)
+    remedy = layers.less_rounding(experiment.own.detector.precision, Recalibrate("atypical-images"))
+    return Loss(fails(where, remedy, Cause.QUANTIZATION_LOSS), errors)
 
 
 def _other_guess(experiment: Experiment) -> list[Judgement]:

@@ -54,6 +54,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.stash[MERGER] = Merger()
     config.pluginmanager.register(config.stash[MERGER])
     try:
+        files.require_distinct(_report_files(config))
         for path in _report_files(config).values():
             files.clear(path)
     except UsageError as error:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
+import numpy as np
+
 from ssdgate.base.scaling import (
     COMMON_SCALINGS,
     IMAGENET,
@@ -16,12 +18,14 @@ from ssdgate.base.scaling import (
 from ssdgate.base.wording import CONFIG_NAME
 from ssdgate.formats.backend import Artifact
 from ssdgate.formats.detector import METADATA, Detector, Sourced
+from ssdgate.formats.kernels import Kernel
 from ssdgate.formats.side_files.pipeline import Pipeline
 from ssdgate.images.picture import Resize, Size
 from ssdgate.release.contract import Training
 
 _USUAL_SIZE = (300, 300)
 _DEPTHWISE = 9  # weights in a filter, as MobileNets have
+_FAINT_WEIGHTS = 0.1  # of a first layer, over its biases
 
 
 def weigh_evidence(
@@ -56,6 +60,10 @@ def weigh_evidence(
     )
     usual = Sourced(SIGNED_UNIT, "the convention of MobileNets")
     usual = Sourced(IMAGENET, "PyTorch's convention") if from_pytorch and not depthwise else usual
+    if not (customary or documented or described) and _has_weights_for_pixels(detectors):
+        usual = Sourced(PIXELS, "the small weights of its first layer")
+        if calibrated and calibrated.value not in (PIXELS, MEAN_SUBTRACTED):
+            calibrated = None
     return Training(
         from_pytorch=from_pytorch,
         scaling=documented or described or calibrated or usual,
@@ -66,6 +74,25 @@ def weigh_evidence(
         by_convention=customary and not (documented or described or calibrated),
         from_calibration=not (documented or described) and calibrated is not None,
     )
+
+
+def _has_weights_for_pixels(detectors: Sequence[Detector]) -> bool:
+    """Return whether every model's first layer would hardly notice an image in 0..1 or -1..1.
+
+    Batch norm scales a first layer so that the training images move its outputs about as much as
+    its biases do. docs/inputs.md has the measurements.
+    """
+
+    def is_faint(first: Kernel) -> bool:
+        if first.gain is None or first.bias is None:
+            return False
+        weights = np.linalg.norm(first.filters * first.gain[:, None])
+        return bool(weights < _FAINT_WEIGHTS * np.linalg.norm(first.bias))
+
+    if any(detector.input.own_scaling for detector in detectors):
+        return False
+    firsts = [kernel for d in detectors for kernel in d.kernels()[:1] if kernel.sees_the_image]
+    return bool(firsts) and all(map(is_faint, firsts))
 
 
 def _documented(

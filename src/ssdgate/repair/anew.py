@@ -17,7 +17,8 @@ from ssdgate.formats.registry import BACKENDS, hosts, kinds
 from ssdgate.release.contract import work_out_contract
 from ssdgate.release.release import Export
 from ssdgate.repair.bench import Bench
-from ssdgate.repair.making import choose_source, description_of, form_of, make
+from ssdgate.repair.grounds import require_the_same_model
+from ssdgate.repair.making import NameTakenError, choose_source, description_of, form_of, make
 from ssdgate.survey.subject import Subject
 
 
@@ -39,7 +40,9 @@ def rebuild(
     """With the old file's input and outputs, as far as those can be read and a host takes them."""
     artifact, causes = subject.export.artifact, {f.cause for f in findings}
     backend = artifact.backend if artifact.backend.tools else _by_suffix(artifact)
-    source = choose_source(backend, (s for s in bench.sources(subject.survey) if s is not subject))
+    sources = [other for other in bench.sources(subject.survey) if other is not subject]
+    source = choose_source(backend, sources)
+    require_the_same_model(bench, subject, sources)
     old = None
     if artifact.detector and not artifact.detector.unread:
         old = as_corrected(
@@ -54,7 +57,7 @@ def rebuild(
                     _kind(host.kind)[1] if any_input else replace(form, outputs=(), logits=False),
                     None,
                 )
-    make(bench.workshop, backend, source, form, artifact.path, bench.calibration, replacing=old)
+    make(bench, backend, source, form, artifact.path, replacing=old)
     if old is None:
         _describe(bench, backend, source, artifact.path)
     earlier = [deed.finding for deed in bench.ledger.deeds.pop(subject.name, ())]
@@ -72,9 +75,12 @@ def add_kind(
 ) -> Path:
     backend, (name, form) = kinds()[kind], _kind(kind)
     source, path = choose_source(backend, sources), folder / name
-    while any(path.parent.glob(f"{path.stem}.*")):
+    while True:
+        with contextlib.suppress(NameTakenError):
+            if not path.exists():
+                make(bench, backend, source, form, path)
+                break
         path = path.with_stem(f"{path.stem}_new")
-    make(bench.workshop, backend, source, form, path, bench.calibration)
     _describe(bench, backend, source, path)
     if source.export.training.from_pytorch:  # the whole of it was converted, so it is fed alike
         original = source.export.artifact.path

@@ -17,9 +17,12 @@ from ssdgate.release.release import Release
 from ssdgate.release.request import Request
 from ssdgate.repair import anew
 from ssdgate.repair.bench import Bench
+from ssdgate.repair.destination import claim
+from ssdgate.repair.grounds import spare_disputed_files
 from ssdgate.repair.ladder import RELEASE, climb
 from ssdgate.repair.ledger import Ledger
 from ssdgate.repair.making import description_of
+from ssdgate.repair.proof import doubts_about
 from ssdgate.repair.prospects import beyond_repair, is_the_applications
 from ssdgate.repair.stage import Stage
 from ssdgate.repair.witness import call_a_witness
@@ -38,12 +41,16 @@ def fix(workshop: Workshop, request: Request, out: Path) -> Job[Repairs]:
     stage.copy_the_release()
     first = yield from _gate(workshop, stage, ledger)
     before = {name: _snippet(subject) for name, subject in first.subjects.items()}
+    failures = [f for f in first.report.findings if f.outcome is Outcome.FAIL]
+    spare_disputed_files(first)  # now, since a witness takes the place of the default reference
     if call_a_witness(first):
-        first = yield from _gate(workshop, stage, ledger)
+        first = _with_failures((yield from _gate(workshop, stage, ledger)), failures)
     bench = yield from _mend(first)
     if _withdraw_failures(bench):
         bench = yield from _gate(workshop, stage, ledger)
-    repairs = _conclude(bench, first.report, before, {})
+    repairs = _conclude(
+        _with_failures(bench, _unanswered(bench, failures)), first.report, before, {}
+    )
     stage.publish()
     return repairs
 
@@ -82,8 +89,9 @@ def export(workshop: Workshop, request: Request, wanted: Sequence[str], out: Pat
 
 
 def open_stage(workshop: Workshop, request: Request, out: Path) -> Stage:
+    destination = workshop.claims.enter_context(claim(request.base / out))
     given = open_release(replace(request, scratch=workshop.new_folder()))
-    return Stage(given, out, workshop.new_folder())
+    return Stage(given, out, destination, workshop.new_folder())
 
 
 def _gate(workshop: Workshop, stage: Stage, ledger: Ledger) -> Job[Bench]:
@@ -100,6 +108,27 @@ def _gate(workshop: Workshop, stage: Stage, ledger: Ledger) -> Job[Bench]:
     findings = tuple(filter(matters, report.findings))
     report = structs.replace(report, findings=findings, verdict=verdict_of(findings))
     return Bench(workshop, stage, ledger, report)
+
+
+def _with_failures(bench: Bench, failures: Sequence[Finding]) -> Bench:
+    """Add earlier failures of files that the last run of the gate no longer fails.
+
+    A file that failed by itself can be merely inconclusive beside a temporary reference, which has
+    other tolerances. It is still the same file, so it must be repaired or reported.
+    """
+    report = bench.report
+    failing = {finding.artifact for finding in report.findings if finding.outcome is Outcome.FAIL}
+    if not (lost := [finding for finding in failures if finding.artifact not in failing]):
+        return bench
+    findings = (*report.findings, *lost)
+    return replace(bench, report=structs.replace(report, findings=findings, verdict="fail"))
+
+
+def _unanswered(bench: Bench, failures: Sequence[Finding]) -> list[Finding]:
+    """Return the failures of files that are unchanged, and that no other repair has cleared."""
+    deeds = bench.ledger.deeds
+    unsure = {f.artifact for f in bench.report.findings if f.outcome is Outcome.INCONCLUSIVE}
+    return [f for f in failures if not deeds or (f.artifact in unsure - {None, *deeds})]
 
 
 def _mend(bench: Bench) -> Job[Bench]:
@@ -122,12 +151,13 @@ def _withdraw_failures(bench: Bench) -> list[str]:
         if subject is None or all(deed.action == "rename" for deed in deeds):
             continue
         artifact = subject.export.artifact
-        for file in (*artifact.backend.companions(artifact.path), artifact.path):
-            file.unlink()
-        if name in ledger.added:
-            stage.drop(artifact.path)
-        else:
-            stage.restore(artifact.path, artifact.backend.companions)
+        if name not in ledger.added:
+            stage.restore(artifact)
+        elif earlier := stage.take_back(artifact):
+            ledger.deeds.pop(stage.name_of(earlier), None)
+            ledger.refusals[stage.name_of(earlier)] = (
+                f"{name} was exported in its stead, and taken back. It failed: {finding.message}"
+            )
         tried = " ".join(dict.fromkeys(deed.description for deed in ledger.deeds.pop(name)))
         ledger.refusals[name] = (
             f"This was tried, and taken back: {tried} It still failed: {finding.message} "
@@ -144,14 +174,7 @@ def _conclude(
     refused: Mapping[str, str],
 ) -> Repairs:
     ledger, report = bench.ledger, bench.report
-    doubts = {(name, d.doubt) for name, deeds in ledger.deeds.items() for d in deeds if d.doubt}
-    findings = (
-        *report.findings,
-        *(
-            Finding(Check.EVIDENCE, name, Outcome.INCONCLUSIVE, doubt)
-            for name, doubt in sorted(doubts)
-        ),
-    )
+    findings = (*report.findings, *doubts_about(bench))
     left = [Unrepaired(name, None, reason) for name, reason in refused.items()]
     for finding in (f for f in findings if f.outcome is Outcome.FAIL and f.artifact not in refused):
         name = finding.artifact or RELEASE

@@ -14,6 +14,7 @@ from ssdgate.formats.side_files.mo_config import MO_KIND
 from ssdgate.formats.side_files.text import read_text
 from ssdgate.repair import anew, in_place
 from ssdgate.repair.bench import Bench
+from ssdgate.repair.grounds import spare_disputed_files
 from ssdgate.repair.in_place import Step
 from ssdgate.repair.prospects import FOR_A_HOST, beyond_repair, calls_for_repair, is_lossy
 from ssdgate.survey.subject import Subject
@@ -44,10 +45,11 @@ def open_findings(bench: Bench) -> dict[str, list[Finding]]:
 def climb(bench: Bench) -> bool:
     """Returns whether anything was changed."""
     changed = False
+    spare_disputed_files(bench)
     for name, findings in open_findings(bench).items():
         for rung in _rungs(bench, name, findings):
             taken = [
-                _take(bench, name, step) for key, step in rung if bench.ledger.is_new(name, key)
+                _succeeds(bench, name, step) for key, step in rung if bench.ledger.is_new(name, key)
             ]
             if any(taken):
                 changed = True
@@ -55,7 +57,8 @@ def climb(bench: Bench) -> bool:
     return changed
 
 
-def _take(bench: Bench, name: str, step: Callable[[], object]) -> bool:
+def _succeeds(bench: Bench, name: str, step: Callable[[], object]) -> bool:
+    """Run a step and return True, or record why it cannot be done and return False."""
     try:
         step()
     except (CannotError, ArtifactError) as error:
@@ -67,7 +70,8 @@ def _take(bench: Bench, name: str, step: Callable[[], object]) -> bool:
 def _rungs(bench: Bench, name: str, findings: Sequence[Finding]) -> Iterator[Iterator[Step]]:
     yield _around_the_models(bench, name, findings)
     subject = bench.subjects.get(name)
-    if subject is None or any(isinstance(finding.remedy, r.Rename) for finding in findings):
+    renames = any(isinstance(finding.remedy, r.Rename) for finding in findings)
+    if subject is None or renames or name in bench.ledger.spared:
         return
     failures = [f for f in findings if f.outcome is Outcome.FAIL and not _is_met_beside(subject, f)]
     # No edit gives a file other weights, and a new export would undo any edit.
@@ -118,6 +122,7 @@ def _rename(bench: Bench, path: Path, finding: Finding, suffix: str) -> None:
     path.rename(target)
     bench.stage.originals[target] = bench.stage.originals[path]
     bench.stage.add(target, instead_of=path)
+    del bench.stage.replaced[target]  # the new name stays, whatever becomes of the file
     bench.record(bench.stage.name_of(target), finding, "rename", f"It was named {path.name}.")
 
 

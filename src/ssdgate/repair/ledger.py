@@ -27,6 +27,7 @@ class Ledger:
 
     deeds: dict[str, list[Deed]] = field(default_factory=lambda: defaultdict(list))
     added: set[str] = field(default_factory=set)  # which the user's release did not have
+    spared: set[str] = field(default_factory=set)  # since the reference may be the wrong one
     tried: set[tuple[str, object]] = field(default_factory=set)
     refusals: dict[str, str] = field(default_factory=dict)  # the latest of each
 

@@ -1,8 +1,7 @@
 """New files from a sound one."""
 
-import contextlib
 import shutil
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,28 +14,42 @@ from ssdgate.formats.detector import Precision
 from ssdgate.formats.edits import Describe
 from ssdgate.formats.recipe import Form, Recipe, Source
 from ssdgate.release.release import Export
-from ssdgate.repair.calibration import Calibration
-from ssdgate.repair.workshop import Workshop
+from ssdgate.repair.bench import Bench
 from ssdgate.survey.subject import Subject
 
 _USUAL_SLOTS = 10
 
 
-def choose_source(backend: Backend, candidates: Iterable[Subject]) -> Subject:
-    """`candidates` are known to be right, the most faithful first."""
+class NameTakenError(CannotError):
+    """A new model's file would have the name of a file that must stay."""
+
+
+def choose_source(backend: Backend, candidates: Sequence[Subject]) -> Subject:
+    """Return the first candidate that a file of this format can be made from.
+
+    `candidates` are known to be right, and the most faithful comes first.
+    """
     formats = backend.tools.sources if backend.tools else ()
-    for subject in candidates:
-        artifact = subject.export.artifact
-        if artifact.format in formats and artifact.detector:
-            in_float = not artifact.detector.precision.quantized
-            if in_float or artifact.source_rank is not None:
-                return subject
-    listed = ", ".join(formats).replace("_", " ")
+    if not formats:
+        raise CannotError("ssdgate cannot write files of its format. Export it again.")
+    floats = [
+        subject
+        for subject in candidates
+        if (detector := subject.export.artifact.detector)
+        and (not detector.precision.quantized or subject.export.artifact.source_rank is not None)
+    ]
+    if source := next((s for s in floats if s.export.artifact.format in formats), None):
+        return source
+    wanted, listed = backend.format.replace("_", " "), ", ".join(formats).replace("_", " ")
+    if floats:
+        raise CannotError(
+            f"ssdgate cannot convert the format of {floats[0].name} to {wanted}; it converts only "
+            f"these: {listed}. Export it again with the converter that made it."
+        )
     raise CannotError(
-        f"A new {backend.format.replace('_', ' ')} file takes a sound float model in one of these "
-        f"formats: {listed}. Give one too."
-        if formats
-        else "ssdgate cannot write files of its format. Export it again."
+        f"No other float model in the release passes its checks, so there is nothing to make a new "
+        f"{wanted} file from. Export it again, or add a sound model in one of these formats: "
+        f"{listed}."
     )
 
 
@@ -75,16 +88,19 @@ def description_of(subject: Subject) -> Describe:
 
 
 def make(
-    workshop: Workshop,
+    bench: Bench,
     backend: Backend,
     source: Subject,
     form: Form,
     output: Path,
-    calibration: Calibration,
     *,
     replacing: Export | None = None,
 ) -> None:
-    """Nothing is written unless all of it is."""
+    """Export `source` to `output`. Nothing is written unless all of it is.
+
+    Raises `NameTakenError` if one of its files would overwrite a part of another model.
+    """
+    workshop, calibration = bench.workshop, bench.calibration
     facts = _facts(source)
     pixels = []
     if form.precision is Precision.INT8:
@@ -100,10 +116,14 @@ def make(
         pixels=pixels,
     )
     workshop.export(backend, recipe)
-    for stale in backend.companions(output) if output.exists() else ():
-        with contextlib.suppress(OSError):
-            stale.unlink()
-    shutil.copytree(folder, output.parent, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    files = {output.parent / file.name: file for file in folder.iterdir()}
+    old = [output, *backend.companions(output)] if output.exists() else []
+    others = bench.stage.needed_by_others(old)
+    if taken := [file for file in files if file in others or (file.exists() and file not in old)]:
+        raise NameTakenError(f"A new export would overwrite {taken[0].name}. Rename the file.")
+    bench.stage.remove(old)
+    for target, file in files.items():
+        shutil.copyfile(file, target)
 
 
 def _facts(subject: Subject) -> Source:

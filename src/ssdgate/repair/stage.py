@@ -2,33 +2,24 @@
 
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import files_under, normalized, real, shown
+from ssdgate.formats.backend import Artifact
+from ssdgate.formats.identify import format_of, read_head
 from ssdgate.release.release import Release
 from ssdgate.release.request import Request
-
-_PARTIAL = ".ssdgate-partial"
-
-
-def require_empty(out: Path) -> None:
-    try:
-        if out.exists() and any(entry.name != _PARTIAL for entry in out.iterdir()):
-            raise UsageError(f"--out {out} is not empty. Choose a new or empty folder.")
-    except OSError as error:
-        raise UsageError(f"--out {out}: {error.strerror}. Choose a new or empty folder.") from error
-    nearest = next(folder for folder in (real(out), *real(out).parents) if folder.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise UsageError(f"--out {out} cannot be written. Choose another folder.")
+from ssdgate.repair.destination import Destination
 
 
 @dataclass
 class Stage:
     given: Release
     out: Path  # as the user wrote it
+    destination: Destination
     scratch: Path
     roots: list[Path] = field(default_factory=list)  # all that is gated, by name
     reference: Path | None = None
@@ -37,6 +28,8 @@ class Stage:
     is_a_copy: bool = True
     # Files that bear witness, but are not written: their names, and where they are.
     aside: dict[Path, Path] = field(default_factory=dict)
+    # For each new file that is gated in another's stead: that other file.
+    replaced: dict[Path, Path] = field(default_factory=dict)
 
     @property
     def folder(self) -> Path:
@@ -101,6 +94,7 @@ class Stage:
         """Gate this file too."""
         if instead_of:
             self.drop(instead_of)
+            self.replaced[file] = instead_of
             if self.reference == self.out / instead_of.relative_to(self.folder):
                 self.reference = None
         self.roots.append(self.out / file.relative_to(self.folder))
@@ -110,11 +104,35 @@ class Stage:
             root for root in self.roots if root != self.out / file.relative_to(self.folder)
         ]
 
-    def restore(self, model: Path, companions: Callable[[Path], list[Path]]) -> None:
-        original = self.originals[model]
-        shutil.copyfile(original, model)
-        for file in companions(original):
-            self._copy(file, model.parent / file.relative_to(original.parent))
+    def restore(self, model: Artifact) -> None:
+        """Put a changed model back as the user gave it."""
+        original = self.originals[model.path]
+        self.remove([model.path, *model.backend.companions(model.path)])
+        for file in (original, *model.backend.companions(original)):
+            place = model.path.parent / file.relative_to(original.parent)
+            self._copy(file, model.path if file == original else place)
+
+    def take_back(self, model: Artifact) -> Path | None:
+        """Remove a new model. If it stood in for another file, restore that and return it."""
+        self.remove([model.path, *model.backend.companions(model.path)])
+        self.drop(model.path)
+        if earlier := self.replaced.pop(model.path, None):
+            self._copy(self.originals[earlier], earlier)
+            self.add(earlier)
+        return earlier
+
+    def remove(self, files: Sequence[Path]) -> None:
+        """Delete the files of one model, except those that another model needs too."""
+        for file in {*files} - self.needed_by_others(files):
+            file.unlink(missing_ok=True)
+
+    def needed_by_others(self, own: Sequence[Path]) -> set[Path]:
+        """Return the files of every model in the copy, gated or not, but the one with `own`."""
+        needed = set()
+        for path in (file for file in files_under(self.folder) if file not in own):
+            if backend := format_of(path, read_head(path)):
+                needed |= {path, *backend.companions(path)}
+        return needed
 
     def set_witness(self, file: Path, title: str) -> None:
         """`file` lies in a folder of its own, which reports call `title`."""
@@ -123,27 +141,14 @@ class Stage:
         self.reference = self.out / f"({title})" / file.name
 
     def publish(self) -> None:
-        """Through a hidden folder on the same disk, so that no half of a file is ever seen."""
-        out = real(self.given.request.base / self.out)
-        existed = out.exists()
-        partial = out / _PARTIAL if existed else out.with_name(f".{out.name}{_PARTIAL}")
-        try:
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(self.folder, partial)
-            for entry in [*partial.iterdir()] if existed else ():
-                entry.rename(out / entry.name)
-            if not existed:
-                partial.rename(out)
-        except OSError as error:
-            raise UsageError(f"--out {self.out}: {error}. Choose another folder.") from error
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+        self.destination.publish(self.folder)
 
     def _copy(self, file: Path, target: Path) -> None:
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, target)
+            if file.stat().st_mode & 0o100:  # a script must stay executable
+                target.chmod((mode := target.stat().st_mode) | (mode & 0o444) >> 2)
         except OSError as error:
             raise UsageError(
                 f"{file} cannot be copied ({error.strerror}). Name only the files that are needed."

@@ -28,6 +28,7 @@ class Workshop:
         self._scratch, self._on_progress = scratch, on_progress
         self._converter = Converter("ssdgate.formats", scratch=self.new_folder())
         self.session = Session(())
+        self.claims = contextlib.ExitStack()  # the output folders, which are released at the end
         self.exhibits: Sequence[Exhibit] = ()  # of the last run of the suites
 
     def new_folder(self) -> Path:
@@ -73,8 +74,9 @@ class Workshop:
         return [results[job] for job in jobs]
 
     def close(self) -> None:
-        self._converter.close()
-        self.session.close()
+        with self.claims:
+            self._converter.close()
+            self.session.close()
 
 
 @contextlib.contextmanager

@@ -3,7 +3,8 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
 from pathlib import Path
 
 import msgspec
@@ -22,6 +23,16 @@ _OPENS_A_REPORT = re.compile(
     | <\?xml.*<testsuite\ name="ssdgate")""",
     re.DOTALL | re.VERBOSE,
 )
+
+
+def require_distinct(wanted: Mapping[str, Path]) -> None:
+    """Raise `UsageError` if two forms of the report would overwrite each other."""
+    for (form, path), (other, its_path) in combinations(wanted.items(), 2):
+        # A device or a pipe can take one after the other.
+        if real(path) == real(its_path) and (path.is_file() or not path.exists()):
+            raise UsageError(
+                f"{path} is named for both the {form} and the {other} report. Give each a file."
+            )
 
 
 def clear(path: Path, inputs: Iterable[Path | None] = ()) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import islice
 
-from ssdgate.base.findings import ArtifactError
+from ssdgate.base.findings import ArtifactError, describe
 from ssdgate.base.scaling import PIXELS, Scaling
 from ssdgate.formats.detector import Sourced
 from ssdgate.formats.twin import float_twin
@@ -39,10 +39,20 @@ def survey_twin(subject: Subject) -> tuple[Subject, Subject] | None:
     return (compared, standard) if standard.sound else None
 
 
+def twin_error(export: Export) -> str | None:
+    """Return the error that prevents building a file's float twin, if there is one."""
+    try:
+        float_twin(export.detector)
+    except Exception as error:
+        return describe(error)
+    return None
+
+
 def twin_export(export: Export) -> Export | None:
+    """Return the float twin of a file, or None if it has none or it cannot be built."""
     try:
         detector = float_twin(export.detector)
-    except Exception:  # the runtime took the file, so it is ssdgate that cannot follow it
+    except Exception:  # the twin check reports it, through `twin_error`
         return None
     if detector is None:
         return None

@@ -51,8 +51,12 @@ def read(path: Path) -> Detector:
         twin = float_model(model, graph, coded, image.tensor.node)
         return twin and _files(twin, twin.SerializeToString())
 
+    unscaled = {n.output[0] for n in model.graph.node if n.op_type == "DynamicQuantizeLinear"}
+
     def tap(node: Node) -> Tensor:
         """Ahead of a DequantizeLinear, so that the runtime still fuses that."""
+        if node.name in unscaled:  # the scale of these codes is known only while it runs
+            return as_float(graph.nodes[node.inputs[0]])
         nearest = (coded[name] for name in (node.name, *node.inputs[:1]) if name in coded)
         return next(nearest, as_float(node)) if node.op in (Op.COPY, Op.CONV) else as_float(node)
 

@@ -105,6 +105,9 @@ class File:
         named = {self.tensors[index].label: self.tensors[index] for index in self.outputs}
         for signature in vector(self.model, "SignatureDefs")[:1]:
             for entry in vector(signature, "Outputs"):
+                # Some converters leave a signature that points at inner tensors.
+                if entry.TensorIndex() not in self.outputs:
+                    continue
                 tensor = self.tensors[entry.TensorIndex()]
                 keyed = replace(tensor, label=entry.Name().decode())
                 named[tensor.label] = named[keyed.label] = keyed

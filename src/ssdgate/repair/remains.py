@@ -1,0 +1,73 @@
+"""Searches a file that cannot be read for the weights of a model.
+
+A file that is cut short, or that the wrong exporter wrote, still holds many of its weights. If it
+holds a model's class weights, which no other training shares, it was an export of that model.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ssdgate.detection.types import Array
+from ssdgate.formats.decay import has_decayed
+from ssdgate.formats.kernels import Kernel
+from ssdgate.formats.pairing import readers_of
+
+_TYPES = ("<f4", "<f2", "i1", "u1")
+_LEAST_WEIGHTS, _MOST_WEIGHTS, _WINDOW = 32, 256, 24
+# Rounding to 8 bits leaves a correlation above this, and unrelated numbers come nowhere near it.
+_SAME = 0.99
+_MOST_PLACES = 2000
+
+
+def holds_weights_of(content: bytes, kernels: Sequence[Kernel]) -> bool:
+    """Return whether the bytes hold a run of weights from one of a model's last layers.
+
+    Quantization keeps the order of weights. So the search looks for the same rises and falls from
+    one value to the next, in each number type, and then compares the values that it finds there.
+    """
+    last = [kernel for kernel in kernels if kernel.head == "scores"] or [
+        kernel for kernel, readers in zip(kernels, readers_of(kernels), strict=True) if not readers
+    ]
+    runs = [run for kernel in last if not has_decayed(kernel) for run in _as_stored(kernel)]
+    with np.errstate(all="ignore"):
+        for values in _as_numbers(content):
+            rises = (values[1:] > values[:-1]).tobytes()
+            if any(_occurs(run, values, rises) for run in runs):
+                return True
+    return False
+
+
+def _as_stored(kernel: Kernel) -> Iterator[Array]:
+    """Yield runs of a layer's weights that lie side by side in one format or another."""
+    largest = kernel.filters[np.abs(kernel.filters).sum(axis=1).argmax()]
+    runs = [largest, kernel.filters.T.ravel()]  # channels last; filters last
+    if not len(largest) % 9:
+        runs.append(largest.reshape(9, -1).T.ravel())  # channels first, if it is 3x3
+    for run in (run[:_MOST_WEIGHTS].astype(float) for run in runs):
+        # A few large weights among tiny ones would correlate with any other such run.
+        spread = np.abs(run).sum() ** 2 / max(float((run**2).sum()), 1e-300)
+        if len(run) >= _LEAST_WEIGHTS and spread >= _LEAST_WEIGHTS / 4:
+            yield run
+
+
+def _as_numbers(content: bytes) -> Iterator[Array]:
+    """Yield the bytes as each number type, at each alignment."""
+    for dtype in map(np.dtype, _TYPES):
+        for start in range(min(dtype.itemsize, len(content))):
+            yield np.frombuffer(content, dtype, (len(content) - start) // dtype.itemsize, start)
+
+
+def _occurs(run: Array, values: Array, rises: bytes) -> bool:
+    steps = np.diff(run)
+    # Where neighbours differ most, rounding is least likely to have made two of them equal.
+    first = int(sliding_window_view(np.abs(steps), _WINDOW).min(axis=1).argmax())
+    pattern, place = (steps[first : first + _WINDOW] > 0).tobytes(), first - 1
+    for _ in range(_MOST_PLACES):
+        if (place := rises.find(pattern, place + 1)) < 0:
+            break
+        found = values[place - first : place - first + len(run)].astype(float)
+        if len(found) == len(run) and np.corrcoef(found, run)[0, 1] > _SAME:
+            return True
+    return False
