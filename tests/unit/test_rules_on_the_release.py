@@ -8,6 +8,7 @@ import pytest
 from ssdgate.base.findings import corrupt_file
 from ssdgate.base.scaling import SIGNED_UNIT
 from ssdgate.checks import baseline, contract, evidence, side_files, validity
+from ssdgate.checks.labels import judge_labels
 from ssdgate.detection.anchors import MultiscaleAnchors
 from ssdgate.detection.types import Nms
 from ssdgate.formats.detector import Metadata
@@ -141,11 +142,11 @@ def test_pipeline_config(rule, wrong, outcome):
         ({1: "a"}, False, "warn"),
         ({0: "a", 1: "b", 2: "c"}, True, "pass"),
         ({0: "a", 1: "b"}, True, "warn"),
-        ({0: "???", 1: "a", 2: "b", 3: "c"}, True, "warn"),
+        ({0: "???", 1: "a", 2: "b", 3: "c"}, True, "pass"),
     ],
 )
 def test_label_map(names, is_list, outcome):
-    assert side_files.judge_labels(LabelMap(names, is_list), 3, raw_heads=False).outcome == outcome
+    assert judge_labels(LabelMap(names, is_list), 3).outcome == outcome
 
 
 def succeeding(old, new, **fields):
@@ -246,4 +247,4 @@ def test_labels_that_are_easily_misread(text, names, outcome):
     labels = parse_label_map(text, Path("labels.txt"))
     read = release(export(), label_maps={"labels": labels}).class_names(3)
     assert [read.get(number) for number in range(3)] == names
-    assert side_files.judge_labels(labels, 3, raw_heads=False).outcome == outcome
+    assert judge_labels(labels, 3).outcome == outcome

@@ -17,14 +17,13 @@ from ssdgate.base.findings import (
     passes,
     warns,
 )
-from ssdgate.base.remedies import NumberLabelsFromOne
 from ssdgate.base.wording import listed
 from ssdgate.checks.answers import Answer
+from ssdgate.checks.labels import judge_in_release
 from ssdgate.checks.rules import NotRunError, Said, a_release, rule
 from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.diagnosis.source import ruling_config
-from ssdgate.formats.side_files.labels import LabelMap
 from ssdgate.formats.side_files.mo_config import is_made_by_mo
 from ssdgate.formats.side_files.pipeline import Pipeline
 from ssdgate.images.picture import width_by_height
@@ -139,62 +138,10 @@ def config_has_its_anchors(pipeline: Pipeline, model: Runner) -> Judgement | Non
 
 @rule(Check.SIDE_FILES, a_release, otherwise="the release has no label map")
 def label_maps_name_its_classes(survey: Survey, release: Release) -> Said:
-    for name, labels in ((n, labels) for n, labels in release.label_maps.items() if labels.certain):
-        model = _the_model(survey)
-        # Labels inside a file go with that file's outputs.
-        carriers = (e.detector for e in release.exports if e.name == name)
-        raw = next(carriers, model.detector).outputs is None
-        each = [judge_labels(labels, classes, raw_heads=raw) for classes in model.class_counts]
-        yield replace(min(each, key=lambda found: found.outcome is not Outcome.PASS), about=name)
-
-
-def judge_labels(labels: LabelMap, classes: int, *, raw_heads: bool) -> Judgement:
-    if labels.repeated:
-        number = labels.repeated[0]
-        message = f"The id {number} has several names, and the API takes {labels.names[number]}."
-        return fails(message, "Give each class an id of its own.", Cause.LABEL_MAP)
-    if blanks := labels.with_blanks:
-        if len(blanks.names) - blanks.starts_with_background != classes:
-            row = [*blanks.names.values()].index("") + 1
-            message = (
-                f"Its row {row} is blank. Host libraries count it as a class, so the names after "
-                "it go to their neighbours."
-            )
-            return warns(message, "Delete the blank rows.", Cause.LABEL_MAP)
-        labels = blanks  # they stand for unused ids
-    last = max(labels.names, default=-1)
-    if labels.is_list:
-        named = max(labels.by_class, default=-1) + 1
-        rows = last + (0 in labels.names and not labels.starts_with_background)
-        if not named <= classes <= rows:
-            return warns(
-                f"It names {rows} classes, but the model has {classes}.",
-                "Give it one row for each class id, unused ones included.",
-                Cause.LABEL_MAP,
-                figure=Figure("classes named", rows, classes),
-            )
-        if labels.starts_with_background and not raw_heads:
-            return warns(
-                f"Its first row, {labels.names[0]}, is the background, but TFLite's class 0 is "
-                f"{labels.names.get(1)}.",
-                "Make sure that the application adds 1 to TFLite's classes, or delete that row.",
-                Cause.LABEL_MAP,
-            )
-    elif 0 in labels.names and not labels.starts_with_background:
-        message = (
-            f"It gives {labels.names[0]} the id 0, which is the background: the model's classes "
-            f"are 1 to {classes}, so every name is off by one."
-        )
-        return fails(message, NumberLabelsFromOne(), Cause.LABEL_MAP)
-    elif last != classes:
-        # Training on fewer classes than num_classes works; naming absent classes cannot.
-        return (fails if last > classes else warns)(
-            f"Its ids go up to {last}, but the model has {classes} classes.",
-            "Ship the label map that training used.",
-            Cause.LABEL_MAP,
-            figure=Figure("highest id", last, classes),
-        )
-    return passes("It fits the model.")
+    for name, labels in release.label_maps.items():
+        if labels.certain:
+            judgement = judge_in_release(name, release, _the_model(survey).class_counts)
+            yield replace(judgement, about=name)
 
 
 @rule(Check.MO_CONFIG, a_release, otherwise="there is no such config beside a frozen graph")

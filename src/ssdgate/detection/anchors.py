@@ -27,6 +27,7 @@ class SsdAnchors:
     interpolated_ratio: float
     reduce_lowest: bool
     base: Pair
+    next_scale: float = 1.0  # the last layer's interpolated anchor lies between its scale and this
 
     def layouts(self, size: Size) -> Iterator[list[_Level]]:
         """The grids are the network's, so try each stride at which an SSD's first map may be."""
@@ -43,7 +44,7 @@ class SsdAnchors:
     def _shapes(self, level: int, scale: float) -> list[Pair]:
         if level == 0 and self.reduce_lowest:
             return [(0.1, 1.0), (scale, 2.0), (scale, 0.5)]
-        between = math.sqrt(scale * (*self.scales, 1.0)[level + 1])
+        between = math.sqrt(scale * (*self.scales, self.next_scale)[level + 1])
         extra = [(between, self.interpolated_ratio)] if self.interpolated_ratio > 0 else []
         return [*((scale, ratio) for ratio in self.ratios), *extra]
 

@@ -12,6 +12,7 @@ from ssdgate.base.paths import shown
 from ssdgate.base.wording import CONFIG_NAME, printable
 from ssdgate.formats.side_files.text import read_text
 from ssdgate.gate import child, messages
+from ssdgate.release.config import locate
 from ssdgate.release.opening import open_release
 from ssdgate.release.release import Export
 from ssdgate.release.request import Request
@@ -41,7 +42,7 @@ def pinned_config(
     config["required_formats"] = sorted({export.artifact.format for export in exports})
     tables = config.get("artifact", tomlkit.aot())
     # An entry with wildcards stays as it is, and each of its files gets one of its own.
-    declared = {t["path"]: t for t in tables if (folder / t["path"].replace("\\", "/")).exists()}
+    declared = {t["path"]: t for t in tables if locate(folder, t["path"]).exists()}
     entries = {entry.path: entry for entry in report.artifacts}
     units = {a.group: a.latency_ms for a in report.artifacts if a.role == "reference"}
     for export in exports:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import files_under, shown
@@ -25,6 +25,9 @@ _RARER_SUFFIXES = (
 )
 # Pillow goes by content, and hands some other formats to outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM")
+
+# The suffix of a scratch copy whose EXIF orientation is ignored, as TensorFlow ignores it.
+AS_STORED = ".as-stored"
 
 ImageLike = str | Path | Image.Image | Pixels | Picture
 
@@ -59,7 +62,8 @@ def open_picture(path: Path, name: str | None = None, *, needed: int = 0) -> Pic
             if needed:
                 stored.draft(None, (2 * needed, 2 * needed))
             decoded = stored.size
-            ImageOps.exif_transpose(stored, in_place=True)
+            if path.suffix != AS_STORED:
+                ImageOps.exif_transpose(stored, in_place=True)
             image = _as_seen(stored)
     except UnidentifiedImageError as error:
         raise UnreadableImageError(f"{name} (not JPEG, PNG, BMP, WebP or TIFF)") from error
@@ -71,6 +75,16 @@ def open_picture(path: Path, name: str | None = None, *, needed: int = 0) -> Pic
     if decoded != full:
         picture.size = full[::-1] if image.size == decoded else full
     return picture
+
+
+def is_turned(path: Path) -> bool:
+    """Return whether the image's EXIF orientation would turn or mirror its stored pixels."""
+    try:
+        with Image.open(path, formats=_FORMATS) as stored:
+            # The base class reads only the header, where PNG's own method decodes the pixels.
+            return Image.Image.getexif(stored).get(ExifTags.Base.Orientation, 1) != 1
+    except Exception:  # `open_picture` reports the damage
+        return False
 
 
 def as_picture(image: ImageLike) -> Picture:

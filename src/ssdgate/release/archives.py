@@ -1,5 +1,6 @@
 """Releases that come packed. They are unpacked into a scratch folder, and keep their own names."""
 
+import contextlib
 import gzip
 import lzma
 import tarfile
@@ -19,6 +20,7 @@ from ssdgate.release.request import Request
 # By name too, since a .pt or .keras file is a zip archive as well.
 _SUFFIXES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz")
 _CHUNK = 2**20
+_UTF8_FLAG = 0x800
 _DAMAGE = (
     *(OSError, EOFError, KeyError, ValueError, RuntimeError, NotImplementedError),
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
@@ -86,11 +88,19 @@ def _members(archive: Path, single: bool) -> Iterator[Member]:
         with zipfile.ZipFile(archive) as zipped:
             for info in zipped.infolist():
                 is_folder = info.filename.endswith(("/", "\\"))
-                yield info.filename, info.file_size, None if is_folder else zipped.open(info)
+                yield _zip_name(info), info.file_size, None if is_folder else zipped.open(info)
     else:
         with tarfile.open(archive) as tar:
             for entry in tar:
                 yield entry.name, entry.size, tar.extractfile(entry)
+
+
+def _zip_name(info: zipfile.ZipInfo) -> str:
+    """Return an entry's name. macOS and Info-ZIP write UTF-8 without the flag that says so."""
+    if not info.flag_bits & _UTF8_FLAG:
+        with contextlib.suppress(UnicodeError):
+            return info.filename.encode("cp437").decode()
+    return info.filename
 
 
 def _inside(folder: Path, name: str) -> Path:

@@ -1,8 +1,12 @@
 """Finding each ssdgate.toml that applies, and resolving the paths in it."""
 
+import contextlib
+import os
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import reduce
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -12,7 +16,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ssdgate.base.errors import UsageError
-from ssdgate.base.paths import files_under, real
+from ssdgate.base.paths import files_under, real, shown
 from ssdgate.base.wording import CONFIG_NAME
 from ssdgate.detection.types import Array
 from ssdgate.formats.identify import format_of, read_head
@@ -116,7 +120,7 @@ def _declarations(path: Path, settings: Settings) -> dict[Path, Declaration]:
                 f"{path}: there is no model at path = {entry.path!r}. "
                 f"Give each [[artifact]] the path of its model, relative to {path.name}."
             )
-        anchors = entry.anchors and str(path.parent / _as_path(entry.anchors))
+        anchors = entry.anchors and str(locate(path.parent, entry.anchors))
         keys = _given(replace(entry, anchors=anchors))
         for model in models:
             earlier = _given(declarations.get(model, Declaration()))
@@ -129,12 +133,12 @@ def _declarations(path: Path, settings: Settings) -> dict[Path, Declaration]:
 
 
 def _has_wildcards(config: Path, entry: Declaration) -> bool:
-    return bool({*"*?["} & {*entry.path}) and not (config.parent / _as_path(entry.path)).exists()
+    return bool({*"*?["} & {*entry.path}) and not locate(config.parent, entry.path).exists()
 
 
 def _declared_models(config: Path, entry: Declaration, exact: bool) -> list[Path]:
     if exact:
-        model = real(config.parent / _as_path(entry.path))
+        model = real(locate(config.parent, entry.path))
         model = model / "saved_model.pb" if model.is_dir() else model
         return [model] if model.is_file() and format_of(model, read_head(model)) else []
     parts = _as_path(entry.path).parts
@@ -163,14 +167,44 @@ def _runtimes(path: Path, settings: Settings) -> tuple[RuntimeCommand, ...]:
 def _matches(path: Path, folder: Path, pattern: str) -> bool:
     """The file itself, or a folder that holds it."""
     path, folder, written = real(path.parent) / path.name, real(folder), _as_path(pattern)
+    named = real(locate(folder, pattern))
     return any(
-        part == real(folder / written)
+        part == named
         or (
             folder in part.parents
-            and fnmatchcase(part.relative_to(folder).as_posix(), written.as_posix())
+            and fnmatchcase(_spelling(part.relative_to(folder)), _spelling(written))
         )
         for part in (path, *path.parents)
     )
+
+
+def locate(folder: Path, written: str) -> Path:
+    """Return the file that a path in a config names, on whichever system the config was written.
+
+    A backslash separates folders, unless a file has it in its name. Accents may be composed in the
+    config and decomposed on disk, or the reverse.
+    """
+    literal, portable = Path(written.replace("\0", "")), _as_path(written)
+    for path in (literal, portable):
+        found = reduce(_child, path.parts, folder)
+        if os.path.exists(found):  # noqa: PTH110 - Path.exists raises for a name that is too long
+            return found
+    return folder / portable
+
+
+def _child(folder: Path, name: str) -> Path:
+    """Return the folder's entry of that name, or else its only entry that is spelled the same."""
+    with contextlib.suppress(OSError):
+        if not (folder / name).exists():
+            wanted = _spelling(Path(name))
+            alike = [entry for entry in folder.iterdir() if _spelling(Path(entry.name)) == wanted]
+            if len(alike) == 1:
+                return alike[0]
+    return folder / name
+
+
+def _spelling(path: Path) -> str:
+    return unicodedata.normalize("NFC", shown(path))
 
 
 def _as_path(written: str) -> Path:

@@ -1,10 +1,18 @@
 """Where a release's images come from."""
 
+import shutil
 from pathlib import Path
 
 from ssdgate.base.errors import UsageError
+from ssdgate.formats.side_files.annotations import are_records
 from ssdgate.formats.side_files.records import find_records, read_examples
-from ssdgate.images.files import UnreadableImageError, find_images, open_picture
+from ssdgate.images.files import (
+    AS_STORED,
+    UnreadableImageError,
+    find_images,
+    is_turned,
+    open_picture,
+)
 from ssdgate.release.generated import Generated
 from ssdgate.release.request import Request
 
@@ -22,6 +30,8 @@ def images_of(request: Request, generated: Generated | None) -> dict[str, Path]:
             found = _files_or_records(beside, request)
         elif beside.exists():
             found = _files_or_records(beside if beside.is_dir() else beside.parent, request)
+    if request.annotations and are_records(request.locate(request.annotations)):
+        found = _as_stored(found, request)
     held_out = {*request.held_out}
     return {name: path for name, path in found.items() if name not in held_out}
 
@@ -37,11 +47,23 @@ def _files_or_records(path: Path, request: Request) -> dict[str, Path]:
         for number, (name, features) in enumerate(read_examples(records)):
             if not (encoded := features.get("image/encoded")) or not isinstance(encoded[0], bytes):
                 raise ValueError(f"{name} has no feature image/encoded")
-            found[name] = folder / str(number)
+            found[name] = folder / f"{number}{AS_STORED}"
             found[name].write_bytes(encoded[0])
     except (OSError, ValueError) as error:
         raise UsageError(f"{path}: {error}. Write it again, or give a folder of images.") from error
     return found
+
+
+def _as_stored(images: dict[str, Path], request: Request) -> dict[str, Path]:
+    """Return the images without their EXIF orientation, which a TFRecord's boxes do not follow."""
+    turned = [name for name, path in images.items() if path.suffix != AS_STORED and is_turned(path)]
+    if not turned:
+        return images
+    folder = request.new_folder()
+    return images | {
+        name: Path(shutil.copyfile(images[name], folder / f"{number}{AS_STORED}"))
+        for number, name in enumerate(turned)
+    }
 
 
 def _require_readable(image: Path) -> None:

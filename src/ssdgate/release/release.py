@@ -98,8 +98,8 @@ class Release:
 
     def class_names(self, *counts: int) -> dict[int, str]:
         """Counting from 0, from the label map that best fits a model with so many classes."""
-        maps = [*self.label_maps.values()]
-        maps += [labels.with_blanks for labels in maps if labels.with_blanks]
+        maps = [labels.read_for(counts) for labels in self.label_maps.values()]
         fitting = [m for m in maps if max(m.by_class, default=0) + 1 in counts]
+        fitting = fitting or [m for m in maps if m.certain and any(map(m.fits, counts))]
         usable = fitting or [m for m in maps if m.certain and not (m.is_list and counts)]
         return min(usable, key=lambda m: (not m.certain, m.is_list)).by_class if usable else {}

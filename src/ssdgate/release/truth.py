@@ -2,10 +2,11 @@
 
 import difflib
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ssdgate.detection.matching import PAIR_IOU
 from ssdgate.detection.types import FAINT, Detections
 from ssdgate.formats.side_files.annotations import Annotated, Id, read_annotations
 from ssdgate.images.picture import Size
+from ssdgate.release.image_names import match_images
 
 _NEARLY = 0.85
 
@@ -67,27 +69,18 @@ class GroundTruth:
         return {category: category - 1 for category in ids if category} or None
 
 
-def read_truth(path: Path, images: Iterable[str]) -> GroundTruth:
+def read_truth(path: Path, images: Mapping[str, Path]) -> GroundTruth:
     annotations = read_annotations(path)
-    known = defaultdict(list)
-    for name in images:
-        for key in dict.fromkeys(_keys(name)):
-            known[key].append(name)
-    found = {}
-    for image in annotations.images:
-        keys = (key for name in image.names if name for key in _keys(name))
-        if name := next((known[key][0] for key in keys if len(known.get(key, ())) == 1), ""):
-            found[name] = image
+    try:
+        found = match_images(annotations.images, images)
+    except ValueError as error:
+        raise UsageError(f"{path}: {error}.") from error
     if not found:
         raise UsageError(f"{path} annotates none of the images. Give their folder with --images.")
-    return GroundTruth(found, annotations.categories, len(annotations.images))
-
-
-def _keys(name: str) -> tuple[str, ...]:
-    path = PurePosixPath(name.replace("\\", "/").lower())
-    return str(path), path.name, path.stem
+    # An image that is listed twice with the same boxes is one image.
+    return GroundTruth(found, annotations.categories, len({*annotations.images}))
 
 
 def _plain(name: str) -> str:
     """Lists spell it `traffic light`, `trafficlight` or `Traffic_Light`."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", name).casefold())

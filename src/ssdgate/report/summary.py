@@ -46,9 +46,12 @@ class Account:
     evidence: str
     cost: str  # in detections
     advice: tuple[str, ...]
+    heading: str = ""  # a title of its own, in place of its cause's
 
     @property
     def title(self) -> str:
+        if self.heading:
+            return self.heading
         sure = self.outcome in (Outcome.FAIL, Outcome.WARN)
         return TITLES[self.cause] if self.cause and (sure or not self.evidence) else self.evidence
 
@@ -94,12 +97,18 @@ def _account(findings: Sequence[Finding]) -> Account:
     said = [*dict.fromkeys(sentences)]
     cost = [s for s in said if _A_COST.search(s)] if findings[0].cause else []
     advice = (f"Waived, {f.waiver}" if f.waiver else f.fix and f"Fix: {f.fix}" for f in findings)
+    first = findings[0]
+    # A label map can be wrong in many ways, and each finding's first sentence says which.
+    heading = (
+        said.pop(0) if (first.check, first.cause) == (Check.SIDE_FILES, Cause.LABEL_MAP) else ""
+    )
     return Account(
-        findings[0].outcome,
-        findings[0].cause,
+        first.outcome,
+        first.cause,
         " ".join(sentence for sentence in said if sentence not in cost),
         " ".join(cost),
         tuple(dict.fromkeys(filter(None, advice))),
+        heading,
     )
 
 

@@ -41,7 +41,7 @@ TITLES = {
     Cause.BOX_ORDER: "The x and y of its boxes are swapped.",
     Cause.BOX_UNITS: "Its boxes may be read in the wrong units.",
     Cause.CLASS_OFFSET: "Its classes have the wrong numbers.",
-    Cause.LABEL_MAP: "Names and classes do not line up.",
+    Cause.LABEL_MAP: "The class names do not match the model's classes.",
     Cause.CONFIG_MISMATCH: "This config is not the model's.",
     Cause.METADATA_MISMATCH: "Its metadata contradicts the model.",
     Cause.HOST_MISMATCH: "The target library would refuse or misread it.",

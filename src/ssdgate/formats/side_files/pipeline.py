@@ -125,8 +125,10 @@ def _anchors(generators: Message) -> AnchorGenerator | None:
         layers = min(ssd.value("num_layers", int, 6), _MOST_LEVELS)
         low, high = ssd.value("min_scale", _positive, 0.2), ssd.value("max_scale", _positive, 0.95)
         spaced = [low + (high - low) * n / max(layers - 1, 1) for n in range(layers)]
+        scales = ssd.values("scales", _positive) or spaced
         return SsdAnchors(
-            scales=tuple(ssd.values("scales", _positive)[:layers] or spaced),
+            scales=tuple(scales[:layers]),
+            next_scale=next(iter(scales[layers:]), 1.0),
             ratios=tuple(ssd.values("aspect_ratios", _positive)),
             interpolated_ratio=ssd.value("interpolated_scale_aspect_ratio", number, 1.0),
             reduce_lowest=ssd.value("reduce_boxes_in_lowest_layer", boolean, True),

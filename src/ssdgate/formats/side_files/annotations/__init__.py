@@ -10,10 +10,17 @@ import yaml
 from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import files_under
 from ssdgate.formats.side_files.annotations import coco, examples, markup, table, yolo
-from ssdgate.formats.side_files.annotations.model import Annotated, Annotations, Id, Truth, by_names
+from ssdgate.formats.side_files.annotations.model import (
+    Annotated,
+    Annotations,
+    Id,
+    Truth,
+    by_names,
+    with_units,
+)
 from ssdgate.formats.side_files.records import find_records
 
-__all__ = ["Annotated", "Annotations", "Id", "Truth", "read_annotations"]
+__all__ = ["Annotated", "Annotations", "Id", "Truth", "are_records", "read_annotations"]
 
 _FORMATS = "COCO JSON, CVAT XML, CSV or TFRecord file, or a folder of VOC XML or YOLO files"
 _DAMAGE = (
@@ -22,24 +29,33 @@ _DAMAGE = (
 )
 
 
+def are_records(path: Path) -> bool:
+    """Return whether these annotations are TFRecords, and not XML files or YOLO files."""
+    files = files_under(path) if path.is_dir() else ()
+    others = (file for file in files if file.suffix.lower() in (".xml", ".txt"))
+    return not any(others) and bool(find_records(path))
+
+
 def read_annotations(path: Path) -> Annotations:
-    file, suffix, marked, boxed = path, path.suffix.lower(), [], []
+    file, suffix, marked, boxed = path, path.suffix.lower(), [], {}
     try:
         if not path.is_dir() and (records := find_records(path)):
             return examples.read_records(records)
         if not path.exists():
             raise UsageError(f"--annotations {path}: no such file or folder. Check the path.")
         if path.is_file() and suffix not in (".xml", ".txt"):
-            return table.read_csv(path) if suffix in (".csv", ".tsv") else coco.read_coco(path)
+            read = table.read_csv if suffix in (".csv", ".tsv") else coco.read_coco
+            return with_units(read(path))
         for file in files_under(path):
             marked += markup.read_xml(file) if file.suffix.lower() == ".xml" else []
         for file in () if marked else files_under(path):
-            boxed += yolo.read_boxes(file) if file.suffix.lower() == ".txt" else []
+            if file.suffix.lower() == ".txt" and (rows := yolo.read_rows(file)) is not None:
+                boxed[file] = rows
         file = path
         if marked:
-            return by_names(marked)
-        if any(image.truths for image in boxed):
-            return yolo.with_names(boxed, path if path.is_dir() else path.parent)
+            return with_units(by_names(marked))
+        if any(boxed.values()):
+            return yolo.to_annotations(boxed, path if path.is_dir() else path.parent)
         if records := find_records(path):
             return examples.read_records(records)
     except _DAMAGE as error:

@@ -18,8 +18,8 @@ from ssdgate.formats.side_files.text import read_text
 class _Image(msgspec.Struct):
     id: Id
     file_name: str
-    height: float = 0
-    width: float = 0
+    height: float | None = None
+    width: float | None = None
 
 
 class _Object(msgspec.Struct):
@@ -27,12 +27,12 @@ class _Object(msgspec.Struct):
     category_id: Id
     bbox: tuple[float, float, float, float]
     area: float | None = None
-    iscrowd: int | bool = 0
+    iscrowd: int | bool | None = 0
 
 
 class _Category(msgspec.Struct):
     id: Id
-    name: str
+    name: str | int
 
 
 class _Coco(msgspec.Struct):
@@ -44,8 +44,12 @@ class _Coco(msgspec.Struct):
 def read_coco(path: Path) -> Annotations:
     text = read_text(path, limit=limits.ANNOTATION_BYTES)
     coco = msgspec.json.decode(text, type=_Coco, strict=False)
-    categories = {_id(category.id): category.name for category in coco.categories}
+    categories = {_id(category.id): str(category.name) for category in coco.categories}
     truths: dict[Id, list[Truth]] = {_id(image.id): [] for image in coco.images}
+    names: dict[Id, str] = {}
+    for listed in coco.images:
+        if (first := names.setdefault(_id(listed.id), listed.file_name)) != listed.file_name:
+            raise ValueError(f"the images {first} and {listed.file_name} share the id {listed.id}")
     for found in coco.annotations:
         image, category = _id(found.image_id), _id(found.category_id)
         if image not in truths or category not in categories:
@@ -53,7 +57,11 @@ def read_coco(path: Path) -> Annotations:
         area = found.bbox[2] * found.bbox[3] if found.area is None else found.area
         truths[image].append(Truth(category, found.bbox, area, bool(found.iscrowd)))
     images = (
-        Annotated((image.file_name,), size_of(image.height, image.width), (*truths[_id(image.id)],))
+        Annotated(
+            (image.file_name,),
+            size_of(image.height or 0, image.width or 0),
+            (*truths[_id(image.id)],),
+        )
         for image in coco.images
     )
     return Annotations(tuple(images), categories)

@@ -1,8 +1,8 @@
 """Ground truth, in one form for every format."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 Id = int | str
 
@@ -34,6 +34,34 @@ class Annotations:
 
 
 IN_SHARES = (1.0, 1.0)  # the size of an image whose boxes are shares of it
+_OVERHANG = 0.05  # tools let a normalized box leave its image by this much
+
+
+def is_normalized(values: Iterable[float]) -> bool:
+    return all(-_OVERHANG <= value <= 1 + _OVERHANG for value in values)
+
+
+def with_units(annotations: Annotations) -> Annotations:
+    """Mark the images whose boxes are normalized to 0..1, in a format that usually has pixels.
+
+    No real object lies within an image's first pixel. But in a file that has pixels elsewhere,
+    corners that are all 0 or 1 are a placeholder, and are left alone.
+    """
+
+    def corners(*images: Annotated) -> Iterator[float]:
+        for x, y, width, height in (truth.box for image in images for truth in image.truths):
+            yield from (x, y, x + width, y + height)
+
+    throughout = is_normalized(corners(*annotations.images))
+    images = (
+        replace(image, size=IN_SHARES)
+        if (own := [*corners(image)])
+        and is_normalized(own)
+        and (throughout or any(value % 1 for value in own))
+        else image
+        for image in annotations.images
+    )
+    return replace(annotations, images=tuple(images))
 
 
 def by_corners(

@@ -1,0 +1,136 @@
+"""Whether a label map can be right for a model.
+
+Reports use the first sentence of each message as its title.
+"""
+
+from collections.abc import Sequence
+
+from ssdgate.base.findings import Cause, Figure, Judgement, Outcome, fails, passes, warns
+from ssdgate.base.paths import shown
+from ssdgate.base.remedies import NumberLabelsFromOne
+from ssdgate.formats.side_files.labels import LabelMap
+from ssdgate.release.release import Release
+
+# These look a class up in a text file by its number. Other hosts read only the metadata.
+_HOSTS_THAT_INDEX_A_LIST = ("frigate", "pycoral")
+
+
+def judge_in_release(name: str, release: Release, counts: Sequence[int]) -> Judgement:
+    """Judge one of a release's label maps, for a model that has one of these class counts."""
+    labels = release.label_maps[name].read_for(counts)
+    models = {export.name for export in release.exports}
+    rivals = {
+        other: reading
+        for other, listed in release.label_maps.items()
+        if other != name and other not in models
+        if any(map((reading := listed.read_for(counts)).fits, counts))
+    }
+    was_offered = name in models or name in map(shown, release.request.paths)
+    if not (was_offered or labels.repeated or any(map(labels.fits, counts))):
+        for other, rival in rivals.items():
+            if _replaces(rival, labels):
+                return passes(f"It is taken for another model's labels, since {other} fits.")
+    each = (judge_labels(labels, classes) for classes in counts)
+    judgement = min(each, key=lambda found: found.outcome is not Outcome.PASS)
+    if judgement.outcome is Outcome.PASS and labels.is_list and labels.starts_with_background:
+        is_alone = not any(rival.certain for rival in rivals.values())
+        return _shifted_by_background(name, labels, release, is_alone=is_alone) or judgement
+    return judgement
+
+
+def judge_labels(labels: LabelMap, classes: int) -> Judgement:
+    """Judge a label map by the number of classes alone."""
+    labels = labels.read_for([classes])
+    if labels.repeated:
+        number = labels.repeated[0]
+        message = f"The id {number} has several names, and the API takes {labels.names[number]}."
+        return fails(message, "Give each class an id of its own.", Cause.LABEL_MAP)
+    if not labels.is_list and 0 in labels.names and not labels.starts_with_background:
+        message = (
+            f"Its ids start at 0, so every name is off by one. It gives {labels.names[0]} the id "
+            f"0, which is the background: the model's classes are 1 to {classes}."
+        )
+        return fails(message, NumberLabelsFromOne(), Cause.LABEL_MAP)
+    if not labels.fits(classes):
+        return _wrong_length(labels, classes)
+    if labels.with_blanks:
+        row = [*labels.with_blanks.names.values()].index("") + 1
+        message = (
+            f"Its row {row} is blank. Host libraries count it as a class, so the names after "
+            "it go to their neighbours."
+        )
+        return warns(message, "Delete the blank rows.", Cause.LABEL_MAP)
+    return passes("It fits the model.")
+
+
+def _replaces(fitting: LabelMap, labels: LabelMap) -> bool:
+    """Return whether a label map that fits shows that `labels` is not meant for this model.
+
+    A pbtxt and a plain list of mostly the same names are two forms of one model's labels, and an
+    application may read either. A text that may not be a label map at all excuses no pbtxt.
+    """
+    own, theirs = ({name.casefold() for name in m.by_class.values()} for m in (labels, fitting))
+    if fitting.is_list == labels.is_list:
+        return True
+    return fitting.certain and 2 * len(own & theirs) <= min(len(own), len(theirs))
+
+
+def _wrong_length(labels: LabelMap, classes: int) -> Judgement:
+    size, fix = labels.size, "Ship the label map that training used."
+    if not labels.is_list:
+        title = "classes that the model does not have" if size > classes else "too few classes"
+        # Training on fewer classes than num_classes works; naming absent classes cannot.
+        return (fails if size > classes else warns)(
+            f"It names {title}. Its ids go up to {size}, but the model has {classes} classes.",
+            fix,
+            Cause.LABEL_MAP,
+            figure=Figure("highest id", size, classes),
+        )
+    besides = " besides the background" if labels.starts_with_background else ""
+    counted = f"It names {size}{besides}, but the model has {classes}."
+    if size < classes:
+        message = (
+            f"It has fewer names than the model has classes. {counted} If it skips unused ids, "
+            "every name after the first gap goes to the wrong class."
+        )
+        fix = "Ship this model's list, with one row for each class id, unused ones included."
+    else:
+        message = f"It has more names than the model has classes. {counted}"
+        fix = "Ship this model's list."
+        if size == classes + 1 and not besides and 0 in labels.names:
+            fix += f" If its first row, {labels.names[0]}, is the background, call it `background`."
+    return warns(message, fix, Cause.LABEL_MAP, figure=Figure("classes named", size, classes))
+
+
+def _shifted_by_background(
+    name: str, labels: LabelMap, release: Release, *, is_alone: bool
+) -> Judgement | None:
+    """Warn of a background row only if the release shows a reader that it would mislead.
+
+    The row is an ordinary convention: the applications that ship such a list add 1 to the class.
+    """
+    bases = {
+        export.name: outputs.class_base
+        for export in release.exports
+        if export.artifact.detector and (outputs := export.detector.outputs)
+    }
+    from_zero, from_one = ([n for n in bases if bases[n] == base] for base in (0, 1))
+    hosts = [p.name for p in release.platforms if p.name in _HOSTS_THAT_INDEX_A_LIST]
+    is_packed = any(export.name == name for export in release.exports)
+    if name in from_zero or (from_zero and hosts and not is_packed):
+        reader = "A library that reads its metadata" if is_packed else f"The target {hosts[0]}"
+        message = (
+            f"Its background row shifts every name by one. {reader} takes row 0, "
+            f"{labels.names[0]}, for class 0, which is {labels.names.get(1)}."
+        )
+        return warns(message, "Delete that row from the labels.", Cause.LABEL_MAP)
+    if from_zero and from_one and is_alone and not is_packed:
+        return warns(
+            "One list serves models that number their classes differently. "
+            f"Its background row, {labels.names[0]}, suits {from_one[0]}, which counts from 1, "
+            f"but {from_zero[0]} counts from 0.",
+            f"Add 1 to the classes of {from_zero[0]} in the application, or ship a second list "
+            "without that row for it.",
+            Cause.LABEL_MAP,
+        )
+    return None
