@@ -78,3 +78,11 @@ def test_one_that_is_cut_short_is_named(name, tmp_path):
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:60])
     with pytest.raises(UsageError, match=f"{name}: cannot be unpacked"):
         unpack(tmp_path / name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp437"])
+def test_names_without_the_utf8_flag_keep_their_accents(encoding, tmp_path):
+    name = "modèle".encode(encoding)
+    archive = zipped(tmp_path / "r.zip", **{"x" * len(name): b"ok"})
+    archive.write_bytes(archive.read_bytes().replace(b"x" * len(name), name))
+    assert (unpack(archive) / "modèle").read_bytes() == b"ok"

@@ -10,6 +10,7 @@ from ssdgate.formats.side_files.annotations.model import (
     Annotations,
     Id,
     Truth,
+    clean_name,
     size_of,
 )
 from ssdgate.formats.side_files.text import read_text
@@ -44,7 +45,7 @@ class _Coco(msgspec.Struct):
 def read_coco(path: Path) -> Annotations:
     text = read_text(path, limit=limits.ANNOTATION_BYTES)
     coco = msgspec.json.decode(text, type=_Coco, strict=False)
-    categories = {_id(category.id): str(category.name) for category in coco.categories}
+    categories = {_id(category.id): clean_name(category.name) for category in coco.categories}
     truths: dict[Id, list[Truth]] = {_id(image.id): [] for image in coco.images}
     names: dict[Id, str] = {}
     for listed in coco.images:

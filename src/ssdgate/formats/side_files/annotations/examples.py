@@ -1,6 +1,6 @@
 """The boxes in the Object Detection API's TFRecords."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
@@ -17,12 +17,16 @@ from ssdgate.formats.side_files.records import Features, read_examples
 
 
 def read_records(files: Sequence[Path]) -> Annotations:
+    return from_examples(read_examples(files))
+
+
+def from_examples(examples: Iterable[tuple[str, Features]]) -> Annotations:
     """Read the boxes of every example.
 
     The API looks an object's class text up in the label map, and uses its number only if it has no
     text. So the numbers are kept as ids only if none of them stands for two texts.
     """
-    objects = {name: [*_objects(name, features)] for name, features in read_examples(files)}
+    objects = {name: [*_objects(name, features)] for name, features in examples}
     pairs = {(truth.category, text) for own in objects.values() for truth, text in own if text}
     texts = dict(pairs)
     by_text = len(texts) < len(pairs)

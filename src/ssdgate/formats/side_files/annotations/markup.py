@@ -14,6 +14,7 @@ from ssdgate.formats.side_files.annotations.model import (
     Truth,
     around,
     by_corners,
+    clean_name,
     size_of,
 )
 from ssdgate.formats.side_files.text import read_text
@@ -47,7 +48,7 @@ def _cvat_image(image: Element) -> Annotated:
     for shape in image:
         label = shape.get("label")
         if shape.tag in _AREAS:
-            truths.append(by_corners(label or "", _cvat_corners(shape, name)))
+            truths.append(by_corners(clean_name(label or ""), _cvat_corners(shape, name)))
         # A tag describes the whole image, and keypoints are grouped with their object's box.
         elif label and shape.tag != "tag" and shape.get("group_id") not in boxed_groups:
             raise ValueError(
@@ -81,7 +82,7 @@ def _cvat_corners(shape: Element, image: str) -> list[float]:
 
 def _voc_object(element: Element) -> Truth:
     corners = [_number(element, f"bndbox/{corner}") for corner in ("xmin", "ymin", "xmax", "ymax")]
-    if not (name := (element.findtext("name") or "").strip()):
+    if not (name := clean_name(element.findtext("name") or "")):
         raise ValueError("an <object> has no <name>")
     difficult = (element.findtext("difficult") or "").strip().lower() in ("1", "true")
     return by_corners(name, corners, difficult=difficult)

@@ -1,6 +1,7 @@
 """Ground truth, in one form for every format."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -77,6 +78,11 @@ def by_names(images: Iterable[Annotated]) -> Annotations:
     images = tuple(images)
     names = sorted({str(truth.category) for image in images for truth in image.truths})
     return Annotations(images, {name: name for name in names})
+
+
+def clean_name(name: object) -> str:
+    """Return a category's name with composed accents and ordinary single spaces."""
+    return " ".join(unicodedata.normalize("NFC", str(name)).split())
 
 
 def size_of(height: float, width: float) -> tuple[float, float] | None:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
@@ -15,6 +16,7 @@ from ssdgate.formats.side_files.annotations.model import (
     Truth,
     by_corners,
     by_names,
+    clean_name,
     size_of,
 )
 from ssdgate.formats.side_files.text import read_text
@@ -36,6 +38,8 @@ def read_csv(path: Path) -> Annotations:
     text = read_text(path, limit=limits.ANNOTATION_BYTES)
     delimiter, header = _find_header(text)
     rows = _rows_of_images(_rows_below(header, text, delimiter))
+    if not rows:
+        raise ValueError("it has no rows below its header")
     marks = _decimal_marks(rows.values(), delimiter)
     truths: dict[str, list[Truth]] = defaultdict(list)
     sizes: dict[str, tuple[float, float] | None] = {}
@@ -105,29 +109,39 @@ def _rows_of_images(rows: dict[int, Row]) -> dict[int, Row]:
 def _objects(row: Row, marks: set[str]) -> list[Truth]:
     """Return the row's box, or nothing for a row that lists an image without objects."""
     if row["class"]:
-        return [by_corners(row["class"], [_number(row, corner, marks) for corner in _CORNERS])]
+        return [
+            by_corners(
+                clean_name(row["class"]), [_number(row, corner, marks) for corner in _CORNERS]
+            )
+        ]
     if any(re.search("[2-9]", row[corner]) for corner in _CORNERS):  # 0 and -1 are placeholders
         raise ValueError("a box has no class")
     return []
 
 
 def _decimal_marks(rows: Iterable[Row], delimiter: str) -> set[str]:
-    """Return the marks that this table is known to use for decimals, and not for thousands."""
-    cells = (row.get(column, "") for row in rows for column in (*_CORNERS, *_SIDES))
-    clear = "".join(cell for cell in cells if not _MAY_BE_THOUSANDS.fullmatch(cell))
-    marks = {*clear} & {*".,"}
+    """Return the marks that this table clearly uses for decimals, and not for thousands."""
+    cells = [row.get(column, "") for row in rows for column in (*_CORNERS, *_SIDES)]
+    clear = (cell for cell in cells if not _MAY_BE_THOUSANDS.fullmatch(cell))
+    marks = {mark for cell in clear for mark in re.findall("[.,]", cell)[-1:]}
     # Semicolons come from spreadsheets whose locale may group thousands with a point.
-    return marks or (set() if delimiter == ";" else {"."})
+    is_plain = delimiter != ";" and not any("," in cell for cell in cells)
+    return marks or ({"."} if is_plain else set())
 
 
 def _number(row: Row, column: str, marks: set[str], *, blank: str = "") -> float:
-    text = row.get(column) or blank
+    written = row.get(column) or blank
+    text = unicodedata.normalize("NFKC", written)
     if _MAY_BE_THOUSANDS.fullmatch(text) and text[-4] not in marks:
-        raise ValueError(
-            f"{column} is {text!r}, where {text[-4]!r} may mark thousands or decimals; "
-            "save the numbers without thousands separators"
-        )
+        if not marks:
+            raise ValueError(
+                f"{column} is {written!r}, where {text[-4]!r} may mark thousands or decimals; "
+                "save the numbers without thousands separators"
+            )
+        text = text.replace(text[-4], "")
+    # A space between thousands, or a mark that the decimal mark follows.
+    text = re.sub(r"(?<=\d)( (?=\d{3})|[.,](?=\d{3}[.,]))", "", text)
     try:
         return float(text.replace(",", "."))
     except ValueError:
-        raise ValueError(f"{column} is {text!r}, which is not a number") from None
+        raise ValueError(f"{column} is {written!r}, which is not a number") from None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from ssdgate.formats.side_files.annotations.model import (
     Truth,
     around,
     by_corners,
+    clean_name,
     is_normalized,
 )
 from ssdgate.formats.side_files.text import read_text
@@ -29,7 +31,7 @@ _BOX_ROW = 5  # a class and four numbers
 
 def read_rows(path: Path) -> list[Row] | None:
     """Read one image's rows. Return None for another text, such as a list of classes or images."""
-    if any(map(path.match, _NAME_LISTS)):
+    if any(fnmatchcase(path.name.lower(), pattern) for pattern in _NAME_LISTS):
         return None
     lines = (line.partition("#")[0].split() for line in read_text(path).splitlines())
     rows = [words for words in lines if words]
@@ -56,17 +58,23 @@ def to_annotations(files: dict[Path, list[Row]], folder: Path) -> Annotations:
     )
     used = {truth.category for image in images for truth in image.truths}
     for file, names in (found for place in places for found in _names(place, configs[place])):
-        categories: dict[Id, str] = {n + 1: str(name).strip() for n, name in names.items()}
+        categories: dict[Id, str] = {n + 1: clean_name(name) for n, name in names.items()}
         if unnamed := [int(number) for number in used if not categories.get(number)]:
             raise ValueError(f"it uses the class {min(unnamed) - 1}, which {file} does not name")
         return Annotations(images, categories)
     return Annotations(images, {n: f"class {int(n) - 1}" for n in sorted(used)})
 
 
+def _files(folder: Path, *patterns: str) -> list[Path]:
+    """Return the folder's files that match each pattern in turn, in any letter case."""
+    visible = sorted(folder.glob("[!.]*"))
+    return [f for p in patterns for f in visible if fnmatchcase(f.name.lower(), p) and f.is_file()]
+
+
 def _dataset_config(folder: Path) -> tuple[Path, dict[str, Any]] | None:
     """Return the folder's `data.yaml`, or else its only YAML file that describes a dataset."""
     found = []
-    for file in sorted((*folder.glob("[!.]*.yaml"), *folder.glob("[!.]*.yml"))):
+    for file in _files(folder, "*.yaml", "*.yml"):
         usual = file.stem.lower() in _USUAL_CONFIGS
         try:
             # Every value is read as text, so that `no` stays a name.
@@ -86,7 +94,7 @@ def _names(
     folder: Path, config: tuple[Path, dict[str, Any]] | None
 ) -> Iterator[tuple[Path, dict[int, object]]]:
     """Yield each file of a folder that names the classes, with its names by class."""
-    for file in (file for pattern in _NAME_LISTS for file in sorted(folder.glob(pattern))):
+    for file in _files(folder, *_NAME_LISTS):
         yield file, dict(enumerate(read_text(file).rstrip().splitlines()))
     if config and isinstance(names := config[1].get("names"), dict):
         yield config[0], {int(number): name for number, name in names.items()}
