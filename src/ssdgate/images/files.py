@@ -82,7 +82,7 @@ def is_turned(path: Path) -> bool:
     try:
         with Image.open(path, formats=_FORMATS) as stored:
             # The base class reads only the header, where PNG's own method decodes the pixels.
-            return Image.Image.getexif(stored).get(ExifTags.Base.Orientation, 1) != 1
+            return bool(Image.Image.getexif(stored).get(ExifTags.Base.Orientation, 1) != 1)
     except Exception:  # `open_picture` reports the damage
         return False
 

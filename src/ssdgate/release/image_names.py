@@ -79,7 +79,8 @@ def _likenesses(
     written: Mapping[int, str], images: Mapping[str, Path]
 ) -> dict[int, dict[str, Likeness]]:
     """Return, for each annotation that may describe an image, how like each such image it is."""
-    exact, by_key = defaultdict(list), defaultdict(dict[str, _Name])
+    exact: dict[str, list[str]] = defaultdict(list)
+    by_key: dict[str, dict[str, _Name]] = defaultdict(dict)
     for name, path in images.items():
         exact[_composed(name)].append(name)
         # The folders above --images count too. An unpacked copy has only its name.
