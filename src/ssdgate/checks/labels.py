@@ -8,11 +8,8 @@ from collections.abc import Sequence
 from ssdgate.base.findings import Cause, Figure, Judgement, Outcome, fails, passes, warns
 from ssdgate.base.paths import shown
 from ssdgate.base.remedies import NumberLabelsFromOne
-from ssdgate.formats.side_files.labels import LabelMap
+from ssdgate.formats.side_files.labels import HOSTS_THAT_INDEX_A_LIST, LabelMap
 from ssdgate.release.release import Release
-
-# These look a class up in a text file by its number. Other hosts read only the metadata.
-_HOSTS_THAT_INDEX_A_LIST = ("frigate", "pycoral")
 
 
 def judge_in_release(name: str, release: Release, counts: Sequence[int]) -> Judgement:
@@ -115,7 +112,7 @@ def _shifted_by_background(
         if export.artifact.detector and (outputs := export.detector.outputs)
     }
     from_zero, from_one = ([n for n in bases if bases[n] == base] for base in (0, 1))
-    hosts = [p.name for p in release.platforms if p.name in _HOSTS_THAT_INDEX_A_LIST]
+    hosts = [p.name for p in release.platforms if p.name in HOSTS_THAT_INDEX_A_LIST]
     is_packed = any(export.name == name for export in release.exports)
     if name in from_zero or (from_zero and hosts and not is_packed):
         reader = "A library that reads its metadata" if is_packed else f"The target {hosts[0]}"

@@ -9,6 +9,9 @@ from ssdgate.formats import limits
 from ssdgate.formats.side_files import text_proto
 from ssdgate.formats.side_files.text import decode, read_text
 
+# These look a class up in a text file by its number. Other hosts read only the metadata.
+HOSTS_THAT_INDEX_A_LIST = ("frigate", "pycoral")
+
 _BACKGROUND = re.compile(
     r"\?{2,}|[\W_]*(back[ _-]?ground|bg|none[ _]of[ _]the[ _]above|unlabell?ed)[\W_]*",
     re.IGNORECASE,
