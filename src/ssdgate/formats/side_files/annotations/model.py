@@ -1,8 +1,9 @@
 """Ground truth, in one form for every format."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 Id = int | str
 
@@ -34,6 +35,34 @@ class Annotations:
 
 
 IN_SHARES = (1.0, 1.0)  # the size of an image whose boxes are shares of it
+_OVERHANG = 0.05  # tools let a normalized box leave its image by this much
+
+
+def is_normalized(values: Iterable[float]) -> bool:
+    return all(-_OVERHANG <= value <= 1 + _OVERHANG for value in values)
+
+
+def with_units(annotations: Annotations) -> Annotations:
+    """Mark the images whose boxes are normalized to 0..1, in a format that usually has pixels.
+
+    No real object lies within an image's first pixel. But in a file that has pixels elsewhere,
+    corners that are all 0 or 1 are a placeholder, and are left alone.
+    """
+
+    def corners(*images: Annotated) -> Iterator[float]:
+        for x, y, width, height in (truth.box for image in images for truth in image.truths):
+            yield from (x, y, x + width, y + height)
+
+    throughout = is_normalized(corners(*annotations.images))
+    images = (
+        replace(image, size=IN_SHARES)
+        if (own := [*corners(image)])
+        and is_normalized(own)
+        and (throughout or any(value % 1 for value in own))
+        else image
+        for image in annotations.images
+    )
+    return replace(annotations, images=tuple(images))
 
 
 def by_corners(
@@ -49,6 +78,11 @@ def by_names(images: Iterable[Annotated]) -> Annotations:
     images = tuple(images)
     names = sorted({str(truth.category) for image in images for truth in image.truths})
     return Annotations(images, {name: name for name in names})
+
+
+def clean_name(name: object) -> str:
+    """Return a category's name with composed accents and ordinary single spaces."""
+    return " ".join(unicodedata.normalize("NFC", str(name)).split())
 
 
 def size_of(height: float, width: float) -> tuple[float, float] | None:
