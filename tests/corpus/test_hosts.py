@@ -1,8 +1,6 @@
 """`--target` for host libraries, against the libraries themselves where they install."""
 
 import json
-import os
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -14,6 +12,7 @@ from ssdgate.detection.boxes import clip, iou
 from ssdgate.survey.session import Session
 from support.describing import CASES, FLOAT, LABELS, TF2, UINT8, described
 from support.editing import edited_tflite
+from support.hosts import python_with, run_in
 from support.running import causes, findings, request
 
 HOSTS = ("task-library", "mediapipe")
@@ -37,26 +36,29 @@ def models(corpus, tmp_path_factory):
 
 @pytest.mark.parametrize("host", HOSTS)
 def test_each_kind_of_metadata(host, models):
+    def usable(case):
+        source, changes, *_ = CASES[case]
+        per_class_nms = host == "mediapipe" and source == FLOAT and not changes.get("raw")
+        return "warn" if per_class_nms or case == "too few in another locale" else "pass"
+
     expected = {
-        case: "pass" if row[2 + HOSTS.index(host)] else "fail" for case, row in CASES.items()
+        case: usable(case) if row[2 + HOSTS.index(host)] else "fail" for case, row in CASES.items()
     }
     assert {case: outcome(model, host) for case, model in models.items()} == expected
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("host", HOSTS)
-def test_the_library_rightly_reads_what_passes_and_nothing_else(host, models, corpus, pytestconfig):
-    variable = f"SSDGATE_{host.upper().replace('-', '_')}_PYTHON"
-    python = os.environ.get(variable) or pytest.skip(f"{variable} names no Python with {host}")
+def test_the_library_rightly_reads_what_passes_and_nothing_else(host, models, corpus):
+    python = python_with(host)
     images = corpus / "retrained/images/img_03.png", corpus / "tf2/images/test_005.jpg"
     with closing(Session([request(corpus / FLOAT), request(corpus / TF2)])) as session:
         found = [s.subjects[0].detect(i) for s, i in zip(session.surveys, images, strict=True)]
 
     def reads_rightly(case):
-        script = pytestconfig.rootpath / "tests" / "support" / "hosting.py"
         image, own = images[CASES[case][0] == TF2], found[CASES[case][0] == TF2]
-        run = subprocess.run([python, "-I", script, host, models[case], image], capture_output=True)
-        rows = json.loads(run.stdout) if run.returncode == 0 else []
+        run = run_in(host, models[case], image, threshold=0.5, python=python)
+        rows = json.loads(run.stdout)[0] if run.returncode == 0 else []
         return bool(rows) and all(
             any(
                 LABELS[label] == name and abs(score - expected) < 0.15 and overlap > 0.7
@@ -64,12 +66,12 @@ def test_the_library_rightly_reads_what_passes_and_nothing_else(host, models, co
                     own.classes, own.scores, iou(clip(own.boxes), clip(np.array(box))), strict=True
                 )
             )
-            for name, score, *box in rows
+            for name, _, score, *box in rows
         )
 
     with ThreadPoolExecutor(2) as threads:
         read = dict(zip(CASES, threads.map(reads_rightly, CASES), strict=True))
-    assert read == {case: outcome(model, host) == "pass" for case, model in models.items()}
+    assert read == {case: outcome(model, host) != "fail" for case, model in models.items()}
 
 
 @pytest.mark.parametrize(

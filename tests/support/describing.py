@@ -15,6 +15,7 @@ UINT8 = "retrained/healthy/tflite/model_uint8.tflite"
 TF2 = "tf2/healthy/tflite/model_uint8.tflite"
 TF2_NAMES = ("score", "location", "number of detections", "category")
 RAW = {"raw": True, "names": ("location", "score"), "labels": ("background", *LABELS)}
+BY_CHANNEL = {"mean": [126, 127.5, 129], "std": [127.5] * 3}
 # The file, what differs from right metadata, and whether the Task Library and MediaPipe take it.
 CASES = {
     "float": (FLOAT, {}, True, True),
@@ -22,6 +23,14 @@ CASES = {
     "uint8 with no normalization": (UINT8, {"normalized": False}, True, True),
     "other names in the usual order": (UINT8, {"names": (*"abcd",)}, True, True),
     "TF2's order": (TF2, {"names": TF2_NAMES}, True, True),
+    "an input that is not described": (UINT8, {"colours": None}, True, True),
+    "three equal means": (FLOAT, {"mean": [127.5] * 3, "std": [127.5] * 3}, True, True),
+    "three means": (FLOAT, BY_CHANNEL, True, False),
+    "three means for a uint8 input": (UINT8, BY_CHANNEL, True, True),
+    "display names": (UINT8, {"locales": {"en": LABELS}}, True, True),
+    "too few display names": (UINT8, {"locales": {"en": LABELS[:2]}}, False, False),
+    "display names that are not packed": (UINT8, {"locales": {"en": None}}, False, False),
+    "too few in another locale": (UINT8, {"locales": {"de": LABELS[:2]}}, True, True),
     "raw heads": (FLOAT, RAW, False, True),
     "no metadata": (UINT8, None, False, False),
     "int8": ("retrained/healthy/tflite/model_int8.tflite", {}, False, False),
@@ -48,7 +57,7 @@ def described(source, target, changes):
         target.write_bytes(source.read_bytes())
         return target
     changes = dict(changes)
-    labels = changes.pop("labels", LABELS)
+    labels, locales = changes.pop("labels", LABELS), changes.get("locales", {})
     with edited_tflite(source, target) as file:
         anchors = None
         if changes.get("raw"):
@@ -62,20 +71,28 @@ def described(source, target, changes):
         file.model.metadata = [entry]
     with zipfile.ZipFile(target, "a") as archive:
         archive.writestr("labels.txt" if labels else "other.txt", "\n".join(labels or LABELS))
+        for locale, names in locales.items():
+            if names:
+                archive.writestr(f"labels_{locale}.txt", "".join(f"{n.upper()}\n" for n in names))
     return target
 
 
 def _metadata(
     rows, *, raw=False, names=NAMES, normalized=True, colours=1, index=(1, 0, 3, 2), box_type=1,
-    coordinates=0, anchors=True, sigmoid=False, classes=4, mean=127.5, std=127.5,
+    coordinates=0, anchors=True, sigmoid=False, classes=4, mean=127.5, std=127.5, locales=(),
+    threshold=None, calibrated=False,
 ):  # fmt: skip
-    units = [table(1, table(np.float32([mean]), np.float32([std])))] if normalized else None
-    image = table("image", None, None, table(2, table(colours)), units)
+    units = [table(1, table(*map(np.ravel, np.float32([mean, std]))))] if normalized else None
+    image = table("image", None, None, colours and table(2, table(colours)), units)
     boxes = table(3, table(None if index is None else np.uint32(index), box_type, coordinates))
     files = [table("labels.txt", None, 2 if raw else 3)]
+    files += [table(f"labels_{locale}.txt", None, 3, locale) for locale in locales]
+    scoring = [] if threshold is None else [table(3, table(np.float32(threshold)))]
+    scoring += [table(2, table())] * calibrated
     outputs = [
         table(
-            name, None, None, boxes if name in ("location", "a") else table(1, table()), None, None,
+            name, None, None, boxes if name in ("location", "a") else table(1, table()),
+            scoring if scoring and name in ("score", "c") else None, None,
             files if name in ("score" if raw else "category", "b") else None,
         )
         for name in names

@@ -9,7 +9,8 @@ from support.running import inspect
 
 def test_a_batch_of_two_is_not_for_the_edge_tpu(uint8_model, tmp_path):
     with edited_tflite(uint8_model, tmp_path / "batch.tflite") as file:
-        for tensor in (file.main.tensors[op.outputs[0]] for op in file.main.operators[:3]):
+        first = (*file.main.inputs, *(op.outputs[0] for op in file.main.operators[:3]))
+        for tensor in (file.main.tensors[index] for index in first):
             tensor.shape, tensor.shapeSignature = [2, *tensor.shape[1:]], None
     _, (failure,) = inspect(tmp_path, tmp_path / "batch.tflite", "--target", "edgetpu")
     assert (failure["cause"], failure["fix"]) == (

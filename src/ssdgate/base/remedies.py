@@ -66,6 +66,7 @@ class WriteMetadata(_Remedy, frozen=True, tag="write-metadata"):
     scaling: Scaling | None = None
     outputs: tuple[str, ...] | None = None
     box_index: tuple[int, ...] | None = None
+    score_threshold: float | None = None
 
 
 class DropAttributes(_Remedy, frozen=True, tag="drop-attributes"):

@@ -102,7 +102,12 @@ def worded(remedy: r.Remedy) -> str:
                 "It normalizes twice. Convert it without --mean_values and --scale_values (or "
                 "mean() and scale()): the graph does that itself."
             )
-        case r.WriteMetadata(scaling, _, box_index):
+        case r.WriteMetadata(scaling, _, box_index, threshold):
+            if threshold is not None:
+                return (
+                    f"Write its metadata again, with a global_score_threshold of {threshold:.2g}, "
+                    "and filter by score in the application."
+                )
             if box_index:
                 return f"Write its metadata again, with the bounding box index {list(box_index)}."
             if scaling is None:

@@ -2,18 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import islice
 
-from ssdgate.base.findings import Cause, Check, Figure, Judgement, Outcome, passes
-from ssdgate.base.remedies import Remedy, SetNms
+from ssdgate.base.findings import Cause, Check, Figure, Judgement, Outcome, passes, warns
+from ssdgate.base.remedies import Remedy, SetNms, WriteMetadata
 from ssdgate.base.wording import BRING_IMAGES
-from ssdgate.checks.rules import NotRunError, Said, paired, rule
+from ssdgate.checks.rules import NotRunError, Said, paired, rule, sound
 from ssdgate.detection.types import CONFIDENT, Nms
 from ssdgate.diagnosis.experiment import Experiment
+from ssdgate.diagnosis.source import ruling_config
+from ssdgate.formats.host_limits import needs_class_blind_nms
 from ssdgate.survey.costs import Cost, Setting
+from ssdgate.survey.runner import Runner
 from ssdgate.survey.subject import Subject
 from ssdgate.survey.tolerance import LEAST_EVIDENCE, SETTING_COST
+from ssdgate.survey.twins import PICTURES
 
 _EXPORTER_CAP = 10
+_TRY_IT = "Try it in the Task Library, on images with the objects in them."
 
 
 @dataclass(frozen=True)
@@ -89,8 +95,18 @@ _OPTIONS = {
 }
 
 
-@rule(Check.POSTPROCESS, paired)
-def costs_few_detections(subject: Subject, experiment: Experiment, setting: Setting) -> Said:
+@rule(Check.POSTPROCESS, sound)
+def costs_few_detections(subject: Subject, runner: Runner, setting: Setting) -> Said:
+    stated = _threshold_in_metadata(subject, runner) if setting is Setting.THRESHOLD else []
+    try:
+        return [*_against_the_reference(subject, paired(subject), setting), *stated]
+    except NotRunError:
+        if not stated:
+            raise
+        return stated
+
+
+def _against_the_reference(subject: Subject, experiment: Experiment, setting: Setting) -> Said:
     comparison = experiment.comparison
     if comparison.settings is None or experiment.own.detector.outputs is None:
         raise NotRunError("it leaves post-processing to the application")
@@ -100,11 +116,61 @@ def costs_few_detections(subject: Subject, experiment: Experiment, setting: Sett
         cost = Cost(cost.total + cost.gained - cost.lost, cost.gained, cost.lost)
         theirs, ours, name = ours, theirs, experiment.standard.name
     judgement = judge_cost(setting, cost, ours, theirs, generated=subject.survey.generated)
+    targets = (platform.name for platform in subject.survey.release.platforms)
+    if judgement.fix == SetNms("per_class", True) and needs_class_blind_nms(targets):
+        judgement = replace(judgement, also="But that can crash MediaPipe 0.10.18 and older.")
     return [replace(judgement, about=name)]
 
 
+def _threshold_in_metadata(subject: Subject, runner: Runner) -> list[Judgement]:
+    """Judge the threshold that a host library applies to the file's detections by default."""
+    metadata, survey, nms = runner.detector.metadata, subject.survey, runner.detector.nms or Nms()
+    if (stated := metadata.score_threshold) is None or stated <= nms.score_threshold:
+        return []
+    lead = f"Its metadata has a score threshold of {stated:.3g}, which the Task Library applies"
+    if metadata.calibrates_scores:
+        message = f"{lead} to calibrated scores. What that costs was not measured."
+        return [warns(message, _TRY_IT, Cause.SCORE_THRESHOLD)] if stated > CONFIDENT else []
+    others = [_highest_threshold(s.runner) for s in survey.kin if s.runner and s is not subject]
+    if (config := ruling_config(survey)) and config[1].nms:
+        others.append(config[1].nms.score_threshold)
+    # If no other file has a lower threshold, this one may be meant.
+    lower = min((other for other in others if other < stated), default=None)
+    if lower is None and stated <= CONFIDENT:
+        return []
+    floor = max(nms.score_threshold, lower or 0.0)
+    judgement = judge_cost(
+        Setting.THRESHOLD,
+        _lost_below(subject, runner, stated, floor=max(floor, CONFIDENT)),
+        replace(nms, score_threshold=stated),
+        replace(nms, score_threshold=floor),
+        generated=survey.generated,
+        description=f"{lead} by default",
+    )
+    if judgement.outcome is Outcome.PASS:
+        return [judgement]
+    outcome = Outcome.WARN if lower is None else judgement.outcome
+    return [replace(judgement, outcome=outcome, fix=WriteMetadata(score_threshold=floor))]
+
+
+def _highest_threshold(runner: Runner) -> float:
+    nms, metadata = runner.detector.nms or Nms(), runner.detector.metadata
+    return max(nms.score_threshold, metadata.score_threshold or 0.0)
+
+
+def _lost_below(subject: Subject, runner: Runner, threshold: float, *, floor: float) -> Cost:
+    """Count the file's detections from `floor` up, and those of them that `threshold` drops."""
+    sample, total, lost = subject.measured.sample, 0, 0
+    for number, picture in enumerate(islice(subject.survey.open_pictures([]), PICTURES)):
+        reading = sample[number] if number < len(sample) else runner.read(picture)
+        if (found := reading.detections) is not None:
+            scores = found.scores[found.scores >= floor]
+            total, lost = total + len(scores), lost + int((scores < threshold).sum())
+    return Cost(total, lost)
+
+
 def judge_cost(
-    setting: Setting, cost: Cost, ours: Nms, theirs: Nms, *, generated: bool
+    setting: Setting, cost: Cost, ours: Nms, theirs: Nms, *, generated: bool, description: str = ""
 ) -> Judgement:
     option, changed = _OPTIONS[setting], max(cost.lost, cost.gained)
     limit = SETTING_COST if option.can_fail else None
@@ -114,8 +180,8 @@ def judge_cost(
         return passes(message, figure=figure)
     effect = f"adds {cost.gained} to" if cost.gained > cost.lost else f"loses {cost.lost} of"
     message = (
-        f"{option.describe(ours, theirs)}. That alone {effect} {cost.total} confident detections"
-        f"{' on generated scenes' if generated else ''}."
+        f"{description or option.describe(ours, theirs)}. That alone {effect} {cost.total} "
+        f"confident detections{' on generated scenes' if generated else ''}."
     )
     # TFLite's operator has no option for it, so a small cost is nothing that its owner can act on.
     if setting is Setting.CLIPPING and changed <= max(SETTING_COST * cost.total, 1):

@@ -136,6 +136,8 @@ class Metadata:
     roles_assumed: bool = False  # as hosts do when a standard name is missing
     box_index: tuple[int, ...] | None = None  # where left, top, right and bottom are
     labels: LabelMap | None = None
+    score_threshold: float | None = None  # which the Task Library applies by default
+    calibrates_scores: bool = False  # hosts then transform the scores ahead of that threshold
     coder: BoxCoder | None = field(default=None, compare=False)  # for raw heads
 
 

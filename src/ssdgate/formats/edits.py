@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from ssdgate.base import remedies
 from ssdgate.base.scaling import Scaling
@@ -37,10 +38,27 @@ class InFloat:
 
 @dataclass(frozen=True)
 class Describe:
-    """Metadata for host libraries."""
+    """Completes the metadata for host libraries, and keeps whatever of it is right.
+
+    `scaling` and `labels` are used only where the file has none that hosts can use.
+    """
 
     scaling: Scaling
     labels: Sequence[str]
+    inherits: Path | None = None  # the file that it replaces, whose metadata it starts from
+
+
+@dataclass(frozen=True)
+class MoveScaling:
+    """Moves the scaling of a float input into the network, for a host that cannot apply it."""
+
+    takes: Scaling
+    should_take: Scaling
+
+
+@dataclass(frozen=True)
+class OrderOutputs:
+    roles: tuple[str, ...]  # by position; "other" stands for any output
 
 
 @dataclass(frozen=True)
@@ -54,8 +72,11 @@ Edit = (
     | SetRanges
     | InFloat
     | Describe
+    | MoveScaling
+    | OrderOutputs
     | Downgrade
     | remedies.SetNms
+    | remedies.WriteMetadata
     | remedies.SetScoreConverter
     | remedies.ReverseChannels
     | remedies.Rescale

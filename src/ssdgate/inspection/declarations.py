@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from ssdgate.base.findings import Cause, Figure, Judgement, doubts, fails, passes, warns
 from ssdgate.base.remedies import ChangeApplication, Declare, NameOutputs, WriteMetadata
 from ssdgate.base.scaling import PIXELS
-from ssdgate.base.wording import listed
+from ssdgate.base.wording import listed, worded
 from ssdgate.detection.types import LEAVES_SLOTS
 from ssdgate.formats.detector import BoxUnits, Outputs, Sourced
 from ssdgate.release.release import Export
@@ -89,7 +89,11 @@ def output_order(export: Export) -> Iterator[Judgement]:
             f"The application reads its outputs as {', '.join(read)}, but they are "
             f"{', '.join(order)} ({outputs.source})."
         )
-        yield fails(message, ChangeApplication(outputs=order), Cause.OUTPUT_ORDER)
+        fix = ChangeApplication(outputs=order)
+        wanted = [role for role in read if role != "other"]
+        # `fix` takes the remedy as leave to reorder the outputs, so it needs an order that exists.
+        exists = len(read) <= len(order) and len({*wanted} & {*order}) == len(wanted)
+        yield fails(message, fix if exists else worded(fix), Cause.OUTPUT_ORDER)
     else:
         yield passes("The application reads its outputs in their order.")
 

@@ -17,11 +17,12 @@ from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.formats import edits
 from ssdgate.formats.detector import Precision
+from ssdgate.formats.host_limits import needs_class_blind_nms
 from ssdgate.formats.registry import hosts
 from ssdgate.repair.bench import Bench
 from ssdgate.repair.calibration import recalibrate, worst_layers
 from ssdgate.repair.making import description_of
-from ssdgate.repair.prospects import is_lossy
+from ssdgate.repair.prospects import is_lossy, may_be_reordered
 from ssdgate.survey.subject import Subject
 
 Step = tuple[object, Callable[[], object]]  # what it is known by, and how it is taken
@@ -58,12 +59,20 @@ def steps_for(bench: Bench, subject: Subject, findings: Sequence[Finding]) -> It
     by_cause = [f for f in findings if f.cause in OF_RANGES]
     for finding in findings:
         remedy = finding.remedy
+        refused = finding.cause is Cause.HOST_MISMATCH and r.WriteMetadata in tools.mends
         if finding.cause is Cause.VERSION_SKEW and r.UpgradeRuntime in tools.mends:
             yield "downgrade", partial(_downgrade, bench, subject, finding)
-        elif r.WriteMetadata in tools.mends and _may_be_metadata(finding):
+        elif refused and remedy is None:
             yield "metadata", partial(_describe, bench, subject, finding)
-        elif type(remedy) not in tools.mends:
+        elif refused and isinstance(remedy, r.Rescale):
+            yield remedy, partial(_move_scaling, bench, subject, finding, remedy)
+        elif may_be_reordered(finding) and edits.OrderOutputs in tools.mends:
+            order = edits.OrderOutputs(subject.export.declared.outputs or ())
+            yield order, partial(_refit, bench, subject, finding, order, "order-outputs")
+        elif type(remedy) not in tools.mends or _would_crash_a_host(bench, subject, remedy):
             continue
+        elif isinstance(remedy, r.WriteMetadata):
+            yield remedy, partial(_refit, bench, subject, finding, remedy, "write-metadata")
         elif isinstance(remedy, r.SetBoxScales | r.UseAnchorsOf):
             yield "coder", partial(_set_coder, bench, subject, findings)
         elif isinstance(remedy, _Direct):
@@ -95,9 +104,10 @@ def _result_of(remedy: _Direct) -> str:
             return "Its batch norm and dropout now work as in inference."
 
 
-def _may_be_metadata(finding: Finding) -> bool:
-    refused = finding.cause is Cause.HOST_MISMATCH and finding.remedy is None
-    return refused or isinstance(finding.remedy, r.WriteMetadata)
+def _would_crash_a_host(bench: Bench, subject: Subject, remedy: r.Remedy | None) -> bool:
+    targets = (platform.name for platform in bench.release.platforms)
+    for_hosts = bool(subject.export.artifact.backend.hosts)
+    return remedy == r.SetNms("per_class", True) and for_hosts and needs_class_blind_nms(targets)
 
 
 def set_ranges(bench: Bench, subject: Subject, path: Path, findings: Sequence[Finding]) -> bool:
@@ -159,13 +169,26 @@ def _downgrade(bench: Bench, subject: Subject, finding: Finding) -> None:
     _edit(bench, subject, finding, edits.Downgrade(version), words, "downgrade")
 
 
+def _refit(bench: Bench, subject: Subject, finding: Finding, edit: edits.Edit, action: str) -> None:
+    """Apply an edit that reports its own changes, so that the report leaves none of them out."""
+    artifact = subject.export.artifact
+    if not (words := bench.workshop.mend(artifact.backend, artifact.path, edit)):
+        raise CannotError(f"No change to its metadata helps. {finding.fix}")
+    bench.record(subject.name, finding, action, words)
+
+
 def _describe(bench: Bench, subject: Subject, finding: Finding) -> None:
     subject.survey.prepare([subject])
-    facts = description_of(subject)
-    if isinstance(finding.remedy, r.WriteMetadata) and finding.remedy.scaling:
-        facts = replace(facts, scaling=finding.remedy.scaling)
-    words = f"Its metadata was written anew, for {facts.scaling} and {len(facts.labels)} labels."
-    _edit(bench, subject, finding, facts, words, "write-metadata")
+    _refit(bench, subject, finding, description_of(subject), "write-metadata")
+
+
+def _move_scaling(bench: Bench, subject: Subject, finding: Finding, remedy: r.Rescale) -> None:
+    if subject.export.declared.scaling:
+        raise CannotError(
+            "Its scaling would have to move into the network, but the application is declared to "
+            "apply it. Remove that mean and std if only the host library feeds it."
+        )
+    _refit(bench, subject, finding, edits.MoveScaling(remedy.takes, remedy.should_take), "rescale")
 
 
 def _set_coder(bench: Bench, subject: Subject, findings: Sequence[Finding]) -> None:

@@ -13,6 +13,7 @@ from ssdgate.detection.types import CONFIDENT, LEAVES_SLOTS, Nms
 from ssdgate.formats.backend import Backend
 from ssdgate.formats.detector import Precision
 from ssdgate.formats.edits import Describe
+from ssdgate.formats.host_limits import needs_class_blind_nms
 from ssdgate.formats.recipe import Form, Recipe, Source
 from ssdgate.release.release import Export
 from ssdgate.repair.calibration import Calibration
@@ -91,10 +92,12 @@ def make(
         fed = source.export.fed
         pixels = [p.fitted(facts.size, fed.resize.value, fed.fill) for p in calibration.pictures()]
     folder, own = workshop.new_folder(), replacing.detector.nms if replacing else None
+    targets = (platform.name for platform in source.survey.release.platforms)
+    class_blind = bool(backend.hosts) and needs_class_blind_nms(targets)
     recipe = Recipe(
         source=facts,
         form=form,
-        nms=_settings(facts.nms, own),
+        nms=_settings(facts.nms, own, class_blind=class_blind),
         output=folder / output.name,
         replaces=replacing.artifact.path if replacing else None,
         pixels=pixels,
@@ -131,8 +134,17 @@ def _facts(subject: Subject) -> Source:
     )
 
 
-def _settings(source: Nms, own: Nms | None) -> Nms:
-    """Applications allocate by the old file's cap. Faint candidates only slow NMS down."""
+def _settings(source: Nms, own: Nms | None, *, class_blind: bool) -> Nms:
+    """Return the NMS of a new file. `own` is that of the file it replaces.
+
+    With `class_blind` a target can crash on per-class NMS, which is then kept only if the old file
+    had it.
+    """
+    # Applications allocate by the old file's cap.
     cap = own.cap if own and (own.cap or 0) >= _USUAL_SLOTS else source.cap
     threshold = (own if own and own.score_threshold <= CONFIDENT else source).score_threshold
+    if class_blind and not (own and own.per_class):
+        # The threshold is not raised, because class-blind NMS leaves unused rows unwritten.
+        return replace(source, per_class=False, cap=cap, score_threshold=threshold)
+    # Faint candidates only slow NMS down.
     return replace(source, cap=cap, score_threshold=max(threshold, LEAVES_SLOTS))

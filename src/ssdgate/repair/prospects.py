@@ -1,8 +1,11 @@
 """Which findings a repair can answer, as far as a report alone tells."""
 
+from pathlib import Path
+
 from ssdgate.base import remedies
 from ssdgate.base.findings import Cause, Check, Finding, Outcome
 from ssdgate.formats.detector import Precision
+from ssdgate.formats.edits import OrderOutputs
 from ssdgate.formats.registry import BACKENDS
 from ssdgate.report.model import Report
 
@@ -26,7 +29,22 @@ ADD_A_FILE = (Cause.CONVERTER_INPUT, Cause.MO_CONFIG_MISMATCH, Cause.MISSING_FOR
 FOR_A_HOST = (Cause.NOT_EDGETPU_READY, Cause.HOST_MISMATCH)
 
 
+def may_be_reordered(finding: Finding) -> bool:
+    """Return whether `fix` can give the file the order of outputs that the application reads.
+
+    That changes no value, and the application may be a plugin that the user cannot change. A
+    finding does not state the file's format, so the file's name has to tell.
+    """
+    remedy, path = finding.remedy, Path(finding.artifact or "")
+    if not (isinstance(remedy, remedies.ChangeApplication) and remedy.outputs):
+        return False
+    named = (backend for backend in BACKENDS if backend.named_like and backend.named_like(path))
+    return any(backend.tools and OrderOutputs in backend.tools.mends for backend in named)
+
+
 def is_the_applications(finding: Finding) -> bool:
+    if may_be_reordered(finding):
+        return False
     declared = finding.check is Check.CONTRACT and finding.remedy is None
     return declared or isinstance(finding.remedy, remedies.ChangeApplication)
 
@@ -43,6 +61,9 @@ def beyond_repair(finding: Finding) -> str | None:
 def calls_for_repair(finding: Finding) -> bool:
     """Settings and metadata can be put right at no risk, so for those a warning is enough."""
     harmless = isinstance(finding.remedy, remedies.SetNms | remedies.WriteMetadata)
+    if isinstance(finding.remedy, remedies.WriteMetadata):
+        # Someone chose the threshold in the metadata, so it stays unless it loses detections.
+        harmless = finding.remedy.score_threshold is None or bool(finding.measured)
     mild = finding.outcome in (Outcome.WARN, Outcome.INCONCLUSIVE)
     return finding.outcome is Outcome.FAIL or (harmless and mild)
 
@@ -66,7 +87,7 @@ def would_mend(report: Report, *, strict: bool = False) -> bool:
     for finding in (f for f in failed if f.check not in _NOT_RUN_BY_FIX and not beyond_repair(f)):
         own = tools.get(entries[finding.artifact].format) if finding.artifact in entries else None
         simple = isinstance(finding.remedy, remedies.Rename | remedies.NumberLabelsFromOne)
-        if simple or finding.cause in (*ADD_A_FILE, *FOR_A_HOST):
+        if simple or may_be_reordered(finding) or finding.cause in (*ADD_A_FILE, *FOR_A_HOST):
             return True
         if own and type(finding.remedy) in own.mends:
             return True

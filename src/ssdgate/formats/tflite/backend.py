@@ -9,12 +9,14 @@ from ssdgate.base.remedies import AvoidFastKernels, Remedy, SetNms
 from ssdgate.base.wording import worded
 from ssdgate.formats.backend import Backend, Host, Runtime, by_position
 from ssdgate.formats.detector import Detector, Precision, Program
+from ssdgate.formats.edits import OrderOutputs
 from ssdgate.formats.op_table import table_of
 from ssdgate.formats.recipe import Form, Tools
 from ssdgate.formats.tflite import model
 from ssdgate.formats.tflite.edgetpu import for_the_edge_tpu
 from ssdgate.formats.tflite.file import POSTPROCESS
 from ssdgate.formats.tflite.libraries import LIBRARIES, judge
+from ssdgate.formats.tflite.metadata import is_uniform
 from ssdgate.formats.tflite.smallest import smallest_flatbuffer
 
 
@@ -35,6 +37,11 @@ def _word(remedy: Remedy) -> str:
         return (
             "Run it without the XNNPACK delegate (experimental_op_resolver_type=OpResolverType."
             "BUILTIN_WITHOUT_DEFAULT_DELEGATES), or on another version of the runtime."
+        )
+    if isinstance(remedy, r.Rescale) and not is_uniform(remedy.takes):
+        return (
+            f"Move that scaling into the network, so that it takes {remedy.should_take}, and say "
+            "so in its metadata."
         )
     if isinstance(remedy, SetNms) and remedy.option == "cap":
         return f"Export with --max_detections={remedy.value}."
@@ -59,7 +66,7 @@ TFLITE = Backend(
         package="tflite",
         mends=frozenset(
             {SetNms, r.SetBoxScales, r.UseAnchorsOf, r.SetScoreConverter, r.WriteMetadata}
-            | {r.Recalibrate, r.KeepInFloat}
+            | {r.Recalibrate, r.KeepInFloat, OrderOutputs}
         ),
         sources=("saved_model", "frozen_graph", "tflite"),
         kinds={

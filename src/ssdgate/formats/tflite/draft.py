@@ -192,7 +192,7 @@ class Draft:
             operator.opcodeIndex = [*codes].index(operator.key)
         model.operatorCodes = [*codes.values()]
         holders = [*(t for g in model.subgraphs for t in g.tensors or ()), *(model.metadata or ())]
-        used = {holder.buffer for holder in holders}
+        used = {holder.buffer for holder in holders} | {*_listed(model.metadataBuffer)}
         for index, buffer in enumerate(model.buffers):
             buffer.data = buffer.data if index in used and len(buffer.data) else None
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ssdgate.base.findings import Cause, Judgement, fails, passes
+from ssdgate.base.findings import Cause, Judgement, fails, passes, warns
 from ssdgate.formats.backend import Artifact
 from ssdgate.formats.detector import Precision
 from ssdgate.formats.graph import Graph, Op, Tensor
@@ -13,12 +13,26 @@ _CALIBRATE = (
     "converter.optimizations = [tf.lite.Optimize.DEFAULT], converter.representative_dataset and "
     "converter.inference_input_type = tf.uint8"
 )
+_WITHIN_THREE_DIMENSIONS = (
+    "Build that layer from operators on [1, height, width, channels], and export it again. A "
+    'feature pyramid can upsample with tf.image.resize(method="nearest"), which the Object '
+    "Detection API calls use_native_resize_op."
+)
+# The table of supported operations at coral.ai/docs/edgetpu/models-intro, by TFLite's names.
+_SUPPORTED = frozenset(
+    """ADD AVERAGE_POOL_2D CONCATENATION CONV_2D DEPTHWISE_CONV_2D EXPAND_DIMS FULLY_CONNECTED
+    L2_NORMALIZATION LOGISTIC MAXIMUM MAX_POOL_2D MEAN MINIMUM MUL PACK PAD PRELU QUANTIZE
+    REDUCE_MAX REDUCE_MIN RELU RELU6 RELU_N1_TO_1 RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR
+    RSQRT SLICE SOFTMAX SPACE_TO_DEPTH SPLIT SQUARED_DIFFERENCE SQUEEZE STRIDED_SLICE SUB SUM TANH
+    TRANSPOSE TRANSPOSE_CONV UNIDIRECTIONAL_SEQUENCE_LSTM""".split()  # noqa: SIM905
+)
 
 
 def for_the_edge_tpu(artifact: Artifact, _: object) -> Judgement:
-    obstacles = list(_in_tflite(artifact) if artifact.format == "tflite" else _in_graph(artifact))
-    if not obstacles:
-        return passes("Its network is in 8 bits with fixed shapes, as the Edge TPU compiler needs.")
+    file = File(artifact.path.read_bytes()) if artifact.format == "tflite" else None
+    obstacles = list(_in_tflite(file) if file else _in_graph(artifact))
+    if file and not obstacles:
+        return _judge_operators(file)
     message, fix = (" ".join(part) for part in zip(*obstacles, strict=True))
     return fails(message, fix, Cause.NOT_EDGETPU_READY)
 
@@ -32,33 +46,64 @@ def _in_graph(artifact: Artifact) -> Iterator[tuple[str, str]]:
     )
 
 
-def _in_tflite(artifact: Artifact) -> Iterator[tuple[str, str]]:
-    file = File(artifact.path.read_bytes())
+def _judge_operators(file: File) -> Judgement:
+    """Warn of operators that the Edge TPU lacks. The file still compiles, but runs slowly."""
+    graph = Graph(file.nodes())
+    lacking = [(name, tensor) for name, tensor in _network(file, graph) if name not in _SUPPORTED]
+    if not lacking:
+        return passes(
+            "Its network is in 8 bits with fixed shapes, and the Edge TPU has all of its operators."
+        )
+    refs, convs = {tensor.ref for _, tensor in lacking}, graph.find(Op.CONV)
+    behind = sum(any(node.name in refs for node in graph.ancestors(conv.name)) for conv in convs)
+    counts = ", ".join(f"{n} {name}" for name, n in Counter(name for name, _ in lacking).items())
+    return warns(
+        f"It has operators that Coral does not list for the Edge TPU ({counts}). By default the "
+        f"compiler leaves those on the CPU with all that follows them: {behind} of its "
+        f"{len(convs)} convolutions.",
+        "Train it with layers that the Edge TPU has, such as ReLU6 in place of hard swish. "
+        "`edgetpu_compiler -s` shows where each operator runs.",
+        Cause.NOT_EDGETPU_READY,
+    )
+
+
+def _network(file: File, graph: Graph) -> list[tuple[str, Tensor]]:
+    """Return each operator up to the last convolutions, with its first output.
+
+    All after those may stay on the CPU, as post-processing does.
+    """
+    network = {node.name for conv in graph.find(Op.CONV) for node in graph.ancestors(conv.name)}
+    return [
+        (name, file.tensors[outputs[0]])
+        for name, operator in file.operators
+        if not network.isdisjoint(map(str, outputs := vector(operator, "Outputs")))
+    ]
+
+
+def _in_tflite(file: File) -> Iterator[tuple[str, str]]:
     if EDGE_TPU in file.names:
         yield "It is compiled for the Edge TPU already.", "Run it as it is, with libedgetpu."
         return
-    graph = Graph(file.nodes())
-    # All after the last convolution may stay on the CPU, as post-processing does.
-    network = {node.name for conv in graph.find(Op.CONV) for node in graph.ancestors(conv.name)}
-    computed = [
-        (name, file.tensors[index])
-        for name, operator in file.operators
-        for index in vector(operator, "Outputs")[:1]
-        if str(index) in network
-    ]
+    computed = _network(file, Graph(file.nodes()))
+    inputs = [file.tensors[index] for index in file.inputs]
     for kind in ("float", "int16"):
         if wide := Counter(name for name, tensor in computed if tensor.dtype.startswith(kind)):
             counts = ", ".join(f"{count} {name}" for name, count in wide.most_common(5))
             yield f"Its network computes in {kind} ({counts}).", f"Convert it with {_CALIBRATE}."
-    if batched := next((t for _, t in computed if max(_ahead_of_the_last_three(t)) > 1), None):
+    for name, tensor in computed:
+        if max(_ahead_of_the_last_three(tensor)) > 1:
+            batched = any(max(_ahead_of_the_last_three(image)) > 1 for image in inputs)
+            yield (
+                f"Only the last three dimensions may be larger than 1, and {name} gives "
+                f"{tensor.label} the shape {tensor.shape}.",
+                "Convert it with a batch of 1." if batched else _WITHIN_THREE_DIMENSIONS,
+            )
+            break
+    tensors = (*inputs, *(tensor for _, tensor in computed))
+    unsized = (t for t in tensors if t.shape and None in t.shape[1:])
+    if (dynamic := next(unsized, None)) or "SHAPE" in file.names:
         yield (
-            f"Only the last three sides may exceed 1, and {batched.label} is {batched.shape}.",
-            "Convert it with a batch of 1.",
-        )
-    unsized = (t for t in file.tensors if t.ref in network and t.shape and None in t.shape[1:])
-    if (tensor := next(unsized, None)) or "SHAPE" in file.names:
-        yield (
-            f"It has dynamic shapes ({tensor.label if tensor else 'a SHAPE operator'}).",
+            f"It has dynamic shapes ({dynamic.label if dynamic else 'a SHAPE operator'}).",
             "Convert it with a fixed input shape, and a batch of 1.",
         )
 

@@ -6,7 +6,7 @@ from ssdgate.base.errors import CannotError
 from ssdgate.base.scaling import PIXELS, Scaling
 from ssdgate.formats.detector import Precision
 from ssdgate.formats.recipe import STAMP, Recipe
-from ssdgate.formats.tflite import metadata
+from ssdgate.formats.tflite.describing import inherit
 from ssdgate.formats.tflite.draft import PORTS, Draft
 from ssdgate.formats.tflite.file import POSTPROCESS
 from ssdgate.formats.tflite.mending import fit_slots, set_coder
@@ -126,6 +126,4 @@ def _take_over(draft: Draft, old: Draft) -> None:
         for entry in (*signature.inputs, *signature.outputs):
             entry.tensorIndex = now[entry.tensorIndex]
         draft.model.signatureDefs = [signature]
-    for entry in (entry for entry in old.model.metadata or () if entry.name == metadata.ENTRY):
-        entry.buffer = draft.add_buffer(old.model.buffers[entry.buffer].data.tobytes())
-        draft.model.metadata, draft.packed_files = [entry], old.packed_files
+    inherit(draft, old)

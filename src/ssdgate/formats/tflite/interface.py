@@ -6,9 +6,15 @@ from ssdgate.base.scaling import Scaling
 from ssdgate.formats.backend import Artifact
 from ssdgate.formats.detector import Metadata, Sourced, Wiring
 from ssdgate.formats.graph import Graph, Tensor
-from ssdgate.formats.side_files.labels import LabelMap
 from ssdgate.formats.tflite.file import POSTPROCESS, File, vector
-from ssdgate.formats.tflite.metadata import Entries, packed_labels, read_entries, read_metadata
+from ssdgate.formats.tflite.metadata import (
+    AXIS_LABELS,
+    VALUE_LABELS,
+    Entries,
+    packed_file,
+    read_entries,
+    read_metadata,
+)
 from ssdgate.formats.tflite.model import postprocess_wiring
 
 
@@ -20,10 +26,11 @@ class Interface:
     takes: Sourced[Scaling] | None
     signatures: list[dict[str, str]]  # the role behind each output's name
     subgraphs: int
+    builtin_operators: list[str]  # each with its version, as in "CONV_2D 5"
     custom_operators: list[str]
     metadata: Metadata
     entries: Entries | None
-    label_files: dict[str, LabelMap | None]  # None: it is named, but not packed
+    label_files: dict[str, bytes | None]  # None: it is named, but not packed
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -38,9 +45,8 @@ def read_interface(artifact: Artifact, takes: Sourced[Scaling] | None) -> Interf
         wiring = Wiring(detector.outputs, detector.heads, detector.nms, detector.nms_op)
     elif operator:
         wiring = postprocess_wiring(file, Graph(file.nodes()), operator)
-    named = (
-        n for entry in (entries.outputs if entries else ()) for n in entry.label_files.values()
-    )
+    listed = (listed for entry in (entries.outputs if entries else ()) for listed in entry.files)
+    named = (label.name for label in listed if label.kind in (AXIS_LABELS, VALUE_LABELS))
     return Interface(
         inputs=[file.tensors[index] for index in file.inputs],
         outputs=[file.tensors[index] for index in file.outputs],
@@ -51,10 +57,11 @@ def read_interface(artifact: Artifact, takes: Sourced[Scaling] | None) -> Interf
             for s in vector(file.model, "SignatureDefs")
         ],
         subgraphs=file.model.SubgraphsLength(),
+        builtin_operators=[n for n in file.needs() if n.rpartition(" ")[0] not in file.custom],
         custom_operators=[name for name in file.custom if name != POSTPROCESS],
         metadata=read_metadata(file, content, 0),
         entries=entries,
-        label_files={name: packed_labels(content, name) for name in named},
+        label_files={name: packed_file(content, name) for name in named},
     )
 
 

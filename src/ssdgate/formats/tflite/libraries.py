@@ -1,6 +1,8 @@
 """What keeps a host library from loading a file, or from reading it rightly."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 from ssdgate.base.findings import (
     ArtifactError,
@@ -12,14 +14,19 @@ from ssdgate.base.findings import (
     passes,
     warns,
 )
-from ssdgate.base.remedies import Remedy, SetNms, WriteMetadata
+from ssdgate.base.remedies import Rescale, SetNms, WriteMetadata
 from ssdgate.base.scaling import PIXELS, UNIT, Scaling
 from ssdgate.base.wording import worded
 from ssdgate.formats.backend import Artifact
 from ssdgate.formats.detector import Sourced
 from ssdgate.formats.tflite.file import EDGE_TPU
 from ssdgate.formats.tflite.interface import Interface, read_interface
-from ssdgate.formats.tflite.metadata import AXIS_LABELS, VALUE_LABELS, Entry
+from ssdgate.formats.tflite.label_files import (
+    DEFAULT_LOCALE,
+    fault_of_display_names,
+    fault_of_labels,
+)
+from ssdgate.formats.tflite.metadata import AXIS_LABELS, VALUE_LABELS, Entry, is_uniform
 
 Obstacles = Iterator[Judgement]
 Needs = Callable[[Interface], Obstacles]
@@ -30,7 +37,10 @@ _WITH_POSTPROCESSING = (
     "Export it with export_tflite_ssd_graph.py (TF1) or export_tflite_graph_tf2.py (TF2)."
 )
 _WRITE_METADATA = "Write its metadata with the object detector's MetadataWriter."
+_PACK_LABELS = "Pack each label file with one row for each class, and write the metadata again."
 _FRIGATES_SIZE = (320, 320)
+# `python -m tools.write_task_library_operators` asks the real library, and writes this file.
+TASK_LIBRARY_OPERATORS = Path(__file__).with_name("task_library_operators.json")
 
 
 def judge(name: str, needs: Needs, artifact: Artifact, takes: Sourced[Scaling] | None) -> Judgement:
@@ -51,10 +61,12 @@ def judge(name: str, needs: Needs, artifact: Artifact, takes: Sourced[Scaling] |
 
 def task_library(file: Interface) -> Obstacles:
     yield from _one_image(file, ("uint8", "float32"))
+    yield from _known_to_the_task_library(file)
     yield from _described(file, _four_outputs(file), VALUE_LABELS)
 
 
 def mediapipe(file: Interface) -> Obstacles:
+    yield from _one_mean_and_deviation(file)
     yield from _one_image(file, ("uint8", "float32"))
     if file.subgraphs != 1:
         yield fails(f"It has {file.subgraphs} subgraphs, not one.", _WITH_POSTPROCESSING)
@@ -65,6 +77,7 @@ def mediapipe(file: Interface) -> Obstacles:
         yield from _described(file, _raw_heads(file), AXIS_LABELS)
     else:
         yield from _described(file, _four_outputs(file), VALUE_LABELS)
+        yield from _no_box_twice(file)
 
 
 def pycoral(file: Interface) -> Obstacles:
@@ -101,6 +114,47 @@ def frigate(file: Interface) -> Obstacles:
         keys.append(f"input_dtype: {'float_denorm' if file.takes.value == PIXELS else 'float'}")
     if keys:
         yield warns("Its input is not the default.", f"Under model:, set {', '.join(keys)}.")
+
+
+def _known_to_the_task_library(file: Interface) -> Obstacles:
+    """Check the operators against the library's own interpreter, which is no longer updated."""
+    table = json.loads(TASK_LIBRARY_OPERATORS.read_text("utf-8"))
+    has = {f"{name} {n}" for name, versions in table["operators"].items() for n in versions}
+    if lacking := [op.replace(" ", " version ") for op in file.builtin_operators if op not in has]:
+        yield fails(
+            f"The interpreter in tflite-support {table['version']} lacks {', '.join(lacking)}.",
+            f"Convert it with the TFLiteConverter of TensorFlow {table['tensorflow']}.",
+        )
+    if custom := [name for name in file.custom_operators if name != EDGE_TPU]:
+        message = f"It needs the custom operator {custom[0]}."
+        yield doubts(message, "Try it in a build of the library that registers that operator.")
+
+
+def _one_mean_and_deviation(file: Interface) -> Obstacles:
+    takes = file.takes.value if file.takes and not file.takes.guessed else None
+    stated = file.metadata.scaling or takes
+    if file.inputs[0].dtype != "float32" or stated is None or is_uniform(stated):
+        return
+    message = (
+        f"Its float input is scaled to {stated}, but the library applies one mean and one standard "
+        "deviation to all channels."
+    )
+    if takes and is_uniform(takes):
+        yield fails(message, WriteMetadata(takes))
+    else:
+        yield fails(message, Rescale(takes=takes or stated, should_take=PIXELS))
+
+
+def _no_box_twice(file: Interface) -> Obstacles:
+    """Warn of rows with equal boxes, which old releases merge through a dangling pointer."""
+    nms, outputs = file.wiring.nms, file.wiring.outputs
+    if nms and nms.per_class and outputs and outputs.classes != 1:
+        yield warns(
+            "Its per-class NMS can return one box under several classes, which crashes "
+            "MediaPipe 0.10.18 and older.",
+            "Use MediaPipe 0.10.21 or later, or export it without --use_regular_nms, as "
+            "`ssdgate export --target mediapipe` does.",
+        )
 
 
 def _one_image(file: Interface, dtypes: Sequence[str]) -> Obstacles:
@@ -184,7 +238,7 @@ def _described(file: Interface, outputs: Obstacles, label_type: int) -> Obstacle
     if len(entries.outputs) != len(file.outputs) or len(entries.inputs) > 1:
         yield fails("Its metadata does not have one entry for each tensor.", _WRITE_METADATA)
         return
-    if entries.inputs and not entries.inputs[0].is_rgb:
+    if entries.inputs and not entries.inputs[0].may_be_rgb:
         yield fails("Its metadata does not call its input an RGB image.", _WRITE_METADATA)
     if file.inputs[0].dtype == "float32" and file.metadata.scaling is None:
         fix = WriteMetadata(file.takes.value) if file.takes else _WRITE_METADATA
@@ -207,20 +261,21 @@ def _described(file: Interface, outputs: Obstacles, label_type: int) -> Obstacle
 
 
 def _labelled(file: Interface, entry: Entry, label_type: int) -> Obstacles:
-    if (name := entry.label_files.get(label_type)) is None:
+    listed = [label for label in entry.files if label.kind == label_type]
+    if not listed:
         yield warns("Its detections would have no names.", _WRITE_METADATA)
-        return
-    if (labels := file.label_files[name]) is None:
-        yield fails(f"Its metadata names {name}, which is not packed with it.", _WRITE_METADATA)
         return
     outputs, stated = file.wiring.outputs, file.entries and file.entries.raw_heads
     classes = outputs.classes if outputs else stated.shape[1] if stated else None
-    rows = len((labels.with_blanks or labels).names)
-    fix: Remedy | str = "Pack a list with one row for each class, and write the metadata again."
-    if classes and rows < classes:
-        yield fails(f"It has {classes} classes, and {name} only {rows} rows.", fix)
-    elif outputs and labels.starts_with_background and rows != classes:
-        yield fails(f"Row 0 of {name} is the background, so every name would be off by one.", fix)
+    labels = file.label_files[name := listed[0].name]
+    if fault := fault_of_labels(name, labels, classes, has_background=not outputs):
+        yield fails(fault, _PACK_LABELS)
+        return
+    # The libraries load the first file of the locale that the application asks for.
+    for locale, names in {label.locale: label.name for label in reversed(listed)}.items():
+        if fault := fault_of_display_names(names, file.label_files[names], labels or b""):
+            judge = fails if locale == DEFAULT_LOCALE else warns
+            yield judge(f"{fault} It would be refused in the locale '{locale}'.", _PACK_LABELS)
 
 
 LIBRARIES: dict[str, Needs] = {
@@ -229,3 +284,5 @@ LIBRARIES: dict[str, Needs] = {
     "pycoral": pycoral,
     "frigate": frigate,
 }
+# The libraries in which a file with per-class NMS can crash. See `_no_box_twice`.
+HARMED_BY_PER_CLASS_NMS = frozenset({"mediapipe"})

@@ -10,9 +10,10 @@ from ssdgate.detection.boxes import BoxCoder
 from ssdgate.formats import edits
 from ssdgate.formats.graph import Graph, Op
 from ssdgate.formats.tflite import ranges
-from ssdgate.formats.tflite.describing import describe, restate
+from ssdgate.formats.tflite.describing import restate_coder
 from ssdgate.formats.tflite.draft import PORTS, Draft
 from ssdgate.formats.tflite.file import POSTPROCESS, File
+from ssdgate.formats.tflite.refitting import REFITS, refit
 
 _SATURATED = 12.0  # beyond which a sigmoid is 0 or 1, so that no step need be spent there
 _OPTIONS = {
@@ -24,7 +25,14 @@ _OPTIONS = {
 }
 
 
-def mend(path: Path, edit: edits.Edit) -> bool:
+def mend(path: Path, edit: edits.Edit) -> bool | str:
+    """Apply one edit to the file.
+
+    An edit of the metadata or of the inputs and outputs returns what it changed, in words. Any
+    other returns whether it rests on a guess.
+    """
+    if isinstance(edit, REFITS):
+        return refit(path, edit)
     draft, file, guessed = Draft(content := path.read_bytes()), File(content), False
     match edit:
         case remedies.SetNms(option, value) if option in _OPTIONS:
@@ -32,9 +40,7 @@ def mend(path: Path, edit: edits.Edit) -> bool:
             draft.set_options(**draft.options | {name: kind(value)})
             fit_slots(draft)
         case edits.SetCoder(coder) if not draft.operators(POSTPROCESS):
-            restate(draft, coder=coder)
-        case edits.Describe(scaling) if not draft.operators(POSTPROCESS):
-            restate(draft, scaling=scaling)
+            restate_coder(draft, coder)
         case edits.SetCoder(coder):
             set_coder(draft, coder)
         case remedies.SetScoreConverter(converter):
@@ -53,8 +59,6 @@ def mend(path: Path, edit: edits.Edit) -> bool:
             ranges.in_float(
                 draft, {*map(int, graph.after_layers(layers) if layers else graph.nodes)}
             )
-        case edits.Describe():
-            describe(draft, file, edit)
         case _:
             raise CannotError("That cannot be changed in a TFLite file.")
     path.write_bytes(draft.pack())

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 from flatbuffers import number_types
-from flatbuffers.table import Table
 
 from ssdgate.base.scaling import Scaling, Triple
 from ssdgate.detection.boxes import BoxCoder
@@ -23,11 +22,13 @@ from ssdgate.formats.detector import Metadata
 from ssdgate.formats.side_files.labels import LabelMap, parse_label_map
 from ssdgate.formats.side_files.text import decode
 from ssdgate.formats.tflite.file import File, vector
+from ssdgate.formats.tflite.tables import byte_of, child, children, offset_of, root_of, string_of
 
-_SUBGRAPHS, _INPUTS, _OUTPUTS, _CUSTOM = 3, 2, 3, 9
-_NAME, _CONTENT, _PROCESS_UNITS, _FILES, _FILE_TYPE = 0, 3, 4, 6, 2
-NORMALIZATION, IMAGE, BOUNDING_BOX, RGB = 1, 2, 3, 1
-_SHARES = (1, 0)  # BOUNDARIES and RATIO
+SUBGRAPHS, INPUTS, OUTPUTS, OUTPUT_GROUPS, _CUSTOM = 3, 2, 3, 8, 9
+NAME, CONTENT, PROCESS_UNITS, FILES, FILE_TYPE, _LOCALE = 0, 3, 4, 6, 2, 3
+NORMALIZATION, CALIBRATION, THRESHOLD = 1, 2, 3  # the kinds of process unit
+FEATURE, IMAGE, BOUNDING_BOX = 1, 2, 3  # the kinds of content
+RGB, BOUNDARIES, RATIO = 1, 1, 0
 AXIS_LABELS, VALUE_LABELS = 2, 3
 # The names by which the Task Library finds each output.
 ROLES = {
@@ -39,7 +40,13 @@ ROLES = {
 ENTRY = b"TFLITE_METADATA"
 _DETECTOR = "DETECTOR_METADATA"
 _ANCHOR, _SCALES = (1, 0, 3, 2), (7, 6, 9, 8)  # y, x, height, width
-_MOST_ENTRIES = 256
+
+
+@dataclass(frozen=True)
+class AssociatedFile:
+    name: str
+    kind: int
+    locale: str
 
 
 @dataclass(frozen=True)
@@ -47,9 +54,10 @@ class Entry:
     """What it says of one input or output."""
 
     role: str
-    is_rgb: bool
+    may_be_rgb: bool  # hosts assume RGB unless the entry describes something else
     has_corners: bool  # as shares of the image
-    label_files: dict[int, str]  # by their type
+    box_index: tuple[int, ...] | None
+    files: list[AssociatedFile]
 
 
 @dataclass(frozen=True)
@@ -71,71 +79,78 @@ def read_entries(file: File) -> Entries | None:
     """The details on which host libraries insist. None if it has no metadata."""
     if not (subgraphs := _subgraphs(file)):
         return None
-    inputs, outputs = ([*map(_entry, _tables(subgraphs[0], s))] for s in (_INPUTS, _OUTPUTS))
-    raw_heads, decoding = None, _child(_detector_options(subgraphs[0]), 2)
+    inputs, outputs = ([*map(entry_of, children(subgraphs[0], s))] for s in (INPUTS, OUTPUTS))
+    raw_heads, decoding = None, child(_detector_options(subgraphs[0]), 2)
     if decoding:
         classes, anchors, width = (
             decoding.GetSlot(n, 0, number_types.Int32Flags) for n in (4, 6, 8)
         )
-        raw_heads = RawHeads((anchors, classes, width), bool(_byte(decoding, 11)))
+        raw_heads = RawHeads((anchors, classes, width), bool(byte_of(decoding, 11)))
     return Entries(inputs, outputs, raw_heads)
 
 
-def _entry(tensor: Any) -> Entry:
-    content = _child(tensor, _CONTENT)
-    kind, facts = (_byte(content, 0), _child(content, 1)) if content else (0, None)
-    listed = reversed(_tables(tensor, _FILES))
+def entry_of(tensor: Any) -> Entry:
+    content = child(tensor, CONTENT)
+    kind, facts = (byte_of(content, 0), child(content, 1)) if content else (0, None)
     return Entry(
-        ROLES.get(_string(tensor, _NAME), "other"),
-        is_rgb=bool(facts and kind == IMAGE and _byte(facts, 0) == RGB),
+        ROLES.get(string_of(tensor, NAME), "other"),
+        may_be_rgb=not facts or (kind == IMAGE and byte_of(facts, 0) == RGB),
         has_corners=bool(
-            facts and kind == BOUNDING_BOX and (_byte(facts, 1), _byte(facts, 2)) == _SHARES
+            facts
+            and kind == BOUNDING_BOX
+            and (byte_of(facts, 1), byte_of(facts, 2)) == (BOUNDARIES, RATIO)
         ),
-        label_files={_byte(file, _FILE_TYPE): _string(file, _NAME) for file in listed},
+        box_index=_box_index(tensor),
+        files=[
+            AssociatedFile(
+                string_of(file, NAME), byte_of(file, FILE_TYPE), string_of(file, _LOCALE)
+            )
+            for file in children(tensor, FILES)
+        ],
     )
 
 
-def credits_of(file: File) -> list[str | None]:
-    """The name, description, version, author and licence that it states."""
-    root = _model_metadata(file)
-    return [(root and _string(root, slot)) or None for slot in (0, 1, 2, 4, 5)]
-
-
-def _model_metadata(file: File) -> Any:
+def stored_metadata(file: File) -> bytes:
+    """Return the metadata's own flatbuffer, which is empty if the file has none."""
     entry = next((m for m in vector(file.model, "Metadata") if m.Name() == ENTRY), None)
-    return _root(file.buffer(entry.Buffer()).tobytes()) if entry else None
+    return file.buffer(entry.Buffer()).tobytes() if entry else b""
 
 
 def _subgraphs(file: File) -> list[Any]:
-    return _tables(root, _SUBGRAPHS) if (root := _model_metadata(file)) else []
+    return children(root_of(stored), SUBGRAPHS) if (stored := stored_metadata(file)) else []
 
 
 def read_metadata(file: File, content: bytes, image_position: int) -> Metadata:
     if not (subgraphs := _subgraphs(file)):
         return Metadata()
-    inputs, outputs = (_tables(subgraphs[0], slot) for slot in (_INPUTS, _OUTPUTS))
-    roles = tuple(ROLES.get(_string(output, _NAME), "other") for output in outputs)
+    inputs, outputs = (children(subgraphs[0], slot) for slot in (INPUTS, OUTPUTS))
+    roles = tuple(ROLES.get(string_of(output, NAME), "other") for output in outputs)
     named = {*ROLES.values()} <= {*roles}
     label_files = (
-        _string(listed, _NAME)
+        string_of(listed, NAME)
         for output in outputs
-        for listed in _tables(output, _FILES)
-        if _byte(listed, _FILE_TYPE) in (AXIS_LABELS, VALUE_LABELS)
+        for listed in children(output, FILES)
+        if byte_of(listed, FILE_TYPE) in (AXIS_LABELS, VALUE_LABELS)
     )
+    # Without the standard names, hosts take the third output for the scores.
+    scores = [outputs[roles.index("scores")]] if named else outputs[2:3]
+    units = {byte_of(u, 0): child(u, 1) for s in scores for u in children(s, PROCESS_UNITS)}
     return Metadata(
-        scaling=_scaling(inputs[image_position]) if image_position < len(inputs) else None,
+        score_threshold=_floats(units[THRESHOLD], [0])[0] if units.get(THRESHOLD) else None,
+        calibrates_scores=CALIBRATION in units,
+        scaling=scaling_of(inputs[image_position]) if image_position < len(inputs) else None,
         roles=roles if named else (*ROLES.values(),) if len(roles) == len(ROLES) else None,
         roles_assumed=not named,
         box_index=next(filter(None, map(_box_index, outputs)), None),
         coder=_coder(subgraphs[0]),
-        labels=packed_labels(content, next(label_files, None)),
+        labels=labels_in(packed_file(content, next(label_files, None))),
     )
 
 
-def _scaling(tensor: Any) -> Scaling | None:
-    for unit in _tables(tensor, _PROCESS_UNITS):
-        if _byte(unit, 0) == NORMALIZATION:
-            options = _child(unit, 1)
+def scaling_of(tensor: Any) -> Scaling | None:
+    for unit in children(tensor, PROCESS_UNITS):
+        if byte_of(unit, 0) == NORMALIZATION:
+            options = child(unit, 1)
             mean, std = _per_channel(options, 0), _per_channel(options, 1)
             if not (np.isfinite(mean + std).all() and all(std)):
                 raise ValueError(f"its metadata has a mean of {mean} and a std of {std}")
@@ -143,60 +158,61 @@ def _scaling(tensor: Any) -> Scaling | None:
     return None
 
 
+def is_uniform(scaling: Scaling) -> bool:
+    """Return whether all three channels have one mean and one standard deviation."""
+    return len({*scaling.mean}) == len({*scaling.std}) == 1
+
+
 def _box_index(tensor: Any) -> tuple[int, ...] | None:
-    content = _child(tensor, _CONTENT)
-    if content is None or _byte(content, 0) != BOUNDING_BOX or not (box := _child(content, 1)):
+    content = child(tensor, CONTENT)
+    if content is None or byte_of(content, 0) != BOUNDING_BOX or not (box := child(content, 1)):
         return None
-    if not _offset(box, 0):
+    if not offset_of(box, 0):
         return 0, 1, 2, 3
-    return tuple(box.GetVectorAsNumpy(number_types.Uint32Flags, _offset(box, 0)).tolist())
+    return tuple(box.GetVectorAsNumpy(number_types.Uint32Flags, offset_of(box, 0)).tolist())
 
 
 def _detector_options(subgraph: Any) -> Any:
-    for entry in _tables(subgraph, _CUSTOM):
-        if _string(entry, _NAME) == _DETECTOR:
-            stored = entry.GetVectorAsNumpy(number_types.Uint8Flags, _offset(entry, 1))
-            return _root(stored.tobytes())
+    for entry in children(subgraph, _CUSTOM):
+        if string_of(entry, NAME) == _DETECTOR:
+            stored = entry.GetVectorAsNumpy(number_types.Uint8Flags, offset_of(entry, 1))
+            return root_of(stored.tobytes())
     return None
 
 
 def _coder(subgraph: Any) -> BoxCoder | None:
     """By which MediaPipe decodes raw heads."""
     root = _detector_options(subgraph)
-    listing, decoding = _child(_child(root, 1), 0), _child(root, 2)
-    if not (listing and decoding and _byte(decoding, 10)):  # sizes go through an exponential
+    listing, decoding = child(child(root, 1), 0), child(root, 2)
+    if not (listing and decoding and byte_of(decoding, 10)):  # sizes go through an exponential
         return None
-    anchors = [_floats(anchor, _ANCHOR) for anchor in _tables(listing, 0, limits.GRAPH_NODES)]
+    anchors = [_floats(anchor, _ANCHOR) for anchor in children(listing, 0, limits.GRAPH_NODES)]
     return BoxCoder(np.reshape(anchors, (-1, 4)), np.array(_floats(decoding, _SCALES)))
 
 
-def restated(stored: bytes, coder: BoxCoder | None, scaling: Scaling | None) -> bytes:
-    """Its numbers are overwritten where they stand, so that all else in it stays."""
-    subgraph = _tables(_root(content := bytearray(stored)), _SUBGRAPHS)[0]
-    for unit in _tables(_tables(subgraph, _INPUTS)[0], _PROCESS_UNITS):
-        if scaling and _byte(unit, 0) == NORMALIZATION:
-            for slot, values in enumerate((scaling.mean, scaling.std)):
-                options = _child(unit, 1)
-                held = options.GetVectorAsNumpy(number_types.Float32Flags, _offset(options, slot))
-                held[:] = values[: len(held)]
-    for entry in _tables(subgraph, _CUSTOM):
-        if coder and _string(entry, _NAME) == _DETECTOR:
-            root = _root(memoryview(content)[entry.Vector(_offset(entry, 1)) :])
-            anchors = _tables(_child(_child(root, 1), 0), 0, limits.GRAPH_NODES)
+def with_coder(stored: bytes, coder: BoxCoder) -> bytes:
+    """Return the metadata with its anchors and box scales overwritten in place."""
+    subgraph = children(root_of(content := bytearray(stored)), SUBGRAPHS)[0]
+    for entry in children(subgraph, _CUSTOM):
+        if string_of(entry, NAME) == _DETECTOR:
+            root = root_of(memoryview(content)[entry.Vector(offset_of(entry, 1)) :])
+            anchors = children(child(child(root, 1), 0), 0, limits.GRAPH_NODES)
             for anchor, row in zip(anchors, coder.anchors, strict=True):
                 _overwrite(anchor, _ANCHOR, row)
-            _overwrite(_child(root, 2), _SCALES, coder.scales.reshape(-1, 4)[0])
+            _overwrite(child(root, 2), _SCALES, coder.scales.reshape(-1, 4)[0])
     return bytes(content)
 
 
 def _overwrite(table: Any, slots: Iterable[int], values: Iterable[float]) -> None:
     for slot, value in zip(slots, values, strict=True):
-        if offset := _offset(table, slot):  # a zero is not stored; the gate will see if it matters
+        if offset := offset_of(
+            table, slot
+        ):  # a zero is not stored; the gate will see if it matters
             struct.pack_into("<f", table.Bytes, table.Pos + offset, value)
 
 
-def packed_labels(content: bytes, name: str | None) -> LabelMap | None:
-    """Associated files are a zip archive after the flatbuffer."""
+def packed_file(content: bytes, name: str | None) -> bytes | None:
+    """Return one of the associated files, which are a zip archive after the flatbuffer."""
     if name is None or not zipfile.is_zipfile(io.BytesIO(content)):
         return None
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -205,42 +221,18 @@ def packed_labels(content: bytes, name: str | None) -> LabelMap | None:
         size = archive.getinfo(name).file_size
         limits.require_within(limits.SIDE_FILE_BYTES, size, "the unpacked size of its labels")
         with archive.open(name) as packed:
-            return parse_label_map(decode(packed.read(size)), Path("labels.txt"))
+            return packed.read(size)
 
 
-def _offset(table: Any, slot: int) -> int:
-    return int(table.Offset(4 + 2 * slot))
-
-
-def _root(stored: bytes | bytearray | memoryview) -> Any:
-    return Table(stored, int.from_bytes(stored[:4], "little"))
-
-
-def _child(table: Any, slot: int) -> Any:
-    offset = _offset(table, slot) if table else 0
-    return Table(table.Bytes, table.Indirect(table.Pos + offset)) if offset else None
+def labels_in(packed: bytes | None) -> LabelMap | None:
+    return None if packed is None else parse_label_map(decode(packed), Path("labels.txt"))
 
 
 def _floats(table: Any, slots: Iterable[int]) -> list[float]:
     return [table.GetSlot(4 + 2 * slot, 0.0, number_types.Float32Flags) for slot in slots]
 
 
-def _tables(table: Any, slot: int, most: int = _MOST_ENTRIES) -> list[Any]:
-    offset = _offset(table, slot)
-    starts = range(min(table.VectorLen(offset), most) if offset else 0)
-    return [Table(table.Bytes, table.Indirect(table.Vector(offset) + 4 * n)) for n in starts]
-
-
-def _string(table: Any, slot: int) -> str:
-    offset = _offset(table, slot)
-    return str(table.String(table.Pos + offset).decode(errors="replace")) if offset else ""
-
-
-def _byte(table: Any, slot: int) -> int:
-    return int(table.GetSlot(4 + 2 * slot, 0, number_types.Uint8Flags))
-
-
 def _per_channel(table: Any, slot: int) -> Triple:
-    values = table.GetVectorAsNumpy(number_types.Float32Flags, _offset(table, slot))
+    values = table.GetVectorAsNumpy(number_types.Float32Flags, offset_of(table, slot))
     red, green, blue = np.broadcast_to(values, 3).tolist()
     return red, green, blue

@@ -1,0 +1,10 @@
+"""What the host libraries among the targets ask of the files that ssdgate writes."""
+
+from collections.abc import Iterable
+
+from ssdgate.formats.tflite.libraries import HARMED_BY_PER_CLASS_NMS
+
+
+def needs_class_blind_nms(targets: Iterable[str]) -> bool:
+    """Return whether per-class NMS can crash one of the targets, which are given by name."""
+    return not HARMED_BY_PER_CLASS_NMS.isdisjoint(targets)
