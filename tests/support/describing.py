@@ -5,6 +5,8 @@ import zipfile
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from ssdgate.formats.tflite.draft import Draft
+from ssdgate.formats.tflite.ranges import fit_outputs
 from ssdgate.formats.tflite.tables import packed, table
 from support.editing import edited_tflite
 
@@ -32,6 +34,10 @@ CASES = {
     "display names that are not packed": (UINT8, {"locales": {"en": None}}, False, False),
     "too few in another locale": (UINT8, {"locales": {"de": LABELS[:2]}}, True, True),
     "raw heads": (FLOAT, RAW, False, True),
+    "uint8 outputs": (UINT8, {"types": ["uint8"] * 4}, False, True),
+    "int8 outputs": (UINT8, {"types": ["int8"] * 4}, False, False),
+    "outputs of two types": (UINT8, {"types": ["uint8"]}, False, False),
+    "raw heads in int8": (FLOAT, RAW | {"types": ["int8"] * 2}, False, False),
     "no metadata": (UINT8, None, False, False),
     "int8": ("retrained/healthy/tflite/model_int8.tflite", {}, False, False),
     "float with no normalization": (FLOAT, {"normalized": False}, False, False),
@@ -58,6 +64,7 @@ def described(source, target, changes):
         return target
     changes = dict(changes)
     labels, locales = changes.pop("labels", LABELS), changes.get("locales", {})
+    types = changes.pop("types", ())
     with edited_tflite(source, target) as file:
         anchors = None
         if changes.get("raw"):
@@ -69,12 +76,25 @@ def described(source, target, changes):
         entry.name, entry.buffer = "TFLITE_METADATA", len(file.model.buffers)
         file.model.buffers.append(buffer)
         file.model.metadata = [entry]
+    if types:
+        _quantize_outputs(target, types)
     with zipfile.ZipFile(target, "a") as archive:
         archive.writestr("labels.txt" if labels else "other.txt", "\n".join(labels or LABELS))
         for locale, names in locales.items():
             if names:
                 archive.writestr(f"labels_{locale}.txt", "".join(f"{n.upper()}\n" for n in names))
     return target
+
+
+def _quantize_outputs(model, types):
+    draft = Draft(model.read_bytes())
+    for position, dtype in enumerate(types):
+        result = draft.main.outputs[position]
+        coded = draft.main.outputs[position] = draft.add_like(result, dtype)
+        draft.set_span(coded, (0, 1) if position else (-8, 8))  # which suits raw heads
+        draft.main.operators.append(draft.operator("QUANTIZE", [result], [coded]))
+    fit_outputs(draft)
+    model.write_bytes(draft.pack())
 
 
 def _metadata(

@@ -15,7 +15,8 @@ def mediapipe(model, threshold, images):
     import mediapipe as mp
 
     vision = mp.tasks.vision
-    options = vision.ObjectDetectorOptions(mp.tasks.BaseOptions(model), score_threshold=threshold)
+    given = {} if threshold is None else {"score_threshold": threshold}
+    options = vision.ObjectDetectorOptions(mp.tasks.BaseOptions(model), **given)
     with vision.ObjectDetector.create_from_options(options) as detector:
         return [detector.detect(mp.Image(mp.ImageFormat.SRGB, pixels)) for pixels in images]
 

@@ -29,6 +29,7 @@ WORDS = {
     r.ReverseChannels(): "one place only",
     r.Rescale(takes=UNIT, should_take=SIGNED_UNIT): "to take -1..1",
     r.WriteMetadata(scaling=UNIT): "input_norm_mean 0 and input_norm_std 255",
+    r.WriteMetadata(score_threshold=0.0): "global_score_threshold of 0,",
     r.DropAttributes(("Cast.Truncate",)): "Delete those attributes",
     r.UpgradeRuntime("tflite", "2.3"): "tflite 2.3 or later",
     r.AvoidFastKernels(): "plain kernels",

@@ -7,7 +7,7 @@ from ssdgate.base.findings import Cause, Judgement, fails, passes, warns
 from ssdgate.formats.backend import Artifact
 from ssdgate.formats.detector import Precision
 from ssdgate.formats.graph import Graph, Op, Tensor
-from ssdgate.formats.tflite.file import EDGE_TPU, File, vector
+from ssdgate.formats.tflite.file import COMPILED_FOR, EDGE_TPU, File, vector
 
 _CALIBRATE = (
     "converter.optimizations = [tf.lite.Optimize.DEFAULT], converter.representative_dataset and "
@@ -83,6 +83,9 @@ def _network(file: File, graph: Graph) -> list[tuple[str, Tensor]]:
 def _in_tflite(file: File) -> Iterator[tuple[str, str]]:
     if EDGE_TPU in file.names:
         yield "It is compiled for the Edge TPU already.", "Run it as it is, with libedgetpu."
+        return
+    if device := next((COMPILED_FOR[name] for name in file.names if name in COMPILED_FOR), None):
+        yield f"It is compiled for {device}.", "Use the file as it was before it was compiled."
         return
     computed = _network(file, Graph(file.nodes()))
     inputs = [file.tensors[index] for index in file.inputs]

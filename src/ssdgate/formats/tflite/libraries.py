@@ -37,6 +37,7 @@ _WITH_POSTPROCESSING = (
     "Export it with export_tflite_ssd_graph.py (TF1) or export_tflite_graph_tf2.py (TF2)."
 )
 _WRITE_METADATA = "Write its metadata with the object detector's MetadataWriter."
+_FLOAT_OUTPUTS = "Convert it without inference_output_type."
 _PACK_LABELS = "Pack each label file with one row for each class, and write the metadata again."
 _FRIGATES_SIZE = (320, 320)
 # `python -m tools.write_task_library_operators` asks the real library, and writes this file.
@@ -73,10 +74,13 @@ def mediapipe(file: Interface) -> Obstacles:
     if file.custom_operators:
         message = f"Few of its builds have the operator {file.custom_operators[0]}."
         yield doubts(message, "Give it the file as it was before it was compiled.")
+    if (types := {tensor.dtype for tensor in file.outputs}) not in ({"float32"}, {"uint8"}):
+        message = f"Its outputs are {' and '.join(sorted(types))}, not all float32 or all uint8."
+        yield fails(message, _FLOAT_OUTPUTS)
     if len(file.outputs) == 2:
         yield from _described(file, _raw_heads(file), AXIS_LABELS)
     else:
-        yield from _described(file, _four_outputs(file), VALUE_LABELS)
+        yield from _described(file, _four_outputs(file, dequantized=True), VALUE_LABELS)
         yield from _no_box_twice(file)
 
 
@@ -178,7 +182,8 @@ def _fed_one_of(file: Interface, offered: Sequence[Scaling]) -> Obstacles:
         yield fails(f"It would get {ranges}, but takes {file.takes.value}.", _AS_UINT8)
 
 
-def _four_outputs(file: Interface) -> Obstacles:
+def _four_outputs(file: Interface, *, dequantized: bool = False) -> Obstacles:
+    """Check for boxes, classes, scores and a count, in float unless the host dequantizes them."""
     outputs = file.wiring.outputs
     if outputs is None or sorted(file.roles) != sorted(_TF1_ORDER):
         if len(file.outputs) == 4 and not file.wiring.heads:
@@ -188,9 +193,9 @@ def _four_outputs(file: Interface) -> Obstacles:
                 "It does not return boxes, classes, scores and a count.", _WITH_POSTPROCESSING
             )
         return
-    if coded := [tensor.dtype for tensor in file.outputs if tensor.dtype != "float32"]:
-        fix = "Convert it without inference_output_type."
-        yield fails(f"Its outputs are {coded[0]}, not float32.", fix)
+    coded = [tensor.dtype for tensor in file.outputs if tensor.dtype != "float32"]
+    if coded and not dequantized:
+        yield fails(f"Its outputs are {coded[0]}, not float32.", _FLOAT_OUTPUTS)
     if outputs.in_pixels or outputs.class_base or outputs.rows_per_detection > 1:
         message = "It must give one row for each detection, classes from 0, and boxes as shares."
         yield fails(message, _WITH_POSTPROCESSING)
