@@ -1,6 +1,8 @@
 """What keeps a host library from loading a file, or from reading it rightly."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 from ssdgate.base.findings import (
     ArtifactError,
@@ -12,14 +14,19 @@ from ssdgate.base.findings import (
     passes,
     warns,
 )
-from ssdgate.base.remedies import Remedy, SetNms, WriteMetadata
+from ssdgate.base.remedies import Rescale, SetNms, WriteMetadata
 from ssdgate.base.scaling import PIXELS, UNIT, Scaling
 from ssdgate.base.wording import worded
 from ssdgate.formats.backend import Artifact
 from ssdgate.formats.detector import Sourced
 from ssdgate.formats.tflite.file import EDGE_TPU
 from ssdgate.formats.tflite.interface import Interface, read_interface
-from ssdgate.formats.tflite.metadata import AXIS_LABELS, VALUE_LABELS, Entry
+from ssdgate.formats.tflite.label_files import (
+    DEFAULT_LOCALE,
+    fault_of_display_names,
+    fault_of_labels,
+)
+from ssdgate.formats.tflite.metadata import AXIS_LABELS, VALUE_LABELS, Entry, is_uniform
 
 Obstacles = Iterator[Judgement]
 Needs = Callable[[Interface], Obstacles]
@@ -30,7 +37,11 @@ _WITH_POSTPROCESSING = (
     "Export it with export_tflite_ssd_graph.py (TF1) or export_tflite_graph_tf2.py (TF2)."
 )
 _WRITE_METADATA = "Write its metadata with the object detector's MetadataWriter."
+_FLOAT_OUTPUTS = "Convert it without inference_output_type."
+_PACK_LABELS = "Pack each label file with one row for each class, and write the metadata again."
 _FRIGATES_SIZE = (320, 320)
+# `python -m tools.write_task_library_operators` asks the real library, and writes this file.
+TASK_LIBRARY_OPERATORS = Path(__file__).with_name("task_library_operators.json")
 
 
 def judge(name: str, needs: Needs, artifact: Artifact, takes: Sourced[Scaling] | None) -> Judgement:
@@ -51,20 +62,26 @@ def judge(name: str, needs: Needs, artifact: Artifact, takes: Sourced[Scaling] |
 
 def task_library(file: Interface) -> Obstacles:
     yield from _one_image(file, ("uint8", "float32"))
+    yield from _known_to_the_task_library(file)
     yield from _described(file, _four_outputs(file), VALUE_LABELS)
 
 
 def mediapipe(file: Interface) -> Obstacles:
+    yield from _one_mean_and_deviation(file)
     yield from _one_image(file, ("uint8", "float32"))
     if file.subgraphs != 1:
         yield fails(f"It has {file.subgraphs} subgraphs, not one.", _WITH_POSTPROCESSING)
     if file.custom_operators:
         message = f"Few of its builds have the operator {file.custom_operators[0]}."
         yield doubts(message, "Give it the file as it was before it was compiled.")
+    if (types := {tensor.dtype for tensor in file.outputs}) not in ({"float32"}, {"uint8"}):
+        message = f"Its outputs are {' and '.join(sorted(types))}, not all float32 or all uint8."
+        yield fails(message, _FLOAT_OUTPUTS)
     if len(file.outputs) == 2:
         yield from _described(file, _raw_heads(file), AXIS_LABELS)
     else:
-        yield from _described(file, _four_outputs(file), VALUE_LABELS)
+        yield from _described(file, _four_outputs(file, dequantized=True), VALUE_LABELS)
+        yield from _no_box_twice(file)
 
 
 def pycoral(file: Interface) -> Obstacles:
@@ -103,6 +120,47 @@ def frigate(file: Interface) -> Obstacles:
         yield warns("Its input is not the default.", f"Under model:, set {', '.join(keys)}.")
 
 
+def _known_to_the_task_library(file: Interface) -> Obstacles:
+    """Check the operators against the library's own interpreter, which is no longer updated."""
+    table = json.loads(TASK_LIBRARY_OPERATORS.read_text("utf-8"))
+    has = {f"{name} {n}" for name, versions in table["operators"].items() for n in versions}
+    if lacking := [op.replace(" ", " version ") for op in file.builtin_operators if op not in has]:
+        yield fails(
+            f"The interpreter in tflite-support {table['version']} lacks {', '.join(lacking)}.",
+            f"Convert it with the TFLiteConverter of TensorFlow {table['tensorflow']}.",
+        )
+    if custom := [name for name in file.custom_operators if name != EDGE_TPU]:
+        message = f"It needs the custom operator {custom[0]}."
+        yield doubts(message, "Try it in a build of the library that registers that operator.")
+
+
+def _one_mean_and_deviation(file: Interface) -> Obstacles:
+    takes = file.takes.value if file.takes and not file.takes.guessed else None
+    stated = file.metadata.scaling or takes
+    if file.inputs[0].dtype != "float32" or stated is None or is_uniform(stated):
+        return
+    message = (
+        f"Its float input is scaled to {stated}, but the library applies one mean and one standard "
+        "deviation to all channels."
+    )
+    if takes and is_uniform(takes):
+        yield fails(message, WriteMetadata(takes))
+    else:
+        yield fails(message, Rescale(takes=takes or stated, should_take=PIXELS))
+
+
+def _no_box_twice(file: Interface) -> Obstacles:
+    """Warn of rows with equal boxes, which old releases merge through a dangling pointer."""
+    nms, outputs = file.wiring.nms, file.wiring.outputs
+    if nms and nms.per_class and outputs and outputs.classes != 1:
+        yield warns(
+            "Its per-class NMS can return one box under several classes, which crashes "
+            "MediaPipe 0.10.18 and older.",
+            "Use MediaPipe 0.10.21 or later, or export it without --use_regular_nms, as "
+            "`ssdgate export --target mediapipe` does.",
+        )
+
+
 def _one_image(file: Interface, dtypes: Sequence[str]) -> Obstacles:
     image, *others = file.inputs
     shape = image.shape or ()
@@ -124,7 +182,8 @@ def _fed_one_of(file: Interface, offered: Sequence[Scaling]) -> Obstacles:
         yield fails(f"It would get {ranges}, but takes {file.takes.value}.", _AS_UINT8)
 
 
-def _four_outputs(file: Interface) -> Obstacles:
+def _four_outputs(file: Interface, *, dequantized: bool = False) -> Obstacles:
+    """Check for boxes, classes, scores and a count, in float unless the host dequantizes them."""
     outputs = file.wiring.outputs
     if outputs is None or sorted(file.roles) != sorted(_TF1_ORDER):
         if len(file.outputs) == 4 and not file.wiring.heads:
@@ -134,9 +193,9 @@ def _four_outputs(file: Interface) -> Obstacles:
                 "It does not return boxes, classes, scores and a count.", _WITH_POSTPROCESSING
             )
         return
-    if coded := [tensor.dtype for tensor in file.outputs if tensor.dtype != "float32"]:
-        fix = "Convert it without inference_output_type."
-        yield fails(f"Its outputs are {coded[0]}, not float32.", fix)
+    coded = [tensor.dtype for tensor in file.outputs if tensor.dtype != "float32"]
+    if coded and not dequantized:
+        yield fails(f"Its outputs are {coded[0]}, not float32.", _FLOAT_OUTPUTS)
     if outputs.in_pixels or outputs.class_base or outputs.rows_per_detection > 1:
         message = "It must give one row for each detection, classes from 0, and boxes as shares."
         yield fails(message, _WITH_POSTPROCESSING)
@@ -184,7 +243,7 @@ def _described(file: Interface, outputs: Obstacles, label_type: int) -> Obstacle
     if len(entries.outputs) != len(file.outputs) or len(entries.inputs) > 1:
         yield fails("Its metadata does not have one entry for each tensor.", _WRITE_METADATA)
         return
-    if entries.inputs and not entries.inputs[0].is_rgb:
+    if entries.inputs and not entries.inputs[0].may_be_rgb:
         yield fails("Its metadata does not call its input an RGB image.", _WRITE_METADATA)
     if file.inputs[0].dtype == "float32" and file.metadata.scaling is None:
         fix = WriteMetadata(file.takes.value) if file.takes else _WRITE_METADATA
@@ -207,20 +266,21 @@ def _described(file: Interface, outputs: Obstacles, label_type: int) -> Obstacle
 
 
 def _labelled(file: Interface, entry: Entry, label_type: int) -> Obstacles:
-    if (name := entry.label_files.get(label_type)) is None:
+    listed = [label for label in entry.files if label.kind == label_type]
+    if not listed:
         yield warns("Its detections would have no names.", _WRITE_METADATA)
-        return
-    if (labels := file.label_files[name]) is None:
-        yield fails(f"Its metadata names {name}, which is not packed with it.", _WRITE_METADATA)
         return
     outputs, stated = file.wiring.outputs, file.entries and file.entries.raw_heads
     classes = outputs.classes if outputs else stated.shape[1] if stated else None
-    rows = len((labels.with_blanks or labels).names)
-    fix: Remedy | str = "Pack a list with one row for each class, and write the metadata again."
-    if classes and rows < classes:
-        yield fails(f"It has {classes} classes, and {name} only {rows} rows.", fix)
-    elif outputs and labels.starts_with_background and rows != classes:
-        yield fails(f"Row 0 of {name} is the background, so every name would be off by one.", fix)
+    labels = file.label_files[name := listed[0].name]
+    if fault := fault_of_labels(name, labels, classes, has_background=not outputs):
+        yield fails(fault, _PACK_LABELS)
+        return
+    # The libraries load the first file of the locale that the application asks for.
+    for locale, names in {label.locale: label.name for label in reversed(listed)}.items():
+        if fault := fault_of_display_names(names, file.label_files[names], labels or b""):
+            judge = fails if locale == DEFAULT_LOCALE else warns
+            yield judge(f"{fault} It would be refused in the locale '{locale}'.", _PACK_LABELS)
 
 
 LIBRARIES: dict[str, Needs] = {
@@ -229,3 +289,5 @@ LIBRARIES: dict[str, Needs] = {
     "pycoral": pycoral,
     "frigate": frigate,
 }
+# The libraries in which a file with per-class NMS can crash. See `_no_box_twice`.
+HARMED_BY_PER_CLASS_NMS = frozenset({"mediapipe"})
