@@ -7,7 +7,11 @@ import numpy as np
 import pytest
 
 from ssdgate import api
+from ssdgate.base.paths import files_under
+from ssdgate.formats import foreign
+from ssdgate.formats.identify import read_head
 from ssdgate.images.files import open_picture
+from ssdgate.release.opening import open_release
 from ssdgate.survey.session import Session
 from support.describing import FLOAT, RAW, described
 from support.editing import edited_graph, edited_tflite
@@ -27,10 +31,12 @@ def test_every_snippet_gives_the_detections_that_ssdgate_reads(corpus, tmp_path)
     with closing(Session([request(healthy, reordered)])) as session:
         for subject in session.surveys[0].subjects:
             if expected := subject.runner.read(open_picture(tmp_path / "photo.jpg")).detections:
-                ids, scores, boxes = (part[:5] for part in found[subject.export.name])
-                assert ids == (expected.classes[:5] + 1).tolist()
-                np.testing.assert_allclose(scores, expected.scores[:5], atol=1e-3)
-                np.testing.assert_allclose(boxes, expected.boxes[:5], atol=1e-3)
+                ids, scores, boxes = found[subject.export.name]
+                expected = expected.where(expected.scores >= 0.3)
+                assert len(expected)
+                assert ids == (expected.classes + 1).tolist()
+                np.testing.assert_allclose(scores, expected.scores, atol=1e-3)
+                np.testing.assert_allclose(boxes, expected.boxes, atol=1e-3)
 
 
 @pytest.mark.parametrize("anchors", ["pipeline.config", "metadata"])
@@ -119,3 +125,94 @@ def test_target(file, target, code, words, corpus, tmp_path):
     found, failures = inspect(tmp_path, corpus / "retrained/healthy" / file, "--target", target)
     assert found == code
     assert words in "".join(failure["message"] for failure in failures)
+
+
+def guesses(snippet):
+    return [line for line in snippet.splitlines() if line.startswith("# GUESS")]
+
+
+def test_printed_code_marks_its_guesses_and_declaring_them_finds_the_face(
+    corpus, tmp_path, monkeypatch
+):
+    model = corpus / "strangers/retinaface_three_heads/FaceDetector.onnx"
+    (tmp_path / "model.onnx").symlink_to(model)
+    (tmp_path / "photo.jpg").symlink_to(corpus / "public/photos/coco/000000000471.jpg")
+    monkeypatch.chdir(tmp_path)
+    (file,) = api.inspect(".").artifacts
+    settles = [line.partition("Declare ")[2].partition(" in ")[0] for line in guesses(file.snippet)]
+    assert settles == ["resize", "channels", "mean and std"]
+    assert "threshold" in file.snippet
+
+    (tmp_path / "ssdgate.toml").write_text(
+        '[[artifact]]\npath = "model.onnx"\nresize = "stretch"\nchannels = "bgr"\n'
+        "mean = [104, 117, 123]\nstd = 1\n"
+    )
+    (declared,) = api.inspect(".").artifacts
+    assert guesses(declared.snippet) == []
+    best = []
+    for photo in sorted((corpus / "public/photos/coco").glob("*.jpg"))[:12]:
+        exec(declared.snippet.replace('"photo.jpg"', repr(str(photo))), scope := {})
+        best.append(scope["output_1"][..., 1].max())
+    assert max(best) > 0.9
+
+
+def test_printed_code_for_a_documented_model_has_no_guess_and_drops_low_scores(corpus, tmp_path):
+    paths = corpus / FLOAT, corpus / "retrained/pipeline.config"
+    assert guesses(api.inspect(*paths).artifacts[0].snippet) == []
+    assert inspect(tmp_path, *paths) == (0, [])
+    photo = corpus / "retrained/images/img_03.png"
+    ((_, scores, _),) = run_snippets(tmp_path, photo).values()
+    with closing(Session([request(*paths)])) as session:
+        every = session.surveys[0].subjects[0].detect(photo).scores
+    assert 0 < len(scores) < len(every)
+    np.testing.assert_allclose(scores, every[every >= 0.3], atol=1e-3)
+
+
+def test_published_tfjs_and_ncnn_models_are_named_with_their_weights(corpus):
+    for path, format_, words in (
+        ("repairs/tfjs_zeroed/model.json", "tfjs", "a TF.js graph model"),
+        ("strangers/face_with_ncnn", "ncnn", "an NCNN model"),
+    ):
+        inspection = api.inspect(corpus / path)
+        (file,) = (file for file in inspection.artifacts if file.format == format_)
+        (finding,) = (finding for finding in inspection.findings if finding.artifact == file.path)
+        assert (inspection.verdict, finding.cause) == ("inconclusive", "cannot-run")
+        assert words in finding.message
+        (artifact,) = (
+            export.artifact
+            for export in open_release(request(corpus / path)).exports
+            if export.name == file.path
+        )
+        assert [f.suffix for f in artifact.backend.companions(artifact.path)] == [".bin"]
+
+
+def test_no_other_file_of_the_corpus_is_taken_for_a_model_of_another_runtime(corpus):
+    found = {
+        path.name
+        for path in files_under(corpus)
+        if any(backend.recognises(read_head(path), path) for backend in foreign.BACKENDS)
+    }
+    assert found == {"model.json", "faceDetector.param"}
+
+
+@pytest.mark.parametrize("with_its_graph", [False, True])
+def test_a_truncated_checkpoint_index_is_reported(with_its_graph, corpus, tmp_path):
+    for file in (corpus / "retrained/healthy").glob("model.ckpt.*"):
+        if file.suffix == ".index":
+            (index := tmp_path / file.name).write_bytes(file.read_bytes()[:-100])
+        elif with_its_graph or file.suffix != ".meta":
+            (tmp_path / file.name).symlink_to(file)
+    inspection = api.inspect(corpus / FLOAT, tmp_path)
+    (finding,) = (finding for finding in inspection.findings if finding.outcome != "pass")
+    assert (finding.artifact, finding.outcome) == (index.as_posix(), "inconclusive")
+    assert "cut short" in finding.message
+    code, (failure,) = inspect(tmp_path, corpus / FLOAT, index)
+    assert (code, failure["cause"]) == (1, "corrupt-file")
+
+
+def test_a_whole_frozen_graph_is_checked_although_opencv_has_a_text_graph_for_it(corpus, tmp_path):
+    (tmp_path / "graph.pb").symlink_to(corpus / "retrained/healthy/frozen_inference_graph.pb")
+    (tmp_path / "graph.pbtxt").write_text(
+        'node { name: "out" op: "DetectionOutput" input: "image_tensor" }'
+    )
+    assert api.inspect(tmp_path).verdict == "pass"

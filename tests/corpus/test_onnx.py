@@ -6,11 +6,16 @@ import sys
 from contextlib import closing
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
+from PIL import Image
 
 from ssdgate.base.environment import child_environment
+from ssdgate.base.scaling import IMAGENET
 from ssdgate.cli import main
 from ssdgate.survey.session import Session
+from support.repairing import fixing, run_all, trouble
 from support.running import causes, check_all, findings, inspect, request, run_snippets
 
 pytestmark = pytest.mark.slow
@@ -69,3 +74,42 @@ def test_one_entry_with_wildcards_declares_every_raw_head_file(corpus, tmp_path)
     (report,) = check_all({0: request(tmp_path, images=root / "images")}).values()
     assert causes(report) == {"input-range"}
     assert {a.contract["anchors"].source for a in report.artifacts} == {"the declared anchors"}
+
+
+def repaired_and_its_error(folder, name, corpus, tmp_path):
+    """Return the report of `fix`, the written model, and its error on the bare runtime."""
+    folder, images = corpus / "hosts" / folder, corpus / "pytorch/images"
+    done = run_all({"it": fixing(request(folder, images=images), tmp_path / "out")})["it"]
+    assert (done.verdict, trouble(done)) == ("pass", [])
+    exact, written = (
+        onnxruntime.InferenceSession(path)
+        for path in (folder / "heads.onnx", tmp_path / "out" / name)
+    )
+    (port,) = exact.get_inputs()
+    image = Image.open(min(images.iterdir())).convert("RGB").resize(port.shape[:1:-1])
+    pixels = (np.asarray(image) - np.array(IMAGENET.mean)) / IMAGENET.std
+    feed = {port.name: pixels.transpose(2, 0, 1)[None].astype(np.float32)}
+    pairs = zip(exact.run(None, feed), written.run(None, feed), strict=True)
+    error = max(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs) for theirs, ours in pairs)
+    return done, onnx.load(tmp_path / "out" / name), error
+
+
+def test_an_8_bit_file_is_made_anew_from_a_source_of_opset_11(corpus, tmp_path):
+    _, model, error = repaired_and_its_error(
+        "onnx_opset11_int8", "heads_int8.onnx", corpus, tmp_path
+    )
+    assert [opset.version for opset in model.opset_import if not opset.domain] == [11]
+    assert error < 0.1
+
+
+def test_16_bit_activations_with_a_wrong_range_are_recalibrated_in_16_bits(corpus, tmp_path):
+    done, model, error = repaired_and_its_error(
+        "onnx_16bit_wrong_range", "heads_a16.onnx", corpus, tmp_path
+    )
+    assert [change.cause for change in done.changes] == ["input-range"]
+    stored = {t.name: onnx.numpy_helper.to_array(t) for t in model.graph.initializer}
+    quantizers = [node for node in model.graph.node if node.op_type == "QuantizeLinear"]
+    assert {stored[node.input[2]].dtype.name for node in quantizers} == {"uint16"}
+    # ImageNet's normalization spans 4.76, which must take all 65,536 codes.
+    assert stored[quantizers[0].input[1]] * 65535 == pytest.approx(4.76, abs=0.05)
+    assert error < 0.1

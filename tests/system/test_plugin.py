@@ -1,5 +1,6 @@
 """The plugin in other projects' test runs."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import sys
 import pytest
 
 from ssdgate.base import bundle
+from support import small_onnx
 from support.running import check_all, findings, read_report, request
 
 PUBLIC_CHECKS = """
@@ -101,3 +103,14 @@ def test_release_fixture_is_built_once_for_all_xdist_workers(tmp_path):
     first, second = (seen.read_text() for seen in tmp_path.glob("*.seen"))
     assert first == second
     assert not (tmp_path / first.split(maxsplit=1)[1]).exists()
+
+
+@pytest.mark.slow
+def test_a_test_may_take_both_the_survey_and_a_target(tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.onnx").write_bytes(small_onnx.heads().SerializeToString())
+    (tmp_path / "test_it.py").write_text(
+        "def test_it(ssd_survey, ssd_target):\n    assert ssd_target in ssd_survey.subjects\n"
+    )
+    result = run_pytest(tmp_path, "test_it.py", "--ssdgate-release=.", "-k", "test_it.py", "-v")
+    assert re.findall(r"::test_it\[(.*)\] PASSED", result.stdout) == ["a.onnx", "b.onnx"]

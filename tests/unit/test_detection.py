@@ -115,3 +115,13 @@ def test_anchors_and_scales_are_recovered_from_decoded_boxes(scales):
     recovered = BoxCoder.recover(*((encodings, coder.decode(encodings)) for encodings in pictures))
     np.testing.assert_allclose(recovered.scales, coder.scales)
     np.testing.assert_allclose(recovered.anchors, coder.anchors)
+
+
+@pytest.mark.parametrize("best_class_only", [False, True])
+@pytest.mark.parametrize(
+    ("scores", "top_k", "kept"),
+    [([0.7, 0.9, 0.8], 1, [1]), ([0.7, 0.9, 0.8], 2, [1, 2]), ([0.8, 0.9, 0.8], 2, [1, 0])],
+)
+def test_top_k_lets_exactly_so_many_candidates_in(scores, top_k, kept, best_class_only):
+    found = heads([[score] for score in scores], [BOX, ELSEWHERE, [0.1, 0.6, 0.4, 0.9]])
+    assert suppress(found, Nms(top_k=top_k, best_class_only=best_class_only)).tolist() == kept

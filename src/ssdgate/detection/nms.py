@@ -154,7 +154,13 @@ def _candidates(
     if nms.top_k is not None and nms.top_k < len(scores):
         rivals = heads.best_scores[anchors] if nms.best_class_only else scores
         first_out = np.partition(rivals, -nms.top_k - 1, axis=0)[-nms.top_k - 1]
-        eligible &= ranks >= first_out if favoured is None else ranks > first_out
+        if favoured is None:
+            # Of the candidates that tie at the limit, the first ones take the places that are left.
+            above, tied = rivals > first_out, rivals == first_out
+            enter = above | (tied & (tied.cumsum(axis=0) <= nms.top_k - above.sum(axis=0)))
+            eligible &= enter.reshape(len(scores), -1)
+        else:
+            eligible &= ranks > first_out
     indices = anchors[:, None] * classes + np.arange(classes)
     return indices[eligible], ranks[eligible]
 

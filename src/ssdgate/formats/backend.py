@@ -67,6 +67,10 @@ class SupportingFileError(ArtifactError):
     """No model, yet at home beside one. It fails only when it is offered as the model."""
 
 
+class NoNetworkError(ArtifactError):
+    """A file takes an image but holds no network, so it is a broken export of any kind of model."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Artifact:
     path: Path

@@ -67,10 +67,16 @@ class Tensor:
 
     @property
     def span(self) -> tuple[float, float] | None:
-        """The range that an 8-bit tensor can hold."""
-        if not self.quantization or self.dtype not in ("uint8", "int8"):
+        """The range that a quantized tensor of 8 or 16 bits can hold.
+
+        Symmetric int16, which is the only kind in TFLite, gives None: its range is wider than
+        the one that it was calibrated on.
+        """
+        if not self.quantization or self.dtype not in ("uint8", "int8", "uint16", "int16"):
             return None
         (scale, zero), codes = self.quantization, np.iinfo(self.dtype)
+        if self.dtype == "int16" and not zero:
+            return None
         return (codes.min - zero) * scale, (codes.max - zero) * scale
 
 

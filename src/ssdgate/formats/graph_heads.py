@@ -1,7 +1,7 @@
 """Where a graph computes its heads: ahead of its NMS, or as its outputs."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ssdgate.formats.detector import Converter, HeadTaps
@@ -68,6 +68,8 @@ def raw_heads(
             break
     else:
         return None
+    if not has_a_row_per_anchor(boxes.shape, scores.shape):
+        return None
     converter = score_converter(graph, scores.node)
     # MediaPipe's Model Maker gives that name to offsets, which come straight from a convolution.
     decoding = graph.path(boxes.node, Op.EXP)[::-1]
@@ -92,6 +94,26 @@ def raw_heads(
         or scores.label.startswith("raw_outputs/")
     )
     return taps if has_background else replace(taps, background=None)
+
+
+def has_a_row_per_anchor(
+    boxes: Sequence[int | None] | None, scores: Sequence[int | None] | None
+) -> bool:
+    """Return False if the shapes show that the last axis is not one anchor's box or scores.
+
+    That is so for channels first, as in boxes [1, 4, 8400], and for a feature map with several
+    anchors in each cell. A row of boxes may be wider than four, if keypoints follow the box.
+    """
+    if not boxes or len(boxes) < 3:
+        return True
+    rows, width = [side for side in boxes[1:-1] if side != 1] or [1], boxes[-1]
+    if width is None:
+        return rows[0] != 4
+    if width > 4 and (len(rows) > 1 or (rows[0] or width + 1) <= width):
+        return False
+    if not scores or len(scores) != 3 or len(rows) > 1 or scores[1] in (None, rows[0]):
+        return True
+    return width <= 4 and scores[2] != rows[0]
 
 
 def _holds_corners(graph: Graph, output: Tensor, *, like: Tensor) -> bool:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import takewhile
 
-from ssdgate.base.findings import cannot_run, not_a_detector
+from ssdgate.base.findings import Cause, cannot_run, not_a_detector
 from ssdgate.base.wording import LEAVE_IT_OUT
+from ssdgate.formats.backend import NoNetworkError
 from ssdgate.formats.detector import Outputs, Wiring
 from ssdgate.formats.graph import Graph, Node, Op, Tensor
 from ssdgate.formats.graph_heads import heads_ahead_of, raw_heads, score_converter
@@ -20,6 +21,7 @@ _ROLES = {
     "count": "num_detections",
 }
 API_OUTPUTS = (*_ROLES.values(), "raw_detection_boxes", "raw_detection_scores")
+BY_DATA_FLOW = "the graph's data flow"
 _SMALLEST_SIDE = 16
 # Freezing a TF2 signature leaves Identity, Identity_1, ... in the sorted order of its keys.
 _TF2_KEYS = sorted([*API_OUTPUTS, "detection_anchor_indices", "detection_multiclass_scores"])
@@ -93,7 +95,7 @@ def _by_data_flow(
     found = Outputs(
         tensors=tensors,
         class_base=int(not from_zero),
-        source="the graph's data flow",
+        source=BY_DATA_FLOW,
         x_first=from_pytorch,
         in_pixels=in_pixels or _multiplied_by_the_size(graph, tensors["boxes"]),
         pixels_are_usual=from_pytorch,
@@ -170,6 +172,12 @@ def _is_a_list(graph: Graph, output: Tensor) -> bool:
 
 
 def _refuse_other_kinds(graph: Graph, outputs: list[Tensor]) -> None:
+    if not graph.find(Op.CONV, Op.POOL):
+        raise NoNetworkError(
+            "It is not a detector: it has no convolution.",
+            cause=Cause.NOT_A_DETECTOR,
+            fix=f"Export it again, and check which tensors are its outputs. {LEAVE_IT_OUT}",
+        )
     if not graph.find(Op.CONV):
         raise not_a_detector("it has no convolution")
     paths = {tensor: path for tensor in outputs if (path := graph.path(tensor.node, Op.CONV))}

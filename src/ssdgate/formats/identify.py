@@ -7,7 +7,7 @@ from ssdgate.base.findings import ArtifactError, Cause, cannot_run, corrupt_file
 from ssdgate.base.remedies import Rename
 from ssdgate.base.wording import LEAVE_IT_OUT
 from ssdgate.formats import limits
-from ssdgate.formats.backend import Artifact, Backend
+from ssdgate.formats.backend import Artifact, Backend, NoNetworkError, SupportingFileError
 from ssdgate.formats.detector import Detector
 from ssdgate.formats.registry import BACKENDS
 
@@ -59,7 +59,7 @@ def identify(path: Path, head: bytes) -> tuple[Artifact, list[Path]] | None:
         detector = backend.read(path)
         problem = detector.flaw
     except ArtifactError as error:
-        problem = error
+        problem = _supporting_if_of_another_kind(error)
     except Exception as error:
         problem = cannot_run(
             f"It was not checked: it parses, but ssdgate cannot follow it ({describe(error)}).",
@@ -78,6 +78,13 @@ def identify(path: Path, head: bytes) -> tuple[Artifact, list[Path]] | None:
         problem=problem,
     )
     return artifact, companions
+
+
+def _supporting_if_of_another_kind(error: ArtifactError) -> ArtifactError:
+    """Make a classifier or a segmenter a supporting file, since applications ship them together."""
+    if error.cause is not Cause.NOT_A_DETECTOR or isinstance(error, NoNetworkError):
+        return error
+    return SupportingFileError(str(error), cause=error.cause, fix=LEAVE_IT_OUT)
 
 
 def dead_link(path: Path) -> tuple[Artifact, list[Path]] | None:

@@ -1,6 +1,6 @@
 """Every format. A file is of the first that recognises it."""
 
-from ssdgate.formats import pytorch, unrunnable
+from ssdgate.formats import foreign, pytorch, unrunnable
 from ssdgate.formats.backend import Backend, Host, Runtime
 from ssdgate.formats.onnx.backend import ONNX
 from ssdgate.formats.openvino.backend import IR
@@ -16,6 +16,7 @@ BACKENDS: list[Backend] = [
     *SUPPORTING,
     unrunnable.GZIP,
     pytorch.PICKLE,
+    *foreign.BACKENDS,
 ]
 
 

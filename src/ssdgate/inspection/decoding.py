@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ssdgate.base.wording import CONFIG_NAME
 from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import STANDARD_SCALES, BoxCoder
 from ssdgate.detection.types import FAINT, Array
@@ -12,9 +13,10 @@ from ssdgate.formats.detector import HeadTaps
 from ssdgate.formats.side_files.pipeline import Pipeline
 from ssdgate.release.release import Export, Release
 
-PRINT = "print(ids, scores, boxes)  # ymin, xmin, ymax, xmax, as shares of the image"
+PRINT = "print(ids, scores, boxes)  # ymin, xmin, ymax, xmax, normalized to 0..1"
+THRESHOLD = f"threshold = {FAINT}  # the lowest score to keep; choose it for your application"
 _NMS = """\
-rows, classes = np.nonzero(scores >= {floor})
+rows, classes = np.nonzero(scores >= threshold)
 order = np.argsort(-scores[rows, classes], kind="stable")
 boxes, scores, ids = boxes[rows[order]], scores[rows, classes][order], classes[order] + 1
 areas, kept = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1), np.ones(len(ids), bool)
@@ -27,25 +29,43 @@ ids, scores, boxes = ids[kept], scores[kept], boxes[kept]  # ids as in a label m
 _EXACT = 1e-5
 
 
+def guess(what: str, *keys: str) -> str:
+    """Return the comment that marks the next line's value as a guess, and says how to settle it."""
+    settle = f" Declare {' and '.join(keys)} in {CONFIG_NAME}." if keys else ""
+    return f"# GUESS: {what}.{settle}"
+
+
 def decoding_lines(export: Export, release: Release) -> Iterator[str]:
     detector, declared = export.detector, export.declared
     if (heads := detector.heads) is None:
-        yield "# Their layout is not known. Decode them as the training code does."
+        yield "# Their layout is not known. Decode them as the training code does, drop the scores"
+        yield f"# under a threshold such as {FAINT}, and apply NMS."
         yield f"print([output.shape for output in ({', '.join(detector.returned)})])"
         return
     config = next(iter(release.pipelines.values()), None)
     count, width = _rows(heads)
     y_first = "[:, [1, 0, 3, 2]]" if export.fed.layout.x_first else ""
+    stated = declared.box_order or heads.coder or config
+    order = (
+        []
+        if stated
+        else [guess(f"the boxes are ordered {export.fed.layout.box_order}", "box_order")]
+    )
     if "boxes" in heads.tensors:
+        yield from order
         yield f"boxes = boxes.reshape(-1, 4){y_first}"
     elif "corner_anchors" in heads.tensors:
         yield "anchors = corner_anchors.reshape(-1, 4)"
         yield "sizes = np.tile(anchors[:, 2:] - anchors[:, :2], 2)"
+        yield from order
         yield f"boxes = (anchors + encodings.reshape(-1, 4) * sizes){y_first}"
     elif export.training.from_pytorch and export.anchors is None:
         yield "# Raw heads. For the lines that decode them, declare its anchors in ssdgate.toml."
         return
     elif found := _coder(export, config, count):
+        yield from order
+        if not heads.coder and export.anchors is not None and not declared.box_scales:
+            yield guess("the offsets have the usual scales", "box_scales")
         yield from _decode(*found, width, x_first=export.fed.layout.x_first)
     else:
         yield "# Raw heads. For the lines that decode them, give its pipeline.config too, or"
@@ -53,15 +73,23 @@ def decoding_lines(export: Export, release: Release) -> Iterator[str]:
         return
     yield "scores = scores.reshape(len(boxes), -1).astype(float)"
     converter = heads.converter or declared.score_converter or (config and config.converter)
+    if heads.logits and not converter:
+        yield guess("the function that turns logits into scores", "score_converter")
     converter = converter or ("softmax" if export.training.from_pytorch else None)
     if heads.logits and converter == "softmax":
         yield "scores = np.exp(scores - scores.max(axis=1, keepdims=True))"
         yield "scores /= scores.sum(axis=1, keepdims=True)"
     elif heads.logits:
         yield "scores = 0.5 + 0.5 * np.tanh(scores / 2)  # a sigmoid"
-    if _has_background(export, release, config, count):
+    background, known = _has_background(export, release, config, count)
+    if not known:
+        yield guess(f"{'column 0' if background else 'no column'} is the background", "background")
+    if background:
         yield "scores = scores[:, 1:]  # column 0 is the background"
-    yield _NMS.format(floor=FAINT, iou=config.nms.iou if config and config.nms else 0.6)
+    yield THRESHOLD
+    if not (config and config.nms):
+        yield guess("NMS uses the usual IoU limit of 0.6, since no pipeline.config gives one")
+    yield _NMS.format(iou=config.nms.iou if config and config.nms else 0.6)
     yield PRINT
 
 
@@ -140,16 +168,20 @@ def _rounded(values: Array) -> object:
     return np.round(values.astype(float), 7).tolist()
 
 
-def _has_background(export: Export, release: Release, config: Pipeline | None, count: int) -> bool:
+def _has_background(
+    export: Export, release: Release, config: Pipeline | None, count: int
+) -> tuple[bool, bool]:
+    """Return whether the first column of scores is the background, and whether that is known."""
     heads = export.detector.heads
     assert heads
     shape = heads.tensors["scores"].shape or (None,)
     columns = math.prod(side or 1 for side in shape[1:]) // count if count else shape[-1]
     if export.declared.background is not None:
-        return export.declared.background
+        return export.declared.background, True
     named = max(release.class_names(columns - 1, columns), default=-1) + 1 if columns else 0
     classes = (config and config.classes) or named
     if classes and columns and columns - classes in (0, 1):
-        return columns > classes
+        return columns > classes, True
     softmax = export.declared.score_converter in (None, "softmax") and heads.logits
-    return (heads.background == 0 or (export.training.from_pytorch and softmax)) and columns != 1
+    usual = heads.background == 0 or (export.training.from_pytorch and softmax)
+    return usual and columns != 1, columns == 1

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from ssdgate.base.findings import Judgement, doubts, warns
+from ssdgate.base.findings import Judgement, doubts, passes, warns
 from ssdgate.base.wording import LEAVE_IT_OUT
 from ssdgate.formats.detector import Detector
+from ssdgate.release.other_kinds import is_of_another_kind
 from ssdgate.release.release import Release
 
 
@@ -15,6 +16,9 @@ def unread_files(release: Release) -> Iterator[Judgement]:
     for name in release.packed:
         message = "It is an archive beside the models, and was left packed."
         yield warns(message, f"To check what it holds, name it. {LEAVE_IT_OUT}", about=name)
+    for name, file in release.supporting.items():
+        if is_of_another_kind(file):
+            yield passes(f"It was set aside. {file.problem}", about=name)
 
 
 def unknown_layout(detector: Detector) -> Judgement | None:

@@ -1,12 +1,13 @@
 """A few lines of Python that feed and read one particular file."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from ssdgate.base.scaling import PIXELS
-from ssdgate.formats.detector import Outputs
+from ssdgate.formats.detector import Outputs, Sourced
 from ssdgate.formats.graph import Tensor
-from ssdgate.inspection.decoding import PRINT, decoding_lines
-from ssdgate.release.contract import Contract
+from ssdgate.formats.graph_outputs import BY_DATA_FLOW
+from ssdgate.inspection.decoding import PRINT, THRESHOLD, decoding_lines, guess
 from ssdgate.release.release import Export, Release
 
 
@@ -17,14 +18,24 @@ def write_snippet(export: Export, release: Release) -> str:
     imports = ["import io", *imports] if contract.input.encoding else imports
     running = [*artifact.backend.snippet(export.name, detector), *_dequantize(detector.returned)]
     outputs = detector.outputs
-    reading = _read(outputs, contract) if outputs else decoding_lines(export, release)
-    return "\n\n".join("\n".join(part) for part in (imports, _feed(contract), running, reading))
+    reading = _read(outputs, export) if outputs else decoding_lines(export, release)
+    return "\n\n".join("\n".join(part) for part in (imports, _feed(export), running, reading))
 
 
-def _feed(contract: Contract) -> Iterator[str]:
+def _is_a_guess(term: Sourced[Any]) -> bool:
+    """Return whether only a convention, and nothing in the release, gives this value."""
+    return term.guessed or "convention" in term.source
+
+
+def _feed(export: Export) -> Iterator[str]:
+    contract = export.fed
     height, width = contract.size.value
     tensor, scaling = contract.input.tensor, contract.scaling.value
     yield 'image = ImageOps.exif_transpose(Image.open("photo.jpg")).convert("RGB")'
+    if contract.size.guessed:
+        yield guess(f"it takes any size, and {width} x {height} is only a usual one")
+    if contract.resize.guessed and not contract.sides:
+        yield guess("the image is stretched, not padded", "resize")
     if contract.sides:
         yield "scale = min({} / min(image.size), {} / max(image.size))".format(*contract.sides)
         yield "size = [round(side * scale) for side in image.size]"
@@ -36,6 +47,9 @@ def _feed(contract: Contract) -> Iterator[str]:
         fill = tuple(round(value) for value in contract.fill)
         yield f"image = ImageOps.pad(image, ({width}, {height}), Image.BILINEAR, {fill}, {corner})"
         yield "x = np.asarray(image, np.float32)  # boxes will be shares of the padded image"
+    # Training's own graph or config shows that the model comes from a framework that uses RGB.
+    if _is_a_guess(contract.channels) and not export.training.is_documented:
+        yield guess(f"it takes its channels as {contract.channels.value.upper()}", "channels")
     if contract.channels.value == "bgr":
         yield "x = x[..., ::-1]  # BGR"
     if contract.input.encoding:
@@ -48,6 +62,9 @@ def _feed(contract: Contract) -> Iterator[str]:
             yield "x = example.SerializeToString()"
         yield from ["x = [x]"] if tensor.shape != () else []
         return
+    if _is_a_guess(contract.scaling):
+        yield guess(f"it takes pixels normalized to {scaling}", "mean", "std")
+        yield "# With another normalization than in training, a model may find nothing."
     if scaling != PIXELS:
         yield "x = (x - {}) / {}".format(*scaling.written)
         if tensor.quantization:
@@ -70,8 +87,12 @@ def _dequantize(tensors: Mapping[str, Tensor]) -> Iterator[str]:
             yield f"{role} = ({role}.astype(np.float32) - {zero}) * {scale!r}"
 
 
-def _read(outputs: Outputs, contract: Contract) -> Iterator[str]:
-    layout = contract.layout
+def _read(outputs: Outputs, export: Export) -> Iterator[str]:
+    contract, declared, layout = export.fed, export.declared, export.fed.layout
+    # An operator defines its outputs, and so do the Object Detection API's names for them.
+    defined = outputs.by_operator or outputs.source != BY_DATA_FLOW
+    if not (defined or declared.box_order):
+        yield guess(f"it returns boxes ordered {layout.box_order}", "box_order")
     if "rows" in outputs.tensors:
         yield "rows = rows[0, 0]"
         yield "rows = rows[np.cumsum(rows[:, 0] != 0) == 0]  # -1, or the next image, ends the list"
@@ -83,8 +104,15 @@ def _read(outputs: Outputs, contract: Contract) -> Iterator[str]:
         yield f"used = np.arange({rows})  # the other rows may hold garbage"
         yield f"boxes = boxes.reshape(-1, 4)[used]{'[:, [1, 0, 3, 2]]' if layout.x_first else ''}"
         yield "classes, scores = classes.ravel()[used], scores.ravel()[used]"
+    if not defined and contract.box_units.guessed:
+        yield guess("its boxes are normalized to 0..1, not in pixels", "box_units")
     if contract.box_units.value == "pixels":
         yield f"boxes = boxes / {contract.size.value * 2}"
+    if not defined and declared.class_base is None:
+        yield guess(f"it counts classes from {layout.class_base}", "class_base")
     offset = f" + {1 - layout.class_base}" if layout.class_base != 1 else ""
     yield f"ids = np.rint(classes).astype(int){offset}  # as in a label map, from 1"
+    yield THRESHOLD
+    yield "kept = scores >= threshold"
+    yield "ids, scores, boxes = ids[kept], scores[kept], boxes[kept]"
     yield PRINT

@@ -21,10 +21,8 @@ if TYPE_CHECKING:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    fixture = next(
-        (name for name in ("ssd_target", "ssd_survey") if name in metafunc.fixturenames), None
-    )
-    if fixture is None:
+    fixtures = [name for name in ("ssd_target", "ssd_survey") if name in metafunc.fixturenames]
+    if not fixtures:
         return
     try:
         surveys = open_session(metafunc.config).surveys
@@ -32,16 +30,16 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         raise pytest.Collector.CollectError(str(error)) from None
     cases = []
     for number, survey in enumerate(surveys):
-        subjects: Sequence[Subject | None] = survey.subjects if fixture == "ssd_target" else [None]
+        subjects: Sequence[Subject | None] = survey.subjects if "ssd_target" in fixtures else [None]
         for position, subject in enumerate(subjects):
             name = subject.export.short_name if subject else survey.release.request.paths[0].name
             # With --dist=loadgroup, each export is then loaded by one worker.
             grouped = is_xdist_worker(metafunc.config)
             marks = [pytest.mark.xdist_group(f"{number}.{position}")] if grouped else []
-            cases.append(pytest.param((survey, subject), id=name, marks=marks))
+            cases.append(pytest.param(*[(survey, subject)] * len(fixtures), id=name, marks=marks))
         if "ssd_expect" in metafunc.fixturenames:
             metafunc.config.stash[MERGER].tests[survey] += len(subjects)
-    metafunc.parametrize(fixture, cases, indirect=True)
+    metafunc.parametrize(fixtures, cases, indirect=True)
 
 
 def _cover(request: pytest.FixtureRequest) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ssdgate.base.errors import UsageError
+from ssdgate.base.findings import Cause
 from ssdgate.base.paths import files_under, real, shown
 from ssdgate.formats.backend import Artifact, SupportingFileError
 from ssdgate.formats.checkpoint import Checkpoint
@@ -16,6 +17,7 @@ from ssdgate.formats.side_files.pipeline import is_pipeline
 from ssdgate.formats.side_files.text import decode
 from ssdgate.release.archives import is_archive
 from ssdgate.release.golden import is_golden
+from ssdgate.release.other_kinds import is_alone_in, is_of_another_kind, labels_another_kind
 from ssdgate.release.request import Request
 
 
@@ -45,6 +47,7 @@ def discover(request: Request, excludes: Callable[[Path], bool]) -> Contents:
         if all(real(path) != real(archive) for archive, _ in request.unpacked):
             files.setdefault(real(path), (name, path))
     companions: set[Path] = set()
+    weights: set[Path] = set()  # the companions of models, which their runtimes answer for
     found = {}
     for name, path in files.values():
         try:
@@ -56,6 +59,8 @@ def discover(request: Request, excludes: Callable[[Path], bool]) -> Contents:
         if identified:
             found[name] = identified[0]
             companions.update(identified[1])
+            if not isinstance(identified[0].problem, SupportingFileError):
+                weights.update(identified[1])
         elif head is not None and not excludes(path):
             _sort_side_file(contents, name, path, head)
             if real(path) in named and path.suffix.lower() in (".7z", ".rar", ".zst"):
@@ -64,16 +69,27 @@ def discover(request: Request, excludes: Callable[[Path], bool]) -> Contents:
     for name, artifact in found.items():
         supports = isinstance(artifact.problem, SupportingFileError)
         offered = real(artifact.path) in named
-        if artifact.path in companions:
+        damaged = supports and artifact.problem and artifact.problem.cause is Cause.CORRUPT_FILE
+        if artifact.path in (weights if damaged else companions):
             continue
+        if is_of_another_kind(artifact) and not excludes(artifact.path):
+            offered |= any(is_alone_in(request.locate(r), artifact, found.values()) for r in roots)
         if excludes(artifact.path) and not offered:
             contents.excluded[name] = artifact
+        elif damaged and not offered:
+            contents.unreadable[name] = str(artifact.problem).removeprefix("It is ")
         elif supports and (checkpoint := artifact.backend.checkpoint(artifact.path)):
             contents.supporting[name], contents.checkpoints[name] = artifact, checkpoint
         else:
             (contents.supporting if supports and not offered else contents.models)[name] = artifact
     if not contents.models:
         contents.models, contents.supporting = contents.supporting, {}
+    if set_aside := [*filter(is_of_another_kind, contents.supporting.values())]:
+        contents.label_maps = {
+            name: path
+            for name, path in contents.label_maps.items()
+            if not labels_another_kind(path, set_aside, contents.models.values())
+        }
     return contents
 
 

@@ -10,12 +10,13 @@ from typing import Any, TypeVar
 from ssdgate.base.errors import CannotError
 from ssdgate.formats.backend import Backend
 from ssdgate.formats.edits import Edit
+from ssdgate.formats.identify import format_of, read_head
 from ssdgate.formats.recipe import Recipe
 from ssdgate.gate import child, messages
 from ssdgate.release.request import Request
 from ssdgate.report.model import Report
 from ssdgate.report.pictures import Exhibit
-from ssdgate.runtimes.converter import Converter
+from ssdgate.runtimes.converter import Converter, time_limit
 from ssdgate.survey.session import Session
 
 T = TypeVar("T")
@@ -43,7 +44,8 @@ class Workshop:
         if backend.tools is None:
             raise CannotError("ssdgate cannot change files of its format.")
         self._on_progress(messages.Progress("Writing the models", 0, 0))
-        return self._converter.call(f"{backend.tools.package}.{function}", *arguments)
+        name = f"{backend.tools.package}.{function}"
+        return self._converter.call(name, *arguments, limit=limit_for(*arguments))
 
     def copy(self, backend: Backend, path: Path) -> Path:
         """With its weights, in a new folder."""
@@ -75,6 +77,19 @@ class Workshop:
     def close(self) -> None:
         self._converter.close()
         self.session.close()
+
+
+def limit_for(*arguments: object) -> float:
+    """Return the time limit of a converter's job, from the models and images that it is given."""
+    recipes = [argument for argument in arguments if isinstance(argument, Recipe)]
+    given = (*arguments, *(recipe.source.path for recipe in recipes))
+    size = 0
+    for model in (path for path in given if isinstance(path, Path) and path.is_file()):
+        backend = format_of(model, read_head(model))
+        weights = backend.companions(model) if backend else []
+        size += sum(file.stat().st_size for file in (model, *weights))
+    pixels = sum(image.shape[0] * image.shape[1] for recipe in recipes for image in recipe.pixels)
+    return time_limit(size, pixels)
 
 
 @contextlib.contextmanager

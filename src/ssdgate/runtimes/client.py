@@ -1,6 +1,5 @@
 """One runtime as the gate sees it. Its process is replaced whenever a model kills it."""
 
-import re
 import sys
 import threading
 from collections.abc import Sequence
@@ -16,7 +15,7 @@ from ssdgate.formats.backend import Runtime
 from ssdgate.formats.detector import Program
 from ssdgate.release.request import RuntimeCommand
 from ssdgate.runtimes.process import WorkerEndedError, WorkerProcess
-from ssdgate.runtimes.refusals import explain_refusal
+from ssdgate.runtimes.refusals import OUT_OF_MEMORY, explain_refusal
 from ssdgate.runtimes.worker import Blob, Header
 
 # Far above real use: a cold TensorFlow import on a busy machine has taken 54 s.
@@ -32,7 +31,9 @@ class Inference:
 
 
 class _RefusedError(Exception):
-    pass
+    def __init__(self, words: str, *, ran_before: bool) -> None:
+        super().__init__(words)
+        self.ran_before = ran_before
 
 
 class Worker:
@@ -51,6 +52,7 @@ class Worker:
         self._process: WorkerProcess | None = None
         self._loaded: dict[Program, str] = {}
         self._megabytes: dict[Program, float] = {}
+        self._ran: set[object] = set()  # each program, with the kind of input that it ran on
         self.load_seconds: dict[Program, float] = {}
         self.lane = ThreadPoolExecutor(1)
         self._turn = threading.RLock()
@@ -103,9 +105,11 @@ class Worker:
                 f"It {error.verb} the {self.runtime.name} runtime ({error})."
             ) from error
         except _RefusedError as error:
-            if re.search("MemoryError|bad_alloc|ResourceExhausted|Failed to allocate", str(error)):
+            if OUT_OF_MEMORY.search(str(error)):
                 self._end_process()  # what it did get is never given back
-            raise explain_refusal(self.runtime.name, str(error)) from error
+            raise explain_refusal(
+                self.runtime.name, str(error), ran_before=error.ran_before
+            ) from error
 
     def close(self) -> None:
         self._unusable = cannot_run("The run has ended.")
@@ -189,9 +193,13 @@ class Worker:
             self._patience if starting else self._patience * (0.25 + self._megabytes[program] / 60)
         )
         replies = self._process.ask(requests, patience)
-        for reply, _ in replies:
+        kinds = [(program, *map(r.get, ("dtype", "shape", "tapped"))) for r, _ in requests]
+        answers = [*zip(kinds, (reply for reply, _ in replies), strict=True)]
+        self._ran.update(kind for kind, reply in answers if "arrays" in reply)
+        for kind, reply in answers:
             if "error" in reply:
-                raise _RefusedError(" ".join(reply["error"].split())[:400])
+                words = " ".join(reply["error"].split())[:400]
+                raise _RefusedError(words, ran_before=kind in self._ran)
         return replies
 
 

@@ -14,8 +14,22 @@ from typing import Any
 from ssdgate.base.environment import QUIET_RUNTIMES, extra_for, install
 from ssdgate.base.errors import CannotError
 
-# Far above real use: the slowest path takes about 15 s, and a cold TensorFlow import up to 54 s.
+# For imports and the smallest models: the slowest synthetic path takes about 15 s, and a cold
+# TensorFlow import up to 54 s.
 TIME_LIMIT_SECONDS = 180.0
+_LONGEST_WAIT = 6 * 3600.0
+_SECONDS_PER_MEGABYTE = 60.0
+_CALIBRATION_SECONDS = 3.0  # for each megabyte of the model and each megapixel of the images
+
+
+def time_limit(model_bytes: int, calibration_pixels: int = 0) -> float:
+    """Return the seconds that a converter gets for a model of this size.
+
+    A converter reports no progress, and one that hangs may well keep a core busy. So only a limit
+    far above the time that the work needs can tell the two apart.
+    """
+    rate = _SECONDS_PER_MEGABYTE + _CALIBRATION_SECONDS * calibration_pixels / 1e6
+    return TIME_LIMIT_SECONDS + rate * model_bytes / 2**20
 
 
 class ConversionError(CannotError):
@@ -35,12 +49,13 @@ class Converter:
     ) -> Any:
         """Call `module.function` of its package. The limit leaves out the imports."""
         process, pipe = self._child or self._start()
+        limit = min(limit, _LONGEST_WAIT)
         try:
             pipe.send((f"{self._package}.{exporter}", args, options))
             for patience in (TIME_LIMIT_SECONDS, limit):
                 if not pipe.poll(patience):
                     self.close()
-                    raise ConversionError(f"The converter hangs: no result in {patience:g} s.")
+                    raise ConversionError(f"The converter hangs: no result in {patience:.0f} s.")
                 succeeded, result = pipe.recv()
                 if not succeeded:
                     raise ConversionError(result)

@@ -2,7 +2,7 @@
 
 import re
 
-from ssdgate.base.findings import ArtifactError, Cause, cannot_run, corrupt_file
+from ssdgate.base.findings import ArtifactError, Cause, Outcome, cannot_run, corrupt_file
 from ssdgate.base.wording import LEAVE_IT_OUT
 
 _LACKS_A_FEATURE = re.compile(
@@ -17,9 +17,17 @@ _IS_DAMAGED = re.compile(
     r"|Dimensions must be equal|Incompatible shapes|Unknown input node|While validating node"
     r"|INVALID_PROTOBUF|INVALID_GRAPH|Type Error:|(Type|Shape)InferenceError|[iI]nvalid model"
 )
+# ONNX Runtime's words for taking a row from a tensor that has none.
+_READS_AN_EMPTY_TENSOR = re.compile(r"inclusive range \[0,-1\]|must be 1 instead of 0\b")
+OUT_OF_MEMORY = re.compile("MemoryError|bad_alloc|ResourceExhausted|Failed to allocate")
 
 
-def explain_refusal(runtime: str, words: str) -> ArtifactError:
+class UndecidedRefusalError(ArtifactError):
+    """The runtime refused to run a file, and nothing shows which of the two is at fault."""
+
+
+def explain_refusal(runtime: str, words: str, *, ran_before: bool = False) -> ArtifactError:
+    """Return the error for a refusal. `ran_before` says that it ran on an image of this size."""
     message = f"The {runtime} runtime refuses it: {words}"
     if _LACKS_A_FEATURE.search(words):
         fix = (
@@ -33,7 +41,17 @@ def explain_refusal(runtime: str, words: str) -> ArtifactError:
         )
     if _IS_DAMAGED.search(words):
         return corrupt_file(message)
+    if (ran_before or _READS_AN_EMPTY_TENSOR.search(words)) and not OUT_OF_MEMORY.search(words):
+        when = "runs on some images, but fails on others" if ran_before else "reads an empty tensor"
+        return ArtifactError(
+            f"It {when}. The {runtime} runtime says: {words}",
+            cause=Cause.UNEXPLAINED,
+            fix="Export it again with post-processing that allows for any number of detections, "
+            "including none.",
+        )
     fix = (
         "Try another version of the runtime, with --runtime. If that refuses too, export it again."
     )
-    return cannot_run(message, fix=fix)
+    return UndecidedRefusalError(
+        message, cause=Cause.CANNOT_RUN, outcome=Outcome.INCONCLUSIVE, fix=fix
+    )

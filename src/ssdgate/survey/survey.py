@@ -1,5 +1,6 @@
 """The pass over a release's pictures that every suite draws on."""
 
+import contextlib
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
@@ -7,6 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from ssdgate.base.errors import InternalError
+from ssdgate.base.findings import Cause
 from ssdgate.formats.backend import Runtime
 from ssdgate.images.files import UnreadableImageError, open_picture
 from ssdgate.images.picture import Picture
@@ -15,6 +17,7 @@ from ssdgate.release.lineage import predecessors
 from ssdgate.release.release import Export, Release
 from ssdgate.release.request import RuntimeCommand
 from ssdgate.runtimes.client import Worker
+from ssdgate.runtimes.refusals import UndecidedRefusalError
 from ssdgate.survey import lanes
 from ssdgate.survey.drawings import Drawings
 from ssdgate.survey.lending import lend_decoding
@@ -106,8 +109,10 @@ class Survey:
 
     @property
     def has_one_model(self) -> bool:
-        """Or only copies of it."""
-        return len({subject.export.artifact.fingerprint for subject in self.subjects}) == 1
+        """Copies count as one model, and a file that ssdgate can never run does not count."""
+        artifacts = (subject.export.artifact for subject in self.subjects)
+        counted = (a for a in artifacts if not (a.problem and a.problem.cause is Cause.CANNOT_RUN))
+        return len({artifact.fingerprint for artifact in counted}) <= 1
 
     @property
     def first_picture(self) -> Picture:
@@ -150,7 +155,21 @@ class Survey:
     def _start(self, subjects: Sequence[Subject]) -> None:
         cold = dict.fromkeys(subject for subject in subjects if subject not in self._probes)
         probes = self.probe_pictures
-        self._probes |= lanes.collect(lanes.submit(cold, lambda runner: runner.start(probes)[0]))
+        self._probes |= lanes.collect(lanes.submit(cold, partial(self._probe, probes)))
+
+    def _probe(self, probes: Sequence[Picture], runner: Runner) -> Reading:
+        """Start a model, and return its reading of the first probe."""
+        try:
+            return runner.start(probes)[0]
+        except UndecidedRefusalError:
+            # If it runs on any other image, the worker blames the file for the next refusal.
+            for picture in islice(self.open_pictures([]), SAMPLE):
+                with contextlib.suppress(UndecidedRefusalError):
+                    runner.read(picture)
+                    break
+            else:
+                raise
+        return runner.start(probes)[0]
 
     def tolerance(self, reference: Runner, own: Runner) -> Tolerance:
         usual = tolerance_between(reference, own, generated=self.generated)

@@ -6,10 +6,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from ssdgate.base.findings import ArtifactError, Cause, Check
+from ssdgate.base.findings import ArtifactError, Cause, Check, cannot_run
 from ssdgate.detection.boxes import BoxCoder, centre_size, swap_axes
 from ssdgate.detection.types import Array, Heads
 from ssdgate.formats.detector import Converter, HeadTaps, Precision
+from ssdgate.formats.graph_heads import has_a_row_per_anchor
 from ssdgate.survey.outputs import Breach, Violations, bad_shapes, dequantize, score_violations
 
 
@@ -43,6 +44,13 @@ def read_taps(taps: HeadTaps, arrays: Mapping[str, Array], borrowed: Decoding | 
     assert boxes is not None
     # Rows wider than four hold keypoints after the box.
     in_rows = boxes.ndim > 2 and values.keys().isdisjoint({"boxes", "priors"})
+    if in_rows and not has_a_row_per_anchor(boxes.shape, values["scores"].shape):
+        # A file that states such shapes is compared as tensors, and does not get here.
+        raise cannot_run(
+            f"It was not checked: its boxes {list(boxes.shape)} and scores "
+            f"{list(values['scores'].shape)} do not have one row for each anchor.",
+            fix="Export it with boxes [1, anchors, 4] and scores [1, anchors, classes].",
+        )
     width = boxes.shape[-1] if in_rows else 4
     anchors = boxes.size // width if width >= 4 else 0
     if not anchors or boxes.size % width or values["scores"].size % anchors:

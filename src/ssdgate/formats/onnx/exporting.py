@@ -1,19 +1,26 @@
 """A new ONNX file: the whole of its source, with the names and precision that are asked for."""
 
+import contextlib
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper, numpy_helper, version_converter
 
+from ssdgate.base.errors import CannotError
+from ssdgate.base.findings import ArtifactError
 from ssdgate.formats.detector import Precision
 from ssdgate.formats.onnx import file
+from ssdgate.formats.onnx.dataflow import dataflow
 from ssdgate.formats.onnx.mending import rename, save
+from ssdgate.formats.onnx.quantizers import activation_type
 from ssdgate.formats.recipe import STAMP, Recipe
 
 _OPSET = 15  # which every ONNX Runtime in the tables has
+_PER_CHANNEL_OPSET = 13  # in which DequantizeLinear gained its axis
+_16_BIT_OPSET = 21
 
 
 def export(recipe: Recipe) -> None:
@@ -30,8 +37,10 @@ def export(recipe: Recipe) -> None:
     image = file.ports(model.graph)[0][0].ref
     rename(model, names | {image: recipe.form.input_name or image})
     if recipe.form.precision is Precision.FLOAT16:
+        _unlist_weights(model)
         _halve_weights(model)
     elif recipe.form.precision.quantized:
+        _unlist_weights(model)
         model = _quantized(model, recipe)
     model.doc_string = STAMP
     save(model, recipe.output)
@@ -45,6 +54,38 @@ def _by_tf2onnx(recipe: Recipe, outputs: list[str]) -> Any:
     image = f"{recipe.source.form.input_name}:0"
     graph = frozen(recipe.source.path)
     return tf2onnx.convert.from_graph_def(graph, None, [image], outputs, _OPSET)[0]
+
+
+def _unlist_weights(model: Any) -> None:
+    """Take the initializers out of the graph's inputs, where older exporters list them too."""
+    stored = {tensor.name for tensor in model.graph.initializer}
+    inputs = [port for port in model.graph.input if port.name not in stored]
+    del model.graph.input[:]
+    model.graph.input.extend(inputs)
+    model.ir_version = max(model.ir_version, 4)  # the first version that allows this
+
+
+def _opset(model: Any) -> int:
+    return max((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), default=0)
+
+
+def _at_least_at(model: Any, opset: int) -> Any:
+    """Return the model converted up to this opset, or unchanged if it cannot or need not be."""
+    if _opset(model) < opset:
+        with contextlib.suppress(RuntimeError, version_converter.ConvertError):
+            model = version_converter.convert_version(model, opset)
+            needed = helper.find_min_ir_version_for([helper.make_opsetid("", opset)])
+            model.ir_version = max(model.ir_version, needed)
+    return model
+
+
+def _quantization_of(replaced: Path | None) -> tuple[str | None, int]:
+    """Return the type of the old file's activations and its opset, which the new file keeps."""
+    with contextlib.suppress(ArtifactError):  # a damaged file has nothing to keep
+        if replaced:
+            old, _ = file.load(replaced)
+            return activation_type(old, dataflow(old.graph)), _opset(old)
+    return None, _PER_CHANNEL_OPSET
 
 
 def _halve_weights(model: Any) -> None:
@@ -72,13 +113,31 @@ def _quantized(model: Any, recipe: Recipe) -> Any:
 
     # With int8 weights, sums overflow on CPUs without VNNI.
     unsigned = quantization.QuantType.QUInt8
-    options = {"op_types_to_quantize": ["Conv"], "weight_type": unsigned}
+    options: dict[str, Any] = {"op_types_to_quantize": ["Conv"], "weight_type": unsigned}
+    activations, opset = _quantization_of(recipe.replaces)
+    if recipe.form.precision is not Precision.DYNAMIC:
+        options["activation_type"] = unsigned
+        if activations in ("uint16", "int16"):
+            name = "QUInt16" if activations == "uint16" else "QInt16"
+            if not hasattr(quantization.QuantType, name):
+                raise CannotError("This onnxruntime cannot write 16-bit activations. Upgrade it.")
+            options["activation_type"] = quantization.QuantType[name]
+            # Below this opset, only ONNX Runtime's own operators take 16 bits.
+            options["extra_options"] = {"UseQDQContribOps": opset < _16_BIT_OPSET}
+        if opset >= _PER_CHANNEL_OPSET:
+            model = _at_least_at(model, _PER_CHANNEL_OPSET)
+        options["per_channel"] = _opset(model) >= _PER_CHANNEL_OPSET
     with tempfile.TemporaryDirectory() as folder:
         before, after = Path(folder, "float.onnx"), Path(folder, "quantized.onnx")
         save(model, before)
         if recipe.form.precision is Precision.DYNAMIC:
             quantization.quantize_dynamic(before, after, **options)
         else:
-            options |= {"activation_type": unsigned, "per_channel": True}
             quantization.quantize_static(before, after, Reader(), **options)
-        return onnx.load(after)
+        quantized = onnx.load(after)
+    if _opset(quantized) > max(opset, _opset(model)):
+        raise CannotError(
+            f"This onnxruntime writes such a file only at opset {_opset(quantized)}, and the old "
+            f"file has opset {opset}. Quantize it again with the tool that made it."
+        )
+    return quantized

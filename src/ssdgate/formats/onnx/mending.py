@@ -86,7 +86,11 @@ def constant(model: Any, values: Array) -> str:
     taken |= {tensor.name for tensor in model.graph.initializer}
     name = next(name for n in range(len(taken) + 1) if (name := f"ssdgate_{n}") not in taken)
     model.graph.initializer.append(numpy_helper.from_array(values, name))
-    model.ir_version = max(model.ir_version, 4)  # before that, each had to be an input too
+    # Before IR 4, each initializer must be an input too. Raising the version instead would turn
+    # the model's own weights from constants into inputs that a caller may override.
+    if model.ir_version < 4:
+        kind = helper.np_dtype_to_tensor_dtype(values.dtype)
+        model.graph.input.append(helper.make_tensor_value_info(name, kind, values.shape))
     return name
 
 
@@ -137,7 +141,7 @@ def _set_ranges(model: Any, graph: Graph, spans: Mapping[str, edits.Span]) -> No
     coded, stored, scales = coded_tensors(model, graph), {}, {}
     for name, span in spans.items():
         dtype = coded[name].dtype
-        scale, zero = edits.coding(span, np.iinfo(dtype).min)
+        scale, zero = _coding(span, dtype)
         stored[name] = [constant(model, np.array(v, t)) for v, t in ((scale, "f"), (zero, dtype))]
         scales[name] = scale / (coded[name].quantization or (scale,))[0]
     makers = {node.output[0]: node for node in model.graph.node}
@@ -154,6 +158,13 @@ def _set_ranges(model: Any, graph: Graph, spans: Mapping[str, edits.Span]) -> No
                 factor = scales[source.input[0]]
                 bias.input[0] = _rescaled(model, graph, bias.input[0], 1 / factor)
                 bias.input[1] = _rescaled(model, graph, bias.input[1], factor)
+
+
+def _coding(span: edits.Span, dtype: str) -> tuple[float, int]:
+    """Return the scale and zero point with which all the codes of this type cover the span."""
+    codes = np.iinfo(dtype)
+    scale = edits.coding(span)[0] * (255 / (codes.max - codes.min))
+    return scale, codes.min + round(-min(span[0], 0.0) / scale)
 
 
 def _codings(node: Any) -> Sequence[tuple[int, str]]:

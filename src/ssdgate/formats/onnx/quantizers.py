@@ -1,5 +1,6 @@
-"""Which tensors of an ONNX graph hold 8-bit codes, and for what range."""
+"""Which tensors of an ONNX graph hold integer codes, and for what range."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,13 @@ def coded_tensors(model: Any, graph: Graph) -> dict[str, Tensor]:
                 coding = float(scale.item()), int(zero.item())
                 found[name] = Tensor(name, name, name, None, zero.dtype.name, coding)
     return found
+
+
+def activation_type(model: Any, graph: Graph) -> str | None:
+    """Return the integer type of most of the quantized tensors that the model computes."""
+    computed = {name for node in model.graph.node for name in node.output}
+    types = Counter(t.dtype for name, t in coded_tensors(model, graph).items() if name in computed)
+    return types.most_common(1)[0][0] if types else None
 
 
 def measured_range(tensor: Tensor | None) -> tuple[float, float] | None:

@@ -13,7 +13,7 @@ from ssdgate.formats.backend import Backend, Runtime
 from ssdgate.formats.detector import Detector, Program
 from ssdgate.formats.op_table import table_of
 from ssdgate.formats.recipe import Form, Tools
-from ssdgate.formats.tensorflow import files, graphdef, savedmodel
+from ssdgate.formats.tensorflow import files, graphdef, opencv, savedmodel
 from ssdgate.formats.tensorflow.bundle import data_files
 from ssdgate.formats.tensorflow.checkpoint import read_checkpoint
 
@@ -82,6 +82,7 @@ FROZEN_GRAPH = Backend(
     "frozen_graph",
     files.is_binary,
     graphdef.read,
+    companions=opencv.text_graphs_of,
     suffix=".pb",
     named_like=_named_like_a_graph,
     misnamed=files.binary_named_as_text,

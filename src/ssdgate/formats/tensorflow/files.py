@@ -45,10 +45,11 @@ def is_checkpoint(head: bytes, path: Path) -> bool:
 
 
 def is_checkpoint_index(head: bytes, path: Path) -> bool:
+    """An index that is cut short has lost its mark, so it is known by its data files."""
     return (
         path.suffix == ".index"
         and path.stat().st_size <= limits.SIDE_FILE_BYTES
-        and path.read_bytes().endswith(_TABLE_MAGIC)
+        and (path.read_bytes().endswith(_TABLE_MAGIC) or bool(data_files(path)))
     )
 
 
@@ -58,6 +59,12 @@ def checkpoint_files(meta: Path) -> list[Path]:
 
 
 def read_checkpoint_index(path: Path) -> Detector:
+    if not path.read_bytes().endswith(_TABLE_MAGIC):
+        raise SupportingFileError(
+            "It is a checkpoint's index that is cut short or damaged.",
+            cause=Cause.CORRUPT_FILE,
+            fix="Copy the checkpoint again, and compare the size of each file with the original's.",
+        )
     raise _not_frozen("It is a checkpoint: the values of variables, with no graph to run.")
 
 

@@ -19,6 +19,7 @@ from ssdgate.formats.op_table import table_of
 from ssdgate.formats.tensorflow.dataflow import dataflow
 from ssdgate.formats.tensorflow.exposing import is_inner
 from ssdgate.formats.tensorflow.files import refuse_unless_frozen
+from ssdgate.formats.tensorflow.opencv import refuse_if_for_opencv
 from ssdgate.formats.tensorflow.safety import all_nodes, screen_graph
 
 _DTYPES = {
@@ -33,6 +34,7 @@ def read(path: Path) -> Detector:
     graph_def = graph_pb2.GraphDef.FromString(path.read_bytes())
     refuse_unless_frozen({node.op for node in graph_def.node})
     screen_graph(graph_def)
+    refuse_if_for_opencv(path)
     graph = dataflow(graph_def)
     inputs, outputs = _ends(graph_def, graph)
     return detector(graph_def, graph, inputs, outputs, lambda _: {"graph": path.read_bytes()})

@@ -1,0 +1,63 @@
+"""Decides which models of another kind, such as classifiers, are set aside with their labels."""
+
+import contextlib
+import math
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from ssdgate.base.findings import Cause
+from ssdgate.formats.backend import Artifact, SupportingFileError
+from ssdgate.formats.side_files.labels import read_label_map
+
+
+def is_of_another_kind(artifact: Artifact) -> bool:
+    problem = artifact.problem
+    return isinstance(problem, SupportingFileError) and problem.cause is Cause.NOT_A_DETECTOR
+
+
+def is_alone_in(folder: Path, model: Artifact, found: Iterable[Artifact]) -> bool:
+    """Return whether the folder holds this model and no detector, so that naming it names this."""
+    inside = [artifact for artifact in found if folder in artifact.path.parents]
+    return model in inside and all(isinstance(a.problem, SupportingFileError) for a in inside)
+
+
+def labels_another_kind(
+    labels: Path, set_aside: Collection[Artifact], models: Collection[Artifact]
+) -> bool:
+    """Return whether a label map belongs to a model that was set aside.
+
+    It belongs to the nearest model in the folder tree. In a tie, the number of classes decides.
+    """
+
+    def nearness(artifacts: Iterable[Artifact]) -> int:
+        return max((len({*labels.parents} & {*a.path.parents}) for a in artifacts), default=0)
+
+    if nearness(set_aside) != nearness(models):
+        return nearness(set_aside) > nearness(models)
+    try:
+        count = max(read_label_map(labels).by_class, default=-1) + 1
+    except (OSError, ValueError):  # it is reported later, as the detectors' label map
+        return False
+
+    def fits(counts: Iterable[int]) -> bool:
+        return any(other - count in (0, 1) for other in counts)  # one may be a background
+
+    theirs = (length for artifact in set_aside for length in _output_lengths(artifact))
+    return fits(theirs) and not fits(filter(None, map(_classes, models)))
+
+
+def _output_lengths(artifact: Artifact) -> list[int]:
+    with contextlib.suppress(Exception):  # then nothing shows that the labels are its own
+        if artifact.backend.ports:
+            outputs = artifact.backend.ports(artifact.path)[1]
+            return [math.prod(side or 1 for side in t.shape) for t in outputs if t.shape]
+    return []
+
+
+def _classes(model: Artifact) -> int | None:
+    """Return how many classes or score columns the file states, if it does."""
+    detector = model.detector
+    if detector and detector.outputs and detector.outputs.classes:
+        return detector.outputs.classes
+    shape = detector.heads.tensors["scores"].shape if detector and detector.heads else None
+    return shape[-1] if shape else None
