@@ -20,6 +20,7 @@ from ssdgate.formats.tflite.file import File, vector
 from ssdgate.formats.tflite.mending import mend
 from ssdgate.formats.tflite.metadata import stored_metadata
 from ssdgate.formats.tflite.tables import children, packed, root_of, string_of, table
+from ssdgate.release.request import Platform
 from support.describing import CASES, FLOAT, LABELS, TF2, TF2_NAMES, UINT8, described
 from support.editing import edited_tflite
 from support.hosts import detected_by, python_with
@@ -178,3 +179,25 @@ def test_a_new_file_with_other_ports_inherits_the_metadata(corpus, tmp_path):
         detector.outputs.order,
         0.25,
     )
+
+
+@pytest.mark.slow
+def test_a_rebuild_for_a_host_keeps_the_metadata_and_a_declared_input(corpus, tmp_path):
+    int8 = corpus / "retrained/healthy/tflite/model_int8.tflite"
+    mend(model := rich(int8, tmp_path / "m.tflite"), remedies.WriteMetadata(box_index=(1, 0, 3, 2)))
+    by_channel = corpus / "hosts/fix_writes_per_channel"
+    (config := tmp_path / "app.toml").write_text(
+        f"[[artifact]]\npath = '{by_channel}/model.tflite'\n"
+        "mean = [123.675, 116.28, 103.53]\nstd = [58.395, 57.12, 57.375]"
+    )
+    options = {"images": corpus / "retrained/images", "platforms": (Platform("mediapipe"),)}
+    asked = {
+        "int8": request(model, reference=corpus / FLOAT, **options),
+        "declared": request(by_channel, config=config, **options),
+    }
+    done = run_all({name: fixing(one, tmp_path / name) for name, one in asked.items()})
+    assert (done["int8"].verdict, "export" in actions(done["int8"])) == ("pass", True)
+    assert_the_rest_is_kept(tmp_path / "int8/m.tflite")
+    assert [left.cause for left in done["declared"].unrepaired] == ["host-mismatch"]
+    written = tmp_path / "declared/model.tflite"
+    assert written.read_bytes() == (by_channel / "model.tflite").read_bytes()

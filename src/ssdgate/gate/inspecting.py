@@ -94,6 +94,8 @@ def _postprocessing(detector: Detector) -> str:
         f"score threshold {nms.score_threshold:.2g}",
         *(f"at most {limit} {scope}" for scope, limit in limits.items() if limit),
     ]
+    if (stated := detector.metadata.score_threshold) is not None:
+        parts.append(f"a further score threshold of {stated:.2g} in its metadata")
     return ", ".join(parts)
 
 

@@ -40,6 +40,12 @@ def rebuild(
     """With the old file's input and outputs, as far as those can be read and a host takes them."""
     artifact, causes = subject.export.artifact, {f.cause for f in findings}
     backend = artifact.backend if artifact.backend.tools else _by_suffix(artifact)
+    declared = subject.export.declared
+    if any_input and (declared.scaling or declared.dtype or declared.layout):
+        raise CannotError(
+            "The target needs a file with another input than the application is declared to feed. "
+            "Remove that declaration if only the host library feeds it."
+        )
     sources = [other for other in bench.sources(subject.survey) if other is not subject]
     source = choose_source(backend, sources)
     require_the_same_model(bench, subject, sources)
@@ -57,14 +63,17 @@ def rebuild(
                     _kind(host.kind)[1] if any_input else replace(form, outputs=(), logits=False),
                     None,
                 )
+    # A file that does not keep the old one's inputs and outputs still keeps its metadata.
+    inherits = None
+    if old is None and artifact.detector and backend is artifact.backend and backend.hosts:
+        inherits = bench.workshop.copy(backend, artifact.path)
     make(bench, backend, source, form, artifact.path, replacing=old)
-    if old is None:
-        _describe(bench, backend, source, artifact.path)
+    described = "" if old else _describe(bench, backend, source, artifact.path, inherits)
     earlier = [deed.finding for deed in bench.ledger.deeds.pop(subject.name, ())]
     # What only a first repair brought to light is no fault of the user's file.
     blamed = [*filter(None, earlier)] or findings
     for finding in {finding.cause: finding for finding in reversed(blamed)}.values():
-        words = f"It was exported anew from {source.name}."
+        words = f"It was exported anew from {source.name}. {described}".strip()
         bench.record(
             subject.name, finding, "export", words, calibrated=form.precision is Precision.INT8
         )
@@ -108,9 +117,13 @@ def _kind(kind: str) -> tuple[str, Form]:
     return tools.kinds[kind]
 
 
-def _describe(bench: Bench, backend: Backend, source: Subject, path: Path) -> None:
-    if backend.tools and r.WriteMetadata in backend.tools.mends:
-        bench.workshop.mend(backend, path, description_of(source))
+def _describe(
+    bench: Bench, backend: Backend, source: Subject, path: Path, inherits: Path | None = None
+) -> str:
+    if not (backend.tools and r.WriteMetadata in backend.tools.mends):
+        return ""
+    facts = replace(description_of(source), inherits=inherits)
+    return str(bench.workshop.mend(backend, path, facts))
 
 
 def _by_suffix(artifact: Artifact) -> Backend:

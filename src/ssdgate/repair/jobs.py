@@ -103,7 +103,11 @@ def _gate(workshop: Workshop, stage: Stage, ledger: Ledger) -> Job[Bench]:
         if not finding.artifact or stage.holds(request.locate(Path(finding.artifact))):
             return True
         of_shipping = finding.check in (Check.TARGET, Check.SIDE_FILES, Check.CONTRACT)
-        return not (of_shipping or isinstance(finding.remedy, remedies.SetNms))
+        return not (
+            of_shipping
+            or finding.cause is Cause.SCORE_THRESHOLD
+            or isinstance(finding.remedy, remedies.SetNms)
+        )
 
     findings = tuple(filter(matters, report.findings))
     report = structs.replace(report, findings=findings, verdict=verdict_of(findings))
