@@ -14,6 +14,7 @@ def test_it_matches_the_goldens(ssd_target, ssd_expect):
     precision       score    corner
     float32         0.0001   0.0001
     float16         0.002    0.002
+    16-bit          0.05     0.04
     dynamic-range   0.05     0.04
     8-bit           0.05     0.04
     """

@@ -13,6 +13,7 @@ def test_heads_agree(ssd_target, ssd_expect):
     precision       score error   box error   fails over
     float32         0.002         0.002       0.002
     float16         0.015         0.015       0.015
+    16-bit          0.06          0.12        0.25
     dynamic-range   0.06          0.12        0.25
     8-bit           0.12          0.12        0.25
 
@@ -36,6 +37,7 @@ def test_tensors_agree(ssd_target, ssd_expect):
     precision       passes   fails over
     float32         0.002    0.002
     float16         0.03     0.06
+    16-bit          0.25     0.6
     dynamic-range   0.25     0.6
     8-bit           0.25     0.6
     """
@@ -108,6 +110,7 @@ def test_detections_agree(ssd_target, ssd_expect):
     precision       share matched   disagreement
     float32         0.95            0.05
     float16         0.95            0.05
+    16-bit          0.8             0.35
     dynamic-range   0.8             0.35
     8-bit           0.8             0.35
 

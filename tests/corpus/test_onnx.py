@@ -107,6 +107,7 @@ def test_16_bit_activations_with_a_wrong_range_are_recalibrated_in_16_bits(corpu
         "onnx_16bit_wrong_range", "heads_a16.onnx", corpus, tmp_path
     )
     assert [change.cause for change in done.changes] == ["input-range"]
+    assert [entry.precision for entry in done.artifacts] == ["float32", "16-bit"]
     stored = {t.name: onnx.numpy_helper.to_array(t) for t in model.graph.initializer}
     quantizers = [node for node in model.graph.node if node.op_type == "QuantizeLinear"]
     assert {stored[node.input[2]].dtype.name for node in quantizers} == {"uint16"}

@@ -42,7 +42,9 @@ def _scoring(subject: Subject) -> Scoring | Judgement:
         return doubts(message, ADD_LABELS)
     images = scored(truth, classes, found)
     per_class, objects = average_precisions(images), sum(len(image.objects) for image in images)
-    result = MeanAP(mean_of(per_class), per_class, len(images), objects)
+    allowed = scored(truth, classes, subject.measured.allowed)
+    theirs = mean_of(average_precisions(allowed)) if len(allowed) == len(images) else None
+    result = MeanAP(mean_of(per_class), per_class, len(images), objects, theirs)
     return Scoring(truth, classes, by_name, images, result)
 
 

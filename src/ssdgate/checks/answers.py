@@ -20,6 +20,7 @@ class MeanAP:
     per_class: Mapping[int, float]
     images: int
     objects: int
+    reference_map: float | None = None  # the reference's, under this file's NMS settings
 
 
 @dataclass(frozen=True)

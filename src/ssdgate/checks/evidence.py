@@ -199,4 +199,8 @@ def reference_finds_something(survey: Survey, _: Release) -> Said:
 
 
 def _models(survey: Survey) -> int:
-    return len({subject.export.artifact.path for subject in survey.subjects})
+    """Count the files, leaving out those in a format that ssdgate only names."""
+    artifacts = (subject.export.artifact for subject in survey.subjects)
+    return len(
+        {a.path for a in artifacts if not (a.problem and a.problem.cause is Cause.CANNOT_RUN)}
+    )

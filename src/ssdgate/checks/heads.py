@@ -8,7 +8,6 @@ from ssdgate.checks.rules import NotRunError, Said, paired, rule
 from ssdgate.checks.vote import opponents_of_the_reference
 from ssdgate.diagnosis.experiment import Experiment
 from ssdgate.diagnosis.layers import less_rounding
-from ssdgate.formats.detector import Precision
 from ssdgate.survey.comparison import Comparison
 from ssdgate.survey.subject import Subject
 from ssdgate.survey.tolerance import AMPLE_EVIDENCE
@@ -77,7 +76,7 @@ def judge_heads(comparison: Comparison, *, ample: bool, fed: str) -> Judgement:
         return fails(
             f"It already differs from the reference ahead of NMS: {errors}. It was fed {fed}.",
             "Export it again from the reference's checkpoint, with training's settings.",
-            also=worded(RECALIBRATE) if comparison.tolerance.precision is Precision.INT8 else "",
+            also=worded(RECALIBRATE) if comparison.tolerance.precision.calibrated else "",
             figure=figure,
         )
     if not comparison.heads.has_boxes:

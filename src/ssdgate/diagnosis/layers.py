@@ -98,8 +98,8 @@ def explain_layers(experiment: Experiment, layers: list[LayerError]) -> list[Jud
 
 
 def less_rounding(precision: Precision, calibration: Recalibrate) -> Remedy | str:
-    """Return how to make a file of this precision lose less. Only 8-bit files are calibrated."""
-    if precision is Precision.INT8:
+    """Return how to make a file of this precision lose less."""
+    if precision.calibrated:
         return calibration
     return _PER_CHANNEL if precision.quantized else "Export it in float32."
 

@@ -9,8 +9,9 @@ from ssdgate.base.findings import ArtifactError
 from ssdgate.base.scaling import PIXELS, Scaling
 from ssdgate.detection.boxes import STANDARD_SCALES, BoxCoder
 from ssdgate.detection.types import Nms
-from ssdgate.formats.graph import Tensor
+from ssdgate.formats.graph import Graph, Tensor
 from ssdgate.formats.kernels import Kernel
+from ssdgate.formats.score_range import ScoreRange, Span, read_score_range
 from ssdgate.formats.side_files.labels import LabelMap
 from ssdgate.images.picture import Resize
 
@@ -27,6 +28,7 @@ class Precision(StrEnum):
 
     FLOAT32 = "float32"
     FLOAT16 = "float16"
+    INT16 = "16-bit"  # integer activations, usually with 8-bit weights
     DYNAMIC = "dynamic-range"
     INT8 = "8-bit"
 
@@ -36,7 +38,12 @@ class Precision(StrEnum):
 
     @property
     def quantized(self) -> bool:
-        return self in (Precision.DYNAMIC, Precision.INT8)
+        return self.calibrated or self is Precision.DYNAMIC
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether its activations have ranges that were measured on images."""
+        return self in (Precision.INT16, Precision.INT8)
 
 
 @dataclass(frozen=True)
@@ -128,6 +135,17 @@ class Wiring:
     def taps(self) -> Mapping[str, Tensor]:
         return self.heads.tensors if self.heads else {}
 
+    def score_range(self, graph: Graph, spans: Mapping[str, Span | None]) -> ScoreRange:
+        """Return what the ranges of the quantized nodes allow the scores to be."""
+        scores = self.taps.get("scores")
+        raw = scores and self.heads and self.heads.logits and not self.heads.converter
+        return read_score_range(
+            graph,
+            {name: span for name, span in spans.items() if span},
+            scores.node if scores and raw else None,
+            scores.shape[-1] if scores and scores.shape else None,
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Metadata:
@@ -188,6 +206,7 @@ class Detector:
     # Features of its runtime: could it do without each?
     needs: Mapping[str, bool] = field(default_factory=dict)
     head_ranges: tuple[tuple[float, float], ...] | None = None  # of 8-bit box offsets and logits
+    score_range: Callable[[], ScoreRange] = ScoreRange
     metadata: Metadata = Metadata()
     conventions: Conventions = Conventions()
 

@@ -7,8 +7,7 @@ from pathlib import Path
 from ssdgate.base import remedies
 from ssdgate.base.scaling import Scaling
 from ssdgate.detection.boxes import BoxCoder
-
-Span = tuple[float, float]
+from ssdgate.formats.score_range import Span
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from functools import cache
 
 from ssdgate.formats.detector import Detector, Precision
 from ssdgate.formats.graph import Tensor
+from ssdgate.formats.score_range import ScoreRange
 
 
 def float_twin(detector: Detector) -> Detector | None:
@@ -27,6 +28,7 @@ def float_twin(detector: Detector) -> Detector | None:
             lambda: [replace(k, reads=k.reads and _in_float(k.reads)) for k in detector.kernels()]
         ),
         head_ranges=None,
+        score_range=ScoreRange,
     )
 
 

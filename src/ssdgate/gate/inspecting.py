@@ -76,6 +76,7 @@ def _describe(export: Export, release: Release) -> Description:
         contract=contract_terms(detector, contract),
         postprocessing=_postprocessing(detector),
         oldest_runtime=describe_oldest(artifact),
+        highest_score=detector.score_range().highest,
         snippet=write_snippet(export, release),
     )
 

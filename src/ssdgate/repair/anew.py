@@ -11,7 +11,6 @@ from ssdgate.base import remedies as r
 from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import Cause, Finding
 from ssdgate.formats.backend import Artifact, Backend
-from ssdgate.formats.detector import Precision
 from ssdgate.formats.recipe import Form
 from ssdgate.formats.registry import BACKENDS, hosts, kinds
 from ssdgate.release.contract import work_out_contract
@@ -74,9 +73,7 @@ def rebuild(
     blamed = [*filter(None, earlier)] or findings
     for finding in {finding.cause: finding for finding in reversed(blamed)}.values():
         words = f"It was exported anew from {source.name}. {described}".strip()
-        bench.record(
-            subject.name, finding, "export", words, calibrated=form.precision is Precision.INT8
-        )
+        bench.record(subject.name, finding, "export", words, calibrated=form.precision.calibrated)
 
 
 def add_kind(
@@ -97,7 +94,7 @@ def add_kind(
     bench.stage.add(path)
     bench.ledger.added.add(bench.stage.name_of(path))
     words = f"It was exported from {source.name}, as {kind}."
-    calibrated = form.precision is Precision.INT8
+    calibrated = form.precision.calibrated
     bench.record(bench.stage.name_of(path), finding, "export", words, calibrated=calibrated)
     return path
 

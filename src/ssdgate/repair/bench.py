@@ -6,6 +6,7 @@ from functools import cached_property
 from msgspec import structs
 
 from ssdgate.base.findings import Check, Finding, Outcome
+from ssdgate.formats.detector import Detector
 from ssdgate.release.release import Release
 from ssdgate.repair.calibration import Calibration
 from ssdgate.repair.ledger import Deed, Ledger
@@ -51,6 +52,15 @@ class Bench:
         sound = {f.artifact for f in said if (f.check, f.outcome) == (Check.HEADS, Outcome.PASS)}
         sound |= {entry.path for entry in self.report.artifacts if entry.role == "reference"}
         return [subject for subject in survey.kin if subject.name in sound - broken]
+
+    def before_and_after(self, name: str) -> tuple[Detector | None, Detector | None]:
+        """Return a model as the user gave it and as it is now. Either is None if unreadable."""
+        if (subject := self.subjects.get(name)) is None:
+            return None, None
+        artifact = subject.export.artifact
+        original = None if name in self.ledger.added else self.stage.originals.get(artifact.path)
+        given = (e.artifact for e in self.stage.given.exports if e.artifact.path == original)
+        return next((old.detector for old in given), None), artifact.detector
 
     def record(
         self,

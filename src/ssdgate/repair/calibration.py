@@ -10,12 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from ssdgate.base.errors import CannotError
+from ssdgate.base.findings import ArtifactError
 from ssdgate.base.scaling import Scaling
 from ssdgate.detection.types import Array
+from ssdgate.formats.backend import Backend
 from ssdgate.formats.detector import Detector
-from ssdgate.formats.edits import SetRanges, Span, StateActivations
+from ssdgate.formats.edits import SetRanges, StateActivations
 from ssdgate.formats.graph import Tensor
 from ssdgate.formats.identify import identify, read_head, sha256_of
+from ssdgate.formats.score_range import Span
 from ssdgate.images.files import UnreadableImageError, open_picture
 from ssdgate.images.picture import Picture, Pixels, Size
 from ssdgate.images.scenes import default_pictures
@@ -62,7 +65,7 @@ class Calibration:
     def __str__(self) -> str:
         if not self.images:
             return f"{_SCENES} generated scenes"
-        return f"{len(self.images)} of the images, which it was then not judged on"
+        return f"{len(self.images)} of the images, and verified on the others"
 
 
 def recalibrate(
@@ -86,8 +89,18 @@ def recalibrate(
     for ref, values in _tapped(subject, twin, twin.detector.coded(), calibration.pictures()):
         low, high = spans.get(ref, (0.0, 0.0))
         spans[ref] = min(low, float(values.min())), max(high, float(values.max()))
+    spans = export.detector.score_range().widened(spans)
     workshop.mend(backend, path, SetRanges(spans, _sigmoid_heads(twin.detector)))
     return bool(guessed)
+
+
+def allow_every_score(workshop: Workshop, backend: Backend, path: Path) -> None:
+    """Widen the ranges of a new file's scores, which its converter cut to what calibration saw."""
+    with contextlib.suppress(ArtifactError):  # the gate will report a file that cannot be read
+        detector = backend.read(path)
+        scores = detector.score_range()
+        if (spans := scores.widened(scores.spans)) != scores.spans:
+            workshop.mend(backend, path, SetRanges(spans, _sigmoid_heads(detector)))
 
 
 def worst_layers(subject: Subject, calibration: Calibration) -> list[str]:

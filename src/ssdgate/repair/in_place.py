@@ -78,7 +78,7 @@ def steps_for(bench: Bench, subject: Subject, findings: Sequence[Finding]) -> It
         elif isinstance(remedy, _Direct):
             key = remedy if isinstance(remedy, r.SetNms | r.NameOutputs) else type(remedy)
             yield key, partial(_edit, bench, subject, finding, remedy, _result_of(remedy))
-    if r.Recalibrate not in tools.mends or subject.export.detector.precision is not Precision.INT8:
+    if r.Recalibrate not in tools.mends or not subject.export.detector.precision.calibrated:
         return
     deeds = bench.ledger.deeds.get(subject.name, [])
     if not any(deed.calibrated for deed in deeds):

@@ -21,6 +21,7 @@ from ssdgate.repair.destination import claim
 from ssdgate.repair.grounds import spare_disputed_files
 from ssdgate.repair.ladder import RELEASE, climb
 from ssdgate.repair.ledger import Ledger
+from ssdgate.repair.losses import changes_of_form
 from ssdgate.repair.making import description_of
 from ssdgate.repair.proof import doubts_about
 from ssdgate.repair.prospects import beyond_repair, is_the_applications
@@ -179,6 +180,10 @@ def _conclude(
 ) -> Repairs:
     ledger, report = bench.ledger, bench.report
     findings = (*report.findings, *doubts_about(bench))
+    for name, deeds in ledger.deeds.items():
+        old, new = bench.before_and_after(name)
+        if old and new and (changed := " ".join(changes_of_form(old, new))):
+            deeds[-1] = replace(deeds[-1], description=f"{deeds[-1].description} {changed}")
     left = [Unrepaired(name, None, reason) for name, reason in refused.items()]
     for finding in (f for f in findings if f.outcome is Outcome.FAIL and f.artifact not in refused):
         name = finding.artifact or RELEASE

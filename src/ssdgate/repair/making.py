@@ -10,12 +10,12 @@ from ssdgate.base.scaling import Scaling
 from ssdgate.detection.nms import USUAL_NMS
 from ssdgate.detection.types import CONFIDENT, LEAVES_SLOTS, Nms
 from ssdgate.formats.backend import Backend
-from ssdgate.formats.detector import Precision
 from ssdgate.formats.edits import Describe
 from ssdgate.formats.host_limits import needs_class_blind_nms
 from ssdgate.formats.recipe import Form, Recipe, Source
 from ssdgate.release.release import Export
 from ssdgate.repair.bench import Bench
+from ssdgate.repair.calibration import allow_every_score
 from ssdgate.survey.subject import Subject
 
 _USUAL_SLOTS = 10
@@ -104,7 +104,7 @@ def make(
     workshop, calibration = bench.workshop, bench.calibration
     facts = _facts(source)
     pixels = []
-    if form.precision is Precision.INT8:
+    if form.precision.calibrated:
         fed = source.export.fed
         pixels = [p.fitted(facts.size, fed.resize.value, fed.fill) for p in calibration.pictures()]
     folder, own = workshop.new_folder(), replacing.detector.nms if replacing else None
@@ -119,6 +119,8 @@ def make(
         pixels=pixels,
     )
     workshop.export(backend, recipe)
+    if form.precision.calibrated:
+        allow_every_score(workshop, backend, recipe.output)
     files = {output.parent / file.name: file for file in folder.iterdir()}
     old = [output, *backend.companions(output)] if output.exists() else []
     others = bench.stage.needed_by_others(old)

@@ -30,6 +30,7 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     contract: dict[str, Term] = {}
     postprocessing: str | None = None
     oldest_runtime: str | None = None
+    highest_score: float | None = None  # that the quantization ranges of its logits allow
     snippet: str | None = None
     inputs: tuple[Port, ...] = ()
     outputs: tuple[Port, ...] = ()
@@ -50,6 +51,10 @@ def show(inspection: Inspection, console: Console) -> None:
         console.print(Text.assemble(plain(file.path, "bold"), f": {kind}"), soft_wrap=True)
         lines = [f"{name:<16}{term.value} ({term.source})" for name, term in file.contract.items()]
         facts = {"postprocessing": file.postprocessing, "oldest runtime": file.oldest_runtime}
+        if file.highest_score is not None:
+            facts["highest score"] = (
+                f"{file.highest_score:.3f}, which its quantization ranges allow"
+            )
         lines += [f"{name:<16}{fact}" for name, fact in facts.items() if fact]
         for line in filter(None, (*lines, file.note)):
             console.print(plain(f"  {line}"), soft_wrap=True)

@@ -22,6 +22,7 @@ class Accuracy(msgspec.Struct, frozen=True):
     per_class: dict[int, float]
     images: int
     objects: int
+    reference_map: float | None = None  # the reference's, under this file's NMS settings
 
 
 class ArtifactEntry(msgspec.Struct, frozen=True, kw_only=True):

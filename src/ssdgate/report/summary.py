@@ -141,7 +141,23 @@ class Summary:
             role: [self.name(a) for a in self.report.artifacts if a.role == role]
             for role in headings
         }
-        return [f"{headings[role]}: {', '.join(names)}" for role, names in listed.items() if names]
+        notes = [f"{headings[role]}: {', '.join(names)}" for role, names in listed.items() if names]
+        for file in (file for file in self.report.artifacts if file.role == "supporting"):
+            said = (f for f in self.findings_on(file) if f.check is Check.EVIDENCE)
+            notes += (f"{self.name(file)}: {f.message}" for f in said if f.outcome is Outcome.PASS)
+        return [*notes, *filter(None, map(self._rescoring, self.models))]
+
+    def _rescoring(self, model: ArtifactEntry) -> str | None:
+        """Explain an mAP that was held to another figure than the reference's in the table."""
+        references = (m for m in self.models if (m.role, m.group) == ("reference", model.group))
+        shown = next((reference.accuracy for reference in references), None)
+        used = model.accuracy and model.accuracy.reference_map
+        if not shown or used is None or f"{used:.3f}" == f"{shown.map:.3f}":
+            return None
+        return (
+            f"The mAP of {self.name(model)} is judged against {used:.3f}, which the reference "
+            f"reaches with this file's NMS settings. With its own, it reaches {shown.map:.3f}."
+        )
 
     @property
     def tally(self) -> str:

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ssdgate.base.findings import Check, Outcome
+from ssdgate.base.findings import Outcome
 from ssdgate.base.wording import printable
 from ssdgate.report.model import Report
 from ssdgate.report.repairs import Repairs
@@ -34,10 +34,6 @@ def show(report: Report, console: Console) -> None:
         _show_table(summary, console)
     for note in summary.notes:
         console.print(plain(note, "dim"))
-    for file in (file for file in report.artifacts if file.role == "supporting"):
-        for finding in summary.findings_on(file):
-            if (finding.check, finding.outcome) == (Check.EVIDENCE, Outcome.PASS):
-                console.print(plain(f"{summary.name(file)}: {finding.message}", "dim"))
     show_problems(summary.problems, console)
     if isinstance(report, Repairs):
         _show_repairs(report, console)

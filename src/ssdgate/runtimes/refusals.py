@@ -39,6 +39,12 @@ def explain_refusal(runtime: str, words: str, *, ran_before: bool = False) -> Ar
         return cannot_run(
             message, fix=f"It needs a runtime built with that operator. {LEAVE_IT_OUT}"
         )
+    if "NCHWc" in words:
+        return cannot_run(
+            f"ONNX Runtime optimized it for another kind of CPU than this one. {message}",
+            fix="Check it on such a CPU, with --runtime. For a file that runs on any CPU, save it "
+            "with ORT_ENABLE_EXTENDED.",
+        )
     if _IS_DAMAGED.search(words):
         return corrupt_file(message)
     if (ran_before or _READS_AN_EMPTY_TENSOR.search(words)) and not OUT_OF_MEMORY.search(words):

@@ -68,8 +68,10 @@ _INT8 = Tolerance(
     golden_corner=0.04,
 )
 _DYNAMIC = replace(_INT8, precision=Precision.DYNAMIC, scores=Band(0.06, 0.25), score_step=0.0)
+# As in a dynamic-range file, nearly all of the error comes from the 8-bit weights.
+_INT16 = replace(_DYNAMIC, precision=Precision.INT16)
 _BY_PRECISION = {
-    tolerance.precision: tolerance for tolerance in (_FLOAT32, _FLOAT16, _DYNAMIC, _INT8)
+    tolerance.precision: tolerance for tolerance in (_FLOAT32, _FLOAT16, _INT16, _DYNAMIC, _INT8)
 }
 
 
@@ -77,6 +79,7 @@ _BY_PRECISION = {
 ON_TENSORS = {
     Precision.FLOAT32: Band(0.002, 0.002),
     Precision.FLOAT16: Band(0.03, 0.06),
+    Precision.INT16: Band(0.25, 0.6),
     Precision.DYNAMIC: Band(0.25, 0.6),
     Precision.INT8: Band(0.25, 0.6),
 }

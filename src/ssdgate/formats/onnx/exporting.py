@@ -42,8 +42,20 @@ def export(recipe: Recipe) -> None:
     elif recipe.form.precision.quantized:
         _unlist_weights(model)
         model = _quantized(model, recipe)
-    model.doc_string = STAMP
+    _keep_metadata(model, recipe.replaces)
     save(model, recipe.output)
+
+
+def _keep_metadata(model: Any, replaced: Path | None) -> None:
+    """Give the model the properties, version and description of the file that it replaces."""
+    model.doc_string = STAMP
+    with contextlib.suppress(ArtifactError):  # a damaged file has nothing to keep
+        if replaced:
+            old = file.parse(replaced)
+            entries = (*model.metadata_props, *old.metadata_props)
+            helper.set_model_props(model, {entry.key: entry.value for entry in entries})
+            model.model_version, model.domain = old.model_version, old.domain
+            model.doc_string = f"{old.doc_string.removesuffix(STAMP)}\n{STAMP}".strip()
 
 
 def _by_tf2onnx(recipe: Recipe, outputs: list[str]) -> Any:
@@ -117,6 +129,9 @@ def _quantized(model: Any, recipe: Recipe) -> Any:
     activations, opset = _quantization_of(recipe.replaces)
     if recipe.form.precision is not Precision.DYNAMIC:
         options["activation_type"] = unsigned
+        if activations == "int8":  # which ONNX Runtime takes only with signed weights
+            signed = quantization.QuantType.QInt8
+            options |= {"activation_type": signed, "weight_type": signed, "reduce_range": True}
         if activations in ("uint16", "int16"):
             name = "QUInt16" if activations == "uint16" else "QInt16"
             if not hasattr(quantization.QuantType, name):

@@ -22,7 +22,7 @@ from ssdgate.formats.kernels import Kernel, as_float, read_kernels
 from ssdgate.formats.onnx import file
 from ssdgate.formats.onnx.dataflow import dataflow
 from ssdgate.formats.onnx.editing import cut_after, with_outputs
-from ssdgate.formats.onnx.quantizers import coded_tensors, measured_range
+from ssdgate.formats.onnx.quantizers import activation_type, coded_tensors, measured_range
 from ssdgate.formats.onnx.twin import float_model
 
 _STANDARD = ("", "ai.onnx")
@@ -45,7 +45,10 @@ def read(path: Path) -> Detector:
     image = find_image_input(graph, [_with_coding(tensor, coded) for tensor in inputs])
     named = {tensor.label: _with_coding(tensor, coded) for tensor in outputs}
     from_pytorch = model.producer_name == "pytorch" or pytorch.made_it(graph, named)
-    wiring, precision = trace_outputs(graph, named, from_pytorch=from_pytorch), _precision(model)
+    wiring, precision = (
+        trace_outputs(graph, named, from_pytorch=from_pytorch),
+        _precision(model, graph),
+    )
 
     def twin_files() -> Files | None:
         twin = float_model(model, graph, coded, image.tensor.node)
@@ -72,6 +75,7 @@ def read(path: Path) -> Detector:
         precision=precision,
         kernels=list if _has_blocked_weights(model) else cache(kernels),
         keeps_filters=not precision.quantized or model.producer_name in _PLAIN_QUANTIZERS,
+        score_range=lambda: wiring.score_range(graph, {n: t.span for n, t in coded.items()}),
         needs=dict.fromkeys([f"IR version {model.ir_version}", *opsets], False),
         input=_with_its_range(image, graph, coded),
         outputs=wiring.outputs,
@@ -122,11 +126,12 @@ def _training_mode(model: Any, graph: Graph) -> ArtifactError | None:
     )
 
 
-def _precision(model: Any) -> Precision:
+def _precision(model: Any, graph: Graph) -> Precision:
     """Inputs and outputs stay float32, so the nodes must tell."""
     kinds = {node.op_type for node in file.all_nodes(model)}
     if kinds & {"QuantizeLinear", "QLinearConv"}:
-        return Precision.INT8
+        wide = activation_type(model, graph) in ("uint16", "int16")
+        return Precision.INT16 if wide else Precision.INT8
     stored = {
         file.dtype_of(tensor.data_type)
         for tensor in model.graph.initializer

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 import openvino as ov
+from defusedxml.ElementTree import fromstring
 from openvino.preprocess import PrePostProcessor
 
 from ssdgate.base.errors import CannotError
 from ssdgate.formats.detector import Precision
+from ssdgate.formats.openvino.file import model_info
 from ssdgate.formats.openvino.mending import priors_of
 from ssdgate.formats.recipe import STAMP, Form, Recipe
 
@@ -33,9 +35,17 @@ def export(recipe: Recipe) -> None:
             model.input(0).get_tensor().add_names({form.input_name})
         if form.channels == "bgr":
             model.set_rt_info("True", ["conversion_parameters", "reverse_input_channels"])
+        _keep_model_info(model, recipe.replaces)
         model.set_rt_info(STAMP, "origin")
         halves = form.precision in (Precision.FLOAT16, Precision.DYNAMIC)
         ov.save_model(model, str(recipe.output), compress_to_fp16=halves)
+
+
+def _keep_model_info(model: Any, replaced: Path | None) -> None:
+    """Give the model what the file that it replaces told Model API, such as its labels."""
+    if replaced:
+        for name, value in model_info(fromstring(replaced.read_bytes())).items():
+            model.set_rt_info(value, ["model_info", name])
 
 
 def _from_the_network(recipe: Recipe, folder: Path) -> Any:

@@ -28,7 +28,7 @@ from ssdgate.formats.graph_outputs import trace_outputs
 from ssdgate.formats.image_input import find_image_input
 from ssdgate.formats.kernels import read_kernels
 from ssdgate.formats.openvino import file
-from ssdgate.formats.openvino.twin import float_xml, quantizers
+from ssdgate.formats.openvino.twin import float_xml, quantizers, spans_of
 
 _DETECTION_OUTPUT = "DetectionOutput"
 _OLDEST_VERSION = 10
@@ -85,6 +85,7 @@ def read(path: Path) -> Detector:
         coded=lambda: [node.ref or "" for node in quantizers(graph, image.tensor.node)],
         precision=file.precision(net),
         kernels=cache(lambda: read_kernels(graph, wiring.taps, _kernel_layout)),
+        score_range=lambda: wiring.score_range(graph, spans_of(graph, image.tensor.node)),
         needs=dict.fromkeys([f"IR version {version}", *file.opsets(net)], False),
         input=image,
         outputs=wiring.outputs,

@@ -14,6 +14,16 @@ def quantizers(graph: Graph, image: str) -> list[Node]:
     return [node for node in graph.find(Op.FAKE_QUANTIZE) if node.name in computed and node.ref]
 
 
+def spans_of(graph: Graph, image: str) -> dict[str, tuple[float, float]]:
+    """Return the range of each quantizer's output, over all of its channels."""
+    spans = {}
+    for node in (node for node in quantizers(graph, image) if len(node.inputs) == 5):
+        low, high = (evaluate(graph, name) for name in node.inputs[3:])
+        if low is not None and high is not None:
+            spans[node.name] = float(low.min()), float(high.max())
+    return spans
+
+
 def float_xml(xml: bytes, graph: Graph, dropped: list[Node]) -> bytes | None:
     """None if there is no quantizer to drop."""
     net, ids = fromstring(xml), {node.name for node in dropped}

@@ -15,7 +15,8 @@ from ssdgate.formats.tflite.draft import PORTS, Draft
 from ssdgate.formats.tflite.file import POSTPROCESS, File
 from ssdgate.formats.tflite.refitting import REFITS, refit
 
-_SATURATED = 12.0  # beyond which a sigmoid is 0 or 1, so that no step need be spent there
+# No step need be spent on logits beyond these: the sigmoid is under 0.001, or as good as 1.
+_USEFUL_LOGITS = (-7.0, 12.0)
 _OPTIONS = {
     "per_class": ("use_regular_nms", bool),
     "iou": ("nms_iou_threshold", float),
@@ -66,7 +67,7 @@ def mend(path: Path, edit: edits.Edit) -> bool | str:
 
 
 def _telling(logits: edits.Span) -> edits.Span:
-    return max(logits[0], -_SATURATED), min(logits[1], _SATURATED)
+    return max(logits[0], _USEFUL_LOGITS[0]), min(logits[1], _USEFUL_LOGITS[1])
 
 
 def fit_slots(draft: Draft) -> None:

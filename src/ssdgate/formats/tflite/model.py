@@ -93,6 +93,7 @@ def read(path: Path) -> Detector:
             wiring,
         ),
         head_ranges=_head_ranges(file, graph, wiring.heads),
+        score_range=lambda: wiring.score_range(graph, {t.node: t.span for t in file.tensors}),
         input=replace(image, calibrated=_calibrated(file, graph, image)),
         outputs=wiring.outputs,
         heads=wiring.heads,

@@ -1,0 +1,34 @@
+"""What a repaired file no longer has, or has in another form, compared with the original."""
+
+from collections.abc import Iterator
+
+from ssdgate.formats.detector import Detector
+from ssdgate.formats.graph import Tensor
+
+_LOWEST_TOP_SCORE = 0.99
+
+
+def changes_of_form(old: Detector, new: Detector) -> Iterator[str]:
+    """Yield a sentence for each change that the application or the device may notice."""
+    if old.precision is not new.precision:
+        yield f"Its precision is now {new.precision} instead of {old.precision}."
+    if (was := _type_of(old.input.tensor)) != (now := _type_of(new.input.tensor)):
+        yield f"Its input is now {now} instead of {was}."
+    before, after = ({role: t.dtype for role, t in d.returned.items()} for d in (old, new))
+    if before != after:
+        listed = ", ".join(f"{role} as {dtype}" for role, dtype in after.items())
+        yield f"It now returns {listed}."
+
+
+def losses(old: Detector | None, new: Detector) -> Iterator[str]:
+    """Yield a sentence for each loss that keeps a repair from being proved."""
+    highest, earlier = new.score_range().highest, old and old.score_range().highest
+    if highest is not None and highest < min(earlier or 1, _LOWEST_TOP_SCORE):
+        yield f"Its quantization ranges allow no score above {highest:.2f}."
+    if old and old.metadata.labels and not new.metadata.labels:
+        yield "The labels in its metadata are gone."
+
+
+def _type_of(tensor: Tensor) -> str:
+    shape = ", ".join(str(side or "?") for side in tensor.shape or ())
+    return f"{tensor.dtype} [{shape}]"
