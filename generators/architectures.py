@@ -47,6 +47,7 @@ def build_model(spec: Spec, seed: int) -> Model:
         class_layers=tuple(classes),
         anchors=np.concatenate(anchors).astype(np.float32),
         weights=builder.weights,
+        channels=builder.channels,
     )
 
 
@@ -99,6 +100,7 @@ def _plain(builder: Builder, x: FeatureMap, blocks: tuple[Block, ...]) -> list[F
         x = builder.conv(name, x, units, channels, size=3, stride=block.stride)
         if detects:
             x = _pointwise(builder, f"{name}/pointwise", x, circuit.measurements(), block.width)
+        if block.role != "carries":
             features.append(x)
     return features
 

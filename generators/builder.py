@@ -39,6 +39,7 @@ class Builder:
     random: np.random.RandomState
     layers: list[Layer] = field(default_factory=list)
     weights: dict[str, Array] = field(default_factory=dict)
+    channels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of each convolution
     _scopes: dict[str, tuple[Array, Array]] = field(default_factory=dict)
 
     def arrange(self, names: list[str], width: int) -> tuple[str, ...]:
@@ -140,6 +141,7 @@ class Builder:
         else:
             self._store(layer.bias, bias)
         self.layers.append(layer)
+        self.channels[layer.name] = result.channels
         rows, columns = (math.ceil(side / layer.stride) for side in result.grid)
         return FeatureMap(
             layer.name, result.channels, (rows, columns), result.stride * layer.stride

@@ -18,6 +18,7 @@ from generators.specs import DEFAULT_MODEL, SPECS
 from ssdgate.base.bundle import GOLDEN
 from ssdgate.base.environment import extra_for, install
 from ssdgate.base.errors import ExitCode, UsageError
+from ssdgate.release.request import whole_number
 from ssdgate.runtimes.converter import ConversionError
 
 # Each lane is a TensorFlow process. The first model has the most paths, so it gets its own.
@@ -41,6 +42,14 @@ def main() -> int:
         table.add_argument("--models", nargs="+", choices=SPECS, default=list(SPECS)[:3])
         table.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
         table.add_argument("--keep", type=Path, metavar="DIR", help="write the releases here")
+        if tabulate is repairs:
+            table.add_argument("--faults", nargs="+", metavar="NAME", help="default: all of them")
+    varied = commands.add_parser(variety.__name__, help=variety.__doc__)
+    varied.set_defaults(run=variety)
+    varied.add_argument("--count", type=whole_number, default=10, metavar="N", help="default: 10")
+    varied.add_argument("--seed", type=whole_number, default=0, metavar="S", help="default: 0")
+    varied.add_argument("--first", type=whole_number, default=0, metavar="K", help="default: 0")
+    varied.add_argument("--keep", type=Path, metavar="DIR", help="write the releases here")
     for simple in (catalogue, golden):
         commands.add_parser(simple.__name__, help=simple.__doc__).set_defaults(run=simple)
     options = parser.parse_args()
@@ -76,10 +85,20 @@ def faults(options: argparse.Namespace) -> ExitCode:
 
 
 def repairs(options: argparse.Namespace) -> ExitCode:
-    """plant every fault, repair it, and print how many repairs were proved"""
+    """repair every fault that can be repaired, and judge each result on its bare runtime"""
     from generators.faults.repairs import run_repairs
 
-    return run_repairs(options.models, options.seeds, options.keep)
+    return run_repairs(options.models, options.seeds, options.faults, options.keep)
+
+
+def variety(options: argparse.Namespace) -> ExitCode:
+    """draw unusual but healthy releases, and confirm that ssdgate leaves them alone"""
+    from generators.variety.running import run_variety
+
+    if not options.count:
+        raise UsageError("--count must be at least 1.")
+    numbers = range(options.first, options.first + options.count)
+    return run_variety(options.seed, numbers, options.keep)
 
 
 def toolchain(options: argparse.Namespace) -> None:

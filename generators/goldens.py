@@ -1,5 +1,6 @@
 """A release's scenes and the oracle's answers for them, chosen to keep clear of every tie."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -34,9 +35,10 @@ class Examples:
     golden: Golden
 
 
-def make_examples(model: Model) -> Examples:
+def make_examples(model: Model, planters: Mapping[str, planting.Planter] = _SCENES) -> Examples:
+    """Draw one scene with each planter, and return the scenes with the oracle's answers."""
     scenes, cases = {}, []
-    for number, (name, plant) in enumerate(_SCENES.items()):
+    for number, (name, plant) in enumerate(planters.items()):
         random = np.random.RandomState([model.seed, number])
         for _ in range(_ATTEMPTS):
             planted = plant(model.spec, random)

@@ -17,6 +17,7 @@ class Job:
     output: Path
     scratch: Path
     calibration_range: tuple[float, float] | None = None  # if it is not training's
+    with_variables: bool = True  # False builds frozen graphs from constants, in a third of the time
 
     def calibration(self) -> list[Array]:
         """The images as the network takes them. Black and white pin the input's range."""

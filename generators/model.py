@@ -66,6 +66,7 @@ class Model:
     class_layers: tuple[str, ...]
     anchors: Array  # y, x, height, width
     weights: Mapping[str, Array]  # float32, by their names in the checkpoint
+    channels: Mapping[str, tuple[str, ...]]  # the names of each convolution's output channels
 
 
 def weights_sha256(weights: Mapping[str, Array]) -> str:

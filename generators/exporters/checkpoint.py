@@ -36,6 +36,8 @@ def restore(prefix: Path) -> dict[str, Array]:
 
 def freeze(job: Job, build: Callable[[Variables], Mapping[str, Any]]) -> Any:
     """As in TF1: build the graph, restore its variables and turn them into constants."""
+    if not job.with_variables:
+        return _from_constants(restore(job.checkpoint), build)
     shapes = dict(tf.train.list_variables(str(job.checkpoint)))
     with tf.Graph().as_default() as graph, v1.Session() as session:
         variables = {
@@ -49,6 +51,17 @@ def freeze(job: Job, build: Callable[[Variables], Mapping[str, Any]]) -> Any:
         return v1.graph_util.convert_variables_to_constants(
             session, graph.as_graph_def(), [*outputs]
         )
+
+
+def _from_constants(
+    weights: Mapping[str, Array], build: Callable[[Variables], Mapping[str, Any]]
+) -> Any:
+    with tf.Graph().as_default() as graph:
+        constants = {name: tf.constant(weights[name], name=name) for name in sorted(weights)}
+        outputs = build(constants.__getitem__)
+        for name, tensor in outputs.items():
+            tf.identity(tensor, name=name)
+    return v1.graph_util.extract_sub_graph(graph.as_graph_def(), [*outputs])
 
 
 def save_module(

@@ -59,7 +59,8 @@ def raw_heads(job: Job) -> None:
     onnx.save(op.finish(model.spec.size, outputs), job.output)
 
 
-def qdq(job: Job) -> None:
+def qdq(job: Job, *, operators: bool = False, signed_weights: bool = False) -> None:
+    """Quantize with ONNX Runtime. With `operators`, it writes QLinearConv instead of QDQ pairs."""
     from onnxruntime import quantization
 
     whole(replace(job, output=(source := job.scratch / "float.onnx")))
@@ -70,17 +71,42 @@ def qdq(job: Job) -> None:
         def get_next(self) -> Any:
             return next(batches, None)
 
-    # With int8 weights, sums overflow on CPUs without VNNI.
+    # Sums of int8 weights overflow on CPUs without VNNI, unless those are reduced to 7 bits.
     unsigned = quantization.QuantType.QUInt8
     quantization.quantize_static(
         source,
         job.output,
         Reader(),
+        quant_format=quantization.QuantFormat["QOperator" if operators else "QDQ"],
         op_types_to_quantize=["Conv"],
         per_channel=True,
         activation_type=unsigned,
-        weight_type=unsigned,
+        weight_type=quantization.QuantType.QInt8 if signed_weights else unsigned,
+        reduce_range=signed_weights,
     )
+
+
+def dynamic(job: Job) -> None:
+    """Quantize only the weights, with ONNX Runtime."""
+    from onnxruntime import quantization
+
+    whole(replace(job, output=(source := job.scratch / "float.onnx")))
+    quantization.quantize_dynamic(
+        source, job.output, op_types_to_quantize=["Conv"], weight_type=quantization.QuantType.QUInt8
+    )
+
+
+def optimized(job: Job, level: str, *, from_tensorflow: bool = False) -> None:
+    """Save the graph as ONNX Runtime has optimized it. `level` is BASIC, EXTENDED or ALL."""
+    import onnxruntime
+
+    source = job.scratch / "unoptimized.onnx"
+    (by_tf2onnx if from_tensorflow else whole)(replace(job, output=source))
+    options = onnxruntime.SessionOptions()
+    levels = onnxruntime.GraphOptimizationLevel
+    options.graph_optimization_level = getattr(levels, f"ORT_ENABLE_{level}")
+    options.optimized_model_filepath = str(job.output)
+    onnxruntime.InferenceSession(str(source), options, ["CPUExecutionProvider"])
 
 
 def by_tf2onnx(job: Job) -> None:

@@ -1,59 +1,82 @@
-"""Repairs every planted fault with the goldens hidden, and then holds each result to them."""
+"""Runs `fix` on planted faults, and judges each result on the bare runtimes against the oracle."""
 
-import shutil
-from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from generators.faults.table import gate, name_of, over_the_catalogue
-from ssdgate.base.errors import ExitCode
-from ssdgate.base.findings import Check, Outcome
-from ssdgate.release.golden import read_manifest
+from generators.faults.judgement import remaining_problems
+from generators.faults.table import CASES, Case, name_of, over_the_catalogue, request_for
+from generators.judging import Judge
+from ssdgate.base.errors import ExitCode, UsageError
+from ssdgate.base.findings import Cause
 from ssdgate.release.request import Request
 from ssdgate.repair import jobs
 from ssdgate.repair.workshop import open_workshop
-from ssdgate.report.model import Report
 from ssdgate.report.repairs import Repairs
 
-_GOLDEN = "golden.json"
-_GRADES = {"pass": "proved", "inconclusive": "unproved", "fail": "not repaired"}
-_REJECTED = "PROVED, BUT REJECTED BY THE GOLDENS"
+# The faults that docs/repairing.md says are left. Every other one must be repaired, so a new fault
+# of the catalogue is held to that until it is listed here.
+_UNREPAIRABLE = {
+    Cause.TRAINING_GRAPH,
+    Cause.NOT_FROZEN,
+    Cause.NOT_A_DETECTOR,
+    Cause.VERSION_SKEW,
+    Cause.CANNOT_RUN,
+    Cause.RESIZE_MODE,
+    Cause.UNWRITTEN_SLOTS,
+    Cause.CONFIG_MISMATCH,
+}
+REPAIRABLE = {name_of(case): case for case in CASES if not {*case} <= _UNREPAIRABLE}
+# Unless it is named, such a file is taken for a supporting file.
+_NAMED = (Cause.CONVERTER_INPUT,)
 
 
-def run_repairs(models: Sequence[str], seeds: Sequence[int], keep: Path | None) -> ExitCode:
-    grades: Counter[str] = Counter()
-    results = over_the_catalogue(models, seeds, keep, _repair)
-    for (model, seed, case), (repairs, report) in results.items():
-        rejected = repairs.verdict == "pass" and not _has_the_goldens(report)
-        grade = _REJECTED if rejected else _GRADES[repairs.verdict]
-        grades[grade] += bool(case) or rejected
-        how = ", ".join(dict.fromkeys(change.action for change in repairs.changes))
-        print(f"{model} {seed}  {name_of(case):<36}{grade:<14}{how}")
-        for finding in (f for f in report.findings if rejected and f.outcome is not Outcome.PASS):
-            print(f"  {finding}")
-    counts = (f"{grades[grade]} {grade.lower()}" for grade in (*_GRADES.values(), _REJECTED))
-    print(f"Of {grades.total()} faults: {', '.join(counts)}.")
-    return ExitCode.FAIL if grades[_REJECTED] else ExitCode.PASS
+@dataclass(frozen=True)
+class Result:
+    repairs: Repairs  # what `fix` reports, which has no part in the judgement
+    problems: list[str]  # empty if the repair is right
 
 
-def _has_the_goldens(report: Report) -> bool:
-    """Every file that runs."""
-    golden = {(f.artifact, f.outcome) for f in report.findings if f.check is Check.GOLDEN}
-    return golden >= {(entry.path, Outcome.PASS) for entry in report.artifacts if entry.contract}
+def run_repairs(
+    models: Sequence[str], seeds: Sequence[int], names: Sequence[str] | None, keep: Path | None
+) -> ExitCode:
+    """Repair these faults, or all that can be repaired, and print the results."""
+    results = over_the_catalogue(models, seeds, keep, repair_and_judge, _cases(names))
+    for (model, seed, case), result in results.items():
+        grade = "right" if not result.problems else "WRONG" if result.repairs.changes else "MISSING"
+        actions = ", ".join(dict.fromkeys(change.action for change in result.repairs.changes))
+        verdict = f"fix says {result.repairs.verdict}"
+        print(f"{model} {seed}  {name_of(case):<36}{grade:<9}{verdict:<23}{actions}")
+        for problem in result.problems:
+            print(f"  {problem}")
+    right = sum(not result.problems for result in results.values())
+    print(f"{right} of {len(results)} repairs are right.")
+    return ExitCode.PASS if right == len(results) else ExitCode.FAIL
 
 
-def _offered(folder: Path) -> tuple[Path, ...]:
-    """A training graph that is not named would be taken for a supporting file."""
-    return folder, *(folder / export.file for export in read_manifest(folder).exports)
-
-
-def _repair(folders: list[Path]) -> list[tuple[Repairs, Report]]:
+def repair_and_judge(folders: list[Path]) -> list[Result]:
+    """Repair each planted release into a folder beside it, and judge what was written."""
     outs = [folder.with_name(f"{folder.name}, repaired") for folder in folders]
     for folder in folders:
-        (folder / _GOLDEN).rename(folder / f".{_GOLDEN}")
+        # Users have no goldens, so `fix` must do without them.
+        (folder / "golden.json").unlink()
     with open_workshop() as workshop:
-        requests = (Request(paths=_offered(f), images=f / "images", fuzz=0) for f in folders)
-        done = workshop.run([jobs.fix(workshop, *job) for job in zip(requests, outs, strict=True)])
-    for folder, out in zip(folders, outs, strict=True):
-        shutil.copy((folder / f".{_GOLDEN}").rename(folder / _GOLDEN), out)
-    return [*zip(done, gate(outs), strict=True)]
+        work = zip(map(_request, folders), outs, strict=True)
+        reports = workshop.run([jobs.fix(workshop, request, out) for request, out in work])
+    with closing(Judge()) as judge:
+        return [
+            Result(report, remaining_problems(folder, out, judge))
+            for folder, out, report in zip(folders, outs, reports, strict=True)
+        ]
+
+
+def _cases(names: Sequence[str] | None) -> list[Case]:
+    if unknown := [name for name in names or () if name not in REPAIRABLE]:
+        choices = ", ".join(map(repr, REPAIRABLE))
+        raise UsageError(f"{unknown[0]!r} is no repairable fault. Choose from {choices}.")
+    return [REPAIRABLE[name] for name in dict.fromkeys(names or REPAIRABLE)]
+
+
+def _request(folder: Path) -> Request:
+    return replace(request_for(folder, _NAMED), images=folder / "images")

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import product
@@ -18,6 +18,7 @@ from generators.specs import SPECS
 from ssdgate.base.errors import ExitCode
 from ssdgate.base.findings import Cause, Finding, Outcome
 from ssdgate.gate import child
+from ssdgate.release.golden import read_manifest
 from ssdgate.release.request import Request
 from ssdgate.report.model import Report
 
@@ -36,7 +37,7 @@ _PAIRS = (
     (Cause.BOX_CODER, Cause.SCORE_THRESHOLD),
     (Cause.OUTPUT_ORDER, Cause.WEIGHTS_DIFFER),
 )
-_CASES: tuple[Case, ...] = ((), *((cause,) for cause in FAULTS), *_PAIRS)
+CASES: tuple[Case, ...] = ((), *((cause,) for cause in FAULTS), *_PAIRS)
 _HEALTHY = (
     "tflite_float",
     "tflite_uint8",
@@ -54,24 +55,36 @@ def over_the_catalogue(
     seeds: Sequence[int],
     keep: Path | None,
     judge: Callable[[list[Path]], list[T]],
+    cases: Sequence[Case] = CASES,
 ) -> dict[tuple[str, int, Case], T]:
     """`judge` gets many releases at once, so that each runtime loads once."""
-    work = [(*source, case) for source in product(models, seeds) for case in _CASES]
+    work = [(*source, case) for source in product(models, seeds) for case in cases]
     share = -(-len(work) // _LANES)
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as threads:
         root = (keep or Path(scratch)).absolute()
         lanes = [work[start : start + share] for start in range(0, len(work), share)]
-        results = threads.map(lambda lane: judge(_planted(root, lane)), lanes)
+        results = threads.map(lambda lane: judge(plant_releases(root, lane)), lanes)
         return dict(zip(work, (result for lane in results for result in lane), strict=True))
 
 
 def gate(folders: list[Path]) -> list[Report]:
-    requests = [Request(paths=(Path(f.name),), base=f.parent, fuzz=0) for f in folders]
+    requests = [request_for(folder, [Cause.NOT_A_DETECTOR]) for folder in folders]
     return child.run_suites(requests, lambda progress: None).reports
 
 
+def request_for(folder: Path, named_for: Collection[Cause]) -> Request:
+    """Return the request for a release. With a fault in `named_for`, it also names the files.
+
+    A classifier that is merely found beside a detector is set aside, and is no fault.
+    """
+    manifest = read_manifest(folder)
+    files = [e.file for e in manifest.exports] if {*manifest.faults} & {*named_for} else []
+    paths = (Path(folder.name), *(Path(folder.name, file) for file in files))
+    return Request(paths=paths, base=folder.parent, fuzz=0)
+
+
 def run_table(models: Sequence[str], seeds: Sequence[int], keep: Path | None) -> ExitCode:
-    grades: dict[Case, Counter[str]] = {case: Counter() for case in _CASES}
+    grades: dict[Case, Counter[str]] = {case: Counter() for case in CASES}
     for (model, seed, case), report in over_the_catalogue(models, seeds, keep, gate).items():
         grades[case][grade := _grade(case, report)] += 1
         if grade != "right":
@@ -98,7 +111,8 @@ def name_of(case: Case) -> str:
     return " + ".join(case) or "healthy"
 
 
-def _planted(root: Path, work: Sequence[tuple[str, int, Case]]) -> list[Path]:
+def plant_releases(root: Path, work: Sequence[tuple[str, int, Case]]) -> list[Path]:
+    """Write a release under `root` for each model, seed and case, and return their folders."""
     folders, sources = [], {}
     with closing(start_converter()) as converter, tempfile.TemporaryDirectory() as scratch:
         for model, seed, case in work:

@@ -1,0 +1,180 @@
+"""Builds a small SSD that still detects, with the oddities that real training leaves behind."""
+
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Literal
+
+import numpy as np
+
+from generators import circuit, planting
+from generators.architectures import build_model
+from generators.builder import TEXTURE, Builder, FeatureMap, Unit
+from generators.goldens import Examples, make_examples
+from generators.model import Add, Conv, Layer, Model
+from generators.specs import SPECS, Block, Spec
+
+Style = Literal["mobilenet_v1", "mobilenet_v2", "fpnlite", "torchvision"]
+
+_DECAY = np.float32(1e-30)
+_SATURATION = np.float32(8)
+_DEAD_SHARE = 0.3
+_REPEATS = 2
+# These show over 30 objects, which is what the gate needs for a verdict on 8-bit detections.
+_SCENES = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """Everything that decides a model's weights."""
+
+    style: Style
+    seed: int = 0
+    size: tuple[int, int] = (96, 96)
+    classes: int = 3
+    converter: Literal["sigmoid", "softmax"] = "sigmoid"
+    unreached_maps: int = 0
+    # Weight decay wipes out the predictors of the unreached maps, or all that no object needs.
+    decayed: Literal["heads", "branches"] | None = None
+    dead_channels: bool = False
+    repeated: Literal["shapes", "weights"] | None = None  # what some consecutive blocks share
+    saturated: bool = False
+
+    @property
+    def variations(self) -> list[str]:
+        present = {
+            "decayed layers": self.decayed,
+            "dead channels": self.dead_channels,
+            "unreached feature maps": self.unreached_maps,
+            "layers of equal shape": self.repeated == "shapes",
+            "layers of equal weights": self.repeated == "weights",
+            "one class": self.classes == 1,
+            "ninety classes": self.classes == 90,
+            "non-square input": self.size[0] != self.size[1],
+            "saturated logits": self.saturated,
+        }
+        return [name for name, is_present in present.items() if is_present]
+
+
+def train(training: Training) -> Model:
+    """Return the model that `training` describes. Its weights are derived, not learned."""
+    model = build_model(_spec(training), training.seed)
+    if training.repeated:
+        model = _with_repeated_blocks(model, equal_weights=training.repeated == "weights")
+    if training.dead_channels:
+        model = _with_dead_channels(model)
+    if training.saturated:
+        heads = [layer for layer in _convolutions(model) if layer.name in model.class_layers]
+        model = _scaled(model, {n for head in heads for n in (head.kernel, head.bias)}, _SATURATION)
+    if training.decayed:
+        model = _with_decayed_layers(model, heads_only=training.decayed == "heads")
+    return model
+
+
+def examples_for(training: Training, model: Model, scenes: int = _SCENES) -> Examples:
+    """Return scenes for the model, and the oracle's answers."""
+    blocks = model.spec.blocks
+    if training.style == "fpnlite" and training.unreached_maps:
+        # Shared heads detect on every map, so the scenes leave out the largest objects instead.
+        blocks = blocks[:-1]
+
+    def objects(spec: Spec, random: planting.Random) -> planting.Planted:
+        return planting.ordinary(replace(spec, blocks=blocks), random)
+
+    planters: dict[str, planting.Planter] = {f"objects_{n:02}": objects for n in range(scenes)}
+    return make_examples(model, planters | {"empty": planting.empty})
+
+
+def _spec(training: Training) -> Spec:
+    stem, level = (Block(2, 16), Block(2, 16)), (Block(2, 24), Block(1, 48, "detects"))
+    # An SSD has at least two feature maps, and every further layer slows the converters.
+    unreached = (Block(2, 24, "predicts"),) * training.unreached_maps
+    maps = (*level, *(unreached or level))
+    blocks = {
+        "mobilenet_v1": (*stem, *maps),
+        "mobilenet_v2": (*stem, Block(1, 16), *maps),
+        "fpnlite": (*stem, *(Block(2, 24, "detects"),) * 2),
+        "torchvision": (*stem, *maps),
+    }
+    last = training.classes - 1
+    return replace(
+        next(spec for spec in SPECS.values() if spec.style == training.style),
+        name=training.style,
+        summary="a healthy model with some variation",
+        size=training.size,
+        blocks=blocks[training.style],
+        converter=training.converter,
+        classes=training.classes,
+        colour_classes=(0, last // 2, last),
+    )
+
+
+def _with_repeated_blocks(model: Model, *, equal_weights: bool) -> Model:
+    """Insert blocks that pass the objects through, ahead of the third downsampling."""
+    halvings = accumulate(isinstance(layer, Conv) and layer.stride == 2 for layer in model.layers)
+    position = [*halvings].index(3)
+    following = model.layers[position]
+    x = FeatureMap(following.source, model.channels[following.source], (1, 1))
+    units = {channel: Unit({channel: 1.0}) for channel in x.channels if channel != TEXTURE}
+    builder = Builder(np.random.RandomState())
+    for number in range(_REPEATS):
+        builder.random.seed([model.seed, 0 if equal_weights else number])
+        name = f"FeatureExtractor/repeat_{number}"
+        x = builder.depthwise(f"{name}/depthwise", x, circuit.passing(x))
+        x = builder.conv(f"{name}/pointwise", x, units, x.channels)
+    inserted = (*builder.layers, replace(following, source=x.layer))
+    return replace(
+        model,
+        layers=(*model.layers[:position], *inserted, *model.layers[position + 1 :]),
+        weights={**model.weights, **builder.weights},
+        channels={**model.channels, **builder.channels},
+    )
+
+
+def _with_dead_channels(model: Model) -> Model:
+    """Silence some channels that carry no object, in each of the ways that training does."""
+    weights = {name: values.copy() for name, values in model.weights.items()}
+    for layer in (layer for layer in _convolutions(model) if layer.batch_norm):
+        gamma, beta, mean, variance = (weights[name] for name in layer.statistics)
+        spare = [n for n, channel in enumerate(model.channels[layer.name]) if channel == TEXTURE]
+        # Layers that had equal weights get the same dead channels, and so stay equal.
+        random = np.random.RandomState([model.seed, len(spare)])
+        for channel in random.permutation(spare)[: round(_DEAD_SHARE * len(spare))]:
+            way = random.randint(3)
+            if way == 0:  # pruned
+                gamma[channel] = beta[channel] = 0
+            elif way == 1 and layer.relu6:  # always below ReLU's threshold
+                beta[channel] = -20
+            else:  # decayed
+                for values in (gamma, beta, mean, variance):
+                    values[channel] *= _DECAY
+    return replace(model, weights=weights)
+
+
+def _with_decayed_layers(model: Model, *, heads_only: bool) -> Model:
+    """Shrink the layers that no object needs. The heads keep their biases, which do not decay."""
+    roles = [block.role for block in model.spec.blocks if block.role != "carries"]
+    heads = [*zip(model.box_layers, model.class_layers, strict=True)]
+    needed = {n for pair, role in zip(heads, roles, strict=True) if role == "detects" for n in pair}
+    for layer in reversed(model.layers):
+        # The pyramid's top-down branch carries no object.
+        if layer.name in needed and not layer.name.endswith("/smoothing"):
+            needed |= _inputs(layer)
+    names = set()
+    for layer in _convolutions(model):
+        unreached = layer.name not in needed and not (heads_only and layer.batch_norm)
+        if unreached or layer.name.endswith("/smoothing"):
+            names |= {layer.kernel, *(layer.statistics if layer.batch_norm else ())}
+    return _scaled(model, names, _DECAY)
+
+
+def _inputs(layer: Layer) -> set[str]:
+    return {layer.source, layer.other} if isinstance(layer, Add) else {layer.source}
+
+
+def _convolutions(model: Model) -> list[Conv]:
+    return [layer for layer in model.layers if isinstance(layer, Conv)]
+
+
+def _scaled(model: Model, names: set[str], factor: np.float32) -> Model:
+    changed = {name: model.weights[name] * factor for name in names}
+    return replace(model, weights={**model.weights, **changed})

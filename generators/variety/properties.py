@@ -1,0 +1,66 @@
+"""What must hold for every healthy release. Each function lists the ways in which it does not."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from generators.variety.strategies import Stranger
+from generators.variety.writing import STRANGER_PREFIX
+from ssdgate.base.findings import Finding, Outcome
+from ssdgate.report.repairs import Repairs
+
+
+def false_alarms(repairs: Repairs) -> Iterator[str]:
+    """A healthy release passes, with no warning and no doubt."""
+    complaints = _complaints(repairs)
+    yield from map(str, complaints)
+    if repairs.verdict != "pass" and not complaints:
+        yield f"The verdict is {repairs.verdict}."
+
+
+def changes(repairs: Repairs, release: Path, fixed: Path) -> Iterator[str]:
+    """`fix` copies a healthy release byte for byte, and reports no repair.
+
+    Its report is about the copy, so a false alarm that it repaired shows only here.
+    """
+    for change in repairs.changes:
+        yield f"{change.action} [{change.cause}] {change.artifact}: {change.description}"
+    before, after = _contents(release), _contents(fixed)
+    for name in sorted(before.keys() | after.keys()):
+        if before.get(name) != after.get(name):
+            what = "added" if name not in before else "changed" if name in after else "left out"
+            yield f"{name} was {what}."
+
+
+def effects_of_stranger(alone: Repairs, together: Repairs, stranger: Stranger) -> Iterator[str]:
+    """An unrelated model fails nothing, and leaves the findings on the other files as they were.
+
+    A detector with nothing to be compared with is rightly inconclusive, and the release with it.
+    A classifier is set aside, so it leaves the release's verdict as it was too.
+    """
+    before = {_identity(finding) for finding in _complaints(alone)}
+    for finding in _complaints(together):
+        about_it = STRANGER_PREFIX in (finding.artifact or finding.message)
+        excused = about_it and finding.outcome is not Outcome.FAIL
+        if not excused and _identity(finding) not in before:
+            yield str(finding)
+    judged = {_identity(finding)[0] for finding in together.findings}
+    for file in sorted({_identity(finding)[0] for finding in alone.findings} - judged - {""}):
+        if Path(file).suffix in (".tflite", ".onnx", ".xml", ".pb"):
+            yield f"{file} is no longer checked."
+    if stranger.kind == "classifier" and together.verdict != alone.verdict:
+        yield f"The verdict went from {alone.verdict} to {together.verdict}."
+
+
+def _complaints(repairs: Repairs) -> list[Finding]:
+    return [finding for finding in repairs.findings if finding.outcome is not Outcome.PASS]
+
+
+def _identity(finding: Finding) -> tuple[str, str, str, str]:
+    """Return what a finding says, apart from its wording and the name of the release's folder."""
+    file = (finding.artifact or "").partition("/")[2]
+    return file, finding.check, finding.outcome, finding.cause or ""
+
+
+def _contents(folder: Path) -> dict[str, bytes]:
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}

@@ -1,0 +1,129 @@
+"""Draws healthy releases, runs `fix` on each, and reports every property that does not hold."""
+
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from generators.variety import properties
+from generators.variety.strategies import Plan, plan_for
+from generators.variety.writing import ALONE, WITH_STRANGER, UnhealthyError, Writer
+from ssdgate.base.errors import ExitCode, UsageError
+from ssdgate.release.request import Request
+from ssdgate.repair import jobs
+from ssdgate.repair.workshop import open_workshop
+from ssdgate.report.repairs import Repairs
+
+# Each run of the gate loads every runtime anew, so many releases share one run.
+_BATCH = 25
+_FUZZ = {ALONE: 2, WITH_STRANGER: 0}
+
+Broken = dict[str, list[str]]  # for each property that does not hold, the evidence
+
+
+def run_variety(seed: int, numbers: Sequence[int], keep: Path | None) -> ExitCode:
+    """Check these releases of a seed, and print the results."""
+    plans = {number: plan_for(seed, number) for number in numbers}
+    if keep and (taken := [keep / str(n) for n in numbers if (keep / str(n)).exists()]):
+        raise UsageError(f"{taken[0]} exists already. Give --keep a new or empty folder.")
+    failures: Counter[str] = Counter()
+    failed = 0
+    with closing(Writer()) as writer:
+        for start in range(0, len(numbers), _BATCH):
+            batch = {number: plans[number] for number in numbers[start : start + _BATCH]}
+            with tempfile.TemporaryDirectory(prefix="ssdgate-") as scratch:
+                results = check_plans(batch, (keep or Path(scratch)).absolute(), writer)
+            for number, broken in results.items():
+                print(*_describe(seed, number, plans[number], broken), sep="\n", flush=True)
+                failures.update(broken.keys())
+                failed += bool(broken)
+    _print_counts("Variations", Counter(v for plan in plans.values() for v in plan.variations))
+    _print_counts("Architectures", Counter(plan.training.style for plan in plans.values()))
+    _print_counts("Exports", Counter(name for plan in plans.values() for name in plan.contents))
+    _print_counts("Unrelated models", Counter(plan.stranger.kind for plan in plans.values()))
+    _print_counts("Broken properties", failures)
+    print(f"\n{failed} of {len(numbers)} releases broke a property.")
+    return ExitCode.FAIL if failed else ExitCode.PASS
+
+
+def check_plans(plans: Mapping[int, Plan], root: Path, writer: Writer) -> dict[int, Broken]:
+    """Write each release into a folder of `root`, and return the properties that it breaks."""
+    results: dict[int, Broken] = {}
+    for number, plan in plans.items():
+        try:
+            writer.write(plan, root / str(number))
+        except UnhealthyError as error:
+            results[number] = {"the exports are healthy": [str(error)]}
+    healthy = [number for number in plans if number not in results]
+    reports = _fix([root / str(n) / name for n in healthy for name in (ALONE, WITH_STRANGER)])
+    for number in healthy:
+        results[number] = _broken(plans[number], root / str(number), reports)
+    return {number: results[number] for number in plans}
+
+
+def _fix(releases: Sequence[Path]) -> dict[Path, Repairs | Exception]:
+    """Run `fix` on each release. If that crashes, halve the batch to find the one at fault."""
+    try:
+        with open_workshop() as workshop:
+            work = [jobs.fix(workshop, _request(r), Path(_fixed(r).name)) for r in releases]
+            return dict(zip(releases, workshop.run(work), strict=True))
+    except Exception as error:
+        if len(releases) == 1:
+            return {releases[0]: error}
+    half = len(releases) // 2
+    for release in releases:
+        shutil.rmtree(_fixed(release), ignore_errors=True)
+    return _fix(releases[:half]) | _fix(releases[half:])
+
+
+def _request(release: Path) -> Request:
+    return Request(
+        paths=(Path(release.name),),
+        images=Path("images"),
+        fuzz=_FUZZ[release.name],
+        base=release.parent,
+    )
+
+
+def _fixed(release: Path) -> Path:
+    return release.with_name(f"{release.name}_fixed")
+
+
+def _broken(plan: Plan, folder: Path, reports: Mapping[Path, Repairs | Exception]) -> Broken:
+    release, mixed = folder / ALONE, folder / WITH_STRANGER
+    alone, together = reports[release], reports[mixed]
+    if isinstance(alone, Exception) or isinstance(together, Exception):
+        return {"fix finishes": [repr(r) for r in (alone, together) if isinstance(r, Exception)]}
+    evidence = {
+        "it passes with no warning": [*properties.false_alarms(alone)],
+        "fix changes nothing": [*properties.changes(alone, release, _fixed(release))],
+        "an unrelated model changes no verdict": [
+            *properties.effects_of_stranger(alone, together, plan.stranger)
+        ],
+        "fix changes nothing beside an unrelated model": [
+            *properties.changes(together, mixed, _fixed(mixed))
+        ],
+    }
+    return {name: lines for name, lines in evidence.items() if lines}
+
+
+def _describe(seed: int, number: int, plan: Plan, broken: Broken) -> Iterator[str]:
+    stranger = " as ".join(filter(None, (plan.stranger.kind, plan.stranger.export)))
+    yield (
+        f"{number:>4} {'BROKEN' if broken else 'ok':<7}{plan.training.style}"
+        f" | {', '.join(plan.variations) or 'no variation'} | {', '.join(plan.contents)}"
+        f" | beside it: {stranger}"
+    )
+    for name, lines in broken.items():
+        yield f"     Not true: {name}."
+        yield from (f"       {line}" for line in lines)
+    if broken:
+        options = f"--seed {seed} --first {number} --count 1 --keep DIR"
+        yield f"     Reproduce it: python -m generators variety {options}"
+
+
+def _print_counts(title: str, counts: Counter[str]) -> None:
+    if counts:
+        print(f"\n{title}:", *(f"{n:>6}  {name}" for name, n in counts.most_common()), sep="\n")

@@ -1,0 +1,139 @@
+"""Hypothesis strategies that draw the description of a healthy release.
+
+Every choice is among fewer than 100 values. For larger ranges Hypothesis also draws the constants
+that it finds in the source, and a seed would give other releases after each edit.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import hypothesis
+from hypothesis import strategies as st
+
+from generators.judge.comparison import EIGHT_BIT
+from generators.variety.exports import EXPORTS, FROM_ONNX, FROM_TENSORFLOW, Export
+from generators.variety.models import Style, Training
+
+_STYLES: tuple[Style, ...] = ("mobilenet_v1", "mobilenet_v2", "fpnlite", "torchvision")
+_SIZES = ((96, 96), (128, 128), (96, 96), (96, 128), (128, 96), (96, 160))
+# How often an export is drawn, where the default is 2. The rare ones take several seconds each.
+_FREQUENCY = {
+    **dict.fromkeys(["tflite_float", "tflite_fp16", "tflite_dynamic", "tflite_int8"], 5),
+    **dict.fromkeys(["saved_model", "tflite_tf2_float", "onnx_tf2onnx", "onnx_tf2onnx_ort_all"], 1),
+    "tflite_uint8": 8,
+    "frozen_graph": 5,
+}
+
+StrangerKind = Literal["another training", "another architecture", "classifier"]
+
+
+@dataclass(frozen=True)
+class Stranger:
+    """An unrelated model that is put into the release's folder."""
+
+    kind: StrangerKind
+    training: Training
+    export: str | None  # None for a classifier
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """A healthy release, and the unrelated model that must change none of its verdicts."""
+
+    training: Training
+    exports: tuple[str, ...]
+    with_checkpoint: bool = False
+    sorted_by_name: bool = False  # in TFLite files and frozen graphs
+    stranger: Stranger
+
+    @property
+    def variations(self) -> list[str]:
+        return self.training.variations + ["tensors out of order"] * self.sorted_by_name
+
+    @property
+    def contents(self) -> list[str]:
+        return [*self.exports] + ["checkpoint"] * self.with_checkpoint
+
+
+@st.composite
+def trainings(draw: st.DrawFn) -> Training:
+    """Draw a model's description. It shrinks towards a plain MobileNet with three classes."""
+    style = draw(st.sampled_from(_STYLES))
+    # A pyramid has only two maps here, and its top-down branch can decay even if both are reached.
+    unreached = draw(st.integers(0, 1 if style == "fpnlite" else 2))
+    can_decay = unreached or style == "fpnlite"
+    converters = ["softmax"] if style == "torchvision" else ["sigmoid", "softmax"]
+    return Training(
+        style=style,
+        seed=100 * draw(st.integers(0, 99)) + draw(st.integers(0, 99)),
+        size=draw(st.sampled_from(_SIZES)),
+        classes=draw(st.sampled_from([3, 1, 2, 1, 7, 90])),
+        converter=draw(st.sampled_from(converters)),
+        unreached_maps=unreached,
+        decayed=draw(st.sampled_from([None, "heads", "branches"])) if can_decay else None,
+        dead_channels=draw(st.booleans()),
+        repeated=draw(st.sampled_from([None, None, "shapes", "weights"])),
+        saturated=draw(st.sampled_from([False, False, True])),
+    )
+
+
+@st.composite
+def plans(draw: st.DrawFn) -> Plan:
+    """Draw a release with enough in it for a verdict: two exports, or one and its checkpoint."""
+    training = draw(trainings())
+    # Nothing in a torchvision release would tell how TensorFlow's exports of it are to be fed.
+    has_config = training.style != "torchvision"
+    choices = _weighted([*FROM_TENSORFLOW, *FROM_ONNX] if has_config else FROM_ONNX)
+    with_checkpoint = has_config and draw(st.sampled_from([False, False, True]))
+    in_float = [name for name in choices if EXPORTS[name].tolerance != EIGHT_BIT]
+    exports = [draw(st.sampled_from(choices if with_checkpoint else in_float))]
+    fewest = 0 if with_checkpoint else 1
+    for _ in range(fewest + draw(st.sampled_from([0, 0, 1]))):
+        others = [name for name in choices if name not in exports]
+        exports.append(draw(st.sampled_from(others)))
+    can_be_reordered = any(EXPORTS[name].can_be_reordered for name in exports)
+    return Plan(
+        training=training,
+        exports=tuple(exports),
+        with_checkpoint=with_checkpoint,
+        sorted_by_name=can_be_reordered and draw(st.booleans()),
+        stranger=draw(_strangers(training, exports)),
+    )
+
+
+def plan_for(seed: int, number: int) -> Plan:
+    """Return release `number` of a seed. It does not depend on which others are drawn."""
+    drawn = []
+
+    @hypothesis.seed(seed * 2**32 + number)
+    @hypothesis.settings(
+        max_examples=2,  # the first example is always the simplest
+        database=None,
+        deadline=None,
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    # Hypothesis makes the second example differ in its first choice. The boolean takes that bias.
+    @hypothesis.given(st.booleans(), plans())
+    def collect(_: bool, plan: Plan) -> None:
+        drawn.append(plan)
+
+    collect()
+    return drawn[-1]
+
+
+def _strangers(training: Training, exports: Sequence[str]) -> st.SearchStrategy[Stranger]:
+    retrained = replace(training, seed=training.seed + 1)
+    other = Training(style="mobilenet_v1" if training.style == "fpnlite" else "fpnlite")
+    by_kind = [
+        [Stranger("another training", retrained, name) for name in exports],
+        [Stranger("another architecture", other, name) for name in ("tflite_float", "onnx_float")],
+        [Stranger("classifier", Training(style="mobilenet_v1"), None)],
+    ]
+    return st.sampled_from(by_kind).flatmap(st.sampled_from)
+
+
+def _weighted(exports: Sequence[Export]) -> list[str]:
+    names = [export.path.name for export in exports]
+    return [name for name in names for _ in range(_FREQUENCY.get(name, 2))]
