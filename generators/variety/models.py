@@ -1,7 +1,6 @@
 """Builds a small SSD that still detects, with the oddities that real training leaves behind."""
 
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import Literal
 
 import numpy as np
@@ -105,13 +104,15 @@ def _spec(training: Training) -> Spec:
         converter=training.converter,
         classes=training.classes,
         colour_classes=(0, last // 2, last),
+        # With many classes and no threshold, NMS in ONNX takes half a second for one image.
+        score_threshold=1e-8 if training.classes == 1 else 0.02,
     )
 
 
 def _with_repeated_blocks(model: Model, *, equal_weights: bool) -> Model:
     """Insert blocks that pass the objects through, ahead of the third downsampling."""
-    halvings = accumulate(isinstance(layer, Conv) and layer.stride == 2 for layer in model.layers)
-    position = [*halvings].index(3)
+    third = [layer for layer in _convolutions(model) if layer.stride == 2][2]
+    position = model.layers.index(third)
     following = model.layers[position]
     x = FeatureMap(following.source, model.channels[following.source], (1, 1))
     units = {channel: Unit({channel: 1.0}) for channel in x.channels if channel != TEXTURE}

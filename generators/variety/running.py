@@ -42,7 +42,9 @@ def run_variety(seed: int, numbers: Sequence[int], keep: Path | None) -> ExitCod
     _print_counts("Variations", Counter(v for plan in plans.values() for v in plan.variations))
     _print_counts("Architectures", Counter(plan.training.style for plan in plans.values()))
     _print_counts("Exports", Counter(name for plan in plans.values() for name in plan.contents))
-    _print_counts("Unrelated models", Counter(plan.stranger.kind for plan in plans.values()))
+    _print_counts(
+        "Unrelated models", Counter(p.stranger.kind for p in plans.values() if p.stranger)
+    )
     _print_counts("Broken properties", failures)
     print(f"\n{failed} of {len(numbers)} releases broke a property.")
     return ExitCode.FAIL if failed else ExitCode.PASS
@@ -57,7 +59,8 @@ def check_plans(plans: Mapping[int, Plan], root: Path, writer: Writer) -> dict[i
         except UnhealthyError as error:
             results[number] = {"the exports are healthy": [str(error)]}
     healthy = [number for number in plans if number not in results]
-    reports = _fix([root / str(n) / name for n in healthy for name in (ALONE, WITH_STRANGER)])
+    releases = (root / str(number) / name for number in healthy for name in (ALONE, WITH_STRANGER))
+    reports = _fix([release for release in releases if release.exists()])
     for number in healthy:
         results[number] = _broken(plans[number], root / str(number), reports)
     return {number: results[number] for number in plans}
@@ -93,29 +96,26 @@ def _fixed(release: Path) -> Path:
 
 def _broken(plan: Plan, folder: Path, reports: Mapping[Path, Repairs | Exception]) -> Broken:
     release, mixed = folder / ALONE, folder / WITH_STRANGER
-    alone, together = reports[release], reports[mixed]
+    alone, together = reports[release], reports.get(mixed)
     if isinstance(alone, Exception) or isinstance(together, Exception):
         return {"fix finishes": [repr(r) for r in (alone, together) if isinstance(r, Exception)]}
     evidence = {
         "it passes with no warning": [*properties.false_alarms(alone)],
         "fix changes nothing": [*properties.changes(alone, release, _fixed(release))],
-        "an unrelated model changes no verdict": [
-            *properties.effects_of_stranger(alone, together, plan.stranger)
-        ],
-        "fix changes nothing beside an unrelated model": [
-            *properties.changes(together, mixed, _fixed(mixed))
-        ],
     }
+    if plan.stranger and together:
+        effects = properties.effects_of_stranger(alone, together, plan.stranger)
+        changes = properties.changes(together, mixed, _fixed(mixed))
+        evidence["an unrelated model changes no verdict"] = [*effects]
+        evidence["fix changes nothing beside an unrelated model"] = [*changes]
     return {name: lines for name, lines in evidence.items() if lines}
 
 
 def _describe(seed: int, number: int, plan: Plan, broken: Broken) -> Iterator[str]:
-    stranger = " as ".join(filter(None, (plan.stranger.kind, plan.stranger.export)))
-    yield (
-        f"{number:>4} {'BROKEN' if broken else 'ok':<7}{plan.training.style}"
-        f" | {', '.join(plan.variations) or 'no variation'} | {', '.join(plan.contents)}"
-        f" | beside it: {stranger}"
-    )
+    parts = [plan.training.style, ", ".join(plan.variations), ", ".join(plan.contents)]
+    if stranger := plan.stranger:
+        parts.append("beside it: " + " as ".join(filter(None, [stranger.kind, stranger.export])))
+    yield f"{number:>4} {'BROKEN' if broken else 'ok':<7}{' | '.join(filter(None, parts))}"
     for name, lines in broken.items():
         yield f"     Not true: {name}."
         yield from (f"       {line}" for line in lines)

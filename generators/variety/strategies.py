@@ -16,6 +16,7 @@ from generators.variety.exports import EXPORTS, FROM_ONNX, FROM_TENSORFLOW, Expo
 from generators.variety.models import Style, Training
 
 _STYLES: tuple[Style, ...] = ("mobilenet_v1", "mobilenet_v2", "fpnlite", "torchvision")
+_CONVERTERS: tuple[Literal["sigmoid", "softmax"], ...] = ("sigmoid", "softmax")
 _SIZES = ((96, 96), (128, 128), (96, 96), (96, 128), (128, 96), (96, 160))
 # How often an export is drawn, where the default is 2. The rare ones take several seconds each.
 _FREQUENCY = {
@@ -39,13 +40,13 @@ class Stranger:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """A healthy release, and the unrelated model that must change none of its verdicts."""
+    """A healthy release, and perhaps an unrelated model that must change none of its verdicts."""
 
     training: Training
     exports: tuple[str, ...]
     with_checkpoint: bool = False
     sorted_by_name: bool = False  # in TFLite files and frozen graphs
-    stranger: Stranger
+    stranger: Stranger | None = None
 
     @property
     def variations(self) -> list[str]:
@@ -63,7 +64,7 @@ def trainings(draw: st.DrawFn) -> Training:
     # A pyramid has only two maps here, and its top-down branch can decay even if both are reached.
     unreached = draw(st.integers(0, 1 if style == "fpnlite" else 2))
     can_decay = unreached or style == "fpnlite"
-    converters = ["softmax"] if style == "torchvision" else ["sigmoid", "softmax"]
+    converters = _CONVERTERS[1:] if style == "torchvision" else _CONVERTERS
     return Training(
         style=style,
         seed=100 * draw(st.integers(0, 99)) + draw(st.integers(0, 99)),
@@ -93,12 +94,15 @@ def plans(draw: st.DrawFn) -> Plan:
         others = [name for name in choices if name not in exports]
         exports.append(draw(st.sampled_from(others)))
     can_be_reordered = any(EXPORTS[name].can_be_reordered for name in exports)
+    sorted_by_name = can_be_reordered and draw(st.booleans())
+    stranger = draw(_strangers(training, exports))
     return Plan(
         training=training,
         exports=tuple(exports),
         with_checkpoint=with_checkpoint,
-        sorted_by_name=can_be_reordered and draw(st.booleans()),
-        stranger=draw(_strangers(training, exports)),
+        sorted_by_name=sorted_by_name,
+        # A stranger doubles the gate's work, so only half of the releases get one.
+        stranger=stranger if draw(st.booleans()) else None,
     )
 
 

@@ -37,7 +37,7 @@ class Writer:
         self._strangers: dict[Stranger, Path] = {}
 
     def write(self, plan: Plan, folder: Path) -> None:
-        """Write `images`, the release, and a copy of the release with the stranger in it."""
+        """Write the images and the release. A stranger goes into a second copy of the release."""
         model = train(plan.training)
         examples, release = examples_for(plan.training, model), folder / ALONE
         images = _images(model, examples)
@@ -57,9 +57,10 @@ class Writer:
             (release / "pipeline.config").write_text(pipeline_config(model.spec))
         (release / "label_map.pbtxt").write_text(label_map(model.spec.labels))
 
-        shutil.copytree(release, folder / WITH_STRANGER)
-        stranger = self._stranger(plan.stranger, images)
-        shutil.copytree(stranger, folder / WITH_STRANGER, dirs_exist_ok=True)
+        if plan.stranger:
+            shutil.copytree(release, folder / WITH_STRANGER)
+            stranger = self._stranger(plan.stranger, images)
+            shutil.copytree(stranger, folder / WITH_STRANGER, dirs_exist_ok=True)
 
     def close(self) -> None:
         self._converter.close()

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from generators.judge.comparison import Tolerance
 from generators.variety import running
@@ -16,11 +17,11 @@ from generators.variety.models import Training
 from generators.variety.strategies import Plan, Stranger, plan_for
 from generators.variety.writing import ALONE, WITH_STRANGER, Writer
 from ssdgate.base.errors import ExitCode
-from ssdgate.formats.protos import GraphDef
 
 pytestmark = pytest.mark.slow
 
-PLANS = {number: plan_for(0, number) for number in range(QUICK)}
+# A few releases of seed 0 that between them have every variation.
+PLANS = {number: plan_for(0, number) for number in (1, 3, 6, 7, 8, 16, 18)}
 PLAIN = Training(style="mobilenet_v1")
 CHEAP = Plan(
     training=PLAIN,
@@ -42,7 +43,7 @@ def broken_properties(writer, tmp_path_factory):
 
 def test_these_releases_have_every_variation_and_every_kind_of_stranger():
     assert len({name for plan in PLANS.values() for name in plan.variations}) == 10
-    assert len({plan.stranger.kind for plan in PLANS.values()}) == 3
+    assert len({plan.stranger.kind for plan in PLANS.values() if plan.stranger}) == 3
 
 
 @pytest.mark.parametrize("number", PLANS)

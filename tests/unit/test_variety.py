@@ -53,7 +53,7 @@ def test_the_long_run_draws_every_variation_export_and_stranger():
     assert min(variations.values()) >= 30
     assert {name for plan in plans for name in plan.contents} == {*EXPORTS, "checkpoint"}
     assert {plan.training.style for plan in plans} == {*STYLES}
-    assert len({plan.stranger.kind for plan in plans}) == 3
+    assert len({plan.stranger.kind for plan in plans if plan.stranger}) == 3
     assert min(len(plan.contents) for plan in plans) == 2
 
 
