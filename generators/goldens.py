@@ -18,6 +18,7 @@ MIN_SCORE = 0.5
 THRESHOLD_MARGIN = 0.2
 SCORE_MARGIN = 0.04
 IOU_MARGIN = 0.1
+SATURATED_MARGIN = 0.001
 
 _ATTEMPTS = 200
 _SCENES: dict[str, planting.Planter] = {
@@ -35,15 +36,24 @@ class Examples:
     golden: Golden
 
 
-def make_examples(model: Model, planters: Mapping[str, planting.Planter] = _SCENES) -> Examples:
-    """Draw one scene with each planter, and return the scenes with the oracle's answers."""
+def make_examples(
+    model: Model, planters: Mapping[str, planting.Planter] = _SCENES, *, saturated: bool = False
+) -> Examples:
+    """Draw one scene with each planter, and return the scenes with the oracle's answers.
+
+    With `saturated`, every score must also be next to 0 or 1. Large logits have large rounding
+    errors, so an 8-bit export would really move the scores in between.
+    """
+    lowest = SATURATED_MARGIN if saturated else MIN_SCORE - THRESHOLD_MARGIN
     scenes, cases = {}, []
     for number, (name, plant) in enumerate(planters.items()):
         random = np.random.RandomState([model.seed, number])
         for _ in range(_ATTEMPTS):
             planted = plant(model.spec, random)
             pixels = planted.scene.render(model.spec.size)
-            ranked = oracle.candidates(model, pixels, MIN_SCORE - THRESHOLD_MARGIN)
+            ranked = oracle.candidates(model, pixels, lowest)
+            if saturated and ranked and ranked[-1].score < 1 - SATURATED_MARGIN:
+                continue
             if all(is_clear_of_ties(ranked, per_class=mode) for mode in (True, False)):
                 break
         else:

@@ -80,7 +80,7 @@ def examples_for(training: Training, model: Model, scenes: int = _SCENES) -> Exa
         return planting.ordinary(replace(spec, blocks=blocks), random)
 
     planters: dict[str, planting.Planter] = {f"objects_{n:02}": objects for n in range(scenes)}
-    return make_examples(model, planters | {"empty": planting.empty})
+    return make_examples(model, planters | {"empty": planting.empty}, saturated=training.saturated)
 
 
 def _spec(training: Training) -> Spec:

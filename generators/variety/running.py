@@ -17,8 +17,7 @@ from ssdgate.repair.workshop import open_workshop
 from ssdgate.report.repairs import Repairs
 
 # Each run of the gate loads every runtime anew, so many releases share one run.
-_BATCH = 25
-_FUZZ = {ALONE: 2, WITH_STRANGER: 0}
+_BATCH = 50
 
 Broken = dict[str, list[str]]  # for each property that does not hold, the evidence
 
@@ -59,35 +58,37 @@ def check_plans(plans: Mapping[int, Plan], root: Path, writer: Writer) -> dict[i
         except UnhealthyError as error:
             results[number] = {"the exports are healthy": [str(error)]}
     healthy = [number for number in plans if number not in results]
-    releases = (root / str(number) / name for number in healthy for name in (ALONE, WITH_STRANGER))
-    reports = _fix([release for release in releases if release.exists()])
+    requests = {}
+    for number in healthy:
+        alone, mixed = root / str(number) / ALONE, root / str(number) / WITH_STRANGER
+        requests[alone] = _request(alone, plans[number].fuzz)
+        if plans[number].stranger:
+            requests[mixed] = _request(mixed, fuzz=0)
+    reports = _fix(requests)
     for number in healthy:
         results[number] = _broken(plans[number], root / str(number), reports)
     return {number: results[number] for number in plans}
 
 
-def _fix(releases: Sequence[Path]) -> dict[Path, Repairs | Exception]:
+def _fix(requests: Mapping[Path, Request]) -> dict[Path, Repairs | Exception]:
     """Run `fix` on each release. If that crashes, halve the batch to find the one at fault."""
+    releases = [*requests]
     try:
         with open_workshop() as workshop:
-            work = [jobs.fix(workshop, _request(r), Path(_fixed(r).name)) for r in releases]
+            work = [jobs.fix(workshop, requests[r], Path(_fixed(r).name)) for r in releases]
             return dict(zip(releases, workshop.run(work), strict=True))
     except Exception as error:
-        if len(releases) == 1:
-            return {releases[0]: error}
-    half = len(releases) // 2
+        if len(releases) <= 1:
+            return dict.fromkeys(releases, error)
     for release in releases:
         shutil.rmtree(_fixed(release), ignore_errors=True)
-    return _fix(releases[:half]) | _fix(releases[half:])
+    first, second = ({r: requests[r] for r in releases[start::2]} for start in (0, 1))
+    return _fix(first) | _fix(second)
 
 
-def _request(release: Path) -> Request:
-    return Request(
-        paths=(Path(release.name),),
-        images=Path("images"),
-        fuzz=_FUZZ[release.name],
-        base=release.parent,
-    )
+def _request(release: Path, fuzz: int) -> Request:
+    paths = (Path(release.name),)
+    return Request(paths=paths, images=Path("images"), fuzz=fuzz, base=release.parent)
 
 
 def _fixed(release: Path) -> Path:

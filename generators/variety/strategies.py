@@ -18,10 +18,12 @@ from generators.variety.models import Style, Training
 _STYLES: tuple[Style, ...] = ("mobilenet_v1", "mobilenet_v2", "fpnlite", "torchvision")
 _CONVERTERS: tuple[Literal["sigmoid", "softmax"], ...] = ("sigmoid", "softmax")
 _SIZES = ((96, 96), (128, 128), (96, 96), (96, 128), (128, 96), (96, 160))
-# How often an export is drawn, where the default is 2. The rare ones take several seconds each.
+# These take several seconds each, and far longer with an NMS for each of ninety classes.
+_SLOW = ("saved_model", "tflite_tf2_float", "onnx_tf2onnx", "onnx_tf2onnx_ort_all")
+# How often an export is drawn, where the default is 2.
 _FREQUENCY = {
     **dict.fromkeys(["tflite_float", "tflite_fp16", "tflite_dynamic", "tflite_int8"], 5),
-    **dict.fromkeys(["saved_model", "tflite_tf2_float", "onnx_tf2onnx", "onnx_tf2onnx_ort_all"], 1),
+    **dict.fromkeys(_SLOW, 1),
     "tflite_uint8": 8,
     "frozen_graph": 5,
 }
@@ -47,6 +49,7 @@ class Plan:
     with_checkpoint: bool = False
     sorted_by_name: bool = False  # in TFLite files and frozen graphs
     stranger: Stranger | None = None
+    fuzz: int = 0  # how many images the gate draws for each file
 
     @property
     def variations(self) -> list[str]:
@@ -86,6 +89,7 @@ def plans(draw: st.DrawFn) -> Plan:
     # Nothing in a torchvision release would tell how TensorFlow's exports of it are to be fed.
     has_config = training.style != "torchvision"
     choices = _weighted([*FROM_TENSORFLOW, *FROM_ONNX] if has_config else FROM_ONNX)
+    choices = [name for name in choices if training.classes < 90 or name not in _SLOW]
     with_checkpoint = has_config and draw(st.sampled_from([False, False, True]))
     in_float = [name for name in choices if EXPORTS[name].tolerance != EIGHT_BIT]
     exports = [draw(st.sampled_from(choices if with_checkpoint else in_float))]
@@ -103,6 +107,7 @@ def plans(draw: st.DrawFn) -> Plan:
         sorted_by_name=sorted_by_name,
         # A stranger doubles the gate's work, so only half of the releases get one.
         stranger=stranger if draw(st.booleans()) else None,
+        fuzz=draw(st.sampled_from([0, 0, 0, 3])),
     )
 
 

@@ -116,8 +116,10 @@ def test_saturated_scores_round_to_one_in_float32(converter):
     scores = [c.score for i in scenes(training, model) for c in oracle.candidates(model, i, 0)]
     assert np.float32(max(scores)) == 1
     assert np.median(scores) < 1e-12
+    assert [score for score in scores if 0.001 < score < 0.999] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("style", "classes", "size", "labels"),
     [
