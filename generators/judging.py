@@ -22,12 +22,13 @@ class Judge:
         tolerance: Tolerance,
         *,
         order: Sequence[str] = TF1_ORDER,
+        reads_count: bool = True,
         allow_class_blind: bool = False,
     ) -> str | None:
         """Describe how the file's detections differ from the oracle's, or return None."""
         images = [planted.scene.render(spec.size) for planted in examples.scenes.values()]
         try:
-            answers = self._child.call("runtimes.detect", file, spec, images, order)
+            answers = self._child.call("runtimes.detect", file, spec, images, order, reads_count)
         except ConversionError as error:
             return f"It does not run: {str(error).removeprefix('The converter refuses it: ')}"
         golden, differences = examples.golden, []

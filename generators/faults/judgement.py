@@ -15,7 +15,8 @@ from ssdgate.base.findings import Cause
 from ssdgate.release.golden import Manifest, read_manifest
 
 _MODEL_SUFFIXES = (".tflite", ".onnx", ".xml", ".pb")
-_IN_EIGHT_BITS = ("tflite_uint8", "tflite_dynamic", "with_dummy_ranges")
+# The last takes uint8 pixels, and the kind of TFLite export that takes those is the 8-bit one.
+_IN_EIGHT_BITS = ("tflite_uint8", "tflite_dynamic", "with_dummy_ranges", "forced_into_tflite")
 
 
 def remaining_problems(planted: Path, repaired: Path, judge: Judge) -> list[str]:
@@ -44,6 +45,7 @@ def remaining_problems(planted: Path, repaired: Path, judge: Judge) -> list[str]
             spec,
             _examples(manifest.model, manifest.seed),
             EIGHT_BIT if quantized else FLOAT32,
+            reads_count=Cause.UNWRITTEN_SLOTS not in manifest.faults,
             allow_class_blind=file.suffix == ".tflite" and Cause.NMS_MODE not in manifest.faults,
         )
         found = [problem] if problem else _silent_faults_of_file(file, manifest, judge)

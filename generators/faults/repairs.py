@@ -24,7 +24,6 @@ _UNREPAIRABLE = {
     Cause.VERSION_SKEW,
     Cause.CANNOT_RUN,
     Cause.RESIZE_MODE,
-    Cause.UNWRITTEN_SLOTS,
     Cause.CONFIG_MISMATCH,
 }
 REPAIRABLE = {name_of(case): case for case in CASES if not {*case} <= _UNREPAIRABLE}

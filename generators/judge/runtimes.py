@@ -22,11 +22,14 @@ Answers = Iterator[list[Detection]]
 
 
 def detect(
-    file: Path, spec: Spec, images: Sequence[Array], order: Sequence[str] = TF1_ORDER
+    file: Path, spec: Spec, images: Sequence[Array], order: Sequence[str], reads_count: bool
 ) -> list[list[Detection]]:
-    """Return the detections on each image. `order` is that of a TFLite file's outputs."""
+    """Return the detections on each image.
+
+    `order` is that of a TFLite file's outputs. Without `reads_count`, all its rows are read.
+    """
     if file.suffix == ".tflite":
-        return [*_litert(file, spec, images, order)]
+        return [*_litert(file, spec, images, order, reads_count)]
     if file.name == "saved_model.pb":
         return [*_saved_model(file, images)]
     run = {".pb": _frozen_graph, ".xml": _openvino, ".onnx": _onnx_runtime}[file.suffix]
@@ -45,7 +48,9 @@ def tflite_operators(file: Path) -> list[tuple[str, str, list[int]]]:
     ]
 
 
-def _litert(file: Path, spec: Spec, images: Sequence[Array], order: Sequence[str]) -> Answers:
+def _litert(
+    file: Path, spec: Spec, images: Sequence[Array], order: Sequence[str], reads_count: bool
+) -> Answers:
     from ai_edge_litert.interpreter import Interpreter
 
     interpreter = Interpreter(str(file), num_threads=1)
@@ -61,7 +66,9 @@ def _litert(file: Path, spec: Spec, images: Sequence[Array], order: Sequence[str
         interpreter.invoke()
         tensors = (interpreter.get_tensor(o["index"]) for o in interpreter.get_output_details())
         outputs = dict(zip(order, tensors, strict=True))
-        count = int(outputs["count"].item())
+        if outputs["count"].size != 1:
+            raise ValueError(f"its outputs are not in the order {', '.join(order)}")
+        count = int(outputs["count"].item()) if reads_count else None
         yield _detections(*(outputs[name][0, :count] for name in ("boxes", "classes", "scores")))
 
 
