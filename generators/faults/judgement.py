@@ -15,8 +15,7 @@ from ssdgate.base.findings import Cause
 from ssdgate.release.golden import Manifest, read_manifest
 
 _MODEL_SUFFIXES = (".tflite", ".onnx", ".xml", ".pb")
-# The last takes uint8 pixels, and the kind of TFLite export that takes those is the 8-bit one.
-_IN_EIGHT_BITS = ("tflite_uint8", "tflite_dynamic", "with_dummy_ranges", "forced_into_tflite")
+_IN_EIGHT_BITS = ("tflite_uint8", "tflite_dynamic", "with_dummy_ranges")
 
 
 def remaining_problems(planted: Path, repaired: Path, judge: Judge) -> list[str]:

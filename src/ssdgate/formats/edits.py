@@ -7,7 +7,7 @@ from pathlib import Path
 from ssdgate.base import remedies
 from ssdgate.base.scaling import Scaling
 from ssdgate.detection.boxes import BoxCoder
-from ssdgate.formats.score_range import Span as Span  # noqa: PLC0414
+from ssdgate.formats.score_range import Span as Span
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The configs, label maps and checkpoints of each family of models."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -33,31 +34,29 @@ def share_out(contents: Contents, families: Sequence[Sequence[Artifact]]) -> lis
     shares = [Belongings() for _ in families]
     places = [[model.path for model in family] for family in families]
     foreign = _share_checkpoints(contents.checkpoints, families, shares)
-    counts = [_class_counts(family) for family in families]
 
-    def owners(path: Path, classes: int | None) -> list[int]:
-        """Return the nearest families. If there are several, only those with so many classes."""
-        nearest = nearest_families(path, [*places, foreign] if foreign else places)
+    def nearest(path: Path) -> list[int]:
         # What lies beside another network's checkpoint belongs to that network.
-        nearest = [number for number in nearest if number < len(places)]
-        return nearest if len(nearest) == 1 else [n for n in nearest if classes in counts[n]]
+        found = nearest_families(path, [*places, foreign] if foreign else places)
+        return [number for number in found if number < len(places)]
 
-    def has_its_source(number: int) -> bool:
-        graphs = any(model.source_rank is not None for model in families[number])
-        return graphs or bool(shares[number].checkpoints)
+    def with_its_source(numbers: Sequence[int]) -> list[int]:
+        graphs = [n for n in numbers if any(m.source_rank is not None for m in families[n])]
+        return [n for n in numbers if shares[n].checkpoints] or graphs
 
     for name, path, pipeline in _read_each(contents.pipelines, read_pipeline, contents):
-        found = owners(path, pipeline.classes)
-        # A config describes one training, so among several it must be clear which.
-        if len(found) > 1:
-            found = [n for n in found if pipeline.size in _sizes(families[n])] or found
-        if len(found) > 1:
-            found = [n for n in found if has_its_source(n)]
-        if len(found) == 1:
-            shares[found[0]].pipelines[name] = pipeline
+        if len(owners := nearest(path)) > 1:
+            fitting = [n for n in owners if _may_have_classes(families[n], pipeline.classes)]
+            fitting = [n for n in fitting if pipeline.size in _sizes(families[n])] or fitting
+            # A config that fits none of them is the wrong one for the training that it came with.
+            owners = with_its_source(fitting or owners) or fitting
+        for number in owners:
+            shares[number].pipelines[name] = pipeline
     for name, path, labels in _read_each(contents.label_maps, read_label_map, contents):
-        for number in owners(path, max(labels.by_class, default=-1) + 1):
-            shares[number].label_maps[name] = labels
+        owners, classes = nearest(path), max(labels.by_class, default=-1) + 1
+        for number in owners:
+            if len(owners) == 1 or _may_have_classes(families[number], classes):
+                shares[number].label_maps[name] = labels
     for name, path in contents.mo_configs.items():
         shares[nearest_families(path, places)[0]].mo_configs[name] = path
     return shares
@@ -98,6 +97,16 @@ def _share_checkpoints(
 
 def _sizes(family: Sequence[Artifact]) -> Collection[tuple[int, int] | None]:
     return {model.detector.input.network_size for model in family if model.detector}
+
+
+def _may_have_classes(family: Sequence[Artifact], classes: int | None) -> bool:
+    """Return whether the files show that the model has, or can have, so many classes."""
+    if not classes or (counts := _class_counts(family)):
+        return bool(classes) and classes in counts
+    kernels = (kernel for m in family if m.detector for kernel in m.detector.kernels())
+    widths = [len(kernel.filters) for kernel in kernels if kernel.head == "scores"]
+    # A class head has one filter for each anchor and class, and perhaps for the background.
+    return bool(widths) and any(not math.gcd(*widths) % n for n in (classes, classes + 1))
 
 
 def _class_counts(family: Sequence[Artifact]) -> set[int]:

@@ -11,6 +11,7 @@ from ssdgate.base import remedies as r
 from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import Cause, Finding
 from ssdgate.formats.backend import Artifact, Backend
+from ssdgate.formats.detector import Precision
 from ssdgate.formats.recipe import Form
 from ssdgate.formats.registry import BACKENDS, hosts, kinds
 from ssdgate.release.contract import work_out_contract
@@ -68,6 +69,10 @@ def rebuild(
         inherits = bench.workshop.copy(backend, artifact.path)
     make(bench, backend, source, form, artifact.path, replacing=old)
     described = "" if old else _describe(bench, backend, source, artifact.path, inherits)
+    if artifact.detector is None:
+        described = (
+            f"The old file could not be read, so the new one is {form.precision}. {described}"
+        )
     earlier = [deed.finding for deed in bench.ledger.deeds.pop(subject.name, ())]
     # What only a first repair brought to light is no fault of the user's file.
     blamed = [*filter(None, earlier)] or findings
@@ -132,10 +137,14 @@ def _by_suffix(artifact: Artifact) -> Backend:
 
 
 def _form_by_its_ports(export: Export, backend: Backend) -> Form:
-    """The kind that has its input type, if that much is declared or can be read."""
+    """Return the form of a file that is no readable detector, as far as its input shows it."""
     assert backend.tools
-    dtype = export.declared.dtype
+    image = None
     with contextlib.suppress(Exception):  # it is damaged, in any way
-        dtype = dtype or (backend.ports and backend.ports(export.artifact.path)[0][0].dtype) or None
-    forms = [form for _, form in backend.tools.kinds.values()]
-    return next((form for form in forms if form.dtype == dtype), forms[0] if forms else Form())
+        image = backend.ports(export.artifact.path)[0][0] if backend.ports else None
+    dtype = export.declared.dtype or (image and image.dtype)
+    forms = [form for _, form in backend.tools.kinds.values()] or [Form()]
+    form = next((form for form in forms if form.dtype == dtype), forms[0])
+    # An integer input with no scale takes plain pixels, and the network behind it is in float.
+    in_float = image is not None and not image.quantization and form.precision.calibrated
+    return replace(form, precision=Precision.FLOAT32) if in_float else form

@@ -1,11 +1,13 @@
 """What a repaired file no longer has, or has in another form, compared with the original."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
+from ssdgate.base.findings import Cause
 from ssdgate.formats.detector import Detector
 from ssdgate.formats.graph import Tensor
 
 _LOWEST_TOP_SCORE = 0.99
+_DEMAND_ANOTHER_FORM = frozenset({Cause.HOST_MISMATCH, Cause.NOT_EDGETPU_READY, Cause.INPUT_TYPE})
 
 
 def changes_of_form(old: Detector, new: Detector) -> Iterator[str]:
@@ -20,13 +22,20 @@ def changes_of_form(old: Detector, new: Detector) -> Iterator[str]:
         yield f"It now returns {listed}."
 
 
-def losses(old: Detector | None, new: Detector) -> Iterator[str]:
-    """Yield a sentence for each loss that keeps a repair from being proved."""
+def losses(old: Detector | None, new: Detector, causes: Collection[Cause | None]) -> Iterator[str]:
+    """Yield a sentence for each loss that keeps the repair of these causes from being proved."""
+    if old and _form(old) != _form(new) and _DEMAND_ANOTHER_FORM.isdisjoint(causes):
+        yield "It has another precision, input or outputs than the file that it replaces."
     highest, earlier = new.score_range().highest, old and old.score_range().highest
     if highest is not None and highest < min(earlier or 1, _LOWEST_TOP_SCORE):
         yield f"Its quantization ranges allow no score above {highest:.2f}."
     if old and old.metadata.labels and not new.metadata.labels:
         yield "The labels in its metadata are gone."
+
+
+def _form(detector: Detector) -> object:
+    image = detector.input
+    return detector.precision, image.tensor.dtype, image.layout, {*detector.returned}
 
 
 def _type_of(tensor: Tensor) -> str:

@@ -23,8 +23,9 @@ def doubts_about(bench: Bench) -> Iterator[Finding]:
     """Yield an inconclusive finding for each reason why a written file is not proved."""
     for name, deeds in sorted(bench.ledger.deeds.items()):
         doubts = [deed.doubt for deed in deeds if deed.doubt]
+        causes = {deed.finding.cause for deed in deeds if deed.finding}
         old, new = bench.before_and_after(name)
-        for doubt in dict.fromkeys([*doubts, *(losses(old, new) if new else ())]):
+        for doubt in dict.fromkeys([*doubts, *(losses(old, new, causes) if new else ())]):
             yield Finding(Check.EVIDENCE, name, Outcome.INCONCLUSIVE, doubt)
         calibrated = bench.calibration.images and any(deed.calibrated for deed in deeds)
         if calibrated and (lack := _lack_of_objects(bench.subjects[name])):

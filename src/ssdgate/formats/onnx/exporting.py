@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper, version_converter
 
 from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import ArtifactError
+from ssdgate.formats.decay import NEGLIGIBLE_WEIGHT
 from ssdgate.formats.detector import Precision
 from ssdgate.formats.onnx import file
 from ssdgate.formats.onnx.dataflow import dataflow
@@ -109,6 +110,11 @@ def _halve_weights(model: Any) -> None:
             model.graph.node.insert(0, widening)
 
 
+def _has_decayed_weights(model: Any) -> bool:
+    kernels = (numpy_helper.to_array(t) for t in model.graph.initializer if len(t.dims) == 4)
+    return any(np.abs(kernel).max(initial=0) <= NEGLIGIBLE_WEIGHT for kernel in kernels)
+
+
 def _quantized(model: Any, recipe: Recipe) -> Any:
     from onnxruntime import quantization
 
@@ -129,9 +135,11 @@ def _quantized(model: Any, recipe: Recipe) -> Any:
     activations, opset = _quantization_of(recipe.replaces)
     if recipe.form.precision is not Precision.DYNAMIC:
         options["activation_type"] = unsigned
-        if activations == "int8":  # which ONNX Runtime takes only with signed weights
-            signed = quantization.QuantType.QInt8
-            options |= {"activation_type": signed, "weight_type": signed, "reduce_range": True}
+        # With unsigned weights, the quantizer loses the biases of layers that have decayed.
+        if activations == "int8" or _has_decayed_weights(model):
+            options |= {"weight_type": quantization.QuantType.QInt8, "reduce_range": True}
+        if activations == "int8":
+            options["activation_type"] = quantization.QuantType.QInt8
         if activations in ("uint16", "int16"):
             name = "QUInt16" if activations == "uint16" else "QInt16"
             if not hasattr(quantization.QuantType, name):
