@@ -18,6 +18,8 @@ from ssdgate.report.repairs import Repairs
 
 # Each run of the gate loads every runtime anew, so many releases share one run.
 _BATCH = 50
+# A quantizer now and then really changes a model's detections. Such a release tests nothing here.
+_HEALTHY, _MOST_DISCARDED = "the exports are healthy", 0.1
 
 Broken = dict[str, list[str]]  # for each property that does not hold, the evidence
 
@@ -28,7 +30,7 @@ def run_variety(seed: int, numbers: Sequence[int], keep: Path | None) -> ExitCod
     if keep and (taken := [keep / str(n) for n in numbers if (keep / str(n)).exists()]):
         raise UsageError(f"{taken[0]} exists already. Give --keep a new or empty folder.")
     failures: Counter[str] = Counter()
-    failed = 0
+    failed = discarded = 0
     with closing(Writer()) as writer:
         for start in range(0, len(numbers), _BATCH):
             batch = {number: plans[number] for number in numbers[start : start + _BATCH]}
@@ -36,8 +38,12 @@ def run_variety(seed: int, numbers: Sequence[int], keep: Path | None) -> ExitCod
                 results = check_plans(batch, (keep or Path(scratch)).absolute(), writer)
             for number, broken in results.items():
                 print(*_describe(seed, number, plans[number], broken), sep="\n", flush=True)
-                failures.update(broken.keys())
-                failed += bool(broken)
+                if _HEALTHY in broken:
+                    discarded += 1
+                    del plans[number]
+                else:
+                    failures.update(broken.keys())
+                    failed += bool(broken)
     _print_counts("Variations", Counter(v for plan in plans.values() for v in plan.variations))
     _print_counts("Architectures", Counter(plan.training.style for plan in plans.values()))
     _print_counts("Exports", Counter(name for plan in plans.values() for name in plan.contents))
@@ -45,8 +51,10 @@ def run_variety(seed: int, numbers: Sequence[int], keep: Path | None) -> ExitCod
         "Unrelated models", Counter(p.stranger.kind for p in plans.values() if p.stranger)
     )
     _print_counts("Broken properties", failures)
-    print(f"\n{failed} of {len(numbers)} releases broke a property.")
-    return ExitCode.FAIL if failed else ExitCode.PASS
+    print(f"\n{failed} of {len(plans)} healthy releases broke a property.")
+    print(f"{discarded} more were discarded, since a converter did not export them faithfully.")
+    too_many = discarded > _MOST_DISCARDED * len(numbers)
+    return ExitCode.FAIL if failed or too_many else ExitCode.PASS
 
 
 def check_plans(plans: Mapping[int, Plan], root: Path, writer: Writer) -> dict[int, Broken]:
@@ -56,7 +64,7 @@ def check_plans(plans: Mapping[int, Plan], root: Path, writer: Writer) -> dict[i
         try:
             writer.write(plan, root / str(number))
         except UnhealthyError as error:
-            results[number] = {"the exports are healthy": [str(error)]}
+            results[number] = {_HEALTHY: [str(error)]}
     healthy = [number for number in plans if number not in results]
     requests = {}
     for number in healthy:
@@ -116,7 +124,8 @@ def _describe(seed: int, number: int, plan: Plan, broken: Broken) -> Iterator[st
     parts = [plan.training.style, ", ".join(plan.variations), ", ".join(plan.contents)]
     if stranger := plan.stranger:
         parts.append("beside it: " + " as ".join(filter(None, [stranger.kind, stranger.export])))
-    yield f"{number:>4} {'BROKEN' if broken else 'ok':<7}{' | '.join(filter(None, parts))}"
+    status = "DISCARDED" if _HEALTHY in broken else "BROKEN" if broken else "ok"
+    yield f"{number:>4} {status:<10}{' | '.join(filter(None, parts))}"
     for name, lines in broken.items():
         yield f"     Not true: {name}."
         yield from (f"       {line}" for line in lines)

@@ -80,7 +80,7 @@ def test_an_export_that_differs_from_the_oracle_fails_the_run(monkeypatch, capsy
     printed = capsys.readouterr().out
     assert "model_fp16.onnx (onnx_fp16) differs from the oracle" in printed
     assert "python -m generators variety --seed 3 --first 17 --count 1" in printed
-    assert "1 of 1 releases broke a property." in printed
+    assert "1 more were discarded" in printed
 
 
 @pytest.mark.parametrize(

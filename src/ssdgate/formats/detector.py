@@ -201,6 +201,8 @@ class Detector:
     nms: Nms | None = None
     nms_op: str | None = None  # set when one operator with known semantics does it all
     kernels: Callable[[], list[Kernel]] = list
+    # Its layers, if their filters are padded and stored in an unknown order. Their biases are not.
+    blocked_kernels: Callable[[], list[Kernel]] = list
     keeps_filters: bool = False  # nothing that made it reorders or rescales them across layers
     flaw: ArtifactError | None = None  # that leaves no point in running it
     # Features of its runtime: could it do without each?

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -49,14 +49,19 @@ def share_out(contents: Contents, families: Sequence[Sequence[Artifact]]) -> lis
             fitting = [n for n in owners if _may_have_classes(families[n], pipeline.classes)]
             fitting = [n for n in fitting if pipeline.size in _sizes(families[n])] or fitting
             # A config that fits none of them is the wrong one for the training that it came with.
-            owners = with_its_source(fitting or owners) or fitting
+            owners = with_its_source(fitting or owners) or [
+                n for n in fitting if len(fitting) == 1 or _class_counts(families[n])
+            ]
         for number in owners:
             shares[number].pipelines[name] = pipeline
     for name, path, labels in _read_each(contents.label_maps, read_label_map, contents):
         owners, classes = nearest(path), max(labels.by_class, default=-1) + 1
         for number in owners:
-            if len(owners) == 1 or _may_have_classes(families[number], classes):
+            if len(owners) == 1 or classes in _class_counts(families[number]):
                 shares[number].label_maps[name] = labels
+            elif _may_have_classes(families[number], classes):
+                # Only a run tells this model's classes. If they differ, the labels are another's.
+                shares[number].label_maps[name] = replace(labels, certain=False)
     for name, path in contents.mo_configs.items():
         shares[nearest_families(path, places)[0]].mo_configs[name] = path
     return shares

@@ -24,7 +24,7 @@ def find_networks(models: Models) -> list[list[str]]:
     telling = {
         name: d
         for name, model in models.items()
-        if (d := model.detector) and (d.kernels() or (d.outputs and d.outputs.classes))
+        if (d := model.detector) and (likeness.layers_of(d) or (d.outputs and d.outputs.classes))
     }
     for name, detector in telling.items():
         related = (
@@ -112,7 +112,7 @@ def _trainings(models: Models, arguments: Sequence[Path]) -> list[list[str]]:
     Files with the same weights stay together. Such a set then joins an earlier one if it can be a
     faulty export of that model, as a stale one is.
     """
-    readable = {n: m.detector for n, m in models.items() if m.detector and m.detector.kernels()}
+    readable = {n: d for n, m in models.items() if (d := m.detector) and likeness.layers_of(d)}
     # The longest argument is the one that names a file most exactly.
     given_by = {
         name: max(filter(model.path.is_relative_to, arguments), key=str, default=None)

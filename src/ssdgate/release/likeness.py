@@ -1,13 +1,15 @@
 """What the layers and weights of two models show about whether they are one model."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
 
+from ssdgate.detection.types import Array
 from ssdgate.formats.checkpoint import Checkpoint
 from ssdgate.formats.decay import idle_layers
-from ssdgate.formats.detector import Detector
+from ssdgate.formats.detector import Detector, Precision
 from ssdgate.formats.directions import SEVERAL, Layer, compare_kernels
 from ssdgate.formats.kernels import Kernel
 
@@ -16,6 +18,15 @@ _SHARED_LAYERS = 0.6
 # Filters that training began from other random values are at right angles to each other, and those
 # of two checkpoints of one run point almost the same way. This angle lies halfway between.
 _OF_ONE_RUN = np.pi / 4
+_LARGEST_BLOCK = 16  # channels, with AVX-512
+# How far folding batch norm in another order moves a bias, and how far FP16 or 8 bits do.
+_SAME_FLOATS, _SAME_BIASES = 1e-4, 2e-3
+_SMALL_BIAS = 1e-2
+
+
+def layers_of(detector: Detector) -> list[Kernel]:
+    """Return a model's convolutions, even if only their biases can be compared."""
+    return detector.kernels() or detector.blocked_kernels()
 
 
 def are_unrelated(a: Detector, b: Detector) -> bool:
@@ -23,7 +34,8 @@ def are_unrelated(a: Detector, b: Detector) -> bool:
     counts = [d.outputs.classes for d in (a, b) if d.outputs and d.outputs.classes]
     if len(counts) == 2 and abs(counts[0] - counts[1]) > 1:
         return True
-    ours, theirs = (layer_shapes(detector.kernels()) for detector in (a, b))
+    count = _padded_widths if _either_is_blocked(a, b) else layer_shapes
+    ours, theirs = (count(layers_of(detector)) for detector in (a, b))
     if not ours or not theirs:
         return False
     return (ours & theirs).total() < _SHARED_LAYERS * max(ours.total(), theirs.total())
@@ -31,6 +43,8 @@ def are_unrelated(a: Detector, b: Detector) -> bool:
 
 def have_one_architecture(a: Detector, b: Detector) -> bool:
     """Return whether two models have the same layers, apart from dead ones that one has dropped."""
+    if _either_is_blocked(a, b):
+        return not are_unrelated(a, b)
     for one, other in ((a.kernels(), b.kernels()), (b.kernels(), a.kernels())):
         if layer_shapes({*one} - idle_layers(one)) - layer_shapes(other):
             return False
@@ -45,6 +59,8 @@ def have_other_sizes(a: Detector, b: Detector) -> bool:
 
 def weights_gap(a: Detector, b: Detector) -> float | None:
     """Return the mean angle between two models' filters, or None if rounding cannot explain it."""
+    if _either_is_blocked(a, b):
+        return _biases_gap(a, b)
     layers = _layers(a, b)
     if sum(layer.turned for layer in layers) >= SEVERAL:
         return None
@@ -97,6 +113,36 @@ def has_these_weights(checkpoint: Checkpoint, detector: Detector) -> bool:
 def layer_shapes(kernels: Iterable[Kernel]) -> Counter[tuple[int, ...]]:
     """Count the layers of each shape."""
     return Counter(kernel.filters.shape for kernel in kernels)
+
+
+def _either_is_blocked(a: Detector, b: Detector) -> bool:
+    return bool(a.blocked_kernels() or b.blocked_kernels())
+
+
+def _padded_widths(kernels: Iterable[Kernel]) -> Counter[tuple[int, ...]]:
+    """Count the layers of each width, which is all of their shape that blocked weights show."""
+    return Counter((math.ceil(len(kernel.filters) / _LARGEST_BLOCK),) for kernel in kernels)
+
+
+def _biases_gap(a: Detector, b: Detector) -> float | None:
+    """Return the median distance from each of a's biases to the nearest of b's, as a share of it.
+
+    Returns None if several are further off than rounding explains.
+    """
+    ours, theirs = (
+        [k.bias for k in layers_of(d) if k.bias is not None and np.abs(k.bias).max() > _SMALL_BIAS]
+        for d in (a, b)
+    )
+
+    def distance(own: Array, other: Array) -> float:
+        length = min(len(own), len(other))  # the rest is padding
+        return float(np.linalg.norm(own[:length] - other[:length]) / np.linalg.norm(own))
+
+    gaps = [min(distance(own, other) for other in theirs) for own in ours] if theirs else []
+    exact = a.precision is b.precision is Precision.FLOAT32
+    if sum(gap > (_SAME_FLOATS if exact else _SAME_BIASES) for gap in gaps) >= SEVERAL:
+        return None
+    return float(np.median(gaps or [0]))
 
 
 def _layers(a: Detector, b: Detector) -> list[Layer]:

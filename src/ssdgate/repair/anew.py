@@ -47,6 +47,9 @@ def rebuild(
             "Remove that declaration if only the host library feeds it."
         )
     sources = [other for other in bench.sources(subject.survey) if other is not subject]
+    if artifact.detector and artifact.detector.conventions.from_pytorch:
+        # Only another export from PyTorch has the same inputs and outputs to pass on.
+        sources.sort(key=lambda other: not other.export.detector.conventions.from_pytorch)
     source = choose_source(backend, sources)
     require_the_same_model(bench, subject, sources)
     old = None

@@ -66,6 +66,7 @@ def read(path: Path) -> Detector:
     def kernels() -> list[Kernel]:
         return read_kernels(graph, wiring.taps, _kernel_layout, tap)
 
+    blocked = _has_blocked_weights(model)
     opsets = (f"opset {o.version}" for o in model.opset_import if o.domain in _STANDARD)
     return Detector(
         files=_files(model, content),
@@ -73,7 +74,8 @@ def read(path: Path) -> Detector:
         twin_files=twin_files,
         coded=lambda: sorted(coded.keys() & graph.downstream_of([image.tensor.node])),
         precision=precision,
-        kernels=list if _has_blocked_weights(model) else cache(kernels),
+        kernels=list if blocked else cache(kernels),
+        blocked_kernels=cache(kernels) if blocked else list,
         keeps_filters=not precision.quantized or model.producer_name in _PLAIN_QUANTIZERS,
         score_range=lambda: wiring.score_range(graph, {n: t.span for n, t in coded.items()}),
         needs=dict.fromkeys([f"IR version {model.ir_version}", *opsets], False),

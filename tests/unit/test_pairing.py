@@ -1,0 +1,150 @@
+"""Layers are paired by their place, in execution order, and decayed ones are no evidence."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ssdgate.detection.boxes import BoxCoder
+from ssdgate.formats.decay import idle_layers
+from ssdgate.formats.directions import compare_kernels
+from ssdgate.formats.graph import Graph, Node, Op, Tensor
+from ssdgate.formats.kernels import Kernel, read_error, read_kernels
+from ssdgate.formats.pairing import pair_layers
+from ssdgate.inspection.constants import Side, differences
+from ssdgate.repair.remains import holds_weights_of
+
+# Every layer has one shape, so that only the graph tells them apart.
+FEEDERS = {
+    "stem": None,
+    "body": "stem",
+    "near boxes": "body",
+    "near scores": "body",
+    "extra": "body",
+    "far boxes": "extra",
+    "far scores": "extra",
+}
+
+
+def network(seed=0, **changes):
+    random, kernels = np.random.RandomState(seed), []
+    for name, feeder in FEEDERS.items():
+        kernel = Kernel(
+            name,
+            random.normal(size=(12, 72)).astype(np.float32),
+            after=feeder,
+            reads=None,
+            head=name.partition(" ")[2] or None,
+            gain=np.ones(12),
+            bias=random.normal(size=12),
+            node=name,
+            feeders=frozenset(filter(None, [feeder])),
+            sees_the_image=feeder is None,
+        )
+        change = changes.get(name.replace(" ", "_"), lambda kernel: {})
+        kernels.append(replace(kernel, **change(kernel)))
+    return kernels
+
+
+def decayed(kernel):
+    return {"filters": kernel.filters * 1e-30}
+
+
+def rounded_away(kernel):
+    return {"filters": kernel.filters * 0, "bias": kernel.bias * 0}
+
+
+def differing(theirs, ours):
+    found, _ = differences(Side(theirs, False, True), Side(ours, True, True))
+    return {difference.kernel.name for difference in found}
+
+
+def test_layers_of_one_shape_are_paired_by_place_whatever_their_weights_and_order():
+    ours = network(seed=1)
+    ours = [ours[n] for n in (0, 1, 4, 6, 3, 5, 2)]
+    paired = pair_layers(network(), ours)
+    assert [[peer.name for peer in peers] for peers in paired] == [[k.name] for k in ours]
+
+
+def test_two_layers_that_have_each_others_weights_differ():
+    near, far = ({"filters": k.filters, "bias": k.bias} for k in network()[3::3])
+    swapped = network(near_scores=lambda _: far, far_scores=lambda _: near)
+    assert differing(network(), swapped) == {"near scores", "far scores"}
+
+
+def test_a_decayed_layer_and_all_that_only_it_feeds_are_idle():
+    idle = idle_layers(network(extra=decayed))
+    assert {kernel.name for kernel in idle} == {"extra", "far boxes", "far scores"}
+
+
+def test_a_layer_that_only_decayed_ones_read_is_idle():
+    idle = idle_layers(network(far_boxes=decayed, far_scores=decayed))
+    assert {kernel.name for kernel in idle} == {"extra", "far boxes", "far scores"}
+
+
+def test_what_a_converter_does_to_idle_layers_is_no_difference():
+    theirs = network(extra=decayed)
+    ours = network(extra=rounded_away, far_boxes=rounded_away, far_scores=rounded_away)
+    assert differing(theirs, ours) == set()
+    compared = compare_kernels(theirs, ours, quantized=True)
+    assert [layer.name for layer in compared] == ["body", "near boxes", "near scores"]
+
+
+def test_a_layer_that_is_dead_in_only_one_file_differs():
+    assert differing(network(), network(extra=rounded_away)) == {"extra"}
+
+
+@pytest.mark.parametrize(("input_scale", "expected"), [(1e-9, set()), (0.02, {"far scores"})])
+def test_other_weights_count_only_if_their_input_is_large_enough(input_scale, expected):
+    reads = Tensor("t", "t", dtype="uint8", quantization=(input_scale, 0))
+    ours = network(far_scores=lambda k: {"filters": np.rint(k.filters), "reads": reads})
+    assert differing(network(), ours) == expected
+
+
+def convolutions(*names_and_inputs):
+    weights = Node("weights", Op.OTHER, value=lambda: np.ones((2, 1, 1, 2), np.float32))
+    layers = (Node(n, Op.CONV, (source, "weights"), label=n) for n, source in names_and_inputs)
+    return Graph([Node("image", Op.OTHER), weights, *layers])
+
+
+def test_layers_that_are_stored_by_name_are_read_in_execution_order():
+    graph = convolutions(("a", "b"), ("b", "c"), ("c", "image"))
+    assert [k.name for k in read_kernels(graph, {}, lambda stored, _: stored)] == ["c", "b", "a"]
+
+
+def test_an_error_while_reading_weights_is_kept():
+    graph = convolutions(("a", "image"))
+    unread = read_kernels(graph, {}, lambda stored, _: stored.transpose(0, 1))
+    assert (unread, read_error(unread)) == ([], "ValueError: axes don't match array")
+    assert read_error(read_kernels(graph, {}, lambda stored, _: stored)) is None
+
+
+def test_no_coder_is_fitted_to_encodings_that_hardly_change():
+    random = np.random.RandomState(0)
+    coder = BoxCoder(random.uniform(0.2, 0.8, (50, 4)), np.array([10.0, 10, 5, 5]))
+    constant = random.normal(size=(50, 4))
+    pictures = (constant + random.normal(0, 1e-6, constant.shape) for _ in range(3))
+    assert BoxCoder.recover(*((e, np.float32(coder.decode(e))) for e in pictures)) is None
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        lambda w: w.astype("<f4"),
+        lambda w: w.T.astype("<f4"),
+        lambda w: w.reshape(12, 9, 8).transpose(0, 2, 1).astype("<f2"),
+        lambda w: np.rint(w * 127 / np.abs(w).max(axis=1, keepdims=True)).astype("i1"),
+        lambda w: np.rint(w * 25 + 110).astype("u1"),
+    ],
+    ids=["channels last", "filters last", "channels first in FP16", "int8", "uint8"],
+)
+def test_class_weights_are_found_in_the_remains_of_a_file(store):
+    noise = np.random.RandomState(2).bytes(100_001)
+    content = noise + store(network()[3].filters).tobytes() + noise[:50]
+    assert holds_weights_of(content, network())
+    assert not holds_weights_of(content, network(seed=1))
+
+
+def test_a_shared_backbone_or_an_empty_file_shows_no_model():
+    assert not holds_weights_of(network()[1].filters.tobytes(), network())
+    assert not holds_weights_of(b"", network())
