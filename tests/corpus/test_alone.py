@@ -42,7 +42,6 @@ def test_published_files_that_were_quantized_badly_fail(corpus):
 
 
 @pytest.mark.slow
-@pytest.mark.exhaustive
 def test_no_healthy_file_fails(corpus):
     """Those under public/models have a test of their own."""
     requests = {}

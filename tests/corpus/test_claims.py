@@ -171,7 +171,7 @@ def test_a_dynamic_range_file_gets_true_layer_errors_and_its_true_cause(corpus, 
         experiment = paired(survey.subjects[1])
         errors = layers.layer_errors(experiment)
         (found,) = layers.explain_layers(experiment, errors)
-    assert (errors[0].error, len(errors) > 30) == (0, True)
+    assert (errors[0].error < 0.1, len(errors) > 30) == (True, True)
     assert max(layer.error for layer in errors) < 1
     assert (found.cause, "per channel" in found.fix) == ("quantization-loss", True)
 

@@ -14,7 +14,7 @@ from ssdgate.survey.session import Session
 from support.editing import copy_twice
 from support.running import causes, check_all, findings, inspect, request
 
-pytestmark = [pytest.mark.slow, pytest.mark.exhaustive]
+pytestmark = pytest.mark.slow
 
 COCO = "coco_ssd_mobilenet_v1_quant"
 # The verdict of `check`, the exit code of `inspect`, and the causes named. One model alone is

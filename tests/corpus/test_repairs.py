@@ -33,7 +33,6 @@ def written(repairs, base):
     return [base / name for name in sorted(names) if (base / name).exists()]
 
 
-@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("table", "count"), [("retrained", 14), ("tf2", 11), ("pytorch", 17), ("subtle", 5)]
 )
@@ -117,7 +116,7 @@ def test_generated_scenes_are_no_proof(corpus, tmp_path):
     ("table", "source", "kinds"),
     [
         ("retrained", "frozen_inference_graph.pb", (*KINDS, "onnx")),
-        pytest.param("tf2", "saved_model", (*KINDS, "frozen-graph"), marks=pytest.mark.exhaustive),
+        ("tf2", "saved_model", (*KINDS, "frozen-graph")),
     ],
 )
 def test_every_kind_is_exported(table, source, kinds, corpus, tmp_path):

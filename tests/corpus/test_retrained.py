@@ -82,8 +82,9 @@ def test_case_gives_its_exit_code_and_cause_with_files_renamed(case, rows, repor
     cause = list(rows[case].values())[-1]
     if report.verdict == "fail":
         assert causes(report) == {cause}
-    elif cause:
-        assert cause in causes(report, "warn")
+    else:
+        # The exporter's default NMS ignores classes, which truly loses detections on these images.
+        assert causes(report, "warn") - {"nms-mode"} == {cause} - {"", None, "nms-mode"}
 
 
 @pytest.mark.parametrize("case", FAULTY)

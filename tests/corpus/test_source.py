@@ -28,7 +28,6 @@ def beside_its_source(root, export):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "count"), [("retrained", 12), ("tf2", 7)])
-@pytest.mark.exhaustive
 def test_each_healthy_export_passes(name, count, corpus):
     exports = open_release(request(corpus / name / "healthy")).exports
     reports = check_all(

@@ -57,10 +57,15 @@ class Row:
         explained = named <= self.causes if code == 1 else not self.causes or named & self.causes
         return code in self.exits and bool(explained)
 
-    def unexpected_warnings(self, report):
-        """Return the warnings about a healthy release whose cause the row does not name."""
+    def unexpected_warnings(self, report, true_warnings=()):
+        """Return the warnings about a healthy release that neither the row nor the caller names."""
         warnings = findings(report, "warn") if report and 1 not in self.exits else []
-        return [finding for finding in warnings if finding.cause not in self.causes]
+        return [
+            finding
+            for finding in warnings
+            if finding.cause not in {*self.causes, *true_warnings}
+            and not any(words in finding.message for words in true_warnings)
+        ]
 
 
 def rows(corpus, table, scratch):

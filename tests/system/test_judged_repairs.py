@@ -12,7 +12,7 @@ from generators.faults.repairs import REPAIRABLE, repair_and_judge
 from generators.faults.table import plant_releases
 from generators.specs import DEFAULT_MODEL
 
-pytestmark = [pytest.mark.slow, pytest.mark.exhaustive]
+pytestmark = pytest.mark.slow
 
 BATCH_OF = {name: f"repairs_{number % 2}" for number, name in enumerate(REPAIRABLE)}
 

@@ -101,13 +101,14 @@ def _kernels(
         ahead, source = graph.path(conv.inputs[0], Op.CONV), graph.nodes.get(conv.inputs[0])
         while source and source.op is Op.COPY and source.inputs and not source.label:
             source = graph.nodes.get(source.inputs[0])  # the argument of a function
+        reads = tap(source) if source and source.ref else None
         upstream = [*graph.ancestors(conv.inputs[0], stop=[Op.CONV])]
         kernels.append(
             Kernel(
                 conv.label,
                 filters.reshape(len(filters), -1),
                 after=ahead[-1].label if ahead else None,
-                reads=tap(source) if source and source.ref else None,
+                reads=reads if reads and reads.ref else None,
                 reads_the_input=bool(source and not source.inputs),
                 head=roles.get(conv.name),
                 gain=gain if exact else None,
