@@ -37,8 +37,8 @@ IDS = {
 OPTIONS = {
     "check": """images annotations reference baseline config max-latency-ms fuzz seed replay
         save-images strict runtime json html markdown junit verbose""",
-    "fix": "out images reference config target json html",
-    "export": "out to images target json html",
+    "fix": "out images reference config target json html runtime fuzz seed replay",
+    "export": "out to images target json html runtime",
     "inspect": "target json",
     "init": "force",
     "generate": "model seed paths fault force list",
