@@ -162,4 +162,5 @@ def test_other_sources(corpus, tmp_path):
     assert {name: trouble(repairs) for name, repairs in done.items()} == {n: [] for n in done}
     assert all(actions(repairs) == {"export"} for repairs in done.values())
     assert (refused.verdict, (tmp_path / "refused").exists()) == ("fail", False)
-    assert "saved model, frozen graph, tflite" in refused.unrepaired[0].reason
+    # It was given a float model, so the advice must not be to give one.
+    assert "converts only these: saved model, frozen graph, tflite" in refused.unrepaired[0].reason

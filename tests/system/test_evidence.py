@@ -34,6 +34,9 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
         live = abs(kernel).max(axis=(1, 2, 3)) > 1
         kernel[live] /= 127.5  # their weights sum to zero, so the mean needs no correction
         kernel[~live] = 0
+    with edited_tflite(folder / "raw pixels", folder / "raw hidden") as file:
+        # One large filter that pixels never switch on hides the scale from its first layer.
+        file.floats(file.first_conv.inputs[1])[np.flatnonzero(~live)[0]] = -1
     with edited_tflite(float_model, folder / "no texture") as file:
         kernel = file.floats(file.first_conv.inputs[1])
         kernel[abs(kernel).max(axis=(1, 2, 3)) <= 1] = 0
@@ -53,7 +56,7 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
     with edited_tflite(float_model, folder / "unused") as file:
         np.save(folder / "anchors.npy", file.floats(file.postprocess.inputs[2]))
     strip_postprocessing(folder / "dead", folder / "raw dead", input_name=b"data")
-    for name in (raw_files := ("raw", "raw pixels", "raw dead")):
+    for name in (raw_files := ("raw", "raw pixels", "raw hidden", "raw dead")):
         declared = f'[[artifact]]\npath = "{name}"\nanchors = "anchors.npy"'
         (folder / f"{name}.toml").write_text(declared)
     (folder / "bgr.toml").write_text('[[artifact]]\npath = "bgr"\nchannels = "bgr"\n')
@@ -105,7 +108,7 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
         ("copy", "but for copies of it"),
         ("outside", "does not even agree with itself"),
         ("traced", "no detection to confirm them by"),
-        ("mAP of raw pixels", "when fed RGB in -1..1, which was the guess, and 0.6"),
+        ("mAP of raw hidden", "when fed RGB in -1..1, which was the guess, and 0.6"),
         ("no heads, blank", "too few to judge"),
         ("soft nms", "NMS cannot be replayed"),
         ("no readable image", "1 of 1 images could not be read: cut.jpg"),
@@ -117,14 +120,24 @@ def test_too_little_evidence_is_inconclusive(case, words, reports):
     assert any(words in f.message and f.fix for f in findings(reports[case], "inconclusive"))
 
 
-@pytest.mark.parametrize(
-    ("case", "words"),
-    [("mAP of raw dead", "is a guess"), ("dead", "hardly change from image to image")],
-)
-def test_a_model_that_ignores_the_image_fails_for_that_alone(case, words, reports):
-    (failure,) = findings(reports[case], "fail")
-    assert "It ignores the image" in failure.message
-    assert any(words in finding.message for finding in findings(reports[case], "inconclusive"))
+def test_small_weights_in_the_first_layer_show_that_a_model_takes_pixels(reports):
+    report = reports["mAP of raw pixels"]
+    assert (report.verdict, report.artifacts[0].contract["normalization"].value) == (
+        "pass",
+        "0..255",
+    )
+
+
+@pytest.mark.parametrize(("case", "files"), [("mAP of raw dead", 1), ("dead", 2)])
+def test_a_model_that_ignores_the_image_fails_for_that_alone(case, files, reports):
+    messages = [failure.message for failure in findings(reports[case], "fail")]
+    assert ["It ignores the image" in message for message in messages] == [True] * files
+    assert not findings(reports[case], check="heads")
+
+
+def test_the_map_of_such_a_model_rests_on_a_guess(reports):
+    doubts = findings(reports["mAP of raw dead"], "inconclusive")
+    assert any("is a guess" in finding.message for finding in doubts)
 
 
 def test_detections_decide_when_heads_cannot_be_tapped(reports):

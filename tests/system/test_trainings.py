@@ -94,6 +94,13 @@ def test_a_checkpoint_and_its_config_go_to_the_training_that_has_its_weights(
     assert shares == {"model_float.tflite": (1, 1, 1), "other.tflite": (0, 0, 1)}
 
 
+def test_the_labels_beside_a_damaged_file_are_not_held_to_another_model(float_model, tmp_path):
+    gathered(tmp_path / "shapes", float_model)
+    (gathered(tmp_path / "faces") / "cut.tflite").write_bytes(float_model.read_bytes()[:999])
+    (tmp_path / "faces/labels.txt").write_text("face")
+    assert open_release(request(tmp_path)).label_maps == {}
+
+
 @pytest.fixture(scope="module")
 def onnx_model(ssd_release):
     return next(ssd_release(paths=["onnx_float"]).rglob("*.onnx"))

@@ -57,7 +57,8 @@ def layer_errors(experiment: Experiment) -> list[LayerError]:
     layers: dict[str, LayerError] = {}
     # By layer: the largest error in its input or further upstream, and whether its input was read.
     upstream: dict[str, float] = {}
-    measured: set[str] = set()
+    # The first layers read the image, which both files are given.
+    measured = {kernel.node for kernel in kernels if kernel in idle or not kernel.feeders}
     pairs = zip(kernels, pair_layers(reference.detector.kernels(), kernels), strict=True)
     for kernel, peers in pairs:
         before = max((upstream[feeder] for feeder in kernel.feeders), default=0.0)
@@ -69,7 +70,7 @@ def layer_errors(experiment: Experiment) -> list[LayerError]:
         nearest = min(options, key=partial(_distance, own=own))
         span = kernel.reads.span if kernel.reads else None
         layer = _measure(kernel.after or THE_INPUT, nearest, own, span)
-        known = kernel.feeders <= measured | {other.node for other in idle}
+        known = kernel.feeders <= measured
         layers.setdefault(layer.name, replace(layer, before=before if known else None))
         upstream[kernel.node] = max(before, layer.error)
         measured.add(kernel.node)
@@ -81,7 +82,10 @@ def explain_layers(experiment: Experiment, layers: list[LayerError]) -> list[Jud
     quantized = experiment.tolerance.precision.quantized
     for layer in layers:
         if layer.before is None:
-            continue
+            if quantized or layer.error <= _FLOAT_NOISE:
+                continue
+            where = f"Its error is {layer.error:.1%} after {layer.name}, and may start earlier."
+            return [fails(where, None, Cause.UNEXPLAINED)]
         jumps = layer.left > 2 * layer.before + LOSSY if quantized else layer.error > _FLOAT_NOISE
         if jumps:
             where = (

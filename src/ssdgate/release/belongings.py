@@ -32,11 +32,14 @@ def share_out(contents: Contents, families: Sequence[Sequence[Artifact]]) -> lis
     A side file that cannot be read is added to `contents.unreadable`.
     """
     shares = [Belongings() for _ in families]
-    places = [[model.path for model in family] for family in families]
+    places = [[m.path for m in family if m.detector] or [family[0].path] for family in families]
     foreign = _share_checkpoints(contents.checkpoints, families, shares)
+    if any(model.detector for family in families for model in family):
+        foreign += (model.path for family in families for model in family if not model.detector)
 
     def nearest(path: Path) -> list[int]:
-        # What lies beside another network's checkpoint belongs to that network.
+        # What lies nearer to another network's checkpoint, or to a model that cannot be read,
+        # may be that one's.
         found = nearest_families(path, [*places, foreign] if foreign else places)
         return [number for number in found if number < len(places)]
 

@@ -26,11 +26,16 @@ def losses(old: Detector | None, new: Detector, causes: Collection[Cause | None]
     """Yield a sentence for each loss that keeps the repair of these causes from being proved."""
     if old and _form(old) != _form(new) and _DEMAND_ANOTHER_FORM.isdisjoint(causes):
         yield "It has another precision, input or outputs than the file that it replaces."
-    highest, earlier = new.score_range().highest, old and old.score_range().highest
-    if highest is not None and highest < min(earlier or 1, _LOWEST_TOP_SCORE):
-        yield f"Its quantization ranges allow no score above {highest:.2f}."
     if old and old.metadata.labels and not new.metadata.labels:
         yield "The labels in its metadata are gone."
+
+
+def limit_on_scores(new: Detector) -> str | None:
+    """Return a sentence if the ranges of a newly calibrated file cut off its highest scores."""
+    highest = new.score_range().highest
+    if highest is None or highest >= _LOWEST_TOP_SCORE:
+        return None
+    return f"Its quantization ranges allow no score above {highest:.2f}."
 
 
 def _form(detector: Detector) -> object:

@@ -8,7 +8,7 @@ from itertools import islice
 from ssdgate.base.findings import ArtifactError, Check, Finding, Outcome
 from ssdgate.detection.types import CONFIDENT
 from ssdgate.repair.bench import Bench
-from ssdgate.repair.losses import losses
+from ssdgate.repair.losses import limit_on_scores, losses
 from ssdgate.survey.subject import Subject
 from ssdgate.survey.tolerance import LEAST_EVIDENCE
 
@@ -22,13 +22,16 @@ _BRING_IMAGES = "Give --images a folder of 60 or more pictures in which the mode
 def doubts_about(bench: Bench) -> Iterator[Finding]:
     """Yield an inconclusive finding for each reason why a written file is not proved."""
     for name, deeds in sorted(bench.ledger.deeds.items()):
-        doubts = [deed.doubt for deed in deeds if deed.doubt]
-        causes = {deed.finding.cause for deed in deeds if deed.finding}
         old, new = bench.before_and_after(name)
-        for doubt in dict.fromkeys([*doubts, *(losses(old, new, causes) if new else ())]):
+        calibrated = any(deed.calibrated for deed in deeds)
+        doubts: list[str | None] = [deed.doubt for deed in deeds]
+        if new:
+            doubts += losses(old, new, {deed.finding.cause for deed in deeds if deed.finding})
+            doubts.append(limit_on_scores(new) if calibrated else None)
+        for doubt in dict.fromkeys(filter(None, doubts)):
             yield Finding(Check.EVIDENCE, name, Outcome.INCONCLUSIVE, doubt)
-        calibrated = bench.calibration.images and any(deed.calibrated for deed in deeds)
-        if calibrated and (lack := _lack_of_objects(bench.subjects[name])):
+        on_photos = new and calibrated and bench.calibration.images
+        if on_photos and (lack := _lack_of_objects(bench.subjects[name])):
             yield Finding(Check.EVIDENCE, name, Outcome.INCONCLUSIVE, lack, fix=_BRING_IMAGES)
 
 
