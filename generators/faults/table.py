@@ -127,10 +127,10 @@ def plant_releases(root: Path, work: Sequence[tuple[str, int, Case]]) -> list[Pa
             source = sources[base]
             shutil.copytree(base, folder)
             if case:
-                plant(folder, source, recipe := recipe_for(case), converter)
+                plant(folder, source, recipe_for(case), converter)
                 if Cause.TRACED_CONSTANT in case:
                     # A repair needs a source with PyTorch's inputs and outputs, unlike the graph's.
-                    sound = replace(recipe.path, file="sound.onnx")
+                    sound = replace(PATHS["onnx_float"], file="sound.onnx")
                     export(folder, sound, source.job(folder), converter, source.manifest.versions)
             else:
                 job, manifest = source.job(folder), source.manifest

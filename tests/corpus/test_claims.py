@@ -8,9 +8,11 @@ import numpy as np
 import onnx
 import pytest
 from ai_edge_litert import schema_py_generated as schema
+from msgspec import structs
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from ssdgate import api
+from ssdgate.base.findings import Outcome
 from ssdgate.checks.rules import paired
 from ssdgate.diagnosis import layers
 from ssdgate.formats.onnx import mending
@@ -115,6 +117,30 @@ def test_decayed_layers_cause_no_alarm_and_no_second_cause(repaired, corpus, tmp
         }
     )
     assert (reports["exports"].verdict, causes(reports["scales"])) == ("pass", {"box-coder"})
+
+
+@pytest.mark.slow
+def test_a_lone_failure_is_repaired_even_if_it_is_milder_beside_its_twin(corpus, tmp_path):
+    """Near a tolerance, the second round of the gate can call the same error inconclusive."""
+
+    def with_a_mild_second_round(workshop):
+        lone = request(corpus / "retrained/faulty/calibration_dark_images")
+        job = fixing(lone, tmp_path / "out")(workshop)
+        second = yield job.send((yield next(job)))
+        assert second.verdict == "fail"
+        milder = (
+            structs.replace(f, outcome=Outcome.INCONCLUSIVE) if f.outcome == "fail" else f
+            for f in second.findings
+        )
+        report = structs.replace(second, findings=tuple(milder))
+        try:
+            while True:
+                report = yield job.send(report)
+        except StopIteration as ending:
+            return ending.value
+
+    (repairs,) = run_all({"": with_a_mild_second_round}).values()
+    assert "recalibrate" in actions(repairs)
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ import json
 from contextlib import closing
 
 import numpy as np
+import onnxruntime
 import pytest
 
 from ssdgate.detection.matching import MatchTally
@@ -76,6 +77,21 @@ def reports(corpus, tmp_path_factory):
     )
 
 
+def overflows_on_this_cpu(folder):
+    """Return whether ONNX Runtime's 8-bit kernels miscompute this file, as they do without VNNI."""
+    (path,), outputs = folder.glob("*.onnx"), []
+    levels = onnxruntime.GraphOptimizationLevel
+    for level in (levels.ORT_ENABLE_ALL, levels.ORT_DISABLE_ALL):
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = level
+        session = onnxruntime.InferenceSession(path, options)
+        (port,) = session.get_inputs()
+        shape = [side if isinstance(side, int) else 1 for side in port.shape]
+        image = np.random.RandomState(0).uniform(-1, 1, shape).astype(np.float32)
+        outputs.append(session.run(None, {port.name: image}))
+    return max(np.abs(a - b).mean() / np.abs(b).mean() for a, b in zip(*outputs, strict=True)) > 0.2
+
+
 def test_the_table_lists_every_model(corpus):
     assert {folder.name for folder in (corpus / "public" / "models").iterdir()} == {*MODELS}
 
@@ -84,6 +100,8 @@ def test_the_table_lists_every_model(corpus):
 def test_no_sound_model_fails(name, corpus, reports, tmp_path):
     verdict, code, named = MODELS[name]
     report = reports[name]
+    if name == "st_fpnlite_coco_int8" and overflows_on_this_cpu(corpus / "public/models" / name):
+        verdict, named = "fail", {*named, "runtime-kernels"}
     assert (report.verdict, {finding.cause for finding in report.findings} - {None}) == (
         verdict,
         named,

@@ -28,6 +28,7 @@ FAULTY = [
 ]
 SIDE_FILES = ["label_map_off_by_one", "pipeline_num_classes_90", "labelmap_txt_background_row"]
 CASES = [*FAULTY, *SIDE_FILES, "healthy, no images", "qat", "converter_input"]
+ALSO_TRUE = {"garbage_past_num_detections": ["score-threshold"]}  # it has one of 0.3 built in
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +85,8 @@ def test_case_gives_its_exit_code_and_cause_with_files_renamed(case, rows, repor
         assert causes(report) == {cause}
     else:
         # The exporter's default NMS ignores classes, which truly loses detections on these images.
-        assert causes(report, "warn") - {"nms-mode"} == {cause} - {"", None, "nms-mode"}
+        true = {"nms-mode", *ALSO_TRUE.get(case, ())}
+        assert causes(report, "warn") - true == {cause} - {"", None, *true}
 
 
 @pytest.mark.parametrize("case", FAULTY)
