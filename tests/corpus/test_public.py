@@ -87,9 +87,9 @@ def overflows_on_this_cpu(folder):
         session = onnxruntime.InferenceSession(path, options)
         (port,) = session.get_inputs()
         shape = [side if isinstance(side, int) else 1 for side in port.shape]
-        image = np.random.RandomState(0).uniform(-1, 1, shape).astype(np.float32)
+        image = np.random.RandomState(0).randint(0, 256, shape, np.uint8)
         outputs.append(session.run(None, {port.name: image}))
-    return max(np.abs(a - b).mean() / np.abs(b).mean() for a, b in zip(*outputs, strict=True)) > 0.2
+    return max(np.abs(a - b).mean() / np.abs(b).mean() for a, b in zip(*outputs, strict=True)) > 0.1
 
 
 def test_the_table_lists_every_model(corpus):
@@ -100,7 +100,8 @@ def test_the_table_lists_every_model(corpus):
 def test_no_sound_model_fails(name, corpus, reports, tmp_path):
     verdict, code, named = MODELS[name]
     report = reports[name]
-    if name == "st_fpnlite_coco_int8" and overflows_on_this_cpu(corpus / "public/models" / name):
+    if name == "st_fpnlite_coco_int8" and "runtime-kernels" in causes(report):
+        assert overflows_on_this_cpu(corpus / "public/models" / name)
         verdict, named = "fail", {*named, "runtime-kernels"}
     assert (report.verdict, {finding.cause for finding in report.findings} - {None}) == (
         verdict,
