@@ -22,7 +22,15 @@ TABLES = {
 }
 # The warnings that are true of a healthy row although its table does not name them. Each is given
 # by its cause, or by some of its words if it has none.
-TRUE_WARNINGS = {}
+UNKNOWN_LAYOUT = "in no layout that ssdgate knows"
+TRUE_WARNINGS = {
+    "published: three-heads": [UNKNOWN_LAYOUT],
+    "published: onnx-three-heads": [UNKNOWN_LAYOUT],
+    "strangers: siblings": [UNKNOWN_LAYOUT, "judged apart"],
+    "strangers: float pair": [UNKNOWN_LAYOUT],
+    "strangers: NCNN beside ONNX": [UNKNOWN_LAYOUT],
+    "strangers: three heads": [UNKNOWN_LAYOUT],
+}
 
 
 def runs_on_this_cpu(path):

@@ -72,6 +72,15 @@ def test_two_layers_that_have_each_others_weights_differ():
     assert differing(network(), swapped) == {"near scores", "far scores"}
 
 
+def test_box_heads_may_all_put_x_first_but_not_only_one_of_them():
+    def x_first(kernel):
+        order = np.arange(12) ^ 1
+        return {"filters": kernel.filters[order], "bias": kernel.bias[order]}
+
+    assert differing(network(), network(near_boxes=x_first, far_boxes=x_first)) == set()
+    assert len(differing(network(), network(far_boxes=x_first))) == 1
+
+
 def test_a_decayed_layer_and_all_that_only_it_feeds_are_idle():
     idle = idle_layers(network(extra=decayed))
     assert {kernel.name for kernel in idle} == {"extra", "far boxes", "far scores"}

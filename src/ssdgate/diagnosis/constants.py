@@ -73,12 +73,7 @@ def anchor_rounding(anchors: Array, *, quantized: bool) -> Array:
 def side_of(subject: Subject) -> Side:
     detector, artifact = subject.export.detector, subject.export.artifact
     verbatim = detector.keeps_filters or artifact.source_rank is not None
-    return Side(
-        detector.kernels(),
-        detector.precision.quantized,
-        verbatim,
-        detector.conventions.from_pytorch,
-    )
+    return Side(detector.kernels(), detector.precision.quantized, verbatim)
 
 
 def _classes_in(found: Sequence[Difference], experiment: Experiment) -> str:

@@ -27,7 +27,6 @@ class Side:
     kernels: Sequence[Kernel]
     quantized: bool
     verbatim: bool  # nothing between training and this file reorders or rescales filters
-    x_first: bool = False  # in its box heads
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,9 @@ def differences(
     # These quantizers may move any other layer's constants.
     only_scores = any(side.quantized and not side.verbatim for side in (theirs, ours))
     idle = idle_layers(theirs.kernels) | idle_layers(ours.kernels)
-    for kernel, peers in zip(ours.kernels, pair_layers(theirs.kernels, ours.kernels), strict=True):
+    pairs = [*zip(ours.kernels, pair_layers(theirs.kernels, ours.kernels), strict=True)]
+    swapped = _has_other_box_order(pairs)
+    for kernel, peers in pairs:
         # Converters fold scaling and channel order into the layer that reads the image.
         if (kernel.after is None and not (same_input and strict)) or (
             only_scores and kernel.head != "scores"
@@ -59,8 +60,8 @@ def differences(
         if not peers or (kernel in idle and idle.intersection(peers)):
             continue
         compared += 1
-        if kernel.head == "boxes" and not (strict and theirs.x_first == ours.x_first):
-            peers = [_with_its_box_order(peer, kernel) for peer in peers]
+        if kernel.head == "boxes" and swapped:
+            peers = [*map(_with_x_and_y_swapped, peers)]
         # Where the graph leaves a choice, a difference counts only if no choice removes it.
         each = ([*_compare(peer, kernel, theirs, ours, only_scores)] for peer in peers)
         best = min(each, key=lambda gaps: [(g.what == "filters", len(g.channels)) for g in gaps])
@@ -111,13 +112,23 @@ def _compare(
             yield Difference(own, "biases", wrong, float(excess.max()))
 
 
-def _with_its_box_order(peer: Kernel, own: Kernel) -> Kernel:
-    """Model Optimizer puts x ahead of y by reordering the filters."""
+def _has_other_box_order(pairs: Sequence[tuple[Kernel, Sequence[Kernel]]]) -> bool:
+    """Return whether our box heads, taken together, have x where theirs have y.
+
+    PyTorch and Model Optimizer put x first, and decode the offsets accordingly.
+    """
+
+    def gain(own: Kernel, peer: Kernel) -> float:
+        swapped = _with_x_and_y_swapped(peer)
+        return likeness(swapped.filters, own.filters) - likeness(peer.filters, own.filters)
+
+    return sum(gain(own, p) for own, peers in pairs if own.head == "boxes" for p in peers) > 0
+
+
+def _with_x_and_y_swapped(peer: Kernel) -> Kernel:
     if len(peer.filters) % 4:
         return peer
     order = np.arange(len(peer.filters)) ^ 1
-    if likeness(peer.filters[order], own.filters) <= likeness(peer.filters, own.filters):
-        return peer
     gain, bias = (None if part is None else part[order] for part in (peer.gain, peer.bias))
     return replace(peer, filters=peer.filters[order], gain=gain, bias=bias)
 
