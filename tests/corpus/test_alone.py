@@ -6,6 +6,8 @@ from ssdgate.release.opening import open_release
 from support import twins
 from support.running import causes, check_all, findings, request
 
+pytestmark = pytest.mark.slow
+
 FAULTY = {
     "calibration_0_1": "input-range",
     "calibration_0_255": "input-range",
@@ -33,7 +35,6 @@ def test_a_limit_that_bites_warns(corpus):
         assert cause in causes(report, "warn")
 
 
-@pytest.mark.slow
 def test_published_files_that_were_quantized_badly_fail(corpus):
     names = {"blazeface_ptq": {"quantization-loss"}, "lightface": {"input-range"}}
     photos = corpus / "public/photos/coco"
@@ -41,7 +42,6 @@ def test_published_files_that_were_quantized_badly_fail(corpus):
     assert {name: causes(report) for name, report in reports.items()} == names
 
 
-@pytest.mark.slow
 def test_no_healthy_file_fails(corpus):
     """Those under public/models have a test of their own."""
     requests = {}
@@ -64,7 +64,6 @@ _MOVED_BY_POT = pytest.mark.xfail(
 )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

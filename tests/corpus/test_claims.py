@@ -84,6 +84,9 @@ def test_a_recalibrated_file_can_give_any_score(table, pictures, verdict, repair
     root, repairs = repaired[0], repaired[1][f"{table} {pictures}"]
     assert (repairs.verdict, "recalibrate" in actions(repairs)) == (verdict, True), trouble(repairs)
     assert highest_score(next((root / f"{table} {pictures}").glob("*.tflite"))) > 0.99
+    assert ("calibrated on generated scenes" in " ".join(trouble(repairs))) == (
+        pictures == "scenes"
+    )
 
 
 @pytest.mark.slow

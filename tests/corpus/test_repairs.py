@@ -7,7 +7,7 @@ import pytest
 from ssdgate.release.request import Platform
 from support import cases
 from support.repairing import actions, exporting, fixing, run_all, trouble
-from support.running import check_all, findings, request
+from support.running import check_all, request
 
 pytestmark = pytest.mark.slow
 
@@ -103,13 +103,6 @@ def test_a_lone_file_is_recalibrated_as_well_as_a_healthy_one_was(corpus, tmp_pa
     healthy, *repaired = (errors[str(model)] for model in models)
     print(healthy, repaired)
     assert (report.verdict, max(repaired) <= 2 * healthy) == ("pass", True)
-
-
-def test_generated_scenes_are_no_proof(corpus, tmp_path):
-    model = corpus / "retrained/faulty/calibration_0_255"
-    (repairs,) = run_all({"": fixing(request(model), tmp_path / "out")}).values()
-    assert (repairs.verdict, (tmp_path / "out/model.tflite").is_file()) == ("inconclusive", True)
-    assert "calibrated on generated scenes" in findings(repairs, "inconclusive")[-1].message
 
 
 @pytest.mark.parametrize(

@@ -23,14 +23,13 @@ print(abs(fast - plain).max())
 """
 
 
-def test_int8_kernels_that_overflow_are_named(corpus, tmp_path):
+def test_an_ir_of_an_8_bit_file_fails_only_where_its_kernels_overflow(corpus, tmp_path):
     public = corpus / "public"
     (model,) = (public / "models" / "st_fpnlite_coco_int8").glob("*.tflite")
     difference = subprocess.check_output(
         [sys.executable, "-c", CONVERT, model, tmp_path / "m.xml"], env=child_environment()
     )
-    if float(difference) < 0.4:
-        pytest.skip("this CPU's 8-bit kernels do not overflow")
     report = check_all({"": request(tmp_path, model, images=public / "photos" / "coco")})[""]
-    assert causes(report) == {"runtime-kernels"}
+    # The IR's first quantizer also scales pixels, which its float twin must go on doing.
+    assert causes(report) == ({"runtime-kernels"} if float(difference) >= 0.4 else set())
     assert findings(report, "fail") == findings(report, "fail", artifact="m.xml")

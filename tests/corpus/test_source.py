@@ -37,6 +37,7 @@ def test_each_healthy_export_passes(name, count, corpus):
     assert all(len(findings(report, "pass", check="source")) >= 5 for report in reports.values())
 
 
+@pytest.mark.slow
 def test_each_faulty_export_fails_with_its_cause(corpus):
     requests = {n: beside_its_source(corpus / n.partition("/")[0], corpus / n) for n in FAULTY}
     named = {name: causes(report) for name, report in check_all(requests).items()}

@@ -10,6 +10,8 @@ from ssdgate.release.opening import open_release
 from support.editing import edited_tflite, strip_postprocessing, write_doubled_tflite
 from support.running import causes, check_all, findings, request, ssdgate
 
+pytestmark = pytest.mark.slow
+
 CONFIGS = {
     "waived": "[[waiver]]\ncause = 'detection-cap'\nartifact = 'ca?'\nreason = 'One will do.'",
     "waiver of another file": "[[waiver]]\ncause = 'detection-cap'\nartifact = 'x'\nreason = 'a'",

@@ -17,6 +17,8 @@ from support.editing import edited_graph, edited_tflite
 from support.mutating import class_heads, convolutions
 from support.running import causes, check_all, findings, request
 
+pytestmark = pytest.mark.slow
+
 FAULTS = ("anchors", "box-coder", "score-converter", "input-size", "channel-order", "box-order")
 
 

@@ -15,6 +15,8 @@ from ssdgate import api
 from support.editing import edited_graph
 from support.running import causes, check_all, findings, request
 
+pytestmark = pytest.mark.slow
+
 
 def retrain_graph(source, target):
     random = np.random.RandomState(0)

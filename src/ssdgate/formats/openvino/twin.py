@@ -2,6 +2,7 @@
 
 from xml.etree.ElementTree import tostring
 
+import numpy as np
 from defusedxml.ElementTree import fromstring
 
 from ssdgate.formats.folding import evaluate
@@ -9,9 +10,22 @@ from ssdgate.formats.graph import Graph, Node, Op
 
 
 def quantizers(graph: Graph, image: str) -> list[Node]:
-    """Those of weights are left out, since the runtime folds them."""
+    """Return the nodes that only round and clip an activation.
+
+    Those of weights are left out, since the runtime folds them.
+    """
     computed = graph.downstream_of([image])
-    return [node for node in graph.find(Op.FAKE_QUANTIZE) if node.name in computed and node.ref]
+    nodes = (node for node in graph.find(Op.FAKE_QUANTIZE) if node.name in computed and node.ref)
+    return [node for node in nodes if not _rescales(graph, node)]
+
+
+def _rescales(graph: Graph, quantizer: Node) -> bool:
+    """Return whether it maps one range to another, as at the integer ends of a TFLite model."""
+    ends = [evaluate(graph, name) for name in quantizer.inputs[1:]]
+    if len(known := [end for end in ends if end is not None]) != 4:
+        return False
+    low, high, new_low, new_high = known
+    return not (np.allclose(low, new_low, 0.01, 1e-3) and np.allclose(high, new_high, 0.01, 1e-3))
 
 
 def spans_of(graph: Graph, image: str) -> dict[str, tuple[float, float]]:
