@@ -7,12 +7,12 @@ from generators.goldens import Examples
 from generators.judge.comparison import Tolerance, difference
 from generators.judge.runtimes import TF1_ORDER
 from generators.specs import Spec
-from ssdgate.runtimes.converter import ConversionError, Converter
+from ssdgate.runtimes.converter import ConversionError, ConverterProcess
 
 
 class Judge:
     def __init__(self) -> None:
-        self._child = Converter("generators.judge")
+        self._child = ConverterProcess("generators.judge")
 
     def disagreement(
         self,

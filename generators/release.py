@@ -23,7 +23,7 @@ from ssdgate.base.bundle import KNOWN_DEFECTS
 from ssdgate.formats.identify import sha256_of
 from ssdgate.release.defects import find_defect, read_defects
 from ssdgate.release.golden import MANIFEST_NAME, Conversion, Manifest
-from ssdgate.runtimes.converter import TIME_LIMIT_SECONDS, ConversionError, Converter
+from ssdgate.runtimes.converter import TIME_LIMIT_SECONDS, ConversionError, ConverterProcess
 
 # Generous, since 8-bit kernels are several times slower than float ones on some runtimes.
 _LATENCY_RATIO = 20.0
@@ -52,12 +52,12 @@ class Source:
         )
 
 
-def start_converter() -> Converter:
-    return Converter("generators.exporters", preload="tensorflow")
+def start_converter() -> ConverterProcess:
+    return ConverterProcess("generators.exporters", preload="tensorflow")
 
 
 def write_release(
-    folder: Path, spec: Spec, seed: int, paths: Sequence[ExportPath], converter: Converter
+    folder: Path, spec: Spec, seed: int, paths: Sequence[ExportPath], converter: ConverterProcess
 ) -> Source:
     model = build_model(spec, seed)
     examples = make_examples(model)
@@ -93,7 +93,7 @@ def write_manifest(folder: Path, manifest: Manifest, **changes: Any) -> Manifest
 
 
 def export(
-    folder: Path, path: ExportPath, job: Job, converter: Converter, versions: dict[str, str]
+    folder: Path, path: ExportPath, job: Job, converter: ConverterProcess, versions: dict[str, str]
 ) -> Conversion:
     """Into `folder`, whole or not at all."""
     if missing := missing_packages(path):

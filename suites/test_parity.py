@@ -4,7 +4,7 @@ A pair has the tolerances of its coarser precision. A confident detection scores
 """
 
 from ssdgate.checks import detections, heads, parts, postprocess, settings, tensors
-from ssdgate.survey.costs import Setting
+from ssdgate.evaluation.costs import Setting
 
 
 def test_heads_agree(ssd_target, ssd_expect):

@@ -12,7 +12,7 @@ from generators.model import Model
 from generators.paths import ExportPath
 from generators.release import Source, export, write_manifest
 from generators.specs import Spec
-from ssdgate.runtimes.converter import Converter
+from ssdgate.runtimes.converter import ConverterProcess
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +27,7 @@ class Recipe:
     side_files: dict[str, Callable[[Spec], str]] = field(default_factory=dict)
 
 
-def plant(folder: Path, source: Source, recipe: Recipe, converter: Converter) -> None:
+def plant(folder: Path, source: Source, recipe: Recipe, converter: ConverterProcess) -> None:
     job, path = source.job(folder), recipe.path
     if recipe.weights:
         job = replace(job, checkpoint=job.checkpoint.with_name("earlier.ckpt"))

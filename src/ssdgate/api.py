@@ -8,7 +8,7 @@ from pathlib import Path
 from ssdgate.base.errors import UsageError
 from ssdgate.base.findings import Finding
 from ssdgate.gate import child
-from ssdgate.release.request import DEFAULT_FUZZ, Platform, Request, milliseconds, whole_number
+from ssdgate.release.request import DEFAULT_FUZZ, Request, Target, milliseconds, whole_number
 from ssdgate.report.inspection import Inspection
 from ssdgate.report.model import Report
 
@@ -58,12 +58,12 @@ def inspect(*paths: PathLike, targets: Iterable[str] = ()) -> Inspection:
     from ssdgate.release.opening import open_release
 
     try:
-        platforms = tuple(map(Platform.parse, targets))
+        parsed = tuple(map(Target.parse, targets))
     except ValueError as error:
         raise UsageError(f"{error}.") from error
     with tempfile.TemporaryDirectory(prefix="ssdgate-") as scratch:
         request = Request(
-            paths=_paths(paths), platforms=platforms, base=Path.cwd(), scratch=Path(scratch)
+            paths=_paths(paths), targets=parsed, base=Path.cwd(), scratch=Path(scratch)
         )
         return inspect_release(open_release(request))
 

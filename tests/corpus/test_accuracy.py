@@ -5,8 +5,8 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from ssdgate.evaluation.session import Session
 from ssdgate.images.files import open_picture
-from ssdgate.survey.session import Session
 from support.running import check_all, request
 
 pytestmark = pytest.mark.slow
@@ -22,9 +22,9 @@ def test_map_is_that_of_pycocotools(corpus):
     truth.dataset.setdefault("info", {})
     for image in truth.imgs.values():
         found = (
-            session.surveys[0]
-            .subjects[0]
-            .runner.read(open_picture(photos / image["file_name"]))
+            session.evaluations[0]
+            .cases[0]
+            .subject.predict_one(open_picture(photos / image["file_name"]))
             .detections
         )
         boxes = np.clip(found.boxes.astype(float), 0, 1) * ([image["height"], image["width"]] * 2)

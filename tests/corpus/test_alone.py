@@ -48,7 +48,7 @@ def test_no_healthy_file_fails(corpus):
     for folder in ("retrained/healthy", "retrained/qat", "tf2/healthy", "pytorch/healthy"):
         images = corpus / folder.partition("/")[0] / "images"
         for export in open_release(request(corpus / folder)).exports:
-            requests[export.name] = request(export.artifact.path, images=images)
+            requests[export.name] = request(export.model.path, images=images)
     reports = check_all(requests)
     assert {report.verdict for report in reports.values()} == {"inconclusive"}
     assert sum(len(findings(report, "pass", check="twin")) for report in reports.values()) == 13

@@ -15,12 +15,12 @@ from ssdgate import api
 from ssdgate.base.findings import Outcome
 from ssdgate.checks.rules import paired
 from ssdgate.diagnosis import layers
-from ssdgate.formats.onnx import mending
+from ssdgate.evaluation.session import Session
+from ssdgate.formats.onnx import patching
 from ssdgate.formats.onnx.exporting import _unlist_weights
 from ssdgate.formats.tflite import model as tflite
-from ssdgate.release.request import Platform
+from ssdgate.release.request import Target
 from ssdgate.report.summary import Summary
-from ssdgate.survey.session import Session
 from support.editing import Flatbuffer, edited_tflite
 from support.repairing import actions, exporting, fixing, run_all, trouble
 from support.running import causes, check_all, findings, request
@@ -47,7 +47,7 @@ def test_inspect_states_the_highest_score_of_an_8_bit_file(corpus):
 
 
 def test_the_layers_of_a_file_that_is_sorted_by_name_come_in_execution_order(corpus):
-    kernels = tflite.read(corpus / "public/models/traffic_automl/traffic_model.tflite").kernels()
+    kernels = tflite.read(corpus / "public/models/traffic_automl/traffic_model.tflite").convs()
     places = {kernel.node: place for place, kernel in enumerate(kernels)}
     assert [*map(int, places)] != sorted(map(int, places))
     assert all(places[feeder] < places[k.node] for k in kernels for feeder in k.feeders)
@@ -69,7 +69,7 @@ def repaired(corpus, tmp_path_factory):
     shutil.copy(graph, root)
     shutil.copytree(retrained / "faulty/mo_wrong_transformations_config", root / "mo")
     asked["config"] = request(
-        root / graph.name, root / "mo", platforms=(Platform.parse("openvino==2021.4"),)
+        root / graph.name, root / "mo", targets=(Target.parse("openvino==2021.4"),)
     )
     wanted = {name: fixing(one, root / name) for name, one in asked.items()}
     decayed = request(corpus / "repairs/dead-layer", images=images)
@@ -158,7 +158,7 @@ def reports(corpus, tmp_path_factory):
     image = clipped.graph.input[0].name
     for node in clipped.graph.node:
         node.input[:] = ["clipped" if name == image else name for name in node.input]
-    limit = mending.constant(clipped, np.full((1, 3, 640, 640), 3, np.float32))
+    limit = patching.constant(clipped, np.full((1, 3, 640, 640), 3, np.float32))
     clipped.graph.node.insert(0, onnx.helper.make_node("Min", [image, limit], ["clipped"]))
     onnx.save(clipped, root / "clipped.onnx")
     return check_all(
@@ -195,9 +195,9 @@ def test_a_dynamic_range_file_gets_true_layer_errors_and_its_true_cause(corpus, 
     quantize_dynamic(model, tmp_path / "dynamic.onnx", weight_type=QuantType.QUInt8)
     asked = request(source, tmp_path / "dynamic.onnx", images=corpus / "public/photos/coco")
     with closing(Session([asked])) as session:
-        (survey,) = session.surveys
-        survey.cover(survey.subjects)
-        experiment = paired(survey.subjects[1])
+        (survey,) = session.evaluations
+        survey.run(survey.cases)
+        experiment = paired(survey.cases[1])
         errors = layers.layer_errors(experiment)
         (found,) = layers.explain_layers(experiment, errors)
     assert (errors[0].error < 0.1, len(errors) > 30) == (True, True)

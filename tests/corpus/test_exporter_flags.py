@@ -8,8 +8,8 @@ import pytest
 
 from ssdgate.base import remedies
 from ssdgate.base.environment import child_environment
-from ssdgate.formats.tensorflow.backend import FROZEN_GRAPH
-from ssdgate.formats.tflite.backend import TFLITE
+from ssdgate.formats.tensorflow.format import FROZEN_GRAPH
+from ssdgate.formats.tflite.format import TFLITE
 from support.editing import GraphDef
 from support.running import check_all, findings, request
 
@@ -92,7 +92,9 @@ def test_tf2_exporters(corpus, tmp_path):
     pair = tmp_path / "server/saved_model", tmp_path / "model.tflite"
     report = check_all({"": request(*pair, images=corpus / "tf2/images")})[""]
     nms = TFLITE.read(pair[1]).nms
-    assert (report.verdict, nms.per_class, nms.cap) == ("pass", True, 100), findings(report, "fail")
+    assert (report.verdict, nms.per_class, nms.max_detections) == ("pass", True, 100), findings(
+        report, "fail"
+    )
 
 
 def test_tf1_exporters(corpus, tmp_path):
@@ -113,7 +115,7 @@ def test_tf1_exporters(corpus, tmp_path):
         f"--output_directory={tmp_path / 'server'}",
     )
     graph = FROZEN_GRAPH.read(tmp_path / "server/frozen_inference_graph.pb")
-    read = graph.nms.iou, graph.nms.score_threshold, graph.nms.class_cap, graph.nms.per_class
+    read = graph.nms.iou, graph.nms.score_threshold, graph.nms.max_per_class, graph.nms.per_class
     assert (*read, graph.heads.converter) == (
         pytest.approx(0.45),
         pytest.approx(0.2),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ssdgate.release.request import Platform
+from ssdgate.release.request import Target
 from support.editing import edited_tflite
 from support.repairing import fixing, run_all, trouble
 from support.running import check_all, findings, inspect, request
@@ -123,8 +123,8 @@ def test_004_nodedef_mentions_attr_truncate(graph, tmp_path):
 @pytest.mark.slow
 def test_each_report_ends_in_a_file_that_works(files, graph, tmp_path):
     def given(*paths, target=None):
-        platforms = (Platform.parse(target),) if target else ()
-        return request(*paths, images=files / "images", platforms=platforms)
+        platforms = (Target.parse(target),) if target else ()
+        return request(*paths, images=files / "images", targets=platforms)
 
     def beside_the_graph(path, target=None):
         return given(graph, path, target=target)

@@ -11,7 +11,7 @@ from ssdgate import api
 from ssdgate.base import remedies
 from ssdgate.formats.tflite import model as tflite_model
 from ssdgate.formats.tflite.libraries import TASK_LIBRARY_OPERATORS
-from ssdgate.release.request import Platform
+from ssdgate.release.request import Target
 from ssdgate.repair.prospects import would_mend
 from support.describing import FLOAT, LABELS, described
 from support.editing import edited_tflite
@@ -35,8 +35,8 @@ def done(corpus, tmp_path_factory):
     folder, hosts = tmp_path_factory.mktemp("hosts"), corpus / "hosts"
 
     def given(*paths, target=None, images="retrained", **options):
-        platforms = (Platform(target),) if target else ()
-        return request(*paths, images=corpus / images / "images", platforms=platforms, **options)
+        platforms = (Target(target),) if target else ()
+        return request(*paths, images=corpus / images / "images", targets=platforms, **options)
 
     fast = shutil.copyfile(corpus / FAST_NMS, folder / "fast.tflite")
     asked = {

@@ -9,7 +9,7 @@ import pytest
 
 from ssdgate import api
 from ssdgate.detection.boxes import clip, iou
-from ssdgate.survey.session import Session
+from ssdgate.evaluation.session import Session
 from support.describing import CASES, FLOAT, LABELS, TF2, UINT8, described
 from support.editing import edited_tflite
 from support.hosts import python_with, run_in
@@ -53,7 +53,7 @@ def test_the_library_rightly_reads_what_passes_and_nothing_else(host, models, co
     python = python_with(host)
     images = corpus / "retrained/images/img_03.png", corpus / "tf2/images/test_005.jpg"
     with closing(Session([request(corpus / FLOAT), request(corpus / TF2)])) as session:
-        found = [s.subjects[0].detect(i) for s, i in zip(session.surveys, images, strict=True)]
+        found = [s.cases[0].detect(i) for s, i in zip(session.evaluations, images, strict=True)]
 
     def reads_rightly(case):
         image, own = images[CASES[case][0] == TF2], found[CASES[case][0] == TF2]

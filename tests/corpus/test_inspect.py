@@ -8,11 +8,11 @@ import pytest
 
 from ssdgate import api
 from ssdgate.base.paths import files_under
+from ssdgate.evaluation.session import Session
 from ssdgate.formats import foreign
 from ssdgate.formats.identify import read_head
 from ssdgate.images.files import open_picture
 from ssdgate.release.opening import open_release
-from ssdgate.survey.session import Session
 from support.describing import FLOAT, RAW, described
 from support.editing import edited_graph, edited_tflite
 from support.running import inspect, request, run_snippets
@@ -29,8 +29,10 @@ def test_every_snippet_gives_the_detections_that_ssdgate_reads(corpus, tmp_path)
     assert len(found) == 13
 
     with closing(Session([request(healthy, reordered)])) as session:
-        for subject in session.surveys[0].subjects:
-            if expected := subject.runner.read(open_picture(tmp_path / "photo.jpg")).detections:
+        for subject in session.evaluations[0].cases:
+            if expected := subject.subject.predict_one(
+                open_picture(tmp_path / "photo.jpg")
+            ).detections:
                 ids, scores, boxes = found[subject.export.name]
                 expected = expected.where(expected.scores >= 0.3)
                 assert len(expected)
@@ -48,7 +50,7 @@ def test_the_snippet_for_raw_heads_gives_the_operators_detections(anchors, corpu
     assert inspect(tmp_path, *raw) == (0, [])
     ((ids, scores, boxes),) = run_snippets(tmp_path, photo).values()
     with closing(Session([request(corpus / FLOAT)])) as session:
-        expected = session.surveys[0].subjects[0].detect(photo)
+        expected = session.evaluations[0].cases[0].detect(photo)
     expected = expected.where(expected.scores >= 0.3)
     assert ids == (expected.classes + 1).tolist()
     np.testing.assert_allclose(scores, expected.scores, atol=2e-3)
@@ -163,7 +165,7 @@ def test_printed_code_for_a_documented_model_has_no_guess_and_drops_low_scores(c
     photo = corpus / "retrained/images/img_03.png"
     ((_, scores, _),) = run_snippets(tmp_path, photo).values()
     with closing(Session([request(*paths)])) as session:
-        every = session.surveys[0].subjects[0].detect(photo).scores
+        every = session.evaluations[0].cases[0].detect(photo).scores
     assert 0 < len(scores) < len(every)
     np.testing.assert_allclose(scores, every[every >= 0.3], atol=1e-3)
 
@@ -183,14 +185,14 @@ def test_published_tfjs_and_ncnn_models_are_named_with_their_weights(corpus):
             for export in open_release(request(corpus / path)).exports
             if export.name == file.path
         )
-        assert [f.suffix for f in artifact.backend.companions(artifact.path)] == [".bin"]
+        assert [f.suffix for f in artifact.file_format.companions(artifact.path)] == [".bin"]
 
 
 def test_no_other_file_of_the_corpus_is_taken_for_a_model_of_another_runtime(corpus):
     found = {
         path.name
         for path in files_under(corpus)
-        if any(backend.recognises(read_head(path), path) for backend in foreign.BACKENDS)
+        if any(backend.recognises(read_head(path), path) for backend in foreign.FORMATS)
     }
     assert found == {"model.json", "faceDetector.param"}
 

@@ -17,10 +17,10 @@ from ssdgate.base.scaling import SIGNED_UNIT, UNIT
 from ssdgate.formats import edits
 from ssdgate.formats.tflite import model as tflite_model
 from ssdgate.formats.tflite.file import File, vector
-from ssdgate.formats.tflite.mending import mend
 from ssdgate.formats.tflite.metadata import stored_metadata
+from ssdgate.formats.tflite.patching import mend
 from ssdgate.formats.tflite.tables import children, packed, root_of, string_of, table
-from ssdgate.release.request import Platform
+from ssdgate.release.request import Target
 from support.describing import CASES, FLOAT, LABELS, TF2, TF2_NAMES, UINT8, described
 from support.editing import edited_tflite
 from support.hosts import detected_by, python_with
@@ -190,7 +190,7 @@ def test_a_rebuild_for_a_host_keeps_the_metadata_and_a_declared_input(corpus, tm
         f"[[artifact]]\npath = '{by_channel}/model.tflite'\n"
         "mean = [123.675, 116.28, 103.53]\nstd = [58.395, 57.12, 57.375]"
     )
-    options = {"images": corpus / "retrained/images", "platforms": (Platform("mediapipe"),)}
+    options = {"images": corpus / "retrained/images", "platforms": (Target("mediapipe"),)}
     asked = {
         "int8": request(model, reference=corpus / FLOAT, **options),
         "declared": request(by_channel, config=config, **options),

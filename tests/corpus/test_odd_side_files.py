@@ -8,11 +8,11 @@ import pytest
 from PIL import ExifTags, Image
 
 from ssdgate.detection.anchors import generate_anchors
-from ssdgate.formats.side_files.pipeline import read_pipeline
 from ssdgate.formats.tflite.file import POSTPROCESS, File
 from ssdgate.images.files import open_picture
 from ssdgate.release.opening import open_release
 from ssdgate.release.pictures import images_of
+from ssdgate.sidefiles.pipeline import read_pipeline
 from support.running import causes, check_all, findings, inspect, request, ssdgate
 
 
@@ -71,7 +71,7 @@ def test_a_scale_beyond_the_layers_sets_the_last_interpolated_anchor(corpus):
 
 def test_a_zip_with_unflagged_utf8_names_keeps_its_external_data(corpus, tmp_path):
     archive = corpus / "repairs/zips/mac_accent.zip"
-    assert "modèle.onnx" in {e.artifact.path.name for e in open_release(request(archive)).exports}
+    assert "modèle.onnx" in {e.model.path.name for e in open_release(request(archive)).exports}
     assert inspect(tmp_path, archive) == (0, [])
 
 

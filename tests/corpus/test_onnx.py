@@ -14,7 +14,7 @@ from PIL import Image
 from ssdgate.base.environment import child_environment
 from ssdgate.base.scaling import IMAGENET
 from ssdgate.cli import main
-from ssdgate.survey.session import Session
+from ssdgate.evaluation.session import Session
 from support.repairing import fixing, run_all, trouble
 from support.running import causes, check_all, findings, inspect, request, run_snippets
 
@@ -37,9 +37,9 @@ def test_its_snippet_gives_the_detections_that_ssdgate_reads(pattern, photo, cor
     assert inspect(tmp_path, model) == (0, [])
     ((ids, scores, boxes),) = run_snippets(tmp_path, photo).values()
     with closing(Session([request(model)])) as session:
-        (survey,) = session.surveys
-        survey.cover(survey.subjects)
-        expected = survey.subjects[0].detect(photo)
+        (survey,) = session.evaluations
+        survey.run(survey.cases)
+        expected = survey.cases[0].detect(photo)
     count = int((expected.scores >= 0.3).sum())
     assert count
     assert ids[:count] == (expected.classes[:count] + 1).tolist()

@@ -9,9 +9,9 @@ import pytest
 
 from ssdgate.detection.matching import MatchTally
 from ssdgate.detection.types import Detections
+from ssdgate.evaluation.session import Session
 from ssdgate.images.files import open_picture
 from ssdgate.release.opening import open_release
-from ssdgate.survey.session import Session
 from support.editing import copy_twice
 from support.running import causes, check_all, findings, inspect, request
 
@@ -53,7 +53,7 @@ def reports(corpus, tmp_path_factory):
         return request(*pair, images=photos, config=config)
 
     def twice(folder):
-        model = open_release(request(folder)).exports[0].artifact.path
+        model = open_release(request(folder)).exports[0].model.path
         copies = copy_twice(model, tmp_path_factory.mktemp("copies"))
         return request(copies, images=photos / "000000000471.jpg")
 
@@ -139,9 +139,9 @@ def test_reports_name_the_classes(reports):
 def test_odd_photo_yields_the_bus(photo, corpus):
     public = corpus / "public"
     with closing(Session([request(public / "models" / COCO / "with_metadata.tflite")])) as session:
-        survey = session.surveys[0]
+        survey = session.evaluations[0]
         picture = open_picture(public / "photos" / "odd" / f"derived_bus_{photo}")
-        found = survey.subjects[0].runner.read(picture).detections
+        found = survey.cases[0].subject.predict_one(picture).detections
     assert survey.class_names()[found.classes[0]] == "bus"  # the names are its metadata's
     assert found.scores[0] > 0.6
 
@@ -176,12 +176,12 @@ def test_detections_read_from_the_quantized_file_are_the_published_ones(corpus):
     expected = json.loads((public / "expected.json").read_text())[COCO]
     tally = MatchTally()
     with closing(Session([request(public / "models" / COCO / "no_metadata.tflite")])) as session:
-        runner = session.surveys[0].subjects[0].runner
+        runner = session.evaluations[0].cases[0].subject
         for photo in sorted((public / "photos" / "coco").glob("*.jpg")):
             listed = expected[photo.name]
             boxes, scores, classes = ([d[key] for d in listed] for key in ("box", "score", "cls"))
             published = Detections(np.reshape(boxes, (-1, 4)), np.array(scores), np.array(classes))
-            tally = tally.plus(published, runner.read(open_picture(photo)).detections)
+            tally = tally.plus(published, runner.predict_one(open_picture(photo)).detections)
     assert tally.expected == 136
     # Another resize kernel alone leaves 0.92 matched and a disagreement of 0.25 at the worst.
     assert tally.matched >= 0.92

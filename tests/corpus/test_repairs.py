@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ssdgate.release.request import Platform
+from ssdgate.release.request import Target
 from support import cases
 from support.repairing import actions, exporting, fixing, run_all, trouble
 from support.running import check_all, request
@@ -120,12 +120,12 @@ def test_every_kind_is_exported(table, source, kinds, corpus, tmp_path):
     (repairs,) = run_all({"": exporting(given, out := tmp_path / "out", *kinds)}).values()
     assert (repairs.verdict, trouble(repairs), len(repairs.changes)) == ("pass", [], len(kinds))
     assert len((out / "labelmap.txt").read_text().splitlines()) == len(repairs.labels) > 1
-    hosts = (Platform("mediapipe"), Platform("task-library"))
+    hosts = (Target("mediapipe"), Target("task-library"))
     reports = check_all(
         {
             "all": replace(given, paths=(*given.paths, out)),
             "hosts": replace(
-                given, paths=(*given.paths, out / "model_uint8.tflite"), platforms=hosts
+                given, paths=(*given.paths, out / "model_uint8.tflite"), targets=hosts
             ),
         }
     )

@@ -5,9 +5,9 @@ import pytest
 
 from ssdgate.detection.anchors import generate_anchors
 from ssdgate.formats.identify import read_head
-from ssdgate.formats.side_files.labels import is_label_map, read_label_map
-from ssdgate.formats.side_files.pipeline import is_pipeline, read_pipeline
 from ssdgate.formats.tflite.file import POSTPROCESS, File
+from ssdgate.sidefiles.labels import is_label_map, read_label_map
+from ssdgate.sidefiles.pipeline import is_pipeline, read_pipeline
 
 # Classes, side, resizing and the IoU limit of NMS.
 CONFIGS = {

@@ -2,8 +2,8 @@
 
 import pytest
 
-from ssdgate.formats.directions import SEVERAL, compare_kernels
 from ssdgate.formats.tflite import model
+from ssdgate.graph.weight_similarity import SEVERAL, compare_convs
 from ssdgate.release.opening import open_release
 from support.running import causes, check_all, findings, request
 
@@ -30,9 +30,7 @@ def beside_its_source(root, export):
 @pytest.mark.parametrize(("name", "count"), [("retrained", 12), ("tf2", 7)])
 def test_each_healthy_export_passes(name, count, corpus):
     exports = open_release(request(corpus / name / "healthy")).exports
-    reports = check_all(
-        {e.name: beside_its_source(corpus / name, e.artifact.path) for e in exports}
-    )
+    reports = check_all({e.name: beside_its_source(corpus / name, e.model.path) for e in exports})
     assert [report.verdict for report in reports.values()] == ["pass"] * count
     assert all(len(findings(report, "pass", check="source")) >= 5 for report in reports.values())
 
@@ -62,10 +60,10 @@ def test_a_saved_model_shows_its_weights_anchors_and_scales(corpus):
 @pytest.mark.parametrize("name", CHECKPOINTS)
 def test_a_checkpoint_a_few_steps_older_does_not_hide_in_8_bits(name, corpus):
     def kernels(path):
-        return model.read(corpus / name / path).kernels()
+        return model.read(corpus / name / path).convs()
 
     def turned(theirs, ours):
-        layers = compare_kernels(theirs, ours, quantized=True, unrounded=True)
+        layers = compare_convs(theirs, ours, quantized=True, unrounded=True)
         return sum(layer.turned for layer in layers)
 
     true, stale = (

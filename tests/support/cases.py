@@ -44,7 +44,7 @@ class Row:
     def request(self):
         options = self._parsed()
         request = request_from(options, self.paths, self.base)
-        return replace(request, platforms=tuple(options.target))
+        return replace(request, targets=tuple(options.target))
 
     def job(self):
         if self.command == "fix":

@@ -125,7 +125,7 @@ def train(work):
         optimizer.apply_gradients((g, w) for g, w in pairs if g is not None)
         return loss
 
-    tf.keras.backend.set_learning_phase(True)  # as the API's own loop does, for the backbone
+    tf.keras.file_format.set_learning_phase(True)  # as the API's own loop does, for the backbone
     for index in range(1, STEPS + 1):
         # The SavedModel pads and the TFLite file is fed stretched pictures, so it learns both.
         loss = step(*map(list, zip(*(example(i % 2) for i in range(BATCH)), strict=True)))
@@ -134,7 +134,7 @@ def train(work):
         if index in (STALE_STEP, STEPS):
             folder = work / ("final" if index == STEPS else "stale")
             tf.train.Checkpoint(model=model).save(str(folder / "ckpt"))
-    tf.keras.backend.set_learning_phase(False)
+    tf.keras.file_format.set_learning_phase(False)
 
 
 def convert(saved_model, target, half=False, normalize=None):

@@ -7,21 +7,21 @@ import numpy as np
 
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.detection.nms import gather, suppress
-from ssdgate.detection.types import Heads, Nms
-from ssdgate.formats.backend import Artifact
+from ssdgate.detection.types import Candidates, Nms
+from ssdgate.evaluation.accumulator import Accumulator
+from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.formats.detector import Conventions, Detector, HeadTaps, ImageInput, Outputs, Precision
-from ssdgate.formats.graph import Tensor
-from ssdgate.formats.tflite.backend import TFLITE
+from ssdgate.formats.model_file import ModelFile
+from ssdgate.formats.tflite.format import TFLITE
+from ssdgate.graph.graph import Tensor
 from ssdgate.images.scenes import black_picture
 from ssdgate.release.config import Config
-from ssdgate.release.contract import work_out_contract
 from ssdgate.release.release import Export, Release
 from ssdgate.release.request import Request
 from ssdgate.release.settings import Declaration, Settings
-from ssdgate.release.training import weigh_evidence
+from ssdgate.release.spec import infer_spec
+from ssdgate.release.training import infer_training
 from ssdgate.runtimes.client import Worker
-from ssdgate.survey.pooling import Pool
-from ssdgate.survey.survey import Survey
 
 SIZE, CLASSES, SLOTS = (64, 96), 3, 8
 # A 4 x 4 grid of anchors that do not overlap.
@@ -53,7 +53,7 @@ def detector(*, scales=SCALES, converter="sigmoid", by_operator=True, image=None
             classes=CLASSES,
             scales=scales,
         ),
-        nms=Nms(cap=SLOTS),
+        nms=Nms(max_detections=SLOTS),
         nms_op="its operator",
         conventions=Conventions(takes_training_range=True),
     )
@@ -61,15 +61,15 @@ def detector(*, scales=SCALES, converter="sigmoid", by_operator=True, image=None
 
 
 def export(name="model", *, declared=None, pipelines=(), **changes):
-    artifact = Artifact(
-        path=Path(name), backend=TFLITE, fingerprint=name, detector=detector(**changes)
+    artifact = ModelFile(
+        path=Path(name), file_format=TFLITE, fingerprint=name, detector=detector(**changes)
     )
-    training, declared = weigh_evidence([artifact], pipelines), Declaration(**(declared or {}))
+    training, declared = infer_training([artifact], pipelines), Declaration(**(declared or {}))
     return Export(
         name=name,
         short_name=name,
-        artifact=artifact,
-        contract=work_out_contract(artifact.detector, declared, training),
+        model=artifact,
+        known_spec=infer_spec(artifact.detector, declared, training),
         declared=declared,
         anchors=None,
         training=training,
@@ -91,7 +91,7 @@ def release(*exports, settings=None, **changes):
         mo_configs={},
         images={"photo.jpg": Path("photo.jpg")},
         generated=None,
-        platforms=(),
+        targets=(),
         config=Config({}, Settings(**(settings or {})), {}, (), ()),
         truth=None,
         baseline=None,
@@ -106,11 +106,13 @@ def arrays(export, picture, *, anchors=ANCHORS, scores=None, encodings=None, **s
     values[random.permutation(16)[:6], random.randint(0, CLASSES, 6)] = random.uniform(0.6, 0.95, 6)
     values = (scores(values) if scores else values).astype(np.float32)
     offsets = (encodings(offsets) if encodings else offsets).astype(np.float32)
-    heads = Heads(values, BoxCoder(anchors, np.array(own.heads.scales)).decode(offsets))
+    heads = Candidates(values, BoxCoder(anchors, np.array(own.heads.scales)).decode(offsets))
     found = gather(heads, suppress(heads, own.nms))
 
     def padded(rows):
-        return np.concatenate([rows, np.zeros((own.nms.cap - len(rows), *rows.shape[1:]))])[None]
+        return np.concatenate(
+            [rows, np.zeros((own.nms.max_detections - len(rows), *rows.shape[1:]))]
+        )[None]
 
     listed = [*map(padded, (found.boxes, found.classes, found.scores)), np.array([len(found)])]
     listed = [
@@ -121,33 +123,33 @@ def arrays(export, picture, *, anchors=ANCHORS, scores=None, encodings=None, **s
 
 def survey(release, *faults, pictures=8):
     """The first export is the reference. Each has its faults, as `arrays` takes them."""
-    made = Survey(release, Worker)
-    made.reference, made.pictures = made.subjects[0], pictures
+    made = Evaluation(release, Worker)
+    made.reference, made.pictures = made.cases[0], pictures
     made.sample = [black_picture()] * pictures
     expected = None
-    for subject, spoilt in zip(made.subjects, faults, strict=True):
-        runner = subject.runner
+    for subject, spoilt in zip(made.cases, faults, strict=True):
+        runner = subject.subject
         readings = [
-            runner.interpret(arrays(subject.export, n, **spoilt), runner.contract.layout)
+            runner.interpret(arrays(subject.export, n, **spoilt), runner.spec.layout)
             for n in range(pictures)
         ]
-        runner.adopt_taps(readings)
+        runner.adopt_decoder(readings)
         runner.class_counts = (CLASSES,)
-        tolerance = made.tolerance(made.reference.runner, runner) if expected else None
-        pool, expected = Pool(runner, tolerance, None), expected or readings
+        tolerance = made.tolerance(made.reference.subject, runner) if expected else None
+        pool, expected = Accumulator(runner, tolerance, None), expected or readings
         for n, own in enumerate(readings):
             pool.add(made.sample[n], own, expected[n], expected[n - 1])
         subject.measured = pool.measurements()
-    made.cover = lambda wanted: None  # all is measured
+    made.run = lambda wanted: None  # all is measured
     return made
 
 
 def alone(faults=None, **changes):
-    return survey(release(export(**changes)), faults or {}).subjects[0]
+    return survey(release(export(**changes)), faults or {}).cases[0]
 
 
 def beside_a_sound_one(faults=None, **changes):
-    return survey(release(export("reference"), export(**changes)), {}, faults or {}).subjects[1]
+    return survey(release(export("reference"), export(**changes)), {}, faults or {}).cases[1]
 
 
 def said(answer):

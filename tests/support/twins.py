@@ -4,10 +4,10 @@ from contextlib import closing
 
 import numpy as np
 
-from ssdgate.detection.heads import HeadTally
+from ssdgate.detection.candidate_errors import CandidateErrors
 from ssdgate.detection.types import FAINT
-from ssdgate.survey.session import Session
-from ssdgate.survey.twins import survey_twin
+from ssdgate.evaluation.dequantized import evaluate_dequantized
+from ssdgate.evaluation.session import Session
 from support.running import request
 
 _PHOTOS, _MODELS = "public/photos/coco", "public/models"
@@ -68,14 +68,16 @@ def errors(corpus):
             for name in files
         )
     with closing(Session(requests)) as session:
-        for name, survey in zip(names, session.surveys, strict=True):
-            survey.cover(survey.subjects)
-            reference, subject = survey.subjects
-            runners = reference.runner, survey_twin(subject)[1].runner, subject.runner
-            runs = [[r.read(p).heads for r in runners] for p in survey.open_pictures([])]
+        for name, survey in zip(names, session.evaluations, strict=True):
+            survey.run(survey.cases)
+            reference, subject = survey.cases
+            runners = reference.subject, evaluate_dequantized(subject)[1].subject, subject.subject
+            runs = [
+                [r.predict_one(p).candidates for r in runners] for p in survey.open_pictures([])
+            ]
             yield name, [e for n in (1, 2) for e in _errors([(run[0], run[n]) for run in runs])]
 
 
 def _errors(pairs):
     gaps = [np.abs(a.scores - b.scores)[np.maximum(a.scores, b.scores) >= FAINT] for a, b in pairs]
-    return float(np.concatenate(gaps).mean()), HeadTally.of(pairs).score_error
+    return float(np.concatenate(gaps).mean()), CandidateErrors.of(pairs).score_error

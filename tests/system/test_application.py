@@ -8,7 +8,7 @@ from ai_edge_litert.interpreter import Interpreter
 from PIL import Image, ImageOps
 
 from ssdgate import checks
-from ssdgate.survey.session import Session
+from ssdgate.evaluation.session import Session
 from support.editing import edited_tflite
 from support.running import request
 
@@ -24,7 +24,7 @@ def model(float_model, tmp_path_factory):
 @pytest.fixture(scope="module")
 def survey(model, release):
     with closing(Session([request(model, images=release / "images")])) as session:
-        yield session.surveys[0]
+        yield session.evaluations[0]
 
 
 def application(model, mistakes):

@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ssdgate.formats.backend import Backend, Runtime
 from ssdgate.formats.detector import Detector, HeadTaps, ImageInput, Precision, Program
-from ssdgate.formats.graph import Tensor
+from ssdgate.formats.model_file import FileFormat, Runtime
+from ssdgate.graph.graph import Tensor
 
 REGISTER = "import toy; from ssdgate.formats import registry; registry.BACKENDS.append(toy.TOY)"
 MAGIC, SIDE = b"TOY SSD\n", 64
@@ -65,7 +65,7 @@ def snippet(path, detector):
     yield "scores, encodings = model(x, False)"
 
 
-TOY = Backend(
+TOY = FileFormat(
     "toy",
     lambda head, path: head.startswith(MAGIC),
     read,

@@ -25,7 +25,7 @@ def copy(release, tmp_path):
 
 def only_problem(folder):
     targets = open_release(request(folder)).exports
-    (problem,) = [target.artifact.problem for target in targets if target.artifact.problem]
+    (problem,) = [target.model.problem for target in targets if target.model.problem]
     assert len(targets) == 4
     return problem.cause, str(problem)
 

@@ -8,8 +8,8 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from ssdgate import checks
+from ssdgate.evaluation.session import Session
 from ssdgate.runtimes.client import Worker
-from ssdgate.survey.session import Session
 from support.editing import edited_graph, edited_tflite
 from support.running import causes, check_all, findings, request
 
@@ -189,11 +189,11 @@ def test_no_model_is_run_twice_on_the_same_feed(release, float_model, tmp_path, 
 
     given = request(tmp_path, reference=float_model, images=release / "images")
     with closing(Session([given])) as session:
-        survey = session.surveys[0]
+        survey = session.evaluations[0]
         monkeypatch.setattr(Worker, "run", counted)
-        survey.cover(survey.subjects)
+        survey.run(survey.cases)
         surveyed = runs.copy()
-        finding, *_ = checks.heads_agree(survey.subjects[1])
+        finding, *_ = checks.heads_agree(survey.cases[1])
     assert finding.cause == "unexplained"  # so every diagnosis had its turn
     assert (runs - surveyed).keys().isdisjoint(surveyed)
     assert {*(runs - surveyed).values()} == {1}

@@ -11,9 +11,9 @@ from generators.specs import NMS_IOU, SPECS
 from ssdgate.base.bundle import GOLDEN
 from ssdgate.detection.matching import pair
 from ssdgate.detection.types import Detections
+from ssdgate.evaluation.session import Session
 from ssdgate.images.picture import Picture
 from ssdgate.release.golden import read_golden
-from ssdgate.survey.session import Session
 from support.running import request
 
 
@@ -49,7 +49,11 @@ def test_exported_model_detects_and_swapping_channels_breaks_it(uint8_model):
     with closing(Session([request(uint8_model)])) as session:
 
         def detect(pixels):
-            reading = session.surveys[0].subjects[0].runner.read(Picture("", lambda size: pixels))
+            reading = (
+                session.evaluations[0]
+                .cases[0]
+                .subject.predict_one(Picture("", lambda size: pixels))
+            )
             return reading.detections.where(reading.detections.scores >= 0.5)
 
         spec = SPECS["mobilenet_v1"]

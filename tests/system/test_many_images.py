@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from ssdgate.evaluation import evaluation, scheduler
+from ssdgate.evaluation.accumulator import Accumulator
+from ssdgate.evaluation.session import Session
 from ssdgate.images.files import open_picture
-from ssdgate.survey import lanes, survey
-from ssdgate.survey.pooling import Pool
-from ssdgate.survey.session import Session
 from support.running import request
 
 
@@ -26,13 +26,13 @@ def asked(release, float_model, uint8_model, tmp_path_factory):
 @contextlib.contextmanager
 def surveyed(asked):
     with contextlib.closing(Session([asked])) as session:
-        (only,) = session.surveys
-        only.cover(only.subjects)
+        (only,) = session.evaluations
+        only.run(only.cases)
         yield only
 
 
 def figures(found):
-    measured = found.subjects[1].measured
+    measured = found.cases[1].measured
     comparison = measured.comparison
     return (
         measured.listed,
@@ -45,23 +45,25 @@ def figures(found):
 
 def test_skimming_and_more_cores_change_no_figure(asked, monkeypatch):
     with surveyed(asked) as found:
-        usual, measured = figures(found), found.subjects[1].measured
+        usual, measured = figures(found), found.cases[1].measured
         assert measured.replayed < measured.listed
-    monkeypatch.setattr(survey, "_REPLAYED_WHOLE", 1000)
-    monkeypatch.setattr(lanes, "cores", lambda: 8)
-    monkeypatch.setattr(lanes, "_PICTURES_FOR_A_REPLICA", 32)
+    monkeypatch.setattr(evaluation, "_REPLAYED_WHOLE", 1000)
+    monkeypatch.setattr(scheduler, "cores", lambda: 8)
+    monkeypatch.setattr(scheduler, "_PICTURES_FOR_A_REPLICA", 32)
     with surveyed(asked) as found:
         assert figures(found) == usual
-        assert found.subjects[1].runner.worker.replica(2).facts
+        assert found.cases[1].subject.worker.replica(2).facts
 
 
 def test_one_wrong_detection_ends_the_skimming(asked):
     with surveyed(asked) as found:
-        runner = found.subjects[0].runner
-        picture = next(p for p in found.sample if runner.read(p).detections.scores.max() > 0.5)
-        right = runner.read(picture)
-    fewer = replace(right.listed, detections=right.detections.where(slice(1, None)))
-    wrong, pool = replace(right, listed=fewer), Pool(runner, None, None)
+        runner = found.cases[0].subject
+        picture = next(
+            p for p in found.sample if runner.predict_one(p).detections.scores.max() > 0.5
+        )
+        right = runner.predict_one(picture)
+    fewer = replace(right.final, detections=right.detections.where(slice(1, None)))
+    wrong, pool = replace(right, listed=fewer), Accumulator(runner, None, None)
     assert (pool.skimmed(picture, right).floor, pool.skimmed(picture, wrong).floor) == (0.3, 0)
     pool.validate(picture, wrong)
     assert pool.skimmed(picture, right) is right

@@ -17,8 +17,8 @@ from PIL import Image
 
 from ssdgate.base.errors import UsageError
 from ssdgate.cli import main
-from ssdgate.formats.side_files.annotations import read_annotations
 from ssdgate.images.files import UnreadableImageError, open_picture
+from ssdgate.sidefiles.annotations import read_annotations
 from support.running import check_all, request
 
 pytestmark = pytest.mark.slow

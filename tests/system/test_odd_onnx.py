@@ -14,14 +14,14 @@ from ssdgate.base.errors import CannotError
 from ssdgate.base.remedies import ReverseChannels
 from ssdgate.base.scaling import UNIT
 from ssdgate.detection.types import Nms
+from ssdgate.evaluation.session import Session
 from ssdgate.formats.detector import Precision
+from ssdgate.formats.export_job import Form, Recipe, Source
 from ssdgate.formats.onnx.exporting import export
 from ssdgate.formats.onnx.file import ports
-from ssdgate.formats.onnx.mending import mend
-from ssdgate.formats.recipe import Form, Recipe, Source
+from ssdgate.formats.onnx.patching import mend
 from ssdgate.repair.workshop import limit_for
 from ssdgate.report import terminal
-from ssdgate.survey.session import Session
 from support import small_onnx
 from support.repairing import fixing, run_all
 from support.running import causes, check_all, findings, request
@@ -173,9 +173,9 @@ def test_a_file_that_crashes_when_it_finds_nothing_is_at_fault(
 ):
     path = save(with_a_last_step(kind, threshold), tmp_path / "model.onnx")
     with closing(Session([request(path)])) as session:
-        (survey,) = session.surveys
-        survey.cover(survey.subjects)
-    problem = survey.subjects[0].problem
+        (survey,) = session.evaluations
+        survey.run(survey.cases)
+    problem = survey.cases[0].problem
     assert (problem.outcome, str(problem)[: len(words)]) == (outcome, words)
 
 

@@ -24,7 +24,7 @@ def test_models_are_found_by_content_and_the_most_faithful_is_first(release, tmp
     (tmp_path / "loop").symlink_to(tmp_path)
     (tmp_path / "knot").symlink_to(tmp_path / "knot")
     targets = open_release(request(tmp_path, tmp_path / "b")).exports
-    found = [(t.short_name, t.artifact.format, t.artifact.detector.precision) for t in targets]
+    found = [(t.short_name, t.model.format, t.model.detector.precision) for t in targets]
     assert found == [
         ("c.dat", "frozen_graph", "float32"),
         ("b", "tflite", "float32"),
@@ -62,7 +62,7 @@ def test_stronger_evidence_outranks_a_calibrated_range(
     if evidence:
         shutil.copy(release / evidence, calibrated_0_1 / "evidence")
     targets = open_release(request(calibrated_0_1)).exports
-    fed = next(t.contract.scaling for t in targets if t.short_name == "model_float.tflite")
+    fed = next(t.spec.scaling for t in targets if t.short_name == "model_float.tflite")
     assert str(fed.value) == scaling
     assert source in fed.source
 
@@ -72,7 +72,7 @@ def test_declaration_in_the_release_decides_the_feed(float_model, tmp_path):
     entry = '[[artifact]]\r\npath = "m"\r\nchannels = "bgr"\r\nmean = [10, 20, 30]\r\nstd = 2\r\n'
     (tmp_path / "ssdgate.toml").write_bytes(entry.encode("utf-8-sig"))
     (target,) = open_release(request(tmp_path)).exports
-    feed = target.contract.feed(Scene((50, 40, 10), (50, 40, 10)).picture(""))
+    feed = target.spec.preprocess(Scene((50, 40, 10), (50, 40, 10)).picture(""))
     assert feed[0, 0, 0].tolist() == [0, 10, 10]
 
 
@@ -111,7 +111,7 @@ def test_excluded_files_are_listed_and_not_checked(release, tmp_path):
     (tmp_path / "cut.onnx").write_bytes(b"")
     (tmp_path / "ssdgate.toml").write_text('exclude = ["old*/", "*.onnx"]')
     found = open_release(request(tmp_path))
-    assert ([t.artifact.format for t in found.exports], len(found.excluded)) == (
+    assert ([t.model.format for t in found.exports], len(found.excluded)) == (
         ["frozen_graph"],
         3,
     )

@@ -15,7 +15,7 @@ from ssdgate.base import remedies
 from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import Cause, Check, Finding, Outcome
 from ssdgate.cli import main
-from ssdgate.release.request import Platform
+from ssdgate.release.request import Target
 from ssdgate.repair import in_place, jobs
 from ssdgate.repair.bench import Bench
 from ssdgate.repair.calibration import Calibration
@@ -100,8 +100,8 @@ def done(release, float_model, uint8_model, tmp_path_factory):
     shutil.copy(uint8_model, folder / "misnamed.onnx")
 
     def given(*paths, target=None, **options):
-        platforms = (Platform.parse(target),) if target else ()
-        return request(*paths, images=images, platforms=platforms, **options)
+        platforms = (Target.parse(target),) if target else ()
+        return request(*paths, images=images, targets=platforms, **options)
 
     asked = {
         "healthy": given(float_model, uint8_model),
@@ -160,16 +160,16 @@ def test_a_file_whose_contract_is_new_gets_a_snippet(done):
 def test_a_layer_is_kept_in_float_unless_the_target_forbids_it(
     target, release, float_model, uint8_model, tmp_path
 ):
-    platforms = (Platform.parse(target),) if target else ()
+    platforms = (Target.parse(target),) if target else ()
     asked = request(
-        uint8_model, reference=float_model, images=release / "images", platforms=platforms
+        uint8_model, reference=float_model, images=release / "images", targets=platforms
     )
     with open_workshop() as workshop:
         stage = jobs.open_stage(workshop, asked, tmp_path / "out")
         stage.copy_the_release()
         bench = Bench(workshop, stage, Ledger(), jobs.NO_REPORT)
-        subject = bench.surveys[0].subjects[1]
-        remedy = remedies.KeepInFloat((subject.export.detector.kernels()[3].name,))
+        subject = bench.evaluations[0].cases[1]
+        remedy = remedies.KeepInFloat((subject.export.detector.convs()[3].name,))
         finding = Finding(
             Check.HEADS, subject.name, Outcome.FAIL, "", Cause.QUANTIZATION_LOSS, remedy=remedy
         )
@@ -181,7 +181,7 @@ def test_a_layer_is_kept_in_float_unless_the_target_forbids_it(
                 step()
             return
         step()
-        report = check_all({"": replace(stage.request, platforms=(Platform("edgetpu"),))})[""]
+        report = check_all({"": replace(stage.request, targets=(Target("edgetpu"),))})[""]
     (failure,) = findings(report, "fail", artifact=subject.name)
     assert "computes in float (1 " in failure.message
 
@@ -193,5 +193,5 @@ def test_no_copy_of_a_calibration_image_is_judged_on(tmp_path):
     images["f"] = shutil.copy(images["b"], tmp_path / "f")
     images["g"] = shutil.copy(images["b"], tmp_path / "g")
     calibration = Calibration.half_of(images)
-    assert ([*calibration.images], calibration.held_out) == ([*"bdf"], (*"bdfg",))
+    assert ([*calibration.images], calibration.calibration_images) == ([*"bdf"], (*"bdfg",))
     assert Calibration.half_of({name: images[name] for name in "bd"}).images == {}

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import pytest
 
-from ssdgate.base.findings import ArtifactError
-from ssdgate.formats.tflite.backend import TFLITE
+from ssdgate.base.findings import ModelError
+from ssdgate.formats.tflite.format import TFLITE
 from ssdgate.release.request import RuntimeCommand
 from ssdgate.runtimes.client import PROBE_IMAGE, Worker
 from support.running import check_all, findings, read_report, request, ssdgate
@@ -36,7 +36,7 @@ def test_worker_that_hangs_is_ended_and_replaced():
         stuck = worker._process._process
         worker._patience = 2
         stuck.send_signal(signal.SIGSTOP)
-        with pytest.raises(ArtifactError, match="hangs the tflite runtime"):
+        with pytest.raises(ModelError, match="hangs the tflite runtime"):
             worker.run(TFLITE.runtime.probe, PROBE_IMAGE)
         assert stuck.returncode is not None
         worker._patience = 60
@@ -51,7 +51,7 @@ def test_only_a_fault_of_its_own_accuses_the_file(name, cause):
     with closing(Worker(TFLITE.runtime)) as worker:
         worker.start()
         worker._process._process.send_signal(getattr(signal, name))
-        with pytest.raises(ArtifactError) as caught:
+        with pytest.raises(ModelError) as caught:
             worker.run(TFLITE.runtime.probe, PROBE_IMAGE)
     assert caught.value.cause == cause
 
@@ -72,7 +72,7 @@ def test_workers_turn_telemetry_off_before_their_runtime_loads(monkeypatch):
 @pytest.mark.parametrize("command", ["no-such-python", f"{PYTHON} --version"])
 def test_command_that_hosts_no_worker_does_not_accuse_the_file(command, tmp_path):
     worker = Worker(TFLITE.runtime, RuntimeCommand("tflite", command, tmp_path))
-    with closing(worker), pytest.raises(ArtifactError) as caught:
+    with closing(worker), pytest.raises(ModelError) as caught:
         worker.run(TFLITE.runtime.probe, PROBE_IMAGE)
     assert (caught.value.outcome, caught.value.cause) == ("inconclusive", "cannot-run")
 

@@ -18,7 +18,7 @@ def saved_model(other_paths):
 
 
 def cause_of(path):
-    problem = open_release(request(path)).exports[0].artifact.problem
+    problem = open_release(request(path)).exports[0].model.problem
     return problem and problem.cause
 
 

@@ -14,10 +14,10 @@ import pytest
 
 from ssdgate.checks.alone import quantization_loses_little
 from ssdgate.checks.parts import filters_are_the_references
-from ssdgate.formats.graph import Graph
-from ssdgate.formats.kernels import read_kernels
+from ssdgate.evaluation.session import Session
+from ssdgate.graph.conv_weights import read_conv_weights
+from ssdgate.graph.graph import Graph
 from ssdgate.release.opening import open_release
-from ssdgate.survey.session import Session
 from support.editing import edited_tflite
 from support.mutating import convolutions
 from support.repairing import actions, exporting, fixing, run_all, trouble
@@ -164,13 +164,13 @@ def test_an_error_in_ssdgates_own_reader_is_no_pass(float_model, uint8_model):
         raise KeyError("an oversight")
 
     with closing(Session([request(float_model, uint8_model), request(uint8_model)])) as session:
-        paired, alone = (survey.subjects[-1] for survey in session.surveys)
+        paired, alone = (survey.cases[-1] for survey in session.evaluations)
         graph = Graph([])
         graph.find = fail
-        vars(paired.export.detector)["kernels"] = lambda: read_kernels(graph, {}, fail)
+        vars(paired.export.detector)["kernels"] = lambda: read_conv_weights(graph, {}, fail)
         vars(alone.export.detector)["twin_files"] = fail
         for subject in (paired, alone):
-            subject.survey.cover([subject])
+            subject.evaluation.run([subject])
         said = [*filters_are_the_references(paired), *quantization_loses_little(alone)]
     assert [(f.outcome, "an oversight" in f.message) for f in said] == [("inconclusive", True)] * 2
 

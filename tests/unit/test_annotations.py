@@ -10,9 +10,9 @@ from ssdgate.checks import accuracy
 from ssdgate.checks.scoring import scored
 from ssdgate.detection.accuracy import average_precisions
 from ssdgate.detection.types import Detections
-from ssdgate.formats.side_files.annotations import Annotated, Truth, read_annotations
-from ssdgate.formats.side_files.labels import LabelMap
-from ssdgate.release.truth import GroundTruth
+from ssdgate.release.ground_truth import GroundTruth
+from ssdgate.sidefiles.annotations import Annotated, Truth, read_annotations
+from ssdgate.sidefiles.labels import LabelMap
 from support.records import export, release, said, survey
 
 LABELS = {"labels": LabelMap({1: "cat", 2: "dog", 3: "cow"}, is_list=False)}

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from ssdgate.base.errors import UsageError
-from ssdgate.formats.side_files.annotations import read_annotations
-from ssdgate.formats.side_files.annotations.examples import from_examples
 from ssdgate.images.files import find_images
-from ssdgate.release.truth import read_truth
+from ssdgate.release.ground_truth import read_truth
+from ssdgate.sidefiles.annotations import read_annotations
+from ssdgate.sidefiles.annotations.examples import from_examples
 
 HEADER = "filename,width,height,class,xmin,ymin,xmax,ymax\n"
 ROW = "a.jpg,100,50,cat,10,5,30,25\n"

@@ -7,8 +7,8 @@ import zipfile
 
 import pytest
 
+from ssdgate.base import limits
 from ssdgate.base.errors import UsageError
-from ssdgate.formats import limits
 from ssdgate.release.archives import with_archives_unpacked
 from ssdgate.release.request import Request
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from ssdgate.formats.folding import affine_after, evaluate
-from ssdgate.formats.graph import Graph, Node, Op
-from ssdgate.formats.kernels import Kernel
-from ssdgate.inspection.constants import Side, differences
+from ssdgate.diagnosis.weight_differences import Side, differences
+from ssdgate.graph.conv_weights import ConvWeights
+from ssdgate.graph.folding import affine_after, evaluate
+from ssdgate.graph.graph import Graph, Node, Op
 
 RANDOM = np.random.RandomState(0)
 FILTERS, GAIN, BIAS = (
@@ -20,8 +20,8 @@ ROUNDED = np.rint(FOLDED / STEP) * STEP
 
 
 def found(filters=ROUNDED, bias=BIAS, *, head="scores", verbatim=True):
-    theirs = Kernel("conv", FILTERS, "another", None, head, GAIN, BIAS)
-    ours = Kernel("conv", filters, "another", None, head, np.ones(12), bias)
+    theirs = ConvWeights("conv", FILTERS, "another", None, head, GAIN, BIAS)
+    ours = ConvWeights("conv", filters, "another", None, head, np.ones(12), bias)
     gaps, _ = differences(Side([theirs], False, True), Side([ours], True, verbatim))
     return [(gap.what, gap.channels.tolist()) for gap in gaps]
 

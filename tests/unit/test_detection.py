@@ -7,16 +7,16 @@ from hypothesis import strategies as st
 
 from generators import oracle
 from ssdgate.detection.boxes import BoxCoder
-from ssdgate.detection.heads import HeadTally
+from ssdgate.detection.candidate_errors import CandidateErrors
 from ssdgate.detection.matching import MatchTally
 from ssdgate.detection.nms import Favoured, gather, locate, suppress
-from ssdgate.detection.types import Detections, Heads, Nms
+from ssdgate.detection.types import Candidates, Detections, Nms
 
 BOX, NEARBY, ELSEWHERE = [0.1, 0.1, 0.4, 0.4], [0.1, 0.11, 0.4, 0.41], [0.6, 0.6, 0.9, 0.9]
 
 
 def heads(scores, boxes):
-    return Heads(np.array(scores, np.float32), np.array(boxes))
+    return Candidates(np.array(scores, np.float32), np.array(boxes))
 
 
 def detections(*rows):
@@ -35,7 +35,7 @@ def test_nms_equals_the_oracles_across_batches(seed, per_class, cap):
         oracle.Candidate(s, c, a, found.boxes[a].tolist()) for (a, c), s in np.ndenumerate(scores)
     ]
     expected = oracle.suppress(sorted(ranked, key=lambda c: -c.score), 0.6, per_class=per_class)
-    kept = suppress(found, Nms(per_class=per_class, cap=cap))
+    kept = suppress(found, Nms(per_class=per_class, max_detections=cap))
     assert kept.tolist() == [3 * c.anchor + c.label for c in expected[:cap]]
 
 
@@ -47,7 +47,9 @@ def test_a_cap_only_cuts_the_list_even_among_ties(seed, per_class, top_k, cap):
     found = heads(random.randint(1, 40, (120, 3)) / 40, np.hstack([corners, corners + 0.3]))
     favoured = Favoured(random.permutation(360)[:30], 0.06)
     whole = suppress(found, Nms(per_class=per_class, top_k=top_k), favoured=favoured)
-    capped = suppress(found, Nms(per_class=per_class, top_k=top_k, cap=cap), favoured=favoured)
+    capped = suppress(
+        found, Nms(per_class=per_class, top_k=top_k, max_detections=cap), favoured=favoured
+    )
     assert capped.tolist() == whole[:cap].tolist()
 
 
@@ -61,7 +63,7 @@ def test_favoured_candidate_wins_only_close_calls(runner_up, winner):
     ("nms", "kept"),
     [
         (Nms(), [0, 2, 3]),
-        (Nms(class_cap=2), [0, 2]),
+        (Nms(max_per_class=2), [0, 2]),
         (Nms(score_threshold=0.75), [0]),
         (Nms(drops_empty=True), [0, 2]),
         (Nms(iou=0.99), [0, 1, 2, 3]),
@@ -101,7 +103,7 @@ def test_only_the_other_sides_cutoff_excuses_a_lone_detection():
 
 
 def test_scores_and_boxes_are_measured_apart():
-    reference, rescored, moved = heads([[0.8]], [BOX]), HeadTally(), HeadTally()
+    reference, rescored, moved = heads([[0.8]], [BOX]), CandidateErrors(), CandidateErrors()
     rescored = rescored.plus(reference, heads([[0.4]], [BOX]))
     moved = moved.plus(reference, heads([[0.8]], [ELSEWHERE]))
     assert (rescored.score_error, rescored.box_error) == pytest.approx((0.5, 0))

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from ssdgate.checks.side_files import label_maps_name_its_classes
-from ssdgate.formats.side_files.labels import parse_label_map
-from ssdgate.release.request import Platform, Request
+from ssdgate.release.request import Request, Target
 from ssdgate.report.summary import problems
+from ssdgate.sidefiles.labels import parse_label_map
 from support.records import detector, export, release, survey
 
 NAMES = "cat\ndog\ncow\n"
@@ -97,9 +97,9 @@ def test_a_list_that_was_named_or_packed_is_always_judged():
 
 
 def test_a_background_row_warns_where_its_reader_does_not_add_one():
-    text, frigate = f"???\n{NAMES}", (Platform("frigate"),)
+    text, frigate = f"???\n{NAMES}", (Target("frigate"),)
     assert titles(with_labels({"model": text})) == {"model": SHIFTED}
-    assert titles(with_labels({"a": text}, platforms=frigate)) == {"a": SHIFTED}
+    assert titles(with_labels({"a": text}, targets=frigate)) == {"a": SHIFTED}
 
 
 def test_a_background_row_warns_if_one_list_serves_two_ways_of_counting():

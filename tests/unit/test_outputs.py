@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from ssdgate.base.findings import ArtifactError
+from ssdgate.base.findings import ModelError
 from ssdgate.formats.detector import HeadTaps, Outputs
-from ssdgate.formats.graph import Tensor
-from ssdgate.survey.outputs import Breach, read_outputs
-from ssdgate.survey.taps import read_taps
+from ssdgate.graph.graph import Tensor
+from ssdgate.subjects.final_output import Violation, read_outputs
+from ssdgate.subjects.raw_output import decode_raw_output
 
 SOUND = {
     "boxes": [[[0.1, 0.1, 0.5, 1.2], [np.nan] * 4]],
@@ -59,7 +59,7 @@ def test_each_rule_can_be_broken(change, words):
 
 @pytest.mark.parametrize("change", [{"boxes": [[1, 2]]}, {"classes": [[1]]}, {"count": [1, 1]}])
 def test_other_shapes_are_refused(change):
-    with pytest.raises(ArtifactError, match="an SSD's are"):
+    with pytest.raises(ModelError, match="an SSD's are"):
         read(SOUND | change)
 
 
@@ -80,6 +80,6 @@ def test_rows_end_at_their_terminator_if_they_have_one(last_image, count):
 def test_nan_ahead_of_nms_is_a_violation():
     taps = HeadTaps(tensors={role: Tensor(role, role) for role in ("scores", "boxes")})
     arrays = {"scores": np.array([[[0.1, np.nan]]]), "boxes": np.zeros((1, 1, 4))}
-    assert read_taps(taps, arrays, None).violations == {
-        Breach.HEAD_SCORES: "a score ahead of NMS is nan, not in [0, 1]"
+    assert decode_raw_output(taps, arrays, None).violations == {
+        Violation.HEAD_SCORES: "a score ahead of NMS is nan, not in [0, 1]"
     }

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from ssdgate.detection.boxes import BoxCoder
-from ssdgate.formats.decay import idle_layers
-from ssdgate.formats.directions import compare_kernels
-from ssdgate.formats.graph import Graph, Node, Op, Tensor
-from ssdgate.formats.kernels import Kernel, read_error, read_kernels
-from ssdgate.formats.pairing import pair_layers
-from ssdgate.inspection.constants import Side, differences
+from ssdgate.diagnosis.weight_differences import Side, differences
+from ssdgate.graph.conv_weights import ConvWeights, read_conv_weights, read_error
+from ssdgate.graph.decay import idle_layers
+from ssdgate.graph.graph import Graph, Node, Op, Tensor
+from ssdgate.graph.pairing import pair_layers
+from ssdgate.graph.weight_similarity import compare_convs
 from ssdgate.repair.remains import holds_weights_of
 
 # Every layer has one shape, so that only the graph tells them apart.
@@ -29,7 +29,7 @@ FEEDERS = {
 def network(seed=0, **changes):
     random, kernels = np.random.RandomState(seed), []
     for name, feeder in FEEDERS.items():
-        kernel = Kernel(
+        kernel = ConvWeights(
             name,
             random.normal(size=(12, 72)).astype(np.float32),
             after=feeder,
@@ -56,7 +56,7 @@ def rounded_away(kernel):
 
 def differing(theirs, ours):
     found, _ = differences(Side(theirs, False, True), Side(ours, True, True))
-    return {difference.kernel.name for difference in found}
+    return {difference.conv.name for difference in found}
 
 
 def test_layers_of_one_shape_are_paired_by_place_whatever_their_weights_and_order():
@@ -95,7 +95,7 @@ def test_what_a_converter_does_to_idle_layers_is_no_difference():
     theirs = network(extra=decayed)
     ours = network(extra=rounded_away, far_boxes=rounded_away, far_scores=rounded_away)
     assert differing(theirs, ours) == set()
-    compared = compare_kernels(theirs, ours, quantized=True)
+    compared = compare_convs(theirs, ours, quantized=True)
     assert [layer.name for layer in compared] == ["body", "near boxes", "near scores"]
 
 
@@ -118,14 +118,21 @@ def convolutions(*names_and_inputs):
 
 def test_layers_that_are_stored_by_name_are_read_in_execution_order():
     graph = convolutions(("a", "b"), ("b", "c"), ("c", "image"))
-    assert [k.name for k in read_kernels(graph, {}, lambda stored, _: stored)] == ["c", "b", "a"]
+    assert [k.name for k in read_conv_weights(graph, {}, lambda stored, _: stored)] == [
+        "c",
+        "b",
+        "a",
+    ]
 
 
 def test_an_error_while_reading_weights_is_kept():
     graph = convolutions(("a", "image"))
-    unread = read_kernels(graph, {}, lambda stored, _: stored.transpose(0, 1))
-    assert (unread, read_error(unread)) == ([], "ValueError: axes don't match array")
-    assert read_error(read_kernels(graph, {}, lambda stored, _: stored)) is None
+    unknown_outputs = read_conv_weights(graph, {}, lambda stored, _: stored.transpose(0, 1))
+    assert (unknown_outputs, read_error(unknown_outputs)) == (
+        [],
+        "ValueError: axes don't match array",
+    )
+    assert read_error(read_conv_weights(graph, {}, lambda stored, _: stored)) is None
 
 
 def test_no_coder_is_fitted_to_encodings_that_hardly_change():

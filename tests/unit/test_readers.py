@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from ssdgate.base.errors import UsageError
-from ssdgate.base.findings import ArtifactError
+from ssdgate.base.findings import ModelError
 from ssdgate.base.paths import files_under
-from ssdgate.formats.graph import Graph, Node, Op, Tensor
-from ssdgate.formats.graph_outputs import trace_outputs
-from ssdgate.formats.image_input import find_image_input
-from ssdgate.formats.side_files.text import decode
+from ssdgate.graph.graph import Graph, Node, Op, Tensor
+from ssdgate.graph.image_input import find_image_input
+from ssdgate.heads.final_outputs import trace_outputs
 from ssdgate.runtimes.refusals import explain_refusal
+from ssdgate.sidefiles.text import decode
 
 IMAGE = Tensor("image", "image", "image", (1, 64, 96, 3))
 API_NAMES = ("detection_boxes", "detection_classes", "detection_scores")
@@ -51,7 +51,7 @@ def test_raw_heads_of_one_width_are_told_apart_by_the_score_converter():
 
 def test_a_classifier_is_no_detector():
     graph = network(Node("pooled", Op.POOL, ("conv",)))
-    with pytest.raises(ArtifactError, match="as a classifier does"):
+    with pytest.raises(ModelError, match="as a classifier does"):
         trace_outputs(graph, {"pooled": Tensor("pooled", "pooled", "pooled", (1, 10))})
 
 

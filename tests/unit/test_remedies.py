@@ -10,9 +10,9 @@ from ssdgate.base import remedies as r
 from ssdgate.base.findings import Check, Figure, Finding, fails
 from ssdgate.base.pytorch_wording import for_pytorch
 from ssdgate.base.scaling import SIGNED_UNIT, UNIT
-from ssdgate.formats.onnx.backend import ONNX
-from ssdgate.formats.openvino.backend import IR
-from ssdgate.formats.tflite.backend import TFLITE
+from ssdgate.formats.onnx.format import ONNX
+from ssdgate.formats.openvino.format import IR
+from ssdgate.formats.tflite.format import TFLITE
 from ssdgate.release.settings import Declaration
 
 WORDS = {

@@ -59,13 +59,13 @@ def test_values_behind_an_invalid_count_are_not_passed():
 @pytest.mark.parametrize(("reads_count", "outcome"), [(True, "warn"), (False, "fail")])
 def test_garbage_past_the_count(reads_count, outcome):
     garbage = {"listed_scores": lambda scores: np.where(scores, scores, 5e35)}
-    nms = Nms(cap=8, score_threshold=0.3)
+    nms = Nms(max_detections=8, score_threshold=0.3)
     subject = alone(garbage, nms=nms, declared={"reads_count": reads_count})
     assert said(validity.rows_past_the_count_are_empty(subject)) == [(outcome, "unwritten-slots")]
 
 
 def test_padding_under_the_threshold_fails_and_blocks_the_replay():
-    subject = alone({"listed_count": first_is(8)}, nms=Nms(cap=8, score_threshold=0.3))
+    subject = alone({"listed_count": first_is(8)}, nms=Nms(max_detections=8, score_threshold=0.3))
     assert said(postprocess.no_score_is_under_its_threshold(subject)) == [("fail", "unexplained")]
     assert isinstance(postprocess.detections_are_nms_of_its_heads(subject), NotRun)
 
@@ -85,7 +85,7 @@ def test_detections_that_are_not_its_heads_fail(faults, cause):
 def test_pixels_are_read_as_pixels(faults):
     subject = beside_a_sound_one(faults)
     comparison = subject.measured.comparison
-    assert subject.runner.box_units.value == "pixels"
+    assert subject.subject.box_units.value == "pixels"
     assert (comparison.heads_agree, subject.measured.replayed_wrong) == (True, 0)
     assert comparison.matches.disagreement == pytest.approx(0, abs=1e-5)
 
@@ -106,4 +106,4 @@ def test_units_are_held_against_the_declaration(faults, changes, outcome):
 
 
 def test_boxes_that_a_wrong_coder_blew_up_are_still_shares():
-    assert alone(scales=(1.0, 1.0, 0.2, 0.2)).runner.box_units.value == "shares"
+    assert alone(scales=(1.0, 1.0, 0.2, 0.2)).subject.box_units.value == "shares"

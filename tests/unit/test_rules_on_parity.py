@@ -10,9 +10,9 @@ from ssdgate.checks.latency import judge_time
 from ssdgate.checks.rules import paired
 from ssdgate.detection.types import Nms
 from ssdgate.diagnosis import decoding
+from ssdgate.evaluation.costs import Cost, Setting
+from ssdgate.evaluation.timing import Estimate
 from ssdgate.formats.detector import Precision
-from ssdgate.survey.costs import Cost, Setting
-from ssdgate.survey.timing import Estimate
 from support.records import ANCHORS, SCALES, beside_a_sound_one, export, release, said, survey
 
 
@@ -24,7 +24,7 @@ def test_an_exact_export_passes_with_its_figures():
 
 
 def test_the_reference_is_not_compared_with_itself():
-    reference = beside_a_sound_one().survey.reference
+    reference = beside_a_sound_one().evaluation.reference
     assert heads.heads_match(reference) == NotRun("it is the reference")
 
 
@@ -100,10 +100,10 @@ def test_a_diagnosis_speaks_of_its_own_mistake_only(diagnosis, faults, changes, 
 @pytest.mark.parametrize(
     ("setting", "nms", "cause", "remedy"),
     [
-        (Setting.CAP, Nms(cap=2), "detection-cap", remedies.SetNms("cap", 8)),
+        (Setting.CAP, Nms(max_detections=2), "detection-cap", remedies.SetNms("cap", 8)),
         (
             Setting.THRESHOLD,
-            Nms(cap=8, score_threshold=0.9),
+            Nms(max_detections=8, score_threshold=0.9),
             "score-threshold",
             remedies.SetNms("score_threshold", 0.0),
         ),
@@ -147,7 +147,7 @@ TWO_MAPS = np.concatenate([ANCHORS[:12], ANCHORS[:4] + np.array([0, 0, 0.04, 0.0
 
 def beside(reference_faults, faults, **changes):
     made = release(export("reference"), export(**changes))
-    return survey(made, reference_faults, faults).subjects[1]
+    return survey(made, reference_faults, faults).cases[1]
 
 
 def test_a_float_class_that_no_image_shows_is_still_compared():
@@ -185,7 +185,5 @@ def test_another_box_scale_within_the_8_bit_tolerance(faults, expected):
 
 def test_a_coder_is_not_blamed_once_the_boxes_agree():
     experiment = paired(beside_a_sound_one({"encodings": np.negative}))
-    experiment.correct(
-        experiment.own, experiment.own.contract, experiment.sample(experiment.reference)
-    )
+    experiment.correct(experiment.own, experiment.own.spec, experiment.sample(experiment.reference))
     assert decoding.wrong_coder(experiment) == []

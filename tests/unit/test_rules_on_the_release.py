@@ -12,10 +12,10 @@ from ssdgate.checks.labels import judge_labels
 from ssdgate.detection.anchors import MultiscaleAnchors
 from ssdgate.detection.types import Nms
 from ssdgate.formats.detector import Metadata
-from ssdgate.formats.side_files.labels import LabelMap, parse_label_map
-from ssdgate.formats.side_files.pipeline import Pipeline
-from ssdgate.release.request import Platform
-from ssdgate.release.truth import GroundTruth
+from ssdgate.release.ground_truth import GroundTruth
+from ssdgate.release.request import Target
+from ssdgate.sidefiles.labels import LabelMap, parse_label_map
+from ssdgate.sidefiles.pipeline import Pipeline
 from support.records import ROLES, SCALES, SIZE, alone, export, release, said, survey, tensors
 
 PIPELINE = Pipeline(
@@ -29,7 +29,7 @@ PIPELINE = Pipeline(
 )
 TF2_ORDER = ("scores", "boxes", "count", "classes")
 SCALES_ITSELF = {"image": {"own_scaling": SIGNED_UNIT}}
-FAST_NMS = {"nms": Nms(cap=8, per_class=False, score_threshold=0.3)}
+FAST_NMS = {"nms": Nms(max_detections=8, per_class=False, score_threshold=0.3)}
 
 
 @pytest.mark.parametrize(
@@ -99,9 +99,7 @@ def test_a_calibrated_range_that_is_the_only_evidence(calibrated, outcome):
 
 def test_an_old_target_fails_and_the_version_in_its_remedy_passes():
     def finding(version):
-        found = release(
-            export(needs={"CONV_2D 5": False}), platforms=(Platform("tflite", version),)
-        )
+        found = release(export(needs={"CONV_2D 5": False}), targets=(Target("tflite", version),))
         return contract.targets_have_all_it_needs(survey(found, {}))[0]
 
     assert said([finding("1.15")]) == [("fail", "version-skew")]
@@ -150,8 +148,8 @@ def test_label_map(names, is_list, outcome):
 
 
 def succeeding(old, new, **fields):
-    subject = survey(release(new, baseline=release(old), **fields), {}).subjects[0]
-    subject.previous.runner.class_counts = (3,)
+    subject = survey(release(new, baseline=release(old), **fields), {}).cases[0]
+    subject.previous.subject.class_counts = (3,)
     return subject
 
 
@@ -181,7 +179,7 @@ def test_change_since_the_baseline(rule, before, cause):
 
 def test_baseline_that_lost_a_class_or_does_not_run():
     subject = succeeding(export(), export())
-    subject.previous.runner.class_counts = (4,)
+    subject.previous.subject.class_counts = (4,)
     assert said(baseline.classes_keep_their_ids(subject)) == [("fail", "label-map")]
     subject.previous.problem = corrupt_file("It is empty.")
     assert said(baseline.baseline_runs(subject)) == [("inconclusive", None)]
@@ -224,7 +222,7 @@ def test_box_index_in_the_metadata(index, outcome):
 
 @pytest.mark.parametrize(("version", "outcome"), [("2.14", "fail"), ("9.0", "inconclusive")])
 def test_a_table_says_nothing_of_a_release_after_its_last(version, outcome):
-    found = release(export(needs={"CONV_2D 99": False}), platforms=(Platform("tflite", version),))
+    found = release(export(needs={"CONV_2D 99": False}), targets=(Target("tflite", version),))
     assert contract.targets_have_all_it_needs(survey(found, {}))[0].outcome == outcome
 
 

@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from ssdgate.formats.graph import Graph, Node, Op
-from ssdgate.formats.score_range import read_score_range
+from ssdgate.graph.graph import Graph, Node, Op
+from ssdgate.graph.score_range import read_score_range
 
 HEADS = {"near": (-9.0, 0.5), "far": (-9.0, -2.0), "joined": (-9.0, 3.0), "boxes": (-3.0, 3.0)}
 

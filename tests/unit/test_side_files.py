@@ -8,9 +8,9 @@ from generators.side_files import pipeline_config
 from generators.specs import SPECS
 from ssdgate.base.errors import UsageError
 from ssdgate.formats.identify import read_head
-from ssdgate.formats.side_files.annotations import read_annotations
-from ssdgate.formats.side_files.labels import is_label_map, read_label_map
-from ssdgate.formats.side_files.pipeline import is_pipeline, read_pipeline
+from ssdgate.sidefiles.annotations import read_annotations
+from ssdgate.sidefiles.labels import is_label_map, read_label_map
+from ssdgate.sidefiles.pipeline import is_pipeline, read_pipeline
 
 SAVED = {
     "plain": lambda text: text.encode(),

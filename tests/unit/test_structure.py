@@ -12,10 +12,10 @@ import pytest
 import ssdgate
 from ssdgate import checks
 from ssdgate.base.bundle import SUITES
+from ssdgate.base.tolerances import tolerance_for
+from ssdgate.evaluation.costs import Setting
 from ssdgate.formats import registry
 from ssdgate.formats.detector import Precision
-from ssdgate.survey.costs import Setting
-from ssdgate.survey.tolerance import tolerance_for
 
 PACKAGE = Path(ssdgate.__file__).parent
 TESTS = {
@@ -38,7 +38,7 @@ def rules_in(tree):
 
 def defined_rules():
     made_by_the_decorator = checks.validity.it_loads.__code__
-    for module in pkgutil.iter_modules(checks.__path__):
+    for module in (m for m in pkgutil.iter_modules(checks.__path__) if not m.ispkg):
         path = Path(checks.__path__[0], f"{module.name}.py")
         imported = {
             alias.name
@@ -80,7 +80,7 @@ def test_the_suites_state_the_tolerances_in_force(precision):
 
 
 def test_no_code_outside_formats_knows_a_format_by_name():
-    names = {b.format for b in registry.BACKENDS} | {*registry.runtimes(), *registry.hosts()}
+    names = {b.format for b in registry.FORMATS} | {*registry.runtimes(), *registry.hosts()}
     folders = "|".join(file.parent.name for file in PACKAGE.glob("formats/*/adapter.py"))
     found = [
         f"{file.relative_to(PACKAGE)}:{node.lineno}"

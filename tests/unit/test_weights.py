@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from ssdgate.diagnosis.weights import compare_kernels
-from ssdgate.formats.kernels import Kernel
+from ssdgate.diagnosis.weights import compare_convs
+from ssdgate.graph.conv_weights import ConvWeights
 
 RANDOM = np.random.RandomState(0)
 FILTERS = RANDOM.normal(size=(32, 64))
@@ -18,9 +18,9 @@ def rounded(filters, axis):
 
 def ratio(filters, quantized):
     theirs, ours = (
-        [Kernel("conv", side, after="another", reads=None)] for side in (FILTERS, filters)
+        [ConvWeights("conv", side, after="another", reads=None)] for side in (FILTERS, filters)
     )
-    (layer,) = compare_kernels(theirs, ours, quantized=quantized)
+    (layer,) = compare_convs(theirs, ours, quantized=quantized)
     return layer.ratio
 
 

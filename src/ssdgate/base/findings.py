@@ -162,11 +162,11 @@ class Judgement:
 
 passes = partial(Judgement, Outcome.PASS)
 warns = partial(Judgement, Outcome.WARN)
-doubts = partial(Judgement, Outcome.INCONCLUSIVE)
+inconclusive = partial(Judgement, Outcome.INCONCLUSIVE)
 fails = partial(Judgement, Outcome.FAIL)
 
 
-class ArtifactError(Exception):
+class ModelError(Exception):
     """Something that stops one artifact from being checked further, and no other."""
 
     def __init__(
@@ -187,9 +187,9 @@ class ArtifactError(Exception):
         return self.judgement.finding(self.check, artifact)
 
 
-def corrupt_file(message: str) -> ArtifactError:
+def corrupt_file(message: str) -> ModelError:
     fix = "Export or copy the file again, and compare its size with the original's."
-    return ArtifactError(message, cause=Cause.CORRUPT_FILE, fix=fix)
+    return ModelError(message, cause=Cause.CORRUPT_FILE, fix=fix)
 
 
 def describe(error: Exception) -> str:
@@ -201,19 +201,19 @@ def parsing() -> Iterator[None]:
     """Around a file's parser alone: an error in what follows may as well be ssdgate's."""
     try:
         yield
-    except ArtifactError:
+    except ModelError:
         raise
     except Exception as error:  # parsers meet damage with errors of every type
         raise corrupt_file(f"It is cut short or damaged ({describe(error)}).") from error
 
 
-def not_a_detector(evidence: str) -> ArtifactError:
+def not_a_detector(evidence: str) -> ModelError:
     message = f"It is a model of another kind, not a detector: {evidence}."
-    return ArtifactError(message, cause=Cause.NOT_A_DETECTOR, fix=LEAVE_IT_OUT)
+    return ModelError(message, cause=Cause.NOT_A_DETECTOR, fix=LEAVE_IT_OUT)
 
 
-def cannot_run(message: str, *, fix: str = LEAVE_IT_OUT) -> ArtifactError:
-    return ArtifactError(message, cause=Cause.CANNOT_RUN, outcome=Outcome.INCONCLUSIVE, fix=fix)
+def cannot_run(message: str, *, fix: str = LEAVE_IT_OUT) -> ModelError:
+    return ModelError(message, cause=Cause.CANNOT_RUN, outcome=Outcome.INCONCLUSIVE, fix=fix)
 
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome | None:

@@ -22,7 +22,7 @@ class Scaling:
         return cls((mean, mean, mean), (std, std, std))
 
     @property
-    def span(self) -> tuple[float, float]:
+    def value_range(self) -> tuple[float, float]:
         pairs = list(zip(self.mean, self.std, strict=True))
         return min((0 - m) / s for m, s in pairs), max((255 - m) / s for m, s in pairs)
 
@@ -51,14 +51,14 @@ class Scaling:
 
     def __str__(self) -> str:
         if len(set(self.mean)) == len(set(self.std)) == 1:
-            return "{:.5g}..{:.5g}".format(*(round(end, 2) + 0.0 for end in self.span))
+            return "{:.5g}..{:.5g}".format(*(round(end, 2) + 0.0 for end in self.value_range))
         mean, std = ([round(value, 2) for value in side] for side in (self.mean, self.std))
         return f"(pixel - {mean}) / {std}"
 
 
 def calibration_gap(calibrated: tuple[float, float], scaling: Scaling) -> float:
     """How far an end of a quantizer's range is from the scaling's, as a share of its width."""
-    low, high = scaling.span
+    low, high = scaling.value_range
     return max(abs(calibrated[0] - low), abs(calibrated[1] - high)) / (high - low)
 
 

@@ -34,11 +34,11 @@ from ssdgate.checks import (
 from ssdgate.checks.answers import Answer, NotRun, all_of
 from ssdgate.checks.latency import WORKER_CLOCK
 from ssdgate.checks.search import Search
+from ssdgate.evaluation.case import Case
+from ssdgate.evaluation.costs import Setting
+from ssdgate.evaluation.evaluation import Evaluation
+from ssdgate.evaluation.fuzz_cache import Drawn
 from ssdgate.images import strategies
-from ssdgate.survey.costs import Setting
-from ssdgate.survey.drawings import Drawn
-from ssdgate.survey.subject import Subject
-from ssdgate.survey.survey import Survey
 
 __all__ = [
     "WORKER_CLOCK",
@@ -65,11 +65,11 @@ __all__ = [
 ]
 
 
-def _group(*rules: Callable[[Subject], Answer]) -> Callable[[Subject], Answer]:
+def _group(*rules: Callable[[Case], Answer]) -> Callable[[Case], Answer]:
     return lambda subject: all_of(*(one(subject) for one in rules))
 
 
-def _release_group(*rules: Callable[[Survey], Answer]) -> Callable[[Survey], Answer]:
+def _release_group(*rules: Callable[[Evaluation], Answer]) -> Callable[[Evaluation], Answer]:
     return lambda survey: all_of(*(one(survey) for one in rules))
 
 
@@ -174,17 +174,17 @@ fits_its_targets = _release_group(contract.targets_have_all_it_needs)
 mo_configs_fit = _release_group(side_files.mo_configs_fit_the_graph)
 
 
-def settings_agree(subject: Subject) -> Answer:
+def settings_agree(subject: Case) -> Answer:
     return all_of(*(settings.costs_few_detections(subject, setting) for setting in Setting))
 
 
-def matches_goldens(subject: Subject) -> Answer:
+def matches_goldens(subject: Case) -> Answer:
     if isinstance(own := golden.detections_are_the_goldens(subject), NotRun):
         return own
-    return all_of(own, golden.goldens_are_of_these_weights(subject.survey))
+    return all_of(own, golden.goldens_are_of_these_weights(subject.evaluation))
 
 
-def holds_on_any_scene(subject: Subject, scenes: SearchStrategy[Drawn] | None = None) -> Answer:
+def holds_on_any_scene(subject: Case, scenes: SearchStrategy[Drawn] | None = None) -> Answer:
     """By default on scenes, degenerate frames and edits of the user's photos."""
     first = strategies.scenes() if scenes is None else scenes
 
@@ -196,7 +196,7 @@ def holds_on_any_scene(subject: Subject, scenes: SearchStrategy[Drawn] | None = 
             kinds += [strategies.photo_edits(search.photos)] if search.photos else []
         search.share_among(*map(search.test_of, kinds))
 
-    subject = replace(subject, worked_out={})  # so that no earlier search blocks this one
+    subject = replace(subject, cache={})  # so that no earlier search blocks this one
     return all_of(
         fuzz.same_image_gives_the_same_result(subject),
         fuzz.outputs_stay_valid(subject, explore),
@@ -206,7 +206,7 @@ def holds_on_any_scene(subject: Subject, scenes: SearchStrategy[Drawn] | None = 
     )
 
 
-def within_budget(subject: Subject, benchmark: Any) -> Answer:
+def within_budget(subject: Case, benchmark: Any) -> Answer:
     """`benchmark` is pytest-benchmark's fixture, marked with `timer=WORKER_CLOCK`."""
     timer = partial(benchmark.pedantic, rounds=latency.ROUNDS, warmup_rounds=latency.WARMUP_ROUNDS)
     return all_of(
@@ -217,7 +217,7 @@ def within_budget(subject: Subject, benchmark: Any) -> Answer:
 
 
 def application_agrees(
-    survey: Survey,
+    survey: Evaluation,
     detect: application.Detect,
     *,
     model: str | Path | None = None,

@@ -3,14 +3,15 @@
 from dataclasses import replace
 from itertools import islice
 
-from ssdgate.base.findings import Cause, Check, Figure, Outcome, doubts, fails, passes, warns
+from ssdgate.base.findings import Cause, Check, Figure, Outcome, fails, inconclusive, passes, warns
 from ssdgate.base.remedies import SetScoreConverter
+from ssdgate.base.tolerances import AMPLE_EVIDENCE
 from ssdgate.base.wording import BRING_IMAGES
 from ssdgate.checks.answers import LayerErrors
 from ssdgate.checks.rules import (
     REPORT_THE_ERROR,
     NotRunError,
-    Said,
+    Results,
     has_a_known_fault,
     rule,
     unpaired,
@@ -19,15 +20,14 @@ from ssdgate.checks.settings import judge_cost
 from ssdgate.checks.source import rests_on_its_source
 from ssdgate.detection.nms import USUAL_NMS
 from ssdgate.detection.types import CONFIDENT, Nms
-from ssdgate.diagnosis.feeding import misfed
-from ssdgate.diagnosis.quantization import against_its_twin
-from ssdgate.diagnosis.response import LEAST_RESPONSE, livelier_feed, response_of
+from ssdgate.diagnosis.preprocessing import wrong_preprocessing
+from ssdgate.diagnosis.quantization import judge_quantization
+from ssdgate.diagnosis.response import LEAST_RESPONSE, more_responsive_preprocessing, response_of
 from ssdgate.diagnosis.source import ADD_A_GRAPH, ruling_config
-from ssdgate.survey.costs import Cost, Costs, Setting, plus_costs
-from ssdgate.survey.runner import Runner
-from ssdgate.survey.subject import Subject
-from ssdgate.survey.tolerance import AMPLE_EVIDENCE
-from ssdgate.survey.twins import PICTURES, twin_error
+from ssdgate.evaluation.case import Case
+from ssdgate.evaluation.costs import Cost, Costs, Setting, plus_costs
+from ssdgate.evaluation.dequantized import PICTURES, dequantizing_error
+from ssdgate.subjects.model import ModelSubject
 
 _USUAL_CAP = 100
 # The defaults of detection frameworks lie between 0.3 and 0.7.
@@ -35,22 +35,22 @@ _LOOSEST_IOU = 0.8
 
 
 @rule(Check.TWIN, unpaired, otherwise="it is not quantized, or has no twin that runs")
-def quantization_loses_little(subject: Subject, runner: Runner) -> Said:
-    verdict, decides = against_its_twin(subject), rests_on_its_source(subject.survey)
+def quantization_loses_little(case: Case, subject: ModelSubject) -> Results:
+    verdict, decides = judge_quantization(case), rests_on_its_source(case.evaluation)
     if verdict is None:
-        trained_so = subject.export.artifact.source_rank is not None
-        if error := twin_error(subject.export):
-            judge = doubts if runner.detector.precision.quantized else warns
+        trained_so = case.export.model.source_rank is not None
+        if error := dequantizing_error(case.export):
+            judge = inconclusive if subject.detector.precision.quantized else warns
             yield judge(f"ssdgate could not build its float twin ({error}).", REPORT_THE_ERROR)
-        elif decides and runner.detector.precision.quantized and not trained_so:
-            yield doubts("What quantization costs could not be measured.", ADD_A_GRAPH)
+        elif decides and subject.detector.precision.quantized and not trained_so:
+            yield inconclusive("What quantization costs could not be measured.", ADD_A_GRAPH)
         return
-    comparison = verdict.experiment.comparison
-    ample = comparison.matches.evidence >= AMPLE_EVIDENCE and not subject.survey.generated
+    comparison = verdict.pair.comparison
+    ample = comparison.matches.evidence >= AMPLE_EVIDENCE and not case.evaluation.generated
     for judgement in verdict.said:
         unsure = judgement.outcome is Outcome.WARN and decides and not ample
         yield (
-            doubts(judgement.message, BRING_IMAGES, figure=judgement.figure)
+            inconclusive(judgement.message, BRING_IMAGES, figure=judgement.figure)
             if unsure
             else judgement
         )
@@ -58,32 +58,32 @@ def quantization_loses_little(subject: Subject, runner: Runner) -> Said:
         yield LayerErrors({layer.name: layer.error for layer in verdict.layers})
 
 
-def _with_a_sound_twin(subject: Subject) -> Runner:
-    runner, verdict = unpaired(subject), against_its_twin(subject)
+def _with_a_sound_twin(case: Case) -> ModelSubject:
+    subject, verdict = unpaired(case), judge_quantization(case)
     if verdict and any(judgement.outcome is Outcome.FAIL for judgement in verdict.said):
         raise NotRunError("blocked: see its twin check")
-    return runner
+    return subject
 
 
-def _with_no_known_fault(subject: Subject) -> Runner:
-    runner = unpaired(subject)
-    if has_a_known_fault(subject):
+def _with_no_known_fault(case: Case) -> ModelSubject:
+    subject = unpaired(case)
+    if has_a_known_fault(case):
         raise NotRunError("blocked: see its twin and source checks")
-    return runner
+    return subject
 
 
 @rule(Check.SCORES, _with_no_known_fault, otherwise="it gave nothing to tell by")
-def outputs_follow_the_image(subject: Subject, runner: Runner) -> Said:
-    if (response := response_of(subject)) is None:
+def outputs_follow_the_image(case: Case, subject: ModelSubject) -> Results:
+    if (response := response_of(case)) is None:
         return []
     figure = Figure("response to the image", response, LEAST_RESPONSE)
     message = f"From one image to another its outputs change by {response:.2g}"
-    if found := livelier_feed(subject):
+    if found := more_responsive_preprocessing(case):
         better, after = found
         message += (
-            f" when fed {runner.contract.summary}, and by {after:.2g} when fed {better.summary}."
+            f" when fed {subject.spec.summary}, and by {after:.2g} when fed {better.summary}."
         )
-        return [misfed(runner.contract, better, message)]
+        return [wrong_preprocessing(subject.spec, better, message)]
     if response >= LEAST_RESPONSE:
         return [passes(f"{message}.", figure=figure)]
     fix = "Export it again from a trained checkpoint, whose batch norm has settled."
@@ -91,8 +91,11 @@ def outputs_follow_the_image(subject: Subject, runner: Runner) -> Said:
 
 
 @rule(Check.SCORES, _with_a_sound_twin, otherwise="it has no scores of its own ahead of NMS")
-def scores_are_probabilities(subject: Subject, runner: Runner) -> Said:
-    taps, heads = runner.detector.heads, [r.heads for r in subject.measured.sample if r.heads]
+def scores_are_probabilities(case: Case, subject: ModelSubject) -> Results:
+    taps, heads = (
+        subject.detector.heads,
+        [r.candidates for r in case.measured.sample if r.candidates],
+    )
     if taps and taps.converted_twice:
         message = "Its scores go through a sigmoid or softmax twice, which squeezes them together."
         return [fails(message, SetScoreConverter(None), Cause.SCORE_CONVERTER)]
@@ -108,12 +111,21 @@ def scores_are_probabilities(subject: Subject, runner: Runner) -> Said:
 
 
 @rule(Check.POSTPROCESS, _with_a_sound_twin, otherwise="it has no NMS that can be replayed")
-def own_limits_cost_few_detections(subject: Subject, runner: Runner) -> Said:
-    survey, sample, config = subject.survey, subject.measured.sample, ruling_config(subject.survey)
-    alone = survey.has_one_model or config is not None
-    if not (sample and (ours := sample[0].nms) and runner.lends) or subject.measured.replayed_wrong:
-        if runner.detector.outputs and rests_on_its_source(survey):
-            yield doubts("Its post-processing could not be held against the config.", ADD_A_GRAPH)
+def own_limits_cost_few_detections(case: Case, subject: ModelSubject) -> Results:
+    evaluation, sample, config = (
+        case.evaluation,
+        case.measured.sample,
+        ruling_config(case.evaluation),
+    )
+    alone = evaluation.has_one_model or config is not None
+    if (
+        not (sample and (ours := sample[0].nms) and subject.own_decoder)
+        or case.measured.replayed_wrong
+    ):
+        if subject.detector.outputs and rests_on_its_source(evaluation):
+            yield inconclusive(
+                "Its post-processing could not be held against the config.", ADD_A_GRAPH
+            )
         return
     trained = config[1].nms if config else None
     settings = [*Setting] if trained else [Setting.THRESHOLD, Setting.CAP] if alone else []
@@ -123,13 +135,17 @@ def own_limits_cost_few_detections(subject: Subject, runner: Runner) -> Said:
         raise NotRunError("the other exports are held against its settings")
     theirs = replace(trained, clip_first=ours.clip_first) if trained else _unbounded(ours)
     costs: Costs = {}
-    for number, picture in enumerate(islice(survey.open_pictures([]), PICTURES)):
-        reading = sample[number] if number < len(sample) else runner.read(picture)
-        costs = plus_costs(costs, reading.heads, theirs, ours) if reading.heads else costs
+    for number, picture in enumerate(islice(evaluation.open_pictures([]), PICTURES)):
+        prediction = sample[number] if number < len(sample) else subject.predict_one(picture)
+        costs = (
+            plus_costs(costs, prediction.candidates, theirs, ours)
+            if prediction.candidates
+            else costs
+        )
     for setting in settings:
         cost = costs.get(setting, Cost())
         cost = cost if setting is Setting.IOU else replace(cost, gained=0)
-        judgement = judge_cost(setting, cost, ours, theirs, generated=survey.generated)
+        judgement = judge_cost(setting, cost, ours, theirs, generated=evaluation.generated)
         if trained or judgement.outcome is Outcome.PASS:
             yield judgement
         elif setting is Setting.IOU:
@@ -138,13 +154,21 @@ def own_limits_cost_few_detections(subject: Subject, runner: Runner) -> Said:
                 yield replace(judgement, outcome=Outcome.WARN, message=message)
         # With no config to contradict it, the limit may be meant. A usual one only warns on
         # generated scenes, which say nothing of what it costs.
-        elif not (survey.generated and judgement.outcome is Outcome.WARN):
+        elif not (evaluation.generated and judgement.outcome is Outcome.WARN):
             yield replace(judgement, outcome=Outcome.WARN)
 
 
 def _unbounded(nms: Nms) -> Nms:
     """Return these settings with a usual value in place of each limit that may do harm."""
-    cap, class_cap = (limit and max(limit, _USUAL_CAP) for limit in (nms.cap, nms.class_cap))
+    max_detections, max_per_class = (
+        limit and max(limit, _USUAL_CAP) for limit in (nms.max_detections, nms.max_per_class)
+    )
     threshold = nms.score_threshold if nms.score_threshold <= CONFIDENT else 0.0
     iou = nms.iou if nms.iou <= _LOOSEST_IOU else USUAL_NMS.iou
-    return replace(nms, iou=iou, score_threshold=threshold, cap=cap, class_cap=class_cap)
+    return replace(
+        nms,
+        iou=iou,
+        score_threshold=threshold,
+        max_detections=max_detections,
+        max_per_class=max_per_class,
+    )

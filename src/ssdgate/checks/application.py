@@ -19,24 +19,24 @@ from ssdgate.base.findings import (
     Finding,
     Judgement,
     Outcome,
-    doubts,
     fails,
+    inconclusive,
     passes,
 )
 from ssdgate.base.paths import real
+from ssdgate.base.tolerances import LEAST_EVIDENCE
 from ssdgate.base.wording import BRING_IMAGES
 from ssdgate.checks.answers import NotRun, all_of
 from ssdgate.checks.heads import heads_match
 from ssdgate.checks.parts import decoding_is_the_references, filters_are_the_references
-from ssdgate.checks.rules import NotRunError, Said, a_release, rule
+from ssdgate.checks.rules import NotRunError, Results, a_release, rule
 from ssdgate.detection.types import Detections
 from ssdgate.diagnosis.application import SAME_ANSWERS, Returned, diagnoses, explain, wrong_resize
+from ssdgate.evaluation.case import Case
+from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.images.picture import Picture, Pixels, Size, picture_of
 from ssdgate.images.scenes import black_picture
 from ssdgate.release.release import Export, Release
-from ssdgate.survey.subject import Subject
-from ssdgate.survey.survey import Survey
-from ssdgate.survey.tolerance import LEAST_EVIDENCE
 
 Detect = Callable[[Pixels], Any]
 
@@ -46,31 +46,39 @@ _OTHER_KERNEL = 0.4  # healthy pairs reach 0.36 with another resize kernel
 
 @rule(Check.APPLICATION, a_release)
 def gives_an_exports_answers(
-    survey: Survey, release: Release, detect: Detect, model: str | Path | None, class_base: int
-) -> Said:
-    if release.others and not _is_in_this_group(survey, model):
+    evaluation: Evaluation,
+    release: Release,
+    detect: Detect,
+    model: str | Path | None,
+    class_base: int,
+) -> Results:
+    if release.others and not _is_in_this_group(evaluation, model):
         raise NotRunError("the application uses a model of another group")
     name = getattr(detect, "__qualname__", "the application")
-    for said in _compare(survey, detect, model, class_base):
+    for said in _compare(evaluation, detect, model, class_base):
         yield replace(said, about=name) if isinstance(said, Judgement) else said
 
 
-def _compare(survey: Survey, detect: Detect, model: str | Path | None, class_base: int) -> Said:
-    survey.cover(survey.kin)
-    exports = {s.runner: s for s in _exports(survey, model) if s.runner and s.sound}
+def _compare(
+    evaluation: Evaluation, detect: Detect, model: str | Path | None, class_base: int
+) -> Results:
+    evaluation.run(evaluation.same_network)
+    exports = {s.subject: s for s in _exports(evaluation, model) if s.subject and s.valid}
     if not exports:
         return [
-            doubts("It was not checked: no export runs.", "Run `ssdgate check` on the release.")
+            inconclusive(
+                "It was not checked: no export runs.", "Run `ssdgate check` on the release."
+            )
         ]
-    photos = [*islice(survey.open_pictures([]), _PICTURES)]
-    height, width = next(iter(exports)).contract.size.value
+    photos = [*islice(evaluation.open_pictures([]), _PICTURES)]
+    height, width = next(iter(exports)).spec.size.value
     # At the model's own size the application's resizing changes nothing. Black leaves rows empty.
     pictures = _resized([*photos, black_picture()], (height, width))
     found = explain([*exports], pictures, _ask(detect, pictures, class_base))
-    export, figure = exports[found.runner], Figure("disagreement", found.error, SAME_ANSWERS)
+    export, figure = exports[found.subject], Figure("disagreement", found.error, SAME_ANSWERS)
     if found.tally and found.tally.evidence < LEAST_EVIDENCE:
         message = f"{found.tally.evidence} confident detections are too few to judge it by."
-        return [doubts(message, BRING_IMAGES)]
+        return [inconclusive(message, BRING_IMAGES)]
     if found.error > SAME_ANSWERS:
         how = f"disagreement {found.error:.2f}" if found.tally else "they are no valid detections"
         message = f"Its answers are not those of {export.name}: {how}."
@@ -103,21 +111,21 @@ def _compare(survey: Survey, detect: Detect, model: str | Path | None, class_bas
     return said or [passes(message, figure=figure)]
 
 
-def _is_in_this_group(survey: Survey, model: str | Path | None) -> bool:
+def _is_in_this_group(evaluation: Evaluation, model: str | Path | None) -> bool:
     if model is None:
-        return survey.release.group == 0
-    return not any(_is_named(export, survey, model) for export in survey.release.others)
+        return evaluation.release.group == 0
+    return not any(_is_named(export, evaluation, model) for export in evaluation.release.others)
 
 
-def _is_named(export: Export, survey: Survey, model: str | Path) -> bool:
-    wanted = real(survey.release.request.locate(Path(model)))
-    return real(export.artifact.path) == wanted or export.short_name == str(model)
+def _is_named(export: Export, evaluation: Evaluation, model: str | Path) -> bool:
+    wanted = real(evaluation.release.request.locate(Path(model)))
+    return real(export.model.path) == wanted or export.short_name == str(model)
 
 
-def _exports(survey: Survey, model: str | Path | None) -> list[Subject]:
+def _exports(evaluation: Evaluation, model: str | Path | None) -> list[Case]:
     if model is None:
-        return survey.kin
-    named = [s for s in survey.kin if _is_named(s.export, survey, model)]
+        return evaluation.same_network
+    named = [s for s in evaluation.same_network if _is_named(s.export, evaluation, model)]
     if not named:
         raise UsageError(f"model={str(model)!r} is not in the release. Give its path.")
     return named

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from ssdgate.base.findings import Cause, Check, Judgement, Outcome, doubts, passes
-from ssdgate.checks.rules import NotRunError, Said, rule, running
-from ssdgate.inspection import baseline
-from ssdgate.inspection.baseline import Reliance
-from ssdgate.survey.subject import Subject
+from ssdgate.base.findings import Cause, Check, Judgement, Outcome, inconclusive, passes
+from ssdgate.checks.rules import NotRunError, Results, rule, running
+from ssdgate.checks.static import compatibility
+from ssdgate.checks.static.compatibility import Reliance
+from ssdgate.evaluation.case import Case
 
 _FIX = "Export it as the baseline was. If applications change with it, waive this in ssdgate.toml."
 _RUNTIME_FIX = (
@@ -14,29 +14,29 @@ _RUNTIME_FIX = (
 )
 
 
-def _with_a_baseline(subject: Subject) -> Subject:
-    if subject.survey.release.baseline is None:
+def _with_a_baseline(case: Case) -> Case:
+    if case.evaluation.release.baseline is None:
         raise NotRunError("there is no baseline")
-    running(subject)
-    if subject.previous is None:
+    running(case)
+    if case.previous is None:
         raise NotRunError("the baseline has no such export")
-    return subject.previous
+    return case.previous
 
 
-def _with_one_that_runs(subject: Subject) -> Subject:
-    if (previous := _with_a_baseline(subject)).problem:
+def _with_one_that_runs(case: Case) -> Case:
+    if (previous := _with_a_baseline(case)).problem:
         raise NotRunError("blocked: its baseline does not run")
     return previous
 
 
-def _unchanged(reliances: Iterable[Reliance], previous: Subject, claim: str) -> Said:
+def _unchanged(reliances: Iterable[Reliance], previous: Case, claim: str) -> Results:
     reliances = [*reliances]
     changed = [reliance for reliance in reliances if reliance.before != reliance.after]
     for cause, what, before, after, outcome in changed:
         message = f"Its {what} was {before} in {previous.name}, and is now {after}."
         if outcome is Outcome.INCONCLUSIVE:
             fix = "Declare it in each release's ssdgate.toml, so that neither is a guess."
-            yield doubts(message, fix)
+            yield inconclusive(message, fix)
         else:
             fix = _RUNTIME_FIX if cause is Cause.VERSION_SKEW else _FIX
             yield Judgement(outcome, message, fix, cause)
@@ -45,39 +45,39 @@ def _unchanged(reliances: Iterable[Reliance], previous: Subject, claim: str) -> 
 
 
 @rule(Check.BASELINE, _with_a_baseline)
-def baseline_runs(_: Subject, previous: Subject) -> Said:
+def baseline_runs(_: Case, previous: Case) -> Results:
     if previous.problem:
         message = f"Its baseline, {previous.name}, does not run: {previous.problem}"
-        return [doubts(message, "Give a baseline that does.")]
+        return [inconclusive(message, "Give a baseline that does.")]
     return [passes(f"Its baseline, {previous.name}, runs.")]
 
 
 @rule(Check.BASELINE, _with_one_that_runs)
-def fed_as_before(subject: Subject, previous: Subject) -> Said:
-    reliances = baseline.input_reliances(previous.export.fed, subject.export.fed)
+def fed_as_before(case: Case, previous: Case) -> Results:
+    reliances = compatibility.input_reliances(previous.export.spec, case.export.spec)
     return _unchanged(reliances, previous, "It is fed as {} was.")
 
 
 @rule(Check.BASELINE, _with_one_that_runs)
-def read_as_before(subject: Subject, previous: Subject) -> Said:
-    reliances = [*baseline.output_reliances(previous.export, subject.export)]
-    was, now = running(previous).box_units, running(subject).box_units
+def read_as_before(case: Case, previous: Case) -> Results:
+    reliances = [*compatibility.output_reliances(previous.export, case.export)]
+    was, now = running(previous).box_units, running(case).box_units
     if not (was.guessed or now.guessed):
         reliances.append(Reliance(Cause.BOX_UNITS, "unit of boxes", was.value, now.value))
     return _unchanged(reliances, previous, "It is read as {} was.")
 
 
 @rule(Check.BASELINE, _with_one_that_runs, otherwise="nothing tells its classes")
-def classes_keep_their_ids(subject: Subject, previous: Subject) -> Said:
-    release = subject.survey.release
+def classes_keep_their_ids(case: Case, previous: Case) -> Results:
+    release = case.evaluation.release
     assert release.baseline
-    counts = running(previous).class_counts, running(subject).class_counts
-    reliances = baseline.class_reliances(release.baseline, release, *counts)
+    counts = running(previous).class_counts, running(case).class_counts
+    reliances = compatibility.class_reliances(release.baseline, release, *counts)
     return _unchanged(reliances, previous, "It has the classes of {}.")
 
 
 @rule(Check.BASELINE, _with_one_that_runs, otherwise="`targets` decides, or no table tells")
-def needs_no_newer_runtime(subject: Subject, previous: Subject) -> Said:
-    files = previous.export.artifact, subject.export.artifact
-    reliances = baseline.runtime_reliances(subject.survey.release, *files)
+def needs_no_newer_runtime(case: Case, previous: Case) -> Results:
+    files = previous.export.model, case.export.model
+    reliances = compatibility.runtime_reliances(case.evaluation.release, *files)
     return _unchanged(reliances, previous, "It needs no newer runtime than {}.")

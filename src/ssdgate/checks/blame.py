@@ -5,22 +5,22 @@ from dataclasses import dataclass, replace
 
 from ssdgate.base.findings import Cause, Check, Judgement, Outcome
 from ssdgate.checks.answers import LayerErrors
-from ssdgate.checks.rules import Said, if_paired
+from ssdgate.checks.rules import Results, if_paired
 from ssdgate.diagnosis.constants import other_decoding, other_filters
 from ssdgate.diagnosis.diagnose import Mistakes, diagnose, diagnose_alone, look_inside
 from ssdgate.diagnosis.layers import LayerError
-from ssdgate.survey.subject import Subject, once
+from ssdgate.evaluation.case import Case, once
 
 
 @once
-def _mistakes(subject: Subject) -> Mistakes:
-    experiment = if_paired(subject)
-    return diagnose(experiment) if experiment and not experiment.as_tensors else Mistakes((), ())
+def _mistakes(case: Case) -> Mistakes:
+    pair = if_paired(case)
+    return diagnose(pair) if pair and not pair.as_tensors else Mistakes((), ())
 
 
-def has_proven_mistakes(subject: Subject, cause: Cause | None = None) -> bool:
+def has_proven_mistakes(case: Case, cause: Cause | None = None) -> bool:
     """Ahead of NMS, so that its heads check reports them."""
-    return any(cause in (None, mistake.cause) for mistake in _mistakes(subject).ahead_of_nms)
+    return any(cause in (None, mistake.cause) for mistake in _mistakes(case).ahead_of_nms)
 
 
 @dataclass(frozen=True)
@@ -34,24 +34,24 @@ class Constants:
 
 
 @once
-def constants_of(subject: Subject) -> Constants:
+def constants_of(case: Case) -> Constants:
     """Compared only where no other mistake is known, which may well have changed them."""
-    experiment = if_paired(subject)
-    aligned = experiment and (experiment.comparison.anchors_correspond or experiment.as_tensors)
-    if not (experiment and aligned) or has_proven_mistakes(subject):
+    pair = if_paired(case)
+    aligned = pair and (pair.comparison.anchors_correspond or pair.as_tensors)
+    if not (pair and aligned) or has_proven_mistakes(case):
         return Constants()
-    return Constants(other_filters(experiment), other_decoding(experiment))
+    return Constants(other_filters(pair), other_decoding(pair))
 
 
 @once
-def _inside(subject: Subject) -> tuple[list[Judgement], list[LayerError]]:
-    experiment = if_paired(subject)
-    return look_inside(experiment) if experiment and experiment.disagrees else ([], [])
+def _inside(case: Case) -> tuple[list[Judgement], list[LayerError]]:
+    pair = if_paired(case)
+    return look_inside(pair) if pair and pair.disagrees else ([], [])
 
 
-def blame(subject: Subject, check: Check, symptom: Judgement) -> list[Judgement]:
+def blame(case: Case, check: Check, symptom: Judgement) -> list[Judgement]:
     """One for each proven mistake. Its evidence stands once, with the first check that it fails."""
-    mistakes, comparison = _mistakes(subject), subject.measured.comparison
+    mistakes, comparison = _mistakes(case), case.measured.comparison
     if comparison is None:
         return []
     early = Check.DETECTIONS if comparison.detections_decide else Check.HEADS
@@ -62,16 +62,16 @@ def blame(subject: Subject, check: Check, symptom: Judgement) -> list[Judgement]
     ]
 
 
-def blame_alone(subject: Subject, symptom: Judgement, *, evidence: bool = True) -> list[Judgement]:
-    return [_with(symptom, mistake, evidence) for mistake in diagnose_alone(subject)]
+def blame_alone(case: Case, symptom: Judgement, *, evidence: bool = True) -> list[Judgement]:
+    return [_with(symptom, mistake, evidence) for mistake in diagnose_alone(case)]
 
 
-def unproven(subject: Subject, check: Check, symptom: Judgement) -> Said:
+def unproven(case: Case, check: Check, symptom: Judgement) -> Results:
     """No mistake was proved. It may be the runtime or quantization, or else it is unexplained."""
-    if wrong := constants_of(subject).wrong:  # whose evidence stands with that check
+    if wrong := constants_of(case).wrong:  # whose evidence stands with that check
         yield from (_with(symptom, constant, False) for constant in wrong)
         return
-    (inside, errors), comparison = _inside(subject), subject.measured.comparison
+    (inside, errors), comparison = _inside(case), case.measured.comparison
     judgement = replace(symptom, cause=Cause.UNEXPLAINED)
     for found in inside:
         first = check is Check.HEADS or bool(comparison and comparison.detections_decide)

@@ -4,17 +4,17 @@ from collections.abc import Callable
 
 from ssdgate.base.findings import Check
 from ssdgate.checks.answers import Answer
-from ssdgate.checks.rules import Said, a_release, readable, rule, running
-from ssdgate.inspection import declarations
-from ssdgate.inspection.platforms import check_platforms
+from ssdgate.checks.rules import Results, a_release, readable, rule, running
+from ssdgate.checks.static import declarations
+from ssdgate.checks.static.targets import check_targets
+from ssdgate.evaluation.case import Case
+from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.release.release import Export, Release
-from ssdgate.survey.runner import Runner
-from ssdgate.survey.subject import Subject
-from ssdgate.survey.survey import Survey
+from ssdgate.subjects.model import ModelSubject
 
 
-def _declared(judge: Callable[[Export], Said]) -> Callable[[Subject], Answer]:
-    def judged(_: Subject, export: Export) -> Said:
+def _declared(judge: Callable[[Export], Results]) -> Callable[[Case], Answer]:
+    def judged(_: Case, export: Export) -> Results:
         return judge(export)
 
     return rule(Check.CONTRACT, readable, otherwise="nothing of the kind is declared")(judged)
@@ -33,12 +33,12 @@ unwritten_rows_are_not_read = _declared(declarations.count)
 
 
 @rule(Check.CONTRACT, running, otherwise="no units are declared, and it gives no pixels")
-def boxes_are_read_in_their_units(subject: Subject, runner: Runner) -> Said:
-    reference = subject.survey.reference
-    shares = bool(reference and reference.runner and reference.runner.box_units.value == "shares")
-    return declarations.box_units(subject.export, runner.box_units, beside_shares=shares)
+def boxes_are_read_in_their_units(case: Case, subject: ModelSubject) -> Results:
+    reference = case.evaluation.reference
+    shares = bool(reference and reference.subject and reference.subject.box_units.value == "shares")
+    return declarations.box_units(case.export, subject.box_units, beside_shares=shares)
 
 
 @rule(Check.TARGET, a_release, otherwise="the config names no targets")
-def targets_have_all_it_needs(_: Survey, release: Release) -> Said:
-    return check_platforms(release)
+def targets_have_all_it_needs(_: Evaluation, release: Release) -> Results:
+    return check_targets(release)

@@ -1,34 +1,34 @@
 """Parity in what the user sees."""
 
-from ssdgate.base.findings import Check, Figure, Judgement, doubts, fails, passes, warns
+from ssdgate.base.findings import Check, Figure, Judgement, fails, inconclusive, passes, warns
+from ssdgate.base.tolerances import AMPLE_EVIDENCE, GROSS_DISAGREEMENT, LEAST_EVIDENCE
 from ssdgate.base.wording import BRING_IMAGES
 from ssdgate.checks.blame import blame, failures, unproven
 from ssdgate.checks.heads import RECALIBRATE
-from ssdgate.checks.rules import NotRunError, Said, paired, rule
-from ssdgate.diagnosis.experiment import Experiment
+from ssdgate.checks.rules import NotRunError, Results, paired, rule
 from ssdgate.diagnosis.layers import less_rounding
-from ssdgate.survey.comparison import Comparison
-from ssdgate.survey.subject import Subject
-from ssdgate.survey.tolerance import AMPLE_EVIDENCE, GROSS_DISAGREEMENT, LEAST_EVIDENCE
+from ssdgate.diagnosis.pair import Pair
+from ssdgate.evaluation.case import Case
+from ssdgate.evaluation.comparison import Comparison
 
 
 @rule(Check.DETECTIONS, paired)
-def detections_match(subject: Subject, experiment: Experiment) -> Said:
-    if experiment.as_tensors:
+def detections_match(case: Case, pair: Pair) -> Results:
+    if pair.as_tensors:
         raise NotRunError("it is compared as tensors")
-    comparison = experiment.comparison
+    comparison = pair.comparison
     counts, figure = _counts(comparison)
     enough = comparison.matches.evidence >= LEAST_EVIDENCE
     differ = enough and not comparison.detections_within_tolerance
     telling = differ or (enough and _near(comparison)) or comparison.detections_decide
-    if telling and (proven := blame(subject, Check.DETECTIONS, fails(counts, figure=figure))):
+    if telling and (proven := blame(case, Check.DETECTIONS, fails(counts, figure=figure))):
         return proven
     if not enough:
         # Heads stand for detections only if its NMS replays, or is the application's.
-        replays = subject.measured.replayed > 0 or experiment.own.detector.outputs is None
+        replays = case.measured.replayed > 0 or pair.own.detector.outputs is None
         return [_too_few(comparison, replays)]
-    judgement = judge_detections(comparison, generated=subject.survey.generated)
-    return unproven(subject, Check.DETECTIONS, judgement) if failures([judgement]) else [judgement]
+    judgement = judge_detections(comparison, generated=case.evaluation.generated)
+    return unproven(case, Check.DETECTIONS, judgement) if failures([judgement]) else [judgement]
 
 
 def judge_detections(comparison: Comparison, *, generated: bool) -> Judgement:
@@ -49,7 +49,7 @@ def judge_detections(comparison: Comparison, *, generated: bool) -> Judgement:
     if (ample and gross) if noisy else (ample or gross):
         fix = "Export it again from the reference's checkpoint."
         return fails(f"Its detections differ. {counts}", fix, figure=figure)
-    judge = warns if comparison.heads_agree else doubts
+    judge = warns if comparison.heads_agree else inconclusive
     message = f"Its detections differ, on too little evidence: {counts}"
     return judge(message, BRING_IMAGES, figure=figure)
 
@@ -84,4 +84,4 @@ def _too_few(comparison: Comparison, replays: bool) -> Judgement:
         f"{evidence} confident detections are too few to judge it by; it takes {LEAST_EVIDENCE}."
     )
     figure = Figure("confident detections", evidence, LEAST_EVIDENCE)
-    return doubts(message, BRING_IMAGES, figure=figure)
+    return inconclusive(message, BRING_IMAGES, figure=figure)

@@ -7,27 +7,27 @@ from pathlib import Path
 from PIL import Image
 
 from ssdgate.base.findings import (
-    ArtifactError,
     Cause,
     Check,
     Figure,
     Judgement,
+    ModelError,
     fails,
     passes,
 )
 from ssdgate.base.wording import command_line
 from ssdgate.checks.answers import DrawnImage
-from ssdgate.checks.rules import NotRunError, Said, if_paired, rule, sound
+from ssdgate.checks.rules import NotRunError, Results, if_paired, rule, valid
 from ssdgate.checks.search import Search, Trial
 from ssdgate.checks.validity import MEND_THE_OUTPUTS
+from ssdgate.evaluation.case import Case, once
+from ssdgate.evaluation.fuzz_cache import Drawn
+from ssdgate.evaluation.fuzz_runner import FuzzResult, FuzzRunner
 from ssdgate.formats.detector import Precision
 from ssdgate.images.files import open_picture
 from ssdgate.images.picture import Picture, Pixels
 from ssdgate.release.golden import pixels_sha256
 from ssdgate.release.request import Request
-from ssdgate.survey.drawings import Drawn
-from ssdgate.survey.examiner import Examined, Examiner
-from ssdgate.survey.subject import Subject, once
 
 # Puts images to a search. Under one seed each rule meets the same ones, so they are run once.
 Explore = Callable[[Search], None]
@@ -49,68 +49,70 @@ class _Saved:
 
 
 @once
-def _examiner(subject: Subject) -> Examiner | ArtifactError:
-    survey, request = subject.survey, subject.survey.release.request
+def _examiner(case: Case) -> FuzzRunner | ModelError:
+    evaluation, request = case.evaluation, case.evaluation.release.request
     if not (request.fuzz or request.replay):
         raise NotRunError("fuzzing is off")
-    runner, experiment = sound(subject), if_paired(subject)
-    compares = experiment is not None and experiment.comparison.heads_agree
+    subject, pair = valid(case), if_paired(case)
+    compares = pair is not None and pair.comparison.heads_agree
     try:
-        return Examiner(runner, survey.first_picture, survey.drawings, compares=compares)
-    except ArtifactError as error:
+        return FuzzRunner(
+            subject, evaluation.first_picture, evaluation.fuzz_cache, compares=compares
+        )
+    except ModelError as error:
         return error
 
 
-def _repeatable(subject: Subject) -> Examiner:
-    if isinstance(examiner := _examiner(subject), ArtifactError) or not examiner.repeatable:
+def _repeatable(case: Case) -> FuzzRunner:
+    if isinstance(fuzzer := _examiner(case), ModelError) or not fuzzer.repeatable:
         raise NotRunError("blocked: it does not repeat its result")
-    return examiner
+    return fuzzer
 
 
-def _valid_so_far(subject: Subject) -> Examiner:
-    examiner = _repeatable(subject)
-    if not all(examined.valid for examined in examiner.examined.values()):
+def _valid_so_far(case: Case) -> FuzzRunner:
+    fuzzer = _repeatable(case)
+    if not all(examined.valid for examined in fuzzer.examined.values()):
         raise NotRunError("blocked: a drawn image gives invalid outputs")
-    return examiner
+    return fuzzer
 
 
 @rule(Check.FUZZ, _examiner)
-def same_image_gives_the_same_result(_: Subject, examiner: Examiner | ArtifactError) -> Said:
-    if isinstance(examiner, ArtifactError):
-        return [examiner.judgement]
-    if examiner.repeatable:
+def same_image_gives_the_same_result(_: Case, fuzzer: FuzzRunner | ModelError) -> Results:
+    if isinstance(fuzzer, ModelError):
+        return [fuzzer.judgement]
+    if fuzzer.repeatable:
         return [passes("The same image gives the same result each time.")]
     fix = "Export it for inference: with no dropout, random operator or variable update."
     return [fails("The same image gives another result each time.", fix, Cause.UNEXPLAINED)]
 
 
 @rule(Check.FUZZ, _repeatable)
-def outputs_stay_valid(subject: Subject, examiner: Examiner, explore: Explore) -> Said:
-    search = _search(subject, _examining(examiner, lambda examined: None), explore)
-    return _ending(subject, search, "Its outputs are valid")
+def outputs_stay_valid(case: Case, fuzzer: FuzzRunner, explore: Explore) -> Results:
+    search = _search(case, _examining(fuzzer, lambda examined: None), explore)
+    return _ending(case, search, "Its outputs are valid")
 
 
 @rule(Check.FUZZ, _valid_so_far)
-def image_before_changes_nothing(subject: Subject, examiner: Examiner, explore: Explore) -> Said:
+def image_before_changes_nothing(case: Case, fuzzer: FuzzRunner, explore: Explore) -> Results:
     trace = fails(
-        f"Its result depends on the image before: after a drawn one, {examiner.witness.name} "
+        f"Its result depends on the image before: after a drawn one, {fuzzer.control_image.name} "
         "gives another.",
         "Export it without state, or with its state as inputs and outputs.",
         Cause.UNEXPLAINED,
     )
-    trial = _examining(examiner, lambda examined: trace if examined.leaves_a_trace else None)
-    return _ending(subject, _search(subject, trial, explore), "It keeps no state")
+    trial = _examining(fuzzer, lambda examined: trace if examined.leaves_a_trace else None)
+    return _ending(case, _search(case, trial, explore), "It keeps no state")
 
 
 @rule(Check.FUZZ, _valid_so_far)
-def heads_stay_the_references(subject: Subject, examiner: Examiner, explore: Explore) -> Said:
-    if examiner.tolerance is None:
+def heads_stay_the_references(case: Case, fuzzer: FuzzRunner, explore: Explore) -> Results:
+    if fuzzer.tolerance is None:
         raise NotRunError("it has no reference whose heads it agrees with on the fixed images")
     # Healthy quantized files are far off on some odd frames, and no calibration mends that.
-    if (limit := _ON_ONE_IMAGE.get(examiner.tolerance.precision)) is None:
+    if (limit := _ON_ONE_IMAGE.get(fuzzer.tolerance.precision)) is None:
         raise NotRunError("no limit holds for a quantized file on a single image")
 
-    def too_far(examined: Examined) -> Judgement | None:
+    def too_far(examined: FuzzResult) -> Judgement | None:
         if examined.error <= limit:
             return None
         return fails(
@@ -120,10 +122,10 @@ def heads_stay_the_references(subject: Subject, examiner: Examiner, explore: Exp
             figure=Figure("error on one image", examined.error, limit),
         )
 
-    search = _search(subject, _examining(examiner, too_far), explore)
+    search = _search(case, _examining(fuzzer, too_far), explore)
     if search.failure:
-        return _ending(subject, search, "")
-    gap = max(examined.largest_gap for examined in examiner.examined.values())
+        return _ending(case, search, "")
+    gap = max(examined.largest_gap for examined in fuzzer.examined.values())
     claim = (
         f"On {search.tried} drawn images, no score is further from the reference's than {gap:.2g}."
     )
@@ -131,8 +133,8 @@ def heads_stay_the_references(subject: Subject, examiner: Examiner, explore: Exp
 
 
 @rule(Check.FUZZ, _valid_so_far, otherwise="it takes or returns no batches")
-def batch_equals_its_images(subject: Subject, examiner: Examiner, explore: Explore) -> Said:
-    if subject.export.fed.input.batch == 1:
+def batch_equals_its_images(case: Case, fuzzer: FuzzRunner, explore: Explore) -> Results:
+    if case.export.spec.input.batch == 1:
         return []
     mixed = fails(
         "In a batch of two, a drawn image gives another result than alone.",
@@ -142,18 +144,18 @@ def batch_equals_its_images(subject: Subject, examiner: Examiner, explore: Explo
     results = set()
 
     def trial(drawn: Drawn) -> tuple[Judgement | None, float]:
-        results.add(same := examiner.same_in_a_batch(drawn))
+        results.add(same := fuzzer.same_in_a_batch(drawn))
         return mixed if same is False else None, 0.0
 
-    search = _search(subject, trial, explore, _BATCHES + subject.survey.release.request.fuzz // 50)
-    return _ending(subject, search, "A batch equals its single images") if results - {None} else []
+    search = _search(case, trial, explore, _BATCHES + case.evaluation.release.request.fuzz // 50)
+    return _ending(case, search, "A batch equals its single images") if results - {None} else []
 
 
-def _examining(examiner: Examiner, judge: Callable[[Examined], Judgement | None]) -> Trial:
+def _examining(fuzzer: FuzzRunner, judge: Callable[[FuzzResult], Judgement | None]) -> Trial:
     """No rule can hold on an image that gives no valid outputs."""
 
     def trial(drawn: Drawn) -> tuple[Judgement | None, float]:
-        examined = examiner.examine(drawn)
+        examined = fuzzer.examine(drawn)
         if examined.refusal:
             return examined.refusal.judgement, 0.0
         if examined.violation:
@@ -164,9 +166,9 @@ def _examining(examiner: Examiner, judge: Callable[[Examined], Judgement | None]
     return trial
 
 
-def _search(subject: Subject, trial: Trial, explore: Explore, examples: int = 0) -> Search:
-    survey, request = subject.survey, subject.survey.release.request
-    photos = () if survey.generated else survey.sample
+def _search(case: Case, trial: Trial, explore: Explore, examples: int = 0) -> Search:
+    evaluation, request = case.evaluation, case.evaluation.release.request
+    photos = () if evaluation.generated else evaluation.sample
     search = Search(trial, seed=request.seed, examples=examples or request.fuzz, photos=photos)
     if request.replay:
         search.try_one(_Saved(request.locate(request.replay)))
@@ -175,22 +177,22 @@ def _search(subject: Subject, trial: Trial, explore: Explore, examples: int = 0)
     return search
 
 
-def _ending(subject: Subject, search: Search, claim: str) -> Said:
+def _ending(case: Case, search: Search, claim: str) -> Results:
     if search.failure is None:
         return [passes(f"{claim} on {search.tried} drawn images.")]
     drawn, broken = search.failure
     message = f"{broken.message} The smallest such image is {drawn}."
-    return _with_picture(subject, replace(broken, message=message), drawn)
+    return _with_picture(case, replace(broken, message=message), drawn)
 
 
-def _with_picture(subject: Subject, judgement: Judgement, drawn: Drawn) -> Said:
-    request, contract = subject.survey.release.request, subject.export.fed
-    pixels = contract.fitted(drawn.picture(""))
+def _with_picture(case: Case, judgement: Judgement, drawn: Drawn) -> Results:
+    request, spec = case.evaluation.release.request, case.export.spec
+    pixels = spec.resize_image(drawn.picture(""))
     try:
         asked = request.save_images and request.locate(request.save_images)
-        file = _save(pixels, asked or subject.survey.scratch)
+        file = _save(pixels, asked or case.evaluation.scratch)
     except OSError:  # the finding matters more than where its picture is
-        file = _save(pixels, subject.survey.scratch)
+        file = _save(pixels, case.evaluation.scratch)
     again = f"To see it again: {_replay_command(request, file)}"
     return [replace(judgement, also=again, image=str(file)), DrawnImage(pixels)]
 

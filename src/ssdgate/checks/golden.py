@@ -6,47 +6,47 @@ import numpy as np
 from msgspec.structs import replace
 
 from ssdgate.base.findings import (
-    ArtifactError,
     Check,
     Figure,
     Finding,
     Judgement,
+    ModelError,
     Outcome,
     fails,
     passes,
 )
 from ssdgate.checks.answers import NotRun, all_of
 from ssdgate.checks.blame import blame, blame_alone, failures, unproven
-from ssdgate.checks.rules import NotRunError, Said, rule, sound
+from ssdgate.checks.rules import NotRunError, Results, rule, valid
 from ssdgate.checks.settings import costs_few_detections
 from ssdgate.detection.boxes import clip
-from ssdgate.detection.matching import pair
+from ssdgate.detection.matching import match_detections
 from ssdgate.detection.nms import gather, suppress
 from ssdgate.detection.types import Detections, Nms
+from ssdgate.evaluation.case import Case
+from ssdgate.evaluation.costs import Setting
+from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.images.files import UnreadableImageError, open_picture
 from ssdgate.release.generated import Generated
 from ssdgate.release.golden import Golden, GoldenCase, GoldenDetection, pixels_sha256
-from ssdgate.survey.costs import Setting
-from ssdgate.survey.reading import Reading
-from ssdgate.survey.runner import Runner, tolerance_between
-from ssdgate.survey.subject import Subject
-from ssdgate.survey.survey import Survey
+from ssdgate.subjects.model import ModelSubject, tolerance_between
+from ssdgate.subjects.prediction import Prediction
 
 _FIX = "If neither the release nor its goldens were changed, the toolchain is at fault."
 
 
-def _generated(survey: Survey) -> Generated:
-    if survey.release.generated is None:
+def _generated(evaluation: Evaluation) -> Generated:
+    if evaluation.release.generated is None:
         raise NotRunError("the release has no goldens")
-    return survey.release.generated
+    return evaluation.release.generated
 
 
-def _with_goldens(subject: Subject) -> tuple[Generated, Runner]:
-    return _generated(subject.survey), sound(subject)
+def _with_goldens(case: Case) -> tuple[Generated, ModelSubject]:
+    return _generated(case.evaluation), valid(case)
 
 
 @rule(Check.GOLDEN, _generated)
-def goldens_are_of_these_weights(_: Survey, release: Generated) -> Said:
+def goldens_are_of_these_weights(_: Evaluation, release: Generated) -> Results:
     if release.golden.weights_sha256 == release.manifest.weights_sha256:
         return [passes("The goldens were computed from this release's checkpoint.")]
     message = "The goldens were computed from other weights than this release's checkpoint."
@@ -55,41 +55,41 @@ def goldens_are_of_these_weights(_: Survey, release: Generated) -> Said:
 
 
 @rule(Check.GOLDEN, _with_goldens)
-def detections_are_the_goldens(subject: Subject, given: tuple[Generated, Runner]) -> Said:
+def detections_are_the_goldens(case: Case, given: tuple[Generated, ModelSubject]) -> Results:
     try:
         symptom = _compare(*given)
-    except ArtifactError as error:
-        return [error.finding(subject.name)]
+    except ModelError as error:
+        return [error.finding(case.name)]
     if symptom.outcome is Outcome.PASS:
         return [symptom]
     return (
-        failures(blame(subject, Check.GOLDEN, symptom))
-        or _costly_settings(subject, symptom)
-        or blame_alone(subject, symptom)
-        or unproven(subject, Check.GOLDEN, symptom)
+        failures(blame(case, Check.GOLDEN, symptom))
+        or _costly_settings(case, symptom)
+        or blame_alone(case, symptom)
+        or unproven(case, Check.GOLDEN, symptom)
     )
 
 
-def _costly_settings(subject: Subject, symptom: Judgement) -> list[Finding]:
+def _costly_settings(case: Case, symptom: Judgement) -> list[Finding]:
     """Class-blind NMS and clipping only ever warn, and the goldens allow for them."""
-    answer = all_of(*(costs_few_detections(subject, setting) for setting in Setting))
+    answer = all_of(*(costs_few_detections(case, setting) for setting in Setting))
     return [
         replace(finding, check=Check.GOLDEN, message=symptom.message)
         for finding in ([] if isinstance(answer, NotRun) else answer)
-        if finding.outcome is Outcome.FAIL and finding.artifact == subject.name
+        if finding.outcome is Outcome.FAIL and finding.artifact == case.name
     ]
 
 
-def _compare(release: Generated, runner: Runner) -> Judgement:
-    tolerance = tolerance_between(runner)
+def _compare(release: Generated, subject: ModelSubject) -> Judgement:
+    tolerance = tolerance_between(subject)
     total = missing = extra = 0
     score_error = corner_error = 0.0
-    for case in release.golden.cases:
-        reading = _read(runner, release, case)
-        found = _detections(reading, release.golden)
-        class_blind = reading.nms is not None and not reading.nms.per_class
-        expected = _as_detections(case.class_blind if class_blind else case.per_class)
-        rows, columns, _ = pair(expected, found)
+    for golden_case in release.golden.cases:
+        prediction = _read(subject, release, golden_case)
+        found = _detections(prediction, release.golden)
+        class_blind = prediction.nms is not None and not prediction.nms.per_class
+        expected = _as_detections(golden_case.class_blind if class_blind else golden_case.per_class)
+        rows, columns, _ = match_detections(expected, found)
         total += len(expected)
         missing += len(expected) - len(rows)
         extra += len(found) - len(rows)
@@ -118,28 +118,30 @@ def _compare(release: Generated, runner: Runner) -> Judgement:
     return fails(f"Its outputs differ from the goldens: {how}", _FIX, figure=beyond)
 
 
-def _read(runner: Runner, release: Generated, case: GoldenCase) -> Reading:
+def _read(subject: ModelSubject, release: Generated, golden_case: GoldenCase) -> Prediction:
     try:
-        picture = open_picture(release.folder / case.image)
-        if pixels_sha256(picture.pixels(runner.contract.size.value)) == case.pixels_sha256:
-            return runner.read(picture)
+        picture = open_picture(release.folder / golden_case.image)
+        if pixels_sha256(picture.pixels(subject.spec.size.value)) == golden_case.pixels_sha256:
+            return subject.predict_one(picture)
         reason = "it would not get the pixels that they were computed from"
     except UnreadableImageError as error:
         reason = str(error)
-    raise ArtifactError(
-        f"The goldens of {case.image} do not apply: {reason}.",
+    raise ModelError(
+        f"The goldens of {golden_case.image} do not apply: {reason}.",
         check=Check.GOLDEN,
         outcome=Outcome.INCONCLUSIVE,
         fix="Write the release again with `ssdgate generate`.",
     )
 
 
-def _detections(reading: Reading, golden: Golden) -> Detections:
-    if reading.detections is not None:
-        return reading.detections.where(reading.detections.scores >= golden.min_score)
-    if reading.heads and reading.heads.decoded and not reading.violations:
-        nms = Nms(iou=golden.nms_iou, cap=golden.max_detections)
-        return gather(reading.heads, suppress(reading.heads, nms, floor=golden.min_score))
+def _detections(prediction: Prediction, golden: Golden) -> Detections:
+    if prediction.detections is not None:
+        return prediction.detections.where(prediction.detections.scores >= golden.min_score)
+    if prediction.candidates and prediction.candidates.decoded and not prediction.violations:
+        nms = Nms(iou=golden.nms_iou, max_detections=golden.max_detections)
+        return gather(
+            prediction.candidates, suppress(prediction.candidates, nms, floor=golden.min_score)
+        )
     return _as_detections(())
 
 

@@ -1,61 +1,70 @@
 """Parity ahead of NMS, where every anchor is evidence, detected or not."""
 
-from ssdgate.base.findings import Check, Figure, Judgement, Outcome, doubts, fails, passes, warns
+from ssdgate.base.findings import (
+    Check,
+    Figure,
+    Judgement,
+    Outcome,
+    fails,
+    inconclusive,
+    passes,
+    warns,
+)
 from ssdgate.base.remedies import Recalibrate
+from ssdgate.base.tolerances import AMPLE_EVIDENCE
 from ssdgate.base.wording import BRING_IMAGES, worded
 from ssdgate.checks.blame import blame, constants_of, unproven
-from ssdgate.checks.rules import NotRunError, Said, paired, rule
+from ssdgate.checks.rules import NotRunError, Results, paired, rule
 from ssdgate.checks.vote import opponents_of_the_reference
-from ssdgate.diagnosis.experiment import Experiment
 from ssdgate.diagnosis.layers import less_rounding
-from ssdgate.survey.comparison import Comparison
-from ssdgate.survey.subject import Subject
-from ssdgate.survey.tolerance import AMPLE_EVIDENCE
+from ssdgate.diagnosis.pair import Pair
+from ssdgate.evaluation.case import Case
+from ssdgate.evaluation.comparison import Comparison
 
 RECALIBRATE = Recalibrate("few-images")
 
 
 @rule(Check.HEADS, paired)
-def heads_match(subject: Subject, experiment: Experiment) -> Said:
-    comparison = experiment.comparison
-    if experiment.as_tensors:
+def heads_match(case: Case, pair: Pair) -> Results:
+    comparison = pair.comparison
+    if pair.as_tensors:
         raise NotRunError("it is compared as tensors")
     if not comparison.anchors_correspond:
-        return _not_comparable(subject, comparison)
+        return _not_comparable(case, comparison)
     errors, figure = _errors(comparison)
     if proven := blame(
-        subject, Check.HEADS, fails(f"Against the reference, it has {errors}.", figure=figure)
+        case, Check.HEADS, fails(f"Against the reference, it has {errors}.", figure=figure)
     ):
         return proven
-    ample = not subject.survey.generated and comparison.matches.evidence >= AMPLE_EVIDENCE
-    judgement = judge_heads(comparison, ample=ample, fed=experiment.own.contract.summary)
-    if judgement.outcome is Outcome.PASS and (guess := _unconfirmed(experiment)):
+    ample = not case.evaluation.generated and comparison.matches.evidence >= AMPLE_EVIDENCE
+    judgement = judge_heads(comparison, ample=ample, fed=pair.own.spec.summary)
+    if judgement.outcome is Outcome.PASS and (guess := _unconfirmed(pair)):
         message = f"The heads of {guess} were traced, and it gave no detection to confirm them by."
-        return [doubts(message, BRING_IMAGES)]
-    if not (comparison.agrees or comparison.heads_broken) and constants_of(subject).wrong:
+        return [inconclusive(message, BRING_IMAGES)]
+    if not (comparison.agrees or comparison.heads_broken) and constants_of(case).wrong:
         raise NotRunError("blocked: see its constants check")
     off = judgement.outcome in (Outcome.WARN, Outcome.FAIL)
-    return unproven(subject, Check.HEADS, judgement) if off else [judgement]
+    return unproven(case, Check.HEADS, judgement) if off else [judgement]
 
 
 @rule(Check.EVIDENCE, paired, otherwise="it agrees with the reference")
-def reference_is_not_outvoted(subject: Subject, experiment: Experiment) -> Said:
+def reference_is_not_outvoted(case: Case, pair: Pair) -> Results:
     """Report a default reference that most other files contradict, once for all of them."""
-    if experiment.as_tensors or not experiment.disagrees:
+    if pair.as_tensors or not pair.disagrees:
         return []
-    opponents = opponents_of_the_reference(subject.survey)
-    if not opponents or subject is not opponents[0]:
+    opponents = opponents_of_the_reference(case.evaluation)
+    if not opponents or case is not opponents[0]:
         raise NotRunError("it does not lead a majority against the reference")
     message = (
         f"It is in doubt as the reference: {' and '.join(s.name for s in opponents)} agree with "
         "each other, and not with it. What is reported of them may be this file's fault instead."
     )
     fix = "Name the file that you know to be right with --reference."
-    return [doubts(message, fix, about=experiment.standard.name)]
+    return [inconclusive(message, fix, about=pair.reference_case.name)]
 
 
-def _unconfirmed(experiment: Experiment) -> str | None:
-    for side in (experiment.subject, experiment.standard):
+def _unconfirmed(pair: Pair) -> str | None:
+    for side in (pair.case, pair.reference_case):
         heads = side.export.detector.heads
         if heads and heads.traced and not side.measured.replayed:
             return side.name
@@ -80,7 +89,7 @@ def judge_heads(comparison: Comparison, *, ample: bool, fed: str) -> Judgement:
             figure=figure,
         )
     if not comparison.heads.has_boxes:
-        return doubts(
+        return inconclusive(
             f"Only scores could be compared, since nothing gives the raw heads' anchors: {errors}.",
             "Check it together with an export that has post-processing, or declare its anchors.",
             figure=figure,
@@ -90,7 +99,7 @@ def judge_heads(comparison: Comparison, *, ample: bool, fed: str) -> Judgement:
             "The reference's scores hardly change from image to image, so agreeing with them "
             f"proves nothing: {errors}."
         )
-        return doubts(message, BRING_IMAGES, figure=figure)
+        return inconclusive(message, BRING_IMAGES, figure=figure)
     message = (
         f"Its heads are off by more than most healthy exports, yet not clearly broken: {errors}."
     )
@@ -98,7 +107,7 @@ def judge_heads(comparison: Comparison, *, ample: bool, fed: str) -> Judgement:
         return warns(
             message, less_rounding(comparison.tolerance.precision, RECALIBRATE), figure=figure
         )
-    return doubts(message, BRING_IMAGES, figure=figure)
+    return inconclusive(message, BRING_IMAGES, figure=figure)
 
 
 def _errors(comparison: Comparison) -> tuple[str, Figure]:
@@ -121,10 +130,10 @@ def _errors(comparison: Comparison) -> tuple[str, Figure]:
     return words, Figure("score error", heads.score_error, scores)
 
 
-def _not_comparable(subject: Subject, comparison: Comparison) -> Said:
+def _not_comparable(case: Case, comparison: Comparison) -> Results:
     if not comparison.other_network:
         raise NotRunError("its heads cannot be set beside the reference's, so detections decide")
     theirs, ours = ("{} anchors and {} classes".format(*s) for s in comparison.head_shapes)
     fix = "Export both from one checkpoint, with the same anchors, classes and input size."
     symptom = fails(f"It has {ours}, and the reference {theirs}.", fix)
-    return blame(subject, Check.HEADS, symptom) or unproven(subject, Check.HEADS, symptom)
+    return blame(case, Check.HEADS, symptom) or unproven(case, Check.HEADS, symptom)

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from ssdgate.base.findings import Cause, Figure, Judgement, Outcome, fails, passes, warns
 from ssdgate.base.paths import shown
 from ssdgate.base.remedies import NumberLabelsFromOne
-from ssdgate.formats.side_files.labels import HOSTS_THAT_INDEX_A_LIST, LabelMap
+from ssdgate.formats.host_limits import HOSTS_THAT_INDEX_A_LIST
 from ssdgate.release.release import Release
+from ssdgate.sidefiles.labels import LabelMap
 
 
 def judge_in_release(name: str, release: Release, counts: Sequence[int]) -> Judgement:
@@ -17,10 +18,10 @@ def judge_in_release(name: str, release: Release, counts: Sequence[int]) -> Judg
     labels = release.label_maps[name].read_for(counts)
     models = {export.name for export in release.exports}
     rivals = {
-        other: reading
+        other: prediction
         for other, listed in release.label_maps.items()
         if other != name and other not in models
-        if any(map((reading := listed.read_for(counts)).fits, counts))
+        if any(map((prediction := listed.read_for(counts)).fits, counts))
     }
     was_offered = name in models or name in map(shown, release.request.paths)
     if not (was_offered or labels.repeated or any(map(labels.fits, counts))):
@@ -109,10 +110,10 @@ def _shifted_by_background(
     bases = {
         export.name: outputs.class_base
         for export in release.exports
-        if export.artifact.detector and (outputs := export.detector.outputs)
+        if export.model.detector and (outputs := export.detector.outputs)
     }
     from_zero, from_one = ([n for n in bases if bases[n] == base] for base in (0, 1))
-    hosts = [p.name for p in release.platforms if p.name in HOSTS_THAT_INDEX_A_LIST]
+    hosts = [p.name for p in release.targets if p.name in HOSTS_THAT_INDEX_A_LIST]
     is_packed = any(export.name == name for export in release.exports)
     if name in from_zero or (from_zero and hosts and not is_packed):
         reader = "A library that reads its metadata" if is_packed else f"The target {hosts[0]}"

@@ -4,21 +4,21 @@ import contextlib
 from collections.abc import Callable
 
 from ssdgate.base.findings import (
-    ArtifactError,
     Cause,
     Check,
     Figure,
     Judgement,
+    ModelError,
     Outcome,
-    doubts,
     fails,
+    inconclusive,
     passes,
 )
 from ssdgate.checks.answers import Latency
-from ssdgate.checks.rules import Said, rule, running
-from ssdgate.survey.runner import Runner
-from ssdgate.survey.subject import Subject
-from ssdgate.survey.timing import Estimate, Turns
+from ssdgate.checks.rules import Results, rule, running
+from ssdgate.evaluation.case import Case
+from ssdgate.evaluation.timing import Estimate, Turns
+from ssdgate.subjects.model import ModelSubject
 
 WARMUP_ROUNDS = 2
 ROUNDS = 11
@@ -46,14 +46,14 @@ Timer = Callable[[Callable[[], None]], object]
 
 
 @rule(Check.LATENCY, running, otherwise="measured, but there is no budget to hold it to")
-def within_its_milliseconds(subject: Subject, runner: Runner, timer: Timer) -> Said:
-    release = subject.survey.release
+def within_its_milliseconds(case: Case, subject: ModelSubject, timer: Timer) -> Results:
+    release = case.evaluation.release
     limit = (
         release.request.max_latency_ms
-        or subject.export.declared.max_latency_ms
+        or case.export.declared.max_latency_ms
         or release.config.settings.max_latency_ms
     )
-    turns = Turns(runner, None, subject.survey.first_picture)
+    turns = Turns(subject, None, case.evaluation.first_picture)
 
     def infer() -> None:
         WORKER_CLOCK.seconds += turns.take()
@@ -61,32 +61,32 @@ def within_its_milliseconds(subject: Subject, runner: Runner, timer: Timer) -> S
     try:
         timer(infer)
         _settle(turns, limit)
-    except ArtifactError as error:
-        yield error.finding(subject.name)
+    except ModelError as error:
+        yield error.finding(case.name)
         return
-    yield Latency(turns.estimate().median, turns.p90_ms(), 1000 * runner.load_seconds)
+    yield Latency(turns.estimate().median, turns.p90_ms(), 1000 * subject.load_seconds)
     if limit:
         words = (
             f"It takes {turns.estimate()} ms an image on one thread; the budget is {limit:g} ms."
         )
         figure = Figure("milliseconds", turns.estimate().median, limit)
-        yield _judgement(turns, words, figure, crowded=subject.survey.shares_machine)
+        yield _judgement(turns, words, figure, crowded=case.evaluation.shares_machine)
 
 
 @rule(Check.LATENCY, running, otherwise="it has no such budget")
-def within_its_ratio_to_the_reference(subject: Subject, runner: Runner) -> Said:
-    release, reference = subject.survey.release, subject.survey.reference
-    ratio = subject.export.declared.max_latency_ratio or release.config.settings.max_latency_ratio
+def within_its_ratio_to_the_reference(case: Case, subject: ModelSubject) -> Results:
+    release, reference = case.evaluation.release, case.evaluation.reference
+    ratio = case.export.declared.max_latency_ratio or release.config.settings.max_latency_ratio
     # A ratio that was set for one machine says nothing between two.
-    if release.generated and reference and not (subject.export.runtime or reference.export.runtime):
+    if release.generated and reference and not (case.export.runtime or reference.export.runtime):
         ratio = ratio or release.generated.max_latency_ratio
-    return _in_turns(subject, runner, reference, "the reference", ratio)
+    return _in_turns(case, subject, reference, "the reference", ratio)
 
 
 @rule(Check.LATENCY, running, otherwise="it has no baseline that runs")
-def within_its_ratio_to_the_baseline(subject: Subject, runner: Runner) -> Said:
-    ratio = subject.survey.release.config.settings.baseline_latency_ratio
-    return _in_turns(subject, runner, subject.previous, "its baseline", ratio)
+def within_its_ratio_to_the_baseline(case: Case, subject: ModelSubject) -> Results:
+    ratio = case.evaluation.release.config.settings.baseline_latency_ratio
+    return _in_turns(case, subject, case.previous, "its baseline", ratio)
 
 
 def judge_time(measured: Estimate, limit: float) -> Outcome:
@@ -96,15 +96,15 @@ def judge_time(measured: Estimate, limit: float) -> Outcome:
 
 
 def _in_turns(
-    subject: Subject, runner: Runner, rival: Subject | None, name: str, limit: float | None
-) -> Said:
-    if not (limit and rival) or rival is subject or rival.problem:
+    case: Case, subject: ModelSubject, rival: Case | None, name: str, limit: float | None
+) -> Results:
+    if not (limit and rival) or rival is case or rival.problem:
         return []
-    turns = Turns(runner, rival.runner, subject.survey.first_picture)
+    turns = Turns(subject, rival.subject, case.evaluation.first_picture)
     try:
         _settle(turns, limit)
-    except ArtifactError as error:
-        return [error.finding(subject.name)]
+    except ModelError as error:
+        return [error.finding(case.name)]
     words = f"It takes {turns.estimate()} times as long as {name} (limit {limit:g})."
     return [_judgement(turns, words, Figure(f"time over {name}", turns.estimate().median, limit))]
 
@@ -126,9 +126,9 @@ def _judgement(turns: Turns, message: str, figure: Figure, *, crowded: bool = Fa
     if outcome is Outcome.INCONCLUSIVE or crowded:
         why = "Other xdist workers were running" if crowded else "That is within the noise"
         fix = "Time it on a quiet machine without xdist, or leave more room in the budget."
-        return doubts(f"{message} {why}.", fix, figure=figure)
+        return inconclusive(f"{message} {why}.", fix, figure=figure)
     share = None
-    with contextlib.suppress(ArtifactError):
+    with contextlib.suppress(ModelError):
         share = turns.network_share(ROUNDS)
     fix = "Quantize it, or shrink its input or its backbone; or raise the budget."
     if share is None:

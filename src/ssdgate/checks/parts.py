@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from ssdgate.base.findings import Cause, Check, Figure, doubts, fails, passes, warns
+from ssdgate.base.findings import Cause, Check, Figure, fails, inconclusive, passes, warns
 from ssdgate.base.wording import named_classes
 from ssdgate.checks.blame import constants_of, has_proven_mistakes
-from ssdgate.checks.rules import REPORT_THE_ERROR, NotRunError, Said, paired, rule
+from ssdgate.checks.rules import REPORT_THE_ERROR, NotRunError, Results, paired, rule
 from ssdgate.detection.parts import PartError, PartTally
-from ssdgate.diagnosis.experiment import Experiment
-from ssdgate.formats.kernels import read_error
-from ssdgate.survey.subject import Subject
+from ssdgate.diagnosis.pair import Pair
+from ssdgate.evaluation.case import Case
+from ssdgate.graph.conv_weights import read_error
 
 # A quantized part fails only when it is plainly lost, on this many confident scores.
 _LOST, _LEAST_CONFIDENT = 0.6, 10
@@ -18,38 +18,38 @@ _ALLOWANCE = 10
 _SHOW_THEM = "Give --images pictures that show every class, in small and large sizes."
 
 
-def _unblamed(subject: Subject) -> Experiment:
-    experiment = paired(subject)
-    if not (experiment.comparison.anchors_correspond or experiment.as_tensors):
+def _unblamed(case: Case) -> Pair:
+    pair = paired(case)
+    if not (pair.comparison.anchors_correspond or pair.as_tensors):
         raise NotRunError("its heads cannot be set beside the reference's")
-    if has_proven_mistakes(subject):
+    if has_proven_mistakes(case):
         raise NotRunError("blocked: see its heads check")
-    return experiment
+    return pair
 
 
 @rule(Check.CONSTANTS, _unblamed, otherwise="the weights of one file cannot be read")
-def filters_are_the_references(subject: Subject, experiment: Experiment) -> Said:
-    if judgement := constants_of(subject).filters:
+def filters_are_the_references(case: Case, pair: Pair) -> Results:
+    if judgement := constants_of(case).filters:
         yield judgement
         return
     # In float, the heads show nearly all that the constants do. In 8 bits, noise hides much of it.
-    judge = doubts if experiment.tolerance.precision.quantized else warns
-    for side in (subject, experiment.standard):
-        if error := read_error(side.export.detector.kernels()):
+    judge = inconclusive if pair.tolerance.precision.quantized else warns
+    for side in (case, pair.reference_case):
+        if error := read_error(side.export.detector.convs()):
             message = f"ssdgate could not read the weights of {side.name} ({error})."
             yield judge(f"Its constants were not compared: {message}", REPORT_THE_ERROR)
 
 
 @rule(Check.CONSTANTS, _unblamed, otherwise="one file gives no anchors")
-def decoding_is_the_references(subject: Subject, _: Experiment) -> Said:
-    return constants_of(subject).decoding
+def decoding_is_the_references(case: Case, _: Pair) -> Results:
+    return constants_of(case).decoding
 
 
-def _with_parts(subject: Subject) -> PartTally:
-    comparison = _unblamed(subject).comparison
+def _with_parts(case: Case) -> PartTally:
+    comparison = _unblamed(case).comparison
     if not comparison.anchors_correspond:
         raise NotRunError("it is compared as tensors")
-    if constants_of(subject).wrong:
+    if constants_of(case).wrong:
         raise NotRunError("blocked: see its constants check")
     if comparison.heads_broken or comparison.parts is None:
         raise NotRunError("blocked: see its heads check")
@@ -57,29 +57,27 @@ def _with_parts(subject: Subject) -> PartTally:
 
 
 @rule(Check.PARTS, _with_parts)
-def each_class_agrees(subject: Subject, parts: PartTally) -> Said:
-    return _judge(
-        subject, parts.classes(), "class", lambda n: named_classes(n, subject.class_names)
-    )
+def each_class_agrees(case: Case, parts: PartTally) -> Results:
+    return _judge(case, parts.classes(), "class", lambda n: named_classes(n, case.class_names))
 
 
 @rule(Check.PARTS, _with_parts, otherwise="nothing tells its feature maps apart")
-def each_feature_map_agrees(subject: Subject, parts: PartTally) -> Said:
-    experiment = paired(subject)
-    decodings = (experiment.reference.lends, experiment.own.lends, experiment.reference.borrowed)
+def each_feature_map_agrees(case: Case, parts: PartTally) -> Results:
+    pair = paired(case)
+    decodings = (pair.reference.own_decoder, pair.own.own_decoder, pair.reference.shared_decoder)
     coder = next((decoding.coder for decoding in decodings if decoding and decoding.coder), None)
     maps = parts.maps(coder.anchors) if coder else []
 
     def named(numbers: Sequence[int]) -> str:
         return f"feature map {', '.join(str(n + 1) for n in numbers)} of {len(maps)}"
 
-    return _judge(subject, maps, "feature map", named) if maps else []
+    return _judge(case, maps, "feature map", named) if maps else []
 
 
 def _judge(
-    subject: Subject, errors: Sequence[PartError], noun: str, named: Callable[[Sequence[int]], str]
-) -> Said:
-    tolerance, generated = paired(subject).tolerance, subject.survey.generated
+    case: Case, errors: Sequence[PartError], noun: str, named: Callable[[Sequence[int]], str]
+) -> Results:
+    tolerance, generated = paired(case).tolerance, case.evaluation.generated
     quantized = tolerance.precision.quantized
     limits = [
         max(_LOST, band.broken) if quantized else min(_ALLOWANCE * band.fine, _LOST)
@@ -106,7 +104,7 @@ def _judge(
     if not (unseen := [n for n in range(len(errors)) if n not in judged]):
         return [passes(f"Each {noun} agrees with the reference's.", figure=worst)]
     message = f"The images hardly exercise {named(unseen)}"
-    if constants_of(subject).filters:
+    if constants_of(case).filters:
         return [
             passes(f"{message}, so only constants show those. No {noun} differs.", figure=worst)
         ]

@@ -4,19 +4,19 @@ from dataclasses import replace
 
 from ssdgate.base.findings import Cause, Check, Figure, Outcome, fails, passes, warns
 from ssdgate.checks.blame import blame_alone
-from ssdgate.checks.rules import NotRunError, Said, rule, sound
-from ssdgate.survey.runner import Runner
-from ssdgate.survey.subject import Subject
+from ssdgate.checks.rules import NotRunError, Results, rule, valid
+from ssdgate.evaluation.case import Case
+from ssdgate.subjects.model import ModelSubject
 
 _MOST_WRONG = 0.01
 
 
-@rule(Check.POSTPROCESS, sound, otherwise="nothing tells its threshold")
-def no_score_is_under_its_threshold(subject: Subject, runner: Runner) -> Said:
-    figure = Figure("detections under its threshold", subject.measured.below_threshold, 0)
+@rule(Check.POSTPROCESS, valid, otherwise="nothing tells its threshold")
+def no_score_is_under_its_threshold(case: Case, subject: ModelSubject) -> Results:
+    figure = Figure("detections under its threshold", case.measured.below_threshold, 0)
     if not figure.measured:
         claim = passes("No detection scores below its own threshold.", figure=figure)
-        return [claim] if runner.detector.nms else []
+        return [claim] if subject.detector.nms else []
     symptom = fails(
         f"{figure.measured} of its detections score below its own threshold, so they cannot have "
         "come through its NMS.",
@@ -24,14 +24,14 @@ def no_score_is_under_its_threshold(subject: Subject, runner: Runner) -> Said:
         Cause.UNEXPLAINED,
         figure=figure,
     )
-    return blame_alone(subject, symptom) or [symptom]
+    return blame_alone(case, symptom) or [symptom]
 
 
-@rule(Check.POSTPROCESS, sound)
-def detections_are_nms_of_its_heads(subject: Subject, runner: Runner) -> Said:
-    wrong, total = subject.measured.replayed_wrong, subject.measured.replayed
-    listed = subject.measured.listed
-    if subject.measured.below_threshold:
+@rule(Check.POSTPROCESS, valid)
+def detections_are_nms_of_its_heads(case: Case, subject: ModelSubject) -> Results:
+    wrong, total = case.measured.replayed_wrong, case.measured.replayed
+    listed = case.measured.listed
+    if case.measured.below_threshold:
         raise NotRunError("blocked: it has scores under its own threshold")
     if not total:
         raise NotRunError("it has no NMS that can be replayed on its heads")
@@ -43,13 +43,13 @@ def detections_are_nms_of_its_heads(subject: Subject, runner: Runner) -> Said:
         return [passes(message, figure=figure)]
     # NMS built from many operators may be a variant that NumPy does not model. It is at fault
     # only if the reference, whose export it should be, is modelled.
-    reference = subject.survey.reference
+    reference = case.evaluation.reference
     modelled = reference and reference.measured.replayed and not reference.measured.replayed_wrong
     symptom = warns(
         f"{wrong} of {listed} detections are not what its NMS settings make of its own heads.",
         "Look at what comes after the heads: NMS, the class offset and the order of the corners.",
         figure=figure,
     )
-    if (runner.detector.nms_op or modelled) and wrong > _MOST_WRONG * listed:
+    if (subject.detector.nms_op or modelled) and wrong > _MOST_WRONG * listed:
         symptom = replace(symptom, outcome=Outcome.FAIL, cause=Cause.UNEXPLAINED)
-    return blame_alone(subject, symptom) or [symptom]
+    return blame_alone(case, symptom) or [symptom]

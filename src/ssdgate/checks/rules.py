@@ -10,22 +10,22 @@ from typing import Concatenate, ParamSpec, TypeVar
 from msgspec import structs
 
 from ssdgate.base.findings import Check, Finding, Judgement, Outcome
+from ssdgate.base.tolerances import LEAST_EVIDENCE
 from ssdgate.checks.answers import Answer, Findings, Measured, NotRun
-from ssdgate.diagnosis.experiment import Experiment, compare
-from ssdgate.diagnosis.quantization import against_its_twin
+from ssdgate.diagnosis.pair import Pair, compare
+from ssdgate.diagnosis.quantization import judge_quantization
+from ssdgate.diagnosis.ranges import has_wrong_ranges
 from ssdgate.diagnosis.response import ignores_its_input
 from ssdgate.diagnosis.source import DECODING, origin_of, ruling_config
-from ssdgate.inspection.ranges import wrong_on_its_face
+from ssdgate.evaluation.case import Case, once
+from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.release.release import Export, Release
-from ssdgate.survey.runner import Runner
-from ssdgate.survey.subject import Subject, once
-from ssdgate.survey.survey import Survey
-from ssdgate.survey.tolerance import LEAST_EVIDENCE
+from ssdgate.subjects.model import ModelSubject
 
-About = TypeVar("About", Subject, Survey)
+About = TypeVar("About", Case, Evaluation)
 Given = TypeVar("Given")
 P = ParamSpec("P")
-Said = Iterable[Judgement | Finding | Measured]
+Results = Iterable[Judgement | Finding | Measured]
 REPORT_THE_ERROR = "The file may well be sound. Report this error to ssdgate's developers."
 
 
@@ -36,12 +36,12 @@ class NotRunError(Exception):
 def rule(
     check: Check, needs: Callable[[About], Given], *, otherwise: str = "it does not apply"
 ) -> Callable[
-    [Callable[Concatenate[About, Given, P], Said]], Callable[Concatenate[About, P], Answer]
+    [Callable[Concatenate[About, Given, P], Results]], Callable[Concatenate[About, P], Answer]
 ]:
     """The function gets what `needs` returns. If it judges nothing, it did not run: `otherwise`."""
 
     def decorate(
-        judge: Callable[Concatenate[About, Given, P], Said],
+        judge: Callable[Concatenate[About, Given, P], Results],
     ) -> Callable[Concatenate[About, P], Answer]:
         @wraps(judge)
         def answer(about: About, /, *args: P.args, **options: P.kwargs) -> Answer:
@@ -49,8 +49,8 @@ def rule(
                 said = list(judge(about, needs(about), *args, **options))
             except NotRunError as reason:
                 return NotRun(str(reason))
-            release = about.survey.release if isinstance(about, Subject) else about.release
-            name = about.name if isinstance(about, Subject) else None
+            release = about.evaluation.release if isinstance(about, Case) else about.release
+            name = about.name if isinstance(about, Case) else None
             measured = tuple(item for item in said if isinstance(item, Measured))
             findings = [
                 release.finding(check, name, item) if isinstance(item, Judgement) else item
@@ -64,39 +64,39 @@ def rule(
     return decorate
 
 
-def a_release(survey: Survey) -> Release:
-    return survey.release
+def a_release(evaluation: Evaluation) -> Release:
+    return evaluation.release
 
 
-def a_file(subject: Subject) -> Export:
-    return subject.export
+def a_file(case: Case) -> Export:
+    return case.export
 
 
-def readable(subject: Subject) -> Export:
-    if subject.runner is None:
+def readable(case: Case) -> Export:
+    if case.subject is None:
         raise NotRunError("blocked: see its load check")
-    return subject.export
+    return case.export
 
 
-def running(subject: Subject) -> Runner:
-    if subject.problem:
-        raise NotRunError(f"blocked: see its {subject.problem.check} check")
-    assert subject.runner
-    return subject.runner
+def running(case: Case) -> ModelSubject:
+    if case.problem:
+        raise NotRunError(f"blocked: see its {case.problem.check} check")
+    assert case.subject
+    return case.subject
 
 
-def sound(subject: Subject) -> Runner:
-    runner = running(subject)
-    if not subject.sound:
+def valid(case: Case) -> ModelSubject:
+    subject = running(case)
+    if not case.valid:
         raise NotRunError("blocked: see its scores check")
-    return runner
+    return subject
 
 
 @once
-def agrees_with_itself(subject: Subject) -> bool:
+def agrees_with_itself(case: Case) -> bool:
     """If not, ssdgate misreads it, and an exact export would fail against it."""
-    sample, runner = subject.measured.sample, sound(subject)
-    comparison = compare(subject.survey.tolerance(runner, runner), sample, sample)
+    sample, subject = case.measured.sample, valid(case)
+    comparison = compare(case.evaluation.tolerance(subject, subject), sample, sample)
     return comparison is None or (
         comparison.boxes_agree
         and (comparison.detections_within_tolerance or comparison.matches.evidence < LEAST_EVIDENCE)
@@ -104,28 +104,28 @@ def agrees_with_itself(subject: Subject) -> bool:
 
 
 @once
-def is_wrong_by_itself(subject: Subject) -> bool:
+def is_wrong_by_itself(case: Case) -> bool:
     """Return whether this model has a fault of its own, and so cannot be the reference."""
-    return has_a_known_fault(subject) or ignores_its_input(subject)
+    return has_a_known_fault(case) or ignores_its_input(case)
 
 
 @once
-def has_a_known_fault(subject: Subject) -> bool:
+def has_a_known_fault(case: Case) -> bool:
     """Return whether its ranges, its float twin, its config or its checkpoint show a fault."""
-    if wrong_on_its_face(subject.export):
+    if has_wrong_ranges(case.export):
         return True
-    twin = against_its_twin(subject)
-    said = [*(twin.said if twin else ())]
-    if config := ruling_config(subject.survey):
-        said += filter(None, (judge(subject, *config) for judge in DECODING))
+    dequantized = judge_quantization(case)
+    said = [*(dequantized.said if dequantized else ())]
+    if config := ruling_config(case.evaluation):
+        said += filter(None, (judge(case, *config) for judge in DECODING))
     # Training's own graph stays the reference, since the other exports are made from it.
-    if subject.survey.release.checkpoints and subject.export.artifact.source_rank is None:
-        said.append(origin_of(subject).weights)
+    if case.evaluation.release.checkpoints and case.export.model.source_rank is None:
+        said.append(origin_of(case).weights)
     return any(judgement.outcome is Outcome.FAIL for judgement in said)
 
 
 def _is_a_copy(one: Export, other: Export) -> bool:
-    same_bytes = one.artifact.fingerprint == other.artifact.fingerprint
+    same_bytes = one.model.fingerprint == other.model.fingerprint
     return (
         same_bytes
         and one.runtime == other.runtime
@@ -134,36 +134,36 @@ def _is_a_copy(one: Export, other: Export) -> bool:
 
 
 @once
-def paired(subject: Subject) -> Experiment:
-    sound(subject)
-    reference = subject.survey.reference
-    if reference and reference.export is subject.export:
+def paired(case: Case) -> Pair:
+    valid(case)
+    reference = case.evaluation.reference
+    if reference and reference.export is case.export:
         raise NotRunError("it is the reference")
-    if subject.export.family:
+    if case.export.family:
         raise NotRunError("it is another network than the reference")
-    if reference is None or not reference.sound:
+    if reference is None or not reference.valid:
         raise NotRunError("blocked: see the checks of the reference")
-    if not subject.survey.pictures:
+    if not case.evaluation.pictures:
         raise NotRunError("blocked: no image could be read")
     if is_wrong_by_itself(reference) or not agrees_with_itself(reference):
         raise NotRunError("blocked: see the checks of the reference")
-    if _is_a_copy(subject.export, reference.export):
+    if _is_a_copy(case.export, reference.export):
         raise NotRunError("it is a copy of the reference")
-    return Experiment(subject, reference)
+    return Pair(case, reference)
 
 
-def unpaired(subject: Subject) -> Runner:
+def unpaired(case: Case) -> ModelSubject:
     """For what a file shows by itself. Beside a reference, the comparison shows that better."""
-    runner = sound(subject)
-    if if_paired(subject):
+    subject = valid(case)
+    if if_paired(case):
         raise NotRunError("it is compared with the reference")
-    if wrong_on_its_face(subject.export):
+    if has_wrong_ranges(case.export):
         raise NotRunError("blocked: see its shapes check")
-    return runner
+    return subject
 
 
-def if_paired(subject: Subject) -> Experiment | None:
+def if_paired(case: Case) -> Pair | None:
     try:
-        return paired(subject)
+        return paired(case)
     except NotRunError:
         return None

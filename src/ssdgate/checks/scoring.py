@@ -5,19 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from ssdgate.base.findings import ArtifactError, Cause, Judgement, doubts, fails
+from ssdgate.base.findings import Cause, Judgement, ModelError, fails, inconclusive
 from ssdgate.base.remedies import Declare
 from ssdgate.checks.answers import MeanAP
 from ssdgate.detection.accuracy import Scored, average_precisions, mean_of
 from ssdgate.diagnosis.application import run_export
-from ssdgate.diagnosis.feeding import other_feeds
+from ssdgate.diagnosis.preprocessing import other_feeds
+from ssdgate.evaluation.case import Case
+from ssdgate.evaluation.measurements import Found
 from ssdgate.formats.detector import Conventions
 from ssdgate.formats.pytorch import TORCHVISION
-from ssdgate.formats.side_files.annotations import Id
-from ssdgate.release.contract import Contract
-from ssdgate.release.truth import GroundTruth
-from ssdgate.survey.measurements import Found
-from ssdgate.survey.subject import Subject
+from ssdgate.release.ground_truth import GroundTruth
+from ssdgate.release.spec import IOSpec
+from ssdgate.sidefiles.annotations import Id
 
 ADD_LABELS = "Add the label map that training used."
 # COCO ignores an object of this area, and a detection that matches it by IoU.
@@ -61,14 +61,14 @@ def scored(truth: GroundTruth, classes: Mapping[Id, int], found: Found) -> list[
     ]
 
 
-def rests_on(subject: Subject, own: Scoring) -> str:
+def rests_on(case: Case, own: Scoring) -> str:
     guesses = [] if own.by_name else ["categories are tied to classes by their ids"]
-    guesses += [f"it is fed {subject.export.fed.summary}"] if _feeds(subject) else []
+    guesses += [f"it is fed {case.export.spec.summary}"] if _feeds(case) else []
     return f" It rests on a guess: {', and '.join(guesses)}." if guesses else ""
 
 
-def other_classes(subject: Subject, own: Scoring) -> Judgement | None:
-    truth, found = own.truth, subject.measured.found
+def other_classes(case: Case, own: Scoring) -> Judgement | None:
+    truth, found = own.truth, case.measured.found
     tied = truth.classes_by_overlap(found)
     moved = [category for category, number in tied.items() if own.classes.get(category) != number]
     if not (moved and own.classes.keys() >= {*moved}):
@@ -85,35 +85,35 @@ def other_classes(subject: Subject, own: Scoring) -> Judgement | None:
     )
     if own.by_name:
         return fails(message, "Ship the label map that training used.", Cause.LABEL_MAP)
-    return doubts(message, ADD_LABELS, Cause.LABEL_MAP)
+    return inconclusive(message, ADD_LABELS, Cause.LABEL_MAP)
 
 
-def other_feed(subject: Subject, own: Scoring) -> Judgement | None:
-    if not (feeds := _feeds(subject)):
+def other_feed(case: Case, own: Scoring) -> Judgement | None:
+    if not (feeds := _feeds(case)):
         return None
-    found = subject.measured.found
-    annotated = (p for p in subject.survey.open_pictures([]) if p.name in found)
+    found = case.measured.found
+    annotated = (p for p in case.evaluation.open_pictures([]) if p.name in found)
     pictures = [*islice(annotated, _PICTURES)]
     usual, maps = _map(own.truth, own.classes, {p.name: found[p.name] for p in pictures}), {}
-    with contextlib.suppress(ArtifactError):
+    with contextlib.suppress(ModelError):
         for feed in feeds:
-            assert subject.runner
-            listed = zip(pictures, run_export(subject.runner, feed, pictures), strict=True)
+            assert case.subject
+            listed = zip(pictures, run_export(case.subject, feed, pictures), strict=True)
             maps[feed] = _map(own.truth, own.classes, {p.name: (p.size, d) for p, d in listed})
     best = max(maps, key=maps.__getitem__, default=None)
     if best is None or not _clearly_better(maps[best], usual):
         return None
     message = (
         f"Nothing says how it is fed. On {len(pictures)} images its mAP is {usual:.3f} when fed "
-        f"{subject.export.fed.summary}, which was the guess, and {maps[best]:.3f} when fed "
+        f"{case.export.spec.summary}, which was the guess, and {maps[best]:.3f} when fed "
         f"{best.summary}."
     )
-    return doubts(message, Declare(channels=best.channels.value, scaling=best.scaling.value))
+    return inconclusive(message, Declare(channels=best.channels.value, scaling=best.scaling.value))
 
 
-def _feeds(subject: Subject) -> list[Contract]:
+def _feeds(case: Case) -> list[IOSpec]:
     """The other ways to feed it that no evidence rules out."""
-    fed, training = subject.export.fed, subject.export.training
+    fed, training = case.export.spec, case.export.training
     unstated = training.by_convention or training.from_calibration
     scaling_open = fed.scaling.guessed or (unstated and fed.scaling == training.scaling)
     scaling_open = scaling_open or fed.scaling.source == TORCHVISION

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from hypothesis.errors import Flaky
 
 from ssdgate.base.findings import Cause, Judgement
+from ssdgate.evaluation.fuzz_cache import Drawn
 from ssdgate.images.frames import Frame
 from ssdgate.images.picture import Picture
 from ssdgate.images.scenes import Colour
 from ssdgate.images.strategies import scenes
-from ssdgate.survey.drawings import Drawn
 
 _SHRINKING_RUNS = 400
 _TO_FIND_IT_AGAIN = 50
@@ -96,7 +96,7 @@ class Search:
                 hypothesis.seed(self._seed)(settings(test))()
 
 
-def rehearse() -> None:
+def warm_up_hypothesis() -> None:
     """Hypothesis's first search is slow. It can be had while the runtimes load."""
     search = Search(lambda drawn: (None, 0.0), seed=0, examples=_TO_FIND_IT_AGAIN // 5, photos=())
     search.share_among(search.test_of(scenes()))

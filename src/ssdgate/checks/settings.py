@@ -6,17 +6,17 @@ from itertools import islice
 
 from ssdgate.base.findings import Cause, Check, Figure, Judgement, Outcome, passes, warns
 from ssdgate.base.remedies import Remedy, SetNms, WriteMetadata
+from ssdgate.base.tolerances import LEAST_EVIDENCE, SETTING_COST
 from ssdgate.base.wording import BRING_IMAGES
-from ssdgate.checks.rules import NotRunError, Said, paired, rule, sound
+from ssdgate.checks.rules import NotRunError, Results, paired, rule, valid
 from ssdgate.detection.types import CONFIDENT, Nms
-from ssdgate.diagnosis.experiment import Experiment
+from ssdgate.diagnosis.pair import Pair
 from ssdgate.diagnosis.source import ruling_config
+from ssdgate.evaluation.case import Case
+from ssdgate.evaluation.costs import Cost, Setting
+from ssdgate.evaluation.dequantized import PICTURES
 from ssdgate.formats.host_limits import needs_class_blind_nms
-from ssdgate.survey.costs import Cost, Setting
-from ssdgate.survey.runner import Runner
-from ssdgate.survey.subject import Subject
-from ssdgate.survey.tolerance import LEAST_EVIDENCE, SETTING_COST
-from ssdgate.survey.twins import PICTURES
+from ssdgate.subjects.model import ModelSubject
 
 _EXPORTER_CAP = 10
 _TRY_IT = "Try it in the Task Library, on images with the objects in them."
@@ -37,15 +37,17 @@ class _Option:
 
 
 def _tightest(nms: Nms) -> float:
-    return min(filter(None, (nms.cap, nms.class_cap, nms.top_k)), default=float("inf"))
+    return min(
+        filter(None, (nms.max_detections, nms.max_per_class, nms.top_k)), default=float("inf")
+    )
 
 
 def _looser_cap(ours: Nms, theirs: Nms) -> SetNms:
     """Raises the cap that binds."""
-    if ours.cap == _tightest(ours):
-        return SetNms("cap", theirs.cap or 100)
-    if ours.class_cap == _tightest(ours):
-        return SetNms("class_cap", theirs.class_cap or theirs.cap or 100)
+    if ours.max_detections == _tightest(ours):
+        return SetNms("cap", theirs.max_detections or 100)
+    if ours.max_per_class == _tightest(ours):
+        return SetNms("class_cap", theirs.max_per_class or theirs.max_detections or 100)
     return SetNms("top_k", theirs.top_k or 400)
 
 
@@ -95,44 +97,52 @@ _OPTIONS = {
 }
 
 
-@rule(Check.POSTPROCESS, sound)
-def costs_few_detections(subject: Subject, runner: Runner, setting: Setting) -> Said:
-    stated = _threshold_in_metadata(subject, runner) if setting is Setting.THRESHOLD else []
+@rule(Check.POSTPROCESS, valid)
+def costs_few_detections(case: Case, subject: ModelSubject, setting: Setting) -> Results:
+    stated = _threshold_in_metadata(case, subject) if setting is Setting.THRESHOLD else []
     try:
-        return [*_against_the_reference(subject, paired(subject), setting), *stated]
+        return [*_against_the_reference(case, paired(case), setting), *stated]
     except NotRunError:
         if not stated:
             raise
         return stated
 
 
-def _against_the_reference(subject: Subject, experiment: Experiment, setting: Setting) -> Said:
-    comparison = experiment.comparison
-    if comparison.settings is None or experiment.own.detector.outputs is None:
+def _against_the_reference(case: Case, pair: Pair, setting: Setting) -> Results:
+    comparison = pair.comparison
+    if comparison.settings is None or pair.own.detector.outputs is None:
         raise NotRunError("it leaves post-processing to the application")
     (theirs, ours), cost, name = comparison.settings, comparison.costs.get(setting, Cost()), None
     if setting is not Setting.IOU and cost.gained > cost.lost:
         # The reference is the one with the tighter limit.
         cost = Cost(cost.total + cost.gained - cost.lost, cost.gained, cost.lost)
-        theirs, ours, name = ours, theirs, experiment.standard.name
-    judgement = judge_cost(setting, cost, ours, theirs, generated=subject.survey.generated)
-    targets = (platform.name for platform in subject.survey.release.platforms)
+        theirs, ours, name = ours, theirs, pair.reference_case.name
+    judgement = judge_cost(setting, cost, ours, theirs, generated=case.evaluation.generated)
+    targets = (target.name for target in case.evaluation.release.targets)
     if judgement.fix == SetNms("per_class", True) and needs_class_blind_nms(targets):
         judgement = replace(judgement, also="But that can crash MediaPipe 0.10.18 and older.")
     return [replace(judgement, about=name)]
 
 
-def _threshold_in_metadata(subject: Subject, runner: Runner) -> list[Judgement]:
+def _threshold_in_metadata(case: Case, subject: ModelSubject) -> list[Judgement]:
     """Judge the threshold that a host library applies to the file's detections by default."""
-    metadata, survey, nms = runner.detector.metadata, subject.survey, runner.detector.nms or Nms()
+    metadata, evaluation, nms = (
+        subject.detector.metadata,
+        case.evaluation,
+        subject.detector.nms or Nms(),
+    )
     if (stated := metadata.score_threshold) is None or stated <= nms.score_threshold:
         return []
     lead = f"Its metadata has a score threshold of {stated:.3g}, which the Task Library applies"
     if metadata.calibrates_scores:
         message = f"{lead} to calibrated scores. What that costs was not measured."
         return [warns(message, _TRY_IT, Cause.SCORE_THRESHOLD)] if stated > CONFIDENT else []
-    others = [_highest_threshold(s.runner) for s in survey.kin if s.runner and s is not subject]
-    if (config := ruling_config(survey)) and config[1].nms:
+    others = [
+        _highest_threshold(s.subject)
+        for s in evaluation.same_network
+        if s.subject and s is not case
+    ]
+    if (config := ruling_config(evaluation)) and config[1].nms:
         others.append(config[1].nms.score_threshold)
     # If no other file has a lower threshold, this one may be meant.
     lower = min((other for other in others if other < stated), default=None)
@@ -141,10 +151,10 @@ def _threshold_in_metadata(subject: Subject, runner: Runner) -> list[Judgement]:
     floor = max(nms.score_threshold, lower or 0.0)
     judgement = judge_cost(
         Setting.THRESHOLD,
-        _lost_below(subject, runner, stated, floor=max(floor, CONFIDENT)),
+        _lost_below(case, subject, stated, floor=max(floor, CONFIDENT)),
         replace(nms, score_threshold=stated),
         replace(nms, score_threshold=floor),
-        generated=survey.generated,
+        generated=evaluation.generated,
         description=f"{lead} by default",
     )
     if judgement.outcome is Outcome.PASS:
@@ -153,17 +163,17 @@ def _threshold_in_metadata(subject: Subject, runner: Runner) -> list[Judgement]:
     return [replace(judgement, outcome=outcome, fix=WriteMetadata(score_threshold=floor))]
 
 
-def _highest_threshold(runner: Runner) -> float:
-    nms, metadata = runner.detector.nms or Nms(), runner.detector.metadata
+def _highest_threshold(subject: ModelSubject) -> float:
+    nms, metadata = subject.detector.nms or Nms(), subject.detector.metadata
     return max(nms.score_threshold, metadata.score_threshold or 0.0)
 
 
-def _lost_below(subject: Subject, runner: Runner, threshold: float, *, floor: float) -> Cost:
+def _lost_below(case: Case, subject: ModelSubject, threshold: float, *, floor: float) -> Cost:
     """Count the file's detections from `floor` up, and those of them that `threshold` drops."""
-    sample, total, lost = subject.measured.sample, 0, 0
-    for number, picture in enumerate(islice(subject.survey.open_pictures([]), PICTURES)):
-        reading = sample[number] if number < len(sample) else runner.read(picture)
-        if (found := reading.detections) is not None:
+    sample, total, lost = case.measured.sample, 0, 0
+    for number, picture in enumerate(islice(case.evaluation.open_pictures([]), PICTURES)):
+        prediction = sample[number] if number < len(sample) else subject.predict_one(picture)
+        if (found := prediction.detections) is not None:
             scores = found.scores[found.scores >= floor]
             total, lost = total + len(scores), lost + int((scores < threshold).sum())
     return Cost(total, lost)

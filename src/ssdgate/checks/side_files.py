@@ -20,45 +20,53 @@ from ssdgate.base.findings import (
 from ssdgate.base.wording import listed
 from ssdgate.checks.answers import Answer
 from ssdgate.checks.labels import judge_in_release
-from ssdgate.checks.rules import NotRunError, Said, a_release, rule
+from ssdgate.checks.rules import NotRunError, Results, a_release, rule
+from ssdgate.checks.static.targets import check_mo_configs
 from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.diagnosis.source import ruling_config
-from ssdgate.formats.side_files.mo_config import is_made_by_mo
-from ssdgate.formats.side_files.pipeline import Pipeline
+from ssdgate.evaluation.evaluation import Evaluation
+from ssdgate.formats.mo_config import is_made_by_mo
 from ssdgate.images.picture import width_by_height
-from ssdgate.inspection.platforms import check_mo_configs
 from ssdgate.release.release import Release
-from ssdgate.survey.runner import Runner
-from ssdgate.survey.survey import Survey
-from ssdgate.survey.taps import Decoding
+from ssdgate.sidefiles.pipeline import Pipeline
+from ssdgate.subjects.model import ModelSubject
+from ssdgate.subjects.raw_output import Decoder
 
 _SHIP_TRAININGS = "Ship the pipeline.config that this checkpoint was trained and exported with."
 _ROUNDED_ANCHORS = 0.02  # 8-bit anchors are within 0.004
 
 
-def _the_model(survey: Survey) -> Runner:
+def _the_model(evaluation: Evaluation) -> ModelSubject:
     """The one that tells best how many classes there are."""
     # The reference alone may not tell, and under xdist it alone has run.
-    reference = survey.reference.runner if survey.reference and survey.reference.sound else None
+    reference = (
+        evaluation.reference.subject
+        if evaluation.reference and evaluation.reference.valid
+        else None
+    )
     if not (reference and len(reference.class_counts) == 1):
-        survey.cover(survey.kin)
-    runners = [s.runner for s in survey.kin if s.sound and s.runner and s.runner.class_counts]
-    if not runners:
+        evaluation.run(evaluation.same_network)
+    subjects = [
+        s.subject
+        for s in evaluation.same_network
+        if s.valid and s.subject and s.subject.class_counts
+    ]
+    if not subjects:
         raise NotRunError("no model tells how many classes there are")
-    return min(runners, key=lambda runner: len(runner.class_counts))
+    return min(subjects, key=lambda subject: len(subject.class_counts))
 
 
 def _of_each_config(
-    judge: Callable[[Pipeline, Runner], Judgement | None], *, even_if_ruling: bool = False
-) -> Callable[[Survey], Answer]:
+    judge: Callable[[Pipeline, ModelSubject], Judgement | None], *, even_if_ruling: bool = False
+) -> Callable[[Evaluation], Answer]:
     @rule(Check.SIDE_FILES, a_release, otherwise="no pipeline.config and model both tell")
-    def each(survey: Survey, release: Release) -> Said:
-        ruling = None if even_if_ruling else ruling_config(survey)  # the exports answer to that
+    def each(evaluation: Evaluation, release: Release) -> Results:
+        ruling = None if even_if_ruling else ruling_config(evaluation)  # the exports answer to that
         for name, pipeline in release.pipelines.items():
             if ruling and pipeline == ruling[1]:
                 continue
-            if judgement := judge(pipeline, _the_model(survey)):
+            if judgement := judge(pipeline, _the_model(evaluation)):
                 yield replace(judgement, about=name)
 
     return each
@@ -69,7 +77,7 @@ def _mismatch(message: str) -> Judgement:
 
 
 @partial(_of_each_config, even_if_ruling=True)
-def config_has_its_classes(pipeline: Pipeline, model: Runner) -> Judgement | None:
+def config_has_its_classes(pipeline: Pipeline, model: ModelSubject) -> Judgement | None:
     said, classes = pipeline.classes, model.class_counts
     if said in classes:
         return passes("Its num_classes is the model's.")
@@ -79,7 +87,7 @@ def config_has_its_classes(pipeline: Pipeline, model: Runner) -> Judgement | Non
 
 
 @_of_each_config
-def config_has_its_input_size(pipeline: Pipeline, model: Runner) -> Judgement | None:
+def config_has_its_input_size(pipeline: Pipeline, model: ModelSubject) -> Judgement | None:
     size = model.detector.input.network_size
     if not (size and pipeline.size and pipeline.resize == "stretch"):
         return None
@@ -89,20 +97,20 @@ def config_has_its_input_size(pipeline: Pipeline, model: Runner) -> Judgement | 
     return _mismatch(f"It resizes to {said}, but the model takes {taken}.")
 
 
-def _decoding(pipeline: Pipeline, model: Runner) -> Decoding | None:
+def _decoding(pipeline: Pipeline, model: ModelSubject) -> Decoder | None:
     """None under a config of another size, whose anchors could not but differ."""
     size = model.detector.input.network_size
     other_size = size and pipeline.size not in (None, size) and pipeline.resize == "stretch"
-    return None if other_size else model.lends
+    return None if other_size else model.own_decoder
 
 
-def _coder(pipeline: Pipeline, model: Runner) -> BoxCoder | None:
+def _coder(pipeline: Pipeline, model: ModelSubject) -> BoxCoder | None:
     decoding = _decoding(pipeline, model)
     return decoding.coder if decoding else None
 
 
 @_of_each_config
-def config_has_its_score_converter(pipeline: Pipeline, model: Runner) -> Judgement | None:
+def config_has_its_score_converter(pipeline: Pipeline, model: ModelSubject) -> Judgement | None:
     decoding, said = _decoding(pipeline, model), pipeline.converter
     if not (decoding and decoding.converter and said):
         return None
@@ -112,7 +120,7 @@ def config_has_its_score_converter(pipeline: Pipeline, model: Runner) -> Judgeme
 
 
 @_of_each_config
-def config_has_its_box_scales(pipeline: Pipeline, model: Runner) -> Judgement | None:
+def config_has_its_box_scales(pipeline: Pipeline, model: ModelSubject) -> Judgement | None:
     if (coder := _coder(pipeline, model)) is None:
         return None
     said, used = pipeline.box_scales, tuple(coder.scales.reshape(-1, 4)[0])
@@ -122,10 +130,10 @@ def config_has_its_box_scales(pipeline: Pipeline, model: Runner) -> Judgement | 
 
 
 @_of_each_config
-def config_has_its_anchors(pipeline: Pipeline, model: Runner) -> Judgement | None:
+def config_has_its_anchors(pipeline: Pipeline, model: ModelSubject) -> Judgement | None:
     if (coder := _coder(pipeline, model)) is None or pipeline.anchors is None:
         return None
-    anchors = generate_anchors(pipeline.anchors, model.contract.network_size, len(coder.anchors))
+    anchors = generate_anchors(pipeline.anchors, model.spec.network_size, len(coder.anchors))
     if anchors is None:
         return None
     gap = np.abs(anchors - coder.anchors).max()
@@ -137,19 +145,19 @@ def config_has_its_anchors(pipeline: Pipeline, model: Runner) -> Judgement | Non
 
 
 @rule(Check.SIDE_FILES, a_release, otherwise="the release has no label map")
-def label_maps_name_its_classes(survey: Survey, release: Release) -> Said:
+def label_maps_name_its_classes(evaluation: Evaluation, release: Release) -> Results:
     for name, labels in release.label_maps.items():
         if labels.certain:
-            judgement = judge_in_release(name, release, _the_model(survey).class_counts)
+            judgement = judge_in_release(name, release, _the_model(evaluation).class_counts)
             yield replace(judgement, about=name)
 
 
 @rule(Check.MO_CONFIG, a_release, otherwise="there is no such config beside a frozen graph")
-def mo_configs_fit_the_graph(_: Survey, release: Release) -> Said:
+def mo_configs_fit_the_graph(_: Evaluation, release: Release) -> Results:
     try:
         found = [j for j in check_mo_configs(release) if j.outcome is not Outcome.INCONCLUSIVE]
     except UsageError as error:  # no export depends on it
         return [warns(str(error))]
     # An IR was made somehow, and is checked for itself.
-    converted = any(is_made_by_mo(export.artifact) for export in release.exports)
+    converted = any(is_made_by_mo(export.model) for export in release.exports)
     return [replace(j, outcome=Outcome.WARN) if converted and j.cause else j for j in found]

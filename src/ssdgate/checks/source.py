@@ -2,81 +2,81 @@
 
 from collections.abc import Callable
 
-from ssdgate.base.findings import ArtifactError, Check, Judgement, Outcome, doubts
+from ssdgate.base.findings import Check, Judgement, ModelError, Outcome, inconclusive
 from ssdgate.checks.answers import Answer
-from ssdgate.checks.rules import NotRunError, Said, rule, unpaired
-from ssdgate.diagnosis import ends, source
+from ssdgate.checks.rules import NotRunError, Results, rule, unpaired
+from ssdgate.diagnosis import first_last_layers, source
+from ssdgate.diagnosis.checkpoint_match import Match
 from ssdgate.diagnosis.source import ADD_A_GRAPH, Origin, origin_of, ruling_config
-from ssdgate.formats.side_files.pipeline import Pipeline
-from ssdgate.inspection.provenance import Match
-from ssdgate.survey.subject import Subject
-from ssdgate.survey.survey import Survey
+from ssdgate.evaluation.case import Case
+from ssdgate.evaluation.evaluation import Evaluation
+from ssdgate.sidefiles.pipeline import Pipeline
 
 
-def has_other_evidence(survey: Survey) -> bool:
+def has_other_evidence(evaluation: Evaluation) -> bool:
     """Return whether there is a second model, goldens, annotations or an earlier model."""
-    release = survey.release
-    own = {subject.export.artifact.fingerprint for subject in survey.subjects}
-    earlier = (subject.previous.export.artifact for subject in survey.subjects if subject.previous)
+    release = evaluation.release
+    own = {case.export.model.fingerprint for case in evaluation.cases}
+    earlier = (case.previous.export.model for case in evaluation.cases if case.previous)
     # A copy of a file is no evidence for it, and nor is a file that cannot be read.
     replaces = any(old.detector and old.fingerprint not in own for old in earlier)
-    return bool(not survey.has_one_model or release.generated or release.truth or replaces)
+    return bool(not evaluation.has_one_model or release.generated or release.truth or replaces)
 
 
-def rests_on_its_source(survey: Survey) -> bool:
-    return ruling_config(survey) is not None and not has_other_evidence(survey)
+def rests_on_its_source(evaluation: Evaluation) -> bool:
+    return ruling_config(evaluation) is not None and not has_other_evidence(evaluation)
 
 
-def _if_it_matters(subject: Subject, judgement: Judgement | None) -> Said:
+def _if_it_matters(case: Case, judgement: Judgement | None) -> Results:
     """What the checkpoint cannot show is left to other evidence, where there is any."""
     if (
         judgement
         and judgement.outcome is Outcome.INCONCLUSIVE
-        and has_other_evidence(subject.survey)
+        and has_other_evidence(case.evaluation)
     ):
         raise NotRunError(judgement.message)
     return filter(None, [judgement])
 
 
-def _origin(subject: Subject) -> Origin:
-    if not subject.survey.release.checkpoints:
+def _origin(case: Case) -> Origin:
+    if not case.evaluation.release.checkpoints:
         raise NotRunError("there is no checkpoint of this network")
-    unpaired(subject)
-    if subject.export.family:
+    unpaired(case)
+    if case.export.family:
         raise NotRunError("it is another network than the reference")
-    return origin_of(subject)
+    return origin_of(case)
 
 
-def _config(subject: Subject) -> tuple[str, Pipeline]:
-    _origin(subject)
-    if (config := ruling_config(subject.survey)) is None:
+def _config(case: Case) -> tuple[str, Pipeline]:
+    _origin(case)
+    if (config := ruling_config(case.evaluation)) is None:
         raise NotRunError("there is no pipeline.config, or training's own graph is the reference")
     return config
 
 
-def _match(subject: Subject) -> Match:
-    _config(subject)
-    origin = origin_of(subject)
+def _match(case: Case) -> Match:
+    _config(case)
+    origin = origin_of(case)
     if origin.nearest is None or origin.weights.outcome is Outcome.FAIL:
         raise NotRunError("blocked: see the check of its weights")
     return origin.nearest
 
 
 @rule(Check.SOURCE, _origin)
-def weights_are_the_checkpoints(subject: Subject, origin: Origin) -> Said:
-    return _if_it_matters(subject, origin.weights)
+def weights_are_the_checkpoints(case: Case, origin: Origin) -> Results:
+    return _if_it_matters(case, origin.weights)
 
 
 @rule(Check.SOURCE, _origin, otherwise="there is one checkpoint, or it came from none")
-def checkpoint_is_the_newest(_: Subject, origin: Origin) -> Said:
+def checkpoint_is_the_newest(_: Case, origin: Origin) -> Results:
     return filter(None, [origin.age])
 
 
 def _as_configured(
-    judge: Callable[[Subject, str, Pipeline], Judgement | None],
-) -> Callable[[Subject], Answer]:
-    def judged(subject: Subject, config: tuple[str, Pipeline]) -> Said:
-        return _if_it_matters(subject, judge(subject, *config))
+    judge: Callable[[Case, str, Pipeline], Judgement | None],
+) -> Callable[[Case], Answer]:
+    def judged(case: Case, config: tuple[str, Pipeline]) -> Results:
+        return _if_it_matters(case, judge(case, *config))
 
     return rule(Check.SOURCE, _config, otherwise="that is left to the application")(judged)
 
@@ -88,21 +88,21 @@ anchors_are_the_configs = _as_configured(source.anchors)
 
 
 @rule(Check.SOURCE, _match)
-def network_gets_trainings_pixels(subject: Subject, match: Match) -> Said:
-    training = subject.export.training
+def network_gets_trainings_pixels(case: Case, match: Match) -> Results:
+    training = case.export.training
     try:
-        found = ends.first_layer(
-            subject, match, training.scaling.value if training.is_documented else None
+        found = first_last_layers.first_layer(
+            case, match, training.scaling.value if training.is_documented else None
         )
-    except ArtifactError as error:
-        found = doubts(f"Its first layer could not be tapped. {error}", ADD_A_GRAPH)
-    return _if_it_matters(subject, found)
+    except ModelError as error:
+        found = inconclusive(f"Its first layer could not be tapped. {error}", ADD_A_GRAPH)
+    return _if_it_matters(case, found)
 
 
 @rule(Check.SOURCE, _match, otherwise="its box offsets cannot be tapped")
-def offsets_are_decoded_in_order(subject: Subject, match: Match) -> Said:
+def offsets_are_decoded_in_order(case: Case, match: Match) -> Results:
     try:
-        found = ends.box_heads(subject, match)
-    except ArtifactError as error:
-        found = doubts(f"Its box heads could not be tapped. {error}", ADD_A_GRAPH)
-    return _if_it_matters(subject, found)
+        found = first_last_layers.box_heads(case, match)
+    except ModelError as error:
+        found = inconclusive(f"Its box heads could not be tapped. {error}", ADD_A_GRAPH)
+    return _if_it_matters(case, found)

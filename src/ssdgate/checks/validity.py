@@ -5,22 +5,22 @@ from ssdgate.base.remedies import SetNms
 from ssdgate.checks.blame import blame_alone, has_proven_mistakes
 from ssdgate.checks.rules import (
     NotRunError,
-    Said,
+    Results,
     a_file,
     if_paired,
     readable,
     rule,
     running,
-    sound,
+    valid,
 )
-from ssdgate.diagnosis.quantization import against_its_twin
-from ssdgate.inspection.declarations import READ_THE_COUNT
-from ssdgate.inspection.omissions import unknown_layout
-from ssdgate.inspection.ranges import dummy_ranges, input_range, metadata_range, odd_range
+from ssdgate.checks.static.declarations import READ_THE_COUNT
+from ssdgate.checks.static.omissions import unknown_layout
+from ssdgate.diagnosis.quantization import judge_quantization
+from ssdgate.diagnosis.ranges import dummy_ranges, input_range, metadata_range, odd_range
+from ssdgate.evaluation.case import Case
 from ssdgate.release.release import Export
-from ssdgate.survey.outputs import Breach
-from ssdgate.survey.runner import Runner
-from ssdgate.survey.subject import Subject
+from ssdgate.subjects.final_output import Violation
+from ssdgate.subjects.model import ModelSubject
 
 MEND_THE_OUTPUTS = (
     "Export it again. Scores far from [0, 1] come from a missing score converter, "
@@ -29,92 +29,90 @@ MEND_THE_OUTPUTS = (
 
 
 @rule(Check.LOAD, a_file)
-def it_loads(subject: Subject, _: Export) -> Said:
-    if subject.problem and subject.problem.check is Check.LOAD:
-        yield subject.problem.judgement
-    elif subject.runner:
-        yield passes("It runs on {package} {version}.".format_map(subject.runner.worker.facts))
+def it_loads(case: Case, _: Export) -> Results:
+    if case.problem and case.problem.check is Check.LOAD:
+        yield case.problem.judgement
+    elif case.subject:
+        yield passes("It runs on {package} {version}.".format_map(case.subject.worker.facts))
 
 
 @rule(Check.SHAPES, readable)
-def outputs_are_an_ssds(subject: Subject, _: Export) -> Said:
-    if subject.problem and subject.problem.check is Check.SHAPES:
-        yield subject.problem.judgement
+def outputs_are_an_ssds(case: Case, _: Export) -> Results:
+    if case.problem and case.problem.check is Check.SHAPES:
+        yield case.problem.judgement
     else:
-        detector = running(subject).detector
+        detector = running(case).detector
         kind = "detections" if detector.outputs else "raw heads"
         yield unknown_layout(detector) or passes(
             f"Its outputs have the shapes and types of an SSD's {kind}."
         )
 
 
-def _unless_heads_say(subject: Subject, cause: Cause, found: list[Judgement]) -> Said:
-    if found and has_proven_mistakes(subject, cause):
+def _unless_heads_say(case: Case, cause: Cause, found: list[Judgement]) -> Results:
+    if found and has_proven_mistakes(case, cause):
         raise NotRunError("its heads check reports it")
     return found
 
 
 @rule(Check.SHAPES, readable, otherwise="it is not calibrated, or nothing tells training's range")
-def calibrated_range_is_trainings(subject: Subject, export: Export) -> Said:
+def calibrated_range_is_trainings(case: Case, export: Export) -> Results:
     found = input_range(export.detector, export.training)
-    yield from _unless_heads_say(subject, Cause.INPUT_RANGE, found)
+    yield from _unless_heads_say(case, Cause.INPUT_RANGE, found)
     if not found and export.detector.input.calibrated and export.training.is_documented:
         yield passes("Its input is quantized for the training range.")
 
 
 @rule(Check.SHAPES, running, otherwise="it is not calibrated, or more than a convention tells")
-def calibrated_range_is_usual(subject: Subject, runner: Runner) -> Said:
-    found = odd_range(runner.detector, subject.export.training)
-    if found and subject.sound and not if_paired(subject) and against_its_twin(subject):
+def calibrated_range_is_usual(case: Case, subject: ModelSubject) -> Results:
+    found = odd_range(subject.detector, case.export.training)
+    if found and case.valid and not if_paired(case) and judge_quantization(case):
         raise NotRunError("its twin check decides")
-    return _unless_heads_say(subject, Cause.INPUT_RANGE, found)
+    return _unless_heads_say(case, Cause.INPUT_RANGE, found)
 
 
 @rule(Check.SHAPES, running, otherwise="it takes a calibrated input, and metadata")
-def metadata_has_the_calibrated_range(subject: Subject, runner: Runner) -> Said:
-    found = metadata_range(runner.detector, subject.export.training)
-    return _unless_heads_say(subject, Cause.NORMALIZATION, found)
+def metadata_has_the_calibrated_range(case: Case, subject: ModelSubject) -> Results:
+    found = metadata_range(subject.detector, case.export.training)
+    return _unless_heads_say(case, Cause.NORMALIZATION, found)
 
 
 @rule(Check.SHAPES, readable, otherwise="its heads are not quantized")
-def head_ranges_were_measured(subject: Subject, export: Export) -> Said:
-    yield from _unless_heads_say(
-        subject, Cause.DUMMY_RANGES, found := dummy_ranges(export.detector)
-    )
+def head_ranges_were_measured(case: Case, export: Export) -> Results:
+    yield from _unless_heads_say(case, Cause.DUMMY_RANGES, found := dummy_ranges(export.detector))
     if not found and export.detector.head_ranges:
         yield passes(
             "Its box offsets and class logits can be negative, or have ranges of their own."
         )
 
 
-def _with_heads(subject: Subject) -> Runner:
-    if not (runner := running(subject)).has_heads:
+def _with_heads(case: Case) -> ModelSubject:
+    if not (subject := running(case)).has_heads:
         raise NotRunError("its heads cannot be tapped")
-    return runner
+    return subject
 
 
-def _with_detections(subject: Subject) -> Runner:
-    if (runner := running(subject)).detector.outputs is None:
+def _with_detections(case: Case) -> ModelSubject:
+    if (subject := running(case)).detector.outputs is None:
         raise NotRunError("it returns raw heads")
-    return runner
+    return subject
 
 
-def _with_unread_outputs(subject: Subject) -> Runner:
-    if not (runner := running(subject)).detector.unread:
+def _with_unread_outputs(case: Case) -> ModelSubject:
+    if not (subject := running(case)).detector.unknown_outputs:
         raise NotRunError("the layout of its outputs is known")
-    return runner
+    return subject
 
 
-def _with_a_valid_count(subject: Subject) -> Runner:
-    runner = _with_detections(subject)
-    if Breach.COUNT in subject.measured.breaches:
+def _with_a_valid_count(case: Case) -> ModelSubject:
+    subject = _with_detections(case)
+    if Violation.COUNT in case.measured.violations:
         raise NotRunError("blocked: its count is invalid")
-    return runner
+    return subject
 
 
-def _never(breach: Breach, subject: Subject, claim: str) -> Said:
-    measured = subject.measured
-    breached = measured.breaches.get(breach)
+def _never(violation: Violation, case: Case, claim: str) -> Results:
+    measured = case.measured
+    breached = measured.violations.get(violation)
     figure = Figure("images with invalid outputs", breached.pictures if breached else 0, 0)
     if breached is None:
         return [passes(f"{claim} on {measured.pictures} images.", figure=figure)]
@@ -123,59 +121,59 @@ def _never(breach: Breach, subject: Subject, claim: str) -> Said:
         f"On {breached.first}, {breached.words}."
     )
     symptom = fails(message, MEND_THE_OUTPUTS, Cause.UNEXPLAINED, figure=figure)
-    first = next(other for other in Breach if other in measured.breaches)
-    return blame_alone(subject, symptom, evidence=breach is first) or [symptom]
+    first = next(other for other in Violation if other in measured.violations)
+    return blame_alone(case, symptom, evidence=violation is first) or [symptom]
 
 
 @rule(Check.SCORES, _with_unread_outputs)
-def tensors_are_finite(subject: Subject, _: Runner) -> Said:
-    return _never(Breach.TENSORS, subject, "Its outputs are finite")
+def tensors_are_finite(case: Case, _: ModelSubject) -> Results:
+    return _never(Violation.TENSORS, case, "Its outputs are finite")
 
 
 @rule(Check.SCORES, _with_heads)
-def head_scores_lie_in_0_1(subject: Subject, _: Runner) -> Said:
-    return _never(Breach.HEAD_SCORES, subject, "Its scores ahead of NMS lie in [0, 1]")
+def head_scores_lie_in_0_1(case: Case, _: ModelSubject) -> Results:
+    return _never(Violation.HEAD_SCORES, case, "Its scores ahead of NMS lie in [0, 1]")
 
 
 @rule(Check.SCORES, _with_heads)
-def head_boxes_are_finite(subject: Subject, _: Runner) -> Said:
-    return _never(Breach.HEAD_BOXES, subject, "Its boxes ahead of NMS are finite")
+def head_boxes_are_finite(case: Case, _: ModelSubject) -> Results:
+    return _never(Violation.HEAD_BOXES, case, "Its boxes ahead of NMS are finite")
 
 
 @rule(Check.SCORES, _with_detections, otherwise="it returns no count")
-def count_fits_the_slots(subject: Subject, runner: Runner) -> Said:
-    if "count" in runner.detector.returned:
-        yield from _never(Breach.COUNT, subject, "Its count fits its slots")
+def count_fits_the_slots(case: Case, subject: ModelSubject) -> Results:
+    if "count" in subject.detector.returned:
+        yield from _never(Violation.COUNT, case, "Its count fits its slots")
 
 
 @rule(Check.SCORES, _with_a_valid_count)
-def scores_lie_in_0_1(subject: Subject, _: Runner) -> Said:
-    return _never(Breach.SCORES, subject, "Its scores lie in [0, 1]")
+def scores_lie_in_0_1(case: Case, _: ModelSubject) -> Results:
+    return _never(Violation.SCORES, case, "Its scores lie in [0, 1]")
 
 
 @rule(Check.SCORES, _with_a_valid_count)
-def corners_are_ordered(subject: Subject, _: Runner) -> Said:
-    return _never(Breach.CORNERS, subject, "Its corners are finite and ordered")
+def corners_are_ordered(case: Case, _: ModelSubject) -> Results:
+    return _never(Violation.CORNERS, case, "Its corners are finite and ordered")
 
 
 @rule(Check.SCORES, _with_a_valid_count)
-def classes_are_whole_and_in_range(subject: Subject, _: Runner) -> Said:
-    return _never(Breach.CLASSES, subject, "Its classes are whole and in range")
+def classes_are_whole_and_in_range(case: Case, _: ModelSubject) -> Results:
+    return _never(Violation.CLASSES, case, "Its classes are whole and in range")
 
 
-@rule(Check.SCORES, sound, otherwise="its runtime writes every row")
-def rows_past_the_count_are_empty(subject: Subject, runner: Runner) -> Said:
-    figure = Figure("images with rows past the count", subject.measured.pictures_with_leftovers, 0)
-    if figure.measured and "count" not in runner.detector.returned:
+@rule(Check.SCORES, valid, otherwise="its runtime writes every row")
+def rows_past_the_count_are_empty(case: Case, subject: ModelSubject) -> Results:
+    figure = Figure("images with rows past the count", case.measured.pictures_with_leftovers, 0)
+    if figure.measured and "count" not in subject.detector.returned:
         message = (
             "When nothing reaches its threshold, it returns one row of garbage instead of none."
         )
         yield warns(message, SetNms("score_threshold", 0.0), Cause.UNWRITTEN_SLOTS, figure=figure)
         return
-    if not (runner.worker.runtime.leaves_rows_unwritten and runner.detector.outputs):
+    if not (subject.worker.runtime.leaves_rows_unwritten and subject.detector.outputs):
         return
     if figure.measured:
-        judge = warns if subject.export.declared.reads_count else fails
+        judge = warns if case.export.declared.reads_count else fails
         message = "Rows past its count hold garbage or an earlier image's detections."
         yield judge(message, READ_THE_COUNT, Cause.UNWRITTEN_SLOTS, figure=figure)
     else:

@@ -51,7 +51,7 @@ def export(options: argparse.Namespace) -> int:
     from ssdgate.repair import jobs
 
     request = _request(options, images=options.images)
-    suited = [host.kind for p in request.platforms if (host := hosts().get(p.name))]
+    suited = [host.kind for p in request.targets if (host := hosts().get(p.name))]
     wanted = [*dict.fromkeys(options.to or suited)]
     if not wanted or not kinds().keys() >= {*wanted}:
         raise UsageError(f"Give --to one of {', '.join(kinds())}.")
@@ -62,7 +62,7 @@ def _request(options: argparse.Namespace, **more: Any) -> Request:
     return Request(
         paths=tuple(options.paths),
         runtimes=tuple(options.runtime),
-        platforms=tuple(options.target),
+        targets=tuple(options.target),
         exhibits=options.html is not None,
         base=Path.cwd(),
         **more,

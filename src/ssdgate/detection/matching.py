@@ -10,7 +10,7 @@ from ssdgate.detection.types import CONFIDENT, FAINT, Array, Detections
 PAIR_IOU = 0.5
 
 
-def pair(a: Detections, b: Detections) -> tuple[Array, Array, Array]:
+def match_detections(a: Detections, b: Detections) -> tuple[Array, Array, Array]:
     """Rows of `a`, their partners in `b` and the IoUs: same class, highest IoU first.
 
     Greedy on purpose: an optimal assignment crosses pairs over and invents score differences.
@@ -51,7 +51,7 @@ class MatchTally:
         expected, found = (side.where(side.scores >= FAINT) for side in (expected, found))
         if not (len(expected) or len(found)):
             return self
-        rows, columns, overlaps = pair(expected, found)
+        rows, columns, overlaps = match_detections(expected, found)
         lower = np.minimum(expected.scores[rows], found.scores[columns])
         theirs, missing, their_weight = _weigh(expected.scores, rows, cutoffs[1])
         ours, extra, our_weight = _weigh(found.scores, columns, cutoffs[0])

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ssdgate.detection.boxes import area, clip, iou
-from ssdgate.detection.types import Array, Detections, Heads, Nms
+from ssdgate.detection.types import Array, Candidates, Detections, Nms
 
-USUAL_NMS = Nms(cap=100)
+USUAL_NMS = Nms(max_detections=100)
 _NONE = np.empty(0, int)
 _BATCH = 96
 _ANCHORS_PER_SLOT = 8
@@ -32,7 +32,7 @@ class Favoured:
 
 
 def suppress(
-    heads: Heads, nms: Nms, *, floor: float = 0.0, favoured: Favoured | None = None
+    heads: Candidates, nms: Nms, *, floor: float = 0.0, favoured: Favoured | None = None
 ) -> Array:
     """The flat (anchor, class) indices that survive, best first, down to the score `floor`."""
     if heads.top_score < floor:
@@ -44,18 +44,22 @@ def suppress(
     return _from_the_best(heads, nms, floor, favoured)
 
 
-def _from_the_best(heads: Heads, nms: Nms, floor: float, favoured: Favoured | None) -> Array:
+def _from_the_best(heads: Candidates, nms: Nms, floor: float, favoured: Favoured | None) -> Array:
     # The best few anchors usually fill the cap, and then the others cannot matter.
-    if not floor and nms.cap and (few := _ANCHORS_PER_SLOT * nms.cap) < len(heads.scores):
+    if (
+        not floor
+        and nms.max_detections
+        and (few := _ANCHORS_PER_SLOT * nms.max_detections) < len(heads.scores)
+    ):
         bar = float(np.partition(heads.best_scores, -few)[-few])
-        if bar > floor and len(shown := _suppress(heads, nms, bar, favoured)) == nms.cap:
+        if bar > floor and len(shown := _suppress(heads, nms, bar, favoured)) == nms.max_detections:
             slack = favoured.slack if favoured else 0.0
             if float(heads.scores.flat[shown].min()) >= bar + slack:
                 return shown
     return _suppress(heads, nms, floor, favoured)
 
 
-def _suppress(heads: Heads, nms: Nms, floor: float, favoured: Favoured | None) -> Array:
+def _suppress(heads: Candidates, nms: Nms, floor: float, favoured: Favoured | None) -> Array:
     kept: list[int] = []
     shown: list[int] = []
     per_class: Counter[int] = Counter()
@@ -81,21 +85,21 @@ def _suppress(heads: Heads, nms: Nms, floor: float, favoured: Favoured | None) -
         beaten, beats = np.asarray(beats[: len(kept)].any(axis=0)), beats[len(kept) :]
         for position in np.flatnonzero(~beaten).tolist():
             index = int(batch[position])
-            if len(shown) == nms.cap:
+            if len(shown) == nms.max_detections:
                 break
-            if beaten[position] or per_class[index % classes] == nms.class_cap:
+            if beaten[position] or per_class[index % classes] == nms.max_per_class:
                 continue
             beaten |= beats[position]
             kept.append(index)
             per_class[index % classes] += 1
             if visible[position]:
                 shown.append(index)
-        if len(shown) == nms.cap:
+        if len(shown) == nms.max_detections:
             break
     return np.array(shown, int)
 
 
-def gather(heads: Heads, indices: Array) -> Detections:
+def gather(heads: Candidates, indices: Array) -> Detections:
     anchors, classes = np.divmod(indices, heads.scores.shape[1])
     return Detections(heads.boxes[anchors], heads.scores[anchors, classes], classes)
 
@@ -111,7 +115,7 @@ def are_the_same(a: Detections, b: Detections, *, step: float = 0.0) -> bool:
     )
 
 
-def locate(detections: Detections, heads: Heads, *, step: float = 0.0) -> Array:
+def locate(detections: Detections, heads: Candidates, *, step: float = 0.0) -> Array:
     """Each detection's flat index in the heads it came from, or -1 if it is not in them.
 
     `step` is the rounding of the detections, for a file with quantized outputs.
@@ -141,7 +145,7 @@ def locate(detections: Detections, heads: Heads, *, step: float = 0.0) -> Array:
 
 
 def _candidates(
-    heads: Heads, nms: Nms, floor: float, wins: Array, favoured: Favoured | None
+    heads: Candidates, nms: Nms, floor: float, wins: Array, favoured: Favoured | None
 ) -> tuple[Array, Array]:
     anchors, classes = np.flatnonzero(heads.best_scores >= floor), heads.scores.shape[1]
     scores = heads.scores[anchors]

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from ssdgate.detection.boxes import iou
-from ssdgate.detection.types import CONFIDENT, Array, Heads
+from ssdgate.detection.types import CONFIDENT, Array, Candidates
 
 _APPROXIMATION = 1e-6  # of a sigmoid, far from its middle
 _MOST_MAPS = 16
@@ -28,11 +28,11 @@ class PartTally:
     by_anchor: Array  # and two more: the box gaps and their weights
 
     @classmethod
-    def empty(cls, heads: Heads) -> "PartTally":
+    def empty(cls, heads: Candidates) -> "PartTally":
         anchors, classes = heads.scores.shape
         return cls(np.zeros((3, classes)), np.zeros((5, anchors)))
 
-    def plus(self, a: Heads, b: Heads, *, floor: float, step: float) -> "PartTally":
+    def plus(self, a: Candidates, b: Candidates, *, floor: float, step: float) -> "PartTally":
         """Scores under `floor` on both sides are left out."""
         if a.scores.shape != (self.by_anchor.shape[1], self.by_class.shape[1]):
             return self

@@ -35,7 +35,7 @@ class Detections:
 
 
 @dataclass(frozen=True)
-class Heads:
+class Candidates:
     """The network's answer for every anchor, before NMS."""
 
     scores: Array  # anchors x classes
@@ -81,8 +81,8 @@ class Nms:
     best_class_only: bool = False  # of each anchor, as class-blind NMS always has it
     iou: float = 0.6
     score_threshold: float = 0.0
-    cap: int | None = None
-    class_cap: int | None = None  # detections of one class
+    max_detections: int | None = None
+    max_per_class: int | None = None  # detections of one class
     top_k: int | None = None  # candidates of one class that enter NMS
     clip_first: bool = False
     drops_empty: bool = False  # boxes wholly outside the frame

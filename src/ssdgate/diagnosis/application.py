@@ -9,15 +9,15 @@ import numpy as np
 
 from ssdgate.base.findings import Cause, Judgement, fails
 from ssdgate.base.remedies import ChangeApplication, Remedy
+from ssdgate.base.tolerances import LEAST_EVIDENCE
+from ssdgate.checks.static.declarations import READ_THE_COUNT
 from ssdgate.detection.boxes import swap_axes
 from ssdgate.detection.matching import MatchTally
 from ssdgate.detection.types import CONFIDENT, FAINT, Array, Detections
-from ssdgate.diagnosis.feeding import other_feeds
+from ssdgate.diagnosis.preprocessing import other_feeds
 from ssdgate.images.picture import Picture
-from ssdgate.inspection.declarations import READ_THE_COUNT
-from ssdgate.release.contract import Contract
-from ssdgate.survey.runner import Runner
-from ssdgate.survey.tolerance import LEAST_EVIDENCE
+from ssdgate.release.spec import IOSpec
+from ssdgate.subjects.model import ModelSubject
 
 Returned = tuple[Array, Array, Array]  # boxes, classes and scores, as the application gave them
 
@@ -42,8 +42,8 @@ class Repair:
 
 @dataclass(frozen=True)
 class Explanation:
-    runner: Runner
-    contract: Contract
+    subject: ModelSubject
+    spec: IOSpec
     repair: Repair
     tally: MatchTally | None
     same_faint_rows: bool = False  # all that is left to go by when a mistake silences the model
@@ -56,11 +56,14 @@ class Explanation:
         return self.tally.disagreement if self.tally and enough else math.inf
 
 
-def run_export(runner: Runner, contract: Contract, pictures: Sequence[Picture]) -> list[Detections]:
+def run_export(
+    subject: ModelSubject, spec: IOSpec, pictures: Sequence[Picture]
+) -> list[Detections]:
     nothing = Detections(np.empty((0, 4)), np.empty(0), np.empty(0, int))
-    readings = ((picture, runner.read(picture, contract)) for picture in pictures)
+    predictions = ((picture, subject.predict_one(picture, spec)) for picture in pictures)
     return [
-        runner.detections_in(picture, reading, contract) or nothing for picture, reading in readings
+        subject.detections_in(picture, prediction, spec) or nothing
+        for picture, prediction in predictions
     ]
 
 
@@ -81,7 +84,7 @@ def tally_of(
 
 
 def explain(
-    runners: Sequence[Runner], pictures: Sequence[Picture], answers: Sequence[Returned]
+    subjects: Sequence[ModelSubject], pictures: Sequence[Picture], answers: Sequence[Returned]
 ) -> Explanation:
     """The fewest mistakes that give the application's answers; if none do, no mistake at all."""
     orders = [(0, 1, 2), (0, 2, 1), (1, 0, 2), (1, 2, 0), (2, 0, 1), (2, 1, 0)]
@@ -89,24 +92,24 @@ def explain(
     repairs.sort(key=lambda repair: repair.changes)
     plain: list[Explanation] = []
     # As the release says first, and only then fed in other ways.
-    feeds = [(runner, runner.contract) for runner in runners]
-    feeds += [(runner, other) for runner in runners for other in other_feeds(runner.contract)]
-    for runner, contract in feeds:
-        if len(plain) == len(runners) and all(
+    feeds = [(subject, subject.spec) for subject in subjects]
+    feeds += [(subject, other) for subject in subjects for other in other_feeds(subject.spec)]
+    for subject, spec in feeds:
+        if len(plain) == len(subjects) and all(
             p.tally and p.tally.evidence < LEAST_EVIDENCE for p in plain
         ):
             break  # the images show too little, even to an export that is fed rightly
-        expected = run_export(runner, contract, pictures)
-        if contract.scaling != runner.contract.scaling and _same_faint_rows(expected, answers):
-            return Explanation(runner, contract, Repair(), None, same_faint_rows=True)
+        expected = run_export(subject, spec, pictures)
+        if spec.scaling != subject.spec.scaling and _same_faint_rows(expected, answers):
+            return Explanation(subject, spec, Repair(), None, same_faint_rows=True)
         for repair in repairs:
-            found = Explanation(runner, contract, repair, tally_of(expected, answers, repair))
-            if contract is runner.contract and not repair.changes:
+            found = Explanation(subject, spec, repair, tally_of(expected, answers, repair))
+            if spec is subject.spec and not repair.changes:
                 plain.append(found)
             if (
                 found.error <= SAME_ANSWERS
                 and found.tally
-                and not _strays(expected, answers, repair, runner)
+                and not _strays(expected, answers, repair, subject)
             ):
                 return found
     return min(plain, key=lambda found: found.error)
@@ -120,10 +123,13 @@ def _same_faint_rows(expected: Sequence[Detections], answers: Sequence[Returned]
 
 
 def _strays(
-    expected: Sequence[Detections], answers: Sequence[Returned], repair: Repair, runner: Runner
+    expected: Sequence[Detections],
+    answers: Sequence[Returned],
+    repair: Repair,
+    subject: ModelSubject,
 ) -> bool:
     """Even one row past the count is a mistake, however few detections it spoils."""
-    nms = runner.detector.nms
+    nms = subject.detector.nms
     scores = (answer[repair.order[2]].ravel() for answer in answers)
     past = any(s[len(e) + 1 :].any() for s, e in zip(scores, expected, strict=True))
     return nms is not None and not nms.per_class and past != repair.past_the_count
@@ -152,7 +158,7 @@ def _repaired(answer: Returned, repair: Repair, count: int) -> Detections | None
 
 
 def diagnoses(found: Explanation, name: str) -> Iterator[Judgement]:
-    right, fed, repair = found.runner.contract, found.contract, found.repair
+    right, fed, repair = found.subject.spec, found.spec, found.repair
 
     def proved(cause: Cause, mistake: str, fix: Remedy | str, also: str = "") -> Judgement:
         evidence = f"Its answers are those of {name} {mistake} (disagreement {found.error:.2f})."
@@ -184,21 +190,21 @@ def wrong_resize(
     found: Explanation, pictures: Sequence[Picture], answers: Sequence[Returned]
 ) -> tuple[float, list[Judgement]]:
     """On images of another shape than the model's. Resize kernels alone differ by up to 0.25."""
-    runner, right = found.runner, found.contract.resize
+    subject, right = found.subject, found.spec.resize
 
     def error(expected: list[Detections]) -> float:
         return replace(found, tally=tally_of(expected, answers, found.repair)).error
 
-    usual, errors = error(run_export(runner, found.contract, pictures)), {}
+    usual, errors = error(run_export(subject, found.spec, pictures)), {}
     for resize in ("stretch", "pad", "letterbox"):
-        contract = replace(found.contract, resize=replace(right, value=resize))
-        mapped = run_export(runner, contract, pictures)
+        spec = replace(found.spec, resize=replace(right, value=resize))
+        mapped = run_export(subject, spec, pictures)
         if resize != right.value:
             errors[f"resized by {resize}"] = error(mapped)
         if resize != "stretch":
-            size = contract.size.value
+            size = spec.size.value
             unmapped = [
-                replace(d, boxes=p.fit(d.boxes, size, resize))
+                replace(d, boxes=p.to_input_coords(d.boxes, size, resize))
                 for d, p in zip(mapped, pictures, strict=True)
             ]
             errors[f"resized by {resize}, with boxes left on the padded image"] = error(unmapped)

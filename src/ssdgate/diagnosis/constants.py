@@ -10,55 +10,55 @@ from ssdgate.base.remedies import SetBoxScales, UseAnchorsOf, UseWeightsOf
 from ssdgate.base.wording import listed, named_classes
 from ssdgate.detection.boxes import BoxCoder, iou
 from ssdgate.detection.types import Array
-from ssdgate.diagnosis.experiment import Experiment
+from ssdgate.diagnosis.pair import Pair
+from ssdgate.diagnosis.weight_differences import Difference, Side, differences
 from ssdgate.diagnosis.weights import readable_reference
-from ssdgate.inspection.constants import Difference, Side, differences
-from ssdgate.survey.subject import Subject
+from ssdgate.evaluation.case import Case
 
 SAME_SCALES = 0.01
 _SAME_ANCHORS = 2e-3  # FP16, near 1
 
 
-def only_class_heads_differ(experiment: Experiment) -> bool:
+def only_class_heads_differ(pair: Pair) -> bool:
     """Swapping the classes of red and blue things looks just like swapping those channels."""
-    compared = _compare(experiment)
-    return bool(compared and compared[1] and all(d.kernel.head == "scores" for d in compared[1]))
+    compared = _compare(pair)
+    return bool(compared and compared[1] and all(d.conv.head == "scores" for d in compared[1]))
 
 
-def _compare(experiment: Experiment) -> tuple[Subject, list[Difference], int] | None:
-    stand_in = readable_reference(experiment)
-    subjects = (s for s in experiment.survey.subjects if stand_in and s.runner is stand_in)
-    if (standard := next(subjects, None)) is None or standard is experiment.subject:
+def _compare(pair: Pair) -> tuple[Case, list[Difference], int] | None:
+    stand_in = readable_reference(pair)
+    cases = (s for s in pair.evaluation.cases if stand_in and s.subject is stand_in)
+    if (reference_case := next(cases, None)) is None or reference_case is pair.case:
         return None
-    exports = standard.export, experiment.subject.export
+    exports = reference_case.export, pair.case.export
     unfolded = all(e.detector.takes_training_range or e.detector.input.own_scaling for e in exports)
-    same_input = unfolded and exports[0].fed.channels.value == exports[1].fed.channels.value
-    return standard, *differences(
-        side_of(standard),
-        side_of(experiment.subject),
+    same_input = unfolded and exports[0].spec.channels.value == exports[1].spec.channels.value
+    return reference_case, *differences(
+        side_of(reference_case),
+        side_of(pair.case),
         same_input=same_input,
-        scores_differ=not experiment.comparison.scores_agree,
+        scores_differ=not pair.comparison.scores_agree,
     )
 
 
-def other_filters(experiment: Experiment) -> Judgement | None:
+def other_filters(pair: Pair) -> Judgement | None:
     """None if the weights of either file cannot be read."""
-    if (result := _compare(experiment)) is None:
+    if (result := _compare(pair)) is None:
         return None
-    standard, found, compared = result
+    reference_case, found, compared = result
     if not found:
         claim = f"{compared} convolutions have the reference's filters and biases, within rounding."
         return passes(claim) if compared else None
-    judgement = other_constants(found, compared, "the reference's", standard.name)
-    return replace(judgement, message=judgement.message + _classes_in(found, experiment))
+    judgement = other_constants(found, compared, "the reference's", reference_case.name)
+    return replace(judgement, message=judgement.message + _classes_in(found, pair))
 
 
 def other_constants(found: Sequence[Difference], compared: int, whose: str, file: str) -> Judgement:
     worst = max(found, key=lambda difference: difference.excess)
-    layers = len({difference.kernel.name for difference in found})
+    layers = len({difference.conv.name for difference in found})
     evidence = (
         f"{layers} of its {compared} convolutions have other constants than {whose}. In "
-        f"{worst.kernel.name}, {len(worst.channels)} of {len(worst.kernel.filters)} {worst.what} "
+        f"{worst.conv.name}, {len(worst.channels)} of {len(worst.conv.filters)} {worst.what} "
         f"differ, by up to {worst.excess:.3g} times what rounding explains."
     )
     figure = Figure("gap between constants, over their rounding", worst.excess, 1)
@@ -70,49 +70,49 @@ def anchor_rounding(anchors: Array, *, quantized: bool) -> Array:
     return np.asarray(rounding + quantized * (anchors.max() - min(anchors.min(), 0)) / 255)
 
 
-def side_of(subject: Subject) -> Side:
-    detector, artifact = subject.export.detector, subject.export.artifact
-    verbatim = detector.keeps_filters or artifact.source_rank is not None
-    return Side(detector.kernels(), detector.precision.quantized, verbatim)
+def side_of(case: Case) -> Side:
+    detector, model = case.export.detector, case.export.model
+    verbatim = detector.keeps_filters or model.source_rank is not None
+    return Side(detector.convs(), detector.precision.quantized, verbatim)
 
 
-def _classes_in(found: Sequence[Difference], experiment: Experiment) -> str:
+def _classes_in(found: Sequence[Difference], pair: Pair) -> str:
     """A head's channels go anchor by anchor, with the classes in order within each."""
-    tapped = next((own for _, own in experiment.heads()), None)
+    tapped = next((own for _, own in pair.heads()), None)
     if tapped is None or any(
-        d.kernel.head != "scores" or len(d.kernel.filters) % tapped.columns for d in found
+        d.conv.head != "scores" or len(d.conv.filters) % tapped.columns for d in found
     ):
         return ""
-    background = tapped.columns - tapped.heads.scores.shape[1]
+    background = tapped.columns - tapped.candidates.scores.shape[1]
     classes = {int(n) % tapped.columns - background for d in found for n in d.channels} - {-1}
-    if not 0 < len(classes) < tapped.heads.scores.shape[1]:
+    if not 0 < len(classes) < tapped.candidates.scores.shape[1]:
         return ""
-    return f" They are those of {named_classes(sorted(classes), experiment.subject.class_names)}."
+    return f" They are those of {named_classes(sorted(classes), pair.case.class_names)}."
 
 
-def other_decoding(experiment: Experiment) -> list[Judgement]:
+def other_decoding(pair: Pair) -> list[Judgement]:
     """Anchors and box scales. Empty if either file does not give them."""
     theirs, ours = (
-        r.lends.coder if r.lends else None for r in (experiment.reference, experiment.own)
+        r.own_decoder.coder if r.own_decoder else None for r in (pair.reference, pair.own)
     )
     if theirs is None or ours is None or theirs.anchors.shape != ours.anchors.shape:
         return []
-    rounding = anchor_rounding(theirs.anchors, quantized=experiment.tolerance.precision.quantized)
+    rounding = anchor_rounding(theirs.anchors, quantized=pair.tolerance.precision.quantized)
     gaps = np.abs(ours.anchors - theirs.anchors)
     moved = (gaps > rounding).any(axis=1)
     rescaled = np.broadcast_to(np.abs(ours.scales / theirs.scales - 1) > SAME_SCALES, gaps.shape)
     found = []
-    if moved.any() and _fits_better(experiment, ours, theirs, moved):
+    if moved.any() and _fits_better(pair, ours, theirs, moved):
         evidence = (
             f"{moved.sum()} of its {len(moved)} anchors are not the reference's, by up to "
             f"{gaps.max():.2f} of the frame; with the reference's, their boxes agree better."
         )
         figure = Figure("largest gap between anchors", gaps.max(), rounding.flat[gaps.argmax()])
         found.append(
-            fails(evidence, UseAnchorsOf(experiment.standard.name), Cause.ANCHORS, figure=figure)
+            fails(evidence, UseAnchorsOf(pair.reference_case.name), Cause.ANCHORS, figure=figure)
         )
     if (rows := np.flatnonzero(rescaled.any(axis=1))).size and _fits_better(
-        experiment, ours, theirs, rows
+        pair, ours, theirs, rows
     ):
         row = rows[0]
         used, right = (
@@ -127,10 +127,10 @@ def other_decoding(experiment: Experiment) -> list[Judgement]:
     return found or [passes("Its anchors and box scales decode as the reference's do.")]
 
 
-def _fits_better(experiment: Experiment, ours: BoxCoder, theirs: BoxCoder, anchors: Array) -> bool:
+def _fits_better(pair: Pair, ours: BoxCoder, theirs: BoxCoder, anchors: Array) -> bool:
     """Other constants are no fault if a converter made up for them in the weights."""
     errors = np.zeros(2)
-    for expected, own in experiment.heads():
+    for expected, own in pair.heads():
         if own.encodings is not None and expected.boxes.shape == theirs.anchors.shape:
             for n, coder in enumerate((ours, theirs)):
                 boxes = coder.decode(own.encodings.reshape(-1, 4))

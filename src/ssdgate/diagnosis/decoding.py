@@ -6,34 +6,34 @@ from dataclasses import replace
 
 import numpy as np
 
-from ssdgate.base.findings import Cause, Figure, Judgement, doubts, fails
+from ssdgate.base.findings import Cause, Figure, Judgement, fails, inconclusive
 from ssdgate.base.remedies import Declare, Remedy, SetBoxScales, SetScoreConverter, UseAnchorsOf
 from ssdgate.base.wording import listed, named_classes
 from ssdgate.detection.boxes import BoxCoder, swap_axes
-from ssdgate.detection.heads import HeadTally
-from ssdgate.detection.types import Array, Heads
-from ssdgate.diagnosis.experiment import Experiment, simplest_repair
-from ssdgate.survey.subject import Subject
-from ssdgate.survey.taps import Tapped
+from ssdgate.detection.candidate_errors import CandidateErrors
+from ssdgate.detection.types import Array, Candidates
+from ssdgate.diagnosis.pair import Pair, simplest_repair
+from ssdgate.evaluation.case import Case
+from ssdgate.subjects.raw_output import RawOutput
 
 _TELLING_ANCHORS = 500
 
 
-def missing_converter(subject: Subject) -> list[Judgement]:
-    heads = subject.export.detector.heads
-    if not (subject.measured.scores_out_of_range and heads) or heads.converter:
+def missing_converter(case: Case) -> list[Judgement]:
+    heads = case.export.detector.heads
+    if not (case.measured.scores_out_of_range and heads) or heads.converter:
         return []
     evidence = "No sigmoid or softmax lies between its network and its NMS."
     return [fails(evidence, SetScoreConverter(None), Cause.SCORE_CONVERTER)]
 
 
-def shifted_classes(experiment: Experiment) -> list[Judgement]:
+def shifted_classes(pair: Pair) -> list[Judgement]:
     """The background was taken for a class, or the first class for the background."""
-    shapes, tolerance = experiment.comparison.head_shapes, experiment.tolerance
+    shapes, tolerance = pair.comparison.head_shapes, pair.tolerance
     if (
         not shapes
-        or experiment.comparison.other_network
-        or (shapes[0] == shapes[1] and experiment.comparison.scores_agree)
+        or pair.comparison.other_network
+        or (shapes[0] == shapes[1] and pair.comparison.scores_agree)
     ):
         return []
 
@@ -41,17 +41,17 @@ def shifted_classes(experiment: Experiment) -> list[Judgement]:
         """With so many leading columns of each side left out."""
         width = min(shapes[0][1] - theirs, shapes[1][1] - ours)
 
-        def columns(heads: Heads, first: int) -> Heads:
+        def columns(heads: Candidates, first: int) -> Candidates:
             return replace(heads, scores=heads.scores[:, first:][:, :width])
 
-        sides = ((columns(a, theirs), columns(b.heads, ours)) for a, b in experiment.heads())
-        tally = HeadTally.of(sides if width else (), tolerance.score_step)
+        sides = ((columns(a, theirs), columns(b.candidates, ours)) for a, b in pair.heads())
+        tally = CandidateErrors.of(sides if width else (), tolerance.score_step)
         return tally.score_error if tally.images else math.inf
 
     before, errors = error(0, 0), {"high": error(0, 1), "low": error(1, 0)}
     way = min(errors, key=errors.__getitem__)
     # Raw heads do not say whether they have a background, so theirs is only a guess.
-    both_list = experiment.own.detector.outputs and experiment.reference.detector.outputs
+    both_list = pair.own.detector.outputs and pair.reference.detector.outputs
     if (
         not both_list
         or errors[way] > min(tolerance.scores.fine, before / 4)
@@ -67,9 +67,9 @@ def shifted_classes(experiment: Experiment) -> list[Judgement]:
     return [fails(evidence, fix, Cause.CLASS_OFFSET, figure=figure)]
 
 
-def reordered_classes(experiment: Experiment) -> list[Judgement]:
+def reordered_classes(pair: Pair) -> list[Judgement]:
     """After the network, whose weights are the reference's."""
-    pairs = [(theirs.scores, own.heads.scores) for theirs, own in experiment.heads()]
+    pairs = [(theirs.scores, own.candidates.scores) for theirs, own in pair.heads()]
     if not pairs or pairs[0][0].shape != pairs[0][1].shape:
         return []
 
@@ -86,16 +86,18 @@ def reordered_classes(experiment: Experiment) -> list[Judgement]:
         costs[classes, classes] <= 1.5 * costs.min(axis=1), classes, costs.argmin(axis=1)
     )
     before, limit = (
-        _retry(experiment, lambda own: own.heads).score_error,
-        experiment.tolerance.scores.fine,
+        _retry(pair, lambda own: own.candidates).score_error,
+        pair.tolerance.scores.fine,
     )
     after = _retry(
-        experiment,
-        lambda own: replace(own.heads, scores=with_background(own.heads.scores)[:, order]),
+        pair,
+        lambda own: replace(
+            own.candidates, scores=with_background(own.candidates.scores)[:, order]
+        ),
     ).score_error
     if before <= limit or after > min(limit, before / 4):
         return []
-    moved = named_classes(np.flatnonzero(order != classes).tolist(), experiment.subject.class_names)
+    moved = named_classes(np.flatnonzero(order != classes).tolist(), pair.case.class_names)
     evidence = (
         f"Its scores for {moved} stand in other columns than the reference's: score error "
         f"{before:.2f}; {after:.3f} when put back."
@@ -106,9 +108,9 @@ def reordered_classes(experiment: Experiment) -> list[Judgement]:
     ]
 
 
-def wrong_converter(experiment: Experiment) -> list[Judgement]:
-    ours, theirs = experiment.own.detector.heads, experiment.reference.detector.heads
-    comparison = experiment.comparison
+def wrong_converter(pair: Pair) -> list[Judgement]:
+    ours, theirs = pair.own.detector.heads, pair.reference.detector.heads
+    comparison = pair.comparison
     if not (ours and theirs and theirs.converter and comparison.anchors_correspond):
         return []
     if comparison.scores_agree or not ours.converter:
@@ -123,26 +125,24 @@ def wrong_converter(experiment: Experiment) -> list[Judgement]:
         )
         return [fails(evidence, fix, Cause.SCORE_CONVERTER)]
 
-    def undo_sigmoid(own: Tapped) -> Heads:
-        scores = np.clip(own.heads.scores, 1e-6, 1 - 1e-6)
-        return replace(own.heads, scores=np.log(scores / (1 - scores)))
+    def undo_sigmoid(own: RawOutput) -> Candidates:
+        scores = np.clip(own.candidates.scores, 1e-6, 1 - 1e-6)
+        return replace(own.candidates, scores=np.log(scores / (1 - scores)))
 
-    error = _retry(experiment, undo_sigmoid).score_error
+    error = _retry(pair, undo_sigmoid).score_error
     if error > min(comparison.tolerance.scores.fine, comparison.heads.score_error / 2):
         return []
     evidence = f"Its scores went through one sigmoid too many: without it the error is {error:.3f}."
-    figure = Figure(
-        "score error", comparison.heads.score_error, experiment.tolerance.scores.fine, error
-    )
+    figure = Figure("score error", comparison.heads.score_error, pair.tolerance.scores.fine, error)
     return [fails(evidence, fix, Cause.SCORE_CONVERTER, figure=figure)]
 
 
-def wrong_coder(experiment: Experiment) -> list[Judgement]:
-    comparison, tolerance = experiment.comparison, experiment.tolerance
-    theirs = experiment.reference.lends.coder if experiment.reference.lends else None
-    ours = experiment.own.lends.coder if experiment.own.lends else None
-    raw = experiment.own.detector.outputs is None and comparison.heads.has_boxes
-    ours = ours or (theirs if raw and "encodings" in experiment.own.detector.returned else None)
+def wrong_coder(pair: Pair) -> list[Judgement]:
+    comparison, tolerance = pair.comparison, pair.tolerance
+    theirs = pair.reference.own_decoder.coder if pair.reference.own_decoder else None
+    ours = pair.own.own_decoder.coder if pair.own.own_decoder else None
+    raw = pair.own.detector.outputs is None and comparison.heads.has_boxes
+    ours = ours or (theirs if raw and "encodings" in pair.own.detector.returned else None)
     if theirs is None or ours is None or comparison.boxes_agree or not comparison.heads.images:
         return []
     if len(ours.anchors) != len(theirs.anchors):
@@ -153,12 +153,12 @@ def wrong_coder(experiment: Experiment) -> list[Judgement]:
         (Cause.BOX_ORDER,): _decoded_by(ours, swap_axes),
         (Cause.ANCHORS, Cause.BOX_CODER): _decoded_by(theirs),
     }
-    before = _retry(experiment, lambda own: own.heads).box_error
-    errors = {causes: _retry(experiment, repair).box_error for causes, repair in repairs.items()}
+    before = _retry(pair, lambda own: own.candidates).box_error
+    errors = {causes: _retry(pair, repair).box_error for causes, repair in repairs.items()}
     if before <= tolerance.boxes.fine:
         return []  # a corrected feed has mended them already
     # Other weights leave an error that no decoding removes.
-    fine = tolerance.boxes.fine if comparison.scores_agree or experiment.corrected else before / 4
+    fine = tolerance.boxes.fine if comparison.scores_agree or pair.corrected else before / 4
     if min(errors.values()) > min(max(fine, tolerance.boxes.fine), before / 2):
         return []
     causes = simplest_repair(errors)
@@ -168,15 +168,15 @@ def wrong_coder(experiment: Experiment) -> list[Judgement]:
             f"Its box offsets have x and y swapped: box error {before:.3f}; "
             f"{errors[causes]:.3f} when swapped back."
         )
-        if raw and not experiment.own.detector.takes_training_range:
-            other = "yxyx" if experiment.own.contract.layout.x_first else "xyxy"
-            return [doubts(evidence, Declare(box_order=other), figure=figure)]
+        if raw and not pair.own.detector.takes_training_range:
+            other = "yxyx" if pair.own.spec.layout.x_first else "xyxy"
+            return [inconclusive(evidence, Declare(box_order=other), figure=figure)]
         fix = "Reorder the offsets: TensorFlow has y, x, h, w, and DetectionOutput x, y, w, h."
         return [fails(evidence, fix, Cause.BOX_ORDER, figure=figure)]
     proof = f"box error {before:.3f}; {errors[causes]:.3f} with the reference's."
     own_scales, scales = (tuple(c.scales.reshape(-1, 4)[0].tolist()) for c in (ours, theirs))
     diagnoses: dict[Cause, tuple[str, Remedy]] = {
-        Cause.ANCHORS: (f"It has other anchors: {proof}", UseAnchorsOf(experiment.standard.name)),
+        Cause.ANCHORS: (f"It has other anchors: {proof}", UseAnchorsOf(pair.reference_case.name)),
         Cause.BOX_CODER: (
             f"Its box scales are {listed(own_scales)}, not {listed(scales)}: {proof}",
             SetBoxScales(tuple(float(f"{scale:.6g}") for scale in scales)),
@@ -187,14 +187,14 @@ def wrong_coder(experiment: Experiment) -> list[Judgement]:
 
 def _decoded_by(
     coder: BoxCoder, reorder: Callable[[Array], Array] = np.asarray
-) -> Callable[[Tapped], Heads]:
-    def decode(own: Tapped) -> Heads:
+) -> Callable[[RawOutput], Candidates]:
+    def decode(own: RawOutput) -> Candidates:
         assert own.encodings is not None
-        return replace(own.heads, boxes=coder.decode(reorder(own.encodings.reshape(-1, 4))))
+        return replace(own.candidates, boxes=coder.decode(reorder(own.encodings.reshape(-1, 4))))
 
     return decode
 
 
-def _retry(experiment: Experiment, change: Callable[[Tapped], Heads]) -> HeadTally:
-    sides = ((theirs, change(ours)) for theirs, ours in experiment.heads())
-    return HeadTally.of(sides, experiment.tolerance.score_step)
+def _retry(pair: Pair, change: Callable[[RawOutput], Candidates]) -> CandidateErrors:
+    sides = ((theirs, change(ours)) for theirs, ours in pair.heads())
+    return CandidateErrors.of(sides, pair.tolerance.score_step)

@@ -4,13 +4,22 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ssdgate.base.findings import ArtifactError, Judgement
-from ssdgate.diagnosis import decoding, feeding, guesses, kernels, layers, listing, twin, weights
+from ssdgate.base.findings import Judgement, ModelError
+from ssdgate.diagnosis import (
+    decoding,
+    guesses,
+    layers,
+    output_layout,
+    preprocessing,
+    quantization_loss,
+    runtime_kernels,
+    weights,
+)
 from ssdgate.diagnosis.constants import only_class_heads_differ
-from ssdgate.diagnosis.experiment import Experiment
 from ssdgate.diagnosis.layers import LayerError
-from ssdgate.inspection.ranges import dummy_ranges, input_range
-from ssdgate.survey.subject import Subject
+from ssdgate.diagnosis.pair import Pair
+from ssdgate.diagnosis.ranges import dummy_ranges, input_range
+from ssdgate.evaluation.case import Case
 
 
 @dataclass(frozen=True)
@@ -19,61 +28,61 @@ class Mistakes:
     ahead_of_nms: Sequence[Judgement]
 
 
-def diagnose_alone(subject: Subject) -> list[Judgement]:
+def diagnose_alone(case: Case) -> list[Judgement]:
     """Why a file's outputs are invalid, or are not those of its own heads."""
-    return [*decoding.missing_converter(subject), *listing.misread(subject)]
+    return [*decoding.missing_converter(case), *output_layout.misread(case)]
 
 
-def diagnose(experiment: Experiment) -> Mistakes:
+def diagnose(pair: Pair) -> Mistakes:
     """Every proven mistake. It may find one in a quantized export that is within its tolerance."""
     late = [
         replace(found, about=side.name)
-        for side in (experiment.standard, experiment.subject)
-        for found in listing.misread(side)
+        for side in (pair.reference_case, pair.case)
+        for found in output_layout.misread(side)
     ]
     early: list[Judgement] = []
     # If a re-run crashes, the disagreement simply stays unexplained.
-    with contextlib.suppress(ArtifactError):
-        if experiment.disagrees or experiment.tolerance.precision.quantized:
-            _ahead_of_nms(experiment, early)
+    with contextlib.suppress(ModelError):
+        if pair.disagrees or pair.tolerance.precision.quantized:
+            _ahead_of_nms(pair, early)
         if not (late or early):
-            late = listing.other_layout(experiment)
+            late = output_layout.other_layout(pair)
     return Mistakes(late, early)
 
 
-def _ahead_of_nms(experiment: Experiment, found: list[Judgement]) -> None:
-    ranges, turns = wrong_ranges(experiment), weights.compare_weights(experiment)
-    found += [*ranges, *feeding.wrong_size(experiment)]
+def _ahead_of_nms(pair: Pair, found: list[Judgement]) -> None:
+    ranges, turns = wrong_ranges(pair), weights.compare_weights(pair)
+    found += [*ranges, *preprocessing.wrong_size(pair)]
     # Another feed can partly make up for a wrong range, which would be one mistake twice.
-    partly = bool(weights.other_weights(experiment, turns))
-    if not (experiment.disagrees and only_class_heads_differ(experiment)):
-        found += feeding.wrong_feed(experiment, channels_only=bool(ranges), partly=partly)
-    found += decoding.wrong_converter(experiment) or decoding.shifted_classes(experiment)
-    found += decoding.wrong_coder(experiment)
-    found += weights.other_weights(experiment, turns)
+    partly = bool(weights.other_weights(pair, turns))
+    if not (pair.disagrees and only_class_heads_differ(pair)):
+        found += preprocessing.wrong_feed(pair, channels_only=bool(ranges), partly=partly)
+    found += decoding.wrong_converter(pair) or decoding.shifted_classes(pair)
+    found += decoding.wrong_coder(pair)
+    found += weights.other_weights(pair, turns)
 
 
-def wrong_ranges(experiment: Experiment) -> list[Judgement]:
-    detector, training = experiment.own.detector, experiment.subject.export.training
+def wrong_ranges(pair: Pair) -> list[Judgement]:
+    detector, training = pair.own.detector, pair.case.export.training
     # With no word on training, only a reference that was fed that range bears witness to it.
-    fed_alike = experiment.reference.contract.scaling.value == training.scaling.value
-    disagrees = experiment.disagrees and (training.is_documented or fed_alike)
+    fed_alike = pair.reference.spec.scaling.value == training.scaling.value
+    disagrees = pair.disagrees and (training.is_documented or fed_alike)
     witnessed = fed_alike and (training.by_convention or training.from_metadata)
     found = input_range(detector, training, disagrees=disagrees, witnessed=witnessed)
     return [
-        *guesses.weigh_range(experiment, found),
-        *dummy_ranges(detector, disagrees=experiment.disagrees),
+        *guesses.weigh_range(pair, found),
+        *dummy_ranges(detector, disagrees=pair.disagrees),
     ]
 
 
-def look_inside(experiment: Experiment) -> tuple[list[Judgement], list[LayerError]]:
+def look_inside(pair: Pair) -> tuple[list[Judgement], list[LayerError]]:
     """For a disagreement that no mistake explains. It names a cause, and decides no outcome."""
-    with contextlib.suppress(ArtifactError):
-        if found := decoding.reordered_classes(experiment) or kernels.faulty_kernels(experiment):
+    with contextlib.suppress(ModelError):
+        if found := decoding.reordered_classes(pair) or runtime_kernels.faulty_kernels(pair):
             return found, []
-    with contextlib.suppress(ArtifactError):
-        if not experiment.comparison.scores_agree:
-            errors = layers.layer_errors(experiment)
-            found = layers.coarse_logits(experiment) or layers.explain_layers(experiment, errors)
-            return twin.part_of_quantization(experiment, found), errors
+    with contextlib.suppress(ModelError):
+        if not pair.comparison.scores_agree:
+            errors = layers.layer_errors(pair)
+            found = layers.coarse_logits(pair) or layers.explain_layers(pair, errors)
+            return quantization_loss.part_of_quantization(pair, found), errors
     return [], []

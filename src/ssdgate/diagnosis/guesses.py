@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ssdgate.base.findings import Cause, Judgement, doubts, fails
+from ssdgate.base.findings import Cause, Judgement, fails, inconclusive
 from ssdgate.base.remedies import Declare, Recalibrate
 from ssdgate.base.scaling import (
     COMMON_SCALINGS,
@@ -14,18 +14,18 @@ from ssdgate.base.scaling import (
 )
 from ssdgate.base.wording import declaring
 from ssdgate.detection.types import CONFIDENT
-from ssdgate.diagnosis.experiment import Experiment
+from ssdgate.diagnosis.pair import Pair
 
 _PICTURES = 32
 # docs/causes.md has the measurements.
 _TIMES_AS_MANY, _LEAST = 3, 20
 
 
-def weigh_range(experiment: Experiment, found: list[Judgement]) -> list[Judgement]:
+def weigh_range(pair: Pair, found: list[Judgement]) -> list[Judgement]:
     """`found` is what speaks against the export's calibrated range so far."""
-    training, fed = experiment.subject.export.training, experiment.reference.contract
-    calibrated = experiment.own.detector.input.calibrated
-    if calibrated is None or experiment.survey.generated or fed.scaling.declared:
+    training, fed = pair.case.export.training, pair.reference.spec
+    calibrated = pair.own.detector.input.calibrated
+    if calibrated is None or pair.evaluation.generated or fed.scaling.declared:
         return found
     if fed.scaling.value != training.scaling.value:
         return found
@@ -34,13 +34,13 @@ def weigh_range(experiment: Experiment, found: list[Judgement]) -> list[Judgemen
     )
     own = next(fitting, None)
     undocumented = training.by_convention or training.from_metadata
-    if found and undocumented and own and (proof := _does_better(experiment, own)):
+    if found and undocumented and own and (proof := _does_better(pair, own)):
         evidence = f"It is quantized for {own}, against {training.scaling.source}. But {proof}."
-        return [doubts(evidence, Declare(scaling=own), about=experiment.standard.name)]
+        return [inconclusive(evidence, Declare(scaling=own), about=pair.reference_case.name)]
     unproved = training.from_calibration or training.from_metadata
     usual = (IMAGENET, SIGNED_UNIT) if training.from_pytorch else (SIGNED_UNIT,)
     for scaling in usual if unproved and not found else ():
-        if proof := _does_better(experiment, scaling):
+        if proof := _does_better(pair, scaling):
             evidence = f"Its input is quantized for {Scaling.between(*calibrated)}, but {proof}."
             also = (
                 f"If training did use that range, {declaring(Declare(scaling=fed.scaling.value))}."
@@ -50,17 +50,19 @@ def weigh_range(experiment: Experiment, found: list[Judgement]) -> list[Judgemen
     return found
 
 
-def _does_better(experiment: Experiment, scaling: Scaling) -> str | None:
+def _does_better(pair: Pair, scaling: Scaling) -> str | None:
     """A network that is fed too faint an image finds the same objects, and fewer of them."""
-    reference, fed = experiment.reference, experiment.reference.contract
+    reference, fed = pair.reference, pair.reference.spec
     if scaling == fed.scaling.value:
         return None
     other = replace(fed, scaling=replace(fed.scaling, value=scaling))
     now = then = kept = 0
-    for usual, changed in experiment.both_ways(reference, other, _PICTURES):
-        if usual.heads and changed.heads and not changed.violations:
+    for usual, changed in pair.both_ways(reference, other, _PICTURES):
+        if usual.candidates and changed.candidates and not changed.violations:
             before, after = (
-                reading.heads.scores >= CONFIDENT for reading in (usual, changed) if reading.heads
+                prediction.candidates.scores >= CONFIDENT
+                for prediction in (usual, changed)
+                if prediction.candidates
             )
             now, then, kept = now + before.sum(), then + after.sum(), kept + (before & after).sum()
     if then < max(_LEAST, _TIMES_AS_MANY * now) or 2 * kept <= now:

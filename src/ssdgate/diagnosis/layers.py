@@ -11,15 +11,15 @@ import numpy as np
 
 from ssdgate.base.findings import Cause, Judgement, fails
 from ssdgate.base.remedies import KeepInFloat, Recalibrate, Remedy
-from ssdgate.detection.heads import HeadTally
-from ssdgate.detection.types import Array, Heads
-from ssdgate.diagnosis.experiment import Experiment
+from ssdgate.detection.candidate_errors import CandidateErrors
+from ssdgate.detection.types import Array, Candidates
+from ssdgate.diagnosis.pair import Pair
 from ssdgate.diagnosis.weights import readable_reference
-from ssdgate.formats.decay import idle_layers
 from ssdgate.formats.detector import Precision
-from ssdgate.formats.kernels import Kernel
-from ssdgate.formats.pairing import pair_layers
-from ssdgate.survey.runner import Runner
+from ssdgate.graph.conv_weights import ConvWeights
+from ssdgate.graph.decay import idle_layers
+from ssdgate.graph.pairing import pair_layers
+from ssdgate.subjects.model import ModelSubject
 
 THE_INPUT = "the input"
 _PICTURES = 4
@@ -45,41 +45,41 @@ class LayerError:
     before: float | None = 0.0
 
 
-def layer_errors(experiment: Experiment) -> list[LayerError]:
+def layer_errors(pair: Pair) -> list[LayerError]:
     """Return the error after each layer, in execution order; none if no layers can be paired."""
-    reference = readable_reference(experiment)
+    reference = readable_reference(pair)
     if reference is None:
         return []
-    theirs, ours = (_activations(experiment, runner) for runner in (reference, experiment.own))
-    kernels = experiment.own.detector.kernels()
+    theirs, ours = (_activations(pair, subject) for subject in (reference, pair.own))
+    convs = pair.own.detector.convs()
     # The relative error of a tensor that is all but zero means nothing.
-    idle = idle_layers(kernels)
+    idle = idle_layers(convs)
     layers: dict[str, LayerError] = {}
     # By layer: the largest error in its input or further upstream, and whether its input was read.
     upstream: dict[str, float] = {}
     # The first layers read the image, which both files are given.
-    measured = {kernel.node for kernel in kernels if kernel in idle or not kernel.feeders}
-    pairs = zip(kernels, pair_layers(reference.detector.kernels(), kernels), strict=True)
-    for kernel, peers in pairs:
-        before = max((upstream[feeder] for feeder in kernel.feeders), default=0.0)
-        upstream[kernel.node], own = before, ours.get(kernel)
+    measured = {conv.node for conv in convs if conv in idle or not conv.feeders}
+    pairs = zip(convs, pair_layers(reference.detector.convs(), convs), strict=True)
+    for conv, peers in pairs:
+        before = max((upstream[feeder] for feeder in conv.feeders), default=0.0)
+        upstream[conv.node], own = before, ours.get(conv)
         options = [theirs[peer] for peer in peers if peer in theirs]
         options = [values for values in options if own is not None and values.shape == own.shape]
-        if own is None or not options or kernel in idle:
+        if own is None or not options or conv in idle:
             continue
         nearest = min(options, key=partial(_distance, own=own))
-        span = kernel.reads.span if kernel.reads else None
-        layer = _measure(kernel.after or THE_INPUT, nearest, own, span)
-        known = kernel.feeders <= measured
+        value_range = conv.reads.value_range if conv.reads else None
+        layer = _measure(conv.after or THE_INPUT, nearest, own, value_range)
+        known = conv.feeders <= measured
         layers.setdefault(layer.name, replace(layer, before=before if known else None))
-        upstream[kernel.node] = max(before, layer.error)
-        measured.add(kernel.node)
+        upstream[conv.node] = max(before, layer.error)
+        measured.add(conv.node)
     return list(layers.values())
 
 
-def explain_layers(experiment: Experiment, layers: list[LayerError]) -> list[Judgement]:
+def explain_layers(pair: Pair, layers: list[LayerError]) -> list[Judgement]:
     """Name the first layer whose error is far above that of its inputs, or the lossy layers."""
-    quantized = experiment.tolerance.precision.quantized
+    quantized = pair.tolerance.precision.quantized
     for layer in layers:
         if layer.before is None:
             if quantized or layer.error <= _FLOAT_NOISE:
@@ -91,12 +91,12 @@ def explain_layers(experiment: Experiment, layers: list[LayerError]) -> list[Jud
             where = (
                 f"Its error jumps from {layer.before:.1%} to {layer.error:.1%} after {layer.name}"
             )
-            if quantized and _rounding_of_weights(experiment, layer.name) > layer.error / 2:
+            if quantized and _rounding_of_weights(pair, layer.name) > layer.error / 2:
                 evidence = f"{where}, whose small filters drown in one scale for the whole layer."
                 return [fails(evidence, _PER_CHANNEL, Cause.QUANTIZATION_LOSS)]
             return [fails(f"{where}.", None, Cause.UNEXPLAINED)]
-    if experiment.own.detector.precision is Precision.DYNAMIC:
-        return _coarse_weights(experiment)  # it has no calibrated ranges that could be wrong
+    if pair.own.detector.precision is Precision.DYNAMIC:
+        return _coarse_weights(pair)  # it has no calibrated ranges that could be wrong
     lossy = [layer for layer in layers if layer.quantized > LOSSY and layer.reach[1] > 0]
     return [_quantization_loss(lossy)] if quantized and lossy else []
 
@@ -108,10 +108,10 @@ def less_rounding(precision: Precision, calibration: Recalibrate) -> Remedy | st
     return _PER_CHANNEL if precision.quantized else "Export it in float32."
 
 
-def _coarse_weights(experiment: Experiment) -> list[Judgement]:
+def _coarse_weights(pair: Pair) -> list[Judgement]:
     """Name the layer that loses most by having one scale for all of its filters, if any does."""
-    names = (kernel.name for kernel in experiment.own.detector.kernels())
-    losses = {name: _rounding_of_weights(experiment, name) for name in names}
+    names = (conv.name for conv in pair.own.detector.convs())
+    losses = {name: _rounding_of_weights(pair, name) for name in names}
     worst = max(losses, key=losses.__getitem__, default=None)
     if worst is None or losses[worst] <= LOSSY:
         return []
@@ -122,27 +122,27 @@ def _coarse_weights(experiment: Experiment) -> list[Judgement]:
     return [fails(evidence, _PER_CHANNEL, Cause.QUANTIZATION_LOSS)]
 
 
-def coarse_logits(experiment: Experiment) -> list[Judgement]:
+def coarse_logits(pair: Pair) -> list[Judgement]:
     """The last layer, whose output no other convolution reads."""
-    ranges = experiment.own.detector.head_ranges
+    ranges = pair.own.detector.head_ranges
     step = (ranges[1][1] - ranges[1][0]) / 255 if ranges else 0
     if step < _COARSE_LOGITS:
         return []
 
-    def rounded(heads: Heads) -> Heads:
+    def rounded(heads: Candidates) -> Candidates:
         scores = np.clip(heads.scores, 1e-7, 1 - 1e-7)
         logits = np.rint(np.log(scores / (1 - scores)) / step) * step
         return replace(heads, scores=1 / (1 + np.exp(-logits)))
 
-    sides = ((theirs, rounded(theirs)) for theirs, _ in experiment.heads())
-    error = HeadTally.of(sides, experiment.tolerance.score_step).score_error
-    if error <= experiment.tolerance.scores.fine:
+    sides = ((theirs, rounded(theirs)) for theirs, _ in pair.heads())
+    error = CandidateErrors.of(sides, pair.tolerance.score_step).score_error
+    if error <= pair.tolerance.scores.fine:
         return []
     evidence = (
         f"Its class logits are stored in steps of {step:.2g}. Rounding the reference's so alone "
         f"gives a score error of {error:.2f}."
     )
-    heads = (kernel.name for kernel in experiment.own.detector.kernels() if kernel.head == "scores")
+    heads = (conv.name for conv in pair.own.detector.convs() if conv.head == "scores")
     return [fails(evidence, KeepInFloat(tuple(heads)), Cause.QUANTIZATION_LOSS)]
 
 
@@ -160,29 +160,30 @@ def _quantization_loss(lossy: list[LayerError]) -> Judgement:
     return fails(evidence, fix, Cause.QUANTIZATION_LOSS)
 
 
-def _rounding_of_weights(experiment: Experiment, name: str) -> float:
+def _rounding_of_weights(pair: Pair, name: str) -> float:
     """The mean error of a layer's filters, if they all share one 8-bit scale."""
-    for kernel in experiment.own.detector.kernels():
-        if kernel.name == name and 1 < len(np.unique(kernel.filters)) <= 256 < kernel.filters.size:
-            codes = kernel.filters * (127 / np.abs(kernel.filters.astype(float)).max())
+    for conv in pair.own.detector.convs():
+        if conv.name == name and 1 < len(np.unique(conv.filters)) <= 256 < conv.filters.size:
+            codes = conv.filters * (127 / np.abs(conv.filters.astype(float)).max())
             noise = np.sqrt(codes.shape[1] / 12)
             return float(np.mean(noise / np.maximum(np.linalg.norm(codes, axis=1), noise)))
     return 0.0
 
 
-def _activations(experiment: Experiment, runner: Runner) -> dict[Kernel, Array]:
+def _activations(pair: Pair, subject: ModelSubject) -> dict[ConvWeights, Array]:
     """Return what each layer reads on a few pictures, with the channels last."""
-    kernels = [kernel for kernel in runner.detector.kernels() if kernel.reads]
-    tensors = [kernel.reads for kernel in kernels if kernel.reads]
-    contract = experiment.corrected.get(runner, runner.contract)
+    convs = [conv for conv in subject.detector.convs() if conv.reads]
+    tensors = [conv.reads for conv in convs if conv.reads]
+    spec = pair.corrected.get(subject, subject.spec)
     runs = [
-        runner.tap(tensors, picture, contract) for picture in experiment.survey.sample[:_PICTURES]
+        subject.intermediates(tensors, picture, spec)
+        for picture in pair.evaluation.sample[:_PICTURES]
     ]
     stacked = (np.concatenate(values) for values in zip(*runs, strict=True))
-    planar = runner.worker.runtime.planar
+    planar = subject.worker.runtime.planar
     return {
-        kernel: np.moveaxis(values, 1, -1) if planar else values
-        for kernel, values in zip(kernels, stacked, strict=True)
+        conv: np.moveaxis(values, 1, -1) if planar else values
+        for conv, values in zip(convs, stacked, strict=True)
     }
 
 
@@ -191,9 +192,9 @@ def _distance(reference: Array, own: Array) -> float:
 
 
 def _measure(
-    name: str, reference: Array, own: Array, span: tuple[float, float] | None
+    name: str, reference: Array, own: Array, value_range: tuple[float, float] | None
 ) -> LayerError:
-    low, high = span or (float(own.min()), float(own.max()))
+    low, high = value_range or (float(own.min()), float(own.max()))
     clipped = quantized = np.clip(reference, low, high)
     if high > low:
         step = (high - low) / 255

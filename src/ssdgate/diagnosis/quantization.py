@@ -4,39 +4,39 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ssdgate.base.findings import ArtifactError, Cause, Figure, Judgement, Outcome, passes
+from ssdgate.base.findings import Cause, Figure, Judgement, ModelError, Outcome, passes
 from ssdgate.base.remedies import Declare
 from ssdgate.base.scaling import UNIT, calibration_gap
+from ssdgate.base.tolerances import AMPLE_EVIDENCE, GROSS_DISAGREEMENT
 from ssdgate.base.wording import declaring
 from ssdgate.diagnosis.diagnose import wrong_ranges
-from ssdgate.diagnosis.experiment import Experiment
 from ssdgate.diagnosis.layers import LayerError
-from ssdgate.diagnosis.twin import beside_its_twin, explain_loss
-from ssdgate.survey.subject import Subject, once
-from ssdgate.survey.tolerance import AMPLE_EVIDENCE, GROSS_DISAGREEMENT
+from ssdgate.diagnosis.pair import Pair
+from ssdgate.diagnosis.quantization_loss import explain_loss, pair_with_dequantized
+from ssdgate.evaluation.case import Case, once
 
 
 @dataclass(frozen=True)
-class TwinVerdict:
-    experiment: Experiment
+class QuantizationVerdict:
+    pair: Pair
     said: Sequence[Judgement]
     layers: Sequence[LayerError] = ()
 
 
 @once
-def against_its_twin(subject: Subject) -> TwinVerdict | None:
+def judge_quantization(case: Case) -> QuantizationVerdict | None:
     """An error that is neither fine nor broken warns."""
-    if (experiment := beside_its_twin(subject)) is None:
+    if (pair := pair_with_dequantized(case)) is None:
         return None
-    comparison, (words, figure) = experiment.comparison, _errors(experiment)
-    with contextlib.suppress(ArtifactError):
-        if ranges := wrong_ranges(experiment):
+    comparison, (words, figure) = pair.comparison, _errors(pair)
+    with contextlib.suppress(ModelError):
+        if ranges := wrong_ranges(pair):
             said = [replace(r, message=f"{r.message} {words}") for r in ranges]
-            return TwinVerdict(experiment, [_or_declare(subject, r) for r in said])
+            return QuantizationVerdict(pair, [_or_declare(case, r) for r in said])
     if comparison.agrees:
-        return TwinVerdict(experiment, [passes(words, figure=figure)])
-    loss = explain_loss(experiment)
-    gross = comparison.matches.disagreement > GROSS_DISAGREEMENT and not subject.survey.generated
+        return QuantizationVerdict(pair, [passes(words, figure=figure)])
+    loss = explain_loss(pair)
+    gross = comparison.matches.disagreement > GROSS_DISAGREEMENT and not case.evaluation.generated
     broken = comparison.heads_broken or (gross and comparison.matches.evidence >= AMPLE_EVIDENCE)
     judgement = replace(
         loss.judgement,
@@ -44,11 +44,11 @@ def against_its_twin(subject: Subject) -> TwinVerdict | None:
         message=f"{words} {loss.judgement.message}".strip(),
         figure=loss.judgement.figure or figure,
     )
-    return TwinVerdict(experiment, [judgement], loss.layers)
+    return QuantizationVerdict(pair, [judgement], loss.layers)
 
 
-def _errors(experiment: Experiment) -> tuple[str, Figure]:
-    comparison, limits = experiment.comparison, experiment.tolerance
+def _errors(pair: Pair) -> tuple[str, Figure]:
+    comparison, limits = pair.comparison, pair.tolerance
     if not comparison.anchors_correspond:
         figure = Figure("disagreement", comparison.matches.disagreement, limits.disagreement.broken)
     elif comparison.scores_agree and not comparison.boxes_agree:
@@ -56,7 +56,7 @@ def _errors(experiment: Experiment) -> tuple[str, Figure]:
     else:
         figure = Figure("score error", comparison.heads.score_error, limits.scores.fine)
     words = (
-        f"Against its own weights in float, fed {experiment.reference.contract.summary}, its "
+        f"Against its own weights in float, fed {pair.reference.spec.summary}, its "
         f"{figure.measure} is {figure.measured:.3f} (tolerance {figure.limit:g})"
     )
     if (matches := comparison.matches).missing:
@@ -64,10 +64,10 @@ def _errors(experiment: Experiment) -> tuple[str, Figure]:
     return f"{words}.", figure
 
 
-def _or_declare(subject: Subject, judgement: Judgement) -> Judgement:
+def _or_declare(case: Case, judgement: Judgement) -> Judgement:
     """A convention can be wrong about one model."""
-    calibrated = subject.export.detector.input.calibrated
-    if judgement.also or subject.export.training.is_documented or not calibrated:
+    calibrated = case.export.detector.input.calibrated
+    if judgement.also or case.export.training.is_documented or not calibrated:
         return judgement
     if judgement.cause is not Cause.INPUT_RANGE or calibration_gap(calibrated, UNIT) > 0.02:
         return judgement

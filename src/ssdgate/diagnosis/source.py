@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from ssdgate.base.findings import Cause, Figure, Judgement, doubts, fails, passes, warns
+from ssdgate.base.findings import Cause, Figure, Judgement, fails, inconclusive, passes, warns
 from ssdgate.base.remedies import (
     SetBoxScales,
     SetInputSize,
@@ -16,13 +16,13 @@ from ssdgate.base.remedies import (
 from ssdgate.base.wording import listed
 from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import BoxCoder
+from ssdgate.diagnosis.checkpoint_match import Match, match_each
 from ssdgate.diagnosis.constants import SAME_SCALES, anchor_rounding, other_constants, side_of
 from ssdgate.diagnosis.weights import turned_layers
-from ssdgate.formats.side_files.pipeline import Pipeline
+from ssdgate.evaluation.case import Case, once
+from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.images.picture import width_by_height
-from ssdgate.inspection.provenance import Match, match_each
-from ssdgate.survey.subject import Subject, once
-from ssdgate.survey.survey import Survey
+from ssdgate.sidefiles.pipeline import Pipeline
 
 ADD_A_GRAPH = "Check it together with the frozen graph or SavedModel of that checkpoint."
 
@@ -34,11 +34,11 @@ class Origin:
     age: Judgement | None = None
 
 
-def ruling_config(survey: Survey) -> tuple[str, Pipeline] | None:
+def ruling_config(evaluation: Evaluation) -> tuple[str, Pipeline] | None:
     """The one that exports answer to. Beside training's own graph, configs answer to that."""
-    release = survey.release
-    graphs = any(export.artifact.source_rank is not None for export in release.exports)
-    if not (release.checkpoints and release.pipelines) or (graphs and not survey.has_one_model):
+    release = evaluation.release
+    graphs = any(export.model.source_rank is not None for export in release.exports)
+    if not (release.checkpoints and release.pipelines) or (graphs and not evaluation.has_one_model):
         return None
     folders = [{*PurePosixPath(name).parents} for name in release.checkpoints]
 
@@ -50,15 +50,17 @@ def ruling_config(survey: Survey) -> tuple[str, Pipeline] | None:
 
 
 @once
-def origin_of(subject: Subject) -> Origin:
-    ours = side_of(subject)
-    if not ours.kernels:
-        return Origin(None, doubts("Its weights cannot be read, to compare them.", ADD_A_GRAPH))
-    matches, damaged = match_each(subject.survey.release.checkpoints, ours)
-    same = [match for match in matches if not (match.turned or match.gaps)]
+def origin_of(case: Case) -> Origin:
+    ours = side_of(case)
+    if not ours.convs:
+        return Origin(
+            None, inconclusive("Its weights cannot be read, to compare them.", ADD_A_GRAPH)
+        )
+    matches, damaged = match_each(case.evaluation.release.checkpoints, ours)
+    same = [match for match in matches if not (match.differs or match.gaps)]
     if damaged and not same:
         message = "The checkpoint {} cannot be read: {}.".format(*next(iter(damaged.items())))
-        return Origin(None, doubts(message, "Copy it again from the training run."))
+        return Origin(None, inconclusive(message, "Copy it again from the training run."))
     nearest = matches[0]
     if not same:
         return Origin(
@@ -70,18 +72,18 @@ def origin_of(subject: Subject) -> Origin:
             f"{len(nearest.unconfirmed)} layers, such as {nearest.unconfirmed[0]}, was not found "
             "there."
         )
-        return Origin(nearest, doubts(message, ADD_A_GRAPH))
-    claim = f"It has the weights of {nearest.name}, within rounding, in {len(ours.kernels)} layers."
+        return Origin(nearest, inconclusive(message, ADD_A_GRAPH))
+    claim = f"It has the weights of {nearest.name}, within rounding, in {len(ours.convs)} layers."
     return Origin(nearest, passes(claim), _age(same, matches))
 
 
 def _of_none(nearest: Match, count: int, rescales: bool) -> Judgement:
     whose = f"{nearest.name}, the nearest of {count} checkpoints" if count > 1 else nearest.name
-    if nearest.gaps and (rescales or not nearest.turned):
+    if nearest.gaps and (rescales or not nearest.differs):
         return other_constants(nearest.gaps, nearest.compared, whose, nearest.name)
     evidence = turned_layers(nearest.layers, whose)
     if rescales:
-        return doubts(f"{evidence} Its quantizer may have rescaled them.", ADD_A_GRAPH)
+        return inconclusive(f"{evidence} Its quantizer may have rescaled them.", ADD_A_GRAPH)
     return fails(evidence, UseWeightsOf(nearest.name), Cause.WEIGHTS_DIFFER)
 
 
@@ -98,8 +100,8 @@ def _age(same: list[Match], matches: list[Match]) -> Judgement | None:
     return passes("No checkpoint beside its own is newer.") if len(matches) > 1 else None
 
 
-def input_size(subject: Subject, name: str, config: Pipeline) -> Judgement | None:
-    size = subject.export.detector.input.network_size
+def input_size(case: Case, name: str, config: Pipeline) -> Judgement | None:
+    size = case.export.detector.input.network_size
     if not (size and config.size) or config.sides:
         return None
     if size == config.size:
@@ -109,19 +111,19 @@ def input_size(subject: Subject, name: str, config: Pipeline) -> Judgement | Non
     return fails(message, SetInputSize(config.size), Cause.INPUT_SIZE)
 
 
-def score_converter(subject: Subject, name: str, config: Pipeline) -> Judgement | None:
-    heads = subject.export.detector.heads
+def score_converter(case: Case, name: str, config: Pipeline) -> Judgement | None:
+    heads = case.export.detector.heads
     if heads is None or config.converter is None:
-        return doubts(f"Its score converter could not be held against {name}.", ADD_A_GRAPH)
-    used = heads.converter or subject.export.declared.score_converter
+        return inconclusive(f"Its score converter could not be held against {name}.", ADD_A_GRAPH)
+    used = heads.converter or case.export.declared.score_converter
     if used in (None, config.converter):  # raw logits leave it to the application
         return passes(f"It has the score converter in {name}.") if used else None
     message = f"Its scores come from a {used}, but {name} trains with a {config.converter}."
     return fails(message, SetScoreConverter(config.converter), Cause.SCORE_CONVERTER)
 
 
-def box_scales(subject: Subject, name: str, config: Pipeline) -> Judgement | None:
-    if not isinstance(coder := _own_coder(subject, name), BoxCoder):
+def box_scales(case: Case, name: str, config: Pipeline) -> Judgement | None:
+    if not isinstance(coder := _own_coder(case, name), BoxCoder):
         return coder
     rows = coder.scales.reshape(-1, 4)
     wrong = rows[(np.abs(rows / config.box_scales - 1) > SAME_SCALES).any(axis=1)]
@@ -134,14 +136,16 @@ def box_scales(subject: Subject, name: str, config: Pipeline) -> Judgement | Non
     return fails(message, SetBoxScales(config.box_scales), Cause.BOX_CODER)
 
 
-def anchors(subject: Subject, name: str, config: Pipeline) -> Judgement | None:
-    if not isinstance(coder := _own_coder(subject, name), BoxCoder):
+def anchors(case: Case, name: str, config: Pipeline) -> Judgement | None:
+    if not isinstance(coder := _own_coder(case, name), BoxCoder):
         return coder
-    size, count = subject.export.fed.network_size, len(coder.anchors)
+    size, count = case.export.spec.network_size, len(coder.anchors)
     expected = generate_anchors(config.anchors, size, count) if config.anchors else None
     if expected is None:
-        return doubts(f"Its {count} anchors could not be worked out from {name}.", ADD_A_GRAPH)
-    rounding = anchor_rounding(expected, quantized=subject.export.detector.precision.quantized)
+        return inconclusive(
+            f"Its {count} anchors could not be worked out from {name}.", ADD_A_GRAPH
+        )
+    rounding = anchor_rounding(expected, quantized=case.export.detector.precision.quantized)
     gaps = np.abs(coder.anchors - expected)
     worst = int((gaps - rounding).argmax())
     figure = Figure("largest gap between anchors", gaps.flat[worst], rounding.flat[worst])
@@ -154,17 +158,17 @@ def anchors(subject: Subject, name: str, config: Pipeline) -> Judgement | None:
     return fails(message, UseAnchorsOf(name), Cause.ANCHORS, figure=figure)
 
 
-def _own_coder(subject: Subject, name: str) -> BoxCoder | Judgement | None:
+def _own_coder(case: Case, name: str) -> BoxCoder | Judgement | None:
     """None where decoding is left to an application of which nothing is declared."""
-    runner = subject.runner
-    assert runner
-    declared = runner.borrowed if subject.export.anchors is not None else None
-    if (decoding := runner.lends or declared) and decoding.coder:
+    subject = case.subject
+    assert subject
+    declared = subject.shared_decoder if case.export.anchors is not None else None
+    if (decoding := subject.own_decoder or declared) and decoding.coder:
         return decoding.coder
-    heads = runner.detector.heads
-    if runner.detector.outputs is None and heads and heads.decodable:
+    heads = subject.detector.heads
+    if subject.detector.outputs is None and heads and heads.decodable:
         return None
-    return doubts(f"Its box decoding could not be held against {name}.", ADD_A_GRAPH)
+    return inconclusive(f"Its box decoding could not be held against {name}.", ADD_A_GRAPH)
 
 
 DECODING = (input_size, score_converter, box_scales, anchors)

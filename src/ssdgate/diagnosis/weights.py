@@ -2,52 +2,49 @@
 
 from ssdgate.base.findings import Cause, Judgement, fails
 from ssdgate.base.remedies import UseWeightsOf
-from ssdgate.diagnosis.experiment import Experiment
-from ssdgate.formats.directions import SEVERAL, Layer, compare_kernels
-from ssdgate.survey.runner import Runner
+from ssdgate.diagnosis.pair import Pair
+from ssdgate.graph.weight_similarity import SEVERAL, Layer, compare_convs
+from ssdgate.subjects.model import ModelSubject
 
 
-def compare_weights(experiment: Experiment) -> list[Layer]:
-    if (reference := readable_reference(experiment)) is None:
+def compare_weights(pair: Pair) -> list[Layer]:
+    if (reference := readable_reference(pair)) is None:
         return []
-    return compare_kernels(
-        reference.detector.kernels(),
-        experiment.own.detector.kernels(),
-        quantized=experiment.tolerance.precision.quantized,
-        unrounded=not reference.detector.precision.quantized
-        and experiment.own.detector.keeps_filters,
+    return compare_convs(
+        reference.detector.convs(),
+        pair.own.detector.convs(),
+        quantized=pair.tolerance.precision.quantized,
+        unrounded=not reference.detector.precision.quantized and pair.own.detector.keeps_filters,
     )
 
 
-def other_weights(
-    experiment: Experiment, layers: list[Layer], *, differs: bool = False
-) -> list[Judgement]:
-    turned = sum(layer.turned for layer in layers)
+def other_weights(pair: Pair, layers: list[Layer], *, differs: bool = False) -> list[Judgement]:
+    differing = sum(layer.differs for layer in layers)
     # NNCF may rescale channels across layers. Only where no quantizer does that do the weights
     # outweigh outputs that agree.
-    may_overrule = experiment.own.detector.keeps_filters and turned >= SEVERAL
-    if not turned or not (differs or experiment.still_disagrees or may_overrule):
+    may_overrule = pair.own.detector.keeps_filters and differing >= SEVERAL
+    if not differing or not (differs or pair.still_disagrees or may_overrule):
         return []
-    fix = UseWeightsOf(experiment.standard.name)
+    fix = UseWeightsOf(pair.reference_case.name)
     return [fails(turned_layers(layers, "the reference's"), fix, Cause.WEIGHTS_DIFFER)]
 
 
 def turned_layers(layers: list[Layer], whose: str) -> str:
-    turned = [layer for layer in layers if layer.turned]
-    worst = max(turned, key=lambda layer: layer.ratio)
+    differs = [layer for layer in layers if layer.differs]
+    worst = max(differs, key=lambda layer: layer.ratio)
     return (
-        f"{len(turned)} of its {len(layers)} convolutions have other weights than {whose}. Those "
-        f"of {worst.name} differ by {worst.turn:.1%}, {worst.ratio:.1f} times what rounding "
+        f"{len(differs)} of its {len(layers)} convolutions have other weights than {whose}. Those "
+        f"of {worst.name} differ by {worst.angle:.1%}, {worst.ratio:.1f} times what rounding "
         "explains."
     )
 
 
-def readable_reference(experiment: Experiment) -> Runner | None:
+def readable_reference(pair: Pair) -> ModelSubject | None:
     """If its weights cannot be read, a float export that agrees with it stands in."""
-    if experiment.reference.detector.kernels():
-        return experiment.reference
-    for other in experiment.survey.subjects:
+    if pair.reference.detector.convs():
+        return pair.reference
+    for other in pair.evaluation.cases:
         comparison = other.measured.comparison
         if comparison and comparison.heads_agree and not comparison.tolerance.precision.quantized:
-            return other.runner
+            return other.subject
     return None

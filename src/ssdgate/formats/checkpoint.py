@@ -17,7 +17,7 @@ class Norm:
 
 @dataclass(frozen=True)
 class Variables:
-    filters: Sequence[Array]  # laid out as a `Kernel`'s
+    filters: Sequence[Array]  # laid out as a `ConvWeights`'s
     biases: Sequence[Array]
     norms: Sequence[Norm]
     quantization_aware: bool

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Generic, Literal, TypeVar
 
-from ssdgate.base.findings import ArtifactError
+from ssdgate.base.findings import ModelError
 from ssdgate.base.scaling import PIXELS, Scaling
 from ssdgate.detection.boxes import STANDARD_SCALES, BoxCoder
 from ssdgate.detection.types import Nms
-from ssdgate.formats.graph import Graph, Tensor
-from ssdgate.formats.kernels import Kernel
-from ssdgate.formats.score_range import ScoreRange, Span, read_score_range
-from ssdgate.formats.side_files.labels import LabelMap
+from ssdgate.graph.conv_weights import ConvWeights
+from ssdgate.graph.graph import Graph, Tensor
+from ssdgate.graph.score_range import ScoreRange, ValueRange, read_score_range
 from ssdgate.images.picture import Resize
+from ssdgate.sidefiles.labels import LabelMap
 
-Converter = Literal["sigmoid", "softmax"]
+ScoreActivation = Literal["sigmoid", "softmax"]
 T = TypeVar("T")
 BoxUnits = Literal["shares", "pixels"]  # of the input's height and width
 Files = Callable[[Sequence[str]], dict[str, bytes]]  # takes the tensors to tap
@@ -106,7 +106,7 @@ class HeadTaps:
 
     tensors: Mapping[str, Tensor]
     inner: Mapping[str, Tensor] = field(default_factory=dict)  # of raw heads, beyond its outputs
-    converter: Converter | None = None  # the one that the model uses
+    converter: ScoreActivation | None = None  # the one that the model uses
     converted_twice: bool = False
     logits: bool = False  # tapped ahead of the converter
     classes: int | None = None
@@ -126,8 +126,8 @@ class Wiring:
     heads: HeadTaps | None
     nms: Nms | None = None
     nms_op: str | None = None
-    unread: Mapping[str, Tensor] = field(default_factory=dict)
-    flaw: ArtifactError | None = None
+    unknown_outputs: Mapping[str, Tensor] = field(default_factory=dict)
+    flaw: ModelError | None = None
     from_pytorch: bool = False
     by_torchvision: bool = False  # a whole model, with torchvision's own post-processing
 
@@ -135,13 +135,13 @@ class Wiring:
     def taps(self) -> Mapping[str, Tensor]:
         return self.heads.tensors if self.heads else {}
 
-    def score_range(self, graph: Graph, spans: Mapping[str, Span | None]) -> ScoreRange:
+    def score_range(self, graph: Graph, ranges: Mapping[str, ValueRange | None]) -> ScoreRange:
         """Return what the ranges of the quantized nodes allow the scores to be."""
         scores = self.taps.get("scores")
         raw = scores and self.heads and self.heads.logits and not self.heads.converter
         return read_score_range(
             graph,
-            {name: span for name, span in spans.items() if span},
+            {name: value_range for name, value_range in ranges.items() if value_range},
             scores.node if scores and raw else None,
             scores.shape[-1] if scores and scores.shape else None,
         )
@@ -167,7 +167,7 @@ class Program:
     files: Files = field(compare=False)
     input: str
     outputs: tuple[str, ...]
-    taps: tuple[str, ...] = ()
+    intermediates: tuple[str, ...] = ()
     takes_string: bool = False
     plain_kernels: bool = False  # no delegate, and no integer kernels
     tags: tuple[str, ...] = ()
@@ -189,22 +189,26 @@ class Conventions:
 class Detector:
     files: Files
     network_files: Files | None = None  # cut after the taps, if its runtime runs all or nothing
-    twin_files: Callable[[], Files | None] = lambda: None  # as `float_twin` needs them
-    coded: Callable[[], Sequence[str]] = tuple  # the refs of the quantized tensors that it computes
+    dequantized_files: Callable[[], Files | None] = lambda: (
+        None
+    )  # as `dequantized_model` needs them
+    quantized: Callable[[], Sequence[str]] = (
+        tuple  # the refs of the quantized tensors that it computes
+    )
     tags: tuple[str, ...] = ()
     precision: Precision
     input: ImageInput
     outputs: Outputs | None  # None when the heads are all that it returns
     heads: HeadTaps | None
     # With neither of those: its outputs, in a layout that is not known.
-    unread: Mapping[str, Tensor] = field(default_factory=dict)
+    unknown_outputs: Mapping[str, Tensor] = field(default_factory=dict)
     nms: Nms | None = None
     nms_op: str | None = None  # set when one operator with known semantics does it all
-    kernels: Callable[[], list[Kernel]] = list
+    convs: Callable[[], list[ConvWeights]] = list
     # Its layers, if their filters are padded and stored in an unknown order. Their biases are not.
-    blocked_kernels: Callable[[], list[Kernel]] = list
+    blocked_convs: Callable[[], list[ConvWeights]] = list
     keeps_filters: bool = False  # nothing that made it reorders or rescales them across layers
-    flaw: ArtifactError | None = None  # that leaves no point in running it
+    flaw: ModelError | None = None  # that leaves no point in running it
     # Features of its runtime: could it do without each?
     needs: Mapping[str, bool] = field(default_factory=dict)
     head_ranges: tuple[tuple[float, float], ...] | None = None  # of 8-bit box offsets and logits
@@ -216,7 +220,7 @@ class Detector:
     def returned(self) -> Mapping[str, Tensor]:
         """By role."""
         part = self.outputs or self.heads
-        return part.tensors if part else self.unread
+        return part.tensors if part else self.unknown_outputs
 
     @property
     def takes_training_range(self) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from ssdgate.base import remedies
 from ssdgate.base.scaling import Scaling
 from ssdgate.detection.boxes import BoxCoder
-from ssdgate.formats.score_range import Span as Span
+from ssdgate.graph.score_range import ValueRange as ValueRange
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class StateActivations:
 
 @dataclass(frozen=True)
 class SetRanges:
-    spans: Mapping[str, Span]  # by the ref of a quantized tensor
+    ranges: Mapping[str, ValueRange]  # by the ref of a quantized tensor
     sigmoid_heads: Sequence[str] = ()  # convolutions whose logits matter only near zero
 
 
@@ -84,8 +84,8 @@ Edit = (
 )
 
 
-def coding(span: Span, lowest_code: int = 0) -> tuple[float, int]:
-    """The scale and zero point of 256 codes that cover `span`, with zero among them."""
-    low, high = min(span[0], 0.0), max(span[1], 0.0)
+def quantization_params(value_range: ValueRange, lowest_code: int = 0) -> tuple[float, int]:
+    """The scale and zero point of 256 codes that cover `value_range`, with zero among them."""
+    low, high = min(value_range[0], 0.0), max(value_range[1], 0.0)
     scale = max(high - low, 1e-3) / 255
     return scale, lowest_code + round(-low / scale)

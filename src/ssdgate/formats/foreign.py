@@ -10,11 +10,11 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
+from ssdgate.base import limits
 from ssdgate.base.findings import Cause, Outcome, cannot_run
 from ssdgate.base.wording import LEAVE_IT_OUT
-from ssdgate.formats import limits
-from ssdgate.formats.backend import Backend, SupportingFileError
 from ssdgate.formats.detector import Detector
+from ssdgate.formats.model_file import FileFormat, SupportingFileError
 
 _FIX = f"Test it in its own runtime, and check the model that it was made from. {LEAVE_IT_OUT}"
 _NCNN_MAGIC = 7767517
@@ -148,16 +148,16 @@ def _is_tensorrt(head: bytes, path: Path) -> bool:
     return marked or _is_binary_named(head, path, ".engine", ".trt", ".uff")
 
 
-BACKENDS = (
-    Backend("tfjs", _is_tfjs, _not_checked(_tfjs_kind), _tfjs_shards),
-    Backend("ncnn", _is_ncnn, _not_checked("an NCNN model"), _ncnn_weights),
-    Backend("caffe", _is_caffe, _not_checked("a Caffe model")),
-    Backend("caffe", _is_caffe_description, _description("Caffe")),
-    Backend("darknet", _is_darknet, _not_checked("a Darknet model")),
-    Backend("darknet", _is_darknet_description, _description("Darknet")),
-    Backend("coreml", _is_core_ml, _not_checked("a Core ML model"), _core_ml_weights),
-    Backend("tensorrt", _is_tensorrt, _not_checked("a TensorRT model")),
-    Backend(
+FORMATS = (
+    FileFormat("tfjs", _is_tfjs, _not_checked(_tfjs_kind), _tfjs_shards),
+    FileFormat("ncnn", _is_ncnn, _not_checked("an NCNN model"), _ncnn_weights),
+    FileFormat("caffe", _is_caffe, _not_checked("a Caffe model")),
+    FileFormat("caffe", _is_caffe_description, _description("Caffe")),
+    FileFormat("darknet", _is_darknet, _not_checked("a Darknet model")),
+    FileFormat("darknet", _is_darknet_description, _description("Darknet")),
+    FileFormat("coreml", _is_core_ml, _not_checked("a Core ML model"), _core_ml_weights),
+    FileFormat("tensorrt", _is_tensorrt, _not_checked("a TensorRT model")),
+    FileFormat(
         "other_runtime",
         lambda head, path: _is_binary_named(head, path, *_OTHER_RUNTIMES),
         _not_checked(lambda path: f"named as a model for {_OTHER_RUNTIMES[path.suffix.lower()]}"),

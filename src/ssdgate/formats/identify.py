@@ -3,28 +3,30 @@
 import hashlib
 from pathlib import Path
 
-from ssdgate.base.findings import ArtifactError, Cause, cannot_run, corrupt_file, describe
+from ssdgate.base import limits
+from ssdgate.base.findings import Cause, ModelError, cannot_run, corrupt_file, describe
 from ssdgate.base.remedies import Rename
 from ssdgate.base.wording import LEAVE_IT_OUT
-from ssdgate.formats import limits
-from ssdgate.formats.backend import Artifact, Backend, NoNetworkError, SupportingFileError
 from ssdgate.formats.detector import Detector
-from ssdgate.formats.registry import BACKENDS
+from ssdgate.formats.model_file import FileFormat, ModelFile, NoNetworkError, SupportingFileError
+from ssdgate.formats.registry import FORMATS
 
 _HEAD_BYTES = 16384
 
 
 def _is_named_as_model(head: bytes, path: Path) -> bool:
     return any(
-        backend.named_like(path) if backend.named_like else backend.suffix == path.suffix.lower()
-        for backend in BACKENDS
+        file_format.named_like(path)
+        if file_format.named_like
+        else file_format.suffix == path.suffix.lower()
+        for file_format in FORMATS
     )
 
 
 def _refuse_damaged(path: Path) -> Detector:
     head = read_head(path)
     if head.startswith(b"version https://git-lfs"):
-        raise ArtifactError(
+        raise ModelError(
             "It is a Git LFS pointer, not the model.",
             cause=Cause.CORRUPT_FILE,
             fix="Run `git lfs pull`.",
@@ -34,7 +36,7 @@ def _refuse_damaged(path: Path) -> Detector:
 
 
 # So that a damaged export fails instead of vanishing from its release.
-DAMAGED = Backend("unknown", _is_named_as_model, _refuse_damaged)
+DAMAGED = FileFormat("unknown", _is_named_as_model, _refuse_damaged)
 
 
 def read_head(path: Path) -> bytes:
@@ -42,67 +44,67 @@ def read_head(path: Path) -> bytes:
         return file.read(_HEAD_BYTES)
 
 
-def format_of(path: Path, head: bytes) -> Backend | None:
-    return next((b for b in (*BACKENDS, DAMAGED) if b.recognises(head, path)), None)
+def format_of(path: Path, head: bytes) -> FileFormat | None:
+    return next((b for b in (*FORMATS, DAMAGED) if b.recognises(head, path)), None)
 
 
-def identify(path: Path, head: bytes) -> tuple[Artifact, list[Path]] | None:
+def identify(path: Path, head: bytes) -> tuple[ModelFile, list[Path]] | None:
     """The artifact at `path` and the other files that belong to it; None if it is no model."""
-    backend = format_of(path, head)
-    if backend is None:
+    file_format = format_of(path, head)
+    if file_format is None:
         return None
     detector = problem = None
-    companions = backend.companions(path)
+    companions = file_format.companions(path)
     size = max(file.stat().st_size for file in (path, *companions))
     try:
         limits.require_within(limits.MODEL_BYTES, size, "its size in bytes")
-        detector = backend.read(path)
+        detector = file_format.read(path)
         problem = detector.flaw
-    except ArtifactError as error:
+    except ModelError as error:
         problem = _supporting_if_of_another_kind(error)
     except Exception as error:
         problem = cannot_run(
             f"It was not checked: it parses, but ssdgate cannot follow it ({describe(error)}).",
             fix=f"If its runtime runs it, this is a defect in ssdgate. {LEAVE_IT_OUT}",
         )
-    if misnamed := backend.misnamed(path, detector) or _under_another_suffix(backend, path):
+    if misnamed := file_format.misnamed(path, detector) or _under_another_suffix(file_format, path):
         detector, problem = None, misnamed
     hashes = [sha256_of(file) if size <= limits.MODEL_BYTES else "" for file in (path, *companions)]
-    artifact = Artifact(
+    model = ModelFile(
         path=path,
-        backend=backend,
+        file_format=file_format,
         sha256=hashes[0],
         fingerprint=" ".join(hashes),
         size=sum(file.stat().st_size for file in (path, *companions)),
         detector=detector,
         problem=problem,
     )
-    return artifact, companions
+    return model, companions
 
 
-def _supporting_if_of_another_kind(error: ArtifactError) -> ArtifactError:
+def _supporting_if_of_another_kind(error: ModelError) -> ModelError:
     """Make a classifier or a segmenter a supporting file, since applications ship them together."""
     if error.cause is not Cause.NOT_A_DETECTOR or isinstance(error, NoNetworkError):
         return error
     return SupportingFileError(str(error), cause=error.cause, fix=LEAVE_IT_OUT)
 
 
-def dead_link(path: Path) -> tuple[Artifact, list[Path]] | None:
+def dead_link(path: Path) -> tuple[ModelFile, list[Path]] | None:
     if not _is_named_as_model(b"", path):
         return None
     problem = corrupt_file("It is a link to a file that is not there.")
-    return Artifact(path=path, backend=DAMAGED, problem=problem), []
+    return ModelFile(path=path, file_format=DAMAGED, problem=problem), []
 
 
-def _under_another_suffix(backend: Backend, path: Path) -> ArtifactError | None:
-    others = {other.suffix for other in BACKENDS} - {backend.suffix}
-    if backend.suffix is None or path.suffix.lower() not in others:
+def _under_another_suffix(file_format: FileFormat, path: Path) -> ModelError | None:
+    others = {other.suffix for other in FORMATS} - {file_format.suffix}
+    if file_format.suffix is None or path.suffix.lower() not in others:
         return None
-    return ArtifactError(
-        f"It is named {path.suffix}, but its format is {backend.format}: that runtime will "
+    return ModelError(
+        f"It is named {path.suffix}, but its format is {file_format.format}: that runtime will "
         "refuse it.",
         cause=Cause.CORRUPT_FILE,
-        fix=Rename(backend.suffix),
+        fix=Rename(file_format.suffix),
         also="Renaming does not convert a model: for another format, convert it.",
     )
 

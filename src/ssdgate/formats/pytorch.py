@@ -7,9 +7,9 @@ from pathlib import Path
 
 from ssdgate.base.findings import Cause, Outcome
 from ssdgate.base.scaling import UNIT
-from ssdgate.formats.backend import Backend, SupportingFileError
 from ssdgate.formats.detector import Conventions, Detector, Sourced, Wiring
-from ssdgate.formats.graph import Graph, Op, Tensor
+from ssdgate.formats.model_file import FileFormat, SupportingFileError
+from ssdgate.graph.graph import Graph, Op, Tensor
 
 TORCHVISION = "torchvision's convention"
 
@@ -65,4 +65,4 @@ def _refuse(path: Path) -> Detector:
     )
 
 
-PICKLE = Backend("pytorch", _is_pickled, _refuse)
+PICKLE = FileFormat("pytorch", _is_pickled, _refuse)

@@ -1,13 +1,13 @@
 """Every format. A file is of the first that recognises it."""
 
 from ssdgate.formats import foreign, pytorch, unrunnable
-from ssdgate.formats.backend import Backend, Host, Runtime
-from ssdgate.formats.onnx.backend import ONNX
-from ssdgate.formats.openvino.backend import IR
-from ssdgate.formats.tensorflow.backend import FROZEN_GRAPH, SAVED_MODEL, SUPPORTING
-from ssdgate.formats.tflite.backend import TFLITE
+from ssdgate.formats.model_file import FileFormat, Host, Runtime
+from ssdgate.formats.onnx.format import ONNX
+from ssdgate.formats.openvino.format import IR
+from ssdgate.formats.tensorflow.format import FROZEN_GRAPH, SAVED_MODEL, SUPPORTING
+from ssdgate.formats.tflite.format import TFLITE
 
-BACKENDS: list[Backend] = [
+FORMATS: list[FileFormat] = [
     TFLITE,
     IR,
     SAVED_MODEL,
@@ -16,18 +16,27 @@ BACKENDS: list[Backend] = [
     *SUPPORTING,
     unrunnable.GZIP,
     pytorch.PICKLE,
-    *foreign.BACKENDS,
+    *foreign.FORMATS,
 ]
 
 
 def runtimes() -> dict[str, Runtime]:
-    return {backend.runtime.name: backend.runtime for backend in BACKENDS if backend.runtime}
+    return {
+        file_format.runtime.name: file_format.runtime
+        for file_format in FORMATS
+        if file_format.runtime
+    }
 
 
 def hosts() -> dict[str, Host]:
-    return {host.name: host for backend in BACKENDS for host in backend.hosts}
+    return {host.name: host for file_format in FORMATS for host in file_format.hosts}
 
 
-def kinds() -> dict[str, Backend]:
+def kinds() -> dict[str, FileFormat]:
     """What `ssdgate export` can make."""
-    return {kind: backend for backend in BACKENDS if backend.tools for kind in backend.tools.kinds}
+    return {
+        kind: file_format
+        for file_format in FORMATS
+        if file_format.tools
+        for kind in file_format.tools.kinds
+    }

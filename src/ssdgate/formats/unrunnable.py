@@ -4,8 +4,8 @@ import zlib
 from pathlib import Path
 
 from ssdgate.base.findings import Cause, Outcome
-from ssdgate.formats.backend import Backend, SupportingFileError
 from ssdgate.formats.detector import Detector
+from ssdgate.formats.model_file import FileFormat, SupportingFileError
 from ssdgate.formats.openvino.model import is_ir
 from ssdgate.formats.tensorflow.files import is_text, opens_like_a_graph
 from ssdgate.formats.tensorflow.savedmodel import is_saved_model
@@ -31,4 +31,4 @@ def _refuse_gzip(path: Path) -> Detector:
     )
 
 
-GZIP = Backend("gzip", _is_gzipped_model, _refuse_gzip)
+GZIP = FileFormat("gzip", _is_gzipped_model, _refuse_gzip)

@@ -5,34 +5,34 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from ssdgate.base import limits
 from ssdgate.base.findings import Check, Finding, passes
-from ssdgate.formats import limits
-from ssdgate.formats.backend import Artifact
+from ssdgate.checks.static import declarations
+from ssdgate.checks.static.omissions import unknown_layout, unread_files
+from ssdgate.checks.static.targets import check_mo_configs, check_targets
+from ssdgate.checks.static.versions import describe_oldest
+from ssdgate.diagnosis.ranges import dummy_ranges, input_range, metadata_range, odd_range
 from ssdgate.formats.detector import Detector
-from ssdgate.formats.graph import Tensor
-from ssdgate.inspection import declarations
-from ssdgate.inspection.omissions import unknown_layout, unread_files
-from ssdgate.inspection.platforms import check_mo_configs, check_platforms
-from ssdgate.inspection.ranges import dummy_ranges, input_range, metadata_range, odd_range
-from ssdgate.inspection.snippet import write_snippet
-from ssdgate.inspection.versions import describe_oldest
+from ssdgate.formats.model_file import ModelFile
+from ssdgate.graph.graph import Tensor
 from ssdgate.release.release import Export, Release
 from ssdgate.release.waivers import apply_waivers
 from ssdgate.report.build import contract_terms
 from ssdgate.report.inspection import Description, Inspection, Port
 from ssdgate.report.model import verdict_of
+from ssdgate.report.snippet import write_snippet
 
 
 def inspect_release(release: Release) -> Inspection:
     findings = [finding for export in release.exports for finding in _problems(release, export)]
     findings += (release.finding(Check.MO_CONFIG, None, j) for j in check_mo_configs(release))
-    findings += (release.finding(Check.TARGET, None, j) for j in check_platforms(release))
+    findings += (release.finding(Check.TARGET, None, j) for j in check_targets(release))
     findings += (release.finding(Check.EVIDENCE, None, j) for j in unread_files(release))
     findings = [*apply_waivers(findings, release)]
     exports = (_describe(export, part) for part in release.parts for export in part.exports)
     supporting = (_outline(n, file, str(file.problem)) for n, file in release.supporting.items())
     excluded = (_outline(n, file, "It is excluded.") for n, file in release.excluded.items())
-    first = release.exports[0].artifact.detector
+    first = release.exports[0].model.detector
     return Inspection(
         verdict=verdict_of(findings),
         artifacts=(*exports, *supporting, *excluded),
@@ -43,16 +43,16 @@ def inspect_release(release: Release) -> Inspection:
     )
 
 
-def _outline(name: str, artifact: Artifact, note: str | None = None) -> Description:
+def _outline(name: str, artifact: ModelFile, note: str | None = None) -> Description:
     """All that any file which parses can tell."""
     inputs: list[Tensor] = []
     outputs: list[Tensor] = []
     # What keeps it from parsing is reported as its problem.
     with contextlib.suppress(Exception):
-        if artifact.backend.ports and artifact.size <= limits.MODEL_BYTES:
-            inputs, outputs = artifact.backend.ports(artifact.path)
+        if artifact.file_format.ports and artifact.size <= limits.MODEL_BYTES:
+            inputs, outputs = artifact.file_format.ports(artifact.path)
     detector = artifact.detector
-    known = detector.returned if detector and not detector.unread else {}
+    known = detector.returned if detector and not detector.unknown_outputs else {}
     roles = {tensor.ref: role for role, tensor in known.items()}
     return Description(
         path=name,
@@ -67,7 +67,7 @@ def _outline(name: str, artifact: Artifact, note: str | None = None) -> Descript
 
 
 def _describe(export: Export, release: Release) -> Description:
-    artifact, detector, contract = export.artifact, export.artifact.detector, export.contract
+    artifact, detector, contract = export.model, export.model.detector, export.known_spec
     if detector is None or contract is None:
         return _outline(export.name, artifact)
     return replace(
@@ -86,10 +86,14 @@ def _postprocessing(detector: Detector) -> str:
     if nms is None:
         return (
             "not recognised"
-            if detector.outputs or detector.unread
+            if detector.outputs or detector.unknown_outputs
             else "none: it returns raw heads"
         )
-    limits = {"in all": nms.cap, "of a class": nms.class_cap, "into NMS for a class": nms.top_k}
+    limits = {
+        "in all": nms.max_detections,
+        "of a class": nms.max_per_class,
+        "into NMS for a class": nms.top_k,
+    }
     parts = [
         f"{'per-class' if nms.per_class else 'class-blind'} NMS at IoU {nms.iou:.2g}",
         f"score threshold {nms.score_threshold:.2g}",
@@ -101,7 +105,7 @@ def _postprocessing(detector: Detector) -> str:
 
 
 def _problems(release: Release, export: Export) -> Iterator[Finding]:
-    problem, detector = export.artifact.problem, export.artifact.detector
+    problem, detector = export.model.problem, export.model.detector
     if problem:
         yield release.finding(problem.check, export.name, problem.judgement)
     if detector is None:

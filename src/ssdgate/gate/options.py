@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from ssdgate.release.request import (
     DEFAULT_FUZZ,
-    Platform,
     Request,
     RuntimeCommand,
+    Target,
     milliseconds,
     whole_number,
 )
@@ -73,7 +73,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
 
 
 TARGET_OPTION: dict[str, Any] = {
-    "type": explained(Platform.parse),
+    "type": explained(Target.parse),
     "action": "append",
     "default": [],
     "metavar": "T",

@@ -10,13 +10,13 @@ from tomlkit.items import Table
 
 from ssdgate.base.paths import shown
 from ssdgate.base.wording import CONFIG_NAME, printable
-from ssdgate.formats.side_files.text import read_text
 from ssdgate.gate import child, messages
 from ssdgate.release.config import locate
 from ssdgate.release.opening import open_release
 from ssdgate.release.release import Export
 from ssdgate.release.request import Request
 from ssdgate.report.model import ArtifactEntry, Verdict
+from ssdgate.sidefiles.text import read_text
 
 _HEADROOM = 3  # machines differ that much in which runtime they favour
 _LEAST_RATIO = 2
@@ -38,8 +38,8 @@ def pinned_config(
     (report,) = child.run_suites([request], on_progress).reports
     old = read_text(file) if (file := folder / CONFIG_NAME).is_file() else _NEW
     config = tomlkit.parse("\n".join([*old.splitlines(), ""]))
-    exports = [export for export in release.exports if export.contract]
-    config["required_formats"] = sorted({export.artifact.format for export in exports})
+    exports = [export for export in release.exports if export.known_spec]
+    config["required_formats"] = sorted({export.model.format for export in exports})
     tables = config.get("artifact", tomlkit.aot())
     # An entry with wildcards stays as it is, and each of its files gets one of its own.
     declared = {t["path"]: t for t in tables if locate(folder, t["path"]).exists()}
@@ -47,7 +47,7 @@ def pinned_config(
     units = {a.group: a.latency_ms for a in report.artifacts if a.role == "reference"}
     for export in exports:
         table = declared.get(export.declared.path, tomlkit.table())
-        table.setdefault("path", shown(export.artifact.path.relative_to(request.base)))
+        table.setdefault("path", shown(export.model.path.relative_to(request.base)))
         _pin(table, export, entries[export.name], units.get(entries[export.name].group))
         if export.declared.path not in declared:
             tables.append(table)
@@ -66,7 +66,7 @@ def _pin(table: Table, export: Export, entry: ArtifactEntry, unit: float | None)
         elif table.get(key) != value:
             table[key] = item.comment(printable(why)) if why else item
 
-    contract, outputs = export.fed, export.detector.outputs
+    contract, outputs = export.spec, export.detector.outputs
     image, scaling = contract.input, contract.scaling
     if image.size:
         pin("size", [*image.size], "height, width")

@@ -29,7 +29,7 @@ class Picture:
         self.name, self.size = name, size
         self.pixels = cache(draw)
 
-    def fitted(self, size: Size, resize: Resize, fill: tuple[float, ...] = (0, 0, 0)) -> Pixels:
+    def resized(self, size: Size, resize: Resize, fill: tuple[float, ...] = (0, 0, 0)) -> Pixels:
         if resize == "stretch":
             return self.pixels(size)
         top, left, height, width = self._place(size, resize)
@@ -37,15 +37,15 @@ class Picture:
         canvas[top : top + height, left : left + width] = self.pixels((height, width))
         return canvas
 
-    def unfit(self, boxes: NDArray[Any], size: Size, resize: Resize) -> NDArray[Any]:
+    def to_image_coords(self, boxes: NDArray[Any], size: Size, resize: Resize) -> NDArray[Any]:
         """Turn shares of the model's input into shares of this picture."""
         if resize == "stretch":
             return boxes
         top, left, height, width = self._place(size, resize)
         return np.asarray((boxes * (size * 2) - (top, left) * 2) / ((height, width) * 2))
 
-    def fit(self, boxes: NDArray[Any], size: Size, resize: Resize) -> NDArray[Any]:
-        """The reverse of `unfit`, for a picture that is padded."""
+    def to_input_coords(self, boxes: NDArray[Any], size: Size, resize: Resize) -> NDArray[Any]:
+        """The reverse of `to_image_coords`, for a picture that is padded."""
         top, left, height, width = self._place(size, resize)
         return np.asarray((boxes * ((height, width) * 2) + (top, left) * 2) / (size * 2))
 

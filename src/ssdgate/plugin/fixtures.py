@@ -16,8 +16,8 @@ from ssdgate.plugin.shared_releases import shared_release
 
 if TYPE_CHECKING:
     from ssdgate.checks.answers import Answer
-    from ssdgate.survey.subject import Subject
-    from ssdgate.survey.survey import Survey
+    from ssdgate.evaluation.case import Case
+    from ssdgate.evaluation.evaluation import Evaluation
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -25,46 +25,50 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if not fixtures:
         return
     try:
-        surveys = open_session(metafunc.config).surveys
+        evaluations = open_session(metafunc.config).evaluations
     except UsageError as error:
         raise pytest.Collector.CollectError(str(error)) from None
-    cases = []
-    for number, survey in enumerate(surveys):
-        subjects: Sequence[Subject | None] = survey.subjects if "ssd_target" in fixtures else [None]
-        for position, subject in enumerate(subjects):
-            name = subject.export.short_name if subject else survey.release.request.paths[0].name
+    parameters = []
+    for number, evaluation in enumerate(evaluations):
+        cases: Sequence[Case | None] = evaluation.cases if "ssd_target" in fixtures else [None]
+        for position, case in enumerate(cases):
+            name = case.export.short_name if case else evaluation.release.request.paths[0].name
             # With --dist=loadgroup, each export is then loaded by one worker.
             grouped = is_xdist_worker(metafunc.config)
             marks = [pytest.mark.xdist_group(f"{number}.{position}")] if grouped else []
-            cases.append(pytest.param(*[(survey, subject)] * len(fixtures), id=name, marks=marks))
+            parameters.append(
+                pytest.param(*[(evaluation, case)] * len(fixtures), id=name, marks=marks)
+            )
         if "ssd_expect" in metafunc.fixturenames:
-            metafunc.config.stash[MERGER].tests[survey] += len(subjects)
-    metafunc.parametrize(fixtures, cases, indirect=True)
+            metafunc.config.stash[MERGER].tests[evaluation] += len(cases)
+    metafunc.parametrize(fixtures, parameters, indirect=True)
 
 
 def _cover(request: pytest.FixtureRequest) -> None:
     def progress(stage: str, done: int, total: int) -> None:
         request.config.hook.pytest_ssdgate_progress(stage=stage, done=done, total=total)
 
-    survey, subject = request.param
-    survey.shares_machine = is_xdist_worker(request.config)
-    survey.cover([*filter(None, [subject])] if survey.shares_machine else survey.subjects, progress)
+    evaluation, case = request.param
+    evaluation.shares_machine = is_xdist_worker(request.config)
+    evaluation.run(
+        [*filter(None, [case])] if evaluation.shares_machine else evaluation.cases, progress
+    )
 
 
 @pytest.fixture
-def ssd_survey(request: pytest.FixtureRequest) -> Survey:
+def ssd_survey(request: pytest.FixtureRequest) -> Evaluation:
     """Each release in turn, for checks on the whole of it."""
     _cover(request)
-    survey: Survey = request.param[0]
-    return survey
+    evaluation: Evaluation = request.param[0]
+    return evaluation
 
 
 @pytest.fixture
-def ssd_target(request: pytest.FixtureRequest) -> Subject:
+def ssd_target(request: pytest.FixtureRequest) -> Case:
     """Each model of each release in turn: `name`, `class_names` and `detect(image)`."""
     _cover(request)
-    subject: Subject = request.param[1]
-    return subject
+    case: Case = request.param[1]
+    return case
 
 
 @pytest.fixture
@@ -72,16 +76,14 @@ def ssd_expect(request: pytest.FixtureRequest) -> Callable[[Answer], None]:
     """Turn a check's answer into the test's result."""
     from ssdgate.plugin.expectation import end_test, settle
 
-    subject = (
-        request.getfixturevalue("ssd_target") if "ssd_target" in request.fixturenames else None
-    )
-    survey = subject.survey if subject else request.getfixturevalue("ssd_survey")
+    case = request.getfixturevalue("ssd_target") if "ssd_target" in request.fixturenames else None
+    evaluation = case.evaluation if case else request.getfixturevalue("ssd_survey")
 
     def expect(answer: Answer) -> None:
         __tracebackhide__ = True
-        findings = settle(answer, subject.export if subject else None, survey.release)
-        number = open_session(request.config).numbers[survey]
-        answered = request.node.stash.setdefault(ANSWERED, Answered(number, survey, subject))
+        findings = settle(answer, case.export if case else None, evaluation.release)
+        number = open_session(request.config).numbers[evaluation]
+        answered = request.node.stash.setdefault(ANSWERED, Answered(number, evaluation, case))
         answered.findings.extend(findings)
         answered.measured.extend(getattr(answer, "measured", ()))  # a plain list has none
         end_test(answer, findings)

@@ -3,36 +3,38 @@
 import contextlib
 from collections.abc import Iterator
 
-from ssdgate.base.findings import ArtifactError
+from ssdgate.base.findings import ModelError
 from ssdgate.base.wording import printable
+from ssdgate.evaluation.evaluation import Evaluation
+from ssdgate.evaluation.session import Session
 from ssdgate.runtimes.client import Worker
-from ssdgate.survey.session import Session
-from ssdgate.survey.survey import Survey
 
 
 def header(session: Session, *, with_versions: bool) -> list[str]:
     if with_versions:
         session.warm_up()
-    lines = [line for survey in session.surveys for line in _release(survey)]
+    lines = [line for evaluation in session.evaluations for line in _release(evaluation)]
     runtimes = (_runtime(worker, with_versions) for worker in session.workers.values())
     lines.append(f"runtimes: {', '.join(runtimes) or 'none'}")
     return [printable(f"ssdgate {line}") for line in lines]
 
 
-def _release(survey: Survey) -> Iterator[str]:
-    request, reference = survey.release.request, survey.kin[0]
-    yield f"exports: {', '.join(subject.export.short_name for subject in survey.subjects)}"
+def _release(evaluation: Evaluation) -> Iterator[str]:
+    request, reference = evaluation.release.request, evaluation.same_network[0]
+    yield f"exports: {', '.join(case.export.short_name for case in evaluation.cases)}"
     why = "as given" if request.reference else "the most faithful"
     yield f"reference: {reference.export.short_name} ({why})"
-    others = (subject.runner for subject in survey.kin[1:] if subject.runner)
-    tolerances = {survey.tolerance(reference.runner, own) for own in others if reference.runner}
+    others = (case.subject for case in evaluation.same_network[1:] if case.subject)
+    tolerances = {
+        evaluation.tolerance(reference.subject, own) for own in others if reference.subject
+    }
     for tolerance in sorted(tolerances, key=lambda tolerance: tolerance.precision.rank):
         yield (
             f"tolerances, {tolerance.precision}: score error {tolerance.scores.fine:g}, box error "
             f"{tolerance.boxes.fine:g}, disagreement {tolerance.disagreement.broken:g}, matched "
             f"{tolerance.matched:g}"
         )
-    images = len(survey.release.images) or "generated scenes"
+    images = len(evaluation.release.images) or "generated scenes"
     yield f"images: {images}, and {request.fuzz} drawn with seed {request.seed}"
 
 
@@ -40,7 +42,7 @@ def _runtime(worker: Worker, with_version: bool) -> str:
     name = worker.runtime.name + (f" on {worker.command.command}" if worker.command else "")
     if not with_version:
         return name
-    with contextlib.suppress(ArtifactError):  # its exports report this
+    with contextlib.suppress(ModelError):  # its exports report this
         worker.start()
         return "{} ({package} {version})".format(name, **worker.facts)
     return f"{name} (not working)"

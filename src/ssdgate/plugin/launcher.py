@@ -25,7 +25,7 @@ def _start_workers() -> None:
     """By names alone. A wrong guess costs only a process, which the session ends."""
     from ssdgate.base.errors import UsageError
     from ssdgate.base.paths import files_under
-    from ssdgate.formats.registry import BACKENDS
+    from ssdgate.formats.registry import FORMATS
     from ssdgate.gate.messages import read_requests
     from ssdgate.runtimes.client import STARTED_EARLY, Worker
 
@@ -34,7 +34,7 @@ def _start_workers() -> None:
         for root in filter(None, (*request.paths, request.reference)):
             with contextlib.suppress(UsageError, OSError):  # the session reports it
                 suffixes |= {file.suffix for file in files_under(request.locate(root))}
-    for runtime in {b.runtime for b in BACKENDS if b.runtime and b.suffix in suffixes}:
+    for runtime in {b.runtime for b in FORMATS if b.runtime and b.suffix in suffixes}:
         worker = STARTED_EARLY[runtime] = Worker(runtime)
         worker.lane.submit(worker.start)
 

@@ -13,15 +13,15 @@ from ssdgate.report.parts import Merged, Overview, Part
 
 if TYPE_CHECKING:
     from ssdgate.checks.answers import Measured
-    from ssdgate.survey.subject import Subject
-    from ssdgate.survey.survey import Survey
+    from ssdgate.evaluation.case import Case
+    from ssdgate.evaluation.evaluation import Evaluation
 
 
 @dataclass(frozen=True)
 class Answered:
     release: int
-    survey: "Survey"
-    subject: "Subject | None"
+    evaluation: "Evaluation"
+    case: "Case | None"
     findings: list[Finding] = field(default_factory=list)
     measured: list["Measured"] = field(default_factory=list)
 
@@ -33,7 +33,7 @@ class Merger:
     """In an xdist worker it only sends, and in the controller it only receives."""
 
     def __init__(self) -> None:
-        self.tests: Counter[Survey] = Counter()
+        self.tests: Counter[Evaluation] = Counter()
         self.releases: dict[int, Merged] = defaultdict(Merged)
         self._sent: set[object] = set()
         self._places: dict[pytest.Item, int] = {}
@@ -56,22 +56,24 @@ class Merger:
         from ssdgate.report.build import entry_of, overview_of
         from ssdgate.report.exhibits import exhibit_of
 
-        survey, subject, measured = answered.survey, answered.subject, answered.measured
+        evaluation, case, measured = answered.evaluation, answered.case, answered.measured
         part = Part(
             release=answered.release,
-            group=survey.release.group,
+            group=evaluation.release.group,
             test=test,
             findings=tuple(answered.findings),
         )
-        if self._is_new(survey):
-            release = survey.release
+        if self._is_new(evaluation):
+            release = evaluation.release
             waivers = tuple(map(str, release.config.settings.waiver))
             tests = sum(n for s, n in self.tests.items() if s.release.request is release.request)
-            part.overview = Overview(overview_of(survey), tests, waivers, release.request.strict)
-        if subject and (self._is_new(subject) or measured):
-            part.artifact = survey.subjects.index(subject), entry_of(subject, measured)
-            if survey.release.request.exhibits:
-                part.exhibit = exhibit_of(subject, measured)
+            part.overview = Overview(
+                overview_of(evaluation), tests, waivers, release.request.strict
+            )
+        if case and (self._is_new(case) or measured):
+            part.artifact = evaluation.cases.index(case), entry_of(case, measured)
+            if evaluation.release.request.exhibits:
+                part.exhibit = exhibit_of(case, measured)
         return part
 
     def _is_new(self, key: object) -> bool:

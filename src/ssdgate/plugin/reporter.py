@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from ssdgate.base.errors import UsageError
-from ssdgate.checks.search import rehearse
+from ssdgate.checks.search import warm_up_hypothesis
 from ssdgate.gate import messages
 from ssdgate.plugin.merging import ANSWERED, MERGER
 from ssdgate.plugin.running import open_session
@@ -52,8 +52,11 @@ class _Reporter:
             pytest.exit("misuse")
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if any(survey.release.request.fuzz for survey in open_session(session.config).surveys):
-            rehearse()
+        if any(
+            evaluation.release.request.fuzz
+            for evaluation in open_session(session.config).evaluations
+        ):
+            warm_up_hypothesis()
 
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:
         # A test that ends with no answer met an error of ssdgate's own.

@@ -12,7 +12,7 @@ from ssdgate.gate.options import request_from
 from ssdgate.release.request import Request
 
 if TYPE_CHECKING:
-    from ssdgate.survey.session import Session
+    from ssdgate.evaluation.session import Session
 
 PREFIX = "ssdgate-"
 SESSION: pytest.StashKey[Session] = pytest.StashKey()
@@ -20,7 +20,7 @@ SESSION: pytest.StashKey[Session] = pytest.StashKey()
 
 def open_session(config: pytest.Config) -> Session:
     if SESSION not in config.stash:
-        from ssdgate.survey.session import Session
+        from ssdgate.evaluation.session import Session
 
         config.stash[SESSION] = Session(_requests(config))
         config.add_cleanup(config.stash[SESSION].close)

@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from ssdgate.base import limits
 from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import files_under
-from ssdgate.formats import limits
 from ssdgate.formats.identify import format_of, read_head
 from ssdgate.release.request import Request
 

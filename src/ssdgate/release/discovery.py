@@ -8,25 +8,25 @@ from pathlib import Path
 from ssdgate.base.errors import UsageError
 from ssdgate.base.findings import Cause
 from ssdgate.base.paths import files_under, real, shown
-from ssdgate.formats.backend import Artifact, SupportingFileError
 from ssdgate.formats.checkpoint import Checkpoint
 from ssdgate.formats.identify import dead_link, identify, read_head
-from ssdgate.formats.side_files.labels import is_label_map
-from ssdgate.formats.side_files.mo_config import is_mo_config
-from ssdgate.formats.side_files.pipeline import is_pipeline
-from ssdgate.formats.side_files.text import decode
+from ssdgate.formats.mo_config import is_mo_config
+from ssdgate.formats.model_file import ModelFile, SupportingFileError
 from ssdgate.release.archives import is_archive
 from ssdgate.release.golden import is_golden
 from ssdgate.release.other_kinds import is_alone_in, is_of_another_kind, labels_another_kind
 from ssdgate.release.request import Request
+from ssdgate.sidefiles.labels import is_label_map
+from ssdgate.sidefiles.pipeline import is_pipeline
+from ssdgate.sidefiles.text import decode
 
 
 @dataclass
 class Contents:
     # Keyed by the path as the user would write it.
-    models: dict[str, Artifact] = field(default_factory=dict)
-    supporting: dict[str, Artifact] = field(default_factory=dict)
-    excluded: dict[str, Artifact] = field(default_factory=dict)
+    models: dict[str, ModelFile] = field(default_factory=dict)
+    supporting: dict[str, ModelFile] = field(default_factory=dict)
+    excluded: dict[str, ModelFile] = field(default_factory=dict)
     pipelines: dict[str, Path] = field(default_factory=dict)
     label_maps: dict[str, Path] = field(default_factory=dict)
     mo_configs: dict[str, Path] = field(default_factory=dict)
@@ -66,22 +66,22 @@ def discover(request: Request, excludes: Callable[[Path], bool]) -> Contents:
             if real(path) in named and path.suffix.lower() in (".7z", ".rar", ".zst"):
                 contents.unreadable[name] = "only zip, tar and gzip archives are unpacked"
 
-    for name, artifact in found.items():
-        supports = isinstance(artifact.problem, SupportingFileError)
-        offered = real(artifact.path) in named
-        damaged = supports and artifact.problem and artifact.problem.cause is Cause.CORRUPT_FILE
-        if artifact.path in (weights if damaged else companions):
+    for name, model in found.items():
+        supports = isinstance(model.problem, SupportingFileError)
+        offered = real(model.path) in named
+        damaged = supports and model.problem and model.problem.cause is Cause.CORRUPT_FILE
+        if model.path in (weights if damaged else companions):
             continue
-        if is_of_another_kind(artifact) and not excludes(artifact.path):
-            offered |= any(is_alone_in(request.locate(r), artifact, found.values()) for r in roots)
-        if excludes(artifact.path) and not offered:
-            contents.excluded[name] = artifact
+        if is_of_another_kind(model) and not excludes(model.path):
+            offered |= any(is_alone_in(request.locate(r), model, found.values()) for r in roots)
+        if excludes(model.path) and not offered:
+            contents.excluded[name] = model
         elif damaged and not offered:
-            contents.unreadable[name] = str(artifact.problem).removeprefix("It is ")
-        elif supports and (checkpoint := artifact.backend.checkpoint(artifact.path)):
-            contents.supporting[name], contents.checkpoints[name] = artifact, checkpoint
+            contents.unreadable[name] = str(model.problem).removeprefix("It is ")
+        elif supports and (checkpoint := model.file_format.checkpoint(model.path)):
+            contents.supporting[name], contents.checkpoints[name] = model, checkpoint
         else:
-            (contents.supporting if supports and not offered else contents.models)[name] = artifact
+            (contents.supporting if supports and not offered else contents.models)[name] = model
     if not contents.models:
         contents.models, contents.supporting = contents.supporting, {}
     if set_aside := [*filter(is_of_another_kind, contents.supporting.values())]:

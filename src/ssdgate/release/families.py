@@ -8,11 +8,11 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations, product
 from pathlib import Path
 
-from ssdgate.formats.backend import Artifact
 from ssdgate.formats.detector import Detector
-from ssdgate.release import likeness
+from ssdgate.formats.model_file import ModelFile
+from ssdgate.release import similarity
 
-Models = Mapping[str, Artifact]
+Models = Mapping[str, ModelFile]
 
 
 def find_networks(models: Models) -> list[list[str]]:
@@ -24,13 +24,13 @@ def find_networks(models: Models) -> list[list[str]]:
     telling = {
         name: d
         for name, model in models.items()
-        if (d := model.detector) and (likeness.layers_of(d) or (d.outputs and d.outputs.classes))
+        if (d := model.detector) and (similarity.layers_of(d) or (d.outputs and d.outputs.classes))
     }
     for name, detector in telling.items():
         related = (
             network
             for network in networks
-            if not any(likeness.are_unrelated(detector, telling[other]) for other in network)
+            if not any(similarity.are_unrelated(detector, telling[other]) for other in network)
         )
         if (network := next(related, None)) is None:
             networks.append(network := [])
@@ -91,7 +91,7 @@ def _described_folders(models: Models, described: Collection[Path]) -> list[list
     if len(homes.keys() & {*described}) < 2:
         return [[*models]]
 
-    def form(model: Artifact) -> object:
+    def form(model: ModelFile) -> object:
         return _form(model) if model.source_rank is None else "training's own graph"
 
     families: list[list[str]] = []
@@ -112,7 +112,7 @@ def _trainings(models: Models, arguments: Sequence[Path]) -> list[list[str]]:
     Files with the same weights stay together. Such a set then joins an earlier one if it can be a
     faulty export of that model, as a stale one is.
     """
-    readable = {n: d for n, m in models.items() if (d := m.detector) and likeness.layers_of(d)}
+    readable = {n: d for n, m in models.items() if (d := m.detector) and similarity.layers_of(d)}
     # The longest argument is the one that names a file most exactly.
     given_by = {
         name: max(filter(model.path.is_relative_to, arguments), key=str, default=None)
@@ -125,19 +125,19 @@ def _trainings(models: Models, arguments: Sequence[Path]) -> list[list[str]]:
     def may_be_an_export_of(names: Sequence[str], family: Sequence[str]) -> bool:
         own, best = readable[names[0]], readable[family[0]]
         rivals = any(share_a_folder_and_a_form(a, b) for a, b in product(names, family))
-        if likeness.weights_gap(best, own) is not None:
+        if similarity.weights_gap(best, own) is not None:
             # One checkpoint is often published in several input sizes, and none of them is wrong.
             return not rivals or models[family[0]].source_rank is not None
         named = any(given_by[name] != given_by[family[0]] for name in names)
-        alike = named or not likeness.have_other_sizes(best, own)
-        return alike and not rivals and likeness.have_one_architecture(best, own)
+        alike = named or not similarity.have_other_sizes(best, own)
+        return alike and not rivals and similarity.have_one_architecture(best, own)
 
     # Comparing weights takes time, which most releases can be spared.
     if not any(
         share_a_folder_and_a_form(a, b)
-        or likeness.layer_shapes(readable[a].kernels())
-        != likeness.layer_shapes(readable[b].kernels())
-        or likeness.have_other_sizes(readable[a], readable[b])
+        or similarity.layer_shapes(readable[a].convs())
+        != similarity.layer_shapes(readable[b].convs())
+        or similarity.have_other_sizes(readable[a], readable[b])
         for a, b in combinations(readable, 2)
     ):
         return [[*models]]
@@ -161,8 +161,8 @@ def _by_weights_and_size(detectors: Mapping[str, Detector]) -> list[list[str]]:
         gaps = {
             number: gap
             for number, group in enumerate(groups)
-            if not any(likeness.have_other_sizes(detectors[n], detector) for n in group)
-            and (gap := likeness.weights_gap(detectors[group[0]], detector)) is not None
+            if not any(similarity.have_other_sizes(detectors[n], detector) for n in group)
+            and (gap := similarity.weights_gap(detectors[group[0]], detector)) is not None
         }
         if gaps:
             groups[min(gaps, key=gaps.__getitem__)].append(name)
@@ -171,9 +171,11 @@ def _by_weights_and_size(detectors: Mapping[str, Detector]) -> list[list[str]]:
     return groups
 
 
-def _form(model: Artifact) -> object:
+def _form(model: ModelFile) -> object:
     return model.format, model.detector and model.detector.precision
 
 
-def _other_weights(a: Artifact, b: Artifact) -> bool:
-    return bool(a.detector and b.detector and likeness.weights_gap(a.detector, b.detector) is None)
+def _other_weights(a: ModelFile, b: ModelFile) -> bool:
+    return bool(
+        a.detector and b.detector and similarity.weights_gap(a.detector, b.detector) is None
+    )

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from ssdgate.base.environment import install
 from ssdgate.base.errors import UsageError
-from ssdgate.base.findings import ArtifactError, cannot_run
-from ssdgate.formats.backend import Artifact, SupportingFileError
+from ssdgate.base.findings import ModelError, cannot_run
 from ssdgate.formats.identify import DAMAGED
+from ssdgate.formats.model_file import ModelFile, SupportingFileError
 from ssdgate.release.defects import Defect, find_defect, read_defects
 from ssdgate.release.discovery import Contents
 from ssdgate.release.golden import Conversion, Golden, Manifest, read_golden, read_manifest
@@ -34,13 +34,13 @@ class Generated:
         """`ssdgate toolchain` asks whether answers are right, not how soon they come."""
         return None if self.chosen else self.manifest.max_latency_ratio
 
-    def select(self, contents: Contents) -> dict[str, Artifact]:
+    def select(self, contents: Contents) -> dict[str, ModelFile]:
         """The models to check. A conversion that failed stands in for its file."""
         exported = {(self.shown_as / export.file).as_posix() for export in self.manifest.exports}
         models = {
-            name: artifact
-            for name, artifact in (contents.models | contents.supporting).items()
-            if name in exported or not isinstance(artifact.problem, SupportingFileError)
+            name: model
+            for name, model in (contents.models | contents.supporting).items()
+            if name in exported or not isinstance(model.problem, SupportingFileError)
         }
         for export in self.manifest.exports:
             name = (self.shown_as / export.file).as_posix()
@@ -48,12 +48,12 @@ class Generated:
                 models.pop(name, None)
             elif name not in models and (export.error or self.chosen):
                 path = self.folder / export.file
-                models[name] = Artifact(path=path, backend=_ABSENT, problem=_why(export))
+                models[name] = ModelFile(path=path, file_format=_ABSENT, problem=_why(export))
         return models
 
-    def defect_of(self, artifact: Artifact) -> Defect | None:
+    def defect_of(self, model: ModelFile) -> Defect | None:
         for export in self.manifest.exports:
-            if self.folder / export.file == artifact.path:
+            if self.folder / export.file == model.path:
                 return find_defect(self.defects, export.path, self.manifest.versions)
         return None
 
@@ -77,9 +77,9 @@ def open_generated(request: Request, contents: Contents) -> Generated | None:
     )
 
 
-def _why(export: Conversion) -> ArtifactError:
+def _why(export: Conversion) -> ModelError:
     if not export.attempted:
         fix = install("all")
         return cannot_run(f"It was not exported: {export.error}", fix=fix)
     fix = "Take another export path, or another version of the converter."
-    return ArtifactError(export.error or "It was exported, but the file is gone.", fix=fix)
+    return ModelError(export.error or "It was exported, but the file is gone.", fix=fix)

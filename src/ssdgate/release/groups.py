@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ssdgate.release.belongings import Belongings
-from ssdgate.release.lineage import predecessors
+from ssdgate.release.baseline_pairs import predecessors
 from ssdgate.release.release import Release
+from ssdgate.release.side_files import SideFiles
 
 
-def split(whole: Release, belongings: Sequence[Belongings]) -> tuple[Release, ...]:
+def split(whole: Release, side_files: Sequence[SideFiles]) -> tuple[Release, ...]:
     return tuple(
         replace(
             whole,
@@ -20,7 +20,7 @@ def split(whole: Release, belongings: Sequence[Belongings]) -> tuple[Release, ..
             baseline=_baseline_of(whole, number),
             **vars(own),
         )
-        for number, own in enumerate(belongings)
+        for number, own in enumerate(side_files)
     )
 
 

@@ -9,7 +9,7 @@ from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from ssdgate.base.paths import normalized, shown
-from ssdgate.formats.side_files.annotations import Annotated
+from ssdgate.sidefiles.annotations import Annotated
 
 Likeness = tuple[int, ...]
 

@@ -7,19 +7,19 @@ from pathlib import Path
 from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import common_folder, real
 from ssdgate.release.archives import with_archives_unpacked
-from ssdgate.release.belongings import share_out
 from ssdgate.release.config import Config, read_anchors, read_configs
-from ssdgate.release.contract import work_out_contract
 from ssdgate.release.discovery import Contents, discover
 from ssdgate.release.families import find_families, find_networks
 from ssdgate.release.generated import open_generated
+from ssdgate.release.ground_truth import read_truth
 from ssdgate.release.groups import split
 from ssdgate.release.pictures import images_of
 from ssdgate.release.ranking import chosen_checkpoints, reference_first
 from ssdgate.release.release import Export, Release
-from ssdgate.release.request import Platform, Request, RuntimeCommand
-from ssdgate.release.training import weigh_evidence
-from ssdgate.release.truth import read_truth
+from ssdgate.release.request import Request, RuntimeCommand, Target
+from ssdgate.release.side_files import assign_side_files
+from ssdgate.release.spec import infer_spec
+from ssdgate.release.training import infer_training
 
 
 def open_release(request: Request) -> Release:
@@ -40,19 +40,23 @@ def open_release(request: Request) -> Release:
         families = find_networks(ranked)
     else:
         families = find_families(ranked, [*map(request.locate, request.paths)], described)
-    belongings = share_out(contents, [[models[name] for name in family] for family in families])
+    side_files = assign_side_files(
+        contents, [[models[name] for name in family] for family in families]
+    )
     exports, folder = [], common_folder(models)
-    for number, (family, own) in enumerate(zip(families, belongings, strict=True)):
-        kin = [models[name] for name in family]
-        told = [config.declared(model.path) for model in kin]
-        training = weigh_evidence(kin, [*own.pipelines.values()], [d.scaling for d in told])
-        for name, artifact, declared in zip(family, kin, told, strict=True):
+    for number, (family, own) in enumerate(zip(families, side_files, strict=True)):
+        same_network = [models[name] for name in family]
+        told = [config.declared(model.path) for model in same_network]
+        training = infer_training(
+            same_network, [*own.pipelines.values()], [d.scaling for d in told]
+        )
+        for name, artifact, declared in zip(family, same_network, told, strict=True):
             detector = artifact.detector
             export = Export(
                 name=name,
                 short_name=name.removeprefix(folder),
-                artifact=artifact,
-                contract=work_out_contract(detector, declared, training) if detector else None,
+                model=artifact,
+                known_spec=infer_spec(detector, declared, training) if detector else None,
                 declared=declared,
                 anchors=read_anchors(Path(declared.anchors)) if declared.anchors else None,
                 training=training,
@@ -63,23 +67,23 @@ def open_release(request: Request) -> Release:
             exports += _on_each_runtime(export, request.runtimes, config.runtimes)
             if detector and detector.metadata.labels:
                 own.label_maps[name] = detector.metadata.labels
-    platforms = (*request.platforms, *map(Platform.parse, config.settings.targets))
+    targets = (*request.targets, *map(Target.parse, config.settings.targets))
     annotations = request.annotations and request.locate(request.annotations)
     release = Release(
         request=request,
         exports=tuple(exports),
         supporting={n: file for n, file in contents.supporting.items() if n not in models},
         excluded=contents.excluded,
-        pipelines=belongings[0].pipelines,
-        label_maps=belongings[0].label_maps,
-        checkpoints=belongings[0].checkpoints,
+        pipelines=side_files[0].pipelines,
+        label_maps=side_files[0].label_maps,
+        checkpoints=side_files[0].checkpoints,
         mo_configs=contents.mo_configs,
         empty_side_files=tuple(contents.empty),
         unreadable=contents.unreadable,
         packed=tuple(contents.packed),
         images=images,
         generated=generated,
-        platforms=tuple(dict.fromkeys(platforms)),
+        targets=tuple(dict.fromkeys(targets)),
         config=config,
         truth=read_truth(annotations, images) if annotations else None,
         baseline=_open_baseline(request, config) if request.baseline else None,
@@ -91,7 +95,7 @@ def open_release(request: Request) -> Release:
         )
     # With a reference that the user named, a model of another network is a mistake.
     apart = len(families) > 1 and not request.reference
-    return replace(release, groups=split(release, belongings)) if apart else release
+    return replace(release, groups=split(release, side_files)) if apart else release
 
 
 def _no_model(request: Request, contents: Contents) -> UsageError:
@@ -123,7 +127,7 @@ def _open_baseline(request: Request, config: Config) -> Release:
 
 def _on_each_runtime(export: Export, *sources: tuple[RuntimeCommand, ...]) -> list[Export]:
     """The commands come from the first source that has any for its runtime."""
-    runtime = export.artifact.runtime
+    runtime = export.model.runtime
     for source in sources:
         if own := dict.fromkeys(r for r in source if runtime and r.name == runtime.name):
             return [

@@ -6,30 +6,30 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from ssdgate.base.findings import Cause
-from ssdgate.formats.backend import Artifact, SupportingFileError
-from ssdgate.formats.side_files.labels import read_label_map
+from ssdgate.formats.model_file import ModelFile, SupportingFileError
+from ssdgate.sidefiles.labels import read_label_map
 
 
-def is_of_another_kind(artifact: Artifact) -> bool:
+def is_of_another_kind(artifact: ModelFile) -> bool:
     problem = artifact.problem
     return isinstance(problem, SupportingFileError) and problem.cause is Cause.NOT_A_DETECTOR
 
 
-def is_alone_in(folder: Path, model: Artifact, found: Iterable[Artifact]) -> bool:
+def is_alone_in(folder: Path, model: ModelFile, found: Iterable[ModelFile]) -> bool:
     """Return whether the folder holds this model and no detector, so that naming it names this."""
     inside = [artifact for artifact in found if folder in artifact.path.parents]
     return model in inside and all(isinstance(a.problem, SupportingFileError) for a in inside)
 
 
 def labels_another_kind(
-    labels: Path, set_aside: Collection[Artifact], models: Collection[Artifact]
+    labels: Path, set_aside: Collection[ModelFile], models: Collection[ModelFile]
 ) -> bool:
     """Return whether a label map belongs to a model that was set aside.
 
     It belongs to the nearest model in the folder tree. In a tie, the number of classes decides.
     """
 
-    def nearness(artifacts: Iterable[Artifact]) -> int:
+    def nearness(artifacts: Iterable[ModelFile]) -> int:
         return max((len({*labels.parents} & {*a.path.parents}) for a in artifacts), default=0)
 
     if nearness(set_aside) != nearness(models):
@@ -46,15 +46,15 @@ def labels_another_kind(
     return fits(theirs) and not fits(filter(None, map(_classes, models)))
 
 
-def _output_lengths(artifact: Artifact) -> list[int]:
+def _output_lengths(artifact: ModelFile) -> list[int]:
     with contextlib.suppress(Exception):  # then nothing shows that the labels are its own
-        if artifact.backend.ports:
-            outputs = artifact.backend.ports(artifact.path)[1]
+        if artifact.file_format.ports:
+            outputs = artifact.file_format.ports(artifact.path)[1]
             return [math.prod(side or 1 for side in t.shape) for t in outputs if t.shape]
     return []
 
 
-def _classes(model: Artifact) -> int | None:
+def _classes(model: ModelFile) -> int | None:
     """Return how many classes or score columns the file states, if it does."""
     detector = model.detector
     if detector and detector.outputs and detector.outputs.classes:

@@ -4,8 +4,6 @@ import shutil
 from pathlib import Path
 
 from ssdgate.base.errors import UsageError
-from ssdgate.formats.side_files.annotations import are_records
-from ssdgate.formats.side_files.records import find_records, read_examples
 from ssdgate.images.files import (
     AS_STORED,
     UnreadableImageError,
@@ -15,6 +13,8 @@ from ssdgate.images.files import (
 )
 from ssdgate.release.generated import Generated
 from ssdgate.release.request import Request
+from ssdgate.sidefiles.annotations import are_records
+from ssdgate.sidefiles.records import find_records, read_examples
 
 
 def images_of(request: Request, generated: Generated | None) -> dict[str, Path]:
@@ -32,8 +32,8 @@ def images_of(request: Request, generated: Generated | None) -> dict[str, Path]:
             found = _files_or_records(beside if beside.is_dir() else beside.parent, request)
     if request.annotations and are_records(request.locate(request.annotations)):
         found = _as_stored(found, request)
-    held_out = {*request.held_out}
-    return {name: path for name, path in found.items() if name not in held_out}
+    calibration_images = {*request.calibration_images}
+    return {name: path for name, path in found.items() if name not in calibration_images}
 
 
 def _files_or_records(path: Path, request: Request) -> dict[str, Path]:

@@ -4,12 +4,12 @@ import math
 
 from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import real
-from ssdgate.formats.backend import Artifact
 from ssdgate.formats.checkpoint import Checkpoint
+from ssdgate.formats.model_file import ModelFile
 from ssdgate.release.request import Request
 
 
-def reference_first(request: Request, models: dict[str, Artifact]) -> list[str]:
+def reference_first(request: Request, models: dict[str, ModelFile]) -> list[str]:
     names = sorted(models, key=lambda name: _unfaithfulness(models[name]))
     if request.reference is None:
         return names
@@ -33,18 +33,22 @@ def chosen_checkpoints(request: Request, found: dict[str, Checkpoint]) -> dict[s
     }
 
 
-def _unfaithfulness(artifact: Artifact) -> tuple[float, ...]:
+def _unfaithfulness(model: ModelFile) -> tuple[float, ...]:
     """Training's own graphs, then precision, then whatever drops the fewest detections."""
-    detector = artifact.detector
+    detector = model.detector
     if detector is None or detector.flaw:
         return math.inf, math.inf
-    nms, rank = detector.nms, artifact.source_rank
+    nms, rank = detector.nms, model.source_rank
     return (
-        bool(detector.unread),
+        bool(detector.unknown_outputs),
         math.inf if rank is None else rank,
         detector.precision.rank,
         detector.outputs is None,
         detector.conventions.forced,
         not (detector.conventions.from_pytorch and detector.keeps_filters),
-        *((not nms.per_class, nms.score_threshold, -(nms.cap or math.inf)) if nms else ()),
+        *(
+            (not nms.per_class, nms.score_threshold, -(nms.max_detections or math.inf))
+            if nms
+            else ()
+        ),
     )

@@ -8,18 +8,18 @@ from ssdgate.base.pytorch_wording import for_pytorch
 from ssdgate.base.remedies import Remedy
 from ssdgate.base.wording import worded
 from ssdgate.detection.types import Array
-from ssdgate.formats.backend import Artifact
 from ssdgate.formats.checkpoint import Checkpoint
 from ssdgate.formats.detector import Detector
-from ssdgate.formats.side_files.labels import LabelMap
-from ssdgate.formats.side_files.pipeline import Pipeline
+from ssdgate.formats.model_file import ModelFile
 from ssdgate.release.config import Config
-from ssdgate.release.contract import Contract, Training
 from ssdgate.release.defects import Defect
 from ssdgate.release.generated import Generated
-from ssdgate.release.request import Platform, Request, RuntimeCommand
+from ssdgate.release.ground_truth import GroundTruth
+from ssdgate.release.request import Request, RuntimeCommand, Target
 from ssdgate.release.settings import Declaration
-from ssdgate.release.truth import GroundTruth
+from ssdgate.release.spec import IOSpec, Training
+from ssdgate.sidefiles.labels import LabelMap
+from ssdgate.sidefiles.pipeline import Pipeline
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,8 +28,8 @@ class Export:
 
     name: str
     short_name: str
-    artifact: Artifact
-    contract: Contract | None
+    model: ModelFile
+    known_spec: IOSpec | None
     declared: Declaration
     anchors: Array | None  # as declared
     training: Training
@@ -39,21 +39,21 @@ class Export:
 
     @property
     def detector(self) -> Detector:
-        """This and `fed` are for a file that could be read."""
-        assert self.artifact.detector
-        return self.artifact.detector
+        """This and `spec` are for a file that could be read."""
+        assert self.model.detector
+        return self.model.detector
 
     @property
-    def fed(self) -> Contract:
-        assert self.contract
-        return self.contract
+    def spec(self) -> IOSpec:
+        assert self.known_spec
+        return self.known_spec
 
     @property
     def command(self) -> str | None:
         return self.runtime.command if self.runtime else None
 
     def word(self, remedy: Remedy) -> str:
-        return (self.training.from_pytorch and for_pytorch(remedy)) or self.artifact.backend.word(
+        return (self.training.from_pytorch and for_pytorch(remedy)) or self.model.file_format.word(
             remedy
         )
 
@@ -62,15 +62,15 @@ class Export:
 class Release:
     request: Request
     exports: tuple[Export, ...]  # the best reference first
-    supporting: dict[str, Artifact]
-    excluded: dict[str, Artifact]
+    supporting: dict[str, ModelFile]
+    excluded: dict[str, ModelFile]
     pipelines: dict[str, Pipeline]
     label_maps: dict[str, LabelMap]
     empty_side_files: tuple[str, ...]
     mo_configs: dict[str, Path]
     images: dict[str, Path]  # none: use generated scenes
     generated: Generated | None
-    platforms: tuple[Platform, ...]
+    targets: tuple[Target, ...]
     config: Config
     truth: GroundTruth | None
     baseline: "Release | None"

@@ -38,14 +38,14 @@ class RuntimeCommand:
 
 
 @dataclass(frozen=True)
-class Platform:
+class Target:
     """Where a release is meant to run: one release of a runtime, or a host."""
 
     name: str
     version: str | None = None
 
     @classmethod
-    def parse(cls, text: str) -> "Platform":
+    def parse(cls, text: str) -> "Target":
         from ssdgate.formats.registry import hosts, runtimes
 
         if (text := text.replace(" ", "").lower()) in hosts():
@@ -79,7 +79,7 @@ class Request:
     exhibits: bool = False  # gather pictures for an HTML report
     strict: bool = False
     runtimes: tuple[RuntimeCommand, ...] = ()
-    platforms: tuple[Platform, ...] = ()
+    targets: tuple[Target, ...] = ()
     # For a synthetic release: other goldens than its own, some of its exports, and what to excuse.
     golden: Path | None = None
     exports: tuple[str, ...] = ()
@@ -92,7 +92,7 @@ class Request:
     configs: tuple[Path, ...] | None = None  # instead of those that lie in it
     originals: tuple[tuple[Path, Path], ...] = ()  # each copied model, and what it is a copy of
     declarations_only: bool = False  # the configs' demands are of another release
-    held_out: tuple[str, ...] = ()  # the images that calibration saw
+    calibration_images: tuple[str, ...] = ()  # the images that calibration saw
 
     def new_folder(self) -> Path:
         """To unpack into. It goes with `scratch`, or else when this process ends."""

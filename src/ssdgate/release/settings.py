@@ -7,10 +7,10 @@ import msgspec
 
 from ssdgate.base.findings import Cause, Check
 from ssdgate.base.scaling import Scaling, Triple
-from ssdgate.formats.detector import BoxUnits, Converter, Precision
-from ssdgate.formats.registry import BACKENDS
+from ssdgate.formats.detector import BoxUnits, Precision, ScoreActivation
+from ssdgate.formats.registry import FORMATS
 from ssdgate.images.picture import Resize
-from ssdgate.release.request import Platform
+from ssdgate.release.request import Target
 
 Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e12)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -18,7 +18,7 @@ Role = Literal["boxes", "classes", "scores", "count", "rows", "other"]
 if TYPE_CHECKING:
     Format = str
 else:
-    Format = Literal[tuple(backend.format for backend in BACKENDS if backend.runtime)]
+    Format = Literal[tuple(file_format.format for file_format in FORMATS if file_format.runtime)]
 
 
 class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -44,7 +44,7 @@ class Declaration(_Table, frozen=True):
     # For raw heads.
     anchors: str | None = None
     box_scales: tuple[Positive, Positive, Positive, Positive] | None = None
-    score_converter: Converter | None = None
+    score_converter: ScoreActivation | None = None
     background: bool | None = None
 
     max_latency_ms: Positive | None = None
@@ -111,7 +111,7 @@ class Settings(_Table, frozen=True):
 
     def __post_init__(self) -> None:
         for target in self.targets:
-            Platform.parse(target)
+            Target.parse(target)
 
 
 def _per_channel(value: float | Triple | None, default: float) -> Triple:

@@ -8,8 +8,8 @@ from typing import Literal, TypeVar
 import msgspec
 
 from ssdgate.base.errors import UsageError
-from ssdgate.formats.side_files.text import read_text
 from ssdgate.release.spelling import first_misspelling
+from ssdgate.sidefiles.text import read_text
 
 T = TypeVar("T")
 

@@ -16,20 +16,20 @@ from ssdgate.base.scaling import (
     calibration_gap,
 )
 from ssdgate.base.wording import CONFIG_NAME
-from ssdgate.formats.backend import Artifact
 from ssdgate.formats.detector import METADATA, Detector, Sourced
-from ssdgate.formats.kernels import Kernel
-from ssdgate.formats.side_files.pipeline import Pipeline
+from ssdgate.formats.model_file import ModelFile
+from ssdgate.graph.conv_weights import ConvWeights
 from ssdgate.images.picture import Resize, Size
-from ssdgate.release.contract import Training
+from ssdgate.release.spec import Training
+from ssdgate.sidefiles.pipeline import Pipeline
 
 _USUAL_SIZE = (300, 300)
 _DEPTHWISE = 9  # weights in a filter, as MobileNets have
 _FAINT_WEIGHTS = 0.1  # of a first layer, over its biases
 
 
-def weigh_evidence(
-    models: Sequence[Artifact],
+def infer_training(
+    models: Sequence[ModelFile],
     pipelines: Sequence[Pipeline],
     declared: Sequence[Scaling | None] = (),
 ) -> Training:
@@ -55,9 +55,7 @@ def weigh_evidence(
     from_pytorch = not graphs and any(d.conventions.from_pytorch for d in detectors)
     if from_pytorch and not (documented or described) and (known := _in_pytorch(models, declared)):
         described, calibrated = known, None
-    depthwise = from_pytorch and any(
-        k.filters.shape[1] == _DEPTHWISE for k in detectors[0].kernels()
-    )
+    depthwise = from_pytorch and any(k.filters.shape[1] == _DEPTHWISE for k in detectors[0].convs())
     usual = Sourced(SIGNED_UNIT, "the convention of MobileNets")
     usual = Sourced(IMAGENET, "PyTorch's convention") if from_pytorch and not depthwise else usual
     if not (customary or documented or described) and _has_weights_for_pixels(detectors):
@@ -83,7 +81,7 @@ def _has_weights_for_pixels(detectors: Sequence[Detector]) -> bool:
     its biases do. docs/inputs.md has the measurements.
     """
 
-    def is_faint(first: Kernel) -> bool:
+    def is_faint(first: ConvWeights) -> bool:
         if first.gain is None or first.bias is None:
             return False
         weights = np.linalg.norm(first.filters * first.gain[:, None])
@@ -91,7 +89,7 @@ def _has_weights_for_pixels(detectors: Sequence[Detector]) -> bool:
 
     if any(detector.input.own_scaling for detector in detectors):
         return False
-    firsts = [kernel for d in detectors for kernel in d.kernels()[:1] if kernel.sees_the_image]
+    firsts = [conv for d in detectors for conv in d.convs()[:1] if conv.sees_the_image]
     return bool(firsts) and all(map(is_faint, firsts))
 
 
@@ -108,7 +106,7 @@ def _documented(
 
 
 def _in_pytorch(
-    models: Sequence[Artifact], declared: Sequence[Scaling | None]
+    models: Sequence[ModelFile], declared: Sequence[Scaling | None]
 ) -> Sourced[Scaling] | None:
     """Raw heads do not say how they were normalized, but a whole model or a declaration does."""
     for model, fed in zip_longest(models, declared):

@@ -10,16 +10,16 @@ from msgspec import structs
 from ssdgate.base import remedies as r
 from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import Cause, Finding
-from ssdgate.formats.backend import Artifact, Backend
+from ssdgate.evaluation.case import Case
 from ssdgate.formats.detector import Precision
-from ssdgate.formats.recipe import Form
-from ssdgate.formats.registry import BACKENDS, hosts, kinds
-from ssdgate.release.contract import work_out_contract
+from ssdgate.formats.export_job import Form
+from ssdgate.formats.model_file import FileFormat, ModelFile
+from ssdgate.formats.registry import FORMATS, hosts, kinds
 from ssdgate.release.release import Export
+from ssdgate.release.spec import infer_spec
 from ssdgate.repair.bench import Bench
 from ssdgate.repair.grounds import require_the_same_model
 from ssdgate.repair.making import NameTakenError, choose_source, description_of, form_of, make
-from ssdgate.survey.subject import Subject
 
 
 def as_corrected(export: Export, findings: Sequence[Finding]) -> Export:
@@ -30,36 +30,36 @@ def as_corrected(export: Export, findings: Sequence[Finding]) -> Export:
         if scaling := keys.pop("scaling", None):
             keys |= {"mean": scaling.mean, "std": scaling.std}
         declared = structs.replace(declared, **keys)
-    contract = work_out_contract(export.detector, declared, export.training)
-    return replace(export, declared=declared, contract=contract)
+    spec = infer_spec(export.detector, declared, export.training)
+    return replace(export, declared=declared, known_spec=spec)
 
 
 def rebuild(
-    bench: Bench, subject: Subject, findings: Sequence[Finding], *, any_input: bool = False
+    bench: Bench, case: Case, findings: Sequence[Finding], *, any_input: bool = False
 ) -> None:
     """With the old file's input and outputs, as far as those can be read and a host takes them."""
-    artifact, causes = subject.export.artifact, {f.cause for f in findings}
-    backend = artifact.backend if artifact.backend.tools else _by_suffix(artifact)
-    declared = subject.export.declared
+    artifact, causes = case.export.model, {f.cause for f in findings}
+    file_format = artifact.file_format if artifact.file_format.tools else _by_suffix(artifact)
+    declared = case.export.declared
     if any_input and (declared.scaling or declared.dtype or declared.layout):
         raise CannotError(
             "The target needs a file with another input than the application is declared to feed. "
             "Remove that declaration if only the host library feeds it."
         )
-    sources = [other for other in bench.sources(subject.survey) if other is not subject]
+    sources = [other for other in bench.sources(case.evaluation) if other is not case]
     if artifact.detector and artifact.detector.conventions.from_pytorch:
         # Only another export from PyTorch has the same inputs and outputs to pass on.
         sources.sort(key=lambda other: not other.export.detector.conventions.from_pytorch)
-    source = choose_source(backend, sources)
-    require_the_same_model(bench, subject, sources)
+    source = choose_source(file_format, sources)
+    require_the_same_model(bench, case, sources)
     old = None
-    if artifact.detector and not artifact.detector.unread:
+    if artifact.detector and not artifact.detector.unknown_outputs:
         old = as_corrected(
-            subject.export, [f for f in bench.report.findings if f.artifact == subject.name]
+            case.export, [f for f in bench.report.findings if f.artifact == case.name]
         )
-    form = form_of(old) if old else _form_by_its_ports(subject.export, backend)
-    for host in filter(None, (hosts().get(p.name) for p in bench.release.platforms)):
-        if host in backend.hosts:
+    form = form_of(old) if old else _form_by_its_ports(case.export, file_format)
+    for host in filter(None, (hosts().get(p.name) for p in bench.release.targets)):
+        if host in file_format.hosts:
             form = replace(form, precision=host.precision or form.precision)
             if Cause.HOST_MISMATCH in causes:
                 form, old = (
@@ -68,36 +68,41 @@ def rebuild(
                 )
     # A file that does not keep the old one's inputs and outputs still keeps its metadata.
     inherits = None
-    if old is None and artifact.detector and backend is artifact.backend and backend.hosts:
-        inherits = bench.workshop.copy(backend, artifact.path)
-    make(bench, backend, source, form, artifact.path, replacing=old)
-    described = "" if old else _describe(bench, backend, source, artifact.path, inherits)
+    if (
+        old is None
+        and artifact.detector
+        and file_format is artifact.file_format
+        and file_format.hosts
+    ):
+        inherits = bench.workshop.copy(file_format, artifact.path)
+    make(bench, file_format, source, form, artifact.path, replacing=old)
+    described = "" if old else _describe(bench, file_format, source, artifact.path, inherits)
     if artifact.detector is None:
         described = (
             f"The old file could not be read, so the new one is {form.precision}. {described}"
         )
-    earlier = [deed.finding for deed in bench.ledger.deeds.pop(subject.name, ())]
+    earlier = [deed.finding for deed in bench.ledger.deeds.pop(case.name, ())]
     # What only a first repair brought to light is no fault of the user's file.
     blamed = [*filter(None, earlier)] or findings
     for finding in {finding.cause: finding for finding in reversed(blamed)}.values():
         words = f"It was exported anew from {source.name}. {described}".strip()
-        bench.record(subject.name, finding, "export", words, calibrated=form.precision.calibrated)
+        bench.record(case.name, finding, "export", words, calibrated=form.precision.calibrated)
 
 
 def add_kind(
-    bench: Bench, kind: str, sources: Sequence[Subject], folder: Path, finding: Finding | None
+    bench: Bench, kind: str, sources: Sequence[Case], folder: Path, finding: Finding | None
 ) -> Path:
-    backend, (name, form) = kinds()[kind], _kind(kind)
-    source, path = choose_source(backend, sources), folder / name
+    file_format, (name, form) = kinds()[kind], _kind(kind)
+    source, path = choose_source(file_format, sources), folder / name
     while True:
         with contextlib.suppress(NameTakenError):
             if not path.exists():
-                make(bench, backend, source, form, path)
+                make(bench, file_format, source, form, path)
                 break
         path = path.with_stem(f"{path.stem}_new")
-    _describe(bench, backend, source, path)
+    _describe(bench, file_format, source, path)
     if source.export.training.from_pytorch:  # the whole of it was converted, so it is fed alike
-        original = source.export.artifact.path
+        original = source.export.model.path
         bench.stage.originals[path] = bench.stage.originals.get(original, original)
     bench.stage.add(path)
     bench.ledger.added.add(bench.stage.name_of(path))
@@ -107,13 +112,15 @@ def add_kind(
     return path
 
 
-def stand_in_for(bench: Bench, artifact: Artifact) -> Subject:
+def stand_in_for(bench: Bench, artifact: ModelFile) -> Case:
     """A converter's input cannot run, so a graph that can is made of its network."""
     graph = bench.workshop.new_folder() / "graph.pb"
-    bench.workshop.call(artifact.backend, "exporting.stand_in", artifact.path, graph)
+    bench.workshop.call(artifact.file_format, "exporting.stand_in", artifact.path, graph)
     bench.stage.set_witness(graph, f"runnable copy of {artifact.path.name}")
-    surveys = bench.workshop.session.open(bench.stage.request)
-    return next(s for survey in surveys for s in survey.subjects if s.export.artifact.path == graph)
+    evaluations = bench.workshop.session.open(bench.stage.request)
+    return next(
+        s for evaluation in evaluations for s in evaluation.cases if s.export.model.path == graph
+    )
 
 
 def _kind(kind: str) -> tuple[str, Form]:
@@ -123,30 +130,30 @@ def _kind(kind: str) -> tuple[str, Form]:
 
 
 def _describe(
-    bench: Bench, backend: Backend, source: Subject, path: Path, inherits: Path | None = None
+    bench: Bench, file_format: FileFormat, source: Case, path: Path, inherits: Path | None = None
 ) -> str:
-    if not (backend.tools and r.WriteMetadata in backend.tools.mends):
+    if not (file_format.tools and r.WriteMetadata in file_format.tools.patches):
         return ""
     facts = replace(description_of(source), inherits=inherits)
-    return str(bench.workshop.mend(backend, path, facts))
+    return str(bench.workshop.patch(file_format, path, facts))
 
 
-def _by_suffix(artifact: Artifact) -> Backend:
+def _by_suffix(artifact: ModelFile) -> FileFormat:
     suffix = artifact.path.suffix.lower()
-    for backend in BACKENDS:
-        if backend.suffix == suffix and backend.tools and backend.tools.kinds:
-            return backend
+    for file_format in FORMATS:
+        if file_format.suffix == suffix and file_format.tools and file_format.tools.kinds:
+            return file_format
     raise CannotError("Nothing tells what format it was in. Export it again.")
 
 
-def _form_by_its_ports(export: Export, backend: Backend) -> Form:
+def _form_by_its_ports(export: Export, file_format: FileFormat) -> Form:
     """Return the form of a file that is no readable detector, as far as its input shows it."""
-    assert backend.tools
+    assert file_format.tools
     image = None
     with contextlib.suppress(Exception):  # it is damaged, in any way
-        image = backend.ports(export.artifact.path)[0][0] if backend.ports else None
+        image = file_format.ports(export.model.path)[0][0] if file_format.ports else None
     dtype = export.declared.dtype or (image and image.dtype)
-    forms = [form for _, form in backend.tools.kinds.values()] or [Form()]
+    forms = [form for _, form in file_format.tools.kinds.values()] or [Form()]
     form = next((form for form in forms if form.dtype == dtype), forms[0])
     # An integer input with no scale takes plain pixels, and the network behind it is in float.
     in_float = image is not None and not image.quantization and form.precision.calibrated

@@ -6,6 +6,8 @@ from functools import cached_property
 from msgspec import structs
 
 from ssdgate.base.findings import Check, Finding, Outcome
+from ssdgate.evaluation.case import Case
+from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.formats.detector import Detector
 from ssdgate.release.release import Release
 from ssdgate.repair.calibration import Calibration
@@ -13,8 +15,6 @@ from ssdgate.repair.ledger import Deed, Ledger
 from ssdgate.repair.stage import Stage
 from ssdgate.repair.workshop import Workshop
 from ssdgate.report.model import Report
-from ssdgate.survey.subject import Subject
-from ssdgate.survey.survey import Survey
 
 _ON_SCENES = (
     "It was calibrated on generated scenes, which say little of your images. Give --images a "
@@ -30,36 +30,40 @@ class Bench:
     report: Report
 
     @cached_property
-    def surveys(self) -> list[Survey]:
+    def evaluations(self) -> list[Evaluation]:
         return self.workshop.session.open(self.stage.request)
 
     @cached_property
-    def subjects(self) -> dict[str, Subject]:
-        return {s.name: s for survey in reversed(self.surveys) for s in reversed(survey.subjects)}
+    def cases(self) -> dict[str, Case]:
+        return {
+            s.name: s
+            for evaluation in reversed(self.evaluations)
+            for s in reversed(evaluation.cases)
+        }
 
     @property
     def release(self) -> Release:
-        return self.surveys[0].release
+        return self.evaluations[0].release
 
     @cached_property
     def calibration(self) -> Calibration:
         return Calibration.half_of(self.stage.given.images)
 
-    def sources(self, survey: Survey) -> list[Subject]:
+    def sources(self, evaluation: Evaluation) -> list[Case]:
         """The reference, and what agrees with it. A target's demands do not matter here."""
         said = [f for f in self.report.findings if f.check not in (Check.TARGET, Check.MO_CONFIG)]
         broken = {f.artifact for f in said if f.outcome is Outcome.FAIL}
-        sound = {f.artifact for f in said if (f.check, f.outcome) == (Check.HEADS, Outcome.PASS)}
-        sound |= {entry.path for entry in self.report.artifacts if entry.role == "reference"}
-        return [subject for subject in survey.kin if subject.name in sound - broken]
+        valid = {f.artifact for f in said if (f.check, f.outcome) == (Check.HEADS, Outcome.PASS)}
+        valid |= {entry.path for entry in self.report.artifacts if entry.role == "reference"}
+        return [case for case in evaluation.same_network if case.name in valid - broken]
 
     def before_and_after(self, name: str) -> tuple[Detector | None, Detector | None]:
         """Return a model as the user gave it and as it is now. Either is None if unreadable."""
-        if (subject := self.subjects.get(name)) is None:
+        if (case := self.cases.get(name)) is None:
             return None, None
-        artifact = subject.export.artifact
+        artifact = case.export.model
         original = None if name in self.ledger.added else self.stage.originals.get(artifact.path)
-        given = (e.artifact for e in self.stage.given.exports if e.artifact.path == original)
+        given = (e.model for e in self.stage.given.exports if e.model.path == original)
         return next((old.detector for old in given), None), artifact.detector
 
     def record(
@@ -73,7 +77,7 @@ class Bench:
         doubt: str = "",
     ) -> None:
         if calibrated:
-            self.stage.held_out = self.calibration.held_out
+            self.stage.calibration_images = self.calibration.calibration_images
             description += f" It was calibrated on {self.calibration}."
             doubt = doubt or ("" if self.calibration.images else _ON_SCENES)
         renamed = finding and structs.replace(finding, artifact=name)

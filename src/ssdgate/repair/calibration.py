@@ -10,23 +10,23 @@ from pathlib import Path
 import numpy as np
 
 from ssdgate.base.errors import CannotError
-from ssdgate.base.findings import ArtifactError
+from ssdgate.base.findings import ModelError
 from ssdgate.base.scaling import Scaling
 from ssdgate.detection.types import Array
-from ssdgate.formats.backend import Backend
+from ssdgate.evaluation.case import Case
+from ssdgate.evaluation.dequantized import dequantized_export
 from ssdgate.formats.detector import Detector
 from ssdgate.formats.edits import SetRanges, StateActivations
-from ssdgate.formats.graph import Tensor
 from ssdgate.formats.identify import identify, read_head, sha256_of
-from ssdgate.formats.score_range import Span
+from ssdgate.formats.model_file import FileFormat
+from ssdgate.graph.graph import Tensor
+from ssdgate.graph.score_range import ValueRange
 from ssdgate.images.files import UnreadableImageError, open_picture
 from ssdgate.images.picture import Picture, Pixels, Size
 from ssdgate.images.scenes import default_pictures
 from ssdgate.release.release import Export
 from ssdgate.repair.workshop import Workshop
-from ssdgate.survey.runner import Runner
-from ssdgate.survey.subject import Subject
-from ssdgate.survey.twins import twin_export
+from ssdgate.subjects.model import ModelSubject
 
 _MOST, _SCENES, _TO_RANK_LAYERS = 100, 48, 8
 _SHARE = 6  # one layer in so many is left in float at a time
@@ -35,7 +35,7 @@ _SHARE = 6  # one layer in so many is left in float at a time
 @dataclass(frozen=True)
 class Calibration:
     images: Mapping[str, Path]  # none: generated scenes, other than those that the gate runs
-    held_out: tuple[str, ...]  # those, and any copies of them
+    calibration_images: tuple[str, ...]  # those, and any copies of them
 
     @classmethod
     def half_of(cls, images: Mapping[str, Path]) -> "Calibration":
@@ -48,10 +48,10 @@ class Calibration:
             with contextlib.suppress(OSError):
                 hashes[name] = sha256_of(images[name])
         seen = {hashes.get(name) for name in chosen}
-        held_out = tuple(name for name, digest in hashes.items() if digest in seen)
-        if len(held_out) == len(names):  # nothing would be left to judge by
+        calibration_images = tuple(name for name, digest in hashes.items() if digest in seen)
+        if len(calibration_images) == len(names):  # nothing would be left to judge by
             return cls({}, ())
-        return cls({name: images[name] for name in chosen}, held_out)
+        return cls({name: images[name] for name in chosen}, calibration_images)
 
     def pictures(self) -> Iterator[Picture]:
         scenes = default_pictures(1, _SCENES)
@@ -70,7 +70,7 @@ class Calibration:
 
 def recalibrate(
     workshop: Workshop,
-    subject: Subject,
+    case: Case,
     path: Path,
     calibration: Calibration,
     *,
@@ -78,61 +78,69 @@ def recalibrate(
     placeholders: bool,
 ) -> bool:
     """`path` is the subject's file, or a copy. Returns whether its activations were guessed."""
-    export, backend = subject.export, subject.export.artifact.backend
-    guessed = workshop.mend(backend, path, StateActivations(placeholders))
-    artifact, _ = identify(path, read_head(path)) or (export.artifact, [])
-    twin, spans = _twin_of(replace(export, artifact=artifact)), dict[str, Span]()
-    if scaling and not export.fed.scaling.declared:
-        twin = replace(
-            twin, contract=replace(twin.fed, scaling=replace(twin.fed.scaling, value=scaling))
+    export, file_format = case.export, case.export.model.file_format
+    guessed = workshop.patch(file_format, path, StateActivations(placeholders))
+    artifact, _ = identify(path, read_head(path)) or (export.model, [])
+    dequantized, ranges = _twin_of(replace(export, model=artifact)), dict[str, ValueRange]()
+    if scaling and not export.spec.scaling.declared:
+        dequantized = replace(
+            dequantized,
+            known_spec=replace(
+                dequantized.spec, scaling=replace(dequantized.spec.scaling, value=scaling)
+            ),
         )
-    for ref, values in _tapped(subject, twin, twin.detector.coded(), calibration.pictures()):
-        low, high = spans.get(ref, (0.0, 0.0))
-        spans[ref] = min(low, float(values.min())), max(high, float(values.max()))
-    spans = export.detector.score_range().widened(spans)
-    workshop.mend(backend, path, SetRanges(spans, _sigmoid_heads(twin.detector)))
+    for ref, values in _tapped(
+        case, dequantized, dequantized.detector.quantized(), calibration.pictures()
+    ):
+        low, high = ranges.get(ref, (0.0, 0.0))
+        ranges[ref] = min(low, float(values.min())), max(high, float(values.max()))
+    ranges = export.detector.score_range().widened(ranges)
+    workshop.patch(file_format, path, SetRanges(ranges, _sigmoid_heads(dequantized.detector)))
     return bool(guessed)
 
 
-def allow_every_score(workshop: Workshop, backend: Backend, path: Path) -> None:
+def allow_every_score(workshop: Workshop, file_format: FileFormat, path: Path) -> None:
     """Widen the ranges of a new file's scores, which its converter cut to what calibration saw."""
-    with contextlib.suppress(ArtifactError):  # the gate will report a file that cannot be read
-        detector = backend.read(path)
+    with contextlib.suppress(ModelError):  # the gate will report a file that cannot be read
+        detector = file_format.read(path)
         scores = detector.score_range()
-        if (spans := scores.widened(scores.spans)) != scores.spans:
-            workshop.mend(backend, path, SetRanges(spans, _sigmoid_heads(detector)))
+        if (ranges := scores.widened(scores.ranges)) != scores.ranges:
+            workshop.patch(file_format, path, SetRanges(ranges, _sigmoid_heads(detector)))
 
 
-def worst_layers(subject: Subject, calibration: Calibration) -> list[str]:
+def worst_layers(case: Case, calibration: Calibration) -> list[str]:
     """Those whose steps are coarsest beside the values that they usually give."""
-    kernels = subject.export.detector.kernels()
+    convs = case.export.detector.convs()
     steps = {
         k.reads.ref: (k.after, k.reads.quantization[0])
-        for k in kernels
+        for k in convs
         if k.after and k.reads and k.reads.quantization
     }
     losses: dict[str, float] = defaultdict(float)
     pictures = islice(calibration.pictures(), _TO_RANK_LAYERS)
-    for ref, values in _tapped(subject, _twin_of(subject.export), [*steps], pictures):
+    for ref, values in _tapped(case, _twin_of(case.export), [*steps], pictures):
         layer, step = steps[ref]
         losses[layer] += step / (float(np.sqrt(np.mean(values**2))) + step)
-    return sorted(losses, key=losses.__getitem__, reverse=True)[: max(len(kernels) // _SHARE, 1)]
+    return sorted(losses, key=losses.__getitem__, reverse=True)[: max(len(convs) // _SHARE, 1)]
 
 
 def _twin_of(export: Export) -> Export:
-    twin = twin_export(export) if export.artifact.detector else None
-    if twin is None or not twin.detector.coded():
+    dequantized = dequantized_export(export) if export.model.detector else None
+    if dequantized is None or not dequantized.detector.quantized():
         raise CannotError("It has no float twin to measure ranges on. Calibrate it again.")
-    return twin
+    return dequantized
 
 
 def _tapped(
-    subject: Subject, twin: Export, refs: Sequence[str], pictures: Iterable[Picture]
+    case: Case, dequantized: Export, refs: Sequence[str], pictures: Iterable[Picture]
 ) -> Iterator[tuple[str, Array]]:
-    assert subject.runner
-    runner, tensors = Runner(twin, subject.runner.worker), [Tensor(ref, ref) for ref in refs]
+    assert case.subject
+    subject, tensors = (
+        ModelSubject(dequantized, case.subject.worker),
+        [Tensor(ref, ref) for ref in refs],
+    )
     for picture in pictures:
-        yield from zip(refs, runner.tap(tensors, picture, twin.fed), strict=True)
+        yield from zip(refs, subject.intermediates(tensors, picture, dequantized.spec), strict=True)
 
 
 def _sigmoid_heads(detector: Detector) -> list[str]:
@@ -141,7 +149,7 @@ def _sigmoid_heads(detector: Detector) -> list[str]:
         return []
     one_column = (heads.tensors["scores"].shape or ())[-1:] == (1,)
     if heads.converter == "sigmoid" or (heads.converter is None and one_column):
-        return [kernel.name for kernel in detector.kernels() if kernel.head == "scores"]
+        return [conv.name for conv in detector.convs() if conv.head == "scores"]
     return []
 
 

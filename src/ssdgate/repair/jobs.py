@@ -9,9 +9,9 @@ from msgspec import structs
 
 from ssdgate.base import remedies
 from ssdgate.base.errors import CannotError
-from ssdgate.base.findings import ArtifactError, Cause, Check, Finding, Outcome
+from ssdgate.base.findings import Cause, Check, Finding, ModelError, Outcome
+from ssdgate.evaluation.case import Case
 from ssdgate.formats.registry import hosts, kinds
-from ssdgate.inspection.snippet import write_snippet
 from ssdgate.release.opening import open_release
 from ssdgate.release.release import Release
 from ssdgate.release.request import Request
@@ -30,7 +30,7 @@ from ssdgate.repair.witness import call_a_witness
 from ssdgate.repair.workshop import Job, Workshop
 from ssdgate.report.model import Images, Report, verdict_of
 from ssdgate.report.repairs import Repairs, Unrepaired
-from ssdgate.survey.subject import Subject
+from ssdgate.report.snippet import write_snippet
 
 _ROUNDS = 6
 _NO_WAY = "No repair answers it. Export it again, or give the model that it was made from too."
@@ -41,7 +41,7 @@ def fix(workshop: Workshop, request: Request, out: Path) -> Job[Repairs]:
     stage, ledger = open_stage(workshop, request, out), Ledger()
     stage.copy_the_release()
     first = yield from _gate(workshop, stage, ledger)
-    before = {name: _snippet(subject) for name, subject in first.subjects.items()}
+    before = {name: _snippet(case) for name, case in first.cases.items()}
     failures = [f for f in first.report.findings if f.outcome is Outcome.FAIL]
     spare_disputed_files(first)  # now, since a witness takes the place of the default reference
     if call_a_witness(first):
@@ -63,13 +63,13 @@ def export(workshop: Workshop, request: Request, wanted: Sequence[str], out: Pat
     bench, refused = Bench(workshop, stage, ledger, NO_REPORT), {}
     try:
         source = _best_source(bench)
-    except (CannotError, ArtifactError) as error:
+    except (CannotError, ModelError) as error:
         return _nothing_written(dict.fromkeys(wanted, str(error)))
     for kind in wanted:
         try:
             _require_targets_to_take(kind, wanted, stage.given)
             anew.add_kind(bench, kind, [source], stage.folder, None)
-        except (CannotError, ArtifactError) as error:
+        except (CannotError, ModelError) as error:
             refused[kind] = str(error)
     if not ledger.deeds:
         return _nothing_written(refused)
@@ -152,10 +152,10 @@ def _withdraw_failures(bench: Bench) -> list[str]:
         f for f in failures if not is_the_applications(f) and f.cause is not Cause.TOO_SLOW
     ):
         name = finding.artifact or ""
-        subject, deeds = bench.subjects.get(name), ledger.deeds.get(name, [])
-        if subject is None or all(deed.action == "rename" for deed in deeds):
+        case, deeds = bench.cases.get(name), ledger.deeds.get(name, [])
+        if case is None or all(deed.action == "rename" for deed in deeds):
             continue
-        artifact = subject.export.artifact
+        artifact = case.export.model
         if name not in ledger.added:
             stage.restore(artifact)
         elif earlier := stage.take_back(artifact):
@@ -202,21 +202,21 @@ def _conclude(
 
 
 def _new_snippets(bench: Bench, before: dict[str, str | None]) -> Iterator[tuple[str, str]]:
-    for name, subject in bench.subjects.items():
+    for name, case in bench.cases.items():
         findings = [f for f in bench.report.findings if f.artifact == name]
         misused = any(f.outcome is Outcome.FAIL and is_the_applications(f) for f in findings)
-        snippet = _snippet(subject, findings) if misused or name in bench.ledger.deeds else None
+        snippet = _snippet(case, findings) if misused or name in bench.ledger.deeds else None
         if snippet and (misused or snippet != before.get(name)):
             yield name, snippet
 
 
-def _snippet(subject: Subject, findings: Sequence[Finding] = ()) -> str | None:
-    if subject.export.contract is None:
+def _snippet(case: Case, findings: Sequence[Finding] = ()) -> str | None:
+    if case.export.known_spec is None:
         return None
-    return write_snippet(anew.as_corrected(subject.export, findings), subject.survey.release)
+    return write_snippet(anew.as_corrected(case.export, findings), case.evaluation.release)
 
 
-def _best_source(bench: Bench) -> Subject:
+def _best_source(bench: Bench) -> Case:
     """It becomes the reference, with the configs that say how it is fed and decoded."""
     stage, release = bench.stage, bench.stage.given
     if len(release.parts) > 1:
@@ -228,30 +228,30 @@ def _best_source(bench: Bench) -> Subject:
         if name not in {e.name for e in release.exports}
     )
     best = release.exports[0]
-    for file in (best.artifact, *release.supporting.values()) if best.artifact.problem else ():
+    for file in (best.model, *release.supporting.values()) if best.model.problem else ():
         if file.problem and file.problem.cause is Cause.CONVERTER_INPUT:
             return anew.stand_in_for(bench, file)
-    if best.artifact.problem:
-        finding = best.artifact.problem.finding(best.name)
+    if best.model.problem:
+        finding = best.model.problem.finding(best.name)
         raise CannotError(f"{best.name} cannot be its source. {finding.message} {finding.fix}")
     stage.reference = stage.outside(Path(best.name))
-    return bench.workshop.session.open(release.request)[0].subjects[0]
+    return bench.workshop.session.open(release.request)[0].cases[0]
 
 
 def _require_targets_to_take(kind: str, wanted: Sequence[str], release: Release) -> None:
-    backend = kinds()[kind]
-    assert backend.tools
-    for platform in release.request.platforms:
-        if host := hosts().get(platform.name):
-            precision = backend.tools.kinds[kind][1].precision
-            takes = host in backend.hosts and host.precision in (None, precision)
+    file_format = kinds()[kind]
+    assert file_format.tools
+    for target in release.request.targets:
+        if host := hosts().get(target.name):
+            precision = file_format.tools.kinds[kind][1].precision
+            takes = host in file_format.hosts and host.precision in (None, precision)
             advice = f"Ask for {host.kind}."
         else:
             runtimes = (kinds()[other].runtime for other in wanted)
-            takes = any(runtime and runtime.name == platform.name for runtime in runtimes)
+            takes = any(runtime and runtime.name == target.name for runtime in runtimes)
             advice = "Drop the target, or ask for a kind that it runs."
         if not takes:
-            raise CannotError(f"{platform} does not take {kind}. {advice}")
+            raise CannotError(f"{target} does not take {kind}. {advice}")
 
 
 def _nothing_written(refused: dict[str, str]) -> Repairs:

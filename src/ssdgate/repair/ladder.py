@@ -8,16 +8,16 @@ from pathlib import Path
 
 from ssdgate.base import remedies as r
 from ssdgate.base.errors import CannotError
-from ssdgate.base.findings import ArtifactError, Cause, Finding, Outcome
+from ssdgate.base.findings import Cause, Finding, ModelError, Outcome
+from ssdgate.evaluation.case import Case
+from ssdgate.formats.mo_config import MO_KIND
 from ssdgate.formats.registry import hosts, kinds
-from ssdgate.formats.side_files.mo_config import MO_KIND
-from ssdgate.formats.side_files.text import read_text
 from ssdgate.repair import anew, in_place
 from ssdgate.repair.bench import Bench
 from ssdgate.repair.grounds import spare_disputed_files
 from ssdgate.repair.in_place import Step
 from ssdgate.repair.prospects import FOR_A_HOST, beyond_repair, calls_for_repair, is_lossy
-from ssdgate.survey.subject import Subject
+from ssdgate.sidefiles.text import read_text
 
 RELEASE = "the release"
 
@@ -61,7 +61,7 @@ def _succeeds(bench: Bench, name: str, step: Callable[[], object]) -> bool:
     """Run a step and return True, or record why it cannot be done and return False."""
     try:
         step()
-    except (CannotError, ArtifactError) as error:
+    except (CannotError, ModelError) as error:
         bench.ledger.refusals[name] = str(error)
         return False
     return True
@@ -69,31 +69,31 @@ def _succeeds(bench: Bench, name: str, step: Callable[[], object]) -> bool:
 
 def _rungs(bench: Bench, name: str, findings: Sequence[Finding]) -> Iterator[Iterator[Step]]:
     yield _around_the_models(bench, name, findings)
-    subject = bench.subjects.get(name)
+    case = bench.cases.get(name)
     renames = any(isinstance(finding.remedy, r.Rename) for finding in findings)
-    if subject is None or renames or name in bench.ledger.spared:
+    if case is None or renames or name in bench.ledger.spared:
         return
-    failures = [f for f in findings if f.outcome is Outcome.FAIL and not _is_met_beside(subject, f)]
+    failures = [f for f in findings if f.outcome is Outcome.FAIL and not _is_met_beside(case, f)]
     # No edit gives a file other weights, and a new export would undo any edit.
     if not any(finding.cause is Cause.WEIGHTS_DIFFER for finding in failures):
-        yield in_place.steps_for(bench, subject, findings)
-    if failures and (subject.problem or subject is not subject.survey.kin[0]):
-        rebuild = partial(anew.rebuild, bench, subject, failures)
+        yield in_place.steps_for(bench, case, findings)
+    if failures and (case.problem or case is not case.evaluation.same_network[0]):
+        rebuild = partial(anew.rebuild, bench, case, failures)
         yield iter([("export", rebuild)])
         if any(finding.cause is Cause.HOST_MISMATCH for finding in failures):
             yield iter([("export for the host", partial(rebuild, any_input=True))])
 
 
-def _is_met_beside(subject: Subject, finding: Finding) -> bool:
+def _is_met_beside(case: Case, finding: Finding) -> bool:
     """By a new file of another format."""
-    for_its_format = subject.export.artifact.backend.hosts
+    for_its_format = case.export.model.file_format.hosts
     return finding.cause is Cause.CONVERTER_INPUT or (
         finding.cause in FOR_A_HOST and not for_its_format
     )
 
 
 def _around_the_models(bench: Bench, name: str, findings: Sequence[Finding]) -> Iterator[Step]:
-    path, subject = bench.stage.request.locate(Path(name)), bench.subjects.get(name)
+    path, case = bench.stage.request.locate(Path(name)), bench.cases.get(name)
     for finding in findings:
         if isinstance(finding.remedy, r.Rename):
             yield "rename", partial(_rename, bench, path, finding, finding.remedy.suffix)
@@ -103,17 +103,17 @@ def _around_the_models(bench: Bench, name: str, findings: Sequence[Finding]) -> 
             yield "convert", partial(_convert_without, bench, path, finding)
         elif finding.cause is Cause.MISSING_FORMAT:
             yield "formats", partial(_add_formats, bench, finding)
-        elif subject and finding.cause is Cause.CONVERTER_INPUT:
-            yield "convert", partial(_convert, bench, subject, finding)
-        elif subject and _is_met_beside(subject, finding):
+        elif case and finding.cause is Cause.CONVERTER_INPUT:
+            yield "convert", partial(_convert, bench, case, finding)
+        elif case and _is_met_beside(case, finding):
             for kind in _kinds_for_hosts(bench):
                 if bench.ledger.is_new(RELEASE, kind):
-                    sources = bench.sources(subject.survey)
+                    sources = bench.sources(case.evaluation)
                     yield kind, partial(anew.add_kind, bench, kind, sources, path.parent, finding)
 
 
 def _kinds_for_hosts(bench: Bench) -> list[str]:
-    return [host.kind for p in bench.release.platforms if (host := hosts().get(p.name))]
+    return [host.kind for p in bench.release.targets if (host := hosts().get(p.name))]
 
 
 def _rename(bench: Bench, path: Path, finding: Finding, suffix: str) -> None:
@@ -136,7 +136,7 @@ def _number_from_one(bench: Bench, path: Path, finding: Finding) -> None:
 
 
 def _convert_without(bench: Bench, config: Path, finding: Finding) -> None:
-    sources = bench.sources(bench.surveys[0])
+    sources = bench.sources(bench.evaluations[0])
     model = anew.add_kind(bench, MO_KIND, sources, config.parent, finding)
     config.unlink()
     bench.stage.add(model, instead_of=config)
@@ -145,17 +145,19 @@ def _convert_without(bench: Bench, config: Path, finding: Finding) -> None:
 
 
 def _add_formats(bench: Bench, finding: Finding) -> None:
-    there = {export.artifact.format for export in bench.release.all_exports}
+    there = {export.model.format for export in bench.release.all_exports}
     for required in {*bench.release.config.settings.required_formats} - there:
-        kind = next((kind for kind, backend in kinds().items() if backend.format == required), None)
+        kind = next(
+            (kind for kind, file_format in kinds().items() if file_format.format == required), None
+        )
         if kind is None:
             raise CannotError(f"ssdgate cannot write a {required}. Export one.")
-        anew.add_kind(bench, kind, bench.sources(bench.surveys[0]), bench.stage.folder, finding)
+        anew.add_kind(bench, kind, bench.sources(bench.evaluations[0]), bench.stage.folder, finding)
 
 
-def _convert(bench: Bench, subject: Subject, finding: Finding) -> None:
-    artifact = subject.export.artifact
+def _convert(bench: Bench, case: Case, finding: Finding) -> None:
+    artifact = case.export.model
     kind = next(iter(_kinds_for_hosts(bench)), next(iter(kinds())))
-    sources = bench.sources(subject.survey) or [anew.stand_in_for(bench, artifact)]
+    sources = bench.sources(case.evaluation) or [anew.stand_in_for(bench, artifact)]
     model = anew.add_kind(bench, kind, sources, artifact.path.parent, finding)
     bench.stage.add(model, instead_of=artifact.path)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from ssdgate.base.findings import Cause
 from ssdgate.formats.detector import Detector
-from ssdgate.formats.graph import Tensor
+from ssdgate.graph.graph import Tensor
 
 _LOWEST_TOP_SCORE = 0.99
 _DEMAND_ANOTHER_FORM = frozenset({Cause.HOST_MISMATCH, Cause.NOT_EDGETPU_READY, Cause.INPUT_TYPE})

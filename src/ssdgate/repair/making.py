@@ -9,14 +9,14 @@ from ssdgate.base.errors import CannotError
 from ssdgate.base.scaling import Scaling
 from ssdgate.detection.nms import USUAL_NMS
 from ssdgate.detection.types import CONFIDENT, LEAVES_SLOTS, Nms
-from ssdgate.formats.backend import Backend
+from ssdgate.evaluation.case import Case
 from ssdgate.formats.edits import Describe
+from ssdgate.formats.export_job import ExportJob, Form, Source
 from ssdgate.formats.host_limits import needs_class_blind_nms
-from ssdgate.formats.recipe import Form, Recipe, Source
+from ssdgate.formats.model_file import FileFormat
 from ssdgate.release.release import Export
 from ssdgate.repair.bench import Bench
 from ssdgate.repair.calibration import allow_every_score
-from ssdgate.survey.subject import Subject
 
 _USUAL_SLOTS = 10
 
@@ -25,23 +25,23 @@ class NameTakenError(CannotError):
     """A new model's file would have the name of a file that must stay."""
 
 
-def choose_source(backend: Backend, candidates: Sequence[Subject]) -> Subject:
+def choose_source(file_format: FileFormat, candidates: Sequence[Case]) -> Case:
     """Return the first candidate that a file of this format can be made from.
 
     `candidates` are known to be right, and the most faithful comes first.
     """
-    formats = backend.tools.sources if backend.tools else ()
+    formats = file_format.tools.sources if file_format.tools else ()
     if not formats:
         raise CannotError("ssdgate cannot write files of its format. Export it again.")
     floats = [
-        subject
-        for subject in candidates
-        if (detector := subject.export.artifact.detector)
-        and (not detector.precision.quantized or subject.export.artifact.source_rank is not None)
+        case
+        for case in candidates
+        if (detector := case.export.model.detector)
+        and (not detector.precision.quantized or case.export.model.source_rank is not None)
     ]
-    if source := next((s for s in floats if s.export.artifact.format in formats), None):
+    if source := next((s for s in floats if s.export.model.format in formats), None):
         return source
-    wanted, listed = backend.format.replace("_", " "), ", ".join(formats).replace("_", " ")
+    wanted, listed = file_format.format.replace("_", " "), ", ".join(formats).replace("_", " ")
     if floats:
         raise CannotError(
             f"ssdgate cannot convert the format of {floats[0].name} to {wanted}; it converts only "
@@ -55,11 +55,11 @@ def choose_source(backend: Backend, candidates: Sequence[Subject]) -> Subject:
 
 
 def form_of(export: Export) -> Form:
-    detector, fed = export.detector, export.fed
+    detector, fed = export.detector, export.spec
     roles = {tensor.ref: role for role, tensor in detector.returned.items()}
-    ports = export.artifact.backend.ports
+    ports = export.model.file_format.ports
     ordered = all(tensor.position is not None for tensor in detector.returned.values())
-    outputs = ports(export.artifact.path)[1] if ports and ordered else detector.returned.values()
+    outputs = ports(export.model.path)[1] if ports and ordered else detector.returned.values()
     return Form(
         precision=detector.precision,
         dtype=fed.input.tensor.dtype,
@@ -77,21 +77,21 @@ def network_scaling(export: Export) -> Scaling:
     return export.detector.input.own_scaling or export.training.scaling.value
 
 
-def description_of(subject: Subject) -> Describe:
+def description_of(case: Case) -> Describe:
     """What host libraries must do to pixels, and a name for each class."""
-    names = subject.class_names
+    names = case.class_names
     classes = max(
-        [*(subject.runner.class_counts[:1] if subject.runner else ()), *(n + 1 for n in names)],
+        [*(case.subject.class_counts[:1] if case.subject else ()), *(n + 1 for n in names)],
         default=0,
     )
     labels = [names.get(number, "???") for number in range(classes)] if names else []
-    return Describe(network_scaling(subject.export), labels)
+    return Describe(network_scaling(case.export), labels)
 
 
 def make(
     bench: Bench,
-    backend: Backend,
-    source: Subject,
+    file_format: FileFormat,
+    source: Case,
     form: Form,
     output: Path,
     *,
@@ -105,24 +105,24 @@ def make(
     facts = _facts(source)
     pixels = []
     if form.precision.calibrated:
-        fed = source.export.fed
-        pixels = [p.fitted(facts.size, fed.resize.value, fed.fill) for p in calibration.pictures()]
+        fed = source.export.spec
+        pixels = [p.resized(facts.size, fed.resize.value, fed.fill) for p in calibration.pictures()]
     folder, own = workshop.new_folder(), replacing.detector.nms if replacing else None
-    targets = (platform.name for platform in source.survey.release.platforms)
-    class_blind = bool(backend.hosts) and needs_class_blind_nms(targets)
-    recipe = Recipe(
+    targets = (target.name for target in source.evaluation.release.targets)
+    class_blind = bool(file_format.hosts) and needs_class_blind_nms(targets)
+    job = ExportJob(
         source=facts,
         form=form,
         nms=_settings(facts.nms, own, class_blind=class_blind),
         output=folder / output.name,
-        replaces=replacing.artifact.path if replacing else None,
+        replaces=replacing.model.path if replacing else None,
         pixels=pixels,
     )
-    workshop.export(backend, recipe)
+    workshop.export(file_format, job)
     if form.precision.calibrated:
-        allow_every_score(workshop, backend, recipe.output)
+        allow_every_score(workshop, file_format, job.output)
     files = {output.parent / file.name: file for file in folder.iterdir()}
-    old = [output, *backend.companions(output)] if output.exists() else []
+    old = [output, *file_format.companions(output)] if output.exists() else []
     others = bench.stage.needed_by_others(old)
     if taken := [file for file in files if file in others or (file.exists() and file not in old)]:
         raise NameTakenError(f"A new export would overwrite {taken[0].name}. Rename the file.")
@@ -131,28 +131,31 @@ def make(
         shutil.copyfile(file, target)
 
 
-def _facts(subject: Subject) -> Source:
-    subject.survey.prepare([subject])
-    export, runner = subject.export, subject.runner
-    if subject.problem or runner is None:
-        raise CannotError(f"Its source, {subject.name}, does not run. {subject.problem}")
-    if export.fed.sides or export.fed.size.guessed:
+def _facts(case: Case) -> Source:
+    case.evaluation.prepare([case])
+    export, subject = case.export, case.subject
+    if case.problem or subject is None:
+        raise CannotError(f"Its source, {case.name}, does not run. {case.problem}")
+    if export.spec.sides or export.spec.size.guessed:
         raise CannotError(
-            f"Its source, {subject.name}, has no fixed size. Give a pipeline.config with a "
+            f"Its source, {case.name}, has no fixed size. Give a pipeline.config with a "
             "fixed_shape_resizer, and export the checkpoint with that."
         )
-    decoding, pipelines = runner.lends or runner.borrowed, subject.survey.release.pipelines
+    decoding, pipelines = (
+        subject.own_decoder or subject.shared_decoder,
+        case.evaluation.release.pipelines,
+    )
     configured = (pipeline.nms for pipeline in pipelines.values() if pipeline.nms)
     return Source(
-        path=export.artifact.path,
-        format=export.artifact.format,
+        path=export.model.path,
+        format=export.model.format,
         form=form_of(export),
-        size=export.fed.network_size,
+        size=export.spec.network_size,
         network_scaling=network_scaling(export),
         coder=decoding.coder if decoding else None,
-        classes=(decoding and decoding.classes) or next(iter(runner.class_counts), None),
+        classes=(decoding and decoding.classes) or next(iter(subject.class_counts), None),
         converter=decoding.converter if decoding else None,
-        nms=runner.read(subject.survey.first_picture).nms or next(configured, USUAL_NMS),
+        nms=subject.predict_one(case.evaluation.first_picture).nms or next(configured, USUAL_NMS),
     )
 
 
@@ -163,10 +166,18 @@ def _settings(source: Nms, own: Nms | None, *, class_blind: bool) -> Nms:
     had it.
     """
     # Applications allocate by the old file's cap.
-    cap = own.cap if own and (own.cap or 0) >= _USUAL_SLOTS else source.cap
+    max_detections = (
+        own.max_detections
+        if own and (own.max_detections or 0) >= _USUAL_SLOTS
+        else source.max_detections
+    )
     threshold = (own if own and own.score_threshold <= CONFIDENT else source).score_threshold
     if class_blind and not (own and own.per_class):
         # The threshold is not raised, because class-blind NMS leaves unused rows unwritten.
-        return replace(source, per_class=False, cap=cap, score_threshold=threshold)
+        return replace(
+            source, per_class=False, max_detections=max_detections, score_threshold=threshold
+        )
     # Faint candidates only slow NMS down.
-    return replace(source, cap=cap, score_threshold=max(threshold, LEAVES_SLOTS))
+    return replace(
+        source, max_detections=max_detections, score_threshold=max(threshold, LEAVES_SLOTS)
+    )

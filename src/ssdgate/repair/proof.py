@@ -5,12 +5,12 @@ import math
 from collections.abc import Iterator
 from itertools import islice
 
-from ssdgate.base.findings import ArtifactError, Check, Finding, Outcome
+from ssdgate.base.findings import Check, Finding, ModelError, Outcome
+from ssdgate.base.tolerances import LEAST_EVIDENCE
 from ssdgate.detection.types import CONFIDENT
+from ssdgate.evaluation.case import Case
 from ssdgate.repair.bench import Bench
 from ssdgate.repair.losses import limit_on_scores, losses
-from ssdgate.survey.subject import Subject
-from ssdgate.survey.tolerance import LEAST_EVIDENCE
 
 # The objects of one image share its light and its scale, so they do not count as many.
 _LEAST_IMAGES = 5
@@ -24,36 +24,41 @@ def doubts_about(bench: Bench) -> Iterator[Finding]:
     for name, deeds in sorted(bench.ledger.deeds.items()):
         old, new = bench.before_and_after(name)
         calibrated = any(deed.calibrated for deed in deeds)
-        doubts: list[str | None] = [deed.doubt for deed in deeds]
+        inconclusive: list[str | None] = [deed.doubt for deed in deeds]
         if new:
-            doubts += losses(old, new, {deed.finding.cause for deed in deeds if deed.finding})
-            doubts.append(limit_on_scores(new) if calibrated else None)
-        for doubt in dict.fromkeys(filter(None, doubts)):
+            inconclusive += losses(old, new, {deed.finding.cause for deed in deeds if deed.finding})
+            inconclusive.append(limit_on_scores(new) if calibrated else None)
+        for doubt in dict.fromkeys(filter(None, inconclusive)):
             yield Finding(Check.EVIDENCE, name, Outcome.INCONCLUSIVE, doubt)
         on_photos = new and calibrated and bench.calibration.images
-        if on_photos and (lack := _lack_of_objects(bench.subjects[name])):
+        if on_photos and (lack := _lack_of_objects(bench.cases[name])):
             yield Finding(Check.EVIDENCE, name, Outcome.INCONCLUSIVE, lack, fix=_BRING_IMAGES)
 
 
-def _lack_of_objects(subject: Subject) -> str | None:
+def _lack_of_objects(case: Case) -> str | None:
     """Return what the images lack for judging a calibration, or None if they are enough.
 
     Ranges that were measured on images without the objects cut off the activations that the
     objects cause, and on other such images nothing shows that.
     """
-    survey, counts = subject.survey, list[int]()
-    survey.prepare([subject])
-    runner = (survey.reference or subject).runner
-    assert runner
-    if runner.detector.unread:
+    evaluation, counts = case.evaluation, list[int]()
+    evaluation.prepare([case])
+    subject = (evaluation.reference or case).subject
+    assert subject
+    if subject.detector.unknown_outputs:
         return "Its outputs give no detections, so nothing shows that the images hold its objects."
-    with contextlib.suppress(ArtifactError):  # the gate has reported it
-        for picture in islice(survey.open_pictures([]), _MOST_IMAGES):
-            reading = runner.read(picture)
-            if (found := runner.detections_in(picture, reading)) is not None:
+    with contextlib.suppress(ModelError):  # the gate has reported it
+        for picture in islice(evaluation.open_pictures([]), _MOST_IMAGES):
+            prediction = subject.predict_one(picture)
+            if (found := subject.detections_in(picture, prediction)) is not None:
                 counts.append(int((found.scores >= CONFIDENT).sum()))
             else:  # without anchors there is no NMS, so at most one object is certain
-                counts.append(bool(reading.heads and reading.heads.best_scores.max() >= CONFIDENT))
+                counts.append(
+                    bool(
+                        prediction.candidates
+                        and prediction.candidates.best_scores.max() >= CONFIDENT
+                    )
+                )
     detections, images = sum(counts), sum(map(bool, counts))
     needed = max(_LEAST_IMAGES, math.ceil(_LEAST_SHARE * len(counts)))
     if detections >= LEAST_EVIDENCE and images >= needed:

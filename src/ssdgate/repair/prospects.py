@@ -6,7 +6,7 @@ from ssdgate.base import remedies
 from ssdgate.base.findings import Cause, Check, Finding, Outcome
 from ssdgate.formats.detector import Precision
 from ssdgate.formats.edits import OrderOutputs
-from ssdgate.formats.registry import BACKENDS
+from ssdgate.formats.registry import FORMATS
 from ssdgate.report.model import Report
 
 _SHIP_TRAININGS = "Only you have the file that training used. Put it in this one's place."
@@ -38,8 +38,14 @@ def may_be_reordered(finding: Finding) -> bool:
     remedy, path = finding.remedy, Path(finding.artifact or "")
     if not (isinstance(remedy, remedies.ChangeApplication) and remedy.outputs):
         return False
-    named = (backend for backend in BACKENDS if backend.named_like and backend.named_like(path))
-    return any(backend.tools and OrderOutputs in backend.tools.mends for backend in named)
+    named = (
+        file_format
+        for file_format in FORMATS
+        if file_format.named_like and file_format.named_like(path)
+    )
+    return any(
+        file_format.tools and OrderOutputs in file_format.tools.patches for file_format in named
+    )
 
 
 def is_the_applications(finding: Finding) -> bool:
@@ -79,17 +85,17 @@ def would_mend(report: Report, *, strict: bool = False) -> bool:
     """With `strict`, a failure may be a mere warning, which gets no new export."""
     failed = [finding for finding in report.findings if finding.outcome is Outcome.FAIL]
     entries = {entry.path: entry for entry in report.artifacts}
-    tools = {backend.format: backend.tools for backend in BACKENDS}
+    tools = {file_format.format: file_format.tools for file_format in FORMATS}
     broken = {finding.artifact for finding in failed}
-    sound = [entry for entry in report.artifacts if entry.precision and entry.path not in broken]
-    sources = {entry.format for entry in sound if not Precision(entry.precision or "").quantized}
-    has_a_reference = any(entry.role == "reference" for entry in sound)
+    valid = [entry for entry in report.artifacts if entry.precision and entry.path not in broken]
+    sources = {entry.format for entry in valid if not Precision(entry.precision or "").quantized}
+    has_a_reference = any(entry.role == "reference" for entry in valid)
     for finding in (f for f in failed if f.check not in _NOT_RUN_BY_FIX and not beyond_repair(f)):
         own = tools.get(entries[finding.artifact].format) if finding.artifact in entries else None
         simple = isinstance(finding.remedy, remedies.Rename | remedies.NumberLabelsFromOne)
         if simple or may_be_reordered(finding) or finding.cause in (*ADD_A_FILE, *FOR_A_HOST):
             return True
-        if own and type(finding.remedy) in own.mends:
+        if own and type(finding.remedy) in own.patches:
             return True
         anew = finding.check is not Check.TARGET and has_a_reference
         if own and anew and sources & {*own.sources} and (not strict or finding.remedy):

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ssdgate.detection.types import Array
-from ssdgate.formats.decay import has_decayed
-from ssdgate.formats.kernels import Kernel
-from ssdgate.formats.pairing import readers_of
+from ssdgate.graph.conv_weights import ConvWeights
+from ssdgate.graph.decay import has_decayed
+from ssdgate.graph.pairing import readers_of
 
 _TYPES = ("<f4", "<f2", "i1", "u1")
 _LEAST_WEIGHTS, _MOST_WEIGHTS, _WINDOW = 32, 256, 24
@@ -21,16 +21,16 @@ _SAME = 0.99
 _MOST_PLACES = 2000
 
 
-def holds_weights_of(content: bytes, kernels: Sequence[Kernel]) -> bool:
+def holds_weights_of(content: bytes, convs: Sequence[ConvWeights]) -> bool:
     """Return whether the bytes hold a run of weights from one of a model's last layers.
 
     Quantization keeps the order of weights. So the search looks for the same rises and falls from
     one value to the next, in each number type, and then compares the values that it finds there.
     """
-    last = [kernel for kernel in kernels if kernel.head == "scores"] or [
-        kernel for kernel, readers in zip(kernels, readers_of(kernels), strict=True) if not readers
+    last = [conv for conv in convs if conv.head == "scores"] or [
+        conv for conv, readers in zip(convs, readers_of(convs), strict=True) if not readers
     ]
-    runs = [run for kernel in last if not has_decayed(kernel) for run in _as_stored(kernel)]
+    runs = [run for conv in last if not has_decayed(conv) for run in _as_stored(conv)]
     with np.errstate(all="ignore"):
         for values in _as_numbers(content):
             rises = (values[1:] > values[:-1]).tobytes()
@@ -39,10 +39,10 @@ def holds_weights_of(content: bytes, kernels: Sequence[Kernel]) -> bool:
     return False
 
 
-def _as_stored(kernel: Kernel) -> Iterator[Array]:
+def _as_stored(conv: ConvWeights) -> Iterator[Array]:
     """Yield runs of a layer's weights that lie side by side in one format or another."""
-    largest = kernel.filters[np.abs(kernel.filters).sum(axis=1).argmax()]
-    runs = [largest, kernel.filters.T.ravel()]  # channels last; filters last
+    largest = conv.filters[np.abs(conv.filters).sum(axis=1).argmax()]
+    runs = [largest, conv.filters.T.ravel()]  # channels last; filters last
     if not len(largest) % 9:
         runs.append(largest.reshape(9, -1).T.ravel())  # channels first, if it is 3x3
     for run in (run[:_MOST_WEIGHTS].astype(float) for run in runs):

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import files_under, normalized, real, shown
-from ssdgate.formats.backend import Artifact
 from ssdgate.formats.identify import format_of, read_head
+from ssdgate.formats.model_file import ModelFile
 from ssdgate.release.release import Release
 from ssdgate.release.request import Request
 from ssdgate.repair.destination import Destination
@@ -24,7 +24,7 @@ class Stage:
     roots: list[Path] = field(default_factory=list)  # all that is gated, by name
     reference: Path | None = None
     originals: dict[Path, Path] = field(default_factory=dict)
-    held_out: tuple[str, ...] = ()
+    calibration_images: tuple[str, ...] = ()
     is_a_copy: bool = True
     # Files that bear witness, but are not written: their names, and where they are.
     aside: dict[Path, Path] = field(default_factory=dict)
@@ -48,7 +48,7 @@ class Stage:
             configs=tuple(self.given.config.files),
             originals=tuple(self.originals.items()),
             declarations_only=not self.is_a_copy,
-            held_out=self.held_out,
+            calibration_images=self.calibration_images,
             unpacked=(*(((given.base / n).absolute(), p) for n, p in places), *given.unpacked),
         )
 
@@ -66,7 +66,7 @@ class Stage:
 
     def copy_the_release(self) -> None:
         request, release = self.given.request, self.given
-        models = [*(e.artifact for e in release.exports), *release.supporting.values()]
+        models = [*(e.model for e in release.exports), *release.supporting.values()]
         places = [normalized(request.base / path) for path in request.paths]
         located = [*map(request.locate, request.paths)]
         folders = (p if at.is_dir() else p.parent for p, at in zip(places, located, strict=True))
@@ -81,7 +81,7 @@ class Stage:
                 home, target = root.parent, place.parent.relative_to(top)
                 files = [
                     root,
-                    *(f for m in models if m.path == root for f in m.backend.companions(root)),
+                    *(f for m in models if m.path == root for f in m.file_format.companions(root)),
                 ]
             for file in (f for f in files if f.is_file() and real(f) not in packed):
                 self._copy(file, self.folder / target / file.relative_to(home))
@@ -104,17 +104,17 @@ class Stage:
             root for root in self.roots if root != self.out / file.relative_to(self.folder)
         ]
 
-    def restore(self, model: Artifact) -> None:
+    def restore(self, model: ModelFile) -> None:
         """Put a changed model back as the user gave it."""
         original = self.originals[model.path]
-        self.remove([model.path, *model.backend.companions(model.path)])
-        for file in (original, *model.backend.companions(original)):
+        self.remove([model.path, *model.file_format.companions(model.path)])
+        for file in (original, *model.file_format.companions(original)):
             place = model.path.parent / file.relative_to(original.parent)
             self._copy(file, model.path if file == original else place)
 
-    def take_back(self, model: Artifact) -> Path | None:
+    def take_back(self, model: ModelFile) -> Path | None:
         """Remove a new model. If it stood in for another file, restore that and return it."""
-        self.remove([model.path, *model.backend.companions(model.path)])
+        self.remove([model.path, *model.file_format.companions(model.path)])
         self.drop(model.path)
         if earlier := self.replaced.pop(model.path, None):
             self._copy(self.originals[earlier], earlier)
@@ -130,8 +130,8 @@ class Stage:
         """Return the files of every model in the copy, gated or not, but the one with `own`."""
         needed = set()
         for path in (file for file in files_under(self.folder) if file not in own):
-            if backend := format_of(path, read_head(path)):
-                needed |= {path, *backend.companions(path)}
+            if file_format := format_of(path, read_head(path)):
+                needed |= {path, *file_format.companions(path)}
         return needed
 
     def set_witness(self, file: Path, title: str) -> None:

@@ -4,7 +4,7 @@ import contextlib
 
 from ssdgate.base import remedies as r
 from ssdgate.base.errors import CannotError
-from ssdgate.base.findings import ArtifactError, Cause, Check, Finding
+from ssdgate.base.findings import Cause, Check, Finding, ModelError
 from ssdgate.formats.edits import InFloat
 from ssdgate.repair import in_place
 from ssdgate.repair.bench import Bench
@@ -15,25 +15,27 @@ from ssdgate.repair.prospects import FOR_A_HOST
 def call_a_witness(bench: Bench) -> bool:
     """Returns whether there is one now, so that the copy must be gated again."""
     found = open_findings(bench)
-    if not found or bench.stage.aside or len(bench.surveys) > 1:
+    if not found or bench.stage.aside or len(bench.evaluations) > 1:
         return False
-    subject = bench.surveys[0].kin[0]
-    artifact, findings = subject.export.artifact, found.get(subject.name, [])
-    if not (findings and artifact.detector) or subject.problem:
+    case = bench.evaluations[0].same_network[0]
+    artifact, findings = case.export.model, found.get(case.name, [])
+    if not (findings and artifact.detector) or case.problem:
         return False
     of_ranges = [finding for finding in findings if finding.cause in in_place.OF_RANGES]
     faithful = [
-        finding for finding in findings if _leaves_its_heads(finding, bool(artifact.backend.hosts))
+        finding
+        for finding in findings
+        if _leaves_its_heads(finding, bool(artifact.file_format.hosts))
     ]
     # An original with any other fault would be a false witness.
     if len(of_ranges) + len(faithful) < len(findings):
         return False
-    with contextlib.suppress(CannotError, ArtifactError):  # the repair will meet the same
-        copy = bench.workshop.copy(artifact.backend, artifact.path)
+    with contextlib.suppress(CannotError, ModelError):  # the repair will meet the same
+        copy = bench.workshop.copy(artifact.file_format, artifact.path)
         if of_ranges:
-            in_place.set_ranges(bench, subject, copy, of_ranges)  # of its input and outputs
-            bench.workshop.mend(artifact.backend, copy, InFloat())
-            bench.stage.held_out = bench.calibration.held_out
+            in_place.set_ranges(bench, case, copy, of_ranges)  # of its input and outputs
+            bench.workshop.patch(artifact.file_format, copy, InFloat())
+            bench.stage.calibration_images = bench.calibration.calibration_images
         bench.stage.originals[copy] = bench.stage.originals.get(artifact.path, artifact.path)
         bench.stage.set_witness(copy, "float twin" if of_ranges else "original")
         return True

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ssdgate.base.errors import CannotError
-from ssdgate.formats.backend import Backend
+from ssdgate.evaluation.session import Session
 from ssdgate.formats.edits import Edit
+from ssdgate.formats.export_job import ExportJob
 from ssdgate.formats.identify import format_of, read_head
-from ssdgate.formats.recipe import Recipe
+from ssdgate.formats.model_file import FileFormat
 from ssdgate.gate import child, messages
 from ssdgate.release.request import Request
 from ssdgate.report.model import Report
 from ssdgate.report.pictures import Exhibit
-from ssdgate.runtimes.converter import Converter, time_limit
-from ssdgate.survey.session import Session
+from ssdgate.runtimes.converter import ConverterProcess, time_limit
 
 T = TypeVar("T")
 # It yields each request that it wants gated, so that many jobs can share one run of the suites.
@@ -27,7 +27,7 @@ Job = Generator[Request, Report, T]
 class Workshop:
     def __init__(self, scratch: Path, on_progress: Callable[[messages.Progress], None]) -> None:
         self._scratch, self._on_progress = scratch, on_progress
-        self._converter = Converter("ssdgate.formats", scratch=self.new_folder())
+        self._converter = ConverterProcess("ssdgate.formats", scratch=self.new_folder())
         self.session = Session(())
         self.claims = contextlib.ExitStack()  # the output folders, which are released at the end
         self.exhibits: Sequence[Exhibit] = ()  # of the last run of the suites
@@ -35,23 +35,23 @@ class Workshop:
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
-    def mend(self, backend: Backend, path: Path, edit: Edit) -> Any:
-        return self.call(backend, "mending.mend", path, edit)
+    def patch(self, file_format: FileFormat, path: Path, edit: Edit) -> Any:
+        return self.call(file_format, "patching.patch", path, edit)
 
-    def export(self, backend: Backend, recipe: Recipe) -> None:
-        self.call(backend, "exporting.export", recipe)
+    def export(self, file_format: FileFormat, job: ExportJob) -> None:
+        self.call(file_format, "exporting.export", job)
 
-    def call(self, backend: Backend, function: str, *arguments: object) -> Any:
-        if backend.tools is None:
+    def call(self, file_format: FileFormat, function: str, *arguments: object) -> Any:
+        if file_format.tools is None:
             raise CannotError("ssdgate cannot change files of its format.")
         self._on_progress(messages.Progress("Writing the models", 0, 0))
-        name = f"{backend.tools.package}.{function}"
+        name = f"{file_format.tools.package}.{function}"
         return self._converter.call(name, *arguments, limit=limit_for(*arguments))
 
-    def copy(self, backend: Backend, path: Path) -> Path:
+    def copy(self, file_format: FileFormat, path: Path) -> Path:
         """With its weights, in a new folder."""
         folder = self.new_folder()
-        for file in (path, *backend.companions(path)):
+        for file in (path, *file_format.companions(path)):
             (target := folder / file.relative_to(path.parent)).parent.mkdir(exist_ok=True)
             shutil.copyfile(file, target)
         return folder / path.name
@@ -83,14 +83,14 @@ class Workshop:
 
 def limit_for(*arguments: object) -> float:
     """Return the time limit of a converter's job, from the models and images that it is given."""
-    recipes = [argument for argument in arguments if isinstance(argument, Recipe)]
-    given = (*arguments, *(recipe.source.path for recipe in recipes))
+    jobs = [argument for argument in arguments if isinstance(argument, ExportJob)]
+    given = (*arguments, *(job.source.path for job in jobs))
     size = 0
     for model in (path for path in given if isinstance(path, Path) and path.is_file()):
-        backend = format_of(model, read_head(model))
-        weights = backend.companions(model) if backend else []
+        file_format = format_of(model, read_head(model))
+        weights = file_format.companions(model) if file_format else []
         size += sum(file.stat().st_size for file in (model, *weights))
-    pixels = sum(image.shape[0] * image.shape[1] for recipe in recipes for image in recipe.pixels)
+    pixels = sum(image.shape[0] * image.shape[1] for job in jobs for image in job.pixels)
     return time_limit(size, pixels)
 
 

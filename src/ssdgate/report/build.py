@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from ssdgate.checks.answers import Latency, MeanAP, Measured
+from ssdgate.evaluation.case import Case
+from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.formats.detector import METADATA, Detector
 from ssdgate.images.picture import width_by_height
-from ssdgate.release.contract import Contract
+from ssdgate.release.spec import IOSpec
 from ssdgate.report.model import Accuracy, ArtifactEntry, Images, Report, Term
-from ssdgate.survey.runner import Runner
-from ssdgate.survey.subject import Subject
-from ssdgate.survey.survey import Survey
+from ssdgate.subjects.model import ModelSubject
 
 
-def overview_of(survey: Survey) -> Report:
-    release = survey.release
+def overview_of(evaluation: Evaluation) -> Report:
+    release = evaluation.release
     others = (
         ArtifactEntry(
             path=name,
@@ -27,28 +27,28 @@ def overview_of(survey: Survey) -> Report:
     )
     return Report(
         verdict="inconclusive",
-        images=Images(survey.pictures, survey.generated, tuple(survey.unreadable)),
-        labels=survey.class_names(),
-        artifacts=(*(entry_of(subject) for subject in survey.subjects), *others),
+        images=Images(evaluation.pictures, evaluation.generated, tuple(evaluation.unreadable)),
+        labels=evaluation.class_names(),
+        artifacts=(*(entry_of(case) for case in evaluation.cases), *others),
         findings=(),
     )
 
 
-def entry_of(subject: Subject, measured: Sequence[Measured] = ()) -> ArtifactEntry:
-    artifact, runner, group = subject.export.artifact, subject.runner, subject.survey.release.group
+def entry_of(case: Case, measured: Sequence[Measured] = ()) -> ArtifactEntry:
+    artifact, subject, group = case.export.model, case.subject, case.evaluation.release.group
     latency = next((item for item in measured if isinstance(item, Latency)), None)
     accuracy = next((item for item in measured if isinstance(item, MeanAP)), None)
-    comparison = subject.measured.comparison
+    comparison = case.measured.comparison
     heads = comparison.heads if comparison and comparison.anchors_correspond else None
     return ArtifactEntry(
-        path=subject.export.name,
+        path=case.export.name,
         format=artifact.format,
         sha256=artifact.sha256,
-        role="reference" if subject is subject.survey.reference else "export",
-        command=subject.export.command,
-        precision=runner.detector.precision if runner else None,
-        runtime=runner.worker.facts if runner else {},
-        contract=_terms(runner) if runner else {},
+        role="reference" if case is case.evaluation.reference else "export",
+        command=case.export.command,
+        precision=subject.detector.precision if subject else None,
+        runtime=subject.worker.facts if subject else {},
+        contract=_terms(subject) if subject else {},
         size_bytes=artifact.size,
         latency_ms=latency.median_ms if latency else None,
         latency_p90_ms=latency.p90_ms if latency else None,
@@ -57,17 +57,21 @@ def entry_of(subject: Subject, measured: Sequence[Measured] = ()) -> ArtifactEnt
         score_error=heads.score_error if heads else None,
         box_error=heads.box_error if heads and heads.has_boxes else None,
         group=group,
-        labels=subject.class_names if group else None,
+        labels=case.class_names if group else None,
     )
 
 
-def _terms(runner: Runner) -> dict[str, Term]:
-    terms = contract_terms(runner.detector, replace(runner.contract, box_units=runner.box_units))
-    if runner.detector.outputs is None and runner.detector.heads:
-        own = METADATA if runner.detector.heads.coder else "the graph"
-        lent = replace(runner.lends, source=own) if runner.lends else runner.borrowed
+def _terms(subject: ModelSubject) -> dict[str, Term]:
+    terms = contract_terms(subject.detector, replace(subject.spec, box_units=subject.box_units))
+    if subject.detector.outputs is None and subject.detector.heads:
+        own = METADATA if subject.detector.heads.coder else "the graph"
+        lent = (
+            replace(subject.own_decoder, source=own)
+            if subject.own_decoder
+            else subject.shared_decoder
+        )
         undecoded = Term("none", "nothing gives them, so its heads are compared as tensors")
-        if {"boxes", "corner_anchors"} & runner.detector.returned.keys():
+        if {"boxes", "corner_anchors"} & subject.detector.returned.keys():
             undecoded = Term("its own", "the graph")
         terms["anchors"] = (
             Term(str(len(lent.coder.anchors)), lent.source) if lent and lent.coder else undecoded
@@ -75,7 +79,7 @@ def _terms(runner: Runner) -> dict[str, Term]:
     return terms
 
 
-def contract_terms(detector: Detector, contract: Contract) -> dict[str, Term]:
+def contract_terms(detector: Detector, contract: IOSpec) -> dict[str, Term]:
     outputs, tensor = detector.outputs, contract.input.tensor
     terms = {
         "input": Term(f"{tensor.label} {tensor.dtype} {contract.input.layout}", "the file"),
@@ -89,7 +93,7 @@ def contract_terms(detector: Detector, contract: Contract) -> dict[str, Term]:
         terms["size"] = Term(words, contract.size.source)
         terms["resize"] = Term("keeps its aspect", "the image resizer in pipeline.config")
     roles = ", ".join(f"{role}: {t.label}" for role, t in detector.returned.items())
-    raw = "a layout that is not known" if detector.unread else "the graph's raw heads"
+    raw = "a layout that is not known" if detector.unknown_outputs else "the graph's raw heads"
     terms["outputs"] = Term(roles, outputs.source if outputs else raw)
     if outputs:
         terms["class_base"] = Term(str(contract.layout.class_base), outputs.source)

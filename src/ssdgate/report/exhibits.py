@@ -8,38 +8,39 @@ from PIL import Image
 
 from ssdgate.checks.answers import DrawnImage, LayerErrors, Measured
 from ssdgate.detection.boxes import clip
-from ssdgate.detection.matching import pair
+from ssdgate.detection.matching import match_detections
 from ssdgate.detection.types import CONFIDENT, FAINT, Array, Detections
+from ssdgate.evaluation.case import Case
+from ssdgate.evaluation.comparison import Example
 from ssdgate.images.picture import Pixels
 from ssdgate.report.pictures import Box, Exhibit, SideBySide
-from ssdgate.survey.comparison import Example
-from ssdgate.survey.runner import Runner
-from ssdgate.survey.subject import Subject
+from ssdgate.subjects.model import ModelSubject
 
 _LONGEST_SIDE = 480
 
 
-def exhibit_of(subject: Subject, measured: Sequence[Measured]) -> Exhibit:
-    comparison, runner, names = subject.measured.comparison, subject.runner, subject.class_names
+def exhibit_of(case: Case, measured: Sequence[Measured]) -> Exhibit:
+    comparison, subject, names = case.measured.comparison, case.subject, case.class_names
     worst = reversed(comparison.worst) if comparison else ()
     return Exhibit(
-        artifact=subject.name,
-        command=subject.export.command,
-        worst=tuple(_side_by_side(example, runner, names) for example in worst if runner),
+        artifact=case.name,
+        command=case.export.command,
+        worst=tuple(_side_by_side(example, subject, names) for example in worst if subject),
         scores=comparison.heads.pairs if comparison else (),
         layers=next((dict(m.by_layer) for m in measured if isinstance(m, LayerErrors)), {}),
         drawn=next((_encoded(m.pixels, "PNG") for m in measured if isinstance(m, DrawnImage)), b""),
     )
 
 
-def _side_by_side(example: Example, runner: Runner, names: Mapping[int, str]) -> SideBySide:
+def _side_by_side(example: Example, subject: ModelSubject, names: Mapping[int, str]) -> SideBySide:
     picture = example.picture
     scale = _LONGEST_SIDE / max(picture.size)
     height, width = (max(round(side * scale), 1) for side in picture.size)
     expected, found = (
-        runner.unfit(picture, d.where(d.scores >= FAINT)) for d in (example.expected, example.found)
+        subject.to_image_coords(picture, d.where(d.scores >= FAINT))
+        for d in (example.expected, example.found)
     )
-    rows, columns, _ = pair(expected, found)
+    rows, columns, _ = match_detections(expected, found)
 
     def boxes(detections: Detections, paired: Array, alone: str) -> tuple[Box, ...]:
         corners = clip(detections.boxes) * (height, width, height, width)

@@ -74,13 +74,20 @@ def _table(file: Description) -> list[str]:
     for side, ports in (("in", file.inputs), ("out", file.outputs)):
         for position, port in enumerate(ports[:_MOST_PORTS]):
             sides = "?" if port.shape is None else ", ".join(str(n or "?") for n in port.shape)
-            coded = (
+            quantized = (
                 "scale {:.6g}, zero point {}".format(*port.quantization)
                 if port.quantization
                 else ""
             )
             rows.append(
-                (f"{side} {position}", port.name, port.dtype, f"[{sides}]", port.role or "", coded)
+                (
+                    f"{side} {position}",
+                    port.name,
+                    port.dtype,
+                    f"[{sides}]",
+                    port.role or "",
+                    quantized,
+                )
             )
         if len(ports) > _MOST_PORTS:
             rows.append((side, f"and {len(ports) - _MOST_PORTS} more", "", "", "", ""))

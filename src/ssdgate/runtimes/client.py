@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ssdgate.base.environment import child_environment, install
-from ssdgate.base.findings import ArtifactError, cannot_run, corrupt_file
+from ssdgate.base.findings import ModelError, cannot_run, corrupt_file
 from ssdgate.detection.types import Array
-from ssdgate.formats.backend import Runtime
 from ssdgate.formats.detector import Program
+from ssdgate.formats.model_file import Runtime
 from ssdgate.release.request import RuntimeCommand
 from ssdgate.runtimes.process import WorkerEndedError, WorkerProcess
 from ssdgate.runtimes.refusals import OUT_OF_MEMORY, explain_refusal
@@ -56,7 +56,7 @@ class Worker:
         self.load_seconds: dict[Program, float] = {}
         self.lane = ThreadPoolExecutor(1)
         self._turn = threading.RLock()
-        self._unusable: ArtifactError | None = None
+        self._unusable: ModelError | None = None
         self._replicas: list[Worker] = []
         self._making = threading.Lock()
 
@@ -141,7 +141,7 @@ class Worker:
             self._unusable = self._missing(str(error))
             raise self._unusable from error
 
-    def _missing(self, reason: str) -> ArtifactError:
+    def _missing(self, reason: str) -> ModelError:
         where, fix = "here", install(self.runtime.extra)
         if self.command:
             where = f"under `{self.command.command}`"
@@ -153,13 +153,13 @@ class Worker:
         name = self._loaded.get(program, str(len(self._loaded)))
         loaded = None
         if program not in self._loaded:
-            files = program.files(program.taps)
+            files = program.files(program.intermediates)
             self._megabytes[program] = sum(map(len, files.values())) / 2**20
             spec = {
                 "adapter": self.runtime.adapter,
                 "input": program.input,
                 "outputs": program.outputs,
-                "taps": program.taps,
+                "intermediates": program.intermediates,
                 "tags": program.tags,
                 "takes_string": program.takes_string,
                 "plain_kernels": program.plain_kernels,

@@ -36,7 +36,7 @@ class ConversionError(CannotError):
     """The message says what the converter did."""
 
 
-class Converter:
+class ConverterProcess:
     def __init__(self, package: str, *, preload: str = "", scratch: Path | None = None) -> None:
         """`preload` is a module to import at once, while the caller does other work."""
         self._package, self._setting = package, (preload, scratch)

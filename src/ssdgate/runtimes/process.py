@@ -105,7 +105,7 @@ class WorkerProcess:
         try:
             yield
         except (EOFError, OSError):
-            obituary = self._obituary(status := self._process.wait())
+            obituary = self._exit_reason(status := self._process.wait())
             self.close()
             if self._timed_out:
                 raise WorkerEndedError("hangs", f"no answer in {patience:.0f} s") from None
@@ -122,7 +122,7 @@ class WorkerProcess:
                 self._timed_out = True
                 self._process.kill()
 
-    def _obituary(self, status: int) -> str:
+    def _exit_reason(self, status: int) -> str:
         ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         self._log.seek(0)
         lines = self._log.read().decode(errors="replace").strip().splitlines()

@@ -2,7 +2,7 @@
 
 import re
 
-from ssdgate.base.findings import ArtifactError, Cause, Outcome, cannot_run, corrupt_file
+from ssdgate.base.findings import Cause, ModelError, Outcome, cannot_run, corrupt_file
 from ssdgate.base.wording import LEAVE_IT_OUT
 
 _LACKS_A_FEATURE = re.compile(
@@ -22,11 +22,11 @@ _READS_AN_EMPTY_TENSOR = re.compile(r"inclusive range \[0,-1\]|must be 1 instead
 OUT_OF_MEMORY = re.compile("MemoryError|bad_alloc|ResourceExhausted|Failed to allocate")
 
 
-class UndecidedRefusalError(ArtifactError):
+class UndecidedRefusalError(ModelError):
     """The runtime refused to run a file, and nothing shows which of the two is at fault."""
 
 
-def explain_refusal(runtime: str, words: str, *, ran_before: bool = False) -> ArtifactError:
+def explain_refusal(runtime: str, words: str, *, ran_before: bool = False) -> ModelError:
     """Return the error for a refusal. `ran_before` says that it ran on an image of this size."""
     message = f"The {runtime} runtime refuses it: {words}"
     if _LACKS_A_FEATURE.search(words):
@@ -34,7 +34,7 @@ def explain_refusal(runtime: str, words: str, *, ran_before: bool = False) -> Ar
             "Upgrade the runtime (`ssdgate inspect` names the oldest that will do), or export "
             "with the toolchain of that runtime's version."
         )
-        return ArtifactError(message, cause=Cause.VERSION_SKEW, fix=fix)
+        return ModelError(message, cause=Cause.VERSION_SKEW, fix=fix)
     if re.search("unresolved custom op|is not a registered function/op", words):
         return cannot_run(
             message, fix=f"It needs a runtime built with that operator. {LEAVE_IT_OUT}"
@@ -49,7 +49,7 @@ def explain_refusal(runtime: str, words: str, *, ran_before: bool = False) -> Ar
         return corrupt_file(message)
     if (ran_before or _READS_AN_EMPTY_TENSOR.search(words)) and not OUT_OF_MEMORY.search(words):
         when = "runs on some images, but fails on others" if ran_before else "reads an empty tensor"
-        return ArtifactError(
+        return ModelError(
             f"It {when}. The {runtime} runtime says: {words}",
             cause=Cause.UNEXPLAINED,
             fix="Export it again with post-processing that allows for any number of detections, "

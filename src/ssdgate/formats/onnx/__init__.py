@@ -1,1 +1,1 @@
-"""ONNX. Only `backend.py` may be imported without the onnx package."""
+"""ONNX. Only `file_format.py` may be imported without the onnx package."""

@@ -45,11 +45,11 @@ class Adapter:
             return session, states
 
         def run(image: Any, tapped: bool) -> Any:
-            tapped = tapped and bool(spec["taps"])
+            tapped = tapped and bool(spec["intermediates"])
             if tapped not in sessions:
                 sessions[tapped] = start(files["tapped" if tapped else "model"])
             session, states = sessions[tapped]
-            fetches = spec["outputs"] + (spec["taps"] if tapped else [])
+            fetches = spec["outputs"] + (spec["intermediates"] if tapped else [])
             names = list(dict.fromkeys(fetches))
             results = dict(zip(names, session.run(names, {**states, spec["input"]: image})))
             return [results[name] for name in fetches]

@@ -9,8 +9,8 @@ import numpy as np
 from onnx import numpy_helper
 
 from ssdgate.detection.types import Array
-from ssdgate.formats.graph import Graph, Node, Op, ops_by_name
 from ssdgate.formats.onnx.file import attributes
+from ssdgate.graph.graph import Graph, Node, Op, ops_by_name
 
 _OPS = ops_by_name(
     COPY="Identity Cast CastLike Reshape Squeeze Unsqueeze Flatten Dropout QuantizeLinear "
@@ -96,9 +96,9 @@ def _nodes(
             continue
         inputs = [*node.input]
         if kind in ("QLinearConv", "ConvInteger"):
-            coded = _coded_weights(node, real)
-            yield from (constant(f"{first}/{part}", value) for part, value in coded.items())
-            inputs = [inputs[0], *(f"{first}/{part}" for part in coded)]
+            quantized = _coded_weights(node, real)
+            yield from (constant(f"{first}/{part}", value) for part, value in quantized.items())
+            inputs = [inputs[0], *(f"{first}/{part}" for part in quantized)]
         elif kind.startswith("QLinear"):
             for name, value in ((parts[0], real(*parts)) for parts in operands(node)[:-1]):
                 yield from [constant(f"{first}/{name}", value)] if value else []
@@ -152,8 +152,8 @@ def _coded_weights(node: Any, real: Callable[..., Value | None]) -> dict[str, Va
     if node.op_type == "ConvInteger":  # its scale comes later, mixed with the input's
         return {"filters": filters} if (filters := real(names[1], "", names[3])) else {}
     filters, bias, scale = real(*names[3:6]), real(names[8], names[4]), real(names[1])
-    coded = {"filters": filters} if filters else {}
-    return coded | ({"bias": lambda: bias() * scale()} if filters and bias and scale else {})
+    quantized = {"filters": filters} if filters else {}
+    return quantized | ({"bias": lambda: bias() * scale()} if filters and bias and scale else {})
 
 
 def _constant(given: dict[str, Any]) -> Array:

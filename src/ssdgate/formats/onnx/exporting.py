@@ -10,47 +10,47 @@ import onnx
 from onnx import helper, numpy_helper, version_converter
 
 from ssdgate.base.errors import CannotError
-from ssdgate.base.findings import ArtifactError
-from ssdgate.formats.decay import NEGLIGIBLE_WEIGHT
+from ssdgate.base.findings import ModelError
 from ssdgate.formats.detector import Precision
+from ssdgate.formats.export_job import STAMP, ExportJob
 from ssdgate.formats.onnx import file
 from ssdgate.formats.onnx.dataflow import dataflow
-from ssdgate.formats.onnx.mending import rename, save
+from ssdgate.formats.onnx.patching import rename, save
 from ssdgate.formats.onnx.quantizers import activation_type
-from ssdgate.formats.recipe import STAMP, Recipe
+from ssdgate.graph.decay import NEGLIGIBLE_WEIGHT
 
 _OPSET = 15  # which every ONNX Runtime in the tables has
 _PER_CHANNEL_OPSET = 13  # in which DequantizeLinear gained its axis
 _16_BIT_OPSET = 21
 
 
-def export(recipe: Recipe) -> None:
-    source, kept = recipe.source, recipe.outputs_of_the_source()
+def export(job: ExportJob) -> None:
+    source, kept = job.source, job.outputs_of_the_source()
     if source.format == "onnx":
         model, _ = file.load(source.path)
         names = {tensor.ref: name for tensor, name in kept}
     else:
         names = {f"{tensor.label}:0": name for tensor, name in kept}
-        model = _by_tf2onnx(recipe, [*names])
+        model = _by_tf2onnx(job, [*names])
     ports = {port.name: port for port in model.graph.output}
     del model.graph.output[:]
     model.graph.output.extend(ports[name] for name in names)
     image = file.ports(model.graph)[0][0].ref
-    rename(model, names | {image: recipe.form.input_name or image})
-    if recipe.form.precision is Precision.FLOAT16:
+    rename(model, names | {image: job.form.input_name or image})
+    if job.form.precision is Precision.FLOAT16:
         _unlist_weights(model)
         _halve_weights(model)
-    elif recipe.form.precision.quantized:
+    elif job.form.precision.quantized:
         _unlist_weights(model)
-        model = _quantized(model, recipe)
-    _keep_metadata(model, recipe.replaces)
-    save(model, recipe.output)
+        model = _quantized(model, job)
+    _keep_metadata(model, job.replaces)
+    save(model, job.output)
 
 
 def _keep_metadata(model: Any, replaced: Path | None) -> None:
     """Give the model the properties, version and description of the file that it replaces."""
     model.doc_string = STAMP
-    with contextlib.suppress(ArtifactError):  # a damaged file has nothing to keep
+    with contextlib.suppress(ModelError):  # a damaged file has nothing to keep
         if replaced:
             old = file.parse(replaced)
             entries = (*model.metadata_props, *old.metadata_props)
@@ -59,13 +59,13 @@ def _keep_metadata(model: Any, replaced: Path | None) -> None:
             model.doc_string = f"{old.doc_string.removesuffix(STAMP)}\n{STAMP}".strip()
 
 
-def _by_tf2onnx(recipe: Recipe, outputs: list[str]) -> Any:
+def _by_tf2onnx(job: ExportJob, outputs: list[str]) -> Any:
     import tf2onnx  # imports TensorFlow
 
     from ssdgate.formats.tensorflow.freezing import frozen
 
-    image = f"{recipe.source.form.input_name}:0"
-    graph = frozen(recipe.source.path)
+    image = f"{job.source.form.input_name}:0"
+    graph = frozen(job.source.path)
     return tf2onnx.convert.from_graph_def(graph, None, [image], outputs, _OPSET)[0]
 
 
@@ -94,7 +94,7 @@ def _at_least_at(model: Any, opset: int) -> Any:
 
 def _quantization_of(replaced: Path | None) -> tuple[str | None, int]:
     """Return the type of the old file's activations and its opset, which the new file keeps."""
-    with contextlib.suppress(ArtifactError):  # a damaged file has nothing to keep
+    with contextlib.suppress(ModelError):  # a damaged file has nothing to keep
         if replaced:
             old, _ = file.load(replaced)
             return activation_type(old, dataflow(old.graph)), _opset(old)
@@ -106,23 +106,25 @@ def _halve_weights(model: Any) -> None:
         if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.dims) == 4:
             name, values = tensor.name, numpy_helper.to_array(tensor).astype(np.float16)
             tensor.CopyFrom(numpy_helper.from_array(values, f"{name}/fp16"))
-            widening = helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
-            model.graph.node.insert(0, widening)
+            worker_scaling = helper.make_node(
+                "Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT
+            )
+            model.graph.node.insert(0, worker_scaling)
 
 
 def _has_decayed_weights(model: Any) -> bool:
-    kernels = (numpy_helper.to_array(t) for t in model.graph.initializer if len(t.dims) == 4)
-    return any(np.abs(kernel).max(initial=0) <= NEGLIGIBLE_WEIGHT for kernel in kernels)
+    convs = (numpy_helper.to_array(t) for t in model.graph.initializer if len(t.dims) == 4)
+    return any(np.abs(conv).max(initial=0) <= NEGLIGIBLE_WEIGHT for conv in convs)
 
 
-def _quantized(model: Any, recipe: Recipe) -> Any:
+def _quantized(model: Any, job: ExportJob) -> Any:
     from onnxruntime import quantization
 
-    takes, image = recipe.source.form, file.ports(model.graph)[0][0]
+    takes, image = job.source.form, file.ports(model.graph)[0][0]
     assert takes.scaling
     batches = (
         {image.ref: (values[0] if len(image.shape or "NCHW") == 3 else values).astype(image.dtype)}
-        for values in recipe.calibration(takes.scaling, takes.channels, takes.layout)
+        for values in job.calibration(takes.scaling, takes.channels, takes.layout)
     )
 
     class Reader:
@@ -132,8 +134,8 @@ def _quantized(model: Any, recipe: Recipe) -> Any:
     # With int8 weights, sums overflow on CPUs without VNNI.
     unsigned = quantization.QuantType.QUInt8
     options: dict[str, Any] = {"op_types_to_quantize": ["Conv"], "weight_type": unsigned}
-    activations, opset = _quantization_of(recipe.replaces)
-    if recipe.form.precision is not Precision.DYNAMIC:
+    activations, opset = _quantization_of(job.replaces)
+    if job.form.precision is not Precision.DYNAMIC:
         options["activation_type"] = unsigned
         # With unsigned weights, the quantizer loses the biases of layers that have decayed.
         if activations == "int8" or _has_decayed_weights(model):
@@ -153,7 +155,7 @@ def _quantized(model: Any, recipe: Recipe) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         before, after = Path(folder, "float.onnx"), Path(folder, "quantized.onnx")
         save(model, before)
-        if recipe.form.precision is Precision.DYNAMIC:
+        if job.form.precision is Precision.DYNAMIC:
             quantization.quantize_dynamic(before, after, **options)
         else:
             quantization.quantize_static(before, after, Reader(), **options)

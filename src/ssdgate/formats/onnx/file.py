@@ -9,10 +9,10 @@ from typing import Any
 import onnx
 import onnx.inliner
 
-from ssdgate.base.findings import ArtifactError, Cause, corrupt_file, parsing
+from ssdgate.base import limits
+from ssdgate.base.findings import Cause, ModelError, corrupt_file, parsing
 from ssdgate.base.paths import real
-from ssdgate.formats import limits
-from ssdgate.formats.graph import Ports, Tensor
+from ssdgate.graph.graph import Ports, Tensor
 
 _DTYPES = {"float": "float32", "double": "float64"}
 
@@ -127,7 +127,7 @@ def _take_in(tensor: Any, model: Path) -> int:
     entries = _entries(tensor)
     location = entries.get("location", "")
     if (file := _beside(model, location)) is None:
-        raise ArtifactError(
+        raise ModelError(
             f"Its weights, {location[:200]}, are not inside its folder.",
             cause=Cause.CORRUPT_FILE,
             fix="Ship the model and its data file together, and keep the data file's name.",

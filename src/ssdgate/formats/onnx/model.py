@@ -9,21 +9,21 @@ from typing import Any
 
 import onnx
 
-from ssdgate.base.findings import ArtifactError, Cause, cannot_run, parsing
+from ssdgate.base.findings import Cause, ModelError, cannot_run, parsing
 from ssdgate.base.remedies import ExportForInference
 from ssdgate.base.wording import LEAVE_IT_OUT
 from ssdgate.detection.types import Array
 from ssdgate.formats import pytorch
 from ssdgate.formats.detector import Conventions, Detector, Files, ImageInput, Precision
-from ssdgate.formats.graph import Graph, Node, Op, Tensor
-from ssdgate.formats.graph_outputs import trace_outputs
-from ssdgate.formats.image_input import find_image_input
-from ssdgate.formats.kernels import Kernel, as_float, read_kernels
 from ssdgate.formats.onnx import file
 from ssdgate.formats.onnx.dataflow import dataflow
+from ssdgate.formats.onnx.dequantizing import float_model
 from ssdgate.formats.onnx.editing import cut_after, with_outputs
-from ssdgate.formats.onnx.quantizers import activation_type, coded_tensors, measured_range
-from ssdgate.formats.onnx.twin import float_model
+from ssdgate.formats.onnx.quantizers import activation_type, measured_range, quantized_tensors
+from ssdgate.graph.conv_weights import ConvWeights, as_float, read_conv_weights
+from ssdgate.graph.graph import Graph, Node, Op, Tensor
+from ssdgate.graph.image_input import find_image_input
+from ssdgate.heads.final_outputs import trace_outputs
 
 _STANDARD = ("", "ai.onnx")
 _BUILT_IN = (*_STANDARD, "ai.onnx.ml", "com.microsoft", "com.microsoft.nchwc")
@@ -41,18 +41,18 @@ def read(path: Path) -> Detector:
     with parsing():
         graph = dataflow(model.graph)
         inputs, outputs = file.ports(model.graph)
-        coded = coded_tensors(model, graph)
-    image = find_image_input(graph, [_with_coding(tensor, coded) for tensor in inputs])
-    named = {tensor.label: _with_coding(tensor, coded) for tensor in outputs}
+        quantized = quantized_tensors(model, graph)
+    image = find_image_input(graph, [_with_coding(tensor, quantized) for tensor in inputs])
+    named = {tensor.label: _with_coding(tensor, quantized) for tensor in outputs}
     from_pytorch = model.producer_name == "pytorch" or pytorch.made_it(graph, named)
     wiring, precision = (
         trace_outputs(graph, named, from_pytorch=from_pytorch),
         _precision(model, graph),
     )
 
-    def twin_files() -> Files | None:
-        twin = float_model(model, graph, coded, image.tensor.node)
-        return twin and _files(twin, twin.SerializeToString())
+    def dequantized_files() -> Files | None:
+        dequantized = float_model(model, graph, quantized, image.tensor.node)
+        return dequantized and _files(dequantized, dequantized.SerializeToString())
 
     unscaled = {n.output[0] for n in model.graph.node if n.op_type == "DynamicQuantizeLinear"}
 
@@ -60,29 +60,31 @@ def read(path: Path) -> Detector:
         """Ahead of a DequantizeLinear, so that the runtime still fuses that."""
         if node.name in unscaled:  # the scale of these codes is known only while it runs
             return as_float(graph.nodes[node.inputs[0]])
-        nearest = (coded[name] for name in (node.name, *node.inputs[:1]) if name in coded)
+        nearest = (quantized[name] for name in (node.name, *node.inputs[:1]) if name in quantized)
         return next(nearest, as_float(node)) if node.op in (Op.COPY, Op.CONV) else as_float(node)
 
-    def kernels() -> list[Kernel]:
-        return read_kernels(graph, wiring.taps, _kernel_layout, tap)
+    def convs() -> list[ConvWeights]:
+        return read_conv_weights(graph, wiring.taps, _kernel_layout, tap)
 
     blocked = _has_blocked_weights(model)
     opsets = (f"opset {o.version}" for o in model.opset_import if o.domain in _STANDARD)
     return Detector(
         files=_files(model, content),
         network_files=lambda taps: {"model": cut_after(model, taps)},
-        twin_files=twin_files,
-        coded=lambda: sorted(coded.keys() & graph.downstream_of([image.tensor.node])),
+        dequantized_files=dequantized_files,
+        quantized=lambda: sorted(quantized.keys() & graph.downstream_of([image.tensor.node])),
         precision=precision,
-        kernels=list if blocked else cache(kernels),
-        blocked_kernels=cache(kernels) if blocked else list,
+        convs=list if blocked else cache(convs),
+        blocked_convs=cache(convs) if blocked else list,
         keeps_filters=not precision.quantized or model.producer_name in _PLAIN_QUANTIZERS,
-        score_range=lambda: wiring.score_range(graph, {n: t.span for n, t in coded.items()}),
+        score_range=lambda: wiring.score_range(
+            graph, {n: t.value_range for n, t in quantized.items()}
+        ),
         needs=dict.fromkeys([f"IR version {model.ir_version}", *opsets], False),
-        input=_with_its_range(image, graph, coded),
+        input=_with_its_range(image, graph, quantized),
         outputs=wiring.outputs,
         heads=wiring.heads,
-        unread=wiring.unread,
+        unknown_outputs=wiring.unknown_outputs,
         nms=wiring.nms,
         flaw=_training_mode(model, graph) or wiring.flaw,
         conventions=pytorch.conventions(Conventions(), wiring),
@@ -107,7 +109,7 @@ def _refuse_custom_operators(model: Any) -> None:
             )
 
 
-def _training_mode(model: Any, graph: Graph) -> ArtifactError | None:
+def _training_mode(model: Any, graph: Graph) -> ModelError | None:
     def trains(node: Any) -> bool:
         if node.op_type == "BatchNormalization":  # before opset 14, only its outputs show it
             return bool(file.attributes(node).get("training_mode") or any(node.output[1:]))
@@ -120,7 +122,7 @@ def _training_mode(model: Any, graph: Graph) -> ArtifactError | None:
         "BatchNormalization": "normalizes each image by that image's own statistics",
         "Dropout": "drops values at random",
     }
-    return ArtifactError(
+    return ModelError(
         f"{len(found)} of its layers are as in training: {found[0].name or found[0].output[0]} "
         f"{effects[found[0].op_type]}.",
         cause=Cause.TRAINING_MODE,
@@ -144,16 +146,16 @@ def _precision(model: Any, graph: Graph) -> Precision:
     return Precision.FLOAT16 if stored & {"float16", "bfloat16"} else Precision.FLOAT32
 
 
-def _with_coding(tensor: Tensor, coded: Mapping[str, Tensor]) -> Tensor:
-    known = coded.get(tensor.ref)
+def _with_coding(tensor: Tensor, quantized: Mapping[str, Tensor]) -> Tensor:
+    known = quantized.get(tensor.ref)
     return replace(tensor, quantization=known.quantization) if known else tensor
 
 
-def _with_its_range(image: ImageInput, graph: Graph, coded: Mapping[str, Tensor]) -> ImageInput:
+def _with_its_range(image: ImageInput, graph: Graph, quantized: Mapping[str, Tensor]) -> ImageInput:
     """The last quantizer ahead of the network, which follows any scaling of its own."""
     lead_in = graph.path(image.tensor.node, Op.CONV, downstream=True)[:-1]
     found = measured_range(
-        next((coded[n.name] for n in reversed(lead_in) if n.name in coded), None)
+        next((quantized[n.name] for n in reversed(lead_in) if n.name in quantized), None)
     )
     if image.own_scaling:
         return replace(image, network_range=found)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ssdgate.formats.graph import Graph, Tensor
 from ssdgate.formats.onnx.dataflow import operands
+from ssdgate.graph.graph import Graph, Tensor
 
 
-def coded_tensors(model: Any, graph: Graph) -> dict[str, Tensor]:
+def quantized_tensors(model: Any, graph: Graph) -> dict[str, Tensor]:
     """Those that an operator says how to dequantize, with one scale."""
     found = {}
     for node in model.graph.node:
@@ -24,22 +24,26 @@ def coded_tensors(model: Any, graph: Graph) -> dict[str, Tensor]:
             scale, zero = (*map(graph.constant, parts), None, None)[:2]
             zero = np.zeros(1, np.uint8) if zero is None else zero
             if scale is not None and scale.size == zero.size == 1 and scale.item() > 0:
-                coding = float(scale.item()), int(zero.item())
-                found[name] = Tensor(name, name, name, None, zero.dtype.name, coding)
+                quantization_params = float(scale.item()), int(zero.item())
+                found[name] = Tensor(name, name, name, None, zero.dtype.name, quantization_params)
     return found
 
 
 def activation_type(model: Any, graph: Graph) -> str | None:
     """Return the integer type of most of the quantized tensors that the model computes."""
     computed = {name for node in model.graph.node for name in node.output}
-    types = Counter(t.dtype for name, t in coded_tensors(model, graph).items() if name in computed)
+    types = Counter(
+        t.dtype for name, t in quantized_tensors(model, graph).items() if name in computed
+    )
     return types.most_common(1)[0][0] if types else None
 
 
 def measured_range(tensor: Tensor | None) -> tuple[float, float] | None:
     """A symmetric range does not show where the values that it was calibrated on began."""
-    span = tensor.span if tensor else None
+    value_range = tensor.value_range if tensor else None
     signed = tensor is not None and tensor.dtype == "int8"
     return (
-        None if signed and tensor and tensor.quantization and not tensor.quantization[1] else span
+        None
+        if signed and tensor and tensor.quantization and not tensor.quantization[1]
+        else value_range
     )

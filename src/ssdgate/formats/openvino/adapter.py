@@ -53,7 +53,7 @@ class Adapter:
 
         def run(image: Any, tapped: bool) -> Any:
             if tapped not in requests:
-                requests[tapped] = start(spec["taps"] if tapped else [])
+                requests[tapped] = start(spec["intermediates"] if tapped else [])
             request, positions = requests[tapped]
             results = request.infer({int(spec["input"]): image})
             return [results[position] for position in positions]

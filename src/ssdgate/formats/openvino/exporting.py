@@ -12,9 +12,9 @@ from openvino.preprocess import PrePostProcessor
 
 from ssdgate.base.errors import CannotError
 from ssdgate.formats.detector import Precision
+from ssdgate.formats.export_job import STAMP, ExportJob, Form
 from ssdgate.formats.openvino.file import model_info
-from ssdgate.formats.openvino.mending import priors_of
-from ssdgate.formats.recipe import STAMP, Form, Recipe
+from ssdgate.formats.openvino.patching import priors_of
 
 # The operator sets moved to the top of the package in 2025.
 ops: Any = importlib.import_module(
@@ -23,22 +23,22 @@ ops: Any = importlib.import_module(
 _CUT_AT_THE_HEADS = ("saved_model", "frozen_graph", "tflite")
 
 
-def export(recipe: Recipe) -> None:
-    source, form = recipe.source, recipe.form
+def export(job: ExportJob) -> None:
+    source, form = job.source, job.form
     with tempfile.TemporaryDirectory() as folder:
         if source.format in _CUT_AT_THE_HEADS and {*form.roles} <= {"rows", "encodings", "scores"}:
-            model = _from_the_network(recipe, Path(folder))
+            model = _from_the_network(job, Path(folder))
         else:
-            model = _whole(recipe, Path(folder))
+            model = _whole(job, Path(folder))
         if form.input_name:
             model.get_parameters()[0].set_friendly_name(form.input_name)
             model.input(0).get_tensor().add_names({form.input_name})
         if form.channels == "bgr":
             model.set_rt_info("True", ["conversion_parameters", "reverse_input_channels"])
-        _keep_model_info(model, recipe.replaces)
+        _keep_model_info(model, job.replaces)
         model.set_rt_info(STAMP, "origin")
         halves = form.precision in (Precision.FLOAT16, Precision.DYNAMIC)
-        ov.save_model(model, str(recipe.output), compress_to_fp16=halves)
+        ov.save_model(model, str(job.output), compress_to_fp16=halves)
 
 
 def _keep_model_info(model: Any, replaced: Path | None) -> None:
@@ -48,18 +48,18 @@ def _keep_model_info(model: Any, replaced: Path | None) -> None:
             model.set_rt_info(value, ["model_info", name])
 
 
-def _from_the_network(recipe: Recipe, folder: Path) -> Any:
+def _from_the_network(job: ExportJob, folder: Path) -> Any:
     from ssdgate.formats.tflite.network import RAW_OUTPUTS, network_of
 
-    form, trained = recipe.form, recipe.source.network_scaling
-    network = network_of(recipe.source, trained, "rgb", logits=form.logits)
+    form, trained = job.form, job.source.network_scaling
+    network = network_of(job.source, trained, "rgb", logits=form.logits)
     (file := folder / "network.tflite").write_bytes(network.pack())
-    model = _in_its_precision(ov.convert_model(str(file)), recipe, Form(scaling=trained))
+    model = _in_its_precision(ov.convert_model(str(file)), job, Form(scaling=trained))
     heads = {
         role: next(r for r in model.get_results() if name in r.output(0).get_names()).input_value(0)
         for role, name in zip(("encodings", "scores"), RAW_OUTPUTS, strict=True)
     }
-    heads |= {} if "scores" in form.roles else {"rows": _rows(recipe, **heads)}
+    heads |= {} if "scores" in form.roles else {"rows": _rows(job, **heads)}
     for role, tensor in form.outputs:
         heads[role].get_tensor().set_names({tensor.label})
     model = ov.Model(
@@ -73,8 +73,8 @@ def _from_the_network(recipe: Recipe, folder: Path) -> Any:
     return _fed(model, Form(scaling=trained), form)
 
 
-def _rows(recipe: Recipe, encodings: Any, scores: Any) -> Any:
-    (coder, classes), nms, base = recipe.decoding(), recipe.nms, recipe.form.class_base
+def _rows(job: ExportJob, encodings: Any, scores: Any) -> Any:
+    (coder, classes), nms, base = job.decoding(), job.nms, job.form.class_base
     if missing := classes + base - scores.get_shape()[-1]:  # its background column
         ends = ([0, 0, max(missing, 0)], [0, 0, 0])
         scores = (
@@ -95,7 +95,7 @@ def _rows(recipe: Recipe, encodings: Any, scores: Any) -> Any:
             "confidence_threshold": float(nms.score_threshold),
             "nms_threshold": float(nms.iou),
             "top_k": nms.top_k or -1,
-            "keep_top_k": [nms.cap or 100],
+            "keep_top_k": [nms.max_detections or 100],
         },
     )
     rows.set_friendly_name("DetectionOutput")
@@ -103,8 +103,8 @@ def _rows(recipe: Recipe, encodings: Any, scores: Any) -> Any:
     return rows.output(0)
 
 
-def _whole(recipe: Recipe, folder: Path) -> Any:
-    source, kept = recipe.source, recipe.outputs_of_the_source()
+def _whole(job: ExportJob, folder: Path) -> Any:
+    source, kept = job.source, job.outputs_of_the_source()
     if source.format == "openvino":
         model = ov.Core().read_model(source.path)
     elif source.format == "onnx":
@@ -125,8 +125,8 @@ def _whole(recipe: Recipe, folder: Path) -> Any:
     for key in {*records} & {"conversion_parameters", "model_info"}:
         for name, value in getattr(records[key], "value", records[key]).items():  # wrapped in 2024
             model.set_rt_info(str(getattr(value, "value", value)), [key, name])
-    model = _in_its_precision(model, recipe, source.form)
-    return _fed(model, source.form, recipe.form) if recipe.form.outputs else model
+    model = _in_its_precision(model, job, source.form)
+    return _fed(model, source.form, job.form) if job.form.outputs else model
 
 
 def _fed(model: Any, takes: Form, form: Form) -> Any:
@@ -155,14 +155,14 @@ def _fed(model: Any, takes: Form, form: Form) -> Any:
     return steps.build()
 
 
-def _in_its_precision(model: Any, recipe: Recipe, takes: Form) -> Any:
-    if recipe.form.precision is not Precision.INT8:
+def _in_its_precision(model: Any, job: ExportJob, takes: Form) -> Any:
+    if job.form.precision is not Precision.INT8:
         return model
     import nncf  # only this needs it
     from nncf.quantization.range_estimator import RangeEstimatorParametersSet
 
     assert takes.scaling
-    images = [*recipe.calibration(takes.scaling, takes.channels, takes.layout)]
+    images = [*job.calibration(takes.scaling, takes.channels, takes.layout)]
     # The default averages each image's extremes, which clips the rare activations of objects.
     advanced = nncf.AdvancedQuantizationParameters(
         activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX,

@@ -9,11 +9,11 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from ssdgate.base.findings import ArtifactError, Cause, corrupt_file
+from ssdgate.base import limits
+from ssdgate.base.findings import Cause, ModelError, corrupt_file
 from ssdgate.detection.types import Array
-from ssdgate.formats import limits
 from ssdgate.formats.detector import Precision
-from ssdgate.formats.graph import Node, Op, Tensor, ops_by_name
+from ssdgate.graph.graph import Node, Op, Tensor, ops_by_name
 
 _PADDING = 4096
 _OPS = ops_by_name(
@@ -80,7 +80,7 @@ def _constants(net: Element) -> list[Element]:
 def read_weights(net: Element, path: Path) -> bytes:
     name = path.with_suffix(".bin").name
     if not companions(path):
-        raise ArtifactError(
+        raise ModelError(
             f"Its weights, {name}, are not beside it.",
             cause=Cause.CORRUPT_FILE,
             fix="Ship the .xml and the .bin together, under the same name.",

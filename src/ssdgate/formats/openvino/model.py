@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from defusedxml.ElementTree import fromstring
 
-from ssdgate.base.findings import ArtifactError, Cause, Outcome, parsing
+from ssdgate.base.findings import Cause, ModelError, Outcome, parsing
 from ssdgate.base.scaling import PIXELS, Scaling, Triple
 from ssdgate.detection.types import Array, Nms
 from ssdgate.formats import pytorch
@@ -22,13 +22,13 @@ from ssdgate.formats.detector import (
     Sourced,
     Wiring,
 )
-from ssdgate.formats.graph import Graph, Node, Op, Ports, Tensor
-from ssdgate.formats.graph_heads import converts_twice, score_converter
-from ssdgate.formats.graph_outputs import trace_outputs
-from ssdgate.formats.image_input import find_image_input
-from ssdgate.formats.kernels import read_kernels
 from ssdgate.formats.openvino import file
-from ssdgate.formats.openvino.twin import float_xml, quantizers, spans_of
+from ssdgate.formats.openvino.dequantizing import float_xml, quantizers, ranges_of
+from ssdgate.graph.conv_weights import read_conv_weights
+from ssdgate.graph.graph import Graph, Node, Op, Ports, Tensor
+from ssdgate.graph.image_input import find_image_input
+from ssdgate.heads.final_outputs import trace_outputs
+from ssdgate.heads.ssd_graph import converts_twice, score_converter
 
 _DETECTION_OUTPUT = "DetectionOutput"
 _OLDEST_VERSION = 10
@@ -47,14 +47,14 @@ def read(path: Path) -> Detector:
         net = fromstring(path.read_bytes())
         version = int(net.get("version", "0"))
     if version < _OLDEST_VERSION:
-        raise ArtifactError(
+        raise ModelError(
             f"It was not checked: it is IR version {version}, which OpenVINO dropped in 2021.1.",
             cause=Cause.VERSION_SKEW,
             outcome=Outcome.INCONCLUSIVE,
             fix="Convert the original model again with ovc.",
         )
     if net.find("layers/layer[@type='Result']") is None and net.find("layers/layer") is not None:
-        raise ArtifactError(
+        raise ModelError(
             "It has no outputs, as happens when ovc is given the SavedModel meant for TFLite.",
             cause=Cause.WRONG_EXPORTER,
             fix="Export the checkpoint with exporter_main_v2.py, and convert that SavedModel.",
@@ -75,22 +75,22 @@ def read(path: Path) -> Detector:
         weights = path.with_suffix(".bin")
         return lambda _: {"xml": xml or path.read_bytes(), "bin": weights.read_bytes()}
 
-    def twin_files() -> Files | None:
+    def dequantized_files() -> Files | None:
         xml = float_xml(path.read_bytes(), graph, quantizers(graph, image.tensor.node))
         return files(xml) if xml else None
 
     return Detector(
         files=files(),
-        twin_files=twin_files,
-        coded=lambda: [node.ref or "" for node in quantizers(graph, image.tensor.node)],
+        dequantized_files=dequantized_files,
+        quantized=lambda: [node.ref or "" for node in quantizers(graph, image.tensor.node)],
         precision=file.precision(net),
-        kernels=cache(lambda: read_kernels(graph, wiring.taps, _kernel_layout)),
-        score_range=lambda: wiring.score_range(graph, spans_of(graph, image.tensor.node)),
+        convs=cache(lambda: read_conv_weights(graph, wiring.taps, _kernel_layout)),
+        score_range=lambda: wiring.score_range(graph, ranges_of(graph, image.tensor.node)),
         needs=dict.fromkeys([f"IR version {version}", *file.opsets(net)], False),
         input=image,
         outputs=wiring.outputs,
         heads=wiring.heads,
-        unread=wiring.unread,
+        unknown_outputs=wiring.unknown_outputs,
         nms=wiring.nms,
         nms_op=wiring.nms_op,
         flaw=wiring.flaw,
@@ -195,7 +195,7 @@ def _detection_output_wiring(graph: Graph, operator: Element, named: dict[str, T
         best_class_only=flag("decrease_label_id"),  # which also selects MXNet's NMS
         iou=float(data["nms_threshold"]),
         score_threshold=max(float(data.get("confidence_threshold", "0")), 0.0),
-        cap=limit("keep_top_k"),
+        max_detections=limit("keep_top_k"),
         top_k=limit("top_k"),
         clip_first=flag("clip_before_nms"),
     )

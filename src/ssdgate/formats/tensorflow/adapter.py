@@ -66,7 +66,7 @@ class Adapter:
         def run(image: Any, tapped: bool) -> Any:
             if spec["takes_string"]:
                 image = image.tobytes() if source.shape.dims == [] else [image.tobytes()]
-            fetches = spec["outputs"] + (spec["taps"] if tapped else [])
+            fetches = spec["outputs"] + (spec["intermediates"] if tapped else [])
             return session.run(fetches, {**states, spec["input"]: image})
 
         return run

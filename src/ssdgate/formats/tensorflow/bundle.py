@@ -17,8 +17,8 @@ from google.protobuf.internal.decoder import _DecodeVarint
 from google.protobuf.unknown_fields import UnknownFieldSet
 from tensorboard.compat.proto import tensor_shape_pb2, types_pb2
 
+from ssdgate.base import limits
 from ssdgate.detection.types import Array
-from ssdgate.formats import limits
 
 _FOOTER_BYTES = 48
 _FLOATS = {types_pb2.DT_FLOAT: "<f4", types_pb2.DT_HALF: "<f2", types_pb2.DT_DOUBLE: "<f8"}

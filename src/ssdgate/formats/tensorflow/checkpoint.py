@@ -18,14 +18,14 @@ def read_checkpoint(path: Path) -> Checkpoint | None:
     """`path` is its .index or its .meta file. None if its values are not beside that."""
     index = path.with_suffix(".index")
     entries = {n: e for n, e in float_entries(index).items() if not _OPTIMIZER_SLOT.search(n)}
-    kernels = {name: e for name, e in entries.items() if len(e.shape) == 4 and all(e.shape)}
-    if not kernels:
+    convs = {name: e for name, e in entries.items() if len(e.shape) == 4 and all(e.shape)}
+    if not convs:
         return None
 
     def read() -> Variables:
         vectors = {name: e.read() for name, e in entries.items() if len(e.shape) == 1}
         return Variables(
-            [f for name, entry in kernels.items() for f in _filters(name, entry.read())],
+            [f for name, entry in convs.items() for f in _filters(name, entry.read())],
             [values for name, values in vectors.items() if "bias" in name.lower()],
             [*_norms(vectors)],
             quantization_aware=any("quant" in name.lower() for name in entries),
@@ -35,7 +35,7 @@ def read_checkpoint(path: Path) -> Checkpoint | None:
     return Checkpoint(
         path=index,
         number=int(number[1]) if number else None,
-        shapes=Counter(shape for item in kernels.items() for shape in _shapes(*item)),
+        shapes=Counter(shape for item in convs.items() for shape in _shapes(*item)),
         read=read,
     )
 

@@ -7,11 +7,11 @@ from typing import Any
 import tensorflow as tf
 
 from ssdgate.base.errors import CannotError
-from ssdgate.formats.graph import Op
-from ssdgate.formats.recipe import Source
+from ssdgate.formats.export_job import Source
 from ssdgate.formats.tensorflow import graphdef
 from ssdgate.formats.tensorflow.dataflow import dataflow
 from ssdgate.formats.tensorflow.freezing import frozen
+from ssdgate.graph.graph import Op
 
 v1 = tf.compat.v1
 

@@ -8,10 +8,10 @@ import numpy as np
 from tensorboard.compat.tensorflow_stub.dtypes import as_dtype
 from tensorboard.util.tensor_util import make_ndarray
 
+from ssdgate.base import limits
 from ssdgate.detection.types import Array
-from ssdgate.formats import limits
-from ssdgate.formats.graph import Graph, Node, Op, ops_by_name
 from ssdgate.formats.tensorflow.exposing import inner_ref
+from ssdgate.graph.graph import Graph, Node, Op, ops_by_name
 
 _OPS = ops_by_name(
     COPY="Identity PlaceholderWithDefault Cast Enter Reshape Squeeze ExpandDims StopGradient "

@@ -8,7 +8,7 @@ import tensorflow as tf
 from google.protobuf import text_format
 
 from ssdgate.base.errors import CannotError
-from ssdgate.formats.recipe import STAMP, Recipe
+from ssdgate.formats.export_job import STAMP, ExportJob
 from ssdgate.formats.tensorflow import savedmodel
 from ssdgate.formats.tensorflow.dataflow import dataflow
 from ssdgate.formats.tensorflow.freezing import frozen, frozen_from
@@ -19,10 +19,10 @@ v1 = tf.compat.v1
 _INPUT, _HEADS = "normalized_input_image_tensor", ("encodings", "scores", "anchors")
 
 
-def export(recipe: Recipe) -> None:
-    graph = frozen(recipe.source.path)
+def export(job: ExportJob) -> None:
+    graph = frozen(job.source.path)
     graph.node[-1].attr["_origin"].s = STAMP.encode()
-    recipe.output.write_bytes(graph.SerializeToString())
+    job.output.write_bytes(graph.SerializeToString())
 
 
 def stand_in(path: Path, output: Path) -> None:
@@ -78,10 +78,10 @@ def _postprocess(options: Mapping[str, Any], offsets: Any, scores: Any, anchors:
     y, x = dy * height + y, dx * width + x
     height, width = tf.exp(log_height) * height, tf.exp(log_width) * width
     boxes = tf.stack([y - height / 2, x - width / 2, y + height / 2, x + width / 2], axis=1)[None]
-    classes, cap = options["num_classes"].i, options["max_detections"].i
+    classes, max_detections = options["num_classes"].i, options["max_detections"].i
     limits = options["nms_iou_threshold"].f, options["nms_score_threshold"].f
     found = tf.image.combined_non_max_suppression(
-        boxes[:, :, None], scores[..., -classes:], cap, cap, *limits
+        boxes[:, :, None], scores[..., -classes:], max_detections, max_detections, *limits
     )
     outputs = {
         "detection_boxes": found.nmsed_boxes,

@@ -8,11 +8,11 @@ from typing import Any
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto import graph_pb2, meta_graph_pb2
 
-from ssdgate.base.findings import ArtifactError, Cause, Outcome
+from ssdgate.base import limits
+from ssdgate.base.findings import Cause, ModelError, Outcome
 from ssdgate.base.remedies import Rename
-from ssdgate.formats import limits
-from ssdgate.formats.backend import SupportingFileError
 from ssdgate.formats.detector import Detector
+from ssdgate.formats.model_file import SupportingFileError
 from ssdgate.formats.tensorflow.bundle import data_files
 
 _VARIABLES = {"Variable", "VariableV2", "VarHandleOp"}
@@ -85,11 +85,11 @@ def read_checkpoint(path: Path) -> Detector:
     raise _not_frozen()
 
 
-def binary_named_as_text(path: Path, frozen: Detector | None) -> ArtifactError | None:
+def binary_named_as_text(path: Path, frozen: Detector | None) -> ModelError | None:
     """TensorFlow's tools go by the name or by a flag, and fail with a decoding error."""
     if path.suffix.lower() != ".pbtxt":
         return None
-    return ArtifactError(
+    return ModelError(
         "It is a binary graph under a text name.",
         cause=Cause.TEXT_BINARY_MISMATCH,
         fix=Rename(".pb"),
@@ -99,10 +99,10 @@ def binary_named_as_text(path: Path, frozen: Detector | None) -> ArtifactError |
     )
 
 
-def text_named_as_binary(path: Path, _: Detector | None) -> ArtifactError | None:
+def text_named_as_binary(path: Path, _: Detector | None) -> ModelError | None:
     if path.suffix.lower() != ".pb":
         return None
-    return ArtifactError(
+    return ModelError(
         "It is a text graph under a binary name.",
         cause=Cause.TEXT_BINARY_MISMATCH,
         fix=Rename(".pbtxt"),

@@ -11,16 +11,16 @@ from tensorboard.compat.proto import graph_pb2, types_pb2
 from ssdgate.detection.types import Array
 from ssdgate.formats import pytorch
 from ssdgate.formats.detector import Conventions, Detector, Files, Precision
-from ssdgate.formats.graph import Graph, Node, Ports, Tensor
-from ssdgate.formats.graph_outputs import API_OUTPUTS, trace_outputs
-from ssdgate.formats.image_input import find_image_input
-from ssdgate.formats.kernels import read_kernels
 from ssdgate.formats.op_table import table_of
 from ssdgate.formats.tensorflow.dataflow import dataflow
 from ssdgate.formats.tensorflow.exposing import is_inner
 from ssdgate.formats.tensorflow.files import refuse_unless_frozen
 from ssdgate.formats.tensorflow.opencv import refuse_if_for_opencv
 from ssdgate.formats.tensorflow.safety import all_nodes, screen_graph
+from ssdgate.graph.conv_weights import read_conv_weights
+from ssdgate.graph.graph import Graph, Node, Ports, Tensor
+from ssdgate.graph.image_input import find_image_input
+from ssdgate.heads.final_outputs import API_OUTPUTS, trace_outputs
 
 _DTYPES = {
     "DT_FLOAT": "float32",
@@ -89,12 +89,12 @@ def detector(
         files=files,
         tags=tags,
         precision=_precision(graph_def),
-        kernels=cache(lambda: read_kernels(graph, wiring.taps, _kernel_layout)),
+        convs=cache(lambda: read_conv_weights(graph, wiring.taps, _kernel_layout)),
         needs=_needs(graph_def),
         input=image,
         outputs=wiring.outputs,
         heads=wiring.heads,
-        unread=wiring.unread,
+        unknown_outputs=wiring.unknown_outputs,
         nms=wiring.nms,
         flaw=wiring.flaw,
         conventions=pytorch.conventions(Conventions(), wiring),

@@ -14,17 +14,17 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto import graph_pb2
 
+from ssdgate.base import limits
 from ssdgate.base.findings import cannot_run
 from ssdgate.base.wording import LEAVE_IT_OUT
-from ssdgate.formats import limits
 from ssdgate.formats.tensorflow.safety import all_nodes
 
 
 def text_graphs_of(path: Path) -> list[Path]:
     """Return the text graphs in its folder that complete this frozen graph for OpenCV."""
     beside = path.parent.glob("*.p*txt")  # .pbtxt or .prototxt
-    borrowed = {file: names for file in beside if (names := _borrowed_nodes(file))}
-    if not borrowed:
+    shared_decoder = {file: names for file in beside if (names := _borrowed_nodes(file))}
+    if not shared_decoder:
         return []
     try:
         graph_def = graph_pb2.GraphDef.FromString(path.read_bytes())
@@ -33,7 +33,9 @@ def text_graphs_of(path: Path) -> list[Path]:
     if any(re.search("NonMaxSuppression|PostProcess", node.op) for node in all_nodes(graph_def)):
         return []
     own = {node.name for node in graph_def.node}
-    return sorted(file for file, names in borrowed.items() if len(names & own) > len(names - own))
+    return sorted(
+        file for file, names in shared_decoder.items() if len(names & own) > len(names - own)
+    )
 
 
 def refuse_if_for_opencv(path: Path) -> None:

@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from ssdgate.base.findings import ArtifactError, Cause, Outcome, cannot_run
-from ssdgate.formats.graph import Graph, Op
+from ssdgate.base.findings import Cause, ModelError, Outcome, cannot_run
 from ssdgate.formats.op_table import table_of
+from ssdgate.graph.graph import Graph, Op
 
 _HARMLESS_FAMILIES = (
     "array bitwise control_flow functional image linalg list logging lookup manip math nn parsing "
@@ -51,7 +51,7 @@ def screen_graph(graph_def: Any, *, excused: Collection[str] = ()) -> None:
     _refuse_unsafe(op for op in others if _REACHES_OUT.fullmatch(op))
     newest = [*table.added][-1]
     if unknown := [op for op in others if op not in table.since and op not in functions]:
-        raise ArtifactError(
+        raise ModelError(
             f"It was not run: it holds {', '.join(unknown[:10])}, which no TensorFlow up to "
             f"{newest} has, so nothing says that it is harmless.",
             cause=Cause.VERSION_SKEW,
@@ -127,7 +127,7 @@ def _functions_named(attributes: Any) -> Iterator[str]:
 
 def _refuse_unsafe(ops: Iterable[str]) -> None:
     if unsafe := sorted(set(ops)):
-        raise ArtifactError(
+        raise ModelError(
             f"It is refused: {', '.join(unsafe[:10])} would touch files, the network or Python.",
             cause=Cause.UNSAFE_OP,
             fix="Export it again without that operator. If it is not your model, do not run it.",

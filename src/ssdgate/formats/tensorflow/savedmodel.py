@@ -14,7 +14,6 @@ from ssdgate.base.findings import cannot_run, corrupt_file, parsing
 from ssdgate.base.paths import files_under
 from ssdgate.detection.types import Array
 from ssdgate.formats.detector import Detector
-from ssdgate.formats.graph import Graph, Op, Ports, Tensor
 from ssdgate.formats.protos import with_tag
 from ssdgate.formats.tensorflow import graphdef
 from ssdgate.formats.tensorflow.bundle import Entry, float_entries
@@ -22,6 +21,7 @@ from ssdgate.formats.tensorflow.dataflow import dataflow, node_of
 from ssdgate.formats.tensorflow.exposing import expose, is_inner
 from ssdgate.formats.tensorflow.files import converter_input
 from ssdgate.formats.tensorflow.safety import screen_saved_model
+from ssdgate.graph.graph import Graph, Op, Ports, Tensor
 
 SIDECARS = ("fingerprint.pb", "keras_metadata.pb")
 _META_GRAPHS_FIELD = 2

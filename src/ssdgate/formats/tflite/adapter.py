@@ -57,7 +57,7 @@ class Adapter:
             for tensor, value in {**states, index: image}.items():
                 interpreter.set_tensor(tensor, value)
             interpreter.invoke()
-            fetches = spec["outputs"] + (spec["taps"] if tapped else [])
+            fetches = spec["outputs"] + (spec["intermediates"] if tapped else [])
             return [interpreter.get_tensor(int(tensor)) for tensor in fetches]
 
         return run

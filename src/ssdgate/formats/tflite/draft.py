@@ -12,10 +12,10 @@ import flatbuffers
 import numpy as np
 from flatbuffers import flexbuffers
 
+from ssdgate.base import limits
 from ssdgate.base.errors import CannotError
 from ssdgate.detection.types import Array
-from ssdgate.formats import limits
-from ssdgate.formats.edits import Span, coding
+from ssdgate.formats.edits import ValueRange, quantization_params
 from ssdgate.formats.tflite.file import POSTPROCESS, File
 
 _ONLY_TENSORFLOW = importlib.util.find_spec("tensorflow") and not importlib.util.find_spec(
@@ -123,8 +123,8 @@ class Draft:
         stored.scale = np.atleast_1d(scale).astype(np.float32)
         stored.zeroPoint, stored.quantizedDimension = [zero] * len(stored.scale), axis
 
-    def set_span(self, tensor: int, span: Span) -> None:
-        self.set_coding(tensor, *coding(span, np.iinfo(self.dtype(tensor)).min))
+    def set_span(self, tensor: int, value_range: ValueRange) -> None:
+        self.set_coding(tensor, *quantization_params(value_range, np.iinfo(self.dtype(tensor)).min))
 
     def operator(
         self,

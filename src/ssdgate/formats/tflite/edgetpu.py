@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ssdgate.base.findings import Cause, Judgement, fails, passes, warns
-from ssdgate.formats.backend import Artifact
 from ssdgate.formats.detector import Precision
-from ssdgate.formats.graph import Graph, Op, Tensor
+from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.tflite.file import COMPILED_FOR, EDGE_TPU, File, vector
+from ssdgate.graph.graph import Graph, Op, Tensor
 
 _CALIBRATE = (
     "converter.optimizations = [tf.lite.Optimize.DEFAULT], converter.representative_dataset and "
@@ -28,17 +28,17 @@ _SUPPORTED = frozenset(
 )
 
 
-def for_the_edge_tpu(artifact: Artifact, _: object) -> Judgement:
-    file = File(artifact.path.read_bytes()) if artifact.format == "tflite" else None
-    obstacles = list(_in_tflite(file) if file else _in_graph(artifact))
+def for_the_edge_tpu(model: ModelFile, _: object) -> Judgement:
+    file = File(model.path.read_bytes()) if model.format == "tflite" else None
+    obstacles = list(_in_tflite(file) if file else _in_graph(model))
     if file and not obstacles:
         return _judge_operators(file)
     message, fix = (" ".join(part) for part in zip(*obstacles, strict=True))
     return fails(message, fix, Cause.NOT_EDGETPU_READY)
 
 
-def _in_graph(artifact: Artifact) -> Iterator[tuple[str, str]]:
-    aware = artifact.detector and artifact.detector.precision is Precision.INT8
+def _in_graph(model: ModelFile) -> Iterator[tuple[str, str]]:
+    aware = model.detector and model.detector.precision is Precision.INT8
     how = "--inference_type=QUANTIZED_UINT8" if aware else _CALIBRATE
     yield (
         "The Edge TPU compiler takes only a fully quantized .tflite file.",

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import tflite
 
+from ssdgate.base import limits
 from ssdgate.detection.types import Array
-from ssdgate.formats import limits
 from ssdgate.formats.detector import Precision
-from ssdgate.formats.graph import Node, Op, Tensor, ops_by_name
+from ssdgate.graph.graph import Node, Op, Tensor, ops_by_name
 
 POSTPROCESS = "TFLite_Detection_PostProcess"
 EDGE_TPU = "edgetpu-custom-op"

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from ssdgate.base.scaling import Scaling
-from ssdgate.formats.backend import Artifact
 from ssdgate.formats.detector import Metadata, Sourced, Wiring
-from ssdgate.formats.graph import Graph, Tensor
+from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.tflite.file import POSTPROCESS, File, vector
 from ssdgate.formats.tflite.metadata import (
     AXIS_LABELS,
@@ -16,6 +15,7 @@ from ssdgate.formats.tflite.metadata import (
     read_metadata,
 )
 from ssdgate.formats.tflite.model import postprocess_wiring
+from ssdgate.graph.graph import Graph, Tensor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,8 +37,8 @@ class Interface:
         return tuple(_role(self.wiring, tensor.ref) for tensor in self.outputs)
 
 
-def read_interface(artifact: Artifact, takes: Sourced[Scaling] | None) -> Interface:
-    file, detector = File(content := artifact.path.read_bytes()), artifact.detector
+def read_interface(model: ModelFile, takes: Sourced[Scaling] | None) -> Interface:
+    file, detector = File(content := model.path.read_bytes()), model.detector
     operator = next((op for name, op in file.operators if name == POSTPROCESS), None)
     wiring, entries = Wiring(None, None), read_entries(file)
     if detector:

@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from ssdgate.base.findings import (
-    ArtifactError,
     Cause,
     Judgement,
+    ModelError,
     Outcome,
-    doubts,
     fails,
+    inconclusive,
     passes,
     warns,
 )
 from ssdgate.base.remedies import Rescale, SetNms, WriteMetadata
 from ssdgate.base.scaling import PIXELS, UNIT, Scaling
 from ssdgate.base.wording import worded
-from ssdgate.formats.backend import Artifact
 from ssdgate.formats.detector import Sourced
+from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.tflite.file import EDGE_TPU
 from ssdgate.formats.tflite.interface import Interface, read_interface
 from ssdgate.formats.tflite.label_files import (
@@ -44,13 +44,13 @@ _FRIGATES_SIZE = (320, 320)
 TASK_LIBRARY_OPERATORS = Path(__file__).with_name("task_library_operators.json")
 
 
-def judge(name: str, needs: Needs, artifact: Artifact, takes: Sourced[Scaling] | None) -> Judgement:
-    if artifact.format != "tflite":
+def judge(name: str, needs: Needs, model: ModelFile, takes: Sourced[Scaling] | None) -> Judgement:
+    if model.format != "tflite":
         return fails(f"{name} takes only .tflite files.", _WITH_POSTPROCESSING, Cause.HOST_MISMATCH)
     try:
-        found = [*needs(read_interface(artifact, takes))]
-    except (ArtifactError, ValueError, KeyError, IndexError, TypeError) as error:
-        return doubts(f"It was not held against {name}: {error}", "Try it in that library.")
+        found = [*needs(read_interface(model, takes))]
+    except (ModelError, ValueError, KeyError, IndexError, TypeError) as error:
+        return inconclusive(f"It was not held against {name}: {error}", "Try it in that library.")
     for outcome in (Outcome.FAIL, Outcome.INCONCLUSIVE, Outcome.WARN):
         if worst := [judgement for judgement in found if judgement.outcome is outcome]:
             fix, *others = dict.fromkeys(judgement.fix for judgement in worst if judgement.fix)
@@ -73,7 +73,7 @@ def mediapipe(file: Interface) -> Obstacles:
         yield fails(f"It has {file.subgraphs} subgraphs, not one.", _WITH_POSTPROCESSING)
     if file.custom_operators:
         message = f"Few of its builds have the operator {file.custom_operators[0]}."
-        yield doubts(message, "Give it the file as it was before it was compiled.")
+        yield inconclusive(message, "Give it the file as it was before it was compiled.")
     if (types := {tensor.dtype for tensor in file.outputs}) not in ({"float32"}, {"uint8"}):
         message = f"Its outputs are {' and '.join(sorted(types))}, not all float32 or all uint8."
         yield fails(message, _FLOAT_OUTPUTS)
@@ -131,7 +131,9 @@ def _known_to_the_task_library(file: Interface) -> Obstacles:
         )
     if custom := [name for name in file.custom_operators if name != EDGE_TPU]:
         message = f"It needs the custom operator {custom[0]}."
-        yield doubts(message, "Try it in a build of the library that registers that operator.")
+        yield inconclusive(
+            message, "Try it in a build of the library that registers that operator."
+        )
 
 
 def _one_mean_and_deviation(file: Interface) -> Obstacles:
@@ -177,7 +179,7 @@ def _fed_one_of(file: Interface, offered: Sequence[Scaling]) -> Obstacles:
         return
     ranges = " or ".join(map(str, offered))
     if file.takes is None or file.takes.guessed:
-        yield doubts(f"It would get {ranges}, and nothing says what it takes.", _AS_UINT8)
+        yield inconclusive(f"It would get {ranges}, and nothing says what it takes.", _AS_UINT8)
     elif not any(file.takes.value.is_close(scaling) for scaling in offered):
         yield fails(f"It would get {ranges}, but takes {file.takes.value}.", _AS_UINT8)
 
@@ -187,15 +189,15 @@ def _four_outputs(file: Interface, *, dequantized: bool = False) -> Obstacles:
     outputs = file.wiring.outputs
     if outputs is None or sorted(file.roles) != sorted(_TF1_ORDER):
         if len(file.outputs) == 4 and not file.wiring.heads:
-            yield doubts("The roles of its four outputs are not known.", _WITH_POSTPROCESSING)
+            yield inconclusive("The roles of its four outputs are not known.", _WITH_POSTPROCESSING)
         else:
             yield fails(
                 "It does not return boxes, classes, scores and a count.", _WITH_POSTPROCESSING
             )
         return
-    coded = [tensor.dtype for tensor in file.outputs if tensor.dtype != "float32"]
-    if coded and not dequantized:
-        yield fails(f"Its outputs are {coded[0]}, not float32.", _FLOAT_OUTPUTS)
+    quantized = [tensor.dtype for tensor in file.outputs if tensor.dtype != "float32"]
+    if quantized and not dequantized:
+        yield fails(f"Its outputs are {quantized[0]}, not float32.", _FLOAT_OUTPUTS)
     if outputs.in_pixels or outputs.class_base or outputs.rows_per_detection > 1:
         message = "It must give one row for each detection, classes from 0, and boxes as shares."
         yield fails(message, _WITH_POSTPROCESSING)
@@ -210,7 +212,7 @@ def _read_as(roles: Sequence[str], read: Sequence[str], what: str = "its outputs
 def _raw_heads(file: Interface) -> Obstacles:
     heads, stated = file.wiring.heads, file.entries and file.entries.raw_heads
     if heads is None or "encodings" not in heads.tensors or not heads.decodable:
-        yield doubts(
+        yield inconclusive(
             "Its two outputs are not known to be scores and offsets.", _WITH_POSTPROCESSING
         )
         return

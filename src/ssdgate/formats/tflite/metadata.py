@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 from flatbuffers import number_types
 
+from ssdgate.base import limits
 from ssdgate.base.scaling import Scaling, Triple
 from ssdgate.detection.boxes import BoxCoder
-from ssdgate.formats import limits
 from ssdgate.formats.detector import Metadata
-from ssdgate.formats.side_files.labels import LabelMap, parse_label_map
-from ssdgate.formats.side_files.text import decode
 from ssdgate.formats.tflite.file import File, vector
 from ssdgate.formats.tflite.tables import byte_of, child, children, offset_of, root_of, string_of
+from ssdgate.sidefiles.labels import LabelMap, parse_label_map
+from ssdgate.sidefiles.text import decode
 
 SUBGRAPHS, INPUTS, OUTPUTS, OUTPUT_GROUPS, _CUSTOM = 3, 2, 3, 8, 9
 NAME, CONTENT, PROCESS_UNITS, FILES, FILE_TYPE, _LOCALE = 0, 3, 4, 6, 2, 3

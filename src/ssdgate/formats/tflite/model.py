@@ -7,7 +7,7 @@ from typing import Any
 
 from flatbuffers import flexbuffers
 
-from ssdgate.base.findings import ArtifactError, Cause, cannot_run, parsing
+from ssdgate.base.findings import Cause, ModelError, cannot_run, parsing
 from ssdgate.detection.types import Array, Nms
 from ssdgate.formats import pytorch
 from ssdgate.formats.detector import (
@@ -21,11 +21,7 @@ from ssdgate.formats.detector import (
     Sourced,
     Wiring,
 )
-from ssdgate.formats.graph import Graph, Node, Op, Ports
-from ssdgate.formats.graph_heads import converts_twice, score_converter
-from ssdgate.formats.graph_outputs import trace_outputs
-from ssdgate.formats.image_input import find_image_input
-from ssdgate.formats.kernels import read_kernels
+from ssdgate.formats.tflite.dequantizing import float_flatbuffer
 from ssdgate.formats.tflite.file import (
     COMPILED_FOR,
     POSTPROCESS,
@@ -35,7 +31,11 @@ from ssdgate.formats.tflite.file import (
     with_outputs,
 )
 from ssdgate.formats.tflite.metadata import read_metadata
-from ssdgate.formats.tflite.twin import float_flatbuffer
+from ssdgate.graph.conv_weights import read_conv_weights
+from ssdgate.graph.graph import Graph, Node, Op, Ports
+from ssdgate.graph.image_input import find_image_input
+from ssdgate.heads.final_outputs import trace_outputs
+from ssdgate.heads.ssd_graph import converts_twice, score_converter
 
 _EXPORT_FOR_TFLITE = (
     "Export the checkpoint with export_tflite_ssd_graph.py (TF1) or export_tflite_graph_tf2.py "
@@ -70,12 +70,16 @@ def read(path: Path) -> Detector:
 
     return Detector(
         files=_files(content),
-        twin_files=lambda: _files(twin) if (twin := float_flatbuffer(content)) else None,
+        dequantized_files=lambda: (
+            _files(dequantized) if (dequantized := float_flatbuffer(content)) else None
+        ),
         network_files=lambda taps: {"model": cut_after(content, taps)},
-        coded=lambda: [t.ref for t in file.tensors if t.span and int(t.ref) not in file.constants],
+        quantized=lambda: [
+            t.ref for t in file.tensors if t.value_range and int(t.ref) not in file.constants
+        ],
         precision=file.precision(),
-        kernels=cache(
-            lambda: read_kernels(
+        convs=cache(
+            lambda: read_conv_weights(
                 graph, wiring.taps, _kernel_layout, lambda n: file.tensors[int(n.name)]
             )
         ),
@@ -93,11 +97,13 @@ def read(path: Path) -> Detector:
             wiring,
         ),
         head_ranges=_head_ranges(file, graph, wiring.heads),
-        score_range=lambda: wiring.score_range(graph, {t.node: t.span for t in file.tensors}),
+        score_range=lambda: wiring.score_range(
+            graph, {t.node: t.value_range for t in file.tensors}
+        ),
         input=replace(image, calibrated=_calibrated(file, graph, image)),
         outputs=wiring.outputs,
         heads=wiring.heads,
-        unread=wiring.unread,
+        unknown_outputs=wiring.unknown_outputs,
         nms=wiring.nms,
         nms_op=wiring.nms_op,
     )
@@ -135,7 +141,7 @@ def _refuse_wrong_exporter(file: File, graph: Graph) -> None:
         evidence = "It is a stub whose four outputs are constants, with no network"
     else:
         return
-    raise ArtifactError(
+    raise ModelError(
         f"{evidence}: the converter was given the wrong graph, or was too old for it.",
         cause=Cause.WRONG_EXPORTER,
         fix=_EXPORT_FOR_TFLITE,
@@ -156,7 +162,7 @@ def postprocess_wiring(file: File, graph: Graph, operator: Any) -> Wiring:
         if source in ports:
             tensors[ports[source]] = file.tensors[index]
     if missing := [role for role in roles if role not in tensors]:
-        raise ArtifactError(
+        raise ModelError(
             f"It does not return the {' and '.join(missing)} that {POSTPROCESS} computes.",
             fix=f"Convert it with all four outputs: {POSTPROCESS}, :1, :2 and :3.",
         )
@@ -183,8 +189,8 @@ def postprocess_wiring(file: File, graph: Graph, operator: Any) -> Wiring:
         per_class=regular,
         iou=float(options["nms_iou_threshold"]),
         score_threshold=max(float(options["nms_score_threshold"]), 0.0),
-        cap=int(options["max_detections"]),
-        class_cap=int(options.get("detections_per_class", 100)) if regular else None,
+        max_detections=int(options["max_detections"]),
+        max_per_class=int(options.get("detections_per_class", 100)) if regular else None,
     )
     return Wiring(outputs, heads, nms, POSTPROCESS)
 
@@ -194,8 +200,8 @@ def _calibrated(file: File, graph: Graph, image: ImageInput) -> tuple[float, flo
     nearby = [
         name for name in graph.consumers[image.tensor.node] if graph.nodes[name].op is Op.COPY
     ]
-    spans = (t.span for t in (image.tensor, *(file.tensors[int(name)] for name in nearby)))
-    return next(filter(None, spans), None)
+    ranges = (t.value_range for t in (image.tensor, *(file.tensors[int(name)] for name in nearby)))
+    return next(filter(None, ranges), None)
 
 
 def _head_ranges(
@@ -204,8 +210,12 @@ def _head_ranges(
     if heads is None or "encodings" not in heads.tensors:
         return None
     paths = [graph.path(heads.tensors[role].node, Op.CONV) for role in ("encodings", "scores")]
-    spans = [span for path in paths if path and (span := file.tensors[int(path[-1].name)].span)]
-    return tuple(spans) if len(spans) == 2 else None
+    ranges = [
+        value_range
+        for path in paths
+        if path and (value_range := file.tensors[int(path[-1].name)].value_range)
+    ]
+    return tuple(ranges) if len(ranges) == 2 else None
 
 
 def _kernel_layout(stored: Array, conv: Node) -> Array:

@@ -5,10 +5,10 @@ import numpy as np
 from ssdgate.base.errors import CannotError
 from ssdgate.base.scaling import Scaling
 from ssdgate.detection.types import Array
-from ssdgate.formats.recipe import Source
+from ssdgate.formats.export_job import Source
 from ssdgate.formats.tflite import model, ranges
 from ssdgate.formats.tflite.draft import Draft
-from ssdgate.formats.tflite.mending import converting
+from ssdgate.formats.tflite.patching import converting
 
 INPUT = "normalized_input_image_tensor"
 RAW_OUTPUTS = ("raw_outputs/box_encodings", "raw_outputs/class_predictions")

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ssdgate.base.errors import CannotError
-from ssdgate.formats.edits import Span
-from ssdgate.formats.graph import Graph, Op
+from ssdgate.formats.edits import ValueRange
+from ssdgate.formats.tflite.dequantizing import MAY_HIDE_A_RELU, hidden_activation
 from ssdgate.formats.tflite.draft import PORTS, Draft, schema
 from ssdgate.formats.tflite.file import POSTPROCESS, File
-from ssdgate.formats.tflite.twin import MAY_HIDE_A_RELU, hidden_activation
+from ssdgate.graph.graph import Graph, Op
 
 _WITH_A_BIAS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 _FIXED_RANGE = ("LOGISTIC", "SOFTMAX", "TANH", "L2_NORMALIZATION")
@@ -61,11 +61,13 @@ def _usual_activation(draft: Draft, graph: Graph, operator: Any) -> str | None:
     return None if narrows and source and draft.kind(source) == "DEPTHWISE_CONV_2D" else "RELU6"
 
 
-def set_ranges(draft: Draft, spans: Mapping[int, Span]) -> None:
+def set_ranges(draft: Draft, ranges: Mapping[int, ValueRange]) -> None:
     fixed = {operator.outputs[0] for operator in draft.operators(*_FIXED_RANGE)}
-    for group in _sharing_a_range(draft, spans):
+    for group in _sharing_a_range(draft, ranges):
         if group.isdisjoint(fixed) and all(draft.value(tensor) is None for tensor in group):
-            lows, highs = zip(*(spans[tensor] for tensor in group if tensor in spans), strict=True)
+            lows, highs = zip(
+                *(ranges[tensor] for tensor in group if tensor in ranges), strict=True
+            )
             for tensor in group:
                 draft.set_span(tensor, (min(lows), max(highs)))
     for operator in draft.operators(*_WITH_A_BIAS):
@@ -95,8 +97,10 @@ def fit_outputs(draft: Draft) -> None:
             role = roles[last.inputs[0]]
             if highest.get(role, 0) > 255:
                 raise CannotError(f"Its {role} do not fit 8-bit outputs. Return them as float.")
-            span = {"boxes": (-0.25, 1.25), "scores": (0.0, 255 / 256)}.get(role, (0.0, 255.0))
-            draft.set_span(last.outputs[0], span)
+            value_range = {"boxes": (-0.25, 1.25), "scores": (0.0, 255 / 256)}.get(
+                role, (0.0, 255.0)
+            )
+            draft.set_span(last.outputs[0], value_range)
 
 
 def in_float(draft: Draft, tensors: Collection[int]) -> None:

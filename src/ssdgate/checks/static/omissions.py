@@ -1,0 +1,34 @@
+"""What of a release was not read."""
+
+from collections.abc import Iterator
+
+from ssdgate.base.findings import Judgement, inconclusive, passes, warns
+from ssdgate.base.wording import LEAVE_IT_OUT
+from ssdgate.formats.detector import Detector
+from ssdgate.release.other_kinds import is_of_another_kind
+from ssdgate.release.release import Release
+
+
+def unread_files(release: Release) -> Iterator[Judgement]:
+    for name, why in release.unreadable.items():
+        message = f"It cannot be read, so the rest was checked without it: {why.rstrip('.')}."
+        yield inconclusive(
+            message, f"Restore the file that training used. {LEAVE_IT_OUT}", about=name
+        )
+    for name in release.packed:
+        message = "It is an archive beside the models, and was left packed."
+        yield warns(message, f"To check what it holds, name it. {LEAVE_IT_OUT}", about=name)
+    for name, file in release.supporting.items():
+        if is_of_another_kind(file):
+            yield passes(f"It was set aside. {file.problem}", about=name)
+
+
+def unknown_layout(detector: Detector) -> Judgement | None:
+    if not detector.unknown_outputs:
+        return None
+    labels = ", ".join(tensor.label for tensor in detector.unknown_outputs.values())
+    return warns(
+        f"Its outputs ({labels[:300]}) are in no layout that ssdgate knows. They can be compared "
+        "as tensors, but give no detections.",
+        "Test the code that decodes them yourself.",
+    )

@@ -1,0 +1,84 @@
+"""The operators, attributes and versions that one release of a runtime lacks."""
+
+from collections.abc import Mapping
+
+from packaging.version import Version
+
+from ssdgate.base.findings import Cause, Judgement, fails, inconclusive, passes
+from ssdgate.base.remedies import DropAttributes, Remedy, UpgradeRuntime
+from ssdgate.formats.model_file import ModelFile
+from ssdgate.formats.op_table import IGNORES_UNKNOWN_ATTRIBUTES, Table
+from ssdgate.release.request import Target
+
+_LISTED = 12
+
+
+def oldest_release(model: ModelFile) -> str | None:
+    """The oldest one in its runtime's table that lacks nothing."""
+    table, needs = _table_and_needs(model)
+    return next((r for r in table.added if not _lacking(table, needs, Version(r))), None)
+
+
+def describe_oldest(model: ModelFile) -> str | None:
+    runtime = model.runtime
+    if runtime is None or runtime.table is None:
+        return None
+    oldest, releases = oldest_release(model), [*runtime.table().added]
+    if oldest is None:
+        return f"no {runtime.name} up to {releases[-1]} has all that it needs"
+    return f"{runtime.name} {oldest}{' or older' if oldest == releases[0] else ''}"
+
+
+def check_version(model: ModelFile, target: Target) -> Judgement:
+    (table, needs), runtime = _table_and_needs(model), model.runtime
+    assert target.version and runtime  # noqa: PT018
+    wanted, first = Version(target.version), Version(next(iter(table.added)))
+    lacking = _lacking(table, needs, max(wanted, first))
+    if runtime.lacked_before and wanted < Version(runtime.lacked_before[0]):
+        lacking = lacking or [runtime.lacked_before[1]]
+    if not lacking and wanted < first:
+        message = f"It was not checked against {target}: the tables start at {first}."
+        return inconclusive(message, f"Run it there, with --runtime {target.name}=PYTHON.")
+    newest = Version([*table.added][-1])
+    if lacking and wanted > newest:
+        message = f"It was not checked against {target}: the tables end at {newest}, which lacks "
+        message += f"{', '.join(lacking[:_LISTED])}."
+        return inconclusive(message, f"Run it there, with --runtime {target.name}=PYTHON.")
+    if not lacking:
+        return passes(f"{target} has all that it needs.")
+
+    named = [_worded(feature, table.since, first) for feature in lacking[:_LISTED]]
+    more = f" and {len(lacking) - _LISTED} more" if len(lacking) > _LISTED else ""
+    fixes: list[Remedy | str] = [runtime.converting_for.format(target.version)]
+    if oldest := oldest_release(model):
+        fixes.insert(0, UpgradeRuntime(runtime.name, oldest))
+    if all(needs.get(feature) for feature in lacking):
+        fixes.insert(0, DropAttributes(tuple(lacking)))
+    others = (fix if isinstance(fix, str) else model.file_format.word(fix) for fix in fixes[1:])
+    also = " ".join(f"Or {other[0].lower()}{other[1:]}" for other in others)
+    message = f"{target} lacks {', '.join(named)}{more}."
+    return fails(message, fixes[0], Cause.VERSION_SKEW, also=also)
+
+
+def _table_and_needs(model: ModelFile) -> tuple[Table, Mapping[str, bool]]:
+    runtime, detector = model.runtime, model.detector
+    assert runtime and detector  # noqa: PT018
+    return runtime.table() if runtime.table else Table({}, {}), detector.needs
+
+
+def _lacking(table: Table, needs: Mapping[str, bool], release: Version) -> list[str]:
+    has = table.features_of(release)
+    # Ignoring an attribute is harmless only if it holds its default.
+    lenient = IGNORES_UNKNOWN_ATTRIBUTES in has
+    lacking = {f for f, spare in needs.items() if f not in has and not (spare and lenient)}
+    unimplied = (f for f in lacking if "." not in f or f.partition(".")[0] not in lacking)
+    return sorted(unimplied, key=lambda feature: ("." in feature, feature))
+
+
+def _worded(feature: str, since: Mapping[str, str], first: Version) -> str:
+    op, _, attribute = feature.partition(".")
+    words = f"the attribute {attribute} of {op}" if attribute else feature
+    if not attribute and " version " not in feature:
+        words = " version ".join(feature.rsplit(" ", 1))
+    known = feature in since and Version(since[feature]) > first
+    return f"{words} (from {since[feature]})" if known else words

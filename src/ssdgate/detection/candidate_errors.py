@@ -1,0 +1,77 @@
+"""How far two sets of heads are apart, pooled over images."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from ssdgate.detection.boxes import iou
+from ssdgate.detection.types import Array, Candidates
+
+_MOST_PAIRS = 500
+
+
+@dataclass(frozen=True)
+class Ratio:
+    part: float = 0.0
+    whole: float = 0.0
+
+    def plus(self, part: Array, whole: Array) -> "Ratio":
+        return Ratio(self.part + float(part.sum()), self.whole + float(whole.sum()))
+
+    @property
+    def value(self) -> float:
+        return self.part / self.whole if self.whole else 0.0
+
+
+@dataclass(frozen=True)
+class CandidateErrors:
+    """Errors on the union of both sides' highest scores; the background would drown them.
+
+    Score differences within `step` are not counted: 8-bit scores of 0.004 and 0.008 are
+    neighbours, not a 50% error.
+    """
+
+    step: float = 0.0
+    images: int = 0
+    scores: Ratio = Ratio()
+    boxes: Ratio = Ratio()
+    pairs: tuple[tuple[float, float], ...] = ()  # of the first images' highest scores
+
+    @classmethod
+    def of(
+        cls, sides: Iterable[tuple[Candidates, Candidates]], step: float = 0.0
+    ) -> "CandidateErrors":
+        return reduce(lambda tally, heads: tally.plus(*heads), sides, cls(step))
+
+    def plus(self, a: Candidates, b: Candidates) -> "CandidateErrors":
+        top = np.array(sorted({*a.highest.tolist(), *b.highest.tolist()}), int)
+        pairs, boxes = self.pairs, self.boxes
+        ours, theirs = a.scores.take(top), b.scores.take(top)
+        if len(pairs) < _MOST_PAIRS:
+            pairs += tuple(zip(ours.tolist(), theirs.tolist(), strict=True))
+        weights = np.maximum(np.abs(ours), np.abs(theirs))
+        scores = self.scores.plus(np.maximum(np.abs(ours - theirs) - self.step, 0), weights)
+
+        anchors = top // a.scores.shape[1]
+        ours, theirs = a.boxes[anchors], b.boxes[anchors]
+        if a.decoded and b.decoded:
+            boxes = boxes.plus(weights * (1 - iou(ours, theirs)), weights)
+        elif not a.decoded and not b.decoded and a.offsets == b.offsets:
+            sizes = np.maximum(np.abs(ours), np.abs(theirs)).sum(axis=1)
+            boxes = boxes.plus(weights * np.abs(ours - theirs).sum(axis=1), weights * sizes)
+        return CandidateErrors(self.step, self.images + 1, scores, boxes, pairs)
+
+    @property
+    def score_error(self) -> float:
+        return self.scores.value
+
+    @property
+    def box_error(self) -> float:
+        """Mean 1 - IoU, or the relative error of encodings, weighted by score."""
+        return self.boxes.value
+
+    @property
+    def has_boxes(self) -> bool:
+        return self.boxes.whole > 0

@@ -1,0 +1,143 @@
+"""The two ends of a network against its checkpoint: equal weights can still be wired wrongly."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ssdgate.base.findings import Cause, Figure, Judgement, fails, inconclusive, passes
+from ssdgate.base.scaling import COMMON_SCALINGS, Scaling, calibration_gap
+from ssdgate.detection.boxes import swap_axes
+from ssdgate.detection.types import Array
+from ssdgate.diagnosis.checkpoint_match import Match
+from ssdgate.diagnosis.preprocessing import INVERSES, wrong_preprocessing
+from ssdgate.diagnosis.source import ADD_A_GRAPH
+from ssdgate.evaluation.case import Case
+from ssdgate.graph.conv_weights import ConvWeights
+from ssdgate.images.picture import Picture
+from ssdgate.images.scenes import Scene
+from ssdgate.release.spec import IOSpec
+from ssdgate.subjects.final_output import dequantize
+from ssdgate.subjects.model import ModelSubject
+
+_GREY, _BRIGHTER = 64, 128
+_SAME = 0.03
+_SAME_IF_QUANTIZED = 0.25  # as far as a calibrated range may fall short
+
+
+def first_layer(case: Case, match: Match, trained: Scaling | None) -> Judgement:
+    """What it makes of a picture's pixels, through the feed, the graph and its folded weights."""
+    subject = case.subject
+    assert subject
+    pairs = zip(subject.detector.convs(), match.convs, strict=True)
+    own, peer = next(((k, peer) for k, peer in pairs if not (k.after or k.head)), (None, None))
+    tappable = own and (own.reads or own.reads_the_input) and not own.filters.shape[1] % 3
+    if not (own and tappable and peer and trained) or peer.gain is None:
+        return inconclusive(
+            "Its preprocessing could not be held against the checkpoint.", ADD_A_GRAPH
+        )
+    colours = _GREY + _BRIGHTER * np.eye(4, 3, -1, int)
+    flat = (
+        Scene(colour, colour).picture("a flat frame") for colour in map(tuple, colours.tolist())
+    )
+    grey, *tinted = (_centre(_input_of(own, subject, picture)) for picture in flat)
+    ours, theirs = (_taps(conv) for conv in (own, peer))
+    found = ours @ (np.stack(tinted, axis=1) - grey) / _BRIGHTER  # by red, green and blue
+    limit = _SAME_IF_QUANTIZED if subject.detector.precision.quantized else _SAME
+    errors = {}
+    for reverse in (False, True):
+        seen = found[..., ::-1] if reverse else found
+        gains = (seen * theirs).sum(axis=(0, 1)) / (theirs**2).sum(axis=(0, 1))
+        errors[reverse] = np.linalg.norm(seen - theirs * gains) / np.linalg.norm(seen), gains
+    reversed_ = bool(errors[True][0] < errors[False][0] / 2)
+    misfit, gains = errors[reversed_]
+    if not misfit <= limit or own.bias is None or peer.bias is None:
+        return inconclusive(
+            "Its first layer is not the checkpoint's under any scaling.", ADD_A_GRAPH
+        )
+    # What the network gets for grey, less what it should, as a share of the trained range.
+    expected = (_GREY - np.array(trained.mean)) / trained.std
+    surplus = ours.sum(axis=1) @ grey + own.bias - theirs.sum(axis=1) @ expected - peer.bias
+    along = theirs.sum(axis=(1, 2))
+    shift = float(surplus @ along / (along @ along)) * np.mean(trained.std) / 255
+    error = max(float(np.abs(gains * trained.std - 1).max()), abs(shift))
+    figure = Figure("error of the range that its network gets", error, limit)
+    fed = case.export.spec
+    if reversed_:
+        other = replace(fed.channels, value="rgb" if fed.channels.value == "bgr" else "bgr")
+        return _fed_wrongly(fed, replace(fed, channels=other), "red and blue swapped")
+    if error <= limit:
+        return passes(f"Its network gets RGB in {trained}, as in training.", figure=figure)
+    low = float(np.mean(expected) + shift * 255 / np.mean(trained.std) - _GREY * gains.mean())
+    gets = Scaling.between(low, low + 255 * float(gains.mean()))
+    scaling = replace(fed.scaling, value=_making_up_for(fed.scaling.value, gets, trained))
+    wrong = _fed_wrongly(fed, replace(fed, scaling=scaling), f"{gets}, not {trained}")
+    return replace(wrong, figure=figure)
+
+
+def _fed_wrongly(fed: IOSpec, better: IOSpec, gets: str) -> Judgement:
+    return wrong_preprocessing(
+        fed, better, f"When it is fed {fed.summary}, its network gets {gets}."
+    )
+
+
+def _making_up_for(fed: Scaling, gets: Scaling, trained: Scaling) -> Scaling:
+    """The feed that would give its network the trained range."""
+    gain = (fed.value_range[1] - fed.value_range[0]) / (gets.value_range[1] - gets.value_range[0])
+    needed = Scaling.between(
+        *(fed.value_range[0] + (end - gets.value_range[0]) * gain for end in trained.value_range)
+    )
+    known = (*COMMON_SCALINGS, *INVERSES)
+    return next((s for s in known if calibration_gap(needed.value_range, s) < _SAME), needed)
+
+
+def box_heads(case: Case, match: Match) -> Judgement | None:
+    """The checkpoint's offsets for one cell must be among those that the file decodes."""
+    subject, prediction = case.subject, next(iter(case.measured.sample), None)
+    assert subject
+    if not (prediction and prediction.raw) or prediction.raw.encodings is None:
+        return None
+    decoded, errors = prediction.raw.encodings.reshape(-1, 4), np.zeros(2)
+    for own, peer in zip(subject.detector.convs(), match.convs, strict=True):
+        if own.head != "boxes" or not (own.reads and peer) or peer.bias is None:
+            continue
+        values = _input_of(own, subject, case.evaluation.first_picture)
+        side = math.isqrt(peer.filters.shape[1] // values.shape[-1])
+        patch = values[:side, :side].ravel()
+        if patch.size == peer.filters.shape[1] and not len(peer.filters) % 4:
+            rows = (peer.filters @ patch * peer.gain + peer.bias).reshape(-1, 1, 4)
+            errors += [
+                np.abs(decoded - r).sum(axis=2).min(axis=1).sum() for r in (rows, swap_axes(rows))
+            ]
+    if errors[1] < errors[0] / 2 and errors[0] > 0.01:
+        fix = "Reorder the offsets: TensorFlow has y, x, h, w, and DetectionOutput x, y, w, h."
+        return fails("Its box offsets are decoded with x and y swapped.", fix, Cause.BOX_ORDER)
+    return (
+        passes("Its box offsets are decoded in the checkpoint's order.") if errors.any() else None
+    )
+
+
+def _taps(conv: ConvWeights) -> Array:
+    """By filter, position and channel, with batch norm folded in."""
+    gain = np.ones(len(conv.filters)) if conv.gain is None else conv.gain
+    return np.asarray((conv.filters * gain[:, None]).reshape(len(gain), -1, 3), float)
+
+
+def _input_of(conv: ConvWeights, subject: ModelSubject, picture: Picture) -> Array:
+    """Height, width, channels."""
+    spec = subject.spec
+    if conv.reads and not conv.reads_the_input:
+        (values,), planar = (
+            subject.intermediates([conv.reads], picture, spec),
+            subject.worker.runtime.planar,
+        )
+    else:
+        values = dequantize(spec.preprocess(picture), spec.input.tensor)
+        planar = spec.input.layout == "NCHW"
+    values = values.reshape(values.shape[-3:]) if values.ndim < 4 else values[0]
+    return np.moveaxis(values, 0, -1) if planar else np.asarray(values)
+
+
+def _centre(values: Array) -> Array:
+    """Of the picture, which may be padded below and to the right."""
+    return np.asarray(values[values.shape[0] // 3, values.shape[1] // 3], float)

@@ -1,0 +1,98 @@
+"""What quantization alone does to a file, shown on its float twin."""
+
+import contextlib
+from dataclasses import dataclass, replace
+
+from ssdgate.base.findings import Cause, Figure, Judgement, ModelError, fails, inconclusive
+from ssdgate.base.remedies import Declare, Recalibrate
+from ssdgate.diagnosis import layers, runtime_kernels
+from ssdgate.diagnosis.layers import LayerError
+from ssdgate.diagnosis.pair import Pair
+from ssdgate.diagnosis.preprocessing import other_feeds
+from ssdgate.evaluation.case import Case, once
+from ssdgate.evaluation.dequantized import evaluate_dequantized
+
+
+@dataclass(frozen=True)
+class Loss:
+    judgement: Judgement
+    layers: list[LayerError]
+
+
+@once
+def pair_with_dequantized(case: Case) -> Pair | None:
+    sides = evaluate_dequantized(case)
+    pair = Pair(*sides) if sides else None
+    compared = pair and (pair.comparison.heads.images or pair.comparison.settings)
+    return pair if compared else None
+
+
+def explain_loss(pair: Pair) -> Loss:
+    """For a file that disagrees with its twin, whose weights are its own."""
+    errors: list[LayerError] = []
+    found: list[Judgement] = []
+    with contextlib.suppress(ModelError):
+        if found := runtime_kernels.faulty_kernels(pair) or _other_guess(pair):
+            return Loss(found[0], [])
+    with contextlib.suppress(ModelError):
+        errors = layers.layer_errors(pair)
+        found = layers.coarse_logits(pair) or layers.explain_layers(pair, errors)
+    if errors and errors[0].name == layers.THE_INPUT and errors[0].clipped > layers.LOSSY:
+        evidence = (
+            f"The range of its input's quantizer cuts off {errors[0].clipped:.0%} of the image."
+        )
+        fix = Recalibrate("wrong-range", pair.reference.spec.scaling.value)
+        judge = inconclusive if pair.own.spec.scaling.guessed else fails
+        return Loss(judge(evidence, fix, Cause.INPUT_RANGE), errors)
+    if found and found[0].cause is not Cause.UNEXPLAINED:
+        return Loss(found[0], errors)
+    worst = sorted(errors, key=lambda layer: -layer.quantized)[:3]
+    listed = ", ".join(f"{layer.name} ({layer.quantized:.0%})" for layer in worst)
+    where = found[0].message if found else f"Most is lost in {listed}." if worst else ""
+    remedy = layers.less_rounding(pair.own.detector.precision, Recalibrate("atypical-images"))
+    return Loss(fails(where, remedy, Cause.QUANTIZATION_LOSS), errors)
+
+
+def _other_guess(pair: Pair) -> list[Judgement]:
+    """Both may have been fed what neither was made for."""
+    own, dequantized, before = pair.own, pair.reference, pair.compare()
+    if not (own.spec.scaling.guessed and before):
+        return []
+    for feed in (c for c in other_feeds(own.spec) if c.channels == own.spec.channels):
+        alike = replace(dequantized.spec, scaling=feed.scaling)
+        after = pair.compare(
+            {own: pair.rerun(own, feed), dequantized: pair.rerun(dequantized, alike)}
+        )
+        if after and after.heads_agree and after.error < before.error / 2:
+            evidence = (
+                f"That it is fed {own.spec.summary} is a guess. Fed {feed.summary}, the error "
+                f"is {after.error:.2f}."
+            )
+            return [inconclusive(evidence, Declare(scaling=feed.scaling.value))]
+    return []
+
+
+def part_of_quantization(pair: Pair, found: list[Judgement]) -> list[Judgement]:
+    """Beside a real reference: is it quantized badly, or wrong in float already?"""
+    dequantized = pair_with_dequantized(pair.case) if pair.tolerance.precision.quantized else None
+    before = pair.compare()
+    after = dequantized and pair.compare({pair.own: dequantized.sample(dequantized.reference)})
+    if not (dequantized and before and after and before.anchors_correspond) or before.scores_agree:
+        return found
+    said = found[0].message if found else ""
+    if after.scores_agree and after.error < before.error / 2:
+        proof = f"Its float twin agrees with the reference (score error {after.error:.3f})."
+        named = found and found[0].cause is Cause.QUANTIZATION_LOSS
+        loss = found[0] if named else explain_loss(dequantized).judgement
+        figure = Figure("score error", before.error, before.tolerance.scores.fine, after.error)
+        return [replace(loss, message=f"{proof} {loss.message}".strip(), figure=figure)]
+    if dequantized.comparison.scores_agree and not after.scores_agree:
+        proof = (
+            f"Its float twin is as far off (score error {after.error:.3f}), so the fault lies in "
+            "its weights or layers, not in its calibration."
+        )
+        if found and found[0].fix and not isinstance(found[0].fix, str):
+            return [fails(proof, None, Cause.UNEXPLAINED)]  # recalibrating would not help
+        first = found[0] if found else fails("", None, Cause.UNEXPLAINED)
+        return [replace(first, message=f"{proof} {said}".strip())]
+    return found

@@ -1,0 +1,236 @@
+"""One export beside the reference, stage by stage, pooled over pictures."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ssdgate.base.tolerances import LEAST_EVIDENCE, ON_FOREIGN_IMAGES, Tolerance
+from ssdgate.detection.candidate_errors import CandidateErrors
+from ssdgate.detection.matching import MatchTally
+from ssdgate.detection.nms import USUAL_NMS, Favoured, gather, suppress
+from ssdgate.detection.parts import PartTally
+from ssdgate.detection.types import FAINT, Candidates, Detections, Nms
+from ssdgate.evaluation.costs import Costs, plus_costs
+from ssdgate.images.picture import Picture
+from ssdgate.subjects.prediction import Prediction
+
+# Boxes of the same anchor overlap unless the two files list their anchors in different orders.
+_UNRELATED_BOXES = 0.8
+_WORST = 3
+_WHOLE_IMAGES = 4
+
+
+@dataclass(frozen=True)
+class Example:
+    badness: tuple[int, float]  # detections without a partner, then the summed score error
+    picture: Picture
+    expected: Detections
+    found: Detections
+
+
+@dataclass(frozen=True)
+class Comparison:
+    tolerance: Tolerance
+    heads: CandidateErrors
+    # The reference against itself one picture earlier: the error of ignoring the image.
+    variation: CandidateErrors
+    matches: MatchTally = field(default_factory=MatchTally)
+    costs: Costs = field(default_factory=dict)
+    settings: tuple[Nms, Nms] | None = None  # the reference's, then the export's
+    head_shapes: tuple[tuple[int, ...], ...] = ()
+    worst: tuple[Example, ...] = ()
+    parts: PartTally | None = None
+
+    @classmethod
+    def empty(cls, tolerance: Tolerance) -> "Comparison":
+        return cls(
+            tolerance, CandidateErrors(tolerance.score_step), CandidateErrors(tolerance.score_step)
+        )
+
+    def plus(
+        self,
+        reference: Prediction,
+        own: Prediction,
+        earlier: Prediction | None = None,
+        *,
+        picture: Picture | None = None,
+    ) -> "Comparison":
+        heads, variation, parts, shapes = self.heads, self.variation, self.parts, self.head_shapes
+        aligned = False
+        if reference.candidates and own.candidates:
+            shapes = reference.candidates.scores.shape, own.candidates.scores.shape
+            if aligned := shapes[0] == shapes[1]:
+                heads = heads.plus(reference.candidates, own.candidates)
+                parts = self._parts(reference.candidates, own.candidates) if picture else parts
+                # Once it is plain that they vary, skimmed pictures need not show it again.
+                before = earlier.candidates if earlier and not earlier.violations else None
+                if (
+                    before
+                    and before.scores.shape == shapes[0]
+                    and not (own.floor and self.heads_vary)
+                ):
+                    variation = variation.plus(reference.candidates, before)
+        matches, costs, settings, worst = self.matches, self.costs, self.settings, self.worst
+        basis = _basis(reference)
+        if basis and (own.detections is not None or (own.candidates and own.candidates.decoded)):
+            settings = _settings(reference, own)
+            matches, expected, found = self._match(basis, reference, own, aligned)
+            costs = plus_costs(costs, basis, *settings)
+            alone = matches.missing + matches.extra - self.matches.missing - self.matches.extra
+            badness = alone, heads.scores.part - self.heads.scores.part
+            if picture and (len(worst) < _WORST or badness >= worst[0].badness):
+                examples = (*worst, Example(badness, picture, expected, found))
+                worst = tuple(sorted(examples, key=lambda example: example.badness)[-_WORST:])
+        return Comparison(
+            self.tolerance, heads, variation, matches, costs, settings, shapes, worst, parts
+        )
+
+    def allowed(self, reference: Prediction, own: Prediction) -> Detections | None:
+        """All that the reference would detect under the export's settings."""
+        if (basis := _basis(reference)) is None:
+            return None
+        nms = _settings(reference, own)[1] if own.final else USUAL_NMS
+        # Ties go the export's way, as in the replay.
+        same_anchors = own.candidates and basis.scores.shape == own.candidates.scores.shape
+        favoured = Favoured(own.replay.kept, 1e-6) if own.replay and same_anchors else None
+        return gather(basis, suppress(basis, nms, favoured=favoured))
+
+    @property
+    def has_detections(self) -> bool:
+        return self.settings is not None
+
+    @property
+    def anchors_correspond(self) -> bool:
+        heads = self.heads
+        shuffled = heads.box_error > _UNRELATED_BOXES and heads.score_error > _UNRELATED_BOXES
+        return heads.images > 0 and not (shuffled and self.has_detections)
+
+    @property
+    def heads_vary(self) -> bool:
+        """Heads that ignore the image agree with anything, so they must move more than they err."""
+        return self.variation.score_error > max(2 * self.heads.score_error, 0.01)
+
+    @property
+    def other_network(self) -> bool:
+        """One network may show its background column or not, but never other anchors."""
+        if not self.head_shapes:
+            return False
+        (anchors, classes), (own_anchors, own_classes) = self.head_shapes
+        return anchors != own_anchors or abs(classes - own_classes) > 1
+
+    @property
+    def detections_decide(self) -> bool:
+        """The heads say nothing, either way."""
+        return not self.anchors_correspond and not self.other_network
+
+    @property
+    def scores_agree(self) -> bool:
+        return self.heads.score_error <= self.tolerance.scores.fine
+
+    @property
+    def boxes_agree(self) -> bool:
+        return self.heads.box_error <= self.tolerance.boxes.fine
+
+    @property
+    def heads_agree(self) -> bool:
+        return self.scores_agree and self.boxes_agree and self.heads.has_boxes and self.heads_vary
+
+    @property
+    def heads_broken(self) -> bool:
+        heads, tolerance = self.heads, self.tolerance
+        scores, doubtful = tolerance.scores.broken, tolerance.scores.fine < tolerance.scores.broken
+        # Photos in which it finds nothing are as foreign to a quantized model as generated scenes.
+        if doubtful and self.has_detections and self.matches.evidence < LEAST_EVIDENCE:
+            scores = max(scores, ON_FOREIGN_IMAGES)
+        beyond = heads.score_error > scores or heads.box_error > tolerance.boxes.broken
+        return beyond and self.anchors_correspond
+
+    @property
+    def detections_within_tolerance(self) -> bool:
+        matches, tolerance = self.matches, self.tolerance
+        return (
+            matches.matched >= tolerance.matched
+            and matches.disagreement <= tolerance.disagreement.broken
+        )
+
+    @property
+    def measure(self) -> str:
+        return "score error" if self.anchors_correspond else "disagreement"
+
+    @property
+    def error(self) -> float:
+        """By the sharpest measure that applies; infinite if there is too little evidence."""
+        if self.anchors_correspond:
+            return self.heads.score_error
+        return self.matches.disagreement if self.matches.evidence >= LEAST_EVIDENCE else math.inf
+
+    @property
+    def agrees(self) -> bool:
+        if self.anchors_correspond:
+            return self.scores_agree and self.boxes_agree
+        return self.detections_within_tolerance and not self.other_network
+
+    def _parts(self, reference: Candidates, own: Candidates) -> PartTally:
+        # In float even the lowest scores are exact, so a few images show every class and map.
+        sharp = not self.tolerance.precision.quantized and self.heads.images < _WHOLE_IMAGES
+        parts = self.parts or PartTally.empty(reference)
+        return parts.plus(
+            reference, own, floor=0 if sharp else FAINT, step=self.tolerance.score_step
+        )
+
+    def _match(
+        self, basis: Candidates, reference: Prediction, own: Prediction, aligned: bool
+    ) -> tuple[MatchTally, Detections, Detections]:
+        """Compare under the export's settings, whose own cost is counted apart."""
+        tie, (theirs, nms) = self.tolerance.tie, _settings(reference, own)
+        aligned = aligned and basis is reference.candidates
+        found, kept = own.detections, own.replay.kept if own.replay else None
+        if found is None:
+            assert own.candidates
+            kept = suppress(own.candidates, nms, floor=FAINT)
+            found = gather(own.candidates, kept)
+        survivors = suppress(basis, nms, floor=FAINT)
+        if not len(survivors) and found.scores.max(initial=0) < FAINT:
+            nothing = found.where(slice(0))
+            return self.matches, nothing, nothing
+        if aligned and kept is not None and not np.array_equal(survivors, kept):
+            survivors = suppress(basis, nms, floor=FAINT, favoured=Favoured(kept, tie))
+        expected = gather(basis, survivors)
+        cutoff = _cutoff(expected, nms)
+        if basis is not reference.candidates and reference.detections is not None:
+            cutoff = max(cutoff, _cutoff(reference.detections, theirs))
+        cutoffs = cutoff + tie, _cutoff(found, nms) + tie
+        return self.matches.plus(expected, found, cutoffs=cutoffs), expected, found
+
+
+def _basis(reference: Prediction) -> Candidates | None:
+    """What the reference's detections can be worked out from, under any settings."""
+    if reference.detections is None:
+        return (
+            reference.candidates if reference.candidates and reference.candidates.decoded else None
+        )
+    if reference.replay and not reference.replay.wrong:
+        return reference.candidates
+    return Candidates.of(reference.detections)
+
+
+def _settings(reference: Prediction, own: Prediction) -> tuple[Nms, Nms]:
+    """Each side's settings. What a file does not tell is taken to be as in the other."""
+
+    def complete(prediction: Prediction, other: Prediction) -> Nms:
+        if prediction.nms:
+            return prediction.nms
+        if prediction.final:
+            return Nms(
+                iou=other.nms.iou if other.nms else 1.0, max_detections=prediction.final.slots
+            )
+        return other.nms or Nms(max_detections=other.final.slots if other.final else 100)
+
+    return complete(reference, own), complete(own, reference)
+
+
+def _cutoff(detections: Detections, nms: Nms) -> float:
+    """The score below which a list says nothing."""
+    full = len(detections) > 0 and len(detections) == nms.max_detections
+    return float(detections.scores.min()) if full else nms.score_threshold

@@ -1,0 +1,55 @@
+"""What each post-processing setting of an export would alone do to the reference's detections."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import Enum
+from functools import cache
+
+from ssdgate.detection.nms import suppress
+from ssdgate.detection.types import CONFIDENT, Candidates, Nms
+
+
+class Setting(Enum):
+    """Post-processing settings that are costed together, as the fields of `Nms`."""
+
+    CLASS_BLIND = ("per_class", "best_class_only")
+    IOU = ("iou",)
+    CLIPPING = ("clip_first",)
+    THRESHOLD = ("score_threshold",)
+    CAP = ("max_detections", "max_per_class", "top_k")
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What one setting does to the reference's confident detections."""
+
+    total: int = 0
+    lost: int = 0
+    gained: int = 0
+
+
+Costs = Mapping[Setting, Cost]
+
+
+def plus_costs(costs: Costs, basis: Candidates, theirs: Nms, ours: Nms) -> Costs:
+    def survivors(nms: Nms) -> set[int]:
+        return set(suppress(basis, nms, floor=CONFIDENT).tolist())
+
+    if costs and basis.top_score < CONFIDENT:
+        return costs
+    confident, costs = survivors(theirs), dict(costs)
+    for setting, changed in _one_by_one(theirs, ours).items():
+        left, cost = survivors(changed), costs.get(setting, Cost())
+        costs[setting] = Cost(
+            cost.total + len(confident),
+            cost.lost + len(confident - left),
+            cost.gained + len(left - confident),
+        )
+    return costs
+
+
+@cache
+def _one_by_one(theirs: Nms, ours: Nms) -> dict[Setting, Nms]:
+    """Theirs, with each setting that differs made ours."""
+    each = {s: replace(theirs, **{name: getattr(ours, name) for name in s.value}) for s in Setting}
+    return {setting: changed for setting, changed in each.items() if changed != theirs}

@@ -1,0 +1,94 @@
+"""How raw heads are decoded: as declared, else as another export does, else by pipeline.config."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ssdgate.base.findings import Cause, Check, ModelError
+from ssdgate.detection.anchors import generate_anchors
+from ssdgate.detection.boxes import STANDARD_SCALES, BoxCoder
+from ssdgate.evaluation.case import Case
+from ssdgate.formats.detector import Precision
+from ssdgate.release.release import Release
+from ssdgate.subjects.prediction import Prediction
+from ssdgate.subjects.raw_output import Decoder, RawOutput
+
+_LIKELY, _NEARLY_ALL = 0.25, 0.9
+
+
+def resolve_decoders(release: Release, probes: Mapping[Case, Prediction]) -> None:
+    offers = [s.subject.own_decoder for s in probes if s.subject and s.subject.own_decoder]
+    raw = {s: r.raw for s, r in probes.items() if r.raw and r.final is None}
+    declared = {case: _declared(release, case, tapped) for case, tapped in raw.items()}
+    first = next(iter(raw.items()), None)
+    for case, tapped in raw.items():
+        count = len(tapped.candidates.boxes)
+        choices = [
+            declared[case],
+            *offers,
+            *declared.values(),
+            *_configured(release, case, tapped),
+        ]
+        usable = [c for c in choices if c and (not c.coder or len(c.coder.anchors) == count)]
+        assert case.subject
+        best = min(usable, key=lambda c: c.coder is None, default=None)
+        # The reference's logits decide for all, so that a fault cannot change how a file is read.
+        alike = first if first and first[1].columns == tapped.columns else (case, tapped)
+        case.subject.shared_decoder = _with_its_background(best, *alike)
+
+
+def _with_its_background(known: Decoder | None, case: Case, tapped: RawOutput) -> Decoder | None:
+    """A column that wins at nearly every anchor would drown the errors of the real classes."""
+    heads, scores = case.export.detector.heads, tapped.candidates.scores
+    stated = case.export.declared.background is not None or (known and known.classes)
+    if stated or not heads or heads.coder or not tapped.columns == scores.shape[1] > 1:
+        return known
+    for column in (0, tapped.columns - 1):
+        wins = (scores.argmax(axis=1) == column) & (scores[:, column] > _LIKELY)
+        if wins.mean() > _NEARLY_ALL:
+            known = known or Decoder(None, None, None, Precision.FLOAT32)
+            return replace(known, background=column, converter=known.converter or "softmax")
+    return known
+
+
+def _declared(release: Release, case: Case, tapped: RawOutput) -> Decoder | None:
+    declared, anchors = case.export.declared, case.export.anchors
+    if anchors is None:
+        return None
+    if len(anchors) != len(tapped.candidates.boxes):
+        case.problem = ModelError(
+            f"It has {len(tapped.candidates.boxes)} anchors, but {declared.anchors} "
+            f"has {len(anchors)}.",
+            cause=Cause.ANCHORS,
+            check=Check.SHAPES,
+            fix="Give the application the anchors of this model's generator and input size.",
+        )
+    return Decoder(
+        BoxCoder(anchors, np.array(declared.box_scales or STANDARD_SCALES)),
+        _classes(release, tapped.columns, background=declared.background),
+        declared.score_converter,
+        Precision.FLOAT32,
+        "the declared anchors",
+    )
+
+
+def _classes(release: Release, columns: int, *, background: bool | None) -> int | None:
+    """Unless declared, a column more than the label map has names is the background."""
+    if background is not None:
+        return columns - background
+    named = max(release.class_names(columns - 1, columns), default=-1) + 1
+    return named if named == columns - 1 else None
+
+
+def _configured(release: Release, case: Case, tapped: RawOutput) -> list[Decoder]:
+    assert case.subject
+    size, count = case.subject.spec.network_size, len(tapped.candidates.boxes)
+    decodings = []
+    for name, pipeline in release.pipelines.items():
+        anchors = generate_anchors(pipeline.anchors, size, count) if pipeline.anchors else None
+        coder = None if anchors is None else BoxCoder(anchors, np.array(pipeline.box_scales))
+        decodings.append(
+            Decoder(coder, pipeline.classes, pipeline.converter, Precision.FLOAT32, name)
+        )
+    return decodings

@@ -1,0 +1,43 @@
+"""Under one seed the exports meet mostly the same drawn images, so each is worked out once."""
+
+from typing import Protocol
+
+from ssdgate.detection.types import Candidates
+from ssdgate.images.picture import Picture
+from ssdgate.subjects.model import ModelSubject
+from ssdgate.subjects.prediction import Prediction
+
+# The first ones stay: each search starts from the beginning again.
+_MOST_PICTURES = 32
+_MOST_BYTES = 2**27
+
+
+class Drawn(Protocol):
+    def picture(self, name: str) -> Picture: ...
+
+
+class FuzzCache:
+    def __init__(self, reference: ModelSubject | None) -> None:
+        self.reference = reference
+        self._pictures: dict[Drawn, Picture] = {}
+        self._expected: dict[Picture, Candidates] = {}
+
+    def picture(self, drawn: Drawn) -> Picture:
+        picture = self._pictures.get(drawn) or drawn.picture("a drawn image")
+        if len(self._pictures) < _MOST_PICTURES:
+            self._pictures[drawn] = picture
+        return picture
+
+    def expected(self, picture: Picture) -> Candidates | None:
+        """The reference's heads, if they are valid."""
+        assert self.reference
+        return self._expected.get(picture) or self.note(
+            picture, self.reference.predict_one(picture)
+        )
+
+    def note(self, picture: Picture, reference: Prediction) -> Candidates | None:
+        heads = None if reference.violations else reference.candidates
+        fits = heads and heads.scores.nbytes * (len(self._expected) + 1) <= _MOST_BYTES
+        if heads and fits and picture in self._pictures.values():
+            self._expected[picture] = heads
+        return heads

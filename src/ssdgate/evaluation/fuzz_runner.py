@@ -1,0 +1,109 @@
+"""What one export does on single drawn images. Each is examined once, for every rule."""
+
+import contextlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from ssdgate.base.findings import ModelError
+from ssdgate.detection.candidate_errors import CandidateErrors
+from ssdgate.evaluation.fuzz_cache import Drawn, FuzzCache
+from ssdgate.images.picture import Picture
+from ssdgate.subjects.model import ModelSubject, tolerance_between
+from ssdgate.subjects.prediction import Prediction
+
+_SAME = 1e-5
+
+
+@dataclass(frozen=True)
+class FuzzResult:
+    refusal: ModelError | None = None  # it did not run
+    violation: str | None = None
+    leaves_a_trace: bool = False  # in the result of the next image
+    error: float = 0.0  # of its heads, as in the heads check
+    largest_gap: float = 0.0  # between one of its scores and the reference's
+
+    @property
+    def valid(self) -> bool:
+        return not (self.refusal or self.violation)
+
+
+class FuzzRunner:
+    def __init__(
+        self,
+        subject: ModelSubject,
+        control_image: Picture,
+        fuzz_cache: FuzzCache,
+        *,
+        compares: bool,
+    ) -> None:
+        """`control_image` is the fixed image that it runs again after each drawn one."""
+        self._runner, self.control_image, self._drawings = subject, control_image, fuzz_cache
+        self._reference = fuzz_cache.reference if compares else None
+        self.tolerance = tolerance_between(subject, self._reference) if self._reference else None
+        subject.predict_one(control_image)
+        self._usual = subject.predict_one(control_image)
+        self.repeatable = not _differ(subject.predict_one(control_image), self._usual, _SAME)
+        self.examined: dict[Drawn, FuzzResult] = {}
+
+    def examine(self, drawn: Drawn) -> FuzzResult:
+        if drawn not in self.examined:
+            try:
+                self.examined[drawn] = self._examine(self._drawings.picture(drawn))
+            except ModelError as error:
+                self.examined[drawn] = FuzzResult(refusal=error)
+        return self.examined[drawn]
+
+    def same_in_a_batch(self, drawn: Drawn) -> bool | None:
+        """None if it takes no batch. Many files declare any batch size, and take only 1."""
+        picture = self._drawings.picture(drawn)
+        with contextlib.suppress(ModelError):
+            alone = self._runner.predict_one(picture), self._usual
+            if together := self._runner.predict_batch([picture, self.control_image]):
+                noise = max(tolerance_between(self._runner).tie, 1e-3)
+                return not any(_differ(a, b, noise) for a, b in zip(alone, together, strict=True))
+        return None
+
+    def _examine(self, picture: Picture) -> FuzzResult:
+        prediction = self._runner.predict_one(picture)
+        if trace := _differ(self._runner.predict_one(self.control_image), self._usual, _SAME):
+            self._runner.predict_one(self.control_image)  # so that the next picture starts alike
+        if prediction.violations:
+            return FuzzResult(violation=next(iter(prediction.violations.values())))
+        if self._runner is self._drawings.reference:
+            self._drawings.note(picture, prediction)
+        expected = None
+        with contextlib.suppress(ModelError):  # the reference's own search reports this
+            expected = self._drawings.expected(picture) if self._reference else None
+        if not (expected and prediction.candidates and self.tolerance):
+            return FuzzResult(leaves_a_trace=trace)
+        tally = CandidateErrors(self.tolerance.score_step).plus(expected, prediction.candidates)
+        # Borrowed anchors may be rounded, which is no fault of this file's.
+        exact_boxes = self.tolerance.boxes.fine <= self.tolerance.scores.fine
+        return FuzzResult(
+            leaves_a_trace=trace,
+            error=max(tally.score_error, tally.box_error if exact_boxes else 0),
+            largest_gap=float(np.abs(expected.scores - prediction.candidates.scores).max()),
+        )
+
+
+def _differ(a: Prediction, b: Prediction, within: float) -> bool:
+    if not (a.final or a.raw):
+        tensors = zip(a.returned.values(), b.returned.values(), strict=True)
+        return not all(np.allclose(x, y, within, within) for x, y in tensors)
+    if a.candidates and b.candidates:
+        pairs = [
+            (a.candidates.scores, b.candidates.scores),
+            (a.candidates.boxes, b.candidates.boxes),
+        ]
+        if not all(x.shape == y.shape and np.allclose(x, y, within, within) for x, y in pairs):
+            return True
+    if a.detections is None or b.detections is None:
+        return (a.detections is None) != (b.detections is None)
+    # A tie can change which box is kept, and so the end of the list.
+    shown = max(len(a.detections), len(b.detections)) if within == _SAME else 1
+    ours, theirs = (
+        np.sort(np.append(r.scores, np.zeros(shown)))[::-1][:shown]
+        for r in (a.detections, b.detections)
+    )
+    return not np.allclose(ours, theirs, 0, within)

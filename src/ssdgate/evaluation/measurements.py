@@ -1,0 +1,61 @@
+"""What a survey measured of one export."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from ssdgate.detection.types import Detections
+from ssdgate.evaluation.comparison import Comparison
+from ssdgate.images.picture import Size
+from ssdgate.subjects.final_output import Violation
+from ssdgate.subjects.prediction import Prediction
+
+Found = Mapping[str, tuple[Size, Detections]]  # by annotated image
+
+
+@dataclass(frozen=True)
+class ViolationCount:
+    pictures: int
+    first: str  # the picture
+    words: str  # what is wrong on that one
+
+
+@dataclass(frozen=True)
+class Measurements:
+    pictures: int = 0
+    violations: Mapping[Violation, ViolationCount] = field(default_factory=dict)
+    pictures_with_leftovers: int = 0
+    scores_out_of_range: bool = False  # ahead of NMS, by more than rounding
+    listed: int = 0  # detections, with the faint ones that were not replayed
+    replayed: int = 0
+    replayed_wrong: int = 0
+    below_threshold: int = 0
+    confident: bool = False  # of anything, on any picture
+    sample: tuple[Prediction, ...] = ()  # of the survey's sample, for diagnosis to start from
+    comparison: Comparison | None = None
+    found: Found = field(default_factory=dict)
+    allowed: Found = field(default_factory=dict)  # the reference's, under this export's settings
+
+    def plus(self, picture: str, prediction: Prediction) -> "Measurements":
+        """Its counts alone. `Accumulator` keeps the rest."""
+        listed, heads, replay = prediction.final, prediction.candidates, prediction.replay
+        violations, below, wild = dict(self.violations), 0, False
+        for violation, words in prediction.violations.items():
+            known = violations.get(violation, ViolationCount(0, picture, words))
+            violations[violation] = replace(known, pictures=known.pictures + 1)
+        if heads and prediction.violations:
+            wild = bool(((heads.scores < -0.01) | (heads.scores > 1.01)).any())
+        if listed and prediction.nms and prediction.detections:
+            lowest = prediction.nms.score_threshold - listed.step - 1e-3
+            below = int((prediction.detections.scores < lowest).sum())
+        return Measurements(
+            pictures=self.pictures + 1,
+            violations=violations,
+            pictures_with_leftovers=self.pictures_with_leftovers
+            + bool(listed and listed.leftovers),
+            scores_out_of_range=self.scores_out_of_range or wild,
+            replayed=self.replayed + (replay.total if replay else 0),
+            listed=self.listed
+            + (max(replay.total, len(prediction.detections or ())) if replay else 0),
+            replayed_wrong=self.replayed_wrong + (replay.wrong if replay else 0),
+            below_threshold=self.below_threshold + below,
+        )

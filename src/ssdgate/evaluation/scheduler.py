@@ -1,0 +1,94 @@
+"""Keeps every core busy: each worker has a thread, and pictures are decoded ahead of them."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import count
+from typing import TypeVar
+
+from ssdgate.base.findings import ModelError
+from ssdgate.evaluation.case import Case
+from ssdgate.images.picture import Picture
+from ssdgate.subjects.model import ModelSubject
+from ssdgate.subjects.prediction import Prediction
+
+T = TypeVar("T")
+_AHEAD = 3  # runs of pictures, for each replica
+# A worker that keeps to one model for a few pictures finds its weights still in the cache.
+_RUN, _RUN_PIXELS = 8, 3_000_000
+_MOST_REPLICAS = 4
+_PICTURES_FOR_A_REPLICA = 400  # which repay the seconds that it takes to start
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def replicas_for(cases: Sequence[Case], pictures: int) -> int:
+    """How many processes each runtime gets. One core is left to this one."""
+    workers = {case.subject.worker for case in cases if case.subject}
+    if not workers or any(worker.command for worker in workers):  # whose cores are not known
+        return 1
+    room = (cores() - 1) // len(workers)
+    return max(min(room, pictures // _PICTURES_FOR_A_REPLICA, _MOST_REPLICAS), 1)
+
+
+def submit(
+    cases: Iterable[Case], work: Callable[[ModelSubject], T], replica: int = 0
+) -> dict[Case, Future[T | None]]:
+    def attempt(case: Case, subject: ModelSubject) -> T | None:
+        try:
+            return None if case.problem else work(subject)
+        except ModelError as error:
+            case.problem = error
+            return None
+
+    subjects = ((case, case.subject) for case in cases if case.subject)
+    return {
+        s: subject.worker.replica(replica).lane.submit(attempt, s, subject)
+        for s, subject in subjects
+    }
+
+
+def collect(futures: dict[Case, Future[T | None]]) -> dict[Case, T]:
+    """Of the subjects that still run."""
+    return {s: result for s, future in futures.items() if (result := future.result()) is not None}
+
+
+def read_all(
+    cases: Sequence[Case], pictures: Iterator[Picture], replicas: int = 1
+) -> Iterator[tuple[Picture, dict[Case, Prediction]]]:
+    specs = [case.subject.spec for case in cases if case.subject]
+    turns = count()
+
+    def begin_next() -> tuple[list[Picture], dict[Case, Future[list[Prediction] | None]]]:
+        run: list[Picture] = []
+        pixels, replica = 0, next(turns) % replicas
+        while len(run) < _RUN and pixels < _RUN_PIXELS and (picture := next(pictures, None)):
+            fed = [spec.resize_image(picture).size for spec in specs]  # not in every lane
+            pixels += max([picture.size[0] * picture.size[1], *fed])
+            run.append(picture)
+        prediction = submit(
+            cases if run else (), lambda r: r.predict(run, replica=replica), replica
+        )
+        return run, prediction
+
+    with ThreadPoolExecutor(1) as decoder:
+        begun = deque(decoder.submit(begin_next) for _ in range(_AHEAD * replicas))
+        while (running := begun.popleft().result())[0]:
+            predictions = collect(running[1])
+            begun.append(decoder.submit(begin_next))
+            for number, picture in enumerate(running[0]):
+                yield picture, {case: own[number] for case, own in predictions.items()}
+
+
+def in_order(jobs: Iterable[Callable[[], T]], threads: int) -> Iterator[Future[T]]:
+    """With so many of them under way at once."""
+    with ThreadPoolExecutor(threads) as pool:
+        begun: deque[Future[T]] = deque()
+        for job in jobs:
+            begun.append(pool.submit(job))
+            if len(begun) > threads:
+                yield begun.popleft()
+        yield from begun

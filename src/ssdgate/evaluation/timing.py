@@ -1,0 +1,73 @@
+"""Timing on the worker's clock, in turns with any rival so that both meet the same load."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from pytest_benchmark.stats import Stats
+
+from ssdgate.images.picture import Picture
+from ssdgate.subjects.model import ModelSubject
+
+# The notch of a box plot: about a 95% interval for the median.
+_NOTCH = 1.58
+# Drift between rounds that no spread within them shows.
+_LEAST_NOISE = 0.02
+
+
+@dataclass(frozen=True)
+class Estimate:
+    median: float
+    noise: float
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Estimate":
+        stats = Stats()  # type: ignore[no-untyped-call]
+        for value in values:
+            stats.update(value)  # type: ignore[no-untyped-call]
+        noise = _NOTCH * stats.iqr / math.sqrt(stats.rounds)
+        return cls(float(stats.median), max(noise, _LEAST_NOISE * stats.median))
+
+    def __str__(self) -> str:
+        return f"{self.median:.3g} ± {self.noise:.1g}"
+
+
+class Turns:
+    def __init__(self, own: ModelSubject, rival: ModelSubject | None, picture: Picture) -> None:
+        self._own, self._rival, self.taken = own, rival, 0
+        self._feeds = {
+            subject: subject.spec.preprocess(picture) for subject in (own, rival) if subject
+        }
+        self.seconds: dict[ModelSubject, list[float]] = {subject: [] for subject in self._feeds}
+
+    def take(self) -> float:
+        self.taken += 1
+        for subject, feed in self._feeds.items():
+            if self._rival:
+                subject.time(feed)  # the other has just had the processor's caches
+            self.seconds[subject].append(subject.time(feed))
+        return self.seconds[self._own][-1]
+
+    def measure(self, rounds: int, *, fresh: int) -> None:
+        """Take `fresh` more turns, and keep the last `rounds`."""
+        for _ in range(fresh):
+            self.take()
+        for seconds in self.seconds.values():
+            del seconds[:-rounds]
+
+    def estimate(self) -> Estimate:
+        """In milliseconds, or as a ratio to the rival."""
+        unit = np.maximum(self.seconds[self._rival], 1e-9) if self._rival else 1e-3
+        return Estimate.of((np.array(self.seconds[self._own]) / unit).tolist())
+
+    def p90_ms(self) -> float:
+        return 1000 * float(np.percentile(self.seconds[self._own], 90))
+
+    def network_share(self, rounds: int) -> float | None:
+        """How much of its time it takes to reach the heads."""
+        network, feed = self._own.without_postprocessing(), self._feeds[self._own]
+        if network is None:
+            return None
+        shares = [network.time(feed) / max(self._own.time(feed), 1e-9) for _ in range(rounds)]
+        return min(Estimate.of(shares[1:]).median, 1.0)

@@ -1,0 +1,40 @@
+"""The float twin of a quantized file: its own weights, with no tensor rounded or clipped."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+
+from ssdgate.formats.detector import Detector, Precision
+from ssdgate.graph.graph import Tensor
+from ssdgate.graph.score_range import ScoreRange
+
+
+def dequantized_model(detector: Detector) -> Detector | None:
+    """Its tensors keep their names. None if the file is float32, or no twin can be built."""
+    files = detector.dequantized_files() if detector.precision is not Precision.FLOAT32 else None
+    if files is None:
+        return None
+    outputs, heads = detector.outputs, detector.heads
+    return replace(
+        detector,
+        files=files,
+        network_files=None,
+        precision=Precision.FLOAT32,
+        input=replace(detector.input, tensor=_in_float(detector.input.tensor), calibrated=None),
+        outputs=outputs and replace(outputs, tensors=_all_in_float(outputs.tensors)),
+        heads=heads and replace(heads, tensors=_all_in_float(heads.tensors)),
+        unknown_outputs=_all_in_float(detector.unknown_outputs),
+        convs=cache(
+            lambda: [replace(k, reads=k.reads and _in_float(k.reads)) for k in detector.convs()]
+        ),
+        head_ranges=None,
+        score_range=ScoreRange,
+    )
+
+
+def _in_float(tensor: Tensor) -> Tensor:
+    return replace(tensor, dtype="float32", quantization=None) if tensor.quantization else tensor
+
+
+def _all_in_float(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {role: _in_float(tensor) for role, tensor in tensors.items()}

@@ -1,0 +1,76 @@
+"""A quantized ONNX model as a float one, in which every tensor keeps its name."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from ssdgate.detection.types import Array
+from ssdgate.formats.onnx.editing import copy_of
+from ssdgate.formats.onnx.file import attributes
+from ssdgate.graph.graph import Graph, Op, Tensor
+
+_MAY_HIDE_A_RELU = (Op.CONV, Op.ADD, Op.MULTIPLY, Op.BATCH_NORM)
+_ONLY_IN_8_BITS = ("channels_last", "opset")  # attributes
+
+
+def float_model(model: Any, graph: Graph, quantized: Mapping[str, Tensor], image: str) -> Any:
+    """Weights keep their DequantizeLinear. None if no tensor that the image feeds is coded."""
+    computed = graph.downstream_of([image])
+    if not (floated := quantized.keys() & computed):
+        return None
+    dequantized, nodes = copy_of(model), []
+    for node in model.graph.node:
+        result = node.output[0]
+        if node.op_type in ("QuantizeLinear", "DequantizeLinear") and floated & {
+            result,
+            *node.input[:1],
+        }:
+            plain = [helper.make_node("Identity", node.input[:1], [result])]
+            source = graph.nodes[graph.copied_from(node.input[0])[-1]]
+            hides = node.op_type == "QuantizeLinear" and source.op in _MAY_HIDE_A_RELU
+        elif result in floated and node.op_type.startswith("QLinear"):
+            plain, hides = [*_in_float(node, graph)], graph.nodes[result].op in _MAY_HIDE_A_RELU
+        else:
+            plain, hides = [node], False
+        value_range = quantized[result].value_range if hides and result in quantized else None
+        if value_range and value_range[0] == 0 and graph.path(result, Op.CONV):
+            plain[-1].output[0] = f"{result}/linear"
+            plain += _activation(plain[-1].output[0], result, value_range[1])
+        nodes += plain
+    del dequantized.graph.node[:], dequantized.graph.value_info[:]
+    dequantized.graph.node.extend(nodes)
+    for port in (
+        port
+        for port in (*dequantized.graph.input, *dequantized.graph.output)
+        if port.name in floated
+    ):
+        port.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    return dequantized
+
+
+def _in_float(node: Any, graph: Graph) -> Iterator[Any]:
+    """The operator that a QLinear one stands for. The graph has its constants dequantized."""
+    sources = graph.nodes[node.output[0]].inputs
+    for name in sources:
+        if value := graph.nodes[name].value:
+            yield _constant(name, value())
+    kept = {name: value for name, value in attributes(node).items() if name not in _ONLY_IN_8_BITS}
+    yield helper.make_node(node.op_type.removeprefix("QLinear"), sources, node.output, **kept)
+
+
+def _activation(source: str, result: str, high: float) -> Iterator[Any]:
+    """Quantizers drop the ReLU that a range from 0 implies."""
+    if abs(high - 6) >= 0.05:
+        yield helper.make_node("Relu", [source], [result])
+        return
+    yield helper.make_node("Relu", [source], [f"{result}/positive"])
+    yield _constant(f"{result}/six", np.array(6))
+    yield helper.make_node("Min", [f"{result}/positive", f"{result}/six"], [result])
+
+
+def _constant(name: str, value: Array) -> Any:
+    stored = numpy_helper.from_array(value.astype(np.float32))
+    return helper.make_node("Constant", [], [name], value=stored)

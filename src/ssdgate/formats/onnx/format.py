@@ -1,0 +1,118 @@
+"""The record of ONNX."""
+
+import contextlib
+import importlib.util
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
+
+from ssdgate.base import limits
+from ssdgate.base import remedies as r
+from ssdgate.base.environment import install
+from ssdgate.base.findings import cannot_run
+from ssdgate.base.remedies import AvoidFastKernels, Recalibrate, Remedy
+from ssdgate.base.wording import worded
+from ssdgate.formats.detector import Detector, Program
+from ssdgate.formats.export_job import Form, Tools
+from ssdgate.formats.model_file import FileFormat, Runtime, by_position
+from ssdgate.formats.op_table import table_of
+from ssdgate.graph.graph import Ports
+
+_GRAPH_FIELD = 7
+
+
+def _is_onnx(head: bytes, path: Path) -> bool:
+    """It has no mark of its own: only an IR version, and a graph among its fields."""
+    if not re.match(rb"\x08[\x02-\x7f][\x12\x1a\x22\x28\x32\x3a\x42]", head):
+        return False
+    with contextlib.suppress(DecodeError):
+        if path.stat().st_size <= limits.MODEL_BYTES:
+            fields = UnknownFieldSet(Empty.FromString(path.read_bytes()))
+            return any(field.field_number == _GRAPH_FIELD for field in fields)
+    return False
+
+
+def _read(path: Path) -> Detector:
+    if importlib.util.find_spec("onnx") is None:
+        raise cannot_run(
+            "It was not checked: the onnx package, which reads it, is not installed.",
+            fix=install("onnx"),
+        )
+    from ssdgate.formats.onnx.model import read
+
+    return read(path)
+
+
+def _companions(path: Path) -> list[Path]:
+    with contextlib.suppress(Exception):  # reading it reports what is wrong
+        from ssdgate.formats.onnx.file import data_files
+
+        return data_files(path)
+    return []
+
+
+def _ports(path: Path) -> Ports:
+    from ssdgate.formats.onnx.file import parse, ports
+
+    return ports(parse(path).graph)
+
+
+def _probe(_: object) -> dict[str, bytes]:
+    from ssdgate.formats.onnx.editing import smallest_model
+
+    return {"model": smallest_model()}
+
+
+def _snippet(path: str, detector: Detector) -> Iterator[str]:
+    yield f'session = ort.InferenceSession({path!a}, providers=["CPUExecutionProvider"])'
+    yield f"outputs = session.run(None, {{{detector.input.tensor.ref!a}: x}})"
+    yield by_position(detector)
+
+
+def _word(remedy: Remedy) -> str:
+    match remedy:
+        case AvoidFastKernels():
+            return (
+                "Set graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL in its "
+                "SessionOptions: 8-bit sums can overflow on CPUs without VNNI."
+            )
+        case Recalibrate("wrong-range", scaling) if scaling:
+            return "Calibrate on varied images, each as (pixel - {}) / {}.".format(*scaling.written)
+    return worded(remedy)
+
+
+ONNX = FileFormat(
+    "onnx",
+    _is_onnx,
+    _read,
+    companions=_companions,
+    suffix=".onnx",
+    ports=_ports,
+    snippet=_snippet,
+    word=_word,
+    tools=Tools(
+        package="onnx",
+        patches=frozenset(
+            {r.ReverseChannels, r.Rescale, r.SetScoreConverter, r.NameOutputs, Recalibrate}
+            | {r.KeepInFloat, r.ExportForInference, r.UpgradeRuntime}
+        ),
+        sources=("onnx", "saved_model", "frozen_graph"),
+        kinds={"onnx": ("model.onnx", Form())},
+    ),
+    runtime=Runtime(
+        name="onnxruntime",
+        extra="onnx",
+        adapter=Path(__file__).with_name("adapter.py").read_text("utf-8"),
+        probe=Program(files=_probe, input="x", outputs=("y",)),
+        imports="import onnxruntime as ort",
+        table=partial(table_of, "onnx"),
+        converting_for="Export it with an opset and an IR version that onnxruntime {} has.",
+        fast_kernels="graph optimizations",
+        planar=True,
+    ),
+)

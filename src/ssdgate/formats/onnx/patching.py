@@ -1,0 +1,199 @@
+"""Changes to an ONNX file in place. Its external data ends up inside it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import helper, numpy_helper, version_converter
+from packaging.version import Version
+
+from ssdgate.base import remedies
+from ssdgate.base.errors import CannotError
+from ssdgate.detection.types import Array
+from ssdgate.formats import edits
+from ssdgate.formats.detector import ImageInput
+from ssdgate.formats.onnx import file
+from ssdgate.formats.onnx.dataflow import dataflow, operands
+from ssdgate.formats.onnx.dequantizing import float_model
+from ssdgate.formats.onnx.model import read
+from ssdgate.formats.onnx.quantizers import quantized_tensors
+from ssdgate.formats.op_table import table_of
+from ssdgate.graph.graph import Graph, Op
+
+
+def patch(path: Path, edit: edits.Edit) -> None:
+    (model, _), detector = file.load(path), read(path)
+    graph, image = dataflow(model.graph), detector.input
+    match edit:
+        case remedies.ReverseChannels():
+            _ahead(model, image, "Gather", np.array([2, 1, 0]), axis=_channel_axis(image))
+        case remedies.Rescale(takes, should_take) if "float" in image.tensor.dtype:
+            needed = should_take.inverse.then(takes)
+            shape = (3, 1, 1) if image.layout == "NCHW" else (3,)
+            for kind, values in (("Div", needed.std), ("Sub", needed.mean)):
+                _ahead(model, image, kind, np.array(values, image.tensor.dtype).reshape(shape))
+        case remedies.SetScoreConverter(converter) if detector.heads:
+            _set_converter(model, graph, detector.heads.tensors["scores"].node, converter)
+        case remedies.NameOutputs(names):
+            rename(
+                model, dict(zip((port.name for port in model.graph.output), names, strict=False))
+            )
+        case remedies.ExportForInference():
+            _for_inference(model)
+        case edits.StateActivations():
+            return
+        case edits.SetRanges(ranges):
+            _set_ranges(model, graph, ranges)
+        case edits.InFloat(layers):
+            if layers and any(node.op_type.startswith("QLinear") for node in model.graph.node):
+                raise CannotError("In the QOperator form, no one layer can be left in float.")
+            chosen, quantized = (
+                graph.after_layers(layers) if layers else graph.nodes,
+                quantized_tensors(model, graph),
+            )
+            quantized = {name: tensor for name, tensor in quantized.items() if name in chosen}
+            model = float_model(model, graph, quantized, image.tensor.node) or model
+        case edits.Downgrade(version):
+            model = _downgraded(model, version)
+        case _:
+            raise CannotError("That cannot be changed in this ONNX file.")
+    save(model, path)
+
+
+def save(model: Any, path: Path) -> None:
+    read_names = {name for node in file.all_nodes(model) for name in node.input}
+    read_names |= {port.name for port in (*model.graph.input, *model.graph.output)}
+    used = [tensor for tensor in model.graph.initializer if tensor.name in read_names]
+    del model.graph.initializer[:]
+    model.graph.initializer.extend(used)
+    path.write_bytes(model.SerializeToString())
+
+
+def rename(model: Any, names: Mapping[str, str]) -> None:
+    """A tensor that already has one of the new names makes way."""
+    names = {new: f"{new}/inner" for new in names.values()} | dict(names)
+    for graph in file.graphs(model.graph):
+        for node in graph.node:
+            for side in (node.input, node.output):
+                side[:] = [names.get(name, name) for name in side]
+        for named in (*graph.input, *graph.output, *graph.value_info, *graph.initializer):
+            named.name = names.get(named.name, named.name)
+
+
+def constant(model: Any, values: Array) -> str:
+    taken = {name for node in model.graph.node for name in (*node.input, *node.output)}
+    taken |= {tensor.name for tensor in model.graph.initializer}
+    name = next(name for n in range(len(taken) + 1) if (name := f"ssdgate_{n}") not in taken)
+    model.graph.initializer.append(numpy_helper.from_array(values, name))
+    # Before IR 4, each initializer must be an input too. Raising the version instead would turn
+    # the model's own weights from constants into inputs that a caller may override.
+    if model.ir_version < 4:
+        kind = helper.np_dtype_to_tensor_dtype(values.dtype)
+        model.graph.input.append(helper.make_tensor_value_info(name, kind, values.shape))
+    return name
+
+
+def _channel_axis(image: ImageInput) -> int:
+    return 3 + image.has_batch_axis - (3 if image.layout == "NCHW" else 1)
+
+
+def _ahead(model: Any, image: ImageInput, kind: str, operand: Array, **attributes: int) -> None:
+    source, stored = image.tensor.ref, constant(model, operand)
+    result = f"{stored}/{kind}"
+    for node in file.all_nodes(model):
+        node.input[:] = [result if name == source else name for name in node.input]
+    model.graph.node.insert(0, helper.make_node(kind, [source, stored], [result], **attributes))
+
+
+def _become(node: Any, kind: str, **attributes: int) -> None:
+    node.CopyFrom(helper.make_node(kind, node.input[:1], node.output[:1], node.name, **attributes))
+
+
+def _set_converter(model: Any, graph: Graph, scores: str, converter: str | None) -> None:
+    nodes = {node.output[0]: node for node in model.graph.node}
+    found = graph.path(scores, Op.SIGMOID, Op.SOFTMAX)[-1:]
+    if not found or nodes[found[0].name].op_type.startswith("QLinear"):
+        raise CannotError("It has no score converter that can be changed.")
+    earlier = graph.nodes[graph.copied_from(found[0].inputs[0])[-1]]
+    if earlier.op in (Op.SIGMOID, Op.SOFTMAX):
+        right = earlier.op is (Op.SOFTMAX if converter == "softmax" else Op.SIGMOID)
+        _become(nodes[found[0].name if right or not converter else earlier.name], "Identity")
+    elif converter == "softmax":
+        _become(nodes[found[0].name], "Softmax", axis=-1)
+    else:
+        _become(nodes[found[0].name], "Sigmoid")
+
+
+def _for_inference(model: Any) -> None:
+    for node in file.all_nodes(model):
+        if node.op_type == "Dropout" and not any(node.output[1:]):
+            _become(node, "Identity")
+        elif node.op_type == "Dropout":
+            del node.input[2:]
+        elif node.op_type == "BatchNormalization":
+            kept = [attribute for attribute in node.attribute if attribute.name == "epsilon"]
+            del node.output[1:], node.attribute[:]
+            node.attribute.extend(kept)
+
+
+def _set_ranges(model: Any, graph: Graph, ranges: Mapping[str, edits.ValueRange]) -> None:
+    quantized, stored, scales = quantized_tensors(model, graph), {}, {}
+    for name, value_range in ranges.items():
+        dtype = quantized[name].dtype
+        scale, zero = _coding(value_range, dtype)
+        stored[name] = [constant(model, np.array(v, t)) for v, t in ((scale, "f"), (zero, dtype))]
+        scales[name] = scale / (quantized[name].quantization or (scale,))[0]
+    makers = {node.output[0]: node for node in model.graph.node}
+    for node in model.graph.node:
+        for position, name in _codings(node):
+            if name in stored:
+                node.input[position : position + 2] = stored[name]
+        source = makers.get(node.input[0]) if node.input else None
+        if node.op_type == "QLinearConv" and node.input[0] in scales and node.input[8:]:
+            node.input[8] = _rescaled(model, graph, node.input[8], 1 / scales[node.input[0]])
+        elif node.op_type == "Conv" and source and source.input[0] in scales and node.input[2:]:
+            bias = makers.get(node.input[2])
+            if bias and bias.op_type == "DequantizeLinear":  # its scale follows the input's
+                factor = scales[source.input[0]]
+                bias.input[0] = _rescaled(model, graph, bias.input[0], 1 / factor)
+                bias.input[1] = _rescaled(model, graph, bias.input[1], factor)
+
+
+def _coding(value_range: edits.ValueRange, dtype: str) -> tuple[float, int]:
+    """Return the scale and zero point with which all the codes of this type cover the span."""
+    codes = np.iinfo(dtype)
+    scale = edits.quantization_params(value_range)[0] * (255 / (codes.max - codes.min))
+    return scale, codes.min + round(-min(value_range[0], 0.0) / scale)
+
+
+def _codings(node: Any) -> Sequence[tuple[int, str]]:
+    """Where among its inputs each tensor's scale and zero point stand."""
+    if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
+        return [(1, node.output[0] if node.op_type == "QuantizeLinear" else node.input[0])]
+    if not node.op_type.startswith("QLinear"):
+        return []
+    *sources, result = (parts[0] for parts in operands(node))
+    first, own = (3, 0) if node.op_type == "QLinearConcat" else (1, 3 * len(sources))
+    return [*((first + 3 * n, name) for n, name in enumerate(sources)), (own, result)]
+
+
+def _rescaled(model: Any, graph: Graph, name: str, factor: float) -> str:
+    values = graph.constant(name)
+    assert values is not None
+    scaled = values.astype(float) * factor
+    if values.dtype.kind == "i":
+        scaled = np.clip(np.rint(scaled), -(2**31), 2**31 - 1)
+    return constant(model, np.asarray(scaled, values.dtype))
+
+
+def _downgraded(model: Any, version: str) -> Any:
+    has = table_of("onnx").features_of(Version(version))
+    opset, ir_version = (
+        max((int(f.rpartition(" ")[2]) for f in has if f.startswith(kind)), default=0)
+        for kind in ("opset", "IR version")
+    )
+    if any(o.version > opset for o in model.opset_import if o.domain in ("", "ai.onnx")):
+        model = version_converter.convert_version(model, opset)
+    model.ir_version = min(model.ir_version, ir_version)
+    return model

@@ -1,0 +1,169 @@
+"""Changes to an IR in place. Its XML is edited, so that it keeps its version and its records."""
+
+import copy
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+import numpy as np
+from defusedxml.ElementTree import fromstring
+
+from ssdgate.base import remedies
+from ssdgate.base.errors import CannotError
+from ssdgate.detection.boxes import BoxCoder, swap_axes
+from ssdgate.detection.types import Array
+from ssdgate.formats import edits
+from ssdgate.formats.openvino import file, model
+from ssdgate.formats.openvino.dequantizing import float_xml, quantizers
+from ssdgate.graph.graph import Graph, Op
+
+_ATTRIBUTES = {
+    "iou": "nms_threshold",
+    "score_threshold": "confidence_threshold",
+    "cap": "keep_top_k",
+    "top_k": "top_k",
+}
+_TYPES = {"FP32": ("f32", "float32"), "FP16": ("f16", "float16"), "I64": ("i64", "int64")}
+
+
+def priors_of(coder: BoxCoder) -> Array:
+    """As DetectionOutput takes them: corners and variances, x first."""
+    centres, halves = coder.anchors[:, :2], coder.anchors[:, 2:] / 2
+    corners = np.hstack([centres - halves, centres + halves])
+    variances = np.broadcast_to(1 / coder.scales, corners.shape)
+    return swap_axes(np.stack([corners, variances])).reshape(1, 2, -1).astype(np.float32)
+
+
+class _Draft:
+    def __init__(self, path: Path) -> None:
+        self.net = fromstring(path.read_bytes())
+        self.weights = bytearray(file.read_weights(self.net, path))
+        self.graph = Graph(file.nodes(self.net, bytes(self.weights), ""))
+        self.layers = {layer.attrib["id"]: layer for layer in self.net.iterfind("layers/layer")}
+        self.edges = self.net.find("edges")
+
+    def add(self, name: str, kind: str, data: dict[str, str]) -> Element:
+        number = str(max(map(int, self.layers)) + 1)
+        header = {"id": number, "name": f"{name}_{number}", "type": kind, "version": "opset1"}
+        layer = self.layers[number] = SubElement(self.net.find("layers"), "layer", header)
+        SubElement(layer, "data", data)
+        return layer
+
+    def constant(self, values: Array, precision: str) -> Element:
+        element_type, dtype = _TYPES[precision]
+        content = values.astype(dtype).tobytes()
+        self.weights += bytes(-len(self.weights) % 8)
+        place = {"offset": str(len(self.weights)), "size": str(len(content))}
+        shape = ",".join(map(str, values.shape))
+        layer = self.add(
+            "constant", "Const", {"element_type": element_type, "shape": shape, **place}
+        )
+        port = SubElement(SubElement(layer, "output"), "port", id="0", precision=precision)
+        for side in values.shape:
+            SubElement(port, "dim").text = str(side)
+        self.weights += content
+        return layer
+
+    def connect(self, source: Element, reader: Element, position: int) -> None:
+        port, own = reader.findall("input/port")[position], source.findall("output/port")[0]
+        port[:] = copy.deepcopy(own.findall("dim"))
+        end = {"to-layer": reader.attrib["id"], "to-port": port.attrib["id"]}
+        self.edges[:] = [edge for edge in self.edges if not end.items() <= edge.attrib.items()]
+        start = {"from-layer": source.attrib["id"], "from-port": own.attrib["id"]}
+        SubElement(self.edges, "edge", start | end)
+
+    def after(self, source: Element, kind: str, *operands: Element) -> None:
+        """All that read `source` then read this operator's result instead."""
+        layer, own = self.add("preprocessing", kind, {}), source.findall("output/port")[0]
+        inputs, last = SubElement(layer, "input"), str(len(operands) + 1)
+        result = SubElement(SubElement(layer, "output"), "port", id=last, precision=_kind(source))
+        result.extend(copy.deepcopy(own.findall("dim")))
+        for edge in self.edges.iterfind(f"edge[@from-layer='{source.attrib['id']}']"):
+            edge.attrib |= {"from-layer": layer.attrib["id"], "from-port": last}
+        for position, operand in enumerate((source, *operands)):
+            SubElement(inputs, "port", id=str(position), precision=_kind(operand))
+            self.connect(operand, layer, position)
+
+    @property
+    def operator(self) -> Element:
+        if (layer := self.net.find("layers/layer[@type='DetectionOutput']")) is None:
+            raise CannotError("It has no DetectionOutput layer to change.")
+        return layer  # type: ignore[no-any-return]
+
+
+def patch(path: Path, edit: edits.Edit) -> None:
+    draft, detector = _Draft(path), model.read(path)
+    image = draft.layers[detector.input.tensor.node]
+    rank = 3 + detector.input.has_batch_axis
+    axis = rank - (3 if detector.input.layout == "NCHW" else 1)
+    quantized = quantizers(draft.graph, detector.input.tensor.node)
+    match edit:
+        case remedies.SetNms(option, value) if option in _ATTRIBUTES:
+            _set_nms(draft, _ATTRIBUTES[option], value)
+        case edits.SetCoder(coder):
+            operator = draft.operator
+            file.attributes(operator)["variance_encoded_in_target"] = "false"
+            draft.connect(draft.constant(priors_of(coder), _kind(operator)), operator, 2)
+        case remedies.SetScoreConverter(converter) if detector.heads:
+            _set_converter(draft, detector.heads.tensors["scores"].node, converter)
+        case remedies.ReverseChannels():
+            places = (draft.constant(np.array(values), "I64") for values in ([2, 1, 0], axis))
+            draft.after(image, "Gather", *places)
+        case remedies.Rescale(takes, should_take) if _kind(image) in ("FP32", "FP16"):
+            needed, shape = (
+                should_take.inverse.then(takes),
+                [3 if n == axis else 1 for n in range(rank)],
+            )
+            for kind, values in (("Multiply", 1 / np.array(needed.std)), ("Subtract", needed.mean)):
+                draft.after(image, kind, draft.constant(np.reshape(values, shape), _kind(image)))
+        case edits.StateActivations():
+            return
+        case edits.SetRanges(ranges):
+            for node in (node for node in quantized if node.ref in ranges):
+                _set_range(draft, draft.layers[node.name], ranges[node.ref or ""])
+        case edits.InFloat(layers):
+            chosen = draft.graph.after_layers(layers) if layers else draft.graph.nodes
+            dropped = [node for node in quantized if node.name in chosen]
+            draft.net = fromstring(float_xml(tostring(draft.net), draft.graph, dropped) or b"")
+        case _:
+            raise CannotError("That cannot be changed in this IR.")
+    path.write_bytes(b'<?xml version="1.0"?>\n' + tostring(draft.net))
+    path.with_suffix(".bin").write_bytes(draft.weights)
+
+
+def _kind(layer: Element) -> str:
+    return layer.findall("output/port")[0].get("precision", "FP32")
+
+
+def _set_nms(draft: _Draft, attribute: str, value: float) -> None:
+    file.attributes(operator := draft.operator)[attribute] = str(value)
+    if attribute == "keep_top_k":
+        results = (draft.layers[name] for name in draft.graph.consumers[operator.attrib["id"]])
+        ports = [*operator.iterfind("output/port"), *(r.findall("input/port")[0] for r in results)]
+        for port in ports:
+            port.findall("dim")[2].text = str(value)
+
+
+def _set_range(draft: _Draft, quantizer: Element, value_range: edits.ValueRange) -> None:
+    scale, zero = edits.quantization_params(value_range)
+    file.attributes(quantizer)["levels"] = "256"
+    low, high = (draft.constant(np.array((c - zero) * scale), _kind(quantizer)) for c in (0, 255))
+    for position, end in enumerate((low, high, low, high), 1):
+        draft.connect(end, quantizer, position)
+
+
+def _set_converter(draft: _Draft, scores: str, converter: str | None) -> None:
+    graph = draft.graph
+    if not (found := graph.path(scores, Op.SIGMOID, Op.SOFTMAX)[-1:]):
+        raise CannotError("It has no score converter, and none can be put in.")
+    earlier = graph.nodes[graph.copied_from(found[0].inputs[0])[-1]]
+    layer = draft.layers[found[0].name]
+    if earlier.op in (Op.SIGMOID, Op.SOFTMAX):
+        right = earlier.op is (Op.SOFTMAX if converter == "softmax" else Op.SIGMOID)
+        layer = layer if right or not converter else draft.layers[earlier.name]
+        kind, data = "Convert", {"destination_type": _TYPES[_kind(layer)][0]}
+    elif converter == "softmax":
+        kind, data = "SoftMax", {"axis": str(len(layer.findall("output/port/dim")) - 1)}
+    else:
+        kind, data = "Sigmoid", {}
+    layer.attrib |= {"type": kind, "version": "opset1"}
+    layer[:] = [Element("data", data), *(part for part in layer if part.tag != "data")]

@@ -1,0 +1,204 @@
+"""A format-neutral view of a model's data flow, so that each analysis is written once."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+
+from ssdgate.base import limits
+from ssdgate.detection.types import Array
+
+
+class Op(Enum):
+    OTHER = auto()
+    COPY = auto()  # same values, in another type or shape
+    SHAPE = auto()  # depends on its input's size, not its values
+    CONV = auto()
+    ADD = auto()
+    SUBTRACT = auto()
+    MULTIPLY = auto()
+    DIVIDE = auto()
+    MINIMUM = auto()
+    MAXIMUM_OF = auto()  # along an axis
+    GREATER = auto()
+    EXP = auto()
+    RSQRT = auto()
+    BATCH_NORM = auto()  # values, scale, offset, mean, variance
+    FAKE_QUANTIZE = auto()  # values; then a range, or the ranges of its input and its output
+    SIGMOID = auto()
+    SOFTMAX = auto()
+    CONCAT = auto()
+    TRANSPOSE = auto()
+    RESIZE = auto()
+    PAD = auto()
+    POOL = auto()  # sums a whole feature map up, as a classifier does
+    DECODE = auto()  # an image file
+    PARSE = auto()  # a tf.train.Example
+    RESTORE = auto()
+    ASSIGN = auto()  # variable, value
+    SELECT = auto()  # gives the places of some values
+    TOP_K = auto()  # values, how many
+    GATHER = auto()  # values, places
+    SLICE = auto()  # values, start, end
+    NMS = auto()  # boxes, scores, most to keep, IoU limit, score threshold
+    COMBINED_NMS = auto()
+
+
+# Their other inputs only say which values to take, or how to arrange them.
+_PASS_THE_FIRST_ON = (Op.COPY, Op.TRANSPOSE, Op.TOP_K, Op.GATHER, Op.SLICE)
+
+
+def ops_by_name(**names: str) -> dict[str, Op]:
+    """Map a format's operator names, given as `CONV="Conv2D DepthwiseConv2dNative"`."""
+    return {name: Op[op] for op, listed in names.items() for name in listed.split()}
+
+
+@dataclass(frozen=True)
+class Tensor:
+    ref: str  # what the runtime's worker calls it
+    label: str  # what the user would call it
+    node: str = ""
+    shape: tuple[int | None, ...] | None = None
+    dtype: str = "float32"
+    quantization: tuple[float, int] | None = None  # scale, zero point
+    position: int | None = None  # among the model's inputs or outputs
+
+    @property
+    def value_range(self) -> tuple[float, float] | None:
+        """The range that a quantized tensor of 8 or 16 bits can hold.
+
+        Symmetric int16, which is the only kind in TFLite, gives None: its range is wider than
+        the one that it was calibrated on.
+        """
+        if not self.quantization or self.dtype not in ("uint8", "int8", "uint16", "int16"):
+            return None
+        (scale, zero), codes = self.quantization, np.iinfo(self.dtype)
+        if self.dtype == "int16" and not zero:
+            return None
+        return (codes.min - zero) * scale, (codes.max - zero) * scale
+
+
+Ports = tuple[list[Tensor], list[Tensor]]  # a file's inputs and outputs
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    op: Op
+    inputs: tuple[str, ...] = ()
+    value: Callable[[], Array] | None = None  # of a constant
+    ref: str | None = None  # how to fetch it; None inside loops and functions
+    label: str = ""  # what the user would call it
+    depthwise: bool = False
+    epsilon: float = 0.0  # of a batch norm
+    shape: tuple[int | None, ...] | None = None  # where its format states it
+
+
+class Graph:
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.nodes = {}
+        for count, node in enumerate(nodes):
+            limits.require_within(limits.GRAPH_NODES, count, "the number of its nodes")
+            self.nodes[node.name] = node
+        self.consumers: dict[str, list[str]] = defaultdict(list)
+        for node in self.nodes.values():
+            for source in node.inputs:
+                self.consumers[source].append(node.name)
+
+    def find(self, *ops: Op) -> list[Node]:
+        return [node for node in self.nodes.values() if node.op in ops]
+
+    def upstream_of(self, names: Iterable[str]) -> "Graph":
+        """Only what runs when these are fetched."""
+        parents: dict[str, str] = {}
+        for name in names:
+            deque(self._walk(name, parents, through=lambda node: True), maxlen=0)
+        return Graph(node for node in self.nodes.values() if node.name in parents)
+
+    def downstream_of(self, names: Iterable[str]) -> set[str]:
+        """All whose values depend on these."""
+        reached: dict[str, str] = {}
+        for name in names:
+            walk = self._walk(
+                name, reached, through=lambda n: n.op is not Op.SHAPE, downstream=True
+            )
+            deque(walk, maxlen=0)
+        return {*reached}
+
+    def after_layers(self, labels: Collection[str]) -> set[str]:
+        """These convolutions, and all that they feed short of the next one."""
+        starts = (node.name for node in self.find(Op.CONV) if node.label in labels)
+        reached = set()
+        for start in starts:
+            reached.add(start)
+            for name in self.consumers[start]:
+                walk = self._walk(name, {}, through=lambda n: n.op is not Op.CONV, downstream=True)
+                reached |= {node.name for node in walk if node.op is not Op.CONV}
+        return reached
+
+    def constant(self, name: str) -> Array | None:
+        for node in self._walk(name, {}, through=lambda node: node.op is Op.COPY, first_only=True):
+            if node.value:
+                return node.value()
+        return None
+
+    def copied_from(self, name: str) -> list[str]:
+        walk = self._walk(name, {}, through=lambda node: node.op is Op.COPY, first_only=True)
+        return [node.name for node in walk]
+
+    def operand(self, node: Node) -> Array | None:
+        """The constant side of an arithmetic node."""
+        values = (self.constant(source) for source in node.inputs)
+        return next((value for value in values if value is not None), None)
+
+    def ancestors(self, name: str, *, stop: Collection[Op] = ()) -> Iterator[Node]:
+        """Nearest first, starting with the node itself, and not going past a `stop`."""
+        return self._walk(name, {}, through=lambda node: node.op not in (Op.SHAPE, *stop))
+
+    def values_in(self, name: str) -> Iterator[Node]:
+        """Its ancestors back to the network, less those that only choose among values."""
+        ends = (Op.SHAPE, Op.CONV, Op.SELECT, Op.NMS)
+        return self._walk(name, {}, through=lambda node: node.op not in ends, values_only=True)
+
+    def path(self, start: str, *goals: Op, downstream: bool = False) -> list[Node]:
+        """The shortest flow of values from `start` to a goal, if one passes no convolution."""
+        parents: dict[str, str] = {}
+        walk = self._walk(
+            start,
+            parents,
+            through=lambda node: node.op not in (Op.SHAPE, Op.CONV),
+            downstream=downstream,
+            values_only=not downstream,
+        )
+        goal = next((node for node in walk if node.op in goals), None)
+        path = [goal] if goal else []
+        while path and path[-1].name != start:
+            path.append(self.nodes[parents[path[-1].name]])
+        return path[::-1]
+
+    def _walk(
+        self,
+        start: str,
+        parents: dict[str, str],
+        *,
+        through: Callable[[Node], bool],
+        downstream: bool = False,
+        first_only: bool = False,
+        values_only: bool = False,
+    ) -> Iterator[Node]:
+        queue = deque([start])
+        parents[start] = start
+        while queue:
+            node = self.nodes.get(queue.popleft())
+            if node is None:
+                continue
+            yield node
+            if through(node):
+                neighbours = self.consumers[node.name] if downstream else node.inputs
+                one = first_only or (values_only and node.op in _PASS_THE_FIRST_ON)
+                for name in neighbours[:1] if one else neighbours:
+                    if name not in parents:
+                        parents[name] = node.name
+                        queue.append(name)

@@ -1,0 +1,121 @@
+"""Which input takes the image, and what the model does to it ahead of its first convolution."""
+
+from collections.abc import Sequence
+from itertools import chain, pairwise
+from typing import Literal
+
+import numpy as np
+
+from ssdgate.base import limits
+from ssdgate.base.findings import cannot_run, not_a_detector
+from ssdgate.base.scaling import PIXELS, UNIT, Scaling, Triple
+from ssdgate.detection.types import Array
+from ssdgate.formats.detector import ImageInput
+from ssdgate.graph.graph import Graph, Node, Op, Tensor
+
+_FEEDABLE = ("uint8", "int8", "float16", "float32", "float64", "int32")
+
+
+def find_image_input(graph: Graph, inputs: Sequence[Tensor]) -> ImageInput:
+    images = sorted(
+        filter(_takes_images, inputs),
+        key=lambda t: (
+            t.shape is None,
+            not graph.path(t.node, Op.CONV, downstream=True),
+            -len(t.shape or ()),
+        ),
+    )
+    encoded = (
+        t for t in inputs if t.dtype == "string" and graph.path(t.node, Op.DECODE, downstream=True)
+    )
+    tensor = next(chain(images, encoded), None)
+    if tensor is None:
+        listed = ", ".join(f"{t.label} ({t.dtype}, shape {t.shape})" for t in inputs) or "none"
+        if not graph.find(Op.CONV):
+            raise not_a_detector(f"it has no convolution, and its inputs are {listed}")
+        raise cannot_run(f"It was not checked: no input takes one colour image. Inputs: {listed}.")
+    takes_string = tensor.dtype == "string"
+    shape = (None if takes_string else tensor.shape) or (1, None, None, 3)
+    has_batch_axis = len(shape) == 4  # torchvision takes a list of images
+    shape = shape if has_batch_axis else (1, *shape)
+    limits.require_within(limits.BATCH, shape[0] or 1, "its batch size")
+    planar = shape[3] != 3
+    height, width = shape[2:] if planar else shape[1:3]
+    lead_in = graph.path(tensor.node, Op.CONV, downstream=True)
+    fixed, inner = (height, width) if height and width else None, _resized_to(graph, lead_in)
+    size = fixed or inner
+    limits.require_within(limits.INPUT_SIDE, max(size or [0]), "a side of its input")
+    pads = any(node.op is Op.RESIZE for node in lead_in) and _pads(graph, lead_in)
+    own_scaling, scales_from = _own_scaling(graph, lead_in)
+    return ImageInput(
+        tensor=tensor,
+        layout="NCHW" if planar else "NHWC",
+        size=size,
+        batch=shape[0],
+        encoding=_encoding(lead_in) if takes_string else None,
+        own_resize=None if fixed else "stretch" if inner else "pad" if pads else None,
+        resized_to=inner,
+        own_scaling=own_scaling,
+        scales_from=scales_from,
+        has_batch_axis=has_batch_axis,
+    )
+
+
+def _encoding(lead_in: list[Node]) -> Literal["file", "example"]:
+    return "example" if any(node.op is Op.PARSE for node in lead_in) else "file"
+
+
+def _takes_images(tensor: Tensor) -> bool:
+    shape = tensor.shape
+    return tensor.dtype in _FEEDABLE and (
+        shape is None or (len(shape) in (3, 4) and 3 in (shape[-3], shape[-1]))
+    )
+
+
+def _resized_to(graph: Graph, lead_in: list[Node]) -> tuple[int, int] | None:
+    """The last resize decides. ONNX lists all four sides, and may join the input's to constants."""
+    for node in (node for node in reversed(lead_in) if node.op is Op.RESIZE and node.inputs[1:]):
+        source = graph.nodes.get((graph.copied_from(node.inputs[1]) or [""])[-1])
+        joined = source.inputs[-1] if source and source.op is Op.CONCAT else node.inputs[1]
+        size = graph.constant(joined)
+        if size is not None and size.size in (2, 4) and size.dtype.kind in "iu" and size.min() >= 1:
+            sides = size.ravel().tolist()
+            height, width = sides[1:3] if len(sides) == 4 and sides[3] == 3 else sides[-2:]
+            return height, width
+    return None
+
+
+def _pads(graph: Graph, lead_in: list[Node]) -> bool:
+    """By an amount that depends on the image. A convolution's own padding is constant."""
+    return any(node.op is Op.PAD and graph.constant(node.inputs[1]) is None for node in lead_in)
+
+
+def _own_scaling(graph: Graph, lead_in: list[Node]) -> tuple[Scaling | None, Scaling]:
+    """And what it must be fed, for that to be what it does to pixels."""
+    gain, offset = np.ones(3), np.zeros(3)
+    for previous, node in pairwise(lead_in):
+        if node.op not in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE):
+            continue
+        operand = graph.operand(node)
+        reversed_ = node.op in (Op.SUBTRACT, Op.DIVIDE) and node.inputs[0] != previous.name
+        if operand is None or operand.size not in (1, 3) or reversed_:
+            return None, PIXELS
+        value = operand.astype(float).ravel()
+        if node.op in (Op.ADD, Op.SUBTRACT):
+            offset = offset + (value if node.op is Op.ADD else -value)
+        elif value.all():
+            factor = value if node.op is Op.MULTIPLY else 1 / value
+            gain, offset = gain * factor, offset * factor
+    mean, std = -offset / gain, 1 / gain
+    # Milder arithmetic is part of the network, such as a batch norm on normalized input.
+    if np.abs(std).min() > 10 or mean.min() > 50:
+        return Scaling(_as_written(mean), _as_written(std)), PIXELS
+    if ((mean > 0.2) & (mean < 0.8) & (std > 0) & (std <= 1)).all():  # as torchvision does
+        return Scaling(_as_written(255 * mean), _as_written(255 * std)), UNIT
+    return None, PIXELS
+
+
+def _as_written(values: Array) -> Triple:
+    """A graph stores 2 / 255 in float32, which reads back as a std of 127.49999."""
+    red, green, blue = (float(f"{value:.6g}") for value in values)
+    return red, green, blue

@@ -1,0 +1,129 @@
+"""The settings of an NMS that is built from many operators."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ssdgate.base import limits
+from ssdgate.base.findings import Cause, ModelError
+from ssdgate.detection.types import Nms
+from ssdgate.graph.graph import Graph, Node, Op, Tensor
+from ssdgate.heads.ssd_graph import score_converter
+
+_NO_LIMIT = 2**24  # exporters write the largest integer for none
+
+
+def api_settings(graph: Graph, nms: Node) -> Nms | None:
+    """As the Object Detection API builds it. The length of its outputs tells the cap."""
+    given = [_scalar(graph, name) for name in nms.inputs[2:]]
+    if nms.op is Op.COMBINED_NMS:
+        del given[1]
+    max_per_class, iou, threshold, soft_sigma = [*given, None, None, None, None][:4]
+    if iou is None or soft_sigma:
+        return None
+    flow = graph.path(nms.inputs[1], Op.SIGMOID, Op.SOFTMAX)
+    return Nms(
+        per_class=not any(node.op is Op.MAXIMUM_OF for node in flow),
+        iou=iou,
+        score_threshold=max([0.0, *_thresholds(graph, nms.inputs[1], threshold)]),
+        max_per_class=_limit(max_per_class),
+        clip_first=any(node.op is Op.MINIMUM for node in graph.path(nms.inputs[0], Op.EXP)),
+        drops_empty=True,
+    )
+
+
+def list_settings(graph: Graph, nms: Node, scores: Tensor) -> Nms | None:
+    """Of outputs that are as long as their detections, as torchvision's are."""
+    if (usual := api_settings(graph, nms)) is None:
+        return None
+    tops = [node for node in graph.values_in(nms.inputs[1]) if node.op is Op.TOP_K]
+    # One operator does every class if each class's boxes are first moved clear of the others'.
+    shifted = any(node.op is Op.ADD for node in _until_a_choice(graph, nms.inputs[0]))
+    pooled = shifted or (len(tops) > 1 and len(graph.find(Op.NMS)) == 1)
+    caps = [*_caps(graph, nms, scores), *[usual.max_per_class] * pooled]
+    return replace(
+        usual,
+        per_class=shifted or (usual.per_class and not pooled),
+        score_threshold=max([usual.score_threshold, *_thresholds(graph, scores.node)]),
+        max_detections=min(filter(None, caps), default=None),
+        max_per_class=None if pooled else usual.max_per_class,
+        top_k=_limit(_bound(graph, tops[0].inputs[-1])) if tops else None,
+        drops_empty=False,
+        shifts_boxes=shifted,
+    )
+
+
+def frozen_count(graph: Graph, nms: Node, scores: Tensor, boxes: Tensor) -> ModelError | None:
+    """Tracing runs Python once, and keeps what it computed from a tensor as a constant."""
+
+    def rows_taken(output: Tensor) -> set[tuple[int, ...]]:
+        gathers = (n for n in _after(graph, nms, output) if n.op is Op.GATHER and n.inputs[1:])
+        places = (graph.constant(node.inputs[1]) for node in gathers)
+        return {tuple(p.tolist()) for p in places if p is not None and p.ndim == 1 and p.size != 1}
+
+    if 0 in _caps(graph, nms, scores):
+        evidence = "Its outputs are cut to 0 rows by a constant, so it never detects anything."
+    elif rows := rows_taken(scores) & rows_taken(boxes):
+        evidence = f"It returns the same {len(min(rows))} rows of its detections for every image."
+    else:
+        return None
+    return ModelError(
+        f"{evidence} Tracing froze what was true of the example image.",
+        cause=Cause.TRACED_CONSTANT,
+        fix="Select rows with tensors, as in boxes[scores > 0.5]: int(), len(), .item() and "
+        ".numpy() turn into constants.",
+    )
+
+
+def _after(graph: Graph, nms: Node, output: Tensor) -> list[Node]:
+    later = graph.downstream_of([nms.name])
+    return [node for node in graph.values_in(output.node) if node.name in later]
+
+
+def _caps(graph: Graph, nms: Node, scores: Tensor) -> Iterator[int]:
+    """The ends of slices that keep the first rows, of what NMS chose or of the scores."""
+    later, own = graph.downstream_of([nms.name]), {n.name for n in _after(graph, nms, scores)}
+    for node in graph.ancestors(scores.node, stop=[Op.CONV]):
+        if node.name not in later or len(node.inputs) < 2:
+            continue
+        if node.op is Op.TOP_K and (most := _limit(_bound(graph, node.inputs[1]))):
+            yield most
+        if node.op is Op.SLICE and len(node.inputs) > 2 and _bound(graph, node.inputs[1]) == 0:
+            end = _bound(graph, node.inputs[2])
+            # The first of one is the batch.
+            if end is not None and 0 <= end < _NO_LIMIT and not (end == 1 and node.name in own):
+                yield int(end)
+
+
+def _until_a_choice(graph: Graph, name: str) -> list[Node]:
+    path = graph.path(name, Op.GATHER, Op.EXP)
+    return path if path and path[-1].op is Op.GATHER else []
+
+
+def _thresholds(graph: Graph, name: str, *known: float | None) -> Iterator[float]:
+    """Many graphs filter by score apart from their NMS operator."""
+    filters = (node for node in graph.ancestors(name, stop=[Op.CONV]) if node.op is Op.GREATER)
+    bars = (_scalar(graph, n.inputs[1]) for n in filters if score_converter(graph, n.inputs[0]))
+    return (bar for bar in (*known, *bars) if bar and bar < 1)
+
+
+def _limit(value: float | None) -> int | None:
+    return int(value) if value and 0 < value < _NO_LIMIT else None
+
+
+def _bound(graph: Graph, name: str, depth: int = limits.NESTING // 8) -> float | None:
+    """A constant, or the least constant that a minimum is taken with."""
+    if (value := graph.constant(name)) is not None:
+        return float(value.flat[0]) if value.size == 1 else None
+    source = graph.nodes.get((graph.copied_from(name) or [""])[-1])
+    if not (source and depth) or source.op not in (Op.MINIMUM, Op.CONCAT):
+        return None
+    bounds = (_bound(graph, part, depth - 1) for part in source.inputs[:2])
+    return min(filter(None, bounds), default=None)
+
+
+def _scalar(graph: Graph, name: str) -> float | None:
+    """A constant, or the constant side of `min(constant, number of boxes)`."""
+    value = graph.constant(name)
+    if value is None and (bounded := graph.path(name, Op.MINIMUM)):
+        value = graph.operand(bounded[-1])
+    return float(value.flat[0]) if value is not None and value.size == 1 else None

@@ -1,0 +1,107 @@
+"""The quantized tensors that class scores pass through, and the highest score that they can hold.
+
+Calibration images rarely reach a model's highest scores. A quantizer that cuts the range of the
+logits to what they showed writes a file that can never give a higher score on any image.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from ssdgate.graph.graph import Graph, Node, Op
+
+ValueRange = tuple[float, float]
+# The logit of 255/256, which is the highest score that an 8-bit tensor holds.
+_SURE = math.log(255)
+_KEEP_VALUES = (Op.COPY, Op.TRANSPOSE, Op.CONCAT, Op.FAKE_QUANTIZE, Op.SLICE, Op.GATHER, Op.TOP_K)
+_CONVERTERS = (Op.SIGMOID, Op.SOFTMAX)
+
+
+@dataclass(frozen=True)
+class ScoreRange:
+    highest: float | None = None  # None if no quantized tensor limits its scores
+    # By the ref of each such tensor: the range that it has, and the range that it needs at least.
+    ranges: Mapping[str, ValueRange] = field(default_factory=dict)
+    needed: Mapping[str, ValueRange] = field(default_factory=dict)
+
+    def widened(self, ranges: Mapping[str, ValueRange]) -> dict[str, ValueRange]:
+        """Return these ranges, with room for every score in those that scores pass through."""
+
+        def widen(value_range: ValueRange, needed: ValueRange) -> ValueRange:
+            return min(value_range[0], needed[0]), max(value_range[1], needed[1])
+
+        return {
+            ref: widen(value_range, self.needed.get(ref, value_range))
+            for ref, value_range in ranges.items()
+        }
+
+
+def read_score_range(
+    graph: Graph, ranges: Mapping[str, ValueRange], raw_logits: str | None, columns: int | None
+) -> ScoreRange:
+    """Follow the scores from the last convolutions to the outputs.
+
+    `ranges` gives the range of each quantized node. `raw_logits` is the node with the class logits,
+    if the model leaves their sigmoid or softmax to the application. `columns` is the number of
+    logits of each anchor, if that is known.
+    """
+    converters = [node for node in graph.find(*_CONVERTERS) if _is_final(graph, node)]
+    ends = [(node.inputs[0], node.op is Op.SOFTMAX, node.name) for node in converters]
+    if raw_logits and not converters:
+        ends = [(raw_logits, columns != 1, "")]
+    needed, highest = dict[str, ValueRange](), []
+    for logits, by_softmax, scores in ends:
+        low, high = _reach(graph, ranges, logits)
+        # Under a softmax, every other class may be at the lowest logit.
+        margin = high - low - math.log(max((columns or 2) - 1, 1)) if by_softmax else high
+        top = 0.5 + 0.5 * math.tanh(margin / 2)
+        ahead = (node.name for node in graph.ancestors(logits, stop=[Op.CONV]))
+        needed |= dict.fromkeys(ahead, (-_SURE if by_softmax else 0.0, _SURE))
+        behind = [*_carrying(graph, scores)] if scores else []
+        needed |= dict.fromkeys(behind, (0.0, 255 / 256))
+        highest.append(min([top, *(ranges[name][1] for name in behind if name in ranges)]))
+    # Constants, such as a bias that is added on its own, keep their ranges.
+    computed = graph.downstream_of(node.name for node in graph.find(Op.CONV))
+    refs = {
+        name: graph.nodes[name].ref or name for name in needed.keys() & ranges.keys() & computed
+    }
+    return ScoreRange(
+        max(highest) if refs else None,
+        ranges={ref: ranges[name] for name, ref in refs.items()},
+        needed={ref: needed[name] for name, ref in refs.items()},
+    )
+
+
+def _is_final(graph: Graph, converter: Node) -> bool:
+    """Return False for a sigmoid inside the network, such as that of a swish activation."""
+    feeds_a_layer = graph.path(converter.name, Op.CONV, downstream=True)
+    return bool(converter.inputs and not feeds_a_layer and graph.path(converter.name, Op.CONV))
+
+
+def _sources(node: Node) -> tuple[str, ...]:
+    """Return the inputs whose values a node passes on unchanged."""
+    if node.op not in _KEEP_VALUES:
+        return ()
+    return node.inputs if node.op is Op.CONCAT else node.inputs[:1]
+
+
+def _reach(
+    graph: Graph, ranges: Mapping[str, ValueRange], name: str, depth: int = 32
+) -> ValueRange:
+    """Return the range to which a node's own quantizer and those ahead of it limit its values."""
+    low, high = ranges.get(name, (-math.inf, math.inf))
+    sources = _sources(graph.nodes[name]) if name in graph.nodes and depth else ()
+    computed = (s for s in sources if s in graph.nodes and not graph.nodes[s].value)
+    if ahead := [_reach(graph, ranges, source, depth - 1) for source in computed]:
+        low, high = max(low, min(s[0] for s in ahead)), min(high, max(s[1] for s in ahead))
+    return low, high
+
+
+def _carrying(graph: Graph, start: str) -> Iterator[str]:
+    """Yield a node and all those that its values pass on to unchanged."""
+    queue, seen = [start], {start}
+    while queue:
+        yield (name := queue.pop())
+        readers = {r for r in graph.consumers[name] if name in _sources(graph.nodes[r])} - seen
+        seen |= readers
+        queue += readers

@@ -1,0 +1,110 @@
+"""Whether two sets of filters are of one checkpoint.
+
+Converters fold batch norm into a convolution, reorder its filters and round them. None of that
+turns a filter by more than its rounding, while training does. So each filter is compared by
+direction with the nearest one in the layer that stands in the same place in the other file.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ssdgate.detection.types import Array
+from ssdgate.graph.conv_weights import ConvWeights
+from ssdgate.graph.decay import idle_layers, negligible_weight
+from ssdgate.graph.pairing import pair_layers
+
+SEVERAL = 3  # turned layers, which outweigh outputs that agree
+_FILTERS_PER_LAYER = 16
+# A float file may hold weights that were once FP16, so a smaller turn proves nothing.
+_LEAST_ROUNDING = 5e-4
+# Rounding gives a ratio of 1 at most, and rounding both files 1.4.
+_TURNED = 2.0
+# With a filter's very step and many weights, rounding gives 1 within a few per cent.
+_TURNED_ON_ITS_OWN_STEP, _MANY_WEIGHTS = 1.2, 32
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    angle: float  # the median filter's, in radians
+    ratio: float  # and that over what rounding explains
+    limit: float = _TURNED
+    head: str | None = None  # as in `ConvWeights`
+
+    @property
+    def differs(self) -> bool:
+        return self.ratio > self.limit
+
+
+def compare_convs(
+    theirs: Sequence[ConvWeights],
+    ours: Sequence[ConvWeights],
+    *,
+    quantized: bool,
+    unrounded: bool = False,
+) -> list[Layer]:
+    """Return how far the filters of each of our layers have turned from theirs.
+
+    With `unrounded`, theirs are the very floats from which ours should have been quantized.
+    """
+    layers, sharp = [], quantized and unrounded and _rounded_once(ours)
+    idle = idle_layers(theirs) | idle_layers(ours)
+    for conv, others in zip(ours, pair_layers(theirs, ours), strict=True):
+        # Converters fold scaling and channel order into the layer that reads the image.
+        if conv.after is None or conv in idle or idle.issuperset(others):
+            continue
+        peers = [other.filters for other in others]
+        own_steps = sharp and _codes(conv.filters) is not None
+        negligible = max(map(negligible_weight, (conv, *others)))
+        filters, rounding = _telling_filters(conv, negligible, quantized, own_steps)
+        if len(filters):
+            cosines = np.abs(unit(filters) @ unit(np.concatenate(peers)).T).max(axis=1)
+            turns = np.arccos(np.minimum(cosines, 1))
+            angle, ratio = float(np.median(turns)), float(np.median(turns / rounding))
+            tight = own_steps and len(filters) == _FILTERS_PER_LAYER
+            limit = _TURNED_ON_ITS_OWN_STEP if tight else _TURNED
+            layers.append(Layer(conv.name, angle, ratio, limit, conv.head))
+    return layers
+
+
+def unit(filters: Array) -> Array:
+    wide = filters.astype(np.float64)
+    return np.asarray(wide / np.maximum(np.linalg.norm(wide, axis=1, keepdims=True), 1e-300))
+
+
+def _telling_filters(
+    conv: ConvWeights, negligible: float, quantized: bool, own_steps: bool
+) -> tuple[Array, Array]:
+    """Return a few filters that stand well above their rounding, and the angle that it explains."""
+    wide = conv.filters.astype(np.float64)
+    gain = 1.0 if conv.gain is None else np.maximum(np.abs(conv.gain), 1e-30)
+    largest, norms = np.abs(wide).max(axis=1), np.linalg.norm(wide, axis=1)
+    # Not always the file's own step: quantization-aware weights are rounded with one scale for the
+    # whole layer, and may then be stored as floats or with a finer scale for each filter.
+    reach = largest if own_steps else np.full_like(largest, largest.max())
+    noise = np.maximum(reach / 127 * quantized, negligible / gain) * np.sqrt(wide.shape[1] / 12)
+    telling = norms > np.maximum(5 * noise, (1e-2 if own_steps else 1e-4) * norms.max())
+    chosen = np.flatnonzero(telling)[:_FILTERS_PER_LAYER]
+    return wide[chosen], np.maximum(noise[chosen] / norms[chosen], _LEAST_ROUNDING)
+
+
+def _codes(filters: Array) -> Array | None:
+    """Of the live filters, if they are long and each has an 8-bit scale of its own."""
+    largest = np.abs(filters).max(axis=1, keepdims=True)
+    live = largest[:, 0] > max(1e-2 * largest.max(), 1e-6)
+    codes = filters[live] * (127 / largest[live])
+    whole = live.any() and np.abs(codes - np.rint(codes)).max() < 0.01
+    return np.asarray(np.rint(codes)) if whole and filters.shape[1] >= _MANY_WEIGHTS else None
+
+
+def _rounded_once(convs: Sequence[ConvWeights]) -> bool:
+    """Weights that first shared one scale would leave gaps between the codes of small filters."""
+    neighbours = []
+    for filters in (conv.filters for conv in convs if _codes(conv.filters) is not None):
+        largest = np.abs(filters).max(axis=1)
+        for row in filters[(largest < 0.2 * largest.max()) & (largest > 1e-2 * largest.max())][:4]:
+            codes = np.unique(np.rint(row * (127 / np.abs(row).max())))
+            neighbours.append(np.diff(codes).min(initial=2) == 1)
+    return len(neighbours) >= 4 and bool(np.mean(neighbours) > 0.8)

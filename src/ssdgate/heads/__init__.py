@@ -1,0 +1,1 @@
+"""Recognises and decodes the outputs of each kind of detector."""

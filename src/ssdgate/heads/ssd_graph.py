@@ -1,0 +1,144 @@
+"""Where a graph computes its heads: ahead of its NMS, or as its outputs."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ssdgate.formats.detector import HeadTaps, ScoreActivation
+from ssdgate.graph.graph import Graph, Node, Op, Tensor
+
+
+def score_converter(graph: Graph, name: str) -> ScoreActivation | None:
+    path = graph.path(name, Op.SIGMOID, Op.SOFTMAX)
+    if not path:
+        return None
+    return "sigmoid" if path[-1].op is Op.SIGMOID else "softmax"
+
+
+def converts_twice(graph: Graph, name: str) -> bool:
+    """A sigmoid or softmax of what one has already made a probability."""
+    path = graph.path(name, Op.SIGMOID, Op.SOFTMAX)
+    source = graph.copied_from(path[-1].inputs[0]) if path else []
+    return bool(source) and graph.nodes[source[-1]].op in (Op.SIGMOID, Op.SOFTMAX)
+
+
+def heads_ahead_of(graph: Graph, named: Mapping[str, Tensor], nms: Node) -> HeadTaps | None:
+    converter = score_converter(graph, nms.inputs[1])
+    decoding = graph.path(nms.inputs[0], Op.EXP)[::-1]
+    tensors: dict[str, Tensor | None]
+    exported = "raw_detection_scores" in named and "raw_detection_boxes" in named
+    if exported:
+        tensors = {"scores": named["raw_detection_scores"], "boxes": named["raw_detection_boxes"]}
+        # Until mid-2019 the API exported logits under this name.
+        logits = converter is not None and not score_converter(
+            graph, named["raw_detection_scores"].node
+        )
+    else:
+        converting = graph.path(nms.inputs[1], Op.SIGMOID, Op.SOFTMAX)
+        tensors = {"scores": _tap(converting[-1:]), "boxes": _tap(_stacked_corners(decoding))}
+        logits = False
+    if not all(tensors.values()):
+        return None
+    if decoding:
+        tensors["encodings"] = _offsets(graph, decoding)
+    return HeadTaps(
+        tensors={role: tensor for role, tensor in tensors.items() if tensor},
+        converter=converter,
+        converted_twice=converts_twice(graph, nms.inputs[1]),
+        logits=logits,
+        traced=not exported,
+    )
+
+
+def raw_heads(
+    graph: Graph, computed: list[Tensor], others: list[Tensor], *, from_pytorch: bool
+) -> HeadTaps | None:
+    """`others` are the outputs that do not depend on the image."""
+    if len(computed) != 2 or any(t.shape and len(t.shape) < 2 for t in computed):
+        return None
+    # With three classes and a background both are four wide, so the width cannot come first.
+    for is_scores in (
+        lambda t: score_converter(graph, t.node) is not None,
+        lambda t: re.search("class|cls|conf|score|logit", t.label.lower()) is not None,
+        lambda t: t.shape is not None and t.shape[-1] != 4,
+    ):
+        votes = [is_scores(tensor) for tensor in computed]
+        if sum(votes) == 1:
+            scores, boxes = computed if votes[0] else computed[::-1]
+            break
+    else:
+        return None
+    if not has_a_row_per_anchor(boxes.shape, scores.shape):
+        return None
+    converter = score_converter(graph, scores.node)
+    # MediaPipe's Model Maker gives that name to offsets, which come straight from a convolution.
+    decoding = graph.path(boxes.node, Op.EXP)[::-1]
+    corners = bool(decoding) and (
+        "detection_boxes" in boxes.label or (from_pytorch and bool(_stacked_corners(decoding)))
+    )
+    offsets = _offsets(graph, decoding) if corners and from_pytorch else None
+    anchors = [] if decoding else [t for t in others if _holds_corners(graph, t, like=boxes)]
+    taps = HeadTaps(
+        tensors={"scores": scores, "boxes" if corners else "encodings": boxes}
+        | ({"corner_anchors": anchors[0]} if anchors else {}),
+        inner={"encodings": offsets} if offsets else {},
+        x_first=from_pytorch or bool(anchors),
+        converter=converter,
+        converted_twice=converts_twice(graph, scores.node),
+        logits=converter is None,
+        decodable=not decoding,
+    )
+    has_background = (
+        converter == "softmax"
+        or "detection_boxes" in boxes.label
+        or scores.label.startswith("raw_outputs/")
+    )
+    return taps if has_background else replace(taps, background=None)
+
+
+def has_a_row_per_anchor(
+    boxes: Sequence[int | None] | None, scores: Sequence[int | None] | None
+) -> bool:
+    """Return False if the shapes show that the last axis is not one anchor's box or scores.
+
+    That is so for channels first, as in boxes [1, 4, 8400], and for a feature map with several
+    anchors in each cell. A row of boxes may be wider than four, if keypoints follow the box.
+    """
+    if not boxes or len(boxes) < 3:
+        return True
+    rows, width = [side for side in boxes[1:-1] if side != 1] or [1], boxes[-1]
+    if width is None:
+        return rows[0] != 4
+    if width > 4 and (len(rows) > 1 or (rows[0] or width + 1) <= width):
+        return False
+    if not scores or len(scores) != 3 or len(rows) > 1 or scores[1] in (None, rows[0]):
+        return True
+    return width <= 4 and scores[2] != rows[0]
+
+
+def _holds_corners(graph: Graph, output: Tensor, *, like: Tensor) -> bool:
+    """Some exporters, such as ST's, return the anchors too. Offsets then move each corner."""
+    if not (output.shape and like.shape and output.shape[1:] == like.shape[1:]):
+        return False
+    stored = (node.value() for node in graph.values_in(output.node) if node.value)
+    rows = [values.reshape(-1, 4) for values in stored if values.ndim > 2 and values.shape[-1] == 4]
+    return bool(rows) and all((boxes[:, :2] <= boxes[:, 2:]).all() for boxes in rows)
+
+
+def _stacked_corners(decoding: list[Node]) -> list[Node]:
+    """A box coder ends by adding half sizes to centres, stacking, and perhaps transposing."""
+    sums = next((n for n, node in enumerate(decoding) if node.op in (Op.ADD, Op.SUBTRACT)), None)
+    for n, node in enumerate(decoding):
+        if sums is not None and n > sums and node.op is Op.CONCAT:
+            return [after for after in decoding[n + 1 : n + 2] if after.op is Op.TRANSPOSE] or [
+                node
+            ]
+    return []
+
+
+def _offsets(graph: Graph, decoding: list[Node]) -> Tensor | None:
+    return _tap(graph.path(decoding[0].name, Op.CONCAT)[-1:])
+
+
+def _tap(nodes: list[Node]) -> Tensor | None:
+    return next((Tensor(node.ref, node.name, node.name) for node in nodes if node.ref), None)

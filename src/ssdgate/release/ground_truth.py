@@ -1,0 +1,86 @@
+"""Ties annotations to the release: images by their names, categories to the model's classes."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ssdgate.base.errors import UsageError
+from ssdgate.detection.boxes import iou
+from ssdgate.detection.matching import PAIR_IOU
+from ssdgate.detection.types import FAINT, Detections
+from ssdgate.images.picture import Size
+from ssdgate.release.image_names import match_images
+from ssdgate.sidefiles.annotations import Annotated, Id, read_annotations
+
+_NEARLY = 0.85
+
+
+@dataclass(frozen=True)
+class GroundTruth:
+    images: dict[str, Annotated]  # by the name of the image that was found
+    categories: dict[Id, str]
+    listed: int  # images in the annotations, found or not
+
+    def classes_by_name(self, names: Mapping[int, str]) -> dict[Id, int] | None:
+        known = {_plain(name): number for number, name in names.items()}
+        found = {c: known[_plain(n)] for c, n in self.categories.items() if _plain(n) in known}
+        return found if 2 * len(found) > min(len(self.categories), len(known)) else None
+
+    def used(self) -> set[Id]:
+        return {truth.category for image in self.images.values() for truth in image.truths}
+
+    def misspelt(self, names: Mapping[int, str]) -> tuple[str, str] | None:
+        """A category and a label that nothing else matches, and that are nearly the same word."""
+        labels = {_plain(name): name for name in names.values()}
+        spare = labels.keys() - {*map(_plain, self.categories.values())}
+        for name in sorted(self.categories[category] for category in self.used()):
+            near = difflib.get_close_matches(_plain(name), spare, 1, _NEARLY)
+            if near and _plain(name) not in labels:
+                return name, labels[near[0]]
+        return None
+
+    def classes_by_overlap(self, found: Mapping[str, tuple[Size, Detections]]) -> dict[Id, int]:
+        """Each category with the class that most often lies on its objects; each class once."""
+        votes: Counter[tuple[Id, int]] = Counter()
+        for name, (size, detections) in found.items():
+            image, sure = self.images[name], detections.where(detections.scores >= FAINT)
+            for truth in image.truths if len(sure) else ():
+                x, y, width, height = truth.box
+                box = np.array([y, x, y + height, x + width]) / ((image.size or size) * 2)
+                if (on_it := sure.where(iou(sure.boxes, box) >= PAIR_IOU)).scores.size:
+                    votes[truth.category, int(on_it.classes[on_it.scores.argmax()])] += 1
+        tied: dict[Id, int] = {}
+        for (category, number), _ in votes.most_common():
+            if category not in tied and number not in tied.values():
+                tied[category] = number
+        return tied
+
+    def classes_by_id(self, classes: int | None) -> dict[Id, int] | None:
+        ids = sorted(category for category in self.categories if isinstance(category, int))
+        if len(self.categories) == classes and (ids or classes == 1):
+            ranked: list[Id] = [*ids] or [*self.categories]
+            return {category: number for number, category in enumerate(ranked)}
+        return {category: category - 1 for category in ids if category} or None
+
+
+def read_truth(path: Path, images: Mapping[str, Path]) -> GroundTruth:
+    annotations = read_annotations(path)
+    try:
+        found = match_images(annotations.images, images)
+    except ValueError as error:
+        raise UsageError(f"{path}: {error}.") from error
+    if not found:
+        raise UsageError(f"{path} annotates none of the images. Give their folder with --images.")
+    # An image that is listed twice with the same boxes is one image.
+    return GroundTruth(found, annotations.categories, len({*annotations.images}))
+
+
+def _plain(name: str) -> str:
+    """Lists spell it `traffic light`, `trafficlight` or `Traffic_Light`."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", name).casefold())

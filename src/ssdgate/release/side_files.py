@@ -1,0 +1,140 @@
+"""The configs, label maps and checkpoints of each family of models."""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+from ssdgate.formats.checkpoint import Checkpoint
+from ssdgate.formats.model_file import ModelFile
+from ssdgate.release.discovery import Contents
+from ssdgate.release.families import nearest_families
+from ssdgate.release.similarity import has_these_weights, is_of_this_network
+from ssdgate.sidefiles.labels import LabelMap, read_label_map
+from ssdgate.sidefiles.pipeline import Pipeline, read_pipeline
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class SideFiles:
+    pipelines: dict[str, Pipeline] = field(default_factory=dict)
+    label_maps: dict[str, LabelMap] = field(default_factory=dict)
+    mo_configs: dict[str, Path] = field(default_factory=dict)
+    checkpoints: dict[str, Checkpoint] = field(default_factory=dict)
+
+
+def assign_side_files(
+    contents: Contents, families: Sequence[Sequence[ModelFile]]
+) -> list[SideFiles]:
+    """Give each side file to the families that it belongs to.
+
+    A side file that cannot be read is added to `contents.unreadable`.
+    """
+    shares = [SideFiles() for _ in families]
+    places = [[m.path for m in family if m.detector] or [family[0].path] for family in families]
+    foreign = _share_checkpoints(contents.checkpoints, families, shares)
+    if any(model.detector for family in families for model in family):
+        foreign += (model.path for family in families for model in family if not model.detector)
+
+    def nearest(path: Path) -> list[int]:
+        # What lies nearer to another network's checkpoint, or to a model that cannot be read,
+        # may be that one's.
+        found = nearest_families(path, [*places, foreign] if foreign else places)
+        return [number for number in found if number < len(places)]
+
+    def with_its_source(numbers: Sequence[int]) -> list[int]:
+        graphs = [n for n in numbers if any(m.source_rank is not None for m in families[n])]
+        return [n for n in numbers if shares[n].checkpoints] or graphs
+
+    for name, path, pipeline in _read_each(contents.pipelines, read_pipeline, contents):
+        if len(owners := nearest(path)) > 1:
+            fitting = [n for n in owners if _may_have_classes(families[n], pipeline.classes)]
+            fitting = [n for n in fitting if pipeline.size in _sizes(families[n])] or fitting
+            # A config that fits none of them is the wrong one for the training that it came with.
+            owners = with_its_source(fitting or owners) or [
+                n for n in fitting if len(fitting) == 1 or _class_counts(families[n])
+            ]
+        for number in owners:
+            shares[number].pipelines[name] = pipeline
+    for name, path, labels in _read_each(contents.label_maps, read_label_map, contents):
+        owners, classes = nearest(path), max(labels.by_class, default=-1) + 1
+        for number in owners:
+            if len(owners) == 1 or classes in _class_counts(families[number]):
+                shares[number].label_maps[name] = labels
+            elif _may_have_classes(families[number], classes):
+                # Only a run tells this model's classes. If they differ, the labels are another's.
+                shares[number].label_maps[name] = replace(labels, certain=False)
+    for name, path in contents.mo_configs.items():
+        shares[nearest_families(path, places)[0]].mo_configs[name] = path
+    return shares
+
+
+def _share_checkpoints(
+    checkpoints: Mapping[str, Checkpoint],
+    families: Sequence[Sequence[ModelFile]],
+    shares: Sequence[SideFiles],
+) -> list[Path]:
+    """Add each checkpoint to the shares of its families, and return those that have none."""
+    detectors = [[model.detector for model in family if model.detector] for family in families]
+
+    @cache
+    def came_from(folder: Path, number: int) -> bool:
+        beside = (other for other in checkpoints.values() if other.path.parent == folder)
+        return any(has_these_weights(other, detectors[number][0]) for other in beside)
+
+    foreign = []
+    for name, checkpoint in checkpoints.items():
+        owners = [
+            number
+            for number, family in enumerate(detectors)
+            if any(is_of_this_network(checkpoint, detector) for detector in family)
+        ]
+        if not owners:
+            foreign.append(checkpoint.path)
+            continue
+        places = [[model.path for model in families[number]] for number in owners]
+        owners = [owners[n] for n in nearest_families(checkpoint.path, places)]
+        # Of several trainings that lie equally near, it is the source of one at most.
+        if len(owners) > 1:
+            owners = [number for number in owners if came_from(checkpoint.path.parent, number)]
+        for number in owners:
+            shares[number].checkpoints[name] = checkpoint
+    return foreign
+
+
+def _sizes(family: Sequence[ModelFile]) -> Collection[tuple[int, int] | None]:
+    return {model.detector.input.network_size for model in family if model.detector}
+
+
+def _may_have_classes(family: Sequence[ModelFile], classes: int | None) -> bool:
+    """Return whether the files show that the model has, or can have, so many classes."""
+    if not classes or (counts := _class_counts(family)):
+        return bool(classes) and classes in counts
+    convs = (conv for m in family if m.detector for conv in m.detector.convs())
+    widths = [len(conv.filters) for conv in convs if conv.head == "scores"]
+    # A class head has one filter for each anchor and class, and perhaps for the background.
+    return bool(widths) and any(not math.gcd(*widths) % n for n in (classes, classes + 1))
+
+
+def _class_counts(family: Sequence[ModelFile]) -> set[int]:
+    """As its files tell without a run."""
+    counts = set()
+    for detector in (model.detector for model in family if model.detector):
+        scores = detector.heads.tensors["scores"].shape if detector.heads else None
+        if detector.outputs and detector.outputs.classes:
+            return {detector.outputs.classes}
+        counts |= {scores[-1], scores[-1] - 1} if scores and scores[-1] else set()
+    return counts
+
+
+def _read_each(
+    files: Mapping[str, Path], read: Callable[[Path], T], contents: Contents
+) -> Iterator[tuple[str, Path, T]]:
+    for name, path in files.items():
+        try:
+            yield name, path, read(path)
+        except (OSError, ValueError) as error:
+            contents.unreadable[name] = str(error)

@@ -1,0 +1,63 @@
+"""Ground truth, in the formats that labelling tools and tutorials write."""
+
+import csv
+from pathlib import Path
+from xml.etree.ElementTree import ParseError
+
+import msgspec
+import yaml
+
+from ssdgate.base.errors import UsageError
+from ssdgate.base.paths import files_under
+from ssdgate.sidefiles.annotations import coco, examples, markup, table, yolo
+from ssdgate.sidefiles.annotations.model import (
+    Annotated,
+    Annotations,
+    Id,
+    Truth,
+    by_names,
+    with_units,
+)
+from ssdgate.sidefiles.records import find_records
+
+__all__ = ["Annotated", "Annotations", "Id", "Truth", "are_records", "read_annotations"]
+
+_FORMATS = "COCO JSON, CVAT XML, CSV or TFRecord file, or a folder of VOC XML or YOLO files"
+_DAMAGE = (
+    *(OSError, ValueError, TypeError, AttributeError, RecursionError),
+    *(ParseError, csv.Error, msgspec.MsgspecError, yaml.YAMLError),
+)
+
+
+def are_records(path: Path) -> bool:
+    """Return whether these annotations are TFRecords, and not XML files or YOLO files."""
+    files = files_under(path) if path.is_dir() else ()
+    others = (file for file in files if file.suffix.lower() in (".xml", ".txt"))
+    return not any(others) and bool(find_records(path))
+
+
+def read_annotations(path: Path) -> Annotations:
+    file, suffix, marked, boxed = path, path.suffix.lower(), [], {}
+    try:
+        if not path.is_dir() and (records := find_records(path)):
+            return examples.read_records(records)
+        if not path.exists():
+            raise UsageError(f"--annotations {path}: no such file or folder. Check the path.")
+        if path.is_file() and suffix not in (".xml", ".txt"):
+            read = table.read_csv if suffix in (".csv", ".tsv") else coco.read_coco
+            return with_units(read(path))
+        for file in files_under(path):
+            marked += markup.read_xml(file) if file.suffix.lower() == ".xml" else []
+        for file in () if marked else files_under(path):
+            if file.suffix.lower() == ".txt" and (rows := yolo.read_rows(file)) is not None:
+                boxed[file] = rows
+        file = path
+        if marked:
+            return with_units(by_names(marked))
+        if any(boxed.values()):
+            return yolo.to_annotations(boxed, path if path.is_dir() else path.parent)
+        if records := find_records(path):
+            return examples.read_records(records)
+    except _DAMAGE as error:
+        raise UsageError(f"{file}: {error}. Export it again as a {_FORMATS}.") from error
+    raise UsageError(f"{path} holds no VOC XML file and no YOLO file. Name a {_FORMATS}.")

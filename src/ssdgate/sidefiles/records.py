@@ -1,0 +1,98 @@
+"""TFRecords of tf.train.Examples, read without TensorFlow."""
+
+import glob
+import struct
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import google_crc32c
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+from google.protobuf.message import DecodeError
+
+from ssdgate.base import limits
+from ssdgate.base.paths import files_under
+
+Features = dict[str, list[Any]]
+
+_HEADER = struct.Struct("<QI")
+_MESSAGES = """
+name: "example.proto" syntax: "proto3"
+message_type { name: "Bytes" field { name: "value" number: 1 label: 3 type: TYPE_BYTES } }
+message_type { name: "Floats" field { name: "value" number: 1 label: 3 type: TYPE_FLOAT } }
+message_type { name: "Integers" field { name: "value" number: 1 label: 3 type: TYPE_INT64 } }
+message_type { name: "Feature"
+    field { name: "bytes" number: 1 type_name: "Bytes" }
+    field { name: "floats" number: 2 type_name: "Floats" }
+    field { name: "integers" number: 3 type_name: "Integers" } }
+message_type { name: "Entry"
+    field { name: "key" number: 1 type: TYPE_STRING }
+    field { name: "feature" number: 2 type_name: "Feature" } }
+message_type { name: "Features" field { name: "entry" number: 1 label: 3 type_name: "Entry" } }
+message_type { name: "Example" field { name: "features" number: 1 type_name: "Features" } }
+"""
+
+
+def find_records(path: Path) -> list[Path]:
+    """A file, a folder, or the shards that start with that name."""
+    files = (
+        files_under(path) if path.exists() else path.parent.glob(f"{glob.escape(path.name)}-*-of-*")
+    )
+    return sorted(f for f in files if "tfevents" not in f.name and _is_a_record(f))
+
+
+def read_examples(files: Sequence[Path]) -> Iterator[tuple[str, Features]]:
+    """Each with a name that no other has. It raises ValueError for a damaged file."""
+    seen: Counter[str] = Counter()
+    for file in files:
+        for number, content in enumerate(_records(file), 1):
+            try:
+                entries = _example_type().FromString(content).features.entry
+            except DecodeError as error:
+                raise ValueError(
+                    f"record {number} of {file.name} is no tf.train.Example"
+                ) from error
+            features = {
+                e.key: [*e.feature.bytes.value, *e.feature.floats.value, *e.feature.integers.value]
+                for e in entries
+            }
+            stated = features.get("image/filename") or [f"{file.name} {number}".encode()]
+            name = (
+                str(stated[0], errors="replace") if isinstance(stated[0], bytes) else str(stated[0])
+            )
+            seen[name] += 1
+            yield name if seen[name] == 1 else f"{name} ({seen[name]})", features
+
+
+def _is_a_record(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            header = file.read(_HEADER.size)
+    except OSError:
+        return False
+    return len(header) == _HEADER.size and _HEADER.unpack(header)[1] == _masked(header[:8])
+
+
+def _records(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while header := file.read(_HEADER.size):
+            length, check = _HEADER.unpack(header.ljust(_HEADER.size))
+            sound = check == _masked(header[:8]) and length <= limits.ANNOTATION_BYTES
+            content = file.read(length) if sound else b""
+            if not sound or file.read(4) != struct.pack("<I", _masked(content)):
+                raise ValueError(f"{path.name} is cut short or damaged")
+            yield content
+
+
+def _masked(content: bytes) -> int:
+    crc = google_crc32c.value(content)
+    return int(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+@cache
+def _example_type() -> Any:
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(text_format.Parse(_MESSAGES, descriptor_pb2.FileDescriptorProto()))
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))

@@ -1,0 +1,56 @@
+"""Whether a file's boxes are shares of its input or pixels, as the boxes themselves show."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ssdgate.detection.boxes import BoxCoder, area
+from ssdgate.detection.types import Array
+from ssdgate.formats.detector import BoxUnits
+from ssdgate.images.picture import Size
+from ssdgate.subjects.final_output import FinalOutput
+from ssdgate.subjects.raw_output import RawOutput
+
+# A wrong box coder can blow a box up, but leaves its centre near the frame.
+_FARTHEST_SHARE = 2.5
+
+
+def units_of(boxes: Array, size: Size) -> BoxUnits | None:
+    """None if there is no box to tell by."""
+    with np.errstate(all="ignore"):
+        boxes = boxes[np.isfinite(boxes).all(axis=1) & (area(boxes) > 0)]
+        reach = (boxes[:, :2] + boxes[:, 2:]).max(axis=1) / 2
+    if not len(boxes):
+        return None
+    return "pixels" if _FARTHEST_SHARE < np.median(reach) <= max(size) else "shares"
+
+
+class UnitGauge:
+    """Turns one file's boxes into shares. Its first boxes settle their units, for good."""
+
+    def __init__(self, size: Size, network_size: Size) -> None:
+        self._size, self._frame = size, np.array(size * 2, np.float32)
+        self._inner_size, self._inner = network_size, np.array(network_size * 2, np.float32)
+        self.of_detections: BoxUnits | None = None
+        self._of_heads: BoxUnits | None = None
+
+    def listed(self, listed: FinalOutput) -> FinalOutput:
+        if (found := listed.detections) is None:
+            return listed
+        self.of_detections = self.of_detections or units_of(found.boxes, self._size)
+        if self.of_detections != "pixels":
+            return listed
+        found = replace(found, boxes=found.boxes / self._frame)
+        return replace(listed, detections=found, box_step=listed.box_step / min(self._size))
+
+    def tapped(self, tapped: RawOutput) -> RawOutput:
+        heads, coder = tapped.candidates, tapped.coder
+        if not heads.decoded:
+            return tapped
+        self._of_heads = self._of_heads or units_of(heads.boxes, self._inner_size)
+        if self._of_heads != "pixels":
+            return tapped
+        coder = coder and BoxCoder(coder.anchors / self._inner, coder.scales)
+        return replace(
+            tapped, candidates=replace(heads, boxes=heads.boxes / self._inner), coder=coder
+        )

@@ -1,0 +1,178 @@
+"""From a model's output tensors to detections, noting each rule of the contract they break."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+
+from ssdgate.base.findings import Check, ModelError
+from ssdgate.detection.boxes import swap_axes
+from ssdgate.detection.types import Array, Detections
+from ssdgate.formats.detector import Outputs
+from ssdgate.graph.graph import Tensor
+
+_ROUNDING = 1e-5
+_COARSEST_SHARE = 0.05
+
+
+class Violation(Enum):
+    """The ways in which outputs can be invalid, in the order of the chain."""
+
+    TENSORS = auto()  # in a layout that is not known
+    HEAD_SCORES = auto()
+    HEAD_BOXES = auto()
+    COUNT = auto()
+    SCORES = auto()
+    CORNERS = auto()
+    CLASSES = auto()
+
+
+Violations = Mapping[Violation, str]  # each with its worst value, in words
+
+
+@dataclass(frozen=True)
+class FinalOutput:
+    detections: Detections | None  # None if they break a rule
+    slots: int | None  # None if the outputs grow with the detections
+    violations: Violations
+    score_step: float = 0.0  # how coarsely quantized outputs are rounded
+    box_step: float = 0.0
+    leftovers: bool = False  # slots past the count hold something
+
+    @property
+    def step(self) -> float:
+        return max(self.score_step, self.box_step)
+
+
+def dequantize(array: Array, tensor: Tensor) -> Array:
+    if tensor.quantization is None:
+        return array.astype(np.float32, copy=False)
+    scale, zero = tensor.quantization
+    return np.asarray((array.astype(np.float32) - zero) * np.float32(scale))
+
+
+def one_of_batch(array: Array, role: str, row: int, batch: int) -> Array:
+    if role == "rows" and array.ndim == 4:
+        listed = np.cumsum(array[0, 0, :, 0] == -1) == 0
+        own = array[0, 0, listed & (array[0, 0, :, 0] == row)]
+        padding = np.full(
+            (max(array.shape[2] // batch - len(own), 0), array.shape[3]), -1, own.dtype
+        )
+        return np.concatenate([own, padding])[None, None]
+    shared = role in ("anchors", "priors") or array.shape[:1] != (batch,)
+    return array if shared else array[row : row + 1]
+
+
+def bad_shapes(arrays: Mapping[str, Array], expected: str) -> ModelError:
+    found = ", ".join(f"{role} {a.dtype}{list(a.shape)}" for role, a in arrays.items())
+    return ModelError(
+        f"Its outputs are {found}; an SSD's are {expected}.",
+        check=Check.SHAPES,
+        fix="Export it again, and check which tensors are named as its outputs.",
+    )
+
+
+def score_violations(
+    scores: Array, violation: Violation, noun: str, step: float = 0.0
+) -> dict[Violation, str]:
+    margin = _ROUNDING + step
+    if not scores.size or (scores.min() >= -margin and scores.max() <= 1 + margin):
+        return {}
+    wrong = scores[~((scores >= -margin) & (scores <= 1 + margin))]
+    return {violation: f"{noun} is {wrong[np.argmax(np.abs(wrong))]:.3g}, not in [0, 1]"}
+
+
+def read_outputs(outputs: Outputs, arrays: Mapping[str, Array], classes: int | None) -> FinalOutput:
+    if "rows" in arrays:
+        return _read_rows(outputs, arrays, classes)
+    boxes, labels, scores = (arrays[role] for role in ("boxes", "classes", "scores"))
+    steps = {role: (t.quantization or (0.0,))[0] for role, t in outputs.tensors.items()}
+    valid = (
+        boxes.shape == (*scores.shape, 4)
+        and labels.shape == scores.shape
+        and scores.shape[:-1] in ((1,), ())
+        and scores.ndim > 0
+        and ("count" not in arrays or arrays["count"].size == 1)
+        and all(arrays[role].dtype.kind == "f" or steps[role] for role in ("boxes", "scores"))
+    )
+    if not valid:
+        raise bad_shapes(
+            arrays, "float boxes [1, N, 4] and scores [1, N], classes [1, N], count [1]"
+        )
+
+    values = {role: dequantize(a, outputs.tensors[role]).ravel() for role, a in arrays.items()}
+    stride = outputs.rows_per_detection
+    listed = Detections(_y_first(values["boxes"], outputs), values["scores"], values["classes"])
+    slots = len(listed) // stride
+    count = float(values["count"][0]) if "count" in values else slots
+    if not (
+        0 <= count < slots + 0.5
+        and abs(count - round(count)) <= _ROUNDING + steps.get("count", 0.0)
+    ):
+        return FinalOutput(
+            None,
+            slots,
+            {Violation.COUNT: f"the count is {count:g}, which does not fit {slots} slots"},
+        )
+    end = round(count) * stride
+    # A step in pixels says nothing of how far a score may be off.
+    step = max(steps["boxes"] * (steps["boxes"] < _COARSEST_SHARE), steps["scores"])
+    found = listed.where(slice(0, end, stride))
+    return FinalOutput(
+        *_validated(
+            found, outputs, classes, step, steps["classes"], slots if "count" in values else None
+        ),
+        score_step=steps["scores"],
+        box_step=steps["boxes"],
+        leftovers=end < len(listed) and bool((listed.scores[end:] != 0).any()),
+    )
+
+
+def _read_rows(outputs: Outputs, arrays: Mapping[str, Array], classes: int | None) -> FinalOutput:
+    rows = arrays["rows"]
+    if rows.shape[:2] + rows.shape[3:] != (1, 1, 7) or rows.dtype.kind != "f":
+        raise bad_shapes(arrays, "float rows [1, 1, N, 7]")
+    rows = rows[0, 0].astype(np.float32, copy=False)
+    # A full list has no terminator.
+    (ends,) = (rows[:, 0] == -1).nonzero()
+    used = rows[: ends[0]] if len(ends) else rows
+    found = Detections(_y_first(used[:, 3:], outputs), used[:, 2], used[:, 1])
+    return FinalOutput(*_validated(found, outputs, classes, 0.0, 0.0, len(rows)))
+
+
+def _y_first(boxes: Array, outputs: Outputs) -> Array:
+    return swap_axes(boxes.reshape(-1, 4)) if outputs.x_first else boxes.reshape(-1, 4)
+
+
+def _validated(
+    found: Detections,
+    outputs: Outputs,
+    classes: int | None,
+    step: float,
+    class_step: float,
+    slots: int | None,
+) -> tuple[Detections | None, int | None, Violations]:
+    violations = score_violations(found.scores, Violation.SCORES, "a score", step)
+    boxes = found.boxes
+    if not (np.isfinite(boxes).all() and (boxes[:, :2] <= boxes[:, 2:]).all()):
+        valid = np.isfinite(boxes).all(axis=1) & (boxes[:, :2] <= boxes[:, 2:]).all(axis=1)
+        corners = ", ".join(f"{corner:.3g}" for corner in boxes[~valid][0])
+        violations[Violation.CORNERS] = f"a box is ({corners}), not finite (ymin, xmin, ymax, xmax)"
+    first = outputs.class_base
+    last = first + (classes or np.inf) - 1
+    labels = np.rint(found.classes)
+    # Quantized outputs turn 7 into 6.98, so round; never truncate.
+    with np.errstate(invalid="ignore"):
+        valid = np.abs(found.classes - np.minimum(np.maximum(labels, first), last)) <= min(
+            _ROUNDING + class_step, 0.5
+        )
+    if not valid.all():
+        label = found.classes[~valid][0]
+        limit = f"to {last:g}" if classes else "up"
+        violations[Violation.CLASSES] = (
+            f"a class is {label:g}, not a whole number from {first} {limit}"
+        )
+    if violations:
+        return None, slots, violations
+    return Detections(boxes, found.scores, labels.astype(int) - first), slots, {}
