@@ -171,3 +171,9 @@ def _doing(keys: r.Keys) -> str:
         keys.class_base is not None and f"take {keys.class_base} for the first class",
     )
     return " and ".join(step for step in steps if isinstance(step, str) and step)
+
+
+def plural(count: int, noun: str) -> str:
+    """Return a count with its noun, as in "1 image" or "2 images"."""
+    ending = "" if count == 1 else "es" if noun.endswith(("s", "x", "ch")) else "s"
+    return f"{count} {noun}{ending}"
