@@ -12,7 +12,7 @@ from ssdgate.base.errors import ExitCode, UsageError
 from ssdgate.base.findings import Cause
 from ssdgate.release.request import Request
 from ssdgate.repair import jobs
-from ssdgate.repair.workshop import open_workshop
+from ssdgate.repair.session import open_repair_session
 from ssdgate.report.repairs import Repairs
 
 # The faults that docs/repairing.md says are left. Every other one must be repaired, so a new fault
@@ -60,9 +60,9 @@ def repair_and_judge(folders: list[Path]) -> list[Result]:
     for folder in folders:
         # Users have no goldens, so `fix` must do without them.
         (folder / "golden.json").unlink()
-    with open_workshop() as workshop:
+    with open_repair_session() as session:
         work = zip(map(_request, folders), outs, strict=True)
-        reports = workshop.run([jobs.fix(workshop, request, out) for request, out in work])
+        reports = session.run([jobs.fix(session, request, out) for request, out in work])
     with closing(Judge()) as judge:
         return [
             Result(report, remaining_problems(folder, out, judge))

@@ -13,7 +13,7 @@ from generators.variety.writing import ALONE, WITH_STRANGER, UnhealthyError, Wri
 from ssdgate.base.errors import ExitCode, UsageError
 from ssdgate.release.request import Request
 from ssdgate.repair import jobs
-from ssdgate.repair.workshop import open_workshop
+from ssdgate.repair.session import open_repair_session
 from ssdgate.report.repairs import Repairs
 
 # Each run of the gate loads every runtime anew, so many releases share one run.
@@ -82,9 +82,9 @@ def _fix(requests: Mapping[Path, Request]) -> dict[Path, Repairs | Exception]:
     """Run `fix` on each release. If that crashes, halve the batch to find the one at fault."""
     releases = [*requests]
     try:
-        with open_workshop() as workshop:
-            work = [jobs.fix(workshop, requests[r], Path(_fixed(r).name)) for r in releases]
-            return dict(zip(releases, workshop.run(work), strict=True))
+        with open_repair_session() as session:
+            work = [jobs.fix(session, requests[r], Path(_fixed(r).name)) for r in releases]
+            return dict(zip(releases, session.run(work), strict=True))
     except Exception as error:
         if len(releases) <= 1:
             return dict.fromkeys(releases, error)

@@ -126,9 +126,9 @@ def test_decayed_layers_cause_no_alarm_and_no_second_cause(repaired, corpus, tmp
 def test_a_lone_failure_is_repaired_even_if_it_is_milder_beside_its_twin(corpus, tmp_path):
     """Near a tolerance, the second round of the gate can call the same error inconclusive."""
 
-    def with_a_mild_second_round(workshop):
+    def with_a_mild_second_round(session):
         lone = request(corpus / "retrained/faulty/calibration_dark_images")
-        job = fixing(lone, tmp_path / "out")(workshop)
+        job = fixing(lone, tmp_path / "out")(session)
         second = yield job.send((yield next(job)))
         assert second.verdict == "fail"
         milder = (

@@ -12,7 +12,7 @@ from ssdgate.base import remedies
 from ssdgate.formats.tflite import model as tflite_model
 from ssdgate.formats.tflite.libraries import TASK_LIBRARY_OPERATORS
 from ssdgate.release.request import Target
-from ssdgate.repair.prospects import would_mend
+from ssdgate.repair.repairable import is_fixable
 from support.describing import FLOAT, LABELS, described
 from support.editing import edited_tflite
 from support.hosts import detected_by, interpreted, python_with, run_in
@@ -138,7 +138,7 @@ def test_a_threshold_in_the_metadata_is_judged_like_the_operators(corpus, tmp_pa
 def test_outputs_are_put_in_the_order_that_the_application_reads(done, corpus):
     (report, folder), given = done["order"], corpus / "repairs/tf2_order"
     assert (report.unrepaired, actions(report)) == ((), {"order-outputs"})
-    assert would_mend(check_all({"": request(given)})[""])
+    assert is_fixable(check_all({"": request(given)})[""])
     photo = corpus / "tf2/images/test_005.jpg"
     (scores, boxes, count, classes), named = interpreted(given / "detect.tflite", photo)
     outputs, named_now = interpreted(folder / "detect.tflite", photo)

@@ -3,7 +3,7 @@
 from functools import partial
 
 from ssdgate.repair import jobs
-from ssdgate.repair.workshop import open_workshop
+from ssdgate.repair.session import open_repair_session
 
 
 def fixing(request, out):
@@ -15,8 +15,8 @@ def exporting(request, out, *kinds):
 
 
 def run_all(wanted):
-    with open_workshop() as workshop:
-        done = workshop.run([job(workshop) for job in wanted.values()])
+    with open_repair_session() as session:
+        done = session.run([job(session) for job in wanted.values()])
     return dict(zip(wanted, done, strict=True))
 
 

@@ -20,7 +20,7 @@ from ssdgate.formats.export_job import Form, Recipe, Source
 from ssdgate.formats.onnx.exporting import export
 from ssdgate.formats.onnx.file import ports
 from ssdgate.formats.onnx.patching import mend
-from ssdgate.repair.workshop import limit_for
+from ssdgate.repair.session import limit_for
 from ssdgate.report import terminal
 from support import small_onnx
 from support.repairing import fixing, run_all

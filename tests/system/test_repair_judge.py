@@ -72,7 +72,7 @@ def test_missing_files_are_wrong(planted, judge, tmp_path):
 
 
 def test_the_run_fails_if_fix_repairs_nothing(monkeypatch, capsys):
-    monkeypatch.setattr(jobs, "climb", lambda bench: False)
+    monkeypatch.setattr(jobs, "apply_next_repairs", lambda current: False)
     assert repairs.run_repairs([DEFAULT_MODEL], [0], ["box-coder"], None) is ExitCode.FAIL
     printed = capsys.readouterr().out
     assert "MISSING" in printed

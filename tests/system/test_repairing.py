@@ -16,11 +16,11 @@ from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import Cause, Check, Finding, Outcome
 from ssdgate.cli import main
 from ssdgate.release.request import Target
-from ssdgate.repair import in_place, jobs
-from ssdgate.repair.bench import Bench
+from ssdgate.repair import jobs, patches
 from ssdgate.repair.calibration import Calibration
-from ssdgate.repair.ledger import Ledger
-from ssdgate.repair.workshop import open_workshop
+from ssdgate.repair.log import RepairLog
+from ssdgate.repair.rounds import RepairRound
+from ssdgate.repair.session import open_repair_session
 from support.editing import edited_tflite
 from support.repairing import actions, exporting, fixing, run_all, trouble
 from support.running import COMMAND, check_all, findings, request, ssdgate
@@ -164,24 +164,24 @@ def test_a_layer_is_kept_in_float_unless_the_target_forbids_it(
     asked = request(
         uint8_model, reference=float_model, images=release / "images", targets=platforms
     )
-    with open_workshop() as workshop:
-        stage = jobs.open_stage(workshop, asked, tmp_path / "out")
-        stage.copy_the_release()
-        bench = Bench(workshop, stage, Ledger(), jobs.NO_REPORT)
-        subject = bench.evaluations[0].cases[1]
+    with open_repair_session() as session:
+        copy = jobs.open_working_copy(session, asked, tmp_path / "out")
+        copy.copy_the_release()
+        current = RepairRound(session, copy, RepairLog(), jobs.NO_REPORT)
+        subject = current.evaluations[0].cases[1]
         remedy = remedies.KeepInFloat((subject.export.detector.convs()[3].name,))
         finding = Finding(
             Check.HEADS, subject.name, Outcome.FAIL, "", Cause.QUANTIZATION_LOSS, remedy=remedy
         )
         finding = structs.replace(finding, measured=0.3, limit=0.12)
-        bench.record(subject.name, finding, "recalibrate", "", calibrated=True)
-        ((_, step),) = in_place.steps_for(bench, subject, [finding])
+        current.record(subject.name, finding, "recalibrate", "", calibrated=True)
+        ((_, step),) = patches.steps_for(current, subject, [finding])
         if target:
             with pytest.raises(CannotError, match="quantization-aware"):
                 step()
             return
         step()
-        report = check_all({"": replace(stage.request, targets=(Target("edgetpu"),))})[""]
+        report = check_all({"": replace(copy.request, targets=(Target("edgetpu"),))})[""]
     (failure,) = findings(report, "fail", artifact=subject.name)
     assert "computes in float (1 " in failure.message
 
@@ -193,5 +193,5 @@ def test_no_copy_of_a_calibration_image_is_judged_on(tmp_path):
     images["f"] = shutil.copy(images["b"], tmp_path / "f")
     images["g"] = shutil.copy(images["b"], tmp_path / "g")
     calibration = Calibration.half_of(images)
-    assert ([*calibration.images], calibration.calibration_images) == ([*"bdf"], (*"bdfg",))
+    assert ([*calibration.images], calibration.used) == ([*"bdf"], (*"bdfg",))
     assert Calibration.half_of({name: images[name] for name in "bd"}).images == {}

@@ -12,7 +12,7 @@ from ssdgate.graph.decay import idle_layers
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
 from ssdgate.graph.pairing import pair_layers
 from ssdgate.graph.weight_similarity import compare_convs
-from ssdgate.repair.remains import holds_weights_of
+from ssdgate.repair.weight_search import holds_weights_of
 
 # Every layer has one shape, so that only the graph tells them apart.
 FEEDERS = {

@@ -56,9 +56,9 @@ def check(options: argparse.Namespace) -> int:
 
 
 def _suggest_a_repair(request: Request, report: Report) -> None:
-    from ssdgate.repair.prospects import would_mend  # it loads every format
+    from ssdgate.repair.repairable import is_fixable  # it loads every format
 
-    if would_mend(report, strict=request.strict):
+    if is_fixable(report, strict=request.strict):
         names = (Path(f"fixed-{n}".removesuffix("-1")) for n in count(1))
         out = next(name for name in names if not os.path.lexists(name))
         given = {n: getattr(request, n) for n in ("images", "reference", "config", "replay")}

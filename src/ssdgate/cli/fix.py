@@ -14,7 +14,7 @@ from ssdgate.report import files, terminal
 from ssdgate.report.model import exit_code
 
 if TYPE_CHECKING:
-    from ssdgate.repair.workshop import Job, Workshop
+    from ssdgate.repair.session import Job, RepairSession
     from ssdgate.report.repairs import Repairs
 
 _EXIT_CODES = (
@@ -42,7 +42,7 @@ def fix(options: argparse.Namespace) -> int:
     from ssdgate.repair import jobs
 
     request = _request(options, **{name: getattr(options, name) for name in _AS_IN_CHECK})
-    return _run(options, request, lambda workshop: jobs.fix(workshop, request, options.out))
+    return _run(options, request, lambda session: jobs.fix(session, request, options.out))
 
 
 def export(options: argparse.Namespace) -> int:
@@ -55,7 +55,9 @@ def export(options: argparse.Namespace) -> int:
     wanted = [*dict.fromkeys(options.to or suited)]
     if not wanted or not kinds().keys() >= {*wanted}:
         raise UsageError(f"Give --to one of {', '.join(kinds())}.")
-    return _run(options, request, lambda shop: jobs.export(shop, request, wanted, options.out))
+    return _run(
+        options, request, lambda session: jobs.export(session, request, wanted, options.out)
+    )
 
 
 def _request(options: argparse.Namespace, **more: Any) -> Request:
@@ -70,10 +72,10 @@ def _request(options: argparse.Namespace, **more: Any) -> Request:
 
 
 def _run(
-    options: argparse.Namespace, request: Request, job: "Callable[[Workshop], Job[Repairs]]"
+    options: argparse.Namespace, request: Request, job: "Callable[[RepairSession], Job[Repairs]]"
 ) -> int:
     from ssdgate.repair.destination import require_empty
-    from ssdgate.repair.workshop import open_workshop
+    from ssdgate.repair.session import open_repair_session
 
     require_empty(options.out)
     wanted = {form: path for form in ("json", "html") if (path := getattr(options, form))}
@@ -84,9 +86,9 @@ def _run(
                 f"{path} lies in --out, which gets only the release. Choose another file."
             )
         files.clear(path, (*request.paths, request.reference, request.config))
-    with common.progress("Reading the release") as advance, open_workshop(advance) as workshop:
-        (repairs,) = workshop.run([job(workshop)])
+    with common.progress("Reading the release") as advance, open_repair_session(advance) as session:
+        (repairs,) = session.run([job(session)])
     for form, path in wanted.items():
-        files.write_report(path, form, repairs, workshop.exhibits)
+        files.write_report(path, form, repairs, session.exhibits)
     terminal.show(repairs, common.console())
     return exit_code(repairs.verdict)

@@ -18,7 +18,7 @@ def register(commands: Any) -> None:
 def init(options: argparse.Namespace) -> int:
     """write an ssdgate.toml that pins how each export is fed and read"""
     from ssdgate.base.wording import CONFIG_NAME
-    from ssdgate.gate.pinning import pinned_config
+    from ssdgate.gate.initial_config import initial_config
 
     config = options.folder / CONFIG_NAME
     if not options.folder.is_dir():
@@ -26,7 +26,7 @@ def init(options: argparse.Namespace) -> int:
     if config.exists() and not options.force:
         raise UsageError(f"{config} exists. Edit it, or update it with --force.")
     with common.progress("Reading the release") as advance:
-        text, verdict = pinned_config(options.folder, advance)
+        text, verdict = initial_config(options.folder, advance)
     if config.exists():
         files.write(config.with_name(f"{CONFIG_NAME}.bak"), config.read_bytes())
     files.write(config, text.encode())

@@ -56,7 +56,7 @@ def run_suites(
 
 def _command(scratch: Path) -> list[str]:
     return [
-        *(sys.executable, "-P", "-m", "ssdgate.plugin.launcher", str(bundle.SUITES)),
+        *(sys.executable, "-P", "-m", "ssdgate.plugin.child_main", str(bundle.SUITES)),
         f"--config-file={scratch / 'pytest.ini'}",
         f"--rootdir={bundle.SUITES}",
         f"--confcutdir={bundle.SUITES}",

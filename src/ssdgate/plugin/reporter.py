@@ -21,15 +21,15 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(_Reporter())
     # The threads that feed the workers must not wait long for the one that does the sums.
     sys.setswitchinterval(0.0005)
-    lifeline = os.dup(0)
+    parent_pipe = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     scratch = config.invocation_params.dir
-    threading.Thread(target=_end_with_parent, args=(lifeline, scratch), daemon=True).start()
+    threading.Thread(target=_end_with_parent, args=(parent_pipe, scratch), daemon=True).start()
 
 
-def _end_with_parent(lifeline: int, scratch: Path) -> None:
+def _end_with_parent(parent_pipe: int, scratch: Path) -> None:
     """A parent that was killed could not clean up. The workers end when their pipes close."""
-    os.read(lifeline, 1)
+    os.read(parent_pipe, 1)
     shutil.rmtree(scratch, ignore_errors=True)
     os._exit(1)
 

@@ -25,37 +25,37 @@ from ssdgate.images.files import UnreadableImageError, open_picture
 from ssdgate.images.picture import Picture, Pixels, Size
 from ssdgate.images.scenes import default_pictures
 from ssdgate.release.release import Export
-from ssdgate.repair.workshop import Workshop
+from ssdgate.repair.session import RepairSession
 from ssdgate.subjects.model import ModelSubject
 
-_MOST, _SCENES, _TO_RANK_LAYERS = 100, 48, 8
-_SHARE = 6  # one layer in so many is left in float at a time
+_MAX_IMAGES, _SCENES, _TO_RANK_LAYERS = 100, 48, 8
+_FLOAT_ONE_IN = 6  # one layer in so many is left in float at a time
 
 
 @dataclass(frozen=True)
 class Calibration:
     images: Mapping[str, Path]  # none: generated scenes, other than those that the gate runs
-    calibration_images: tuple[str, ...]  # those, and any copies of them
+    used: tuple[str, ...]  # those, and any copies of them
 
     @classmethod
     def half_of(cls, images: Mapping[str, Path]) -> "Calibration":
         """Spread over the folder, which may be sorted by class or by day."""
         names = [name for name, path in images.items() if path.is_file()]
-        chosen = names[1 :: max(2, len(names) // _MOST)][:_MOST]
+        chosen = names[1 :: max(2, len(names) // _MAX_IMAGES)][:_MAX_IMAGES]
         sizes = {images[name].stat().st_size for name in chosen}
         hashes = {}
         for name in (name for name in names if images[name].stat().st_size in sizes):
             with contextlib.suppress(OSError):
                 hashes[name] = sha256_of(images[name])
         seen = {hashes.get(name) for name in chosen}
-        calibration_images = tuple(name for name, digest in hashes.items() if digest in seen)
-        if len(calibration_images) == len(names):  # nothing would be left to judge by
+        used = tuple(name for name, digest in hashes.items() if digest in seen)
+        if len(used) == len(names):  # nothing would be left to judge by
             return cls({}, ())
-        return cls({name: images[name] for name in chosen}, calibration_images)
+        return cls({name: images[name] for name in chosen}, used)
 
     def pictures(self) -> Iterator[Picture]:
         scenes = default_pictures(1, _SCENES)
-        yield from map(_with_both_ends, self._photos() if self.images else scenes)
+        yield from map(_with_black_and_white, self._photos() if self.images else scenes)
 
     def _photos(self) -> Iterator[Picture]:
         for name, path in self.images.items():
@@ -69,7 +69,7 @@ class Calibration:
 
 
 def recalibrate(
-    workshop: Workshop,
+    session: RepairSession,
     case: Case,
     path: Path,
     calibration: Calibration,
@@ -79,9 +79,9 @@ def recalibrate(
 ) -> bool:
     """`path` is the subject's file, or a copy. Returns whether its activations were guessed."""
     export, file_format = case.export, case.export.model.file_format
-    guessed = workshop.patch(file_format, path, StateActivations(placeholders))
-    artifact, _ = identify(path, read_head(path)) or (export.model, [])
-    dequantized, ranges = _twin_of(replace(export, model=artifact)), dict[str, ValueRange]()
+    guessed = session.patch(file_format, path, StateActivations(placeholders))
+    model, _ = identify(path, read_head(path)) or (export.model, [])
+    dequantized, ranges = _dequantized(replace(export, model=model)), dict[str, ValueRange]()
     if scaling and not export.spec.scaling.declared:
         dequantized = replace(
             dequantized,
@@ -89,23 +89,23 @@ def recalibrate(
                 dequantized.spec, scaling=replace(dequantized.spec.scaling, value=scaling)
             ),
         )
-    for ref, values in _tapped(
+    for ref, values in _intermediates(
         case, dequantized, dequantized.detector.quantized(), calibration.pictures()
     ):
         low, high = ranges.get(ref, (0.0, 0.0))
         ranges[ref] = min(low, float(values.min())), max(high, float(values.max()))
     ranges = export.detector.score_range().widened(ranges)
-    workshop.patch(file_format, path, SetRanges(ranges, _sigmoid_heads(dequantized.detector)))
+    session.patch(file_format, path, SetRanges(ranges, _sigmoid_heads(dequantized.detector)))
     return bool(guessed)
 
 
-def allow_every_score(workshop: Workshop, file_format: FileFormat, path: Path) -> None:
+def allow_every_score(session: RepairSession, file_format: FileFormat, path: Path) -> None:
     """Widen the ranges of a new file's scores, which its converter cut to what calibration saw."""
     with contextlib.suppress(ModelError):  # the gate will report a file that cannot be read
         detector = file_format.read(path)
         scores = detector.score_range()
         if (ranges := scores.widened(scores.ranges)) != scores.ranges:
-            workshop.patch(file_format, path, SetRanges(ranges, _sigmoid_heads(detector)))
+            session.patch(file_format, path, SetRanges(ranges, _sigmoid_heads(detector)))
 
 
 def worst_layers(case: Case, calibration: Calibration) -> list[str]:
@@ -118,20 +118,22 @@ def worst_layers(case: Case, calibration: Calibration) -> list[str]:
     }
     losses: dict[str, float] = defaultdict(float)
     pictures = islice(calibration.pictures(), _TO_RANK_LAYERS)
-    for ref, values in _tapped(case, _twin_of(case.export), [*steps], pictures):
+    for ref, values in _intermediates(case, _dequantized(case.export), [*steps], pictures):
         layer, step = steps[ref]
         losses[layer] += step / (float(np.sqrt(np.mean(values**2))) + step)
-    return sorted(losses, key=losses.__getitem__, reverse=True)[: max(len(convs) // _SHARE, 1)]
+    return sorted(losses, key=losses.__getitem__, reverse=True)[
+        : max(len(convs) // _FLOAT_ONE_IN, 1)
+    ]
 
 
-def _twin_of(export: Export) -> Export:
+def _dequantized(export: Export) -> Export:
     dequantized = dequantized_export(export) if export.model.detector else None
     if dequantized is None or not dequantized.detector.quantized():
         raise CannotError("It has no float twin to measure ranges on. Calibrate it again.")
     return dequantized
 
 
-def _tapped(
+def _intermediates(
     case: Case, dequantized: Export, refs: Sequence[str], pictures: Iterable[Picture]
 ) -> Iterator[tuple[str, Array]]:
     assert case.subject
@@ -153,7 +155,7 @@ def _sigmoid_heads(detector: Detector) -> list[str]:
     return []
 
 
-def _with_both_ends(picture: Picture) -> Picture:
+def _with_black_and_white(picture: Picture) -> Picture:
     """A black pixel and a white one, so that the input's range is all of training's.
 
     Whole frames of those would do too, but drive some networks to values that no photo does.

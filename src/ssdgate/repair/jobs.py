@@ -15,93 +15,95 @@ from ssdgate.formats.registry import hosts, kinds
 from ssdgate.release.opening import open_release
 from ssdgate.release.release import Release
 from ssdgate.release.request import Request
-from ssdgate.repair import anew
-from ssdgate.repair.bench import Bench
+from ssdgate.repair import reexport
 from ssdgate.repair.destination import claim
-from ssdgate.repair.grounds import spare_disputed_files
-from ssdgate.repair.ladder import RELEASE, climb
-from ssdgate.repair.ledger import Ledger
-from ssdgate.repair.losses import changes_of_form
-from ssdgate.repair.making import description_of
-from ssdgate.repair.proof import doubts_about
-from ssdgate.repair.prospects import beyond_repair, is_the_applications
-from ssdgate.repair.stage import Stage
-from ssdgate.repair.witness import call_a_witness
-from ssdgate.repair.workshop import Job, Workshop
+from ssdgate.repair.log import RepairLog
+from ssdgate.repair.planner import RELEASE, apply_next_repairs
+from ssdgate.repair.proxy_reference import add_proxy_reference
+from ssdgate.repair.reexport import description_of
+from ssdgate.repair.regressions import interface_changes
+from ssdgate.repair.repairable import is_application_fault, why_unrepairable
+from ssdgate.repair.rounds import RepairRound
+from ssdgate.repair.safeguards import mark_disputed_files
+from ssdgate.repair.session import Job, RepairSession
+from ssdgate.repair.verification import unverified_repairs
+from ssdgate.repair.working_copy import WorkingCopy
 from ssdgate.report.model import Images, Report, verdict_of
 from ssdgate.report.repairs import Repairs, Unrepaired
 from ssdgate.report.snippet import write_snippet
 
 _ROUNDS = 6
-_NO_WAY = "No repair answers it. Export it again, or give the model that it was made from too."
+_NO_REPAIR = "No repair answers it. Export it again, or give the model that it was made from too."
 NO_REPORT = Report(verdict="fail", images=Images(0, False), artifacts=(), findings=())
 
 
-def fix(workshop: Workshop, request: Request, out: Path) -> Job[Repairs]:
-    stage, ledger = open_stage(workshop, request, out), Ledger()
-    stage.copy_the_release()
-    first = yield from _gate(workshop, stage, ledger)
+def fix(session: RepairSession, request: Request, out: Path) -> Job[Repairs]:
+    copy, log = open_working_copy(session, request, out), RepairLog()
+    copy.copy_the_release()
+    first = yield from _run_checks(session, copy, log)
     before = {name: _snippet(case) for name, case in first.cases.items()}
     failures = [f for f in first.report.findings if f.outcome is Outcome.FAIL]
-    spare_disputed_files(first)  # now, since a witness takes the place of the default reference
-    if call_a_witness(first):
-        first = _with_failures((yield from _gate(workshop, stage, ledger)), failures)
-    bench = yield from _mend(first)
-    if _withdraw_failures(bench):
-        bench = yield from _gate(workshop, stage, ledger)
-    repairs = _conclude(
-        _with_failures(bench, _unanswered(bench, failures)), first.report, before, {}
+    mark_disputed_files(first)  # now, since a witness takes the place of the default reference
+    if add_proxy_reference(first):
+        first = _with_failures((yield from _run_checks(session, copy, log)), failures)
+    current = yield from _repair_until_done(first)
+    if _roll_back_failures(current):
+        current = yield from _run_checks(session, copy, log)
+    repairs = _final_report(
+        _with_failures(current, _unresolved(current, failures)), first.report, before, {}
     )
-    stage.publish()
+    copy.publish()
     return repairs
 
 
-def export(workshop: Workshop, request: Request, wanted: Sequence[str], out: Path) -> Job[Repairs]:
-    stage, ledger = open_stage(workshop, request, out), Ledger()
-    stage.is_a_copy = False
-    stage.folder.mkdir()
-    bench, refused = Bench(workshop, stage, ledger, NO_REPORT), {}
+def export(
+    session: RepairSession, request: Request, wanted: Sequence[str], out: Path
+) -> Job[Repairs]:
+    copy, log = open_working_copy(session, request, out), RepairLog()
+    copy.is_a_copy = False
+    copy.folder.mkdir()
+    current, refused = RepairRound(session, copy, log, NO_REPORT), {}
     try:
-        source = _best_source(bench)
+        source = _best_source(current)
     except (CannotError, ModelError) as error:
         return _nothing_written(dict.fromkeys(wanted, str(error)))
     for kind in wanted:
         try:
-            _require_targets_to_take(kind, wanted, stage.given)
-            anew.add_kind(bench, kind, [source], stage.folder, None)
+            _require_targets_to_take(kind, wanted, copy.given)
+            reexport.add_export(current, kind, [source], copy.folder, None)
         except (CannotError, ModelError) as error:
             refused[kind] = str(error)
-    if not ledger.deeds:
+    if not log.applied:
         return _nothing_written(refused)
     if labels := description_of(source).labels:
-        (file := stage.folder / "labelmap.txt").write_text(
+        (file := copy.folder / "labelmap.txt").write_text(
             "".join(f"{n}\n" for n in labels), "utf-8"
         )
-        stage.add(file)
-    bench = yield from _mend((yield from _gate(workshop, stage, ledger)))
-    failed = _withdraw_failures(bench)
-    refused |= {name: ledger.refusals[name] for name in failed}
-    if failed and ledger.deeds:
-        bench = yield from _gate(workshop, stage, ledger)
-    repairs = _conclude(bench, None, {}, refused)
-    if ledger.deeds:
-        stage.publish()
+        copy.add(file)
+    current = yield from _repair_until_done((yield from _run_checks(session, copy, log)))
+    failed = _roll_back_failures(current)
+    refused |= {name: log.refusals[name] for name in failed}
+    if failed and log.applied:
+        current = yield from _run_checks(session, copy, log)
+    repairs = _final_report(current, None, {}, refused)
+    if log.applied:
+        copy.publish()
     return repairs
 
 
-def open_stage(workshop: Workshop, request: Request, out: Path) -> Stage:
-    destination = workshop.claims.enter_context(claim(request.base / out))
-    given = open_release(replace(request, scratch=workshop.new_folder()))
-    return Stage(given, out, destination, workshop.new_folder())
+def open_working_copy(session: RepairSession, request: Request, out: Path) -> WorkingCopy:
+    destination = session.claims.enter_context(claim(request.base / out))
+    given = open_release(replace(request, scratch=session.new_folder()))
+    return WorkingCopy(given, out, destination, session.new_folder())
 
 
-def _gate(workshop: Workshop, stage: Stage, ledger: Ledger) -> Job[Bench]:
+def _run_checks(session: RepairSession, copy: WorkingCopy, log: RepairLog) -> Job[RepairRound]:
     """A witness or a source is not shipped, so its targets and its settings do not matter."""
-    request = stage.request
+    request = copy.request
     report = yield request
 
     def matters(finding: Finding) -> bool:
-        if not finding.artifact or stage.holds(request.locate(Path(finding.artifact))):
+        if not finding.artifact or copy.holds(request.locate(Path(finding.artifact))):
             return True
         of_shipping = finding.check in (Check.TARGET, Check.SIDE_FILES, Check.CONTRACT)
         return not (
@@ -112,82 +114,82 @@ def _gate(workshop: Workshop, stage: Stage, ledger: Ledger) -> Job[Bench]:
 
     findings = tuple(filter(matters, report.findings))
     report = structs.replace(report, findings=findings, verdict=verdict_of(findings))
-    return Bench(workshop, stage, ledger, report)
+    return RepairRound(session, copy, log, report)
 
 
-def _with_failures(bench: Bench, failures: Sequence[Finding]) -> Bench:
+def _with_failures(current: RepairRound, failures: Sequence[Finding]) -> RepairRound:
     """Add earlier failures of files that the last run of the gate no longer fails.
 
     A file that failed by itself can be merely inconclusive beside a temporary reference, which has
     other tolerances. It is still the same file, so it must be repaired or reported.
     """
-    report = bench.report
+    report = current.report
     failing = {finding.artifact for finding in report.findings if finding.outcome is Outcome.FAIL}
     if not (lost := [finding for finding in failures if finding.artifact not in failing]):
-        return bench
+        return current
     findings = (*report.findings, *lost)
-    return replace(bench, report=structs.replace(report, findings=findings, verdict="fail"))
+    return replace(current, report=structs.replace(report, findings=findings, verdict="fail"))
 
 
-def _unanswered(bench: Bench, failures: Sequence[Finding]) -> list[Finding]:
+def _unresolved(current: RepairRound, failures: Sequence[Finding]) -> list[Finding]:
     """Return the failures of files that are unchanged, and that no other repair has cleared."""
-    deeds = bench.ledger.deeds
-    unsure = {f.artifact for f in bench.report.findings if f.outcome is Outcome.INCONCLUSIVE}
-    return [f for f in failures if not deeds or (f.artifact in unsure - {None, *deeds})]
+    applied = current.log.applied
+    unsure = {f.artifact for f in current.report.findings if f.outcome is Outcome.INCONCLUSIVE}
+    return [f for f in failures if not applied or (f.artifact in unsure - {None, *applied})]
 
 
-def _mend(bench: Bench) -> Job[Bench]:
+def _repair_until_done(current: RepairRound) -> Job[RepairRound]:
     for _ in range(_ROUNDS):
-        if not climb(bench):
+        if not apply_next_repairs(current):
             break
-        bench = yield from _gate(bench.workshop, bench.stage, bench.ledger)
-    return bench
+        current = yield from _run_checks(current.session, current.copy, current.log)
+    return current
 
 
-def _withdraw_failures(bench: Bench) -> list[str]:
+def _roll_back_failures(current: RepairRound) -> list[str]:
     """A file that still fails goes back to what it was, or is not written."""
-    stage, ledger, withdrawn = bench.stage, bench.ledger, []
-    failures = [f for f in bench.report.findings if f.outcome is Outcome.FAIL]
+    copy, log, rolled_back = current.copy, current.log, []
+    failures = [f for f in current.report.findings if f.outcome is Outcome.FAIL]
     for finding in (
-        f for f in failures if not is_the_applications(f) and f.cause is not Cause.TOO_SLOW
+        f for f in failures if not is_application_fault(f) and f.cause is not Cause.TOO_SLOW
     ):
         name = finding.artifact or ""
-        case, deeds = bench.cases.get(name), ledger.deeds.get(name, [])
-        if case is None or all(deed.action == "rename" for deed in deeds):
+        case, applied = current.cases.get(name), log.applied.get(name, [])
+        if case is None or all(repair.action == "rename" for repair in applied):
             continue
-        artifact = case.export.model
-        if name not in ledger.added:
-            stage.restore(artifact)
-        elif earlier := stage.take_back(artifact):
-            ledger.deeds.pop(stage.name_of(earlier), None)
-            ledger.refusals[stage.name_of(earlier)] = (
+        model = case.export.model
+        if name not in log.added:
+            copy.restore(model)
+        elif earlier := copy.remove_new_model(model):
+            log.applied.pop(copy.name_of(earlier), None)
+            log.refusals[copy.name_of(earlier)] = (
                 f"{name} was exported in its stead, and taken back. It failed: {finding.message}"
             )
-        tried = " ".join(dict.fromkeys(deed.description for deed in ledger.deeds.pop(name)))
-        ledger.refusals[name] = (
+        tried = " ".join(dict.fromkeys(repair.description for repair in log.applied.pop(name)))
+        log.refusals[name] = (
             f"This was tried, and taken back: {tried} It still failed: {finding.message} "
-            f"{ledger.refusals.get(name, '')}"
+            f"{log.refusals.get(name, '')}"
         ).strip()
-        withdrawn.append(name)
-    return withdrawn
+        rolled_back.append(name)
+    return rolled_back
 
 
-def _conclude(
-    bench: Bench,
+def _final_report(
+    current: RepairRound,
     first: Report | None,
     snippets: dict[str, str | None],
     refused: Mapping[str, str],
 ) -> Repairs:
-    ledger, report = bench.ledger, bench.report
-    findings = (*report.findings, *doubts_about(bench))
-    for name, deeds in ledger.deeds.items():
-        old, new = bench.before_and_after(name)
-        if old and new and (changed := " ".join(changes_of_form(old, new))):
-            deeds[-1] = replace(deeds[-1], description=f"{deeds[-1].description} {changed}")
+    log, report = current.log, current.report
+    findings = (*report.findings, *unverified_repairs(current))
+    for name, applied in log.applied.items():
+        old, new = current.before_and_after(name)
+        if old and new and (changed := " ".join(interface_changes(old, new))):
+            applied[-1] = replace(applied[-1], description=f"{applied[-1].description} {changed}")
     left = [Unrepaired(name, None, reason) for name, reason in refused.items()]
     for finding in (f for f in findings if f.outcome is Outcome.FAIL and f.artifact not in refused):
         name = finding.artifact or RELEASE
-        reason = beyond_repair(finding) or ledger.refusals.get(name, _NO_WAY)
+        reason = why_unrepairable(finding) or log.refusals.get(name, _NO_REPAIR)
         left.append(Unrepaired(name, finding.cause, reason))
     fields: dict[str, Any] = structs.asdict(report) | {
         "findings": findings,
@@ -195,17 +197,17 @@ def _conclude(
     }
     return Repairs(
         **fields,
-        changes=tuple(ledger.changes(first, report)),
+        changes=tuple(log.changes(first, report)),
         unrepaired=tuple(dict.fromkeys(left)),
-        snippets=dict(_new_snippets(bench, snippets)) if first or ledger.deeds else {},
+        snippets=dict(_new_snippets(current, snippets)) if first or log.applied else {},
     )
 
 
-def _new_snippets(bench: Bench, before: dict[str, str | None]) -> Iterator[tuple[str, str]]:
-    for name, case in bench.cases.items():
-        findings = [f for f in bench.report.findings if f.artifact == name]
-        misused = any(f.outcome is Outcome.FAIL and is_the_applications(f) for f in findings)
-        snippet = _snippet(case, findings) if misused or name in bench.ledger.deeds else None
+def _new_snippets(current: RepairRound, before: dict[str, str | None]) -> Iterator[tuple[str, str]]:
+    for name, case in current.cases.items():
+        findings = [f for f in current.report.findings if f.artifact == name]
+        misused = any(f.outcome is Outcome.FAIL and is_application_fault(f) for f in findings)
+        snippet = _snippet(case, findings) if misused or name in current.log.applied else None
         if snippet and (misused or snippet != before.get(name)):
             yield name, snippet
 
@@ -213,29 +215,29 @@ def _new_snippets(bench: Bench, before: dict[str, str | None]) -> Iterator[tuple
 def _snippet(case: Case, findings: Sequence[Finding] = ()) -> str | None:
     if case.export.known_spec is None:
         return None
-    return write_snippet(anew.as_corrected(case.export, findings), case.evaluation.release)
+    return write_snippet(reexport.as_corrected(case.export, findings), case.evaluation.release)
 
 
-def _best_source(bench: Bench) -> Case:
+def _best_source(current: RepairRound) -> Case:
     """It becomes the reference, with the configs that say how it is fed and decoded."""
-    stage, release = bench.stage, bench.stage.given
+    copy, release = current.copy, current.copy.given
     if len(release.parts) > 1:
         firsts = ", ".join(part.exports[0].name for part in release.parts)
         raise CannotError(f"These are unrelated models: {firsts}. Name one.")
-    stage.roots += (
-        stage.outside(Path(name))
+    copy.roots += (
+        copy.outside(Path(name))
         for name in (*release.pipelines, *release.label_maps)
         if name not in {e.name for e in release.exports}
     )
     best = release.exports[0]
     for file in (best.model, *release.supporting.values()) if best.model.problem else ():
         if file.problem and file.problem.cause is Cause.CONVERTER_INPUT:
-            return anew.stand_in_for(bench, file)
+            return reexport.make_runnable_source(current, file)
     if best.model.problem:
         finding = best.model.problem.finding(best.name)
         raise CannotError(f"{best.name} cannot be its source. {finding.message} {finding.fix}")
-    stage.reference = stage.outside(Path(best.name))
-    return bench.workshop.session.open(release.request)[0].cases[0]
+    copy.reference = copy.outside(Path(best.name))
+    return current.session.evaluator.open(release.request)[0].cases[0]
 
 
 def _require_targets_to_take(kind: str, wanted: Sequence[str], release: Release) -> None:

@@ -52,10 +52,10 @@ class ConverterProcess:
         limit = min(limit, _LONGEST_WAIT)
         try:
             pipe.send((f"{self._package}.{exporter}", args, options))
-            for patience in (TIME_LIMIT_SECONDS, limit):
-                if not pipe.poll(patience):
+            for timeout in (TIME_LIMIT_SECONDS, limit):
+                if not pipe.poll(timeout):
                     self.close()
-                    raise ConversionError(f"The converter hangs: no result in {patience:.0f} s.")
+                    raise ConversionError(f"The converter hangs: no result in {timeout:.0f} s.")
                 succeeded, result = pipe.recv()
                 if not succeeded:
                     raise ConversionError(result)

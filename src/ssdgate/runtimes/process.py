@@ -28,7 +28,7 @@ _FAULTS = {
 _WINDOWS_FAULT = 0xC0000000
 
 
-def _widen(*pipes: IO[bytes]) -> None:
+def _enlarge_pipes(*pipes: IO[bytes]) -> None:
     """So that an image crosses in one go. Only Linux can, and only up to a user's quota."""
     if sys.platform == "linux":
         import fcntl
@@ -47,7 +47,7 @@ class WorkerEndedError(Exception):
 
 class WorkerProcess:
     def __init__(
-        self, python: Sequence[str], folder: Path | None, env: dict[str, str], patience: float
+        self, python: Sequence[str], folder: Path | None, env: dict[str, str], timeout: float
     ) -> None:
         with contextlib.ExitStack() as stack:
             self._log = stack.enter_context(tempfile.TemporaryFile())
@@ -67,12 +67,12 @@ class WorkerProcess:
         assert self._process.stdin and self._process.stdout  # noqa: PT018
         self._requests, self._replies = self._process.stdin, self._process.stdout
 
-        _widen(self._requests, self._replies)
+        _enlarge_pipes(self._requests, self._replies)
         self._deadline, self._timed_out, self._closed = math.inf, False, threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
 
         source = Path(worker.__file__).read_text("utf-8")
-        with self._bounded(patience):
+        with self._within(timeout):
             self._requests.write(f"{_PRELUDE}; exec({source!a})\n".encode())
             self._requests.flush()
             # A login script may print first.
@@ -80,16 +80,16 @@ class WorkerProcess:
                 raise EOFError
 
     def ask(
-        self, requests: Sequence[tuple[worker.Header, Sequence[worker.Blob]]], patience: float
+        self, requests: Sequence[tuple[worker.Header, Sequence[worker.Blob]]], timeout: float
     ) -> list[tuple[worker.Header, list[bytes]]]:
-        """All are sent first, so that the worker never waits for the next. Each has `patience`."""
+        """All are sent first, so that the worker never waits for the next. Each has `timeout`."""
         replies = []
-        with self._bounded(patience):
+        with self._within(timeout):
             for request, blobs in requests:
-                worker.send(self._requests, {**request, "patience": patience}, blobs)
+                worker.send(self._requests, {**request, "patience": timeout}, blobs)
             self._requests.flush()
             for _ in requests:
-                self._deadline = time.monotonic() + patience
+                self._deadline = time.monotonic() + timeout
                 replies.append(worker.receive(self._replies))
         return replies
 
@@ -100,18 +100,18 @@ class WorkerProcess:
             self._resources.close()
 
     @contextlib.contextmanager
-    def _bounded(self, patience: float) -> Iterator[None]:
-        self._deadline = time.monotonic() + patience
+    def _within(self, timeout: float) -> Iterator[None]:
+        self._deadline = time.monotonic() + timeout
         try:
             yield
         except (EOFError, OSError):
-            obituary = self._exit_reason(status := self._process.wait())
+            reason = self._exit_reason(status := self._process.wait())
             self.close()
             if self._timed_out:
-                raise WorkerEndedError("hangs", f"no answer in {patience:.0f} s") from None
+                raise WorkerEndedError("hangs", f"no answer in {timeout:.0f} s") from None
             # A shell, as behind ssh, reports a signal as 128 more.
             faulted = -status in _FAULTS or status - 128 in _FAULTS or status >= _WINDOWS_FAULT
-            raise WorkerEndedError("crashes" if faulted else None, obituary) from None
+            raise WorkerEndedError("crashes" if faulted else None, reason) from None
         finally:
             self._deadline = math.inf
 

@@ -29,7 +29,7 @@ schema = 1
 """
 
 
-def pinned_config(
+def initial_config(
     folder: Path, on_progress: Callable[[messages.Progress], None]
 ) -> tuple[str, Verdict]:
     """An existing config gets today's pins. Its other keys and its comments stay."""

@@ -9,29 +9,31 @@ from ssdgate.base.findings import Check, Finding, ModelError, Outcome
 from ssdgate.base.tolerances import LEAST_EVIDENCE
 from ssdgate.detection.types import CONFIDENT
 from ssdgate.evaluation.case import Case
-from ssdgate.repair.bench import Bench
-from ssdgate.repair.losses import limit_on_scores, losses
+from ssdgate.repair.regressions import limit_on_scores, regressions
+from ssdgate.repair.rounds import RepairRound
 
 # The objects of one image share its light and its scale, so they do not count as many.
-_LEAST_IMAGES = 5
+_MIN_IMAGES = 5
 # Any model raises a false alarm now and then, so a few detections in many images show nothing.
-_LEAST_SHARE, _MOST_IMAGES = 1 / 3, 100
+_MIN_FRACTION, _MAX_IMAGES = 1 / 3, 100
 _BRING_IMAGES = "Give --images a folder of 60 or more pictures in which the model finds objects."
 
 
-def doubts_about(bench: Bench) -> Iterator[Finding]:
+def unverified_repairs(current: RepairRound) -> Iterator[Finding]:
     """Yield an inconclusive finding for each reason why a written file is not proved."""
-    for name, deeds in sorted(bench.ledger.deeds.items()):
-        old, new = bench.before_and_after(name)
-        calibrated = any(deed.calibrated for deed in deeds)
-        inconclusive: list[str | None] = [deed.doubt for deed in deeds]
+    for name, applied in sorted(current.log.applied.items()):
+        old, new = current.before_and_after(name)
+        calibrated = any(repair.calibrated for repair in applied)
+        inconclusive: list[str | None] = [repair.caveat for repair in applied]
         if new:
-            inconclusive += losses(old, new, {deed.finding.cause for deed in deeds if deed.finding})
+            inconclusive += regressions(
+                old, new, {repair.finding.cause for repair in applied if repair.finding}
+            )
             inconclusive.append(limit_on_scores(new) if calibrated else None)
-        for doubt in dict.fromkeys(filter(None, inconclusive)):
-            yield Finding(Check.EVIDENCE, name, Outcome.INCONCLUSIVE, doubt)
-        on_photos = new and calibrated and bench.calibration.images
-        if on_photos and (lack := _lack_of_objects(bench.cases[name])):
+        for caveat in dict.fromkeys(filter(None, inconclusive)):
+            yield Finding(Check.EVIDENCE, name, Outcome.INCONCLUSIVE, caveat)
+        on_photos = new and calibrated and current.calibration.images
+        if on_photos and (lack := _lack_of_objects(current.cases[name])):
             yield Finding(Check.EVIDENCE, name, Outcome.INCONCLUSIVE, lack, fix=_BRING_IMAGES)
 
 
@@ -48,7 +50,7 @@ def _lack_of_objects(case: Case) -> str | None:
     if subject.detector.unknown_outputs:
         return "Its outputs give no detections, so nothing shows that the images hold its objects."
     with contextlib.suppress(ModelError):  # the gate has reported it
-        for picture in islice(evaluation.open_pictures([]), _MOST_IMAGES):
+        for picture in islice(evaluation.open_pictures([]), _MAX_IMAGES):
             prediction = subject.predict_one(picture)
             if (found := subject.detections_in(picture, prediction)) is not None:
                 counts.append(int((found.scores >= CONFIDENT).sum()))
@@ -60,7 +62,7 @@ def _lack_of_objects(case: Case) -> str | None:
                     )
                 )
     detections, images = sum(counts), sum(map(bool, counts))
-    needed = max(_LEAST_IMAGES, math.ceil(_LEAST_SHARE * len(counts)))
+    needed = max(_MIN_IMAGES, math.ceil(_MIN_FRACTION * len(counts)))
     if detections >= LEAST_EVIDENCE and images >= needed:
         return None
     return (

@@ -20,10 +20,10 @@ from ssdgate.formats import edits
 from ssdgate.formats.detector import Precision
 from ssdgate.formats.host_limits import needs_class_blind_nms
 from ssdgate.formats.registry import hosts
-from ssdgate.repair.bench import Bench
 from ssdgate.repair.calibration import recalibrate, worst_layers
-from ssdgate.repair.making import description_of
-from ssdgate.repair.prospects import is_lossy, may_be_reordered
+from ssdgate.repair.reexport import description_of
+from ssdgate.repair.repairable import is_lossy, may_be_reordered
+from ssdgate.repair.rounds import RepairRound
 
 Step = tuple[object, Callable[[], object]]  # what it is known by, and how it is taken
 # Remedies that are an edit as they stand.
@@ -36,7 +36,7 @@ _Direct = (
     | r.ExportForInference
 )
 
-OF_RANGES = (Cause.INPUT_RANGE, Cause.DUMMY_RANGES, Cause.QUANTIZATION_LOSS)
+RANGE_CAUSES = (Cause.INPUT_RANGE, Cause.DUMMY_RANGES, Cause.QUANTIZATION_LOSS)
 _SETTINGS = {
     "per_class": "Its NMS now works class by class.",
     "iou": "Its IoU limit is now {:.2g}.",
@@ -51,41 +51,43 @@ _GUESSED = (
 )
 
 
-def steps_for(bench: Bench, case: Case, findings: Sequence[Finding]) -> Iterator[Step]:
+def steps_for(current: RepairRound, case: Case, findings: Sequence[Finding]) -> Iterator[Step]:
     """Ranges come last, since they are measured on the file as the other steps leave it."""
     tools = case.export.model.file_format.tools
     if not (tools and case.export.model.detector):
         return
-    by_cause = [f for f in findings if f.cause in OF_RANGES]
+    by_cause = [f for f in findings if f.cause in RANGE_CAUSES]
     for finding in findings:
         remedy = finding.remedy
         refused = finding.cause is Cause.HOST_MISMATCH and r.WriteMetadata in tools.patches
         if finding.cause is Cause.VERSION_SKEW and r.UpgradeRuntime in tools.patches:
-            yield "downgrade", partial(_downgrade, bench, case, finding)
+            yield "downgrade", partial(_downgrade, current, case, finding)
         elif refused and remedy is None:
-            yield "metadata", partial(_describe, bench, case, finding)
+            yield "metadata", partial(_describe, current, case, finding)
         elif refused and isinstance(remedy, r.Rescale):
-            yield remedy, partial(_move_scaling, bench, case, finding, remedy)
+            yield remedy, partial(_move_scaling, current, case, finding, remedy)
         elif may_be_reordered(finding) and edits.OrderOutputs in tools.patches:
             order = edits.OrderOutputs(case.export.declared.outputs or ())
-            yield order, partial(_refit, bench, case, finding, order, "order-outputs")
-        elif type(remedy) not in tools.patches or _would_crash_a_host(bench, case, remedy):
+            yield order, partial(_refit, current, case, finding, order, "order-outputs")
+        elif type(remedy) not in tools.patches or _would_crash_a_host(current, case, remedy):
             continue
         elif isinstance(remedy, r.WriteMetadata):
-            yield remedy, partial(_refit, bench, case, finding, remedy, "write-metadata")
+            yield remedy, partial(_refit, current, case, finding, remedy, "write-metadata")
         elif isinstance(remedy, r.SetBoxScales | r.UseAnchorsOf):
-            yield "coder", partial(_set_coder, bench, case, findings)
+            yield "coder", partial(_set_coder, current, case, findings)
         elif isinstance(remedy, _Direct):
             key = remedy if isinstance(remedy, r.SetNms | r.NameOutputs) else type(remedy)
-            yield key, partial(_edit, bench, case, finding, remedy, _result_of(remedy))
+            yield key, partial(_edit, current, case, finding, remedy, _result_of(remedy))
     if r.Recalibrate not in tools.patches or not case.export.detector.precision.calibrated:
         return
-    deeds = bench.ledger.deeds.get(case.name, [])
-    if not any(deed.calibrated for deed in deeds):
-        yield from [("ranges", partial(_recalibrate, bench, case, by_cause))] if by_cause else []
+    applied = current.log.applied.get(case.name, [])
+    if not any(repair.calibrated for repair in applied):
+        yield from [("ranges", partial(_recalibrate, current, case, by_cause))] if by_cause else []
     elif lossy := next(filter(is_lossy, findings), None):
-        times = min(sum(deed.action == "keep-in-float" for deed in deeds), 1)  # so, twice at most
-        yield ("float", times), partial(_keep_in_float, bench, case, lossy)
+        times = min(
+            sum(repair.action == "keep-in-float" for repair in applied), 1
+        )  # so, twice at most
+        yield ("float", times), partial(_keep_in_float, current, case, lossy)
 
 
 def _result_of(remedy: _Direct) -> str:
@@ -104,112 +106,119 @@ def _result_of(remedy: _Direct) -> str:
             return "Its batch norm and dropout now work as in inference."
 
 
-def _would_crash_a_host(bench: Bench, case: Case, remedy: r.Remedy | None) -> bool:
-    targets = (target.name for target in bench.release.targets)
+def _would_crash_a_host(current: RepairRound, case: Case, remedy: r.Remedy | None) -> bool:
+    targets = (target.name for target in current.release.targets)
     for_hosts = bool(case.export.model.file_format.hosts)
     return remedy == r.SetNms("per_class", True) and for_hosts and needs_class_blind_nms(targets)
 
 
-def set_ranges(bench: Bench, case: Case, path: Path, findings: Sequence[Finding]) -> bool:
+def set_ranges(current: RepairRound, case: Case, path: Path, findings: Sequence[Finding]) -> bool:
     scalings = (f.remedy.scaling for f in findings if isinstance(f.remedy, r.Recalibrate))
     return recalibrate(
-        bench.workshop,
+        current.session,
         case,
         path,
-        bench.calibration,
+        current.calibration,
         scaling=next(filter(None, scalings), None),
         placeholders=any(finding.cause is Cause.DUMMY_RANGES for finding in findings),
     )
 
 
 def _edit(
-    bench: Bench, case: Case, finding: Finding, edit: edits.Edit, words: str, action: str = ""
+    current: RepairRound,
+    case: Case,
+    finding: Finding,
+    edit: edits.Edit,
+    words: str,
+    action: str = "",
 ) -> None:
-    artifact = case.export.model
-    bench.workshop.patch(artifact.file_format, artifact.path, edit)
-    bench.record(case.name, finding, action or r.action_of(finding.remedy), words)
+    model = case.export.model
+    current.session.patch(model.file_format, model.path, edit)
+    current.record(case.name, finding, action or r.action_of(finding.remedy), words)
 
 
-def _recalibrate(bench: Bench, case: Case, findings: Sequence[Finding]) -> None:
-    guessed = set_ranges(bench, case, case.export.model.path, findings)
+def _recalibrate(current: RepairRound, case: Case, findings: Sequence[Finding]) -> None:
+    guessed = set_ranges(current, case, case.export.model.path, findings)
     for finding in {finding.cause: finding for finding in findings}.values():
-        bench.record(
+        current.record(
             case.name,
             finding,
             "recalibrate",
             "Its ranges were measured anew, on its own weights in float.",
             calibrated=True,
-            doubt=_GUESSED if guessed and bench.stage.aside else "",
+            caveat=_GUESSED if guessed and current.copy.proxy_folders else "",
         )
 
 
-def _keep_in_float(bench: Bench, case: Case, finding: Finding) -> None:
-    for target in bench.release.targets:
+def _keep_in_float(current: RepairRound, case: Case, finding: Finding) -> None:
+    for target in current.release.targets:
         if (host := hosts().get(target.name)) and host.precision is Precision.INT8:
             raise CannotError(
                 f"Some layers lose too much in 8 bits, and {target} takes no others. Train it "
                 "quantization-aware."
             )
     named = finding.remedy.layers if isinstance(finding.remedy, r.KeepInFloat) else ()
-    if not (layers := named or worst_layers(case, bench.calibration)):
+    if not (layers := named or worst_layers(case, current.calibration)):
         raise CannotError("No layer stands out, to be left in float. Train it quantization-aware.")
     words = f"It now computes {len(layers)} more layers in float, such as {layers[0]}."
     blamed = structs.replace(finding, cause=Cause.QUANTIZATION_LOSS)
-    _edit(bench, case, blamed, edits.InFloat(layers), words, "keep-in-float")
+    _edit(current, case, blamed, edits.InFloat(layers), words, "keep-in-float")
 
 
-def _downgrade(bench: Bench, case: Case, finding: Finding) -> None:
+def _downgrade(current: RepairRound, case: Case, finding: Finding) -> None:
     assert case.subject
     worker = case.subject.worker
-    wanted = [p.version for p in bench.release.targets if p.name == worker.runtime.name]
+    wanted = [p.version for p in current.release.targets if p.name == worker.runtime.name]
     if not (version := min(filter(None, wanted), key=Version, default=None)):
         worker.start()
         version = worker.facts["version"]
     words = f"It now has only operators and attributes that {worker.runtime.name} {version} knows."
-    _edit(bench, case, finding, edits.Downgrade(version), words, "downgrade")
+    _edit(current, case, finding, edits.Downgrade(version), words, "downgrade")
 
 
-def _refit(bench: Bench, case: Case, finding: Finding, edit: edits.Edit, action: str) -> None:
+def _refit(
+    current: RepairRound, case: Case, finding: Finding, edit: edits.Edit, action: str
+) -> None:
     """Apply an edit that reports its own changes, so that the report leaves none of them out."""
-    artifact = case.export.model
-    if not (words := bench.workshop.patch(artifact.file_format, artifact.path, edit)):
+    model = case.export.model
+    if not (words := current.session.patch(model.file_format, model.path, edit)):
         raise CannotError(f"No change to its metadata helps. {finding.fix}")
-    bench.record(case.name, finding, action, words)
+    current.record(case.name, finding, action, words)
 
 
-def _describe(bench: Bench, case: Case, finding: Finding) -> None:
+def _describe(current: RepairRound, case: Case, finding: Finding) -> None:
     case.evaluation.prepare([case])
-    _refit(bench, case, finding, description_of(case), "write-metadata")
+    _refit(current, case, finding, description_of(case), "write-metadata")
 
 
-def _move_scaling(bench: Bench, case: Case, finding: Finding, remedy: r.Rescale) -> None:
+def _move_scaling(current: RepairRound, case: Case, finding: Finding, remedy: r.Rescale) -> None:
     if case.export.declared.scaling:
         raise CannotError(
             "Its scaling would have to move into the network, but the application is declared to "
             "apply it. Remove that mean and std if only the host library feeds it."
         )
-    _refit(bench, case, finding, edits.MoveScaling(remedy.takes, remedy.should_take), "rescale")
+    _refit(current, case, finding, edits.MoveScaling(remedy.takes, remedy.should_take), "rescale")
 
 
-def _set_coder(bench: Bench, case: Case, findings: Sequence[Finding]) -> None:
-    coder, said = _coder_of(case), {}
+def _set_coder(current: RepairRound, case: Case, findings: Sequence[Finding]) -> None:
+    coder, found = _coder_of(case), {}
     for finding in findings:
         if isinstance(remedy := finding.remedy, r.SetBoxScales):
             coder = replace(coder, scales=np.array(remedy.scales))
-            said[finding.cause] = finding, f"Its box scales are now {listed(remedy.scales)}."
+            found[finding.cause] = finding, f"Its box scales are now {listed(remedy.scales)}."
         elif isinstance(remedy, r.UseAnchorsOf):
             pipeline = case.evaluation.release.pipelines.get(remedy.file)
             size, count = case.export.spec.network_size, len(coder.anchors)
             if pipeline and pipeline.anchors:
                 anchors = generate_anchors(pipeline.anchors, size, count)
             else:
-                anchors = _coder_of(bench.cases[remedy.file]).anchors
+                anchors = _coder_of(current.cases[remedy.file]).anchors
             coder = replace(coder, anchors=coder.anchors if anchors is None else anchors)
-            said[finding.cause] = finding, f"It now has the anchors of {remedy.file}."
-    artifact = case.export.model
-    bench.workshop.patch(artifact.file_format, artifact.path, edits.SetCoder(coder))
-    for finding, words in said.values():
-        bench.record(case.name, finding, r.action_of(finding.remedy), words)
+            found[finding.cause] = finding, f"It now has the anchors of {remedy.file}."
+    model = case.export.model
+    current.session.patch(model.file_format, model.path, edits.SetCoder(coder))
+    for finding, words in found.values():
+        current.record(case.name, finding, r.action_of(finding.remedy), words)
 
 
 def _coder_of(case: Case) -> BoxCoder:

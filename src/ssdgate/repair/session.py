@@ -24,11 +24,11 @@ T = TypeVar("T")
 Job = Generator[Request, Report, T]
 
 
-class Workshop:
+class RepairSession:
     def __init__(self, scratch: Path, on_progress: Callable[[messages.Progress], None]) -> None:
         self._scratch, self._on_progress = scratch, on_progress
         self._converter = ConverterProcess("ssdgate.formats", scratch=self.new_folder())
-        self.session = Session(())
+        self.evaluator = Session(())
         self.claims = contextlib.ExitStack()  # the output folders, which are released at the end
         self.exhibits: Sequence[Exhibit] = ()  # of the last run of the suites
 
@@ -48,7 +48,7 @@ class Workshop:
         name = f"{file_format.tools.package}.{function}"
         return self._converter.call(name, *arguments, limit=limit_for(*arguments))
 
-    def copy(self, file_format: FileFormat, path: Path) -> Path:
+    def copy_model(self, file_format: FileFormat, path: Path) -> Path:
         """With its weights, in a new folder."""
         folder = self.new_folder()
         for file in (path, *file_format.companions(path)):
@@ -68,17 +68,17 @@ class Workshop:
                     results[job] = ending.value
             replies = {}
             if requests:
-                gated = child.run_suites([*requests.values()], self._on_progress)
+                checked = child.run_suites([*requests.values()], self._on_progress)
                 replies, self.exhibits = (
-                    dict(zip(requests, gated.reports, strict=True)),
-                    gated.exhibits,
+                    dict(zip(requests, checked.reports, strict=True)),
+                    checked.exhibits,
                 )
         return [results[job] for job in jobs]
 
     def close(self) -> None:
         with self.claims:
             self._converter.close()
-            self.session.close()
+            self.evaluator.close()
 
 
 def limit_for(*arguments: object) -> float:
@@ -95,11 +95,11 @@ def limit_for(*arguments: object) -> float:
 
 
 @contextlib.contextmanager
-def open_workshop(
+def open_repair_session(
     on_progress: Callable[[messages.Progress], None] = lambda progress: None,
-) -> Iterator[Workshop]:
+) -> Iterator[RepairSession]:
     with (
         tempfile.TemporaryDirectory(prefix="ssdgate-") as scratch,
-        contextlib.closing(Workshop(Path(scratch), on_progress)) as workshop,
+        contextlib.closing(RepairSession(Path(scratch), on_progress)) as session,
     ):
-        yield workshop
+        yield session

@@ -4,7 +4,7 @@ import pytest
 
 from ssdgate.base import remedies as r
 from ssdgate.base.findings import Cause, Check, Finding, Outcome
-from ssdgate.repair.prospects import beyond_repair, calls_for_repair, would_mend
+from ssdgate.repair.repairable import calls_for_repair, is_fixable, why_unrepairable
 from ssdgate.report.model import ArtifactEntry, Images, Report
 
 STALE = Check.HEADS, Cause.WEIGHTS_DIFFER, r.UseWeightsOf("a")
@@ -47,14 +47,14 @@ def test_each_prospect(reference, about, said, expected):
         ),
         findings=(Finding(check, about, Outcome.FAIL, "", cause, remedy=remedy),),
     )
-    assert would_mend(report) == expected
+    assert is_fixable(report) == expected
 
 
 @pytest.mark.parametrize(("name", "reordered"), [("a.tflite", True), ("a.onnx", False)])
 def test_only_a_tflite_file_is_reordered_for_its_application(name, reordered):
     remedy = r.ChangeApplication(outputs=("scores", "boxes"))
     finding = Finding(Check.CONTRACT, name, Outcome.FAIL, "", Cause.OUTPUT_ORDER, remedy=remedy)
-    assert (beyond_repair(finding) is None) == reordered
+    assert (why_unrepairable(finding) is None) == reordered
 
 
 @pytest.mark.parametrize(("lost", "repaired"), [(0.0, False), (0.2, True)])

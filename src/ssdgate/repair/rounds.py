@@ -11,9 +11,9 @@ from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.formats.detector import Detector
 from ssdgate.release.release import Release
 from ssdgate.repair.calibration import Calibration
-from ssdgate.repair.ledger import Deed, Ledger
-from ssdgate.repair.stage import Stage
-from ssdgate.repair.workshop import Workshop
+from ssdgate.repair.log import AppliedRepair, RepairLog
+from ssdgate.repair.session import RepairSession
+from ssdgate.repair.working_copy import WorkingCopy
 from ssdgate.report.model import Report
 
 _ON_SCENES = (
@@ -23,15 +23,15 @@ _ON_SCENES = (
 
 
 @dataclass
-class Bench:
-    workshop: Workshop
-    stage: Stage
-    ledger: Ledger
+class RepairRound:
+    session: RepairSession
+    copy: WorkingCopy
+    log: RepairLog
     report: Report
 
     @cached_property
     def evaluations(self) -> list[Evaluation]:
-        return self.workshop.session.open(self.stage.request)
+        return self.session.evaluator.open(self.copy.request)
 
     @cached_property
     def cases(self) -> dict[str, Case]:
@@ -47,13 +47,13 @@ class Bench:
 
     @cached_property
     def calibration(self) -> Calibration:
-        return Calibration.half_of(self.stage.given.images)
+        return Calibration.half_of(self.copy.given.images)
 
     def sources(self, evaluation: Evaluation) -> list[Case]:
         """The reference, and what agrees with it. A target's demands do not matter here."""
-        said = [f for f in self.report.findings if f.check not in (Check.TARGET, Check.MO_CONFIG)]
-        broken = {f.artifact for f in said if f.outcome is Outcome.FAIL}
-        valid = {f.artifact for f in said if (f.check, f.outcome) == (Check.HEADS, Outcome.PASS)}
+        found = [f for f in self.report.findings if f.check not in (Check.TARGET, Check.MO_CONFIG)]
+        broken = {f.artifact for f in found if f.outcome is Outcome.FAIL}
+        valid = {f.artifact for f in found if (f.check, f.outcome) == (Check.HEADS, Outcome.PASS)}
         valid |= {entry.path for entry in self.report.artifacts if entry.role == "reference"}
         return [case for case in evaluation.same_network if case.name in valid - broken]
 
@@ -61,10 +61,10 @@ class Bench:
         """Return a model as the user gave it and as it is now. Either is None if unreadable."""
         if (case := self.cases.get(name)) is None:
             return None, None
-        artifact = case.export.model
-        original = None if name in self.ledger.added else self.stage.originals.get(artifact.path)
-        given = (e.model for e in self.stage.given.exports if e.model.path == original)
-        return next((old.detector for old in given), None), artifact.detector
+        model = case.export.model
+        original = None if name in self.log.added else self.copy.originals.get(model.path)
+        given = (e.model for e in self.copy.given.exports if e.model.path == original)
+        return next((old.detector for old in given), None), model.detector
 
     def record(
         self,
@@ -74,11 +74,13 @@ class Bench:
         description: str,
         *,
         calibrated: bool = False,
-        doubt: str = "",
+        caveat: str = "",
     ) -> None:
         if calibrated:
-            self.stage.calibration_images = self.calibration.calibration_images
+            self.copy.calibration_images = self.calibration.used
             description += f" It was calibrated on {self.calibration}."
-            doubt = doubt or ("" if self.calibration.images else _ON_SCENES)
+            caveat = caveat or ("" if self.calibration.images else _ON_SCENES)
         renamed = finding and structs.replace(finding, artifact=name)
-        self.ledger.deeds[name].append(Deed(renamed, action, description, calibrated, doubt))
+        self.log.applied[name].append(
+            AppliedRepair(renamed, action, description, calibrated, caveat)
+        )

@@ -9,26 +9,26 @@ from ssdgate.base.findings import Check, Outcome
 from ssdgate.checks.vote import is_as_faithful_as_the_reference, opponents_of_the_reference
 from ssdgate.evaluation.case import Case
 from ssdgate.release.similarity import are_of_one_training_run
-from ssdgate.repair.bench import Bench
-from ssdgate.repair.remains import holds_weights_of
+from ssdgate.repair.rounds import RepairRound
+from ssdgate.repair.weight_search import holds_weights_of
 
 # These checks compare a file's network with the reference's.
 _COMPARISONS = (Check.HEADS, Check.CONSTANTS, Check.PARTS, Check.DETECTIONS)
 
 
-def spare_disputed_files(bench: Bench) -> None:
+def mark_disputed_files(current: RepairRound) -> None:
     """Keep every file unchanged that fails against a reference which may be the wrong one."""
-    if bench.stage.request.reference:
+    if current.copy.request.reference:
         return
-    failures = (f for f in bench.report.findings if f.outcome is Outcome.FAIL)
+    failures = (f for f in current.report.findings if f.outcome is Outcome.FAIL)
     for name in {finding.artifact or "" for finding in failures if finding.check in _COMPARISONS}:
-        case = bench.cases.get(name)
-        if case and (reason := _doubt_about_its_reference(case)):
-            bench.ledger.spared.add(name)
-            bench.ledger.refusals[name] = reason
+        case = current.cases.get(name)
+        if case and (reason := _why_disputed(case)):
+            current.log.disputed.add(name)
+            current.log.refusals[name] = reason
 
 
-def _doubt_about_its_reference(case: Case) -> str | None:
+def _why_disputed(case: Case) -> str | None:
     evaluation = case.evaluation
     cases = evaluation.same_network
     if len(cases) == len({other.export.model.format for other in cases}) == 2:
@@ -37,22 +37,22 @@ def _doubt_about_its_reference(case: Case) -> str | None:
     if evaluation.reference is None or evaluation.reference is case:
         return None
     if opponents := opponents_of_the_reference(evaluation):
-        doubt = f"{' and '.join(s.name for s in opponents)} agree with each other, and not with it"
+        reason = f"{' and '.join(s.name for s in opponents)} agree with each other, and not with it"
     elif is_as_faithful_as_the_reference(case):
-        doubt = "both have one format and precision, and nothing shows which of them is right"
+        reason = "both have one format and precision, and nothing shows which of them is right"
     else:
         return None
     return (
-        f"It was not changed to match {evaluation.reference.name}, since {doubt}. Name the file that "
-        "you know to be right with --reference."
+        f"It was not changed to match {evaluation.reference.name}, since {reason}. Name the file "
+        "that you know to be right with --reference."
     )
 
 
-def require_the_same_model(bench: Bench, case: Case, sources: Sequence[Case]) -> None:
+def require_the_same_model(current: RepairRound, case: Case, sources: Sequence[Case]) -> None:
     """Raise `CannotError` unless the file is shown to be an export of the same model as these."""
-    if bench.stage.given.request.reference or case.name in bench.ledger.added:
+    if current.copy.given.request.reference or case.name in current.log.added:
         return  # the user named the source, or ssdgate made this file from it
-    if _gives_the_same_outputs(bench, case) or any(_shares_weights(case, s) for s in sources):
+    if _gives_the_same_outputs(current, case) or any(_shares_weights(case, s) for s in sources):
         return
     raise CannotError(
         f"It was not rebuilt, since nothing shows that it is the same model as {sources[0].name}. "
@@ -60,22 +60,22 @@ def require_the_same_model(bench: Bench, case: Case, sources: Sequence[Case]) ->
     )
 
 
-def _gives_the_same_outputs(bench: Bench, case: Case) -> bool:
+def _gives_the_same_outputs(current: RepairRound, case: Case) -> bool:
     """Return whether its heads agree with the reference's, as they are or after one change."""
     return any(
         finding.outcome is Outcome.PASS
         or (finding.after is not None and finding.after <= (finding.limit or 0))
-        for finding in bench.report.findings
+        for finding in current.report.findings
         if (finding.artifact, finding.check) == (case.name, Check.HEADS)
     )
 
 
 def _shares_weights(case: Case, source: Case) -> bool:
-    artifact, theirs = case.export.model, source.export.detector
-    if artifact.detector and artifact.detector.convs():
-        return are_of_one_training_run(theirs, artifact.detector)
+    model, theirs = case.export.model, source.export.detector
+    if model.detector and model.detector.convs():
+        return are_of_one_training_run(theirs, model.detector)
     with contextlib.suppress(OSError):
-        files = (artifact.path, *artifact.file_format.companions(artifact.path))
+        files = (model.path, *model.file_format.companions(model.path))
         readable = (file for file in files if file.stat().st_size <= limits.MODEL_BYTES)
         return any(holds_weights_of(file.read_bytes(), theirs.convs()) for file in readable)
     return False

@@ -9,17 +9,17 @@ from ssdgate.formats.edits import OrderOutputs
 from ssdgate.formats.registry import FORMATS
 from ssdgate.report.model import Report
 
-_SHIP_TRAININGS = "Only you have the file that training used. Put it in this one's place."
+_USE_TRAINING_FILE = "Only you have the file that training used. Put it in this one's place."
 _EXPORT_IT = "It is no export yet. Export the checkpoint, and give that file."
-_BEYOND_REPAIR = {
-    Cause.CONFIG_MISMATCH: _SHIP_TRAININGS,
-    Cause.LABEL_MAP: _SHIP_TRAININGS,
+_UNREPAIRABLE = {
+    Cause.CONFIG_MISMATCH: _USE_TRAINING_FILE,
+    Cause.LABEL_MAP: _USE_TRAINING_FILE,
     Cause.TRAINING_GRAPH: _EXPORT_IT,
     Cause.NOT_FROZEN: _EXPORT_IT,
     Cause.NOT_A_DETECTOR: "It is no detector. Take it out of the release.",
     Cause.TOO_SLOW: "No repair makes it faster. `ssdgate export` can write an 8-bit file.",
 }
-_THE_APPLICATIONS = (
+_APPLICATION_FAULT = (
     "The mistake is in the application, so the model was not bent to fit it. Change the "
     "application and its declaration."
 )
@@ -48,20 +48,20 @@ def may_be_reordered(finding: Finding) -> bool:
     )
 
 
-def is_the_applications(finding: Finding) -> bool:
+def is_application_fault(finding: Finding) -> bool:
     if may_be_reordered(finding):
         return False
     declared = finding.check is Check.CONTRACT and finding.remedy is None
     return declared or isinstance(finding.remedy, remedies.ChangeApplication)
 
 
-def beyond_repair(finding: Finding) -> str | None:
+def why_unrepairable(finding: Finding) -> str | None:
     """Why, and what it takes."""
-    if is_the_applications(finding):
-        return _THE_APPLICATIONS
+    if is_application_fault(finding):
+        return _APPLICATION_FAULT
     if isinstance(finding.remedy, remedies.NumberLabelsFromOne) or finding.cause is None:
         return None
-    return _BEYOND_REPAIR.get(finding.cause)
+    return _UNREPAIRABLE.get(finding.cause)
 
 
 def calls_for_repair(finding: Finding) -> bool:
@@ -81,7 +81,7 @@ def is_lossy(finding: Finding) -> bool:
     return finding.check in (Check.HEADS, Check.TWIN) and of_rounding and beyond
 
 
-def would_mend(report: Report, *, strict: bool = False) -> bool:
+def is_fixable(report: Report, *, strict: bool = False) -> bool:
     """With `strict`, a failure may be a mere warning, which gets no new export."""
     failed = [finding for finding in report.findings if finding.outcome is Outcome.FAIL]
     entries = {entry.path: entry for entry in report.artifacts}
@@ -90,14 +90,16 @@ def would_mend(report: Report, *, strict: bool = False) -> bool:
     valid = [entry for entry in report.artifacts if entry.precision and entry.path not in broken]
     sources = {entry.format for entry in valid if not Precision(entry.precision or "").quantized}
     has_a_reference = any(entry.role == "reference" for entry in valid)
-    for finding in (f for f in failed if f.check not in _NOT_RUN_BY_FIX and not beyond_repair(f)):
+    for finding in (
+        f for f in failed if f.check not in _NOT_RUN_BY_FIX and not why_unrepairable(f)
+    ):
         own = tools.get(entries[finding.artifact].format) if finding.artifact in entries else None
         simple = isinstance(finding.remedy, remedies.Rename | remedies.NumberLabelsFromOne)
         if simple or may_be_reordered(finding) or finding.cause in (*ADD_A_FILE, *FOR_A_HOST):
             return True
         if own and type(finding.remedy) in own.patches:
             return True
-        anew = finding.check is not Check.TARGET and has_a_reference
-        if own and anew and sources & {*own.sources} and (not strict or finding.remedy):
+        can_reexport = finding.check is not Check.TARGET and has_a_reference
+        if own and can_reexport and sources & {*own.sources} and (not strict or finding.remedy):
             return True
     return False

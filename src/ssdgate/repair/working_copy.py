@@ -16,7 +16,7 @@ from ssdgate.repair.destination import Destination
 
 
 @dataclass
-class Stage:
+class WorkingCopy:
     given: Release
     out: Path  # as the user wrote it
     destination: Destination
@@ -27,7 +27,7 @@ class Stage:
     calibration_images: tuple[str, ...] = ()
     is_a_copy: bool = True
     # Files that bear witness, but are not written: their names, and where they are.
-    aside: dict[Path, Path] = field(default_factory=dict)
+    proxy_folders: dict[Path, Path] = field(default_factory=dict)
     # For each new file that is gated in another's stead: that other file.
     replaced: dict[Path, Path] = field(default_factory=dict)
 
@@ -38,7 +38,7 @@ class Stage:
     @property
     def request(self) -> Request:
         given = self.given.request
-        places = (*self.aside.items(), (self.out, self.folder))
+        places = (*self.proxy_folders.items(), (self.out, self.folder))
         return replace(
             given,
             paths=tuple(self.roots),
@@ -112,7 +112,7 @@ class Stage:
             place = model.path.parent / file.relative_to(original.parent)
             self._copy(file, model.path if file == original else place)
 
-    def take_back(self, model: ModelFile) -> Path | None:
+    def remove_new_model(self, model: ModelFile) -> Path | None:
         """Remove a new model. If it stood in for another file, restore that and return it."""
         self.remove([model.path, *model.file_format.companions(model.path)])
         self.drop(model.path)
@@ -134,9 +134,9 @@ class Stage:
                 needed |= {path, *file_format.companions(path)}
         return needed
 
-    def set_witness(self, file: Path, title: str) -> None:
+    def set_proxy_reference(self, file: Path, title: str) -> None:
         """`file` lies in a folder of its own, which reports call `title`."""
-        self.aside[self.out / f"({title})"] = file.parent
+        self.proxy_folders[self.out / f"({title})"] = file.parent
         self.roots += filter(None, [self.reference])
         self.reference = self.out / f"({title})" / file.name
 
@@ -157,8 +157,8 @@ class Stage:
 
     def _copy_of(self, path: Path) -> Path | None:
         """Of a file, of the folder of a SavedModel, or of a checkpoint's prefix."""
-        for copy, original in self.originals.items():
-            name = self.out / copy.relative_to(self.folder)
+        for copied, original in self.originals.items():
+            name = self.out / copied.relative_to(self.folder)
             if real(path) in (real(original), real(original).with_suffix("")):
                 return name
             if real(path) == real(original).parent:

@@ -15,10 +15,10 @@ from ssdgate.graph.decay import has_decayed
 from ssdgate.graph.pairing import readers_of
 
 _TYPES = ("<f4", "<f2", "i1", "u1")
-_LEAST_WEIGHTS, _MOST_WEIGHTS, _WINDOW = 32, 256, 24
+_MIN_WEIGHTS, _MAX_WEIGHTS, _WINDOW = 32, 256, 24
 # Rounding to 8 bits leaves a correlation above this, and unrelated numbers come nowhere near it.
 _SAME = 0.99
-_MOST_PLACES = 2000
+_MAX_MATCHES = 2000
 
 
 def holds_weights_of(content: bytes, convs: Sequence[ConvWeights]) -> bool:
@@ -45,10 +45,10 @@ def _as_stored(conv: ConvWeights) -> Iterator[Array]:
     runs = [largest, conv.filters.T.ravel()]  # channels last; filters last
     if not len(largest) % 9:
         runs.append(largest.reshape(9, -1).T.ravel())  # channels first, if it is 3x3
-    for run in (run[:_MOST_WEIGHTS].astype(float) for run in runs):
+    for run in (run[:_MAX_WEIGHTS].astype(float) for run in runs):
         # A few large weights among tiny ones would correlate with any other such run.
         spread = np.abs(run).sum() ** 2 / max(float((run**2).sum()), 1e-300)
-        if len(run) >= _LEAST_WEIGHTS and spread >= _LEAST_WEIGHTS / 4:
+        if len(run) >= _MIN_WEIGHTS and spread >= _MIN_WEIGHTS / 4:
             yield run
 
 
@@ -64,7 +64,7 @@ def _occurs(run: Array, values: Array, rises: bytes) -> bool:
     # Where neighbours differ most, rounding is least likely to have made two of them equal.
     first = int(sliding_window_view(np.abs(steps), _WINDOW).min(axis=1).argmax())
     pattern, place = (steps[first : first + _WINDOW] > 0).tobytes(), first - 1
-    for _ in range(_MOST_PLACES):
+    for _ in range(_MAX_MATCHES):
         if (place := rises.find(pattern, place + 1)) < 0:
             break
         found = values[place - first : place - first + len(run)].astype(float)

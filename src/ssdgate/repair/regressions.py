@@ -7,10 +7,12 @@ from ssdgate.formats.detector import Detector
 from ssdgate.graph.graph import Tensor
 
 _LOWEST_TOP_SCORE = 0.99
-_DEMAND_ANOTHER_FORM = frozenset({Cause.HOST_MISMATCH, Cause.NOT_EDGETPU_READY, Cause.INPUT_TYPE})
+_NEED_ANOTHER_INTERFACE = frozenset(
+    {Cause.HOST_MISMATCH, Cause.NOT_EDGETPU_READY, Cause.INPUT_TYPE}
+)
 
 
-def changes_of_form(old: Detector, new: Detector) -> Iterator[str]:
+def interface_changes(old: Detector, new: Detector) -> Iterator[str]:
     """Yield a sentence for each change that the application or the device may notice."""
     if old.precision is not new.precision:
         yield f"Its precision is now {new.precision} instead of {old.precision}."
@@ -22,9 +24,11 @@ def changes_of_form(old: Detector, new: Detector) -> Iterator[str]:
         yield f"It now returns {listed}."
 
 
-def losses(old: Detector | None, new: Detector, causes: Collection[Cause | None]) -> Iterator[str]:
+def regressions(
+    old: Detector | None, new: Detector, causes: Collection[Cause | None]
+) -> Iterator[str]:
     """Yield a sentence for each loss that keeps the repair of these causes from being proved."""
-    if old and _form(old) != _form(new) and _DEMAND_ANOTHER_FORM.isdisjoint(causes):
+    if old and _interface(old) != _interface(new) and _NEED_ANOTHER_INTERFACE.isdisjoint(causes):
         yield "It has another precision, input or outputs than the file that it replaces."
     if old and old.metadata.labels and not new.metadata.labels:
         yield "The labels in its metadata are gone."
@@ -38,7 +42,7 @@ def limit_on_scores(new: Detector) -> str | None:
     return f"Its quantization ranges allow no score above {highest:.2f}."
 
 
-def _form(detector: Detector) -> object:
+def _interface(detector: Detector) -> object:
     image = detector.input
     return detector.precision, image.tensor.dtype, image.layout, {*detector.returned}
 

@@ -1,0 +1,331 @@
+"""Repairs that end in a new file: in a broken one's place, or beside one that a target refuses."""
+
+import contextlib
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import structs
+
+from ssdgate.base import remedies as r
+from ssdgate.base.errors import CannotError
+from ssdgate.base.findings import Cause, Finding
+from ssdgate.base.scaling import Scaling
+from ssdgate.detection.nms import USUAL_NMS
+from ssdgate.detection.types import CONFIDENT, LEAVES_SLOTS, Nms
+from ssdgate.evaluation.case import Case
+from ssdgate.formats.detector import Precision
+from ssdgate.formats.edits import Describe
+from ssdgate.formats.export_job import ExportJob, Form, Source
+from ssdgate.formats.host_limits import needs_class_blind_nms
+from ssdgate.formats.model_file import FileFormat, ModelFile
+from ssdgate.formats.registry import FORMATS, hosts, kinds
+from ssdgate.release.release import Export
+from ssdgate.release.spec import infer_spec
+from ssdgate.repair.calibration import allow_every_score
+from ssdgate.repair.rounds import RepairRound
+from ssdgate.repair.safeguards import require_the_same_model
+
+_USUAL_MAX_DETECTIONS = 10
+
+
+class NameTakenError(CannotError):
+    """A new model's file would have the name of a file that must stay."""
+
+
+def as_corrected(export: Export, findings: Sequence[Finding]) -> Export:
+    """As its application must treat it, which is not always as that is declared to."""
+    declared = export.declared
+    for remedy in (f.remedy for f in findings if isinstance(f.remedy, r.ChangeApplication)):
+        keys = {key: value for key, value in structs.asdict(remedy).items() if value is not None}
+        if scaling := keys.pop("scaling", None):
+            keys |= {"mean": scaling.mean, "std": scaling.std}
+        declared = structs.replace(declared, **keys)
+    spec = infer_spec(export.detector, declared, export.training)
+    return replace(export, declared=declared, known_spec=spec)
+
+
+def rebuild(
+    current: RepairRound, case: Case, findings: Sequence[Finding], *, any_input: bool = False
+) -> None:
+    """With the old file's input and outputs, as far as those can be read and a host takes them."""
+    model, causes = case.export.model, {f.cause for f in findings}
+    file_format = model.file_format if model.file_format.tools else _by_suffix(model)
+    declared = case.export.declared
+    if any_input and (declared.scaling or declared.dtype or declared.layout):
+        raise CannotError(
+            "The target needs a file with another input than the application is declared to feed. "
+            "Remove that declaration if only the host library feeds it."
+        )
+    sources = [other for other in current.sources(case.evaluation) if other is not case]
+    if model.detector and model.detector.conventions.from_pytorch:
+        # Only another export from PyTorch has the same inputs and outputs to pass on.
+        sources.sort(key=lambda other: not other.export.detector.conventions.from_pytorch)
+    source = choose_source(file_format, sources)
+    require_the_same_model(current, case, sources)
+    old = None
+    if model.detector and not model.detector.unknown_outputs:
+        old = as_corrected(
+            case.export, [f for f in current.report.findings if f.artifact == case.name]
+        )
+    form = form_of(old) if old else _form_by_its_ports(case.export, file_format)
+    for host in filter(None, (hosts().get(p.name) for p in current.release.targets)):
+        if host in file_format.hosts:
+            form = replace(form, precision=host.precision or form.precision)
+            if Cause.HOST_MISMATCH in causes:
+                form, old = (
+                    _kind(host.kind)[1] if any_input else replace(form, outputs=(), logits=False),
+                    None,
+                )
+    # A file that does not keep the old one's inputs and outputs still keeps its metadata.
+    inherits = None
+    if old is None and model.detector and file_format is model.file_format and file_format.hosts:
+        inherits = current.session.copy_model(file_format, model.path)
+    export_model(current, file_format, source, form, model.path, replacing=old)
+    described = "" if old else _describe(current, file_format, source, model.path, inherits)
+    if model.detector is None:
+        described = (
+            f"The old file could not be read, so the new one is {form.precision}. {described}"
+        )
+    earlier = [repair.finding for repair in current.log.applied.pop(case.name, ())]
+    # What only a first repair brought to light is no fault of the user's file.
+    blamed = [*filter(None, earlier)] or findings
+    for finding in {finding.cause: finding for finding in reversed(blamed)}.values():
+        words = f"It was exported anew from {source.name}. {described}".strip()
+        current.record(case.name, finding, "export", words, calibrated=form.precision.calibrated)
+
+
+def add_export(
+    current: RepairRound, kind: str, sources: Sequence[Case], folder: Path, finding: Finding | None
+) -> Path:
+    file_format, (name, form) = kinds()[kind], _kind(kind)
+    source, path = choose_source(file_format, sources), folder / name
+    while True:
+        with contextlib.suppress(NameTakenError):
+            if not path.exists():
+                export_model(current, file_format, source, form, path)
+                break
+        path = path.with_stem(f"{path.stem}_new")
+    _describe(current, file_format, source, path)
+    if source.export.training.from_pytorch:  # the whole of it was converted, so it is fed alike
+        original = source.export.model.path
+        current.copy.originals[path] = current.copy.originals.get(original, original)
+    current.copy.add(path)
+    current.log.added.add(current.copy.name_of(path))
+    words = f"It was exported from {source.name}, as {kind}."
+    calibrated = form.precision.calibrated
+    current.record(current.copy.name_of(path), finding, "export", words, calibrated=calibrated)
+    return path
+
+
+def make_runnable_source(current: RepairRound, model: ModelFile) -> Case:
+    """A converter's input cannot run, so a graph that can is made of its network."""
+    graph = current.session.new_folder() / "graph.pb"
+    current.session.call(model.file_format, "exporting.stand_in", model.path, graph)
+    current.copy.set_proxy_reference(graph, f"runnable copy of {model.path.name}")
+    evaluations = current.session.evaluator.open(current.copy.request)
+    return next(
+        s for evaluation in evaluations for s in evaluation.cases if s.export.model.path == graph
+    )
+
+
+def _kind(kind: str) -> tuple[str, Form]:
+    tools = kinds()[kind].tools
+    assert tools
+    return tools.kinds[kind]
+
+
+def _describe(
+    current: RepairRound,
+    file_format: FileFormat,
+    source: Case,
+    path: Path,
+    inherits: Path | None = None,
+) -> str:
+    if not (file_format.tools and r.WriteMetadata in file_format.tools.patches):
+        return ""
+    facts = replace(description_of(source), inherits=inherits)
+    return str(current.session.patch(file_format, path, facts))
+
+
+def _by_suffix(model: ModelFile) -> FileFormat:
+    suffix = model.path.suffix.lower()
+    for file_format in FORMATS:
+        if file_format.suffix == suffix and file_format.tools and file_format.tools.kinds:
+            return file_format
+    raise CannotError("Nothing tells what format it was in. Export it again.")
+
+
+def _form_by_its_ports(export: Export, file_format: FileFormat) -> Form:
+    """Return the form of a file that is no readable detector, as far as its input shows it."""
+    assert file_format.tools
+    image = None
+    with contextlib.suppress(Exception):  # it is damaged, in any way
+        image = file_format.ports(export.model.path)[0][0] if file_format.ports else None
+    dtype = export.declared.dtype or (image and image.dtype)
+    forms = [form for _, form in file_format.tools.kinds.values()] or [Form()]
+    form = next((form for form in forms if form.dtype == dtype), forms[0])
+    # An integer input with no scale takes plain pixels, and the network behind it is in float.
+    in_float = image is not None and not image.quantization and form.precision.calibrated
+    return replace(form, precision=Precision.FLOAT32) if in_float else form
+
+
+def choose_source(file_format: FileFormat, candidates: Sequence[Case]) -> Case:
+    """Return the first candidate that a file of this format can be made from.
+
+    `candidates` are known to be right, and the most faithful comes first.
+    """
+    formats = file_format.tools.sources if file_format.tools else ()
+    if not formats:
+        raise CannotError("ssdgate cannot write files of its format. Export it again.")
+    floats = [
+        case
+        for case in candidates
+        if (detector := case.export.model.detector)
+        and (not detector.precision.quantized or case.export.model.source_rank is not None)
+    ]
+    if source := next((s for s in floats if s.export.model.format in formats), None):
+        return source
+    wanted, listed = file_format.format.replace("_", " "), ", ".join(formats).replace("_", " ")
+    if floats:
+        raise CannotError(
+            f"ssdgate cannot convert the format of {floats[0].name} to {wanted}; it converts only "
+            f"these: {listed}. Export it again with the converter that made it."
+        )
+    raise CannotError(
+        f"No other float model in the release passes its checks, so there is nothing to make a new "
+        f"{wanted} file from. Export it again, or add a sound model in one of these formats: "
+        f"{listed}."
+    )
+
+
+def form_of(export: Export) -> Form:
+    detector, spec = export.detector, export.spec
+    roles = {tensor.ref: role for role, tensor in detector.returned.items()}
+    ports = export.model.file_format.ports
+    ordered = all(tensor.position is not None for tensor in detector.returned.values())
+    outputs = ports(export.model.path)[1] if ports and ordered else detector.returned.values()
+    return Form(
+        precision=detector.precision,
+        dtype=spec.input.tensor.dtype,
+        layout=spec.input.layout,
+        channels=spec.channels.value,
+        scaling=spec.scaling.value,
+        input_name=spec.input.tensor.label,
+        outputs=[(roles.get(tensor.ref, "other"), tensor) for tensor in outputs],
+        class_base=spec.layout.class_base,
+        logits=bool(not detector.outputs and detector.heads and detector.heads.logits),
+    )
+
+
+def network_scaling(export: Export) -> Scaling:
+    return export.detector.input.own_scaling or export.training.scaling.value
+
+
+def description_of(case: Case) -> Describe:
+    """What host libraries must do to pixels, and a name for each class."""
+    names = case.class_names
+    classes = max(
+        [*(case.subject.class_counts[:1] if case.subject else ()), *(n + 1 for n in names)],
+        default=0,
+    )
+    labels = [names.get(number, "???") for number in range(classes)] if names else []
+    return Describe(network_scaling(case.export), labels)
+
+
+def export_model(
+    current: RepairRound,
+    file_format: FileFormat,
+    source: Case,
+    form: Form,
+    output: Path,
+    *,
+    replacing: Export | None = None,
+) -> None:
+    """Export `source` to `output`. Nothing is written unless all of it is.
+
+    Raises `NameTakenError` if one of its files would overwrite a part of another model.
+    """
+    session, calibration = current.session, current.calibration
+    facts = _source_of(source)
+    pixels = []
+    if form.precision.calibrated:
+        spec = source.export.spec
+        pixels = [
+            p.resized(facts.size, spec.resize.value, spec.fill) for p in calibration.pictures()
+        ]
+    folder, own = session.new_folder(), replacing.detector.nms if replacing else None
+    targets = (target.name for target in source.evaluation.release.targets)
+    class_blind = bool(file_format.hosts) and needs_class_blind_nms(targets)
+    job = ExportJob(
+        source=facts,
+        form=form,
+        nms=_nms_for_export(facts.nms, own, class_blind=class_blind),
+        output=folder / output.name,
+        replaces=replacing.model.path if replacing else None,
+        pixels=pixels,
+    )
+    session.export(file_format, job)
+    if form.precision.calibrated:
+        allow_every_score(session, file_format, job.output)
+    files = {output.parent / file.name: file for file in folder.iterdir()}
+    old = [output, *file_format.companions(output)] if output.exists() else []
+    others = current.copy.needed_by_others(old)
+    if taken := [file for file in files if file in others or (file.exists() and file not in old)]:
+        raise NameTakenError(f"A new export would overwrite {taken[0].name}. Rename the file.")
+    current.copy.remove(old)
+    for target, file in files.items():
+        shutil.copyfile(file, target)
+
+
+def _source_of(case: Case) -> Source:
+    case.evaluation.prepare([case])
+    export, subject = case.export, case.subject
+    if case.problem or subject is None:
+        raise CannotError(f"Its source, {case.name}, does not run. {case.problem}")
+    if export.spec.sides or export.spec.size.guessed:
+        raise CannotError(
+            f"Its source, {case.name}, has no fixed size. Give a pipeline.config with a "
+            "fixed_shape_resizer, and export the checkpoint with that."
+        )
+    decoding, pipelines = (
+        subject.own_decoder or subject.shared_decoder,
+        case.evaluation.release.pipelines,
+    )
+    configured = (pipeline.nms for pipeline in pipelines.values() if pipeline.nms)
+    return Source(
+        path=export.model.path,
+        format=export.model.format,
+        form=form_of(export),
+        size=export.spec.network_size,
+        network_scaling=network_scaling(export),
+        coder=decoding.coder if decoding else None,
+        classes=(decoding and decoding.classes) or next(iter(subject.class_counts), None),
+        converter=decoding.converter if decoding else None,
+        nms=subject.predict_one(case.evaluation.first_picture).nms or next(configured, USUAL_NMS),
+    )
+
+
+def _nms_for_export(source: Nms, own: Nms | None, *, class_blind: bool) -> Nms:
+    """Return the NMS of a new file. `own` is that of the file it replaces.
+
+    With `class_blind` a target can crash on per-class NMS, which is then kept only if the old file
+    had it.
+    """
+    # Applications allocate by the old file's cap.
+    max_detections = (
+        own.max_detections
+        if own and (own.max_detections or 0) >= _USUAL_MAX_DETECTIONS
+        else source.max_detections
+    )
+    threshold = (own if own and own.score_threshold <= CONFIDENT else source).score_threshold
+    if class_blind and not (own and own.per_class):
+        # The threshold is not raised, because class-blind NMS leaves unused rows unwritten.
+        return replace(
+            source, per_class=False, max_detections=max_detections, score_threshold=threshold
+        )
+    # Faint candidates only slow NMS down.
+    return replace(
+        source, max_detections=max_detections, score_threshold=max(threshold, LEAVES_SLOTS)
+    )
