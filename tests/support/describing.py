@@ -5,8 +5,8 @@ import zipfile
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from ssdgate.formats.tflite.draft import Draft
-from ssdgate.formats.tflite.ranges import fit_outputs
+from ssdgate.formats.tflite.editable import EditableModel
+from ssdgate.formats.tflite.ranges import set_output_ranges
 from ssdgate.formats.tflite.tables import packed, table
 from support.editing import edited_tflite
 
@@ -87,13 +87,13 @@ def described(source, target, changes):
 
 
 def _quantize_outputs(model, types):
-    draft = Draft(model.read_bytes())
+    draft = EditableModel(model.read_bytes())
     for position, dtype in enumerate(types):
         result = draft.main.outputs[position]
         coded = draft.main.outputs[position] = draft.add_like(result, dtype)
-        draft.set_span(coded, (0, 1) if position else (-8, 8))  # which suits raw heads
+        draft.set_range(coded, (0, 1) if position else (-8, 8))  # which suits raw heads
         draft.main.operators.append(draft.operator("QUANTIZE", [result], [coded]))
-    fit_outputs(draft)
+    set_output_ranges(draft)
     model.write_bytes(draft.pack())
 
 

@@ -49,10 +49,10 @@ def _keep_model_info(model: Any, replaced: Path | None) -> None:
 
 
 def _from_the_network(job: ExportJob, folder: Path) -> Any:
-    from ssdgate.formats.tflite.network import RAW_OUTPUTS, network_of
+    from ssdgate.formats.tflite.network import RAW_OUTPUTS, float_network
 
     form, trained = job.form, job.source.network_scaling
-    network = network_of(job.source, trained, "rgb", logits=form.logits)
+    network = float_network(job.source, trained, "rgb", logits=form.logits)
     (file := folder / "network.tflite").write_bytes(network.pack())
     model = _in_its_precision(ov.convert_model(str(file)), job, Form(scaling=trained))
     heads = {

@@ -11,7 +11,7 @@ from ssdgate.formats.tflite.file import File, vector
 from ssdgate.graph.graph import Tensor
 
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "FAKE_QUANT")
-MAY_HIDE_A_RELU = (
+MAY_IMPLY_A_RELU = (
     "CONV_2D",
     "DEPTHWISE_CONV_2D",
     "TRANSPOSE_CONV",
@@ -30,7 +30,7 @@ def float_flatbuffer(content: bytes) -> bytes | None:
     file = File(content)
     main, *others = vector(file.model, "Subgraphs")
     inner = (table.Quantization() for graph in others for table in vector(graph, "Tensors"))
-    converted = {index for index, tensor in enumerate(file.tensors) if _is_coarse(tensor)}
+    converted = {index for index, tensor in enumerate(file.tensors) if _is_low_precision(tensor)}
     values = {index: file.value(index) for index in converted & file.constants.keys()}
     if (
         any(stored and stored.ScaleLength() for stored in inner)
@@ -59,7 +59,9 @@ def float_flatbuffer(content: bytes) -> bytes | None:
             new, file.tables[index], (len(buffers) - 1) * (index in values)
         )
     kept = [(name, op) for name, op in file.operators if op not in folded]
-    operators = [made for name, op in kept for made in _operators(new, file, tensors, name, op)]
+    operators = [
+        produced for name, op in kept for produced in _operators(new, file, tensors, name, op)
+    ]
     graph = new.table(
         "SubGraph",
         Tensors=new.vector(tensors),
@@ -71,7 +73,7 @@ def float_flatbuffer(content: bytes) -> bytes | None:
     return new.model([*map(new.old, file.codes), *added], [graph, *map(new.old, others)], buffers)
 
 
-def _is_coarse(tensor: Tensor) -> bool:
+def _is_low_precision(tensor: Tensor) -> bool:
     return tensor.quantization is not None or tensor.dtype == "float16"
 
 
@@ -102,7 +104,7 @@ def _operators(new: Tables, file: File, tensors: list[int], name: str, old: Any)
     if name in _CONVERSIONS:
         yield added("CAST", old.Inputs(0), outputs[0])  # from float to float: a copy
         return
-    activation = hidden_activation(file.tensors[outputs[0]]) if name in MAY_HIDE_A_RELU else None
+    activation = implied_activation(file.tensors[outputs[0]]) if name in MAY_IMPLY_A_RELU else None
     if not (activation or old.LargeCustomOptionsSize()):
         yield new.old(old)
         return
@@ -122,7 +124,7 @@ def _operators(new: Tables, file: File, tensors: list[int], name: str, old: Any)
         yield added(activation, len(tensors) - 1, outputs[0])
 
 
-def hidden_activation(output: Tensor) -> str | None:
+def implied_activation(output: Tensor) -> str | None:
     """Converters drop a ReLU that the range of its tensor implies."""
     if output.value_range is None or output.value_range[0] != 0:
         return None

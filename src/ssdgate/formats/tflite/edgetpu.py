@@ -30,14 +30,14 @@ _SUPPORTED = frozenset(
 
 def for_the_edge_tpu(model: ModelFile, _: object) -> Judgement:
     file = File(model.path.read_bytes()) if model.format == "tflite" else None
-    obstacles = list(_in_tflite(file) if file else _in_graph(model))
-    if file and not obstacles:
+    problems = list(_tflite_problems(file) if file else _other_format_problems(model))
+    if file and not problems:
         return _judge_operators(file)
-    message, fix = (" ".join(part) for part in zip(*obstacles, strict=True))
+    message, fix = (" ".join(part) for part in zip(*problems, strict=True))
     return fails(message, fix, Cause.NOT_EDGETPU_READY)
 
 
-def _in_graph(model: ModelFile) -> Iterator[tuple[str, str]]:
+def _other_format_problems(model: ModelFile) -> Iterator[tuple[str, str]]:
     aware = model.detector and model.detector.precision is Precision.INT8
     how = "--inference_type=QUANTIZED_UINT8" if aware else _CALIBRATE
     yield (
@@ -49,17 +49,21 @@ def _in_graph(model: ModelFile) -> Iterator[tuple[str, str]]:
 def _judge_operators(file: File) -> Judgement:
     """Warn of operators that the Edge TPU lacks. The file still compiles, but runs slowly."""
     graph = Graph(file.nodes())
-    lacking = [(name, tensor) for name, tensor in _network(file, graph) if name not in _SUPPORTED]
-    if not lacking:
+    unsupported = [
+        (name, tensor) for name, tensor in _network(file, graph) if name not in _SUPPORTED
+    ]
+    if not unsupported:
         return passes(
             "Its network is in 8 bits with fixed shapes, and the Edge TPU has all of its operators."
         )
-    refs, convs = {tensor.ref for _, tensor in lacking}, graph.find(Op.CONV)
-    behind = sum(any(node.name in refs for node in graph.ancestors(conv.name)) for conv in convs)
-    counts = ", ".join(f"{n} {name}" for name, n in Counter(name for name, _ in lacking).items())
+    refs, convs = {tensor.ref for _, tensor in unsupported}, graph.find(Op.CONV)
+    on_cpu = sum(any(node.name in refs for node in graph.ancestors(conv.name)) for conv in convs)
+    counts = ", ".join(
+        f"{n} {name}" for name, n in Counter(name for name, _ in unsupported).items()
+    )
     return warns(
         f"It has operators that Coral does not list for the Edge TPU ({counts}). By default the "
-        f"compiler leaves those on the CPU with all that follows them: {behind} of its "
+        f"compiler leaves those on the CPU with all that follows them: {on_cpu} of its "
         f"{len(convs)} convolutions.",
         "Train it with layers that the Edge TPU has, such as ReLU6 in place of hard swish. "
         "`edgetpu_compiler -s` shows where each operator runs.",
@@ -80,7 +84,7 @@ def _network(file: File, graph: Graph) -> list[tuple[str, Tensor]]:
     ]
 
 
-def _in_tflite(file: File) -> Iterator[tuple[str, str]]:
+def _tflite_problems(file: File) -> Iterator[tuple[str, str]]:
     if EDGE_TPU in file.names:
         yield "It is compiled for the Edge TPU already.", "Run it as it is, with libedgetpu."
         return
@@ -94,8 +98,8 @@ def _in_tflite(file: File) -> Iterator[tuple[str, str]]:
             counts = ", ".join(f"{count} {name}" for name, count in wide.most_common(5))
             yield f"Its network computes in {kind} ({counts}).", f"Convert it with {_CALIBRATE}."
     for name, tensor in computed:
-        if max(_ahead_of_the_last_three(tensor)) > 1:
-            batched = any(max(_ahead_of_the_last_three(image)) > 1 for image in inputs)
+        if max(_leading_dimensions(tensor)) > 1:
+            batched = any(max(_leading_dimensions(image)) > 1 for image in inputs)
             yield (
                 f"Only the last three dimensions may be larger than 1, and {name} gives "
                 f"{tensor.label} the shape {tensor.shape}.",
@@ -103,13 +107,13 @@ def _in_tflite(file: File) -> Iterator[tuple[str, str]]:
             )
             break
     tensors = (*inputs, *(tensor for _, tensor in computed))
-    unsized = (t for t in tensors if t.shape and None in t.shape[1:])
-    if (dynamic := next(unsized, None)) or "SHAPE" in file.names:
+    dynamic_tensors = (t for t in tensors if t.shape and None in t.shape[1:])
+    if (dynamic := next(dynamic_tensors, None)) or "SHAPE" in file.names:
         yield (
             f"It has dynamic shapes ({dynamic.label if dynamic else 'a SHAPE operator'}).",
             "Convert it with a fixed input shape, and a batch of 1.",
         )
 
 
-def _ahead_of_the_last_three(tensor: Tensor) -> list[int]:
-    return [1, *(side or 1 for side in (tensor.shape or ())[:-3])]
+def _leading_dimensions(tensor: Tensor) -> list[int]:
+    return [1, *(size or 1 for size in (tensor.shape or ())[:-3])]

@@ -54,7 +54,7 @@ class File:
         self.main = main = self.model.Subgraphs(0)
         self.inputs, self.outputs = vector(main, "Inputs"), vector(main, "Outputs")
         self.tables = vector(main, "Tensors")
-        self.tensors = [_describe(index, table) for index, table in enumerate(self.tables)]
+        self.tensors = [_read_tensor(index, table) for index, table in enumerate(self.tables)]
         for position, index in (*enumerate(self.inputs), *enumerate(self.outputs)):
             self.tensors[index] = replace(self.tensors[index], position=position)
         self.codes = vector(self.model, "OperatorCodes")  # of every subgraph
@@ -71,15 +71,15 @@ class File:
         table = self._buffers[index]
         if table.DataLength():
             return np.asarray(table.DataAsNumpy())
-        return self._outside(table.Offset(), table.Size())
+        return self._trailing_bytes(table.Offset(), table.Size())
 
     def options(self, operator: Any) -> bytes:
         if operator.CustomOptionsLength():
             return bytes(operator.CustomOptionsAsNumpy())
         start, size = operator.LargeCustomOptionsOffset(), operator.LargeCustomOptionsSize()
-        return self._outside(start, size).tobytes()
+        return self._trailing_bytes(start, size).tobytes()
 
-    def _outside(self, start: int, size: int) -> Array:
+    def _trailing_bytes(self, start: int, size: int) -> Array:
         """Constants may follow the flatbuffer. An offset of 0 or 1 means none."""
         return np.frombuffer(self._content, np.uint8, size if start > 1 else 0, start)
 
@@ -124,13 +124,13 @@ class File:
             return Precision.INT8
         if quantized:
             return Precision.DYNAMIC
-        halves = any(tensor.dtype == "float16" for tensor in self.tensors)
-        return Precision.FLOAT16 if halves else Precision.FLOAT32
+        has_float16 = any(tensor.dtype == "float16" for tensor in self.tensors)
+        return Precision.FLOAT16 if has_float16 else Precision.FLOAT32
 
     def value(self, index: int) -> Array:
         tensor = self.tensors[index]
         values: Array = self.constants[index]
-        shape = [side or 0 for side in tensor.shape or (1,)]
+        shape = [size or 0 for size in tensor.shape or (1,)]
         # Packed and sparse weights are left as bytes.
         if tensor.dtype not in np.sctypeDict or values.view(tensor.dtype).size != math.prod(shape):
             return values
@@ -159,7 +159,7 @@ def _operator_name(code: Any) -> str:
     return str(tflite.BUILTIN_OPCODE2NAME.get(code.BuiltinCode(), f"operator {code.BuiltinCode()}"))
 
 
-def _describe(index: int, table: Any) -> Tensor:
+def _read_tensor(index: int, table: Any) -> Tensor:
     dtype, stored = _DTYPES.get(table.Type(), "unknown"), table.Quantization()
     quantization = None
     if stored and stored.ScaleLength() and stored.Scale(0) and "int" in dtype:
@@ -171,26 +171,30 @@ def _describe(index: int, table: Any) -> Tensor:
     return Tensor(str(index), label, str(index), shape, dtype, quantization)
 
 
-def with_outputs(content: bytes, taps: Sequence[str], *, only: bool = False) -> bytes:
-    """A copy that also returns `taps`, which the interpreter would otherwise overwrite.
+def with_outputs(content: bytes, intermediates: Sequence[str], *, only: bool = False) -> bytes:
+    """A copy that also returns `intermediates`, which the interpreter would otherwise overwrite.
 
     Flatbuffer offsets point forward, so a longer list can be appended with nothing else moved.
     """
     main = tflite.Model.GetRootAs(content).Subgraphs(0)
-    outputs = list(dict.fromkeys([*([] if only else vector(main, "Outputs")), *map(int, taps)]))
+    outputs = list(
+        dict.fromkeys([*([] if only else vector(main, "Outputs")), *map(int, intermediates)])
+    )
     field = main._tab.Pos + main._tab.Offset(_SUBGRAPH_OUTPUTS_SLOT)
     patched = bytearray(content + bytes(-len(content) % 4))
     struct.pack_into("<I", patched, field, len(patched) - field)
     return bytes(patched + struct.pack(f"<I{len(outputs)}i", len(outputs), *outputs))
 
 
-def cut_after(content: bytes, taps: Sequence[str]) -> bytes:
-    """A copy that ends with the last operator which `taps` need."""
-    patched = bytearray(with_outputs(content, taps, only=True))
+def cut_after(content: bytes, intermediates: Sequence[str]) -> bytes:
+    """A copy that ends with the last operator which `intermediates` need."""
+    patched = bytearray(with_outputs(content, intermediates, only=True))
     model = tflite.Model.GetRootAs(content)
     main = model.Subgraphs(0)
-    made = ({*map(str, vector(operator, "Outputs"))} for operator in vector(main, "Operators"))
-    kept = max((n for n, tensors in enumerate(made, 1) if tensors & {*taps}), default=0)
+    produced = ({*map(str, vector(operator, "Outputs"))} for operator in vector(main, "Operators"))
+    kept = max(
+        (n for n, tensors in enumerate(produced, 1) if tensors & {*intermediates}), default=0
+    )
     for table, slot, length in (
         (main, _SUBGRAPH_OPERATORS_SLOT, kept),
         (model, _MODEL_SIGNATURES_SLOT, 0),

@@ -5,7 +5,7 @@ from ssdgate.formats.tflite.metadata import labels_in
 DEFAULT_LOCALE = "en"  # whose display names both libraries load, unless told otherwise
 
 
-def fault_of_labels(
+def problem_with_labels(
     name: str, packed: bytes | None, classes: int | None, *, has_background: bool = False
 ) -> str | None:
     """Return what is wrong with the main label file, or None if hosts read it rightly.
@@ -22,7 +22,7 @@ def fault_of_labels(
     return None
 
 
-def fault_of_display_names(name: str, packed: bytes | None, labels: bytes) -> str | None:
+def problem_with_display_names(name: str, packed: bytes | None, labels: bytes) -> str | None:
     """Return why hosts would refuse the label file of a locale, or None if they load it."""
     if packed is None:
         return _not_packed(name)

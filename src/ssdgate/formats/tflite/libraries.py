@@ -23,13 +23,13 @@ from ssdgate.formats.tflite.file import EDGE_TPU
 from ssdgate.formats.tflite.interface import Interface, read_interface
 from ssdgate.formats.tflite.label_files import (
     DEFAULT_LOCALE,
-    fault_of_display_names,
-    fault_of_labels,
+    problem_with_display_names,
+    problem_with_labels,
 )
 from ssdgate.formats.tflite.metadata import AXIS_LABELS, VALUE_LABELS, Entry, is_uniform
 
-Obstacles = Iterator[Judgement]
-Needs = Callable[[Interface], Obstacles]
+Problems = Iterator[Judgement]
+Requirements = Callable[[Interface], Problems]
 _TF1_ORDER = ("boxes", "classes", "scores", "count")
 _TF2_ORDER = ("scores", "boxes", "count", "classes")
 _AS_UINT8 = "Quantize it, with converter.inference_input_type = tf.uint8."
@@ -39,16 +39,18 @@ _WITH_POSTPROCESSING = (
 _WRITE_METADATA = "Write its metadata with the object detector's MetadataWriter."
 _FLOAT_OUTPUTS = "Convert it without inference_output_type."
 _PACK_LABELS = "Pack each label file with one row for each class, and write the metadata again."
-_FRIGATES_SIZE = (320, 320)
+_FRIGATE_DEFAULT_SIZE = (320, 320)
 # `python -m tools.write_task_library_operators` asks the real library, and writes this file.
 TASK_LIBRARY_OPERATORS = Path(__file__).with_name("task_library_operators.json")
 
 
-def judge(name: str, needs: Needs, model: ModelFile, takes: Sourced[Scaling] | None) -> Judgement:
+def judge(
+    name: str, requirements: Requirements, model: ModelFile, takes: Sourced[Scaling] | None
+) -> Judgement:
     if model.format != "tflite":
         return fails(f"{name} takes only .tflite files.", _WITH_POSTPROCESSING, Cause.HOST_MISMATCH)
     try:
-        found = [*needs(read_interface(model, takes))]
+        found = [*requirements(read_interface(model, takes))]
     except (ModelError, ValueError, KeyError, IndexError, TypeError) as error:
         return inconclusive(f"It was not held against {name}: {error}", "Try it in that library.")
     for outcome in (Outcome.FAIL, Outcome.INCONCLUSIVE, Outcome.WARN):
@@ -60,14 +62,14 @@ def judge(name: str, needs: Needs, model: ModelFile, takes: Sourced[Scaling] | N
     return passes(f"{name} can load it, feed it and read it.")
 
 
-def task_library(file: Interface) -> Obstacles:
+def task_library(file: Interface) -> Problems:
     yield from _one_image(file, ("uint8", "float32"))
-    yield from _known_to_the_task_library(file)
-    yield from _described(file, _four_outputs(file), VALUE_LABELS)
+    yield from _task_library_operators(file)
+    yield from _valid_metadata(file, _four_outputs(file), VALUE_LABELS)
 
 
-def mediapipe(file: Interface) -> Obstacles:
-    yield from _one_mean_and_deviation(file)
+def mediapipe(file: Interface) -> Problems:
+    yield from _uniform_scaling(file)
     yield from _one_image(file, ("uint8", "float32"))
     if file.subgraphs != 1:
         yield fails(f"It has {file.subgraphs} subgraphs, not one.", _WITH_POSTPROCESSING)
@@ -78,25 +80,25 @@ def mediapipe(file: Interface) -> Obstacles:
         message = f"Its outputs are {' and '.join(sorted(types))}, not all float32 or all uint8."
         yield fails(message, _FLOAT_OUTPUTS)
     if len(file.outputs) == 2:
-        yield from _described(file, _raw_heads(file), AXIS_LABELS)
+        yield from _valid_metadata(file, _raw_heads(file), AXIS_LABELS)
     else:
-        yield from _described(file, _four_outputs(file, dequantized=True), VALUE_LABELS)
-        yield from _no_box_twice(file)
+        yield from _valid_metadata(file, _four_outputs(file, dequantized=True), VALUE_LABELS)
+        yield from _no_duplicate_boxes(file)
 
 
-def pycoral(file: Interface) -> Obstacles:
+def pycoral(file: Interface) -> Problems:
     yield from _one_image(file, ("uint8", "float32"))
-    yield from _fed_one_of(file, (PIXELS,))
-    if obstacles := [*_four_outputs(file)]:
-        yield from obstacles
+    yield from _takes_one_of(file, (PIXELS,))
+    if problems := [*_four_outputs(file)]:
+        yield from problems
         return
     if len(file.signatures) > 1:
         yield fails("It has more than one signature.", "Convert it with one signature_key.")
     elif file.signatures:
         roles = tuple(file.signatures[0].get(f"output_{n}", "nothing") for n in range(4))
-        yield from _read_as(roles, _TF1_ORDER[::-1], "output_0 to output_3 of its signature")
+        yield from _in_order(roles, _TF1_ORDER[::-1], "output_0 to output_3 of its signature")
     else:
-        yield from _read_as(file.roles, _TF1_ORDER if file.roles[3] == "count" else _TF2_ORDER)
+        yield from _in_order(file.roles, _TF1_ORDER if file.roles[3] == "count" else _TF2_ORDER)
     nms = file.wiring.nms
     if nms and nms.leaves_slots_empty:
         message = (
@@ -106,27 +108,31 @@ def pycoral(file: Interface) -> Obstacles:
         yield fails(message, SetNms("score_threshold", 0.0))
 
 
-def frigate(file: Interface) -> Obstacles:
+def frigate(file: Interface) -> Problems:
     compiled = EDGE_TPU in file.custom_operators  # only that detector shifts pixels for int8
     yield from _one_image(file, ("uint8", "float32", *["int8"] * compiled))
-    yield from _fed_one_of(file, (PIXELS, UNIT))
-    yield from [*_four_outputs(file)] or _read_as(file.roles, _TF1_ORDER)
+    yield from _takes_one_of(file, (PIXELS, UNIT))
+    yield from [*_four_outputs(file)] or _in_order(file.roles, _TF1_ORDER)
     image = file.inputs[0]
     height, width = (*(image.shape or ()), None, None, None)[1:3]
-    keys = [] if (height, width) == _FRIGATES_SIZE else [f"width: {width}", f"height: {height}"]
+    keys = (
+        [] if (height, width) == _FRIGATE_DEFAULT_SIZE else [f"width: {width}", f"height: {height}"]
+    )
     if image.dtype == "float32" and file.takes:
         keys.append(f"input_dtype: {'float_denorm' if file.takes.value == PIXELS else 'float'}")
     if keys:
         yield warns("Its input is not the default.", f"Under model:, set {', '.join(keys)}.")
 
 
-def _known_to_the_task_library(file: Interface) -> Obstacles:
+def _task_library_operators(file: Interface) -> Problems:
     """Check the operators against the library's own interpreter, which is no longer updated."""
     table = json.loads(TASK_LIBRARY_OPERATORS.read_text("utf-8"))
     has = {f"{name} {n}" for name, versions in table["operators"].items() for n in versions}
-    if lacking := [op.replace(" ", " version ") for op in file.builtin_operators if op not in has]:
+    if unsupported := [
+        op.replace(" ", " version ") for op in file.builtin_operators if op not in has
+    ]:
         yield fails(
-            f"The interpreter in tflite-support {table['version']} lacks {', '.join(lacking)}.",
+            f"The interpreter in tflite-support {table['version']} lacks {', '.join(unsupported)}.",
             f"Convert it with the TFLiteConverter of TensorFlow {table['tensorflow']}.",
         )
     if custom := [name for name in file.custom_operators if name != EDGE_TPU]:
@@ -136,7 +142,7 @@ def _known_to_the_task_library(file: Interface) -> Obstacles:
         )
 
 
-def _one_mean_and_deviation(file: Interface) -> Obstacles:
+def _uniform_scaling(file: Interface) -> Problems:
     takes = file.takes.value if file.takes and not file.takes.guessed else None
     stated = file.metadata.scaling or takes
     if file.inputs[0].dtype != "float32" or stated is None or is_uniform(stated):
@@ -151,7 +157,7 @@ def _one_mean_and_deviation(file: Interface) -> Obstacles:
         yield fails(message, Rescale(takes=takes or stated, should_take=PIXELS))
 
 
-def _no_box_twice(file: Interface) -> Obstacles:
+def _no_duplicate_boxes(file: Interface) -> Problems:
     """Warn of rows with equal boxes, which old releases merge through a dangling pointer."""
     nms, outputs = file.wiring.nms, file.wiring.outputs
     if nms and nms.per_class and outputs and outputs.classes != 1:
@@ -163,18 +169,18 @@ def _no_box_twice(file: Interface) -> Obstacles:
         )
 
 
-def _one_image(file: Interface, dtypes: Sequence[str]) -> Obstacles:
+def _one_image(file: Interface, dtypes: Sequence[str]) -> Problems:
     image, *others = file.inputs
     shape = image.shape or ()
     if others or len(shape) != 4 or (shape[0] or 1, shape[3]) != (1, 3) or None in shape[1:]:
-        shapes = " and ".join(str([side or -1 for side in t.shape or ()]) for t in file.inputs)
+        shapes = " and ".join(str([size or -1 for size in t.shape or ()]) for t in file.inputs)
         fix = "Convert it with one input of the fixed shape [1, height, width, 3]."
         yield fails(f"It takes {shapes}, not one image with its channels last.", fix)
     if image.dtype not in dtypes:
         yield fails(f"Its input is {image.dtype}, not {' or '.join(dtypes)}.", _AS_UINT8)
 
 
-def _fed_one_of(file: Interface, offered: Sequence[Scaling]) -> Obstacles:
+def _takes_one_of(file: Interface, offered: Sequence[Scaling]) -> Problems:
     if file.inputs[0].dtype != "float32":
         return
     ranges = " or ".join(map(str, offered))
@@ -184,7 +190,7 @@ def _fed_one_of(file: Interface, offered: Sequence[Scaling]) -> Obstacles:
         yield fails(f"It would get {ranges}, but takes {file.takes.value}.", _AS_UINT8)
 
 
-def _four_outputs(file: Interface, *, dequantized: bool = False) -> Obstacles:
+def _four_outputs(file: Interface, *, dequantized: bool = False) -> Problems:
     """Check for boxes, classes, scores and a count, in float unless the host dequantizes them."""
     outputs = file.wiring.outputs
     if outputs is None or sorted(file.roles) != sorted(_TF1_ORDER):
@@ -203,13 +209,13 @@ def _four_outputs(file: Interface, *, dequantized: bool = False) -> Obstacles:
         yield fails(message, _WITH_POSTPROCESSING)
 
 
-def _read_as(roles: Sequence[str], read: Sequence[str], what: str = "its outputs") -> Obstacles:
+def _in_order(roles: Sequence[str], read: Sequence[str], what: str = "its outputs") -> Problems:
     if tuple(roles) != tuple(read):
         message = f"It would read {what} as {', '.join(read)}, but they are {', '.join(roles)}."
         yield fails(message, "Put them in that order, or read them in your own code.")
 
 
-def _raw_heads(file: Interface) -> Obstacles:
+def _raw_heads(file: Interface) -> Problems:
     heads, stated = file.wiring.heads, file.entries and file.entries.raw_heads
     if heads is None or "encodings" not in heads.tensors or not heads.decodable:
         yield inconclusive(
@@ -235,12 +241,12 @@ def _raw_heads(file: Interface) -> Obstacles:
         yield fails("The background of its softmax would be detected.", _WITH_POSTPROCESSING)
 
 
-def _described(file: Interface, outputs: Obstacles, label_type: int) -> Obstacles:
+def _valid_metadata(file: Interface, outputs: Problems, label_type: int) -> Problems:
     entries = file.entries
     if entries is None:
         yield fails("It has no metadata.", _WRITE_METADATA)
-    yield from (obstacles := [*outputs])
-    if entries is None or obstacles:
+    yield from (problems := [*outputs])
+    if entries is None or problems:
         return
     if len(entries.outputs) != len(file.outputs) or len(entries.inputs) > 1:
         yield fails("Its metadata does not have one entry for each tensor.", _WRITE_METADATA)
@@ -264,10 +270,10 @@ def _described(file: Interface, outputs: Obstacles, label_type: int) -> Obstacle
         yield fails("Its metadata does not type its boxes BOUNDARIES and RATIO.", _WRITE_METADATA)
     elif file.wiring.outputs and file.metadata.box_index != (1, 0, 3, 2):
         yield fails("Its metadata would swap x and y.", WriteMetadata(box_index=(1, 0, 3, 2)))
-    yield from _labelled(file, by_role[usual[1]], label_type)
+    yield from _valid_labels(file, by_role[usual[1]], label_type)
 
 
-def _labelled(file: Interface, entry: Entry, label_type: int) -> Obstacles:
+def _valid_labels(file: Interface, entry: Entry, label_type: int) -> Problems:
     listed = [label for label in entry.files if label.kind == label_type]
     if not listed:
         yield warns("Its detections would have no names.", _WRITE_METADATA)
@@ -275,21 +281,21 @@ def _labelled(file: Interface, entry: Entry, label_type: int) -> Obstacles:
     outputs, stated = file.wiring.outputs, file.entries and file.entries.raw_heads
     classes = outputs.classes if outputs else stated.shape[1] if stated else None
     labels = file.label_files[name := listed[0].name]
-    if fault := fault_of_labels(name, labels, classes, has_background=not outputs):
-        yield fails(fault, _PACK_LABELS)
+    if problem := problem_with_labels(name, labels, classes, has_background=not outputs):
+        yield fails(problem, _PACK_LABELS)
         return
     # The libraries load the first file of the locale that the application asks for.
     for locale, names in {label.locale: label.name for label in reversed(listed)}.items():
-        if fault := fault_of_display_names(names, file.label_files[names], labels or b""):
+        if problem := problem_with_display_names(names, file.label_files[names], labels or b""):
             judge = fails if locale == DEFAULT_LOCALE else warns
-            yield judge(f"{fault} It would be refused in the locale '{locale}'.", _PACK_LABELS)
+            yield judge(f"{problem} It would be refused in the locale '{locale}'.", _PACK_LABELS)
 
 
-LIBRARIES: dict[str, Needs] = {
+LIBRARIES: dict[str, Requirements] = {
     "task-library": task_library,
     "mediapipe": mediapipe,
     "pycoral": pycoral,
     "frigate": frigate,
 }
-# The libraries in which a file with per-class NMS can crash. See `_no_box_twice`.
+# The libraries in which a file with per-class NMS can crash. See `_no_duplicate_boxes`.
 HARMED_BY_PER_CLASS_NMS = frozenset({"mediapipe"})

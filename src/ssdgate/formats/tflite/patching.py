@@ -9,10 +9,10 @@ from ssdgate.base.errors import CannotError
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.formats import edits
 from ssdgate.formats.tflite import ranges
-from ssdgate.formats.tflite.describing import restate_coder
-from ssdgate.formats.tflite.draft import PORTS, Draft
+from ssdgate.formats.tflite.editable import POSTPROCESS_ROLES, EditableModel
 from ssdgate.formats.tflite.file import POSTPROCESS, File
-from ssdgate.formats.tflite.refitting import REFITS, refit
+from ssdgate.formats.tflite.host_edits import HOST_EDITS, apply_host_edit
+from ssdgate.formats.tflite.metadata_editor import set_metadata_coder
 from ssdgate.graph.graph import Graph, Op
 
 # No step need be spent on logits beyond these: the sigmoid is under 0.001, or as good as 1.
@@ -32,93 +32,95 @@ def patch(path: Path, edit: edits.Edit) -> bool | str:
     An edit of the metadata or of the inputs and outputs returns what it changed, in words. Any
     other returns whether it rests on a guess.
     """
-    if isinstance(edit, REFITS):
-        return refit(path, edit)
-    draft, file, guessed = Draft(content := path.read_bytes()), File(content), False
+    if isinstance(edit, HOST_EDITS):
+        return apply_host_edit(path, edit)
+    model, file, guessed = EditableModel(content := path.read_bytes()), File(content), False
     match edit:
         case remedies.SetNms(option, value) if option in _OPTIONS:
             name, kind = _OPTIONS[option]
-            draft.set_options(**draft.options | {name: kind(value)})
-            fit_slots(draft)
-        case edits.SetCoder(coder) if not draft.operators(POSTPROCESS):
-            restate_coder(draft, coder)
+            model.set_options(**model.options | {name: kind(value)})
+            update_output_shapes(model)
+        case edits.SetCoder(coder) if not model.operators(POSTPROCESS):
+            set_metadata_coder(model, coder)
         case edits.SetCoder(coder):
-            set_coder(draft, coder)
+            set_coder(model, coder)
         case remedies.SetScoreConverter(converter):
-            _set_converter(draft, Graph(file.nodes()), converter)
+            _set_score_activation(model, Graph(file.nodes()), converter)
         case edits.StateActivations(placeholders):
-            guessed = ranges.state_activations(draft, file, placeholders=placeholders)
+            guessed = ranges.restore_activations(model, file, placeholders=placeholders)
         case edits.SetRanges(measured, sigmoid_heads):
             logits = Graph(file.nodes()).after_layers(sigmoid_heads)
             ranges.set_ranges(
-                draft,
+                model,
                 {
-                    int(n): _telling(value_range) if n in logits else value_range
+                    int(n): _useful_range(value_range) if n in logits else value_range
                     for n, value_range in measured.items()
                 },
             )
         case edits.InFloat(layers):
             graph = Graph(file.nodes())
-            ranges.state_activations(draft, file, placeholders=False)
-            ranges.in_float(
-                draft, {*map(int, graph.after_layers(layers) if layers else graph.nodes)}
+            ranges.restore_activations(model, file, placeholders=False)
+            ranges.convert_to_float(
+                model, {*map(int, graph.after_layers(layers) if layers else graph.nodes)}
             )
         case _:
             raise CannotError("That cannot be changed in a TFLite file.")
-    path.write_bytes(draft.pack())
+    path.write_bytes(model.pack())
     return guessed
 
 
-def _telling(logits: edits.ValueRange) -> edits.ValueRange:
+def _useful_range(logits: edits.ValueRange) -> edits.ValueRange:
     return max(logits[0], _USEFUL_LOGITS[0]), min(logits[1], _USEFUL_LOGITS[1])
 
 
-def fit_slots(draft: Draft) -> None:
+def update_output_shapes(model: EditableModel) -> None:
     """The stored shapes of its outputs, which some hosts read before they allocate."""
-    if (options := draft.options).get("use_regular_nms"):  # which would leave further rows unset
-        draft.set_options(**(options := options | {"max_classes_per_detection": 1}))
+    if (options := model.options).get("use_regular_nms"):  # which would leave further rows unset
+        model.set_options(**(options := options | {"max_classes_per_detection": 1}))
     slots = options["max_detections"] * options["max_classes_per_detection"]
     shapes = {"boxes": [1, slots, 4], "classes": [1, slots], "scores": [1, slots], "count": [1]}
-    for tensor, role in zip(draft.postprocess.outputs, PORTS, strict=True):
-        quantized = (op.outputs[0] for op in draft.operators("QUANTIZE") if op.inputs == [tensor])
-        for output in (draft.tensors[index] for index in (tensor, *quantized)):
+    for tensor, role in zip(model.postprocess.outputs, POSTPROCESS_ROLES, strict=True):
+        quantized = (op.outputs[0] for op in model.operators("QUANTIZE") if op.inputs == [tensor])
+        for output in (model.tensors[index] for index in (tensor, *quantized)):
             output.shape, output.shapeSignature = shapes[role], None
-    ranges.fit_outputs(draft)
+    ranges.set_output_ranges(model)
 
 
-def set_coder(draft: Draft, coder: BoxCoder) -> None:
-    inputs, anchors = draft.postprocess.inputs, coder.anchors.astype(np.float32)
-    if draft.is_coded(inputs[0]):  # the operator wants anchors of its offsets' type
+def set_coder(model: EditableModel, coder: BoxCoder) -> None:
+    inputs, anchors = model.postprocess.inputs, coder.anchors.astype(np.float32)
+    if model.is_quantized(inputs[0]):  # the operator wants anchors of its offsets' type
         scale, zero = edits.quantization_params((float(anchors.min()), float(anchors.max())))
-        inputs[2] = draft.add_codes("anchors", anchors, "uint8", np.array(scale), zero=zero)
+        inputs[2] = model.add_quantized("anchors", anchors, "uint8", np.array(scale), zero=zero)
     else:
-        inputs[2] = draft.add_constant("anchors", anchors)
+        inputs[2] = model.add_constant("anchors", anchors)
     scales = zip("yxhw", coder.scales.reshape(-1, 4)[0].tolist(), strict=True)
-    draft.set_options(**draft.options | {f"{axis}_scale": float(f"{s:.6g}") for axis, s in scales})
+    model.set_options(**model.options | {f"{axis}_scale": float(f"{s:.6g}") for axis, s in scales})
 
 
-def converting(draft: Draft, converter: str, logits: int, scores: int) -> object:
-    version = 1 + (draft.dtype(logits) == "int8")
+def score_activation(model: EditableModel, converter: str, logits: int, scores: int) -> object:
+    version = 1 + (model.dtype(logits) == "int8")
     if converter == "sigmoid":
-        return draft.operator("LOGISTIC", [logits], [scores], version=version)
+        return model.operator("LOGISTIC", [logits], [scores], version=version)
     options = "SoftmaxOptions"
-    return draft.operator("SOFTMAX", [logits], [scores], version=version, options=options, beta=1.0)
+    return model.operator("SOFTMAX", [logits], [scores], version=version, options=options, beta=1.0)
 
 
-def _set_converter(draft: Draft, graph: Graph, converter: str | None) -> None:
-    operator, operators = draft.postprocess, draft.main.operators
+def _set_score_activation(model: EditableModel, graph: Graph, converter: str | None) -> None:
+    operator, operators = model.postprocess, model.main.operators
     found = graph.path(str(operator.inputs[1]), Op.SIGMOID, Op.SOFTMAX)[-1:]
     if not found:
-        if not converter or draft.is_coded(operator.inputs[1]):
+        if not converter or model.is_quantized(operator.inputs[1]):
             raise CannotError("It has no score converter, and none can be put in.")
-        logits, operator.inputs[1] = operator.inputs[1], draft.add_like(operator.inputs[1])
-        added = converting(draft, converter, logits, operator.inputs[1])
+        logits, operator.inputs[1] = operator.inputs[1], model.add_like(operator.inputs[1])
+        added = score_activation(model, converter, logits, operator.inputs[1])
         operators.insert(operators.index(operator), added)
         return
-    last = draft.producer(int(found[0].name))
+    last = model.producer(int(found[0].name))
     earlier = graph.nodes[graph.copied_from(found[0].inputs[0])[-1]]
     logits = int(earlier.inputs[0]) if earlier.op in (Op.SIGMOID, Op.SOFTMAX) else last.inputs[0]
-    if draft.shape(logits) != draft.shape(last.outputs[0]):
+    if model.shape(logits) != model.shape(last.outputs[0]):
         raise CannotError("Its scores are reshaped between two converters.")
     kept = "sigmoid" if earlier.op is Op.SIGMOID else "softmax"
-    operators[operators.index(last)] = converting(draft, converter or kept, logits, last.outputs[0])
+    operators[operators.index(last)] = score_activation(
+        model, converter or kept, logits, last.outputs[0]
+    )

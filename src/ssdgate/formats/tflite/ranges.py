@@ -7,38 +7,38 @@ import numpy as np
 
 from ssdgate.base.errors import CannotError
 from ssdgate.formats.edits import ValueRange
-from ssdgate.formats.tflite.dequantizing import MAY_HIDE_A_RELU, hidden_activation
-from ssdgate.formats.tflite.draft import PORTS, Draft, schema
+from ssdgate.formats.tflite.dequantizing import MAY_IMPLY_A_RELU, implied_activation
+from ssdgate.formats.tflite.editable import POSTPROCESS_ROLES, EditableModel, schema
 from ssdgate.formats.tflite.file import POSTPROCESS, File
 from ssdgate.graph.graph import Graph, Op
 
 _WITH_A_BIAS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 _FIXED_RANGE = ("LOGISTIC", "SOFTMAX", "TANH", "L2_NORMALIZATION")
 # Every other operator moves codes about, and needs one range on both sides.
-_COMPUTES = (
+_MAY_RESCALE = (
     *(*_WITH_A_BIAS, *_FIXED_RANGE, "TRANSPOSE_CONV", "QUANTIZE", "DEQUANTIZE", POSTPROCESS),
     *("ADD", "SUB", "MUL", "DIV", "MEAN", "SUM", "EXP", "RSQRT", "BATCH_MATMUL"),
     *("RELU", "RELU6", "HARD_SWISH", "LEAKY_RELU", "PRELU"),
 )
 
 
-def state_activations(draft: Draft, file: File, *, placeholders: bool) -> bool:
+def restore_activations(model: EditableModel, file: File, *, placeholders: bool) -> bool:
     """Returns whether the architecture had to tell where they are."""
-    fusing = [op for op in draft.operators(*MAY_HIDE_A_RELU) if draft.is_coded(op.outputs[0])]
+    fusing = [op for op in model.operators(*MAY_IMPLY_A_RELU) if model.is_quantized(op.outputs[0])]
     fusing = [op for op in fusing if hasattr(op.builtinOptions, "fusedActivationFunction")]
-    hidden = {op: hidden_activation(file.tensors[op.outputs[0]]) for op in fusing}
+    implied = {op: implied_activation(file.tensors[op.outputs[0]]) for op in fusing}
     guessed = False
     if placeholders:
         named = {op: _named_activation(file.tensors[op.outputs[0]].label) for op in fusing}
         stated = any(op.builtinOptions.fusedActivationFunction for op in fusing)
-        stated = stated or bool(draft.operators("RELU", "RELU6"))
+        stated = stated or bool(model.operators("RELU", "RELU6"))
         guessed, graph = not (stated or any(named.values())), Graph(file.nodes())
-        hidden = {op: _usual_activation(draft, graph, op) for op in fusing} if guessed else named
+        implied = {op: _usual_activation(model, graph, op) for op in fusing} if guessed else named
         for output in (op.outputs[0] for op in fusing):
             # Its bias and its readers need its scale as it is. A range from 0 would imply a ReLU.
-            stored = draft.tensors[output].quantization
-            stored.zeroPoint = [np.iinfo(draft.dtype(output)).min + 128]
-    for operator, activation in hidden.items():
+            stored = model.tensors[output].quantization
+            stored.zeroPoint = [np.iinfo(model.dtype(output)).min + 128]
+    for operator, activation in implied.items():
         if activation and not operator.builtinOptions.fusedActivationFunction:
             code = getattr(schema.ActivationFunctionType, activation)
             operator.builtinOptions.fusedActivationFunction = code
@@ -50,60 +50,60 @@ def _named_activation(label: str) -> str | None:
     return next((k for k in ("RELU6", "RELU") for part in last_parts if part.startswith(k)), None)
 
 
-def _usual_activation(draft: Draft, graph: Graph, operator: Any) -> str | None:
+def _usual_activation(model: EditableModel, graph: Graph, operator: Any) -> str | None:
     """MobileNets have ReLU6 but for their heads, their sums and their linear bottlenecks."""
     readers = graph.consumers[str(operator.outputs[0])]
     is_inner = any(graph.path(name, Op.CONV, downstream=True) for name in readers)
-    if draft.kind(operator) not in _WITH_A_BIAS or not is_inner:
+    if model.kind(operator) not in _WITH_A_BIAS or not is_inner:
         return None
-    source = draft.producer(operator.inputs[0])
-    narrows = draft.shape(operator.outputs[0])[-1] < draft.shape(operator.inputs[0])[-1]
-    return None if narrows and source and draft.kind(source) == "DEPTHWISE_CONV_2D" else "RELU6"
+    source = model.producer(operator.inputs[0])
+    narrows = model.shape(operator.outputs[0])[-1] < model.shape(operator.inputs[0])[-1]
+    return None if narrows and source and model.kind(source) == "DEPTHWISE_CONV_2D" else "RELU6"
 
 
-def set_ranges(draft: Draft, ranges: Mapping[int, ValueRange]) -> None:
-    fixed = {operator.outputs[0] for operator in draft.operators(*_FIXED_RANGE)}
-    for group in _sharing_a_range(draft, ranges):
-        if group.isdisjoint(fixed) and all(draft.value(tensor) is None for tensor in group):
+def set_ranges(model: EditableModel, ranges: Mapping[int, ValueRange]) -> None:
+    fixed = {operator.outputs[0] for operator in model.operators(*_FIXED_RANGE)}
+    for group in _groups_sharing_a_range(model, ranges):
+        if group.isdisjoint(fixed) and all(model.value(tensor) is None for tensor in group):
             lows, highs = zip(
                 *(ranges[tensor] for tensor in group if tensor in ranges), strict=True
             )
             for tensor in group:
-                draft.set_span(tensor, (min(lows), max(highs)))
-    for operator in draft.operators(*_WITH_A_BIAS):
+                model.set_range(tensor, (min(lows), max(highs)))
+    for operator in model.operators(*_WITH_A_BIAS):
         source, filters, bias = [*operator.inputs, -1][:3]
-        if draft.is_coded(source) and (values := draft.value(bias)) is not None:
-            scales = [draft.tensors[n].quantization.scale for n in (source, filters)]
-            name = draft.tensors[bias].name.decode(errors="replace")
-            operator.inputs[2] = draft.add_codes(name, values, "int32", scales[0] * scales[1])
-    fit_outputs(draft)
+        if model.is_quantized(source) and (values := model.value(bias)) is not None:
+            scales = [model.tensors[n].quantization.scale for n in (source, filters)]
+            name = model.tensors[bias].name.decode(errors="replace")
+            operator.inputs[2] = model.add_quantized(name, values, "int32", scales[0] * scales[1])
+    set_output_ranges(model)
 
 
-def _sharing_a_range(draft: Draft, wanted: Collection[int]) -> set[frozenset[int]]:
+def _groups_sharing_a_range(model: EditableModel, wanted: Collection[int]) -> set[frozenset[int]]:
     groups = {tensor: frozenset([tensor]) for tensor in wanted}
-    for operator in (op for op in draft.main.operators if draft.kind(op) not in _COMPUTES):
-        ends = [n for n in (*operator.inputs, *operator.outputs) if draft.is_coded(n)]
+    for operator in (op for op in model.main.operators if model.kind(op) not in _MAY_RESCALE):
+        ends = [n for n in (*operator.inputs, *operator.outputs) if model.is_quantized(n)]
         joined = frozenset().union(*(groups.get(tensor, [tensor]) for tensor in ends))
         groups |= dict.fromkeys(joined, joined)
     return {groups[tensor] for tensor in wanted}
 
 
-def fit_outputs(draft: Draft) -> None:
+def set_output_ranges(model: EditableModel) -> None:
     """Quantized detections must hold every class, count and score, not only those calibrated on."""
-    for operator in draft.operators(POSTPROCESS):
-        roles, options = dict(zip(operator.outputs, PORTS, strict=True)), draft.options
+    for operator in model.operators(POSTPROCESS):
+        roles, options = dict(zip(operator.outputs, POSTPROCESS_ROLES, strict=True)), model.options
         highest = {"classes": options["num_classes"], "count": options["max_detections"]}
-        for last in (op for op in draft.operators("QUANTIZE") if op.inputs[0] in roles):
+        for last in (op for op in model.operators("QUANTIZE") if op.inputs[0] in roles):
             role = roles[last.inputs[0]]
             if highest.get(role, 0) > 255:
                 raise CannotError(f"Its {role} do not fit 8-bit outputs. Return them as float.")
             value_range = {"boxes": (-0.25, 1.25), "scores": (0.0, 255 / 256)}.get(
                 role, (0.0, 255.0)
             )
-            draft.set_span(last.outputs[0], value_range)
+            model.set_range(last.outputs[0], value_range)
 
 
-def in_float(draft: Draft, tensors: Collection[int]) -> None:
+def convert_to_float(model: EditableModel, tensors: Collection[int]) -> None:
     """Every operator that makes or reads one of them then computes in float."""
     floats: dict[int, int] = {}
     operators = []
@@ -111,34 +111,34 @@ def in_float(draft: Draft, tensors: Collection[int]) -> None:
     def as_float(tensor: int) -> int:
         if tensor in floats or tensor < 0:
             return floats.get(tensor, tensor)
-        if not (draft.is_coded(tensor) or draft.dtype(tensor) == "float16"):
+        if not (model.is_quantized(tensor) or model.dtype(tensor) == "float16"):
             return tensor
-        if (values := draft.value(tensor)) is not None:
-            name = draft.tensors[tensor].name.decode(errors="replace")
-            floats[tensor] = draft.add_constant(name, values.astype(np.float32))
+        if (values := model.value(tensor)) is not None:
+            name = model.tensors[tensor].name.decode(errors="replace")
+            floats[tensor] = model.add_constant(name, values.astype(np.float32))
         else:
-            floats[tensor], version = draft.add_like(tensor), 1 + (draft.dtype(tensor) == "int8")
+            floats[tensor], version = model.add_like(tensor), 1 + (model.dtype(tensor) == "int8")
             operators.append(
-                draft.operator("DEQUANTIZE", [tensor], [floats[tensor]], version=version)
+                model.operator("DEQUANTIZE", [tensor], [floats[tensor]], version=version)
             )
         return floats[tensor]
 
-    for operator in draft.main.operators:
+    for operator in model.main.operators:
         if all(tensor not in tensors for tensor in (*operator.inputs, *operator.outputs)):
             operator.inputs = [
-                n if draft.is_coded(n) else floats.get(n, n) for n in operator.inputs
+                n if model.is_quantized(n) else floats.get(n, n) for n in operator.inputs
             ]
             operators.append(operator)
             continue
         results = [*operator.outputs]
-        if draft.kind(operator) in ("QUANTIZE", "DEQUANTIZE"):
+        if model.kind(operator) in ("QUANTIZE", "DEQUANTIZE"):
             floats[results[0]] = as_float(operator.inputs[0])
         else:
             operator.inputs = [*map(as_float, operator.inputs)]
-            floats |= {n: draft.add_like(n) for n in results if draft.is_coded(n)}
+            floats |= {n: model.add_like(n) for n in results if model.is_quantized(n)}
             operator.outputs = [floats.get(tensor, tensor) for tensor in results]
             operators.append(operator)
         for tensor in (tensor for tensor in results if tensor in floats):  # for other readers
-            kind = "QUANTIZE" if draft.is_coded(tensor) else "CAST"
-            operators.append(draft.operator(kind, [floats[tensor]], [tensor]))
-    draft.main.operators = operators
+            kind = "QUANTIZE" if model.is_quantized(tensor) else "CAST"
+            operators.append(model.operator(kind, [floats[tensor]], [tensor]))
+    model.main.operators = operators

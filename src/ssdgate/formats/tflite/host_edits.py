@@ -9,59 +9,59 @@ from ssdgate.base.errors import CannotError
 from ssdgate.base.scaling import Scaling
 from ssdgate.formats import edits
 from ssdgate.formats.detector import Detector
-from ssdgate.formats.tflite import model
-from ssdgate.formats.tflite.describing import Description, inherit
-from ssdgate.formats.tflite.draft import Draft
+from ssdgate.formats.tflite.editable import EditableModel
+from ssdgate.formats.tflite.metadata_editor import MetadataEditor, copy_metadata
+from ssdgate.formats.tflite.model import read
 
-REFITS = (edits.Describe, edits.OrderOutputs, edits.MoveScaling, remedies.WriteMetadata)
+HOST_EDITS = (edits.Describe, edits.OrderOutputs, edits.MoveScaling, remedies.WriteMetadata)
 _Y_FIRST, _X_FIRST = (1, 0, 3, 2), (0, 1, 2, 3)
 
 
-def refit(
+def apply_host_edit(
     path: Path,
     edit: edits.Describe | edits.OrderOutputs | edits.MoveScaling | remedies.WriteMetadata,
 ) -> str:
     """Apply the edit, and return a sentence for each change. With none, the file is untouched."""
-    draft, detector, said = Draft(path.read_bytes()), model.read(path), []
+    model, detector, changes = EditableModel(path.read_bytes()), read(path), []
     if isinstance(edit, edits.Describe) and edit.inherits:
-        inherit(draft, Draft(edit.inherits.read_bytes()))
-        said.append("It keeps the old file's metadata and packed files.")
-    description, roles = Description(draft), _roles(detector, len(draft.main.outputs))
+        copy_metadata(model, EditableModel(edit.inherits.read_bytes()))
+        changes.append("It keeps the old file's metadata and packed files.")
+    editor, roles = MetadataEditor(model), _roles(detector, len(model.main.outputs))
     position = detector.input.tensor.position or 0
     match edit:
         case edits.Describe():
-            description.set_inputs(len(draft.main.inputs))
-            _complete(description, detector, roles, edit)
+            editor.set_inputs(len(model.main.inputs))
+            _complete_metadata(editor, detector, roles, edit)
         case edits.OrderOutputs(wanted):
-            roles = _order_outputs(draft, roles, wanted)
-            said.append(
+            roles = _order_outputs(model, roles, wanted)
+            changes.append(
                 f"Its outputs are now {', '.join(roles)}, and keep their names. Other code that "
                 "reads them by position must follow."
             )
-            if description.exists:
-                description.set_order(roles)
+            if editor.exists:
+                editor.set_order(roles)
         case edits.MoveScaling(takes, should_take):
-            _scale_input(draft, position, should_take.inverse.then(takes))
-            said.append(
+            _scale_input(model, position, should_take.inverse.then(takes))
+            changes.append(
                 f"It now takes {should_take}, and scales that to {takes} itself. Code that feeds "
                 "it without a host library must follow."
             )
-            if description.exists:
-                description.set_scaling(should_take, position)
+            if editor.exists:
+                editor.set_scaling(should_take, position)
         case remedies.WriteMetadata():
             if edit.scaling:
-                description.set_scaling(edit.scaling, position)
+                editor.set_scaling(edit.scaling, position)
             if edit.outputs:  # as they are now, since an earlier edit may have moved them
-                description.set_order(roles)
+                editor.set_order(roles)
             if edit.box_index:
-                description.set_box_index(edit.box_index)
+                editor.set_box_index(edit.box_index)
             if edit.score_threshold is not None:
-                description.set_score_threshold(edit.score_threshold)
-    if description.changes:
-        description.save()
-    if said := [*said, *description.changes]:
-        path.write_bytes(draft.pack())
-    return " ".join(said)
+                editor.set_score_threshold(edit.score_threshold)
+    if editor.changes:
+        editor.save()
+    if changes := [*changes, *editor.changes]:
+        path.write_bytes(model.pack())
+    return " ".join(changes)
 
 
 def _roles(detector: Detector, outputs: int) -> list[str]:
@@ -70,50 +70,50 @@ def _roles(detector: Detector, outputs: int) -> list[str]:
     return [roles.get(n, "other").replace("encodings", "boxes") for n in range(outputs)]
 
 
-def _complete(
-    description: Description, detector: Detector, roles: list[str], facts: edits.Describe
+def _complete_metadata(
+    editor: MetadataEditor, detector: Detector, roles: list[str], facts: edits.Describe
 ) -> None:
     """Add what host libraries need, and correct what the file itself shows to be wrong."""
     outputs, image = detector.outputs, detector.input
-    if not description.exists and not (outputs and outputs.by_operator):
+    if not editor.exists and not (outputs and outputs.by_operator):
         raise CannotError(
             "It has no metadata to correct, and ssdgate writes new metadata only for a file that "
             "ends in TFLite's post-processing operator."
         )
     # Hosts scale only a float input, and must not do what the network then does again.
     is_float = "float" in image.tensor.dtype
-    if not description.has_scaling and (is_float or not description.exists):
+    if not editor.has_scaling and (is_float or not editor.exists):
         scales_itself = is_float and image.own_scaling
-        description.set_scaling(image.scales_from if scales_itself else facts.scaling)
+        editor.set_scaling(image.scales_from if scales_itself else facts.scaling)
     if outputs:
-        description.set_order(roles)
-        description.set_box_index(_X_FIRST if outputs.x_first else _Y_FIRST)
-        description.set_labels(facts.labels, outputs.classes)
+        editor.set_order(roles)
+        editor.set_box_index(_X_FIRST if outputs.x_first else _Y_FIRST)
+        editor.set_labels(facts.labels, outputs.classes)
 
 
-def _order_outputs(draft: Draft, roles: list[str], wanted: tuple[str, ...]) -> list[str]:
+def _order_outputs(model: EditableModel, roles: list[str], wanted: tuple[str, ...]) -> list[str]:
     """Put each wanted role at its position, and the other outputs in the gaps."""
     spare = (n for n, role in enumerate(roles) if role == "other" or role not in wanted)
     padded = [*wanted, *["other"] * (len(roles) - len(wanted))]
     order = [next(spare) if role == "other" else roles.index(role) for role in padded]
-    outputs = draft.main.outputs = [draft.main.outputs[n] for n in order]
+    outputs = model.main.outputs = [model.main.outputs[n] for n in order]
     # A signature's names stay with their tensors, because callers fetch by those names.
     places = {tensor: n for n, tensor in enumerate(outputs)}
-    for signature in (s for s in draft.model.signatureDefs or () if not s.subgraphIndex):
+    for signature in (s for s in model.root.signatureDefs or () if not s.subgraphIndex):
         signature.outputs.sort(key=lambda entry: places.get(entry.tensorIndex, len(places)))
     return [roles[n] for n in order]
 
 
-def _scale_input(draft: Draft, position: int, scaling: Scaling) -> None:
+def _scale_input(model: EditableModel, position: int, scaling: Scaling) -> None:
     """Put (x - mean) / std between a float input and the operators that read it."""
-    image = draft.main.inputs[position]
-    centred, scaled = draft.add_like(image), draft.add_like(image)
-    draft.tensors[centred].name, draft.tensors[scaled].name = b"input/centred", b"input/scaled"
-    for operator in draft.main.operators:
+    image = model.main.inputs[position]
+    centred, scaled = model.add_like(image), model.add_like(image)
+    model.tensors[centred].name, model.tensors[scaled].name = b"input/centred", b"input/scaled"
+    for operator in model.main.operators:
         operator.inputs = [scaled if tensor == image else tensor for tensor in operator.inputs]
-    shift = draft.add_constant("input/shift", -np.array(scaling.mean, "f"))
-    gain = draft.add_constant("input/gain", 1 / np.array(scaling.std, "f"))
-    draft.main.operators[:0] = [
-        draft.operator("ADD", [image, shift], [centred], options="AddOptions"),
-        draft.operator("MUL", [centred, gain], [scaled], options="MulOptions"),
+    shift = model.add_constant("input/shift", -np.array(scaling.mean, "f"))
+    gain = model.add_constant("input/gain", 1 / np.array(scaling.std, "f"))
+    model.main.operators[:0] = [
+        model.operator("ADD", [image, shift], [centred], options="AddOptions"),
+        model.operator("MUL", [centred, gain], [scaled], options="MulOptions"),
     ]

@@ -24,31 +24,37 @@ _ONLY_TENSORFLOW = importlib.util.find_spec("tensorflow") and not importlib.util
 schema: Any = importlib.import_module(
     f"{'tensorflow.lite.python' if _ONLY_TENSORFLOW else 'ai_edge_litert'}.schema_py_generated"
 )
-PORTS = ("boxes", "classes", "scores", "count")  # of the post-processing operator
+POSTPROCESS_ROLES = ("boxes", "classes", "scores", "count")  # of the post-processing operator
 _NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _DTYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
 
 
-class Draft:
+class EditableModel:
     """Tensors go by their indices, which hold until it is packed."""
 
     def __init__(self, content: bytes) -> None:
-        self.model = schema.ModelT.InitFromPackedBuf(bytearray(content), 0)
-        self.main = self.model.subgraphs[0]
+        self.root = schema.ModelT.InitFromPackedBuf(bytearray(content), 0)
+        self.main = self.root.subgraphs[0]
         self.tensors, self.packed_files = self.main.tensors, _packed_files(content)
         file = File(content)
         self._values = {index: file.value(index) for index in file.constants}
-        for index, buffer in enumerate(self.model.buffers):  # some follow the flatbuffer
+        for index, buffer in enumerate(self.root.buffers):  # some follow the flatbuffer
             buffer.data, buffer.offset, buffer.size = file.buffer(index), 0, 0
         for operator, (_, stored) in zip(self.main.operators, file.operators, strict=True):
-            operator.inputs, operator.outputs = _listed(operator.inputs), _listed(operator.outputs)
+            operator.inputs, operator.outputs = (
+                _int_list(operator.inputs),
+                _int_list(operator.outputs),
+            )
             if options := file.options(stored):
                 operator.customOptions = np.frombuffer(options, np.uint8)
                 operator.largeCustomOptionsOffset = operator.largeCustomOptionsSize = 0
-        self.main.inputs, self.main.outputs = _listed(self.main.inputs), _listed(self.main.outputs)
+        self.main.inputs, self.main.outputs = (
+            _int_list(self.main.inputs),
+            _int_list(self.main.outputs),
+        )
 
     def kind(self, operator: Any) -> str:
-        code = self.model.operatorCodes[operator.opcodeIndex]
+        code = self.root.operatorCodes[operator.opcodeIndex]
         builtin = _NAMES.get(max(code.builtinCode, code.deprecatedBuiltinCode), "")
         return str(code.customCode.decode()) if code.customCode else builtin
 
@@ -62,13 +68,13 @@ class Draft:
         return str(_DTYPES[self.tensors[tensor].type])
 
     def shape(self, tensor: int) -> list[int]:
-        return _listed(self.tensors[tensor].shape)
+        return _int_list(self.tensors[tensor].shape)
 
     def value(self, tensor: int) -> Array | None:
         """Of a constant, dequantized."""
         return self._values.get(tensor)
 
-    def is_coded(self, tensor: int) -> bool:
+    def is_quantized(self, tensor: int) -> bool:
         stored = self.tensors[tensor].quantization if tensor >= 0 else None
         return bool(stored and stored.scale is not None and "int" in self.dtype(tensor))
 
@@ -103,28 +109,30 @@ class Draft:
         self.tensors[index].buffer, self._values[index] = self.add_buffer(stored.tobytes()), stored
         return index
 
-    def add_codes(self, name: str, values: Array, dtype: str, scale: Array, **how: int) -> int:
+    def add_quantized(self, name: str, values: Array, dtype: str, scale: Array, **how: int) -> int:
         """A quantized constant. `how` has the `zero` point, and the `axis` of several scales."""
         zero, axis, limits = how.get("zero", 0), how.get("axis", 0), np.iinfo(dtype)
         along = scale.reshape([-1 if n == axis else 1 for n in range(values.ndim)])
         codes = np.clip(np.rint(values.astype(float) / along + zero), limits.min, limits.max)
         index = self.add_constant(name, codes.astype(dtype))
-        self.set_coding(index, scale, zero, axis)
+        self.set_quantization(index, scale, zero, axis)
         self._values[index] = values
         return index
 
     def add_buffer(self, content: bytes) -> int:
         (buffer := schema.BufferT()).data = np.frombuffer(content, np.uint8)
-        self.model.buffers.append(buffer)
-        return len(self.model.buffers) - 1
+        self.root.buffers.append(buffer)
+        return len(self.root.buffers) - 1
 
-    def set_coding(self, tensor: int, scale: Any, zero: int, axis: int = 0) -> None:
+    def set_quantization(self, tensor: int, scale: Any, zero: int, axis: int = 0) -> None:
         stored = self.tensors[tensor].quantization = schema.QuantizationParametersT()
         stored.scale = np.atleast_1d(scale).astype(np.float32)
         stored.zeroPoint, stored.quantizedDimension = [zero] * len(stored.scale), axis
 
-    def set_span(self, tensor: int, value_range: ValueRange) -> None:
-        self.set_coding(tensor, *quantization_params(value_range, np.iinfo(self.dtype(tensor)).min))
+    def set_range(self, tensor: int, value_range: ValueRange) -> None:
+        self.set_quantization(
+            tensor, *quantization_params(value_range, np.iinfo(self.dtype(tensor)).min)
+        )
 
     def operator(
         self,
@@ -141,8 +149,8 @@ class Draft:
         code.builtinCode = getattr(schema.BuiltinOperator, kind, schema.BuiltinOperator.CUSTOM)
         code.deprecatedBuiltinCode, code.version = min(code.builtinCode, 127), version
         code.customCode = kind.encode() if kind == POSTPROCESS else None
-        self.model.operatorCodes.append(code)
-        operator.opcodeIndex = len(self.model.operatorCodes) - 1
+        self.root.operatorCodes.append(code)
+        operator.opcodeIndex = len(self.root.operatorCodes) - 1
         operator.inputs, operator.outputs = [*inputs], [*outputs]
         if options:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, options)
@@ -151,15 +159,15 @@ class Draft:
         return operator
 
     def set_version(self, operator: Any, version: int) -> None:
-        self.model.operatorCodes.append(copy.copy(self.model.operatorCodes[operator.opcodeIndex]))
-        operator.opcodeIndex = len(self.model.operatorCodes) - 1
-        self.model.operatorCodes[-1].version = version
+        self.root.operatorCodes.append(copy.copy(self.root.operatorCodes[operator.opcodeIndex]))
+        operator.opcodeIndex = len(self.root.operatorCodes) - 1
+        self.root.operatorCodes[-1].version = version
 
     def pack(self) -> bytes:
         """Less all that no output needs. The draft is of no use afterwards."""
         self._prune()
         builder = flatbuffers.Builder(1024)
-        builder.Finish(self.model.Pack(builder), b"TFL3")
+        builder.Finish(self.root.Pack(builder), b"TFL3")
         file = io.BytesIO(bytes(builder.Output()))
         for name, content in self.packed_files.items():
             with zipfile.ZipFile(file, "a") as archive:
@@ -167,37 +175,37 @@ class Draft:
         return file.getvalue()
 
     def _prune(self) -> None:
-        main, model = self.main, self.model
+        main, root = self.main, self.root
         needed, kept = {*main.inputs, *main.outputs}, list[Any]()
         for operator in reversed(main.operators):
             if needed.intersection(operator.outputs) or not operator.outputs:
                 kept.insert(0, operator)
-                needed.update(operator.inputs, operator.outputs, _listed(operator.intermediates))
+                needed.update(operator.inputs, operator.outputs, _int_list(operator.intermediates))
         place = {old: new for new, old in enumerate(sorted(needed - {-1}))} | {-1: -1}
         main.tensors, main.operators = [self.tensors[old] for old in place if old >= 0], kept
         for part in (main, *kept):
             part.inputs, part.outputs = ([place[n] for n in s] for s in (part.inputs, part.outputs))
         for operator in (operator for operator in kept if operator.intermediates is not None):
             operator.intermediates = [place[n] for n in operator.intermediates]
-        for signature in (s for s in model.signatureDefs or () if not s.subgraphIndex):
+        for signature in (s for s in root.signatureDefs or () if not s.subgraphIndex):
             for entry in (*signature.inputs, *signature.outputs):
                 entry.tensorIndex = place[entry.tensorIndex]
         codes: dict[tuple[str, int], Any] = {}
-        operators = [operator for graph in model.subgraphs for operator in graph.operators or ()]
+        operators = [operator for graph in root.subgraphs for operator in graph.operators or ()]
         for operator in operators:
-            code = model.operatorCodes[operator.opcodeIndex]
+            code = root.operatorCodes[operator.opcodeIndex]
             codes.setdefault(key := (self.kind(operator), code.version), code)
             operator.key = key
         for operator in operators:
             operator.opcodeIndex = [*codes].index(operator.key)
-        model.operatorCodes = [*codes.values()]
-        holders = [*(t for g in model.subgraphs for t in g.tensors or ()), *(model.metadata or ())]
-        used = {holder.buffer for holder in holders} | {*_listed(model.metadataBuffer)}
-        for index, buffer in enumerate(model.buffers):
+        root.operatorCodes = [*codes.values()]
+        holders = [*(t for g in root.subgraphs for t in g.tensors or ()), *(root.metadata or ())]
+        used = {holder.buffer for holder in holders} | {*_int_list(root.metadataBuffer)}
+        for index, buffer in enumerate(root.buffers):
             buffer.data = buffer.data if index in used and len(buffer.data) else None
 
 
-def _listed(indices: Any) -> list[int]:
+def _int_list(indices: Any) -> list[int]:
     return [] if indices is None else [int(index) for index in indices]
 
 

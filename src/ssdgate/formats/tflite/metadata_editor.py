@@ -15,8 +15,8 @@ from ssdgate.base.errors import CannotError
 from ssdgate.base.scaling import Scaling
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.formats.tflite import metadata as slots
-from ssdgate.formats.tflite.draft import PORTS, Draft, schema
-from ssdgate.formats.tflite.label_files import fault_of_display_names, fault_of_labels
+from ssdgate.formats.tflite.editable import POSTPROCESS_ROLES, EditableModel, schema
+from ssdgate.formats.tflite.label_files import problem_with_display_names, problem_with_labels
 from ssdgate.formats.tflite.tables import (
     Table,
     byte_of,
@@ -38,7 +38,7 @@ _NAMES = {role: name for name, role in slots.ROLES.items()}
 _TF2_ORDER = ("scores", "boxes", "count", "classes")
 _LEFT_OUT = "Its metadata no longer has the entries {}, which describe no tensor of it."
 # What a converter records about the file that it wrote, which is not true of another file.
-_OF_THE_CONVERSION = (b"min_runtime_version", b"CONVERSION_METADATA", b"reduced_precision_support")
+_CONVERTER_ENTRIES = (b"min_runtime_version", b"CONVERSION_METADATA", b"reduced_precision_support")
 
 
 @dataclass(eq=False)
@@ -71,11 +71,11 @@ class _Tensor:
         self.changes[slots.PROCESS_UNITS] = [revised(old, 2, {0: kind, 1: new}), *others]
 
 
-class Description:
+class MetadataEditor:
     """The metadata of a draft, open for changes. `changes` has a sentence for each."""
 
-    def __init__(self, draft: Draft) -> None:
-        self._draft, self._old = draft, _stored_in(draft)
+    def __init__(self, model: EditableModel) -> None:
+        self._model, self._old = model, _stored_in(model)
         self._root = root_of(self._old) if self._old else None
         self._subgraphs = children(self._root, slots.SUBGRAPHS)
         self._subgraph = next(iter(self._subgraphs), None)
@@ -135,7 +135,7 @@ class Description:
         if dropped := [tensor.name for tensor in self._outputs if tensor not in ordered]:
             self.changes.append(_LEFT_OUT.format(", ".join(dropped)))
         self._outputs = ordered
-        if tuple(roles) == PORTS:  # which hosts assume, whatever the names
+        if tuple(roles) == POSTPROCESS_ROLES:  # which hosts assume, whatever the names
             return
         for role, tensor in zip(roles, ordered, strict=True):
             if role in _NAMES and tensor.name != _NAMES[role]:
@@ -144,14 +144,14 @@ class Description:
 
     def set_labels(self, labels: Sequence[str], classes: int | None) -> None:
         """Pack `labels`, unless hosts can use the list that it has. No packed file is removed."""
-        tensor, contents = self._output("classes"), self._draft.packed_files
+        tensor, contents = self._output("classes"), self._model.packed_files
         files = children(tensor.old, slots.FILES)
         main, *locales = [
             file for file in files if byte_of(file, slots.FILE_TYPE) == slots.VALUE_LABELS
         ] or [None]
         name, first = string_of(main, slots.NAME), stored(main)
         kept: list[object] = [first]
-        if labels and (main is None or fault_of_labels(name, contents.get(name), classes)):
+        if labels and (main is None or problem_with_labels(name, contents.get(name), classes)):
             replaced = f" in place of {name}" if name else ""
             name = self._pack("".join(f"{label}\n" for label in labels).encode())
             kept = [revised(main, _FILE, {slots.NAME: name, slots.FILE_TYPE: slots.VALUE_LABELS})]
@@ -161,9 +161,9 @@ class Description:
         for file in (file for file in files if file is not main):
             other = string_of(file, slots.NAME)
             if file in locales and (
-                fault := fault_of_display_names(other, contents.get(other), contents[name])
+                problem := problem_with_display_names(other, contents.get(other), contents[name])
             ):
-                self.changes.append(f"{fault} Its metadata no longer refers to that file.")
+                self.changes.append(f"{problem} Its metadata no longer refers to that file.")
             else:
                 kept.append(stored(file))
         if kept[0] is not first or len(kept) != len(files):
@@ -185,7 +185,7 @@ class Description:
         fields: dict[int, object] = {slots.SUBGRAPHS: subgraphs}
         if self._root is None:
             fields |= {slots.NAME: "SSD", _PARSER_VERSION: "1.0.0"}
-        _store(self._draft, packed(revised(self._root, _MODEL, fields), b"M001", self._old))
+        _store(self._model, packed(revised(self._root, _MODEL, fields), b"M001", self._old))
 
     def _input(self, position: int) -> _Tensor:
         while len(self._inputs) <= position:
@@ -198,35 +198,35 @@ class Description:
 
     def _pack(self, content: bytes) -> str:
         """Add a label file under a name that overwrites no other packed file."""
-        files = self._draft.packed_files
+        files = self._model.packed_files
         names = (f"labelmap_{n}.txt" if n > 1 else "labelmap.txt" for n in count(1))
         return next(name for name in names if files.setdefault(name, content) == content)
 
 
-def restate_coder(draft: Draft, coder: BoxCoder) -> None:
+def set_metadata_coder(model: EditableModel, coder: BoxCoder) -> None:
     """Correct the anchors and box scales by which MediaPipe decodes raw heads."""
-    if not (old := _stored_in(draft)):
+    if not (old := _stored_in(model)):
         raise CannotError("It returns raw heads, and has no metadata to correct.")
-    _store(draft, slots.with_coder(old, coder))
+    _store(model, slots.with_coder(old, coder))
 
 
-def inherit(draft: Draft, old: Draft) -> None:
+def copy_metadata(model: EditableModel, old: EditableModel) -> None:
     """Give a new file the metadata and the packed files of the one that it replaces."""
-    kept = [entry for entry in old.model.metadata or () if entry.name not in _OF_THE_CONVERSION]
+    kept = [entry for entry in old.root.metadata or () if entry.name not in _CONVERTER_ENTRIES]
     for entry in kept:
-        _store(draft, old.model.buffers[entry.buffer].data.tobytes(), entry.name)
-    draft.packed_files |= old.packed_files
+        _store(model, old.root.buffers[entry.buffer].data.tobytes(), entry.name)
+    model.packed_files |= old.packed_files
 
 
-def _stored_in(draft: Draft) -> bytes:
-    entry = next((e for e in draft.model.metadata or () if e.name == slots.ENTRY), None)
-    return bytes(draft.model.buffers[entry.buffer].data.tobytes()) if entry else b""
+def _stored_in(model: EditableModel) -> bytes:
+    entry = next((e for e in model.root.metadata or () if e.name == slots.ENTRY), None)
+    return bytes(model.root.buffers[entry.buffer].data.tobytes()) if entry else b""
 
 
-def _store(draft: Draft, content: bytes, name: bytes = slots.ENTRY) -> None:
+def _store(model: EditableModel, content: bytes, name: bytes = slots.ENTRY) -> None:
     entry = schema.MetadataT()
-    entry.name, entry.buffer = name, draft.add_buffer(content)
-    draft.model.metadata = [*(e for e in draft.model.metadata or () if e.name != name), entry]
+    entry.name, entry.buffer = name, model.add_buffer(content)
+    model.root.metadata = [*(e for e in model.root.metadata or () if e.name != name), entry]
 
 
 def _new_output(role: str) -> _Tensor:
@@ -248,7 +248,7 @@ def _by_role(outputs: Sequence[_Tensor]) -> dict[str, _Tensor]:
     if len(outputs) == 2:
         assign(("scores", "boxes") if found.get("boxes") is outputs[1] else ("boxes", "scores"))
     else:
-        assign(_TF2_ORDER if found.get("boxes") in outputs[1:2] else PORTS)
+        assign(_TF2_ORDER if found.get("boxes") in outputs[1:2] else POSTPROCESS_ROLES)
     return found
 
 
