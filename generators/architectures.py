@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from generators import circuit
+from generators import design
 from generators.anchors import cell_anchors, grid_anchors
 from generators.builder import Builder, FeatureMap, Unit
 from generators.model import INPUT, Model
@@ -19,7 +19,7 @@ _PYRAMID_WIDTH, _TOWER_WIDTH = 24, 48
 def build_model(spec: Spec, seed: int) -> Model:
     builder = Builder(np.random.RandomState(seed))
     image = FeatureMap(INPUT, COLOURS, spec.size)
-    masks = circuit.colour_masks(spec, image)
+    masks = design.colour_masks(spec, image)
     first = f"{_V2}/Conv" if spec.style == "mobilenet_v2" else f"{_V1}/Conv2d_0"
     stem = builder.conv(first, image, masks, builder.arrange([*masks], 8), size=3, stride=2)
     backbone = {
@@ -34,9 +34,9 @@ def build_model(spec: Spec, seed: int) -> Model:
     boxes, classes, anchors = [], [], []
     for level, (source, role) in enumerate(zip(features, roles, strict=True)):
         sizes, detects = cell_anchors(spec, level, source.stride), role == "detects"
-        units = circuit.box_units(spec, source, sizes, detects=detects)
+        units = design.box_units(spec, source, sizes, detects=detects)
         boxes.append(_predictor(builder, spec, level, "BoxEncodingPredictor", source, units))
-        units = circuit.class_units(spec, len(sizes), detects=detects)
+        units = design.class_units(spec, len(sizes), detects=detects)
         classes.append(_predictor(builder, spec, level, "ClassPredictor", source, units))
         anchors.append(grid_anchors(spec, source.grid, sizes))
     return Model(
@@ -62,9 +62,9 @@ def _mobilenet_v1(builder: Builder, x: FeatureMap, blocks: tuple[Block, ...]) ->
     for number, block in enumerate(blocks, 1):
         detects = block.role == "detects"
         next_detects = any(following.role == "detects" for following in blocks[number : number + 1])
-        filters = circuit.windows() if detects else circuit.carrying(x, block.stride)
+        filters = design.windows() if detects else design.cover_filters(x, block.stride)
         x = builder.depthwise(f"{_V1}/Conv2d_{number}_depthwise", x, filters, stride=block.stride)
-        units = circuit.measurements() if detects else circuit.copies(for_windows=next_detects)
+        units = design.measurements() if detects else design.copies(for_windows=next_detects)
         x = _pointwise(builder, f"{_V1}/Conv2d_{number}_pointwise", x, units, block.width)
         if block.role != "carries":
             features.append(x)
@@ -76,16 +76,16 @@ def _mobilenet_v2(builder: Builder, x: FeatureMap, blocks: tuple[Block, ...]) ->
     for number, block in enumerate(blocks, 1):
         name, detects = f"{_V2}/expanded_conv_{number}", block.role == "detects"
         residual = block.stride == 1 and block.width == len(x.channels)
-        y = _pointwise(builder, f"{name}/expand", x, circuit.copies(for_windows=detects), 32)
-        filters = circuit.windows() if detects else circuit.carrying(y, block.stride)
+        y = _pointwise(builder, f"{name}/expand", x, design.copies(for_windows=detects), 32)
+        filters = design.windows() if detects else design.cover_filters(y, block.stride)
         y = builder.depthwise(f"{name}/depthwise", y, filters, stride=block.stride)
         # The residual branch adds texture, and leaves the coverage as it is.
-        units = circuit.window_copies() if detects else circuit.copies(gain=float(not residual))
+        units = design.window_copies() if detects else design.copies(gain=float(not residual))
         channels = x.channels if residual else builder.arrange([*units], min(block.width, 24))
         y = builder.conv(f"{name}/project", y, units, channels, relu6=False)
         x = builder.add(f"{name}/add", y, x) if residual else y
         if block.role != "carries":
-            units = circuit.measurements() if detects else {}
+            units = design.measurements() if detects else {}
             features.append(_pointwise(builder, f"{name}/output", x, units, block.width))
     return features
 
@@ -94,12 +94,12 @@ def _plain(builder: Builder, x: FeatureMap, blocks: tuple[Block, ...]) -> list[F
     features = []
     for number, block in enumerate(blocks, 1):
         detects, name = block.role == "detects", f"backbone/{number}"
-        filters = circuit.windows() if detects else circuit.carrying(x, block.stride)
+        filters = design.windows() if detects else design.cover_filters(x, block.stride)
         units = {own: Unit({f"{own.split()[0]} cover": window}) for own, window in filters.items()}
         channels = builder.arrange([*units], min(block.width, 24))
         x = builder.conv(name, x, units, channels, size=3, stride=block.stride)
         if detects:
-            x = _pointwise(builder, f"{name}/pointwise", x, circuit.measurements(), block.width)
+            x = _pointwise(builder, f"{name}/pointwise", x, design.measurements(), block.width)
         if block.role != "carries":
             features.append(x)
     return features
@@ -107,7 +107,7 @@ def _plain(builder: Builder, x: FeatureMap, blocks: tuple[Block, ...]) -> list[F
 
 def _fpnlite(builder: Builder, x: FeatureMap, blocks: tuple[Block, ...]) -> list[FeatureMap]:
     levels = tuple(replace(b, role="predicts") if b.role == "detects" else b for b in blocks)
-    copies, measurements = circuit.copies(for_windows=True), circuit.measurements()
+    copies, measurements = design.copies(for_windows=True), design.measurements()
     # Shared weights need the same channels at every level.
     pyramid = builder.arrange([*copies], _PYRAMID_WIDTH)
     tower = builder.arrange([*measurements], _TOWER_WIDTH)
@@ -124,7 +124,7 @@ def _fpnlite(builder: Builder, x: FeatureMap, blocks: tuple[Block, ...]) -> list
     features = []
     for level, y in enumerate(merged):
         scope = f"{_SHARED}/PredictionTower/depthwise"
-        y = builder.depthwise(f"{scope}_feature_{level}", y, circuit.windows(), scope=scope)
+        y = builder.depthwise(f"{scope}_feature_{level}", y, design.windows(), scope=scope)
         scope = f"{_SHARED}/PredictionTower/pointwise"
         features.append(
             builder.conv(f"{scope}_feature_{level}", y, measurements, tower, scope=scope)
@@ -137,6 +137,6 @@ def _predictor(
 ) -> str:
     name = f"BoxPredictor_{level}/{kind}"
     if spec.style == "mobilenet_v2":
-        x = builder.depthwise(f"{name}_depthwise", x, circuit.passing(x))
+        x = builder.depthwise(f"{name}_depthwise", x, design.identity_filters(x))
     scope = f"{_SHARED}/{kind}" if spec.style == "fpnlite" else name
     return builder.conv(name, x, units, (*units,), batch_norm=False, relu6=False, scope=scope).layer

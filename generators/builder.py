@@ -14,7 +14,7 @@ import numpy as np
 from generators.model import Add, Array, Conv, Layer, Upsample
 from generators.specs import BATCH_NORM_EPSILON
 
-TEXTURE = ""
+FILLER = ""
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Unit:
 
     weights: Mapping[str, float | Array]
     bias: float = 0.0
-    texture: float = 0.0  # how strongly it reads the texture as well
+    filler: float = 0.0  # how strongly it reads the texture as well
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Builder:
 
     def arrange(self, names: list[str], width: int) -> tuple[str, ...]:
         """Scatter named channels among texture."""
-        channels = [*names, *[TEXTURE] * (width - len(names))]
+        channels = [*names, *[FILLER] * (width - len(names))]
         return tuple(channels[n] for n in np.argsort(self.random.uniform(size=len(channels))))
 
     def conv(
@@ -61,15 +61,13 @@ class Builder:
         scope: str | None = None,
     ) -> FeatureMap:
         # The first layer has no texture to read, so its own comes from the pixels.
-        readable = np.array(
-            [c == TEXTURE or TEXTURE not in source.channels for c in source.channels]
-        )
+        readable = np.array([c == FILLER or FILLER not in source.channels for c in source.channels])
         kernel = self.random.uniform(-1, 1, (size, size, len(readable), len(channels)))
         kernel *= readable[:, None] * (1.5 / math.sqrt(size * size * readable.sum()))
         bias = self.random.uniform(0.2, 0.8, len(channels))
         for column, channel in enumerate(channels):
             if unit := units.get(channel):
-                kernel[..., column] *= unit.texture
+                kernel[..., column] *= unit.filler
                 bias[column] = unit.bias
                 for read, weight in unit.weights.items():
                     kernel[:, :, source.channels.index(read), column] = weight

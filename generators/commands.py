@@ -22,7 +22,7 @@ from ssdgate.release.request import whole_number
 from ssdgate.runtimes.converter import ConversionError
 
 # Each lane is a TensorFlow process. The first model has the most paths, so it gets its own.
-_LANES = ([DEFAULT_MODEL], [name for name in SPECS if name != DEFAULT_MODEL])
+_GROUPS = ([DEFAULT_MODEL], [name for name in SPECS if name != DEFAULT_MODEL])
 
 
 def main() -> int:
@@ -106,14 +106,14 @@ def toolchain(options: argparse.Namespace) -> None:
     chosen = _chosen(options.paths or ["*"])
     _require([PATHS["frozen_graph"]])
 
-    def lane(names: list[str]) -> None:
+    def write_group(names: list[str]) -> None:
         work = {name: [path for path in chosen if name in path.models] for name in names}
         with closing(start_converter()) as converter:
             for name in filter(work.get, names):
                 write_release(options.folder / name, SPECS[name], 0, work[name], converter)
 
     with ThreadPoolExecutor() as threads:
-        list(threads.map(lane, _LANES))
+        list(threads.map(write_group, _GROUPS))
 
 
 def catalogue(options: argparse.Namespace) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from generators import oracle, planting
+from generators import oracle, scenes
 from generators.model import Model, weights_sha256
 from generators.specs import MAX_DETECTIONS, NMS_IOU
 from ssdgate.release.golden import Golden, GoldenCase, GoldenDetection, pixels_sha256
@@ -21,23 +21,23 @@ IOU_MARGIN = 0.1
 SATURATED_MARGIN = 0.001
 
 _ATTEMPTS = 200
-_SCENES: dict[str, planting.Planter] = {
-    **{f"objects_{n:02}": planting.ordinary for n in range(20)},
-    "crowded": planting.crowded,
-    "overlapping": planting.overlapping,
-    "on_the_edge": planting.on_the_edge,
-    "empty": planting.empty,
+_SCENES: dict[str, scenes.SceneMaker] = {
+    **{f"objects_{n:02}": scenes.ordinary for n in range(20)},
+    "crowded": scenes.crowded,
+    "overlapping": scenes.overlapping,
+    "on_the_edge": scenes.on_the_edge,
+    "empty": scenes.empty,
 }
 
 
 @dataclass(frozen=True)
 class Examples:
-    scenes: dict[str, planting.Planted]  # by the image's path in a release
+    scenes: dict[str, scenes.LabelledScene]  # by the image's path in a release
     golden: Golden
 
 
 def make_examples(
-    model: Model, planters: Mapping[str, planting.Planter] = _SCENES, *, saturated: bool = False
+    model: Model, makers: Mapping[str, scenes.SceneMaker] = _SCENES, *, saturated: bool = False
 ) -> Examples:
     """Draw one scene with each planter, and return the scenes with the oracle's answers.
 
@@ -45,12 +45,12 @@ def make_examples(
     errors, so an 8-bit export would really move the scores in between.
     """
     lowest = SATURATED_MARGIN if saturated else MIN_SCORE - THRESHOLD_MARGIN
-    scenes, cases = {}, []
-    for number, (name, plant) in enumerate(planters.items()):
+    by_image, cases = {}, []
+    for number, (name, make_scene) in enumerate(makers.items()):
         random = np.random.RandomState([model.seed, number])
         for _ in range(_ATTEMPTS):
-            planted = plant(model.spec, random)
-            pixels = planted.scene.render(model.spec.size)
+            drawn = make_scene(model.spec, random)
+            pixels = drawn.scene.render(model.spec.size)
             ranked = oracle.candidates(model, pixels, lowest)
             if saturated and ranked and ranked[-1].score < 1 - SATURATED_MARGIN:
                 continue
@@ -59,7 +59,7 @@ def make_examples(
         else:
             raise RuntimeError(f"no {name} scene keeps clear of ties")
         image = f"images/{name}.png"
-        scenes[image] = planted
+        by_image[image] = drawn
         answers = (_answer(ranked, per_class=mode) for mode in (True, False))
         cases.append(GoldenCase(image, pixels_sha256(pixels), *answers))
     golden = Golden(
@@ -71,7 +71,7 @@ def make_examples(
         max_detections=MAX_DETECTIONS,
         cases=tuple(cases),
     )
-    return Examples(scenes, golden)
+    return Examples(by_image, golden)
 
 
 def is_clear_of_ties(ranked: list[oracle.Candidate], *, per_class: bool) -> bool:
@@ -83,8 +83,8 @@ def is_clear_of_ties(ranked: list[oracle.Candidate], *, per_class: bool) -> bool
         close_call = overlap > NMS_IOU and better.score - worse.score < SCORE_MARGIN
         if close_call or abs(overlap - NMS_IOU) < IOU_MARGIN:
             return False
-    at_the_cap = kept[MAX_DETECTIONS - 1 : MAX_DETECTIONS + 1]
-    return len(at_the_cap) < 2 or at_the_cap[0].score - at_the_cap[1].score >= SCORE_MARGIN
+    at_the_limit = kept[MAX_DETECTIONS - 1 : MAX_DETECTIONS + 1]
+    return len(at_the_limit) < 2 or at_the_limit[0].score - at_the_limit[1].score >= SCORE_MARGIN
 
 
 def write_golden(golden: Golden, path: Path) -> None:

@@ -37,7 +37,7 @@ def candidates(model: Model, pixels: Array, min_score: float) -> list[Candidate]
     maps = activations(model, pixels)
     columns = model.spec.classes + 1
     logits = np.concatenate([maps[name].reshape(-1, columns) for name in model.class_layers])
-    if model.spec.converter == "sigmoid":
+    if model.spec.activation == "sigmoid":
         scores = 1 / (1 + np.exp(-logits))
     else:
         scores = np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)

@@ -8,7 +8,7 @@ from PIL import Image
 
 from generators import anchors
 from generators.paths import ExportPath
-from generators.planting import Planted
+from generators.scenes import LabelledScene
 from generators.specs import Spec
 
 _EXTRACTORS = {
@@ -19,7 +19,7 @@ _EXTRACTORS = {
 
 
 def write_side_files(
-    folder: Path, spec: Spec, scenes: Mapping[str, Planted], paths: Sequence[ExportPath]
+    folder: Path, spec: Spec, scenes: Mapping[str, LabelledScene], paths: Sequence[ExportPath]
 ) -> None:
     (folder / "images").mkdir()
     for name, planted in scenes.items():
@@ -65,7 +65,7 @@ def pipeline_config(spec: Spec) -> str:
         max_detections_per_class: {spec.max_detections}
         max_total_detections: {spec.max_detections}
       }}
-      score_converter: {spec.converter.upper()}
+      score_converter: {spec.activation.upper()}
     }}
   }}
 }}
@@ -87,7 +87,7 @@ def _anchor_generator(spec: Spec) -> str:
     )
 
 
-def _coco(spec: Spec, scenes: Mapping[str, Planted]) -> dict[str, object]:
+def _coco(spec: Spec, scenes: Mapping[str, LabelledScene]) -> dict[str, object]:
     height, width = spec.size
     images: list[dict[str, object]] = []
     annotations: list[dict[str, object]] = []

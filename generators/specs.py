@@ -25,7 +25,7 @@ class Spec:
     style: Literal["mobilenet_v1", "mobilenet_v2", "fpnlite", "torchvision"]
     size: tuple[int, int]  # height, width
     blocks: tuple[Block, ...]
-    converter: Literal["sigmoid", "softmax"] = "sigmoid"
+    activation: Literal["sigmoid", "softmax"] = "sigmoid"
     mean: tuple[float, ...] = (127.5,)  # of pixels: one for all channels, or one for each
     std: tuple[float, ...] = (127.5,)
     classes: int = 3
@@ -74,7 +74,7 @@ SPECS = {
             style="mobilenet_v2",
             size=(96, 160),
             blocks=(*_STEM, Block(1, 16), *_LEVEL * 2, Block(2, 24, "predicts")),
-            converter="softmax",
+            activation="softmax",
         ),
         Spec(
             name="fpnlite",
@@ -106,7 +106,7 @@ SPECS = {
             style="torchvision",
             size=(128, 160),
             blocks=_STEM + _LEVEL * 2,
-            converter="softmax",
+            activation="softmax",
             mean=(123.675, 116.28, 103.53),
             std=(58.395, 57.12, 57.375),
             aspect_ratios=(2.0,),

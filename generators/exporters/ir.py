@@ -8,7 +8,7 @@ import numpy as np
 import openvino as ov
 from openvino.preprocess import PrePostProcessor
 
-from generators.exporters import server, tflite
+from generators.exporters import serving, tflite
 from generators.job import Job
 
 Source = Literal["frozen_graph", "saved_model", "combined_nms", "tflite"]
@@ -23,14 +23,14 @@ def convert(job: Job, source: Source = "frozen_graph", *, fp16: bool = False) ->
     """What `ovc` makes: TensorFlow's own outputs and NonMaxSuppression."""
     if source == "saved_model":
         path = job.scratch / "saved_model"
-        server.saved_model(replace(job, output=path / "saved_model.pb"))
+        serving.saved_model(replace(job, output=path / "saved_model.pb"))
     elif source == "tflite":
         path = job.scratch / "model.tflite"
         tflite.tf1_route(replace(job, output=path))
     else:
         path = job.scratch / "frozen_inference_graph.pb"
-        nms: server.NmsOp = "combined" if source == "combined_nms" else "V5"
-        server.frozen_graph(replace(job, output=path), nms)
+        nms: serving.NmsOp = "combined" if source == "combined_nms" else "V5"
+        serving.frozen_graph(replace(job, output=path), nms)
     model = ov.convert_model(str(path), input=[1, *job.model.spec.size, 3])
     ov.save_model(model, str(job.output), compress_to_fp16=fp16)
 
@@ -38,7 +38,7 @@ def convert(job: Job, source: Source = "frozen_graph", *, fp16: bool = False) ->
 def from_onnx(job: Job) -> None:
     from generators.exporters import onnx_forms  # only this path needs the onnx package
 
-    onnx_forms.whole(replace(job, output=(path := job.scratch / "model.onnx")))
+    onnx_forms.end_to_end(replace(job, output=(path := job.scratch / "model.onnx")))
     ov.save_model(ov.convert_model(str(path)), str(job.output), compress_to_fp16=False)
 
 
@@ -65,8 +65,8 @@ def detection_output(
     for _ in range(normalizations):
         steps.input().preprocess().mean([*spec.mean * 3][:3]).scale([*spec.std * 3][:3])
     model = steps.build()
-    model.get_parameters()[0].set_friendly_name(server.INPUT_NAME)
-    model.input().get_tensor().set_names({server.INPUT_NAME})
+    model.get_parameters()[0].set_friendly_name(serving.INPUT_NAME)
+    model.input().get_tensor().set_names({serving.INPUT_NAME})
     ov.save_model(model, str(job.output), compress_to_fp16=False)
 
 

@@ -9,7 +9,7 @@ from flatbuffers import flexbuffers
 from tensorflow.lite.python import schema_py_generated as schema
 from tensorflow.lite.tools import flatbuffer_utils
 
-from generators.exporters import checkpoint, server, tflite
+from generators.exporters import checkpoint, serving, tflite
 from generators.exporters.network import Variables, raw_heads
 from generators.job import Job
 from ssdgate.formats.tflite.file import POSTPROCESS
@@ -41,7 +41,7 @@ def converter_input(job: Job) -> None:
 
 def forced_into_tflite(job: Job) -> None:
     folder = job.scratch / "saved_model"
-    server.saved_model(replace(job, output=folder / "saved_model.pb"))
+    serving.saved_model(replace(job, output=folder / "saved_model.pb"))
     converter = tf.lite.TFLiteConverter.from_saved_model(str(folder))
     kinds = tf.lite.OpsSet
     converter.target_spec.supported_ops = [kinds.TFLITE_BUILTINS, kinds.SELECT_TF_OPS]
@@ -62,13 +62,13 @@ def classifier(job: Job) -> None:
 
 def with_python_callback(job: Job) -> None:
     with tf.Graph().as_default() as graph:
-        tf.import_graph_def(server.server_graph(job), name="")
+        tf.import_graph_def(serving.serving_graph(job), name="")
         v1.py_func(np.sort, [graph.get_tensor_by_name("detection_scores:0")], tf.float32)
     job.output.write_bytes(graph.as_graph_def().SerializeToString())
 
 
 def classes_from_zero(job: Job) -> None:
-    graph = server.server_graph(job)
+    graph = serving.serving_graph(job)
     nodes = {node.name: node for node in graph.node}
     plus_one = nodes[nodes["detection_classes"].input[0]]
     nodes["detection_classes"].input[0] = plus_one.input[0]

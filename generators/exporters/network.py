@@ -38,8 +38,8 @@ def raw_heads(
 
 
 def convert_scores(model: Model, logits: Any) -> Any:
-    converter = {"sigmoid": tf.sigmoid, "softmax": tf.nn.softmax}[model.spec.converter]
-    return converter(logits, name="convert_scores")
+    activation = {"sigmoid": tf.sigmoid, "softmax": tf.nn.softmax}[model.spec.activation]
+    return activation(logits, name="convert_scores")
 
 
 def fake_quantize(x: Any, low: Any, high: Any, *, narrow: bool = False) -> Any:

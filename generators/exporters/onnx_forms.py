@@ -7,14 +7,14 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from generators.exporters import checkpoint, onnx_graph, server
+from generators.exporters import checkpoint, onnx_graph, serving
 from generators.job import Job
 from generators.model import INPUT
 
 _FLOAT = TensorProto.FLOAT
 
 
-def whole(
+def end_to_end(
     job: Job,
     *,
     fp16: bool = False,
@@ -63,7 +63,7 @@ def qdq(job: Job, *, operators: bool = False, signed_weights: bool = False) -> N
     """Quantize with ONNX Runtime. With `operators`, it writes QLinearConv instead of QDQ pairs."""
     from onnxruntime import quantization
 
-    whole(replace(job, output=(source := job.scratch / "float.onnx")))
+    end_to_end(replace(job, output=(source := job.scratch / "float.onnx")))
     images = replace(job, calibration_range=job.calibration_range or (0.0, 1.0)).calibration()
     batches = ({INPUT: image.transpose(0, 3, 1, 2)} for image in images)
 
@@ -90,7 +90,7 @@ def dynamic(job: Job) -> None:
     """Quantize only the weights, with ONNX Runtime."""
     from onnxruntime import quantization
 
-    whole(replace(job, output=(source := job.scratch / "float.onnx")))
+    end_to_end(replace(job, output=(source := job.scratch / "float.onnx")))
     quantization.quantize_dynamic(
         source, job.output, op_types_to_quantize=["Conv"], weight_type=quantization.QuantType.QUInt8
     )
@@ -101,7 +101,7 @@ def optimized(job: Job, level: str, *, from_tensorflow: bool = False) -> None:
     import onnxruntime
 
     source = job.scratch / "unoptimized.onnx"
-    (by_tf2onnx if from_tensorflow else whole)(replace(job, output=source))
+    (by_tf2onnx if from_tensorflow else end_to_end)(replace(job, output=source))
     options = onnxruntime.SessionOptions()
     levels = onnxruntime.GraphOptimizationLevel
     options.graph_optimization_level = getattr(levels, f"ORT_ENABLE_{level}")
@@ -114,8 +114,8 @@ def by_tf2onnx(job: Job) -> None:
 
     outputs = ["detection_boxes", "detection_classes", "detection_scores", "num_detections"]
     tf2onnx.convert.from_graph_def(
-        server.server_graph(job),
-        input_names=[f"{server.INPUT_NAME}:0"],
+        serving.serving_graph(job),
+        input_names=[f"{serving.INPUT_NAME}:0"],
         output_names=[f"{name}:0" for name in outputs],
         opset=15,
         output_path=str(job.output),

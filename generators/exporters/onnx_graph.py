@@ -11,7 +11,7 @@ from generators.model import INPUT, Add, Array, Conv, Model
 from generators.specs import BATCH_NORM_EPSILON
 
 X_FIRST = [1, 0, 3, 2]
-_LARGEST_GROWTH = math.log(1000 / 16)
+_MAX_LOG_SIZE = math.log(1000 / 16)
 _CANDIDATES = 400
 _OPSET, _IR_VERSION = 17, 8
 
@@ -109,12 +109,12 @@ def detections(op: Writer, model: Model, offsets: str, logits: str) -> list[str]
     frame = np.array(spec.size[::-1] * 2, float)
     anchors = model.anchors[:, X_FIRST] * frame
     offsets = op.Div(op.Squeeze(offsets, [0]), np.array(spec.box_scales)[X_FIRST])
-    moves, growths = (op.Slice(offsets, [start], [start + 2], [1]) for start in (0, 2))
-    centres = op.Add(op.Mul(moves, anchors[:, 2:]), anchors[:, :2])
-    halves = op.Mul(op.Exp(op.Clip(growths, "", _LARGEST_GROWTH)), anchors[:, 2:] / 2)
+    deltas, log_sizes = (op.Slice(offsets, [start], [start + 2], [1]) for start in (0, 2))
+    centres = op.Add(op.Mul(deltas, anchors[:, 2:]), anchors[:, :2])
+    halves = op.Mul(op.Exp(op.Clip(log_sizes, "", _MAX_LOG_SIZE)), anchors[:, 2:] / 2)
     corners = op.Concat(op.Sub(centres, halves), op.Add(centres, halves), axis=1)
     boxes = op.Min(op.Max(corners, 0.0), frame)
-    softmax = spec.converter == "softmax"
+    softmax = spec.activation == "softmax"
     scores = op.Squeeze(op.Softmax(logits, axis=-1) if softmax else op.Sigmoid(logits), [0])
     candidates = [
         _candidates(

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import tensorflow as tf
 
-from generators.exporters import checkpoint, server
+from generators.exporters import checkpoint, serving
 from generators.exporters.metadata import with_metadata
 from generators.exporters.network import Variables, convert_scores, fake_quantize, raw_heads
 from generators.job import Job
@@ -82,16 +82,19 @@ def tf2_route(job: Job, precision: Precision = "float32", *, regular_nms: bool =
     job.output.write_bytes(converter.convert())
 
 
-def from_server_graph(job: Job) -> None:
+def from_serving_graph(job: Job) -> None:
     """Keeps TensorFlow's NonMaxSuppression, as TFLite's built-in operator."""
     # With a real threshold NMS selects fewer boxes than it may, which is the case to try.
     model = replace(job.model, spec=replace(job.model.spec, score_threshold=0.04))
-    graph = server.server_graph(replace(job, model=model), nms="V3")
+    graph = serving.serving_graph(replace(job, model=model), nms="V3")
     source = job.scratch / "frozen_inference_graph.pb"
     source.write_bytes(graph.SerializeToString())
     outputs = ["detection_boxes", "detection_classes", "detection_scores", "num_detections"]
     converter = tf.compat.v1.lite.TFLiteConverter.from_frozen_graph(
-        str(source), [server.INPUT_NAME], outputs, {server.INPUT_NAME: [1, *job.model.spec.size, 3]}
+        str(source),
+        [serving.INPUT_NAME],
+        outputs,
+        {serving.INPUT_NAME: [1, *job.model.spec.size, 3]},
     )
     job.output.write_bytes(converter.convert())
 

@@ -29,7 +29,7 @@ class Fault:
     cause: Cause | None = None  # of a fault that is not named after it
 
 
-def _by(exporter: str, file: str) -> ExportPath:
+def _path(exporter: str, file: str) -> ExportPath:
     return ExportPath(exporter, file, "", f"mistakes.{exporter}", ())
 
 
@@ -61,9 +61,9 @@ def _in_8_bits(summary: str, cause: Cause, **how: Any) -> Fault:
     return Fault(f"{summary}, in 8 bits", _UINT8, cause=cause, **how)
 
 
-def _other_converter(job: Job) -> Job:
-    other = "sigmoid" if job.model.spec.converter == "softmax" else "softmax"
-    return _with_spec(converter=other)(job)
+def _other_activation(job: Job) -> Job:
+    other = "sigmoid" if job.model.spec.activation == "softmax" else "softmax"
+    return _with_spec(activation=other)(job)
 
 
 def _faded_calibration(job: Job) -> Job:
@@ -95,18 +95,18 @@ FAULTS: dict[str, Fault] = {
     Cause.TEXT_BINARY_MISMATCH: Fault(
         "a frozen graph saved as .pbtxt", replace(PATHS["frozen_graph"], file="faulty/graph.pbtxt")
     ),
-    Cause.TRAINING_GRAPH: Fault("the graph that training wrote", _by("training_graph", _GRAPH)),
+    Cause.TRAINING_GRAPH: Fault("the graph that training wrote", _path("training_graph", _GRAPH)),
     Cause.TRAINING_MODE: Fault("exported without model.eval()", _ONNX, {"training": True}),
     Cause.TRACED_CONSTANT: Fault(
         "a count in Python, traced on a blank", _ONNX, {"traced_count": 0}
     ),
-    Cause.NOT_FROZEN: Fault("a graph saved before freezing", _by("unfrozen_graph", _GRAPH)),
-    Cause.CONVERTER_INPUT: Fault("tflite_graph.pb as the model", _by("converter_input", _GRAPH)),
+    Cause.NOT_FROZEN: Fault("a graph saved before freezing", _path("unfrozen_graph", _GRAPH)),
+    Cause.CONVERTER_INPUT: Fault("tflite_graph.pb as the model", _path("converter_input", _GRAPH)),
     Cause.WRONG_EXPORTER: Fault(
-        "the server's SavedModel, converted", _by("forced_into_tflite", _MODEL)
+        "the server's SavedModel, converted", _path("forced_into_tflite", _MODEL)
     ),
-    Cause.NOT_A_DETECTOR: Fault("the network as a classifier", _by("classifier", _MODEL)),
-    Cause.UNSAFE_OP: Fault("a tf.py_func left in the graph", _by("with_python_callback", _GRAPH)),
+    Cause.NOT_A_DETECTOR: Fault("the network as a classifier", _path("classifier", _MODEL)),
+    Cause.UNSAFE_OP: Fault("a tf.py_func left in the graph", _path("with_python_callback", _GRAPH)),
     Cause.VERSION_SKEW: Fault(
         "dynamic range for a TFLite 1.13 device",
         PATHS["tflite_dynamic"],
@@ -130,7 +130,7 @@ FAULTS: dict[str, Fault] = {
         },
         outcome=Outcome.INCONCLUSIVE,
     ),
-    Cause.DUMMY_RANGES: Fault("default ranges of 0..6", _by("with_dummy_ranges", _MODEL)),
+    Cause.DUMMY_RANGES: Fault("default ranges of 0..6", _path("with_dummy_ranges", _MODEL)),
     Cause.INPUT_RANGE: Fault(
         "calibrated on 0..1", _UINT8, change=lambda job: replace(job, calibration_range=(0.0, 1.0))
     ),
@@ -144,7 +144,7 @@ FAULTS: dict[str, Fault] = {
         "the application letterboxes", recipe={"declared": {"resize": "letterbox"}}
     ),
     Cause.WEIGHTS_DIFFER: Fault("an earlier checkpoint", recipe={"weights": checkpoints.earlier}),
-    Cause.SCORE_CONVERTER: Fault("softmax for sigmoid, or the reverse", change=_other_converter),
+    Cause.SCORE_CONVERTER: Fault("softmax for sigmoid, or the reverse", change=_other_activation),
     Cause.ANCHORS: Fault("anchors a quarter larger", change=_larger_anchors),
     Cause.BOX_CODER: Fault(
         "box scales of 5, 5, 10, 10", change=_with_spec(box_scales=(5.0, 5.0, 10.0, 10.0))
@@ -166,7 +166,7 @@ FAULTS: dict[str, Fault] = {
         "TensorFlow's offsets into DetectionOutput", _IR, {"reorder_offsets": False}
     ),
     Cause.CLASS_OFFSET: Fault(
-        "a graph that counts classes from 0", _by("classes_from_zero", _GRAPH)
+        "a graph that counts classes from 0", _path("classes_from_zero", _GRAPH)
     ),
     Cause.LABEL_MAP: Fault(
         "a label map that counts from 0",

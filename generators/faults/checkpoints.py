@@ -6,14 +6,14 @@ from generators.model import Array, Conv, Model
 
 Weights = dict[str, Array]
 
-_LAST_STEPS = 0.05  # how far each weight moves in them, as a share of itself
-_SILENT = -30.0
+_CHANGE = 0.05  # how far each weight moves in them, as a share of itself
+_NEVER = -30.0
 
 
 def earlier(model: Model) -> Weights:
     random = np.random.RandomState(model.seed)
     return {
-        name: (value * random.uniform(1 - _LAST_STEPS, 1 + _LAST_STEPS, value.shape)).astype("f4")
+        name: (value * random.uniform(1 - _CHANGE, 1 + _CHANGE, value.shape)).astype("f4")
         for name, value in sorted(model.weights.items())
     }
 
@@ -21,7 +21,7 @@ def earlier(model: Model) -> Weights:
 def dead_class(model: Model) -> Weights:
     weights, columns = _copy(model), model.spec.classes + 1
     for head in _class_heads(model):
-        weights[head.bias][columns - 1 :: columns] = _SILENT
+        weights[head.bias][columns - 1 :: columns] = _NEVER
     return weights
 
 
@@ -36,7 +36,7 @@ def swapped_classes(model: Model) -> Weights:
 def dead_map(model: Model) -> Weights:
     weights, heads = _copy(model), _class_heads(model)
     if heads[0].scope != heads[-1].scope:
-        weights[heads[-1].bias].reshape(-1, model.spec.classes + 1)[:, 1:] = _SILENT
+        weights[heads[-1].bias].reshape(-1, model.spec.classes + 1)[:, 1:] = _NEVER
     else:  # the maps share their heads, and only the batch norm ahead is this one's own
         gamma, beta, *_ = _conv(model, heads[-1].source).statistics
         weights[gamma][:] = weights[beta][:] = 0

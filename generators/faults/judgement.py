@@ -47,9 +47,9 @@ def remaining_problems(planted: Path, repaired: Path, judge: Judge) -> list[str]
             reads_count=Cause.UNWRITTEN_SLOTS not in manifest.faults,
             allow_class_blind=file.suffix == ".tflite" and Cause.NMS_MODE not in manifest.faults,
         )
-        found = [problem] if problem else _silent_faults_of_file(file, manifest, judge)
+        found = [problem] if problem else _hidden_faults_of_file(file, manifest, judge)
         problems += (f"{file.relative_to(repaired).as_posix()}: {text}" for text in found)
-    return [*problems, *_silent_faults_of_release(repaired, manifest)]
+    return [*problems, *_hidden_faults_of_release(repaired, manifest)]
 
 
 def _written_models(planted: Path, repaired: Path) -> set[Path]:
@@ -62,7 +62,7 @@ def _written_models(planted: Path, repaired: Path) -> set[Path]:
     return {file for file in written if file.suffix in _MODEL_SUFFIXES}
 
 
-def _silent_faults_of_file(file: Path, manifest: Manifest, judge: Judge) -> Iterator[str]:
+def _hidden_faults_of_file(file: Path, manifest: Manifest, judge: Judge) -> Iterator[str]:
     """Look for the faults that leave a file's detections right."""
     if Cause.UNSAFE_OP in manifest.faults and b"PyFunc" in file.read_bytes():
         yield "It still calls Python."
@@ -77,7 +77,7 @@ def _silent_faults_of_file(file: Path, manifest: Manifest, judge: Judge) -> Iter
             yield "Its metadata lacks the labels."
 
 
-def _silent_faults_of_release(repaired: Path, manifest: Manifest) -> Iterator[str]:
+def _hidden_faults_of_release(repaired: Path, manifest: Manifest) -> Iterator[str]:
     """Look for the faults that lie in no model file."""
     if Cause.LABEL_MAP in manifest.faults:
         file = repaired / "label_map.pbtxt"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from generators.faults.judgement import remaining_problems
-from generators.faults.table import CASES, Case, name_of, over_the_catalogue, request_for
+from generators.faults.table import CASES, Case, name_of, request_for, run_cases
 from generators.judging import Judge
 from ssdgate.base.errors import ExitCode, UsageError
 from ssdgate.base.findings import Cause
@@ -41,7 +41,7 @@ def run_repairs(
     models: Sequence[str], seeds: Sequence[int], names: Sequence[str] | None, keep: Path | None
 ) -> ExitCode:
     """Repair these faults, or all that can be repaired, and print the results."""
-    results = over_the_catalogue(models, seeds, keep, repair_and_judge, _cases(names))
+    results = run_cases(models, seeds, keep, repair_and_judge, _cases(names))
     for (model, seed, case), result in results.items():
         grade = "right" if not result.problems else "WRONG" if result.repairs.changes else "MISSING"
         actions = ", ".join(dict.fromkeys(change.action for change in result.repairs.changes))

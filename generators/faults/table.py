@@ -48,10 +48,10 @@ _HEALTHY = (
     "onnx_float",
 )
 _GRADES = ("right", "unnamed", "wrong", "missed")
-_LANES = 2
+_PROCESSES = 2
 
 
-def over_the_catalogue(
+def run_cases(
     models: Sequence[str],
     seeds: Sequence[int],
     keep: Path | None,
@@ -60,12 +60,12 @@ def over_the_catalogue(
 ) -> dict[tuple[str, int, Case], T]:
     """`judge` gets many releases at once, so that each runtime loads once."""
     work = [(*source, case) for source in product(models, seeds) for case in cases]
-    share = -(-len(work) // _LANES)
+    size = -(-len(work) // _PROCESSES)
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as threads:
         root = (keep or Path(scratch)).absolute()
-        lanes = [work[start : start + share] for start in range(0, len(work), share)]
-        results = threads.map(lambda lane: judge(plant_releases(root, lane)), lanes)
-        return dict(zip(work, (result for lane in results for result in lane), strict=True))
+        batches = [work[start : start + size] for start in range(0, len(work), size)]
+        results = threads.map(lambda batch: judge(plant_releases(root, batch)), batches)
+        return dict(zip(work, (result for batch in results for result in batch), strict=True))
 
 
 def gate(folders: list[Path]) -> list[Report]:
@@ -86,7 +86,7 @@ def request_for(folder: Path, named_for: Collection[Cause]) -> Request:
 
 def run_table(models: Sequence[str], seeds: Sequence[int], keep: Path | None) -> ExitCode:
     grades: dict[Case, Counter[str]] = {case: Counter() for case in CASES}
-    for (model, seed, case), report in over_the_catalogue(models, seeds, keep, gate).items():
+    for (model, seed, case), report in run_cases(models, seeds, keep, gate).items():
         grades[case][grade := _grade(case, report)] += 1
         if grade != "right":
             print(f"{model}, seed {seed}, {name_of(case)}: {grade}")
@@ -130,8 +130,8 @@ def plant_releases(root: Path, work: Sequence[tuple[str, int, Case]]) -> list[Pa
                 plant(folder, source, recipe_for(case), converter)
                 if Cause.TRACED_CONSTANT in case:
                     # A repair needs a source with PyTorch's inputs and outputs, unlike the graph's.
-                    sound = replace(PATHS["onnx_float"], file="sound.onnx")
-                    export(folder, sound, source.job(folder), converter, source.manifest.versions)
+                    healthy = replace(PATHS["onnx_float"], file="sound.onnx")
+                    export(folder, healthy, source.job(folder), converter, source.manifest.versions)
             else:
                 job, manifest = source.job(folder), source.manifest
                 more = (
@@ -142,7 +142,7 @@ def plant_releases(root: Path, work: Sequence[tuple[str, int, Case]]) -> list[Pa
     return folders
 
 
-def _unproved(finding: Finding) -> bool:
+def _lacks_evidence(finding: Finding) -> bool:
     """A cause that rests on a re-run: was it out of tolerance before, and did the change help?"""
     before, limit, after = finding.measured or 0, finding.limit or 0, finding.after
     return after is not None and not (before > limit and after <= max(limit, before / 2))
@@ -155,6 +155,6 @@ def _grade(case: Case, report: Report) -> str:
     raised = [f for f in report.findings if f.outcome in (expected, Outcome.FAIL)]
     named = {finding.cause for finding in raised}
     planted = {FAULTS[name].cause or name for name in case}
-    if any(map(_unproved, raised)) or named - {*planted, Cause.UNEXPLAINED, None}:
+    if any(map(_lacks_evidence, raised)) or named - {*planted, Cause.UNEXPLAINED, None}:
         return "wrong"
     return "missed" if not raised else "right" if named == planted else "unnamed"

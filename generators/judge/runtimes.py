@@ -136,7 +136,7 @@ def _torchvision_input(pixels: Array) -> Array:
 def _read_torchvision_outputs(outputs: Mapping[str, Array], spec: Spec) -> list[Detection]:
     """Read boxes in pixels with x first. With softmax, label 0 is the background."""
     boxes = outputs["boxes"][:, [1, 0, 3, 2]] / np.tile(spec.size, 2)
-    return _detections(boxes, outputs["labels"] - (spec.converter == "softmax"), outputs["scores"])
+    return _detections(boxes, outputs["labels"] - (spec.activation == "softmax"), outputs["scores"])
 
 
 def _read_api_outputs(outputs: Mapping[str, Array]) -> list[Detection]:

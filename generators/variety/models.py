@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from generators import circuit, planting
+from generators import design, scenes
 from generators.architectures import build_model
-from generators.builder import TEXTURE, Builder, FeatureMap, Unit
+from generators.builder import FILLER, Builder, FeatureMap, Unit
 from generators.goldens import Examples, make_examples
 from generators.model import Add, Conv, Layer, Model
 from generators.specs import SPECS, Block, Spec
@@ -16,7 +16,7 @@ Style = Literal["mobilenet_v1", "mobilenet_v2", "fpnlite", "torchvision"]
 
 _DECAY = np.float32(1e-30)
 _SATURATION = np.float32(8)
-_DEAD_SHARE = 0.3
+_DEAD_FRACTION = 0.3
 _REPEATS = 2
 # These show over 30 objects, which is what the gate needs for a verdict on 8-bit detections.
 _SCENES = 12
@@ -30,7 +30,7 @@ class Training:
     seed: int = 0
     size: tuple[int, int] = (96, 96)
     classes: int = 3
-    converter: Literal["sigmoid", "softmax"] = "sigmoid"
+    activation: Literal["sigmoid", "softmax"] = "sigmoid"
     unreached_maps: int = 0
     # Weight decay wipes out the predictors of the unreached maps, or all that no object needs.
     decayed: Literal["heads", "branches"] | None = None
@@ -69,18 +69,18 @@ def train(training: Training) -> Model:
     return model
 
 
-def examples_for(training: Training, model: Model, scenes: int = _SCENES) -> Examples:
+def examples_for(training: Training, model: Model, count: int = _SCENES) -> Examples:
     """Return scenes for the model, and the oracle's answers."""
     blocks = model.spec.blocks
     if training.style == "fpnlite" and training.unreached_maps:
         # Shared heads detect on every map, so the scenes leave out the largest objects instead.
         blocks = blocks[:-1]
 
-    def objects(spec: Spec, random: planting.Random) -> planting.Planted:
-        return planting.ordinary(replace(spec, blocks=blocks), random)
+    def objects(spec: Spec, random: scenes.Random) -> scenes.LabelledScene:
+        return scenes.ordinary(replace(spec, blocks=blocks), random)
 
-    planters: dict[str, planting.Planter] = {f"objects_{n:02}": objects for n in range(scenes)}
-    return make_examples(model, planters | {"empty": planting.empty}, saturated=training.saturated)
+    makers: dict[str, scenes.SceneMaker] = {f"objects_{n:02}": objects for n in range(count)}
+    return make_examples(model, makers | {"empty": scenes.empty}, saturated=training.saturated)
 
 
 def _spec(training: Training) -> Spec:
@@ -101,7 +101,7 @@ def _spec(training: Training) -> Spec:
         summary="a healthy model with some variation",
         size=training.size,
         blocks=blocks[training.style],
-        converter=training.converter,
+        activation=training.activation,
         classes=training.classes,
         colour_classes=(0, last // 2, last),
         # With many classes and no threshold, NMS in ONNX takes half a second for one image.
@@ -115,12 +115,12 @@ def _with_repeated_blocks(model: Model, *, equal_weights: bool) -> Model:
     position = model.layers.index(third)
     following = model.layers[position]
     x = FeatureMap(following.source, model.channels[following.source], (1, 1))
-    units = {channel: Unit({channel: 1.0}) for channel in x.channels if channel != TEXTURE}
+    units = {channel: Unit({channel: 1.0}) for channel in x.channels if channel != FILLER}
     builder = Builder(np.random.RandomState())
     for number in range(_REPEATS):
         builder.random.seed([model.seed, 0 if equal_weights else number])
         name = f"FeatureExtractor/repeat_{number}"
-        x = builder.depthwise(f"{name}/depthwise", x, circuit.passing(x))
+        x = builder.depthwise(f"{name}/depthwise", x, design.identity_filters(x))
         x = builder.conv(f"{name}/pointwise", x, units, x.channels)
     inserted = (*builder.layers, replace(following, source=x.layer))
     return replace(
@@ -136,10 +136,10 @@ def _with_dead_channels(model: Model) -> Model:
     weights = {name: values.copy() for name, values in model.weights.items()}
     for layer in (layer for layer in _convolutions(model) if layer.batch_norm):
         gamma, beta, mean, variance = (weights[name] for name in layer.statistics)
-        spare = [n for n, channel in enumerate(model.channels[layer.name]) if channel == TEXTURE]
+        spare = [n for n, channel in enumerate(model.channels[layer.name]) if channel == FILLER]
         # Layers that had equal weights get the same dead channels, and so stay equal.
         random = np.random.RandomState([model.seed, len(spare)])
-        for channel in random.permutation(spare)[: round(_DEAD_SHARE * len(spare))]:
+        for channel in random.permutation(spare)[: round(_DEAD_FRACTION * len(spare))]:
             way = random.randint(3)
             if way == 0:  # pruned
                 gamma[channel] = beta[channel] = 0

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from generators.variety.strategies import Stranger
-from generators.variety.writing import STRANGER_PREFIX
+from generators.variety.strategies import Unrelated
+from generators.variety.writing import UNRELATED_PREFIX
 from ssdgate.base.findings import Finding, Outcome
 from ssdgate.report.repairs import Repairs
 
 
 def false_alarms(repairs: Repairs) -> Iterator[str]:
     """A healthy release passes, with no warning and no doubt."""
-    complaints = _complaints(repairs)
-    yield from map(str, complaints)
-    if repairs.verdict != "pass" and not complaints:
+    found = _non_passes(repairs)
+    yield from map(str, found)
+    if repairs.verdict != "pass" and not found:
         yield f"The verdict is {repairs.verdict}."
 
 
@@ -31,15 +31,15 @@ def changes(repairs: Repairs, release: Path, fixed: Path) -> Iterator[str]:
             yield f"{name} was {what}."
 
 
-def effects_of_stranger(alone: Repairs, together: Repairs, stranger: Stranger) -> Iterator[str]:
+def effects_of_unrelated(alone: Repairs, together: Repairs, unrelated: Unrelated) -> Iterator[str]:
     """An unrelated model fails nothing, and leaves the findings on the other files as they were.
 
     A detector with nothing to be compared with is rightly inconclusive, and the release with it.
     A classifier is set aside, so it leaves the release's verdict as it was too.
     """
-    before = {_identity(finding) for finding in _complaints(alone)}
-    for finding in _complaints(together):
-        about_it = STRANGER_PREFIX in (finding.artifact or finding.message)
+    before = {_identity(finding) for finding in _non_passes(alone)}
+    for finding in _non_passes(together):
+        about_it = UNRELATED_PREFIX in (finding.artifact or finding.message)
         excused = about_it and finding.outcome is not Outcome.FAIL
         if not excused and _identity(finding) not in before:
             yield str(finding)
@@ -47,11 +47,11 @@ def effects_of_stranger(alone: Repairs, together: Repairs, stranger: Stranger) -
     for file in sorted({_identity(finding)[0] for finding in alone.findings} - judged - {""}):
         if Path(file).suffix in (".tflite", ".onnx", ".xml", ".pb"):
             yield f"{file} is no longer checked."
-    if stranger.kind == "classifier" and together.verdict != alone.verdict:
+    if unrelated.kind == "classifier" and together.verdict != alone.verdict:
         yield f"The verdict went from {alone.verdict} to {together.verdict}."
 
 
-def _complaints(repairs: Repairs) -> list[Finding]:
+def _non_passes(repairs: Repairs) -> list[Finding]:
     return [finding for finding in repairs.findings if finding.outcome is not Outcome.PASS]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from generators.variety import properties
 from generators.variety.strategies import Plan, plan_for
-from generators.variety.writing import ALONE, WITH_STRANGER, UnhealthyError, Writer
+from generators.variety.writing import ALONE, WITH_UNRELATED, UnhealthyError, Writer
 from ssdgate.base.errors import ExitCode, UsageError
 from ssdgate.release.request import Request
 from ssdgate.repair import jobs
@@ -48,7 +48,7 @@ def run_variety(seed: int, numbers: Sequence[int], keep: Path | None) -> ExitCod
     _print_counts("Architectures", Counter(plan.training.style for plan in plans.values()))
     _print_counts("Exports", Counter(name for plan in plans.values() for name in plan.contents))
     _print_counts(
-        "Unrelated models", Counter(p.stranger.kind for p in plans.values() if p.stranger)
+        "Unrelated models", Counter(p.unrelated.kind for p in plans.values() if p.unrelated)
     )
     _print_counts("Broken properties", failures)
     print(f"\n{failed} of {len(plans)} healthy releases broke a property.")
@@ -68,9 +68,9 @@ def check_plans(plans: Mapping[int, Plan], root: Path, writer: Writer) -> dict[i
     healthy = [number for number in plans if number not in results]
     requests = {}
     for number in healthy:
-        alone, mixed = root / str(number) / ALONE, root / str(number) / WITH_STRANGER
+        alone, mixed = root / str(number) / ALONE, root / str(number) / WITH_UNRELATED
         requests[alone] = _request(alone, plans[number].fuzz)
-        if plans[number].stranger:
+        if plans[number].unrelated:
             requests[mixed] = _request(mixed, fuzz=0)
     reports = _fix(requests)
     for number in healthy:
@@ -104,7 +104,7 @@ def _fixed(release: Path) -> Path:
 
 
 def _broken(plan: Plan, folder: Path, reports: Mapping[Path, Repairs | Exception]) -> Broken:
-    release, mixed = folder / ALONE, folder / WITH_STRANGER
+    release, mixed = folder / ALONE, folder / WITH_UNRELATED
     alone, together = reports[release], reports.get(mixed)
     if isinstance(alone, Exception) or isinstance(together, Exception):
         return {"fix finishes": [repr(r) for r in (alone, together) if isinstance(r, Exception)]}
@@ -112,8 +112,8 @@ def _broken(plan: Plan, folder: Path, reports: Mapping[Path, Repairs | Exception
         "it passes with no warning": [*properties.false_alarms(alone)],
         "fix changes nothing": [*properties.changes(alone, release, _fixed(release))],
     }
-    if plan.stranger and together:
-        effects = properties.effects_of_stranger(alone, together, plan.stranger)
+    if plan.unrelated and together:
+        effects = properties.effects_of_unrelated(alone, together, plan.unrelated)
         changes = properties.changes(together, mixed, _fixed(mixed))
         evidence["an unrelated model changes no verdict"] = [*effects]
         evidence["fix changes nothing beside an unrelated model"] = [*changes]
@@ -122,8 +122,8 @@ def _broken(plan: Plan, folder: Path, reports: Mapping[Path, Repairs | Exception
 
 def _describe(seed: int, number: int, plan: Plan, broken: Broken) -> Iterator[str]:
     parts = [plan.training.style, ", ".join(plan.variations), ", ".join(plan.contents)]
-    if stranger := plan.stranger:
-        parts.append("beside it: " + " as ".join(filter(None, [stranger.kind, stranger.export])))
+    if unrelated := plan.unrelated:
+        parts.append("beside it: " + " as ".join(filter(None, [unrelated.kind, unrelated.export])))
     status = "DISCARDED" if _HEALTHY in broken else "BROKEN" if broken else "ok"
     yield f"{number:>4} {status:<10}{' | '.join(filter(None, parts))}"
     for name, lines in broken.items():

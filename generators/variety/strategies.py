@@ -16,7 +16,7 @@ from generators.variety.exports import EXPORTS, FROM_ONNX, FROM_TENSORFLOW, Expo
 from generators.variety.models import Style, Training
 
 _STYLES: tuple[Style, ...] = ("mobilenet_v1", "mobilenet_v2", "fpnlite", "torchvision")
-_CONVERTERS: tuple[Literal["sigmoid", "softmax"], ...] = ("sigmoid", "softmax")
+_ACTIVATIONS: tuple[Literal["sigmoid", "softmax"], ...] = ("sigmoid", "softmax")
 _SIZES = ((96, 96), (128, 128), (96, 96), (96, 128), (128, 96), (96, 160))
 # These take several seconds each, and far longer with an NMS for each of ninety classes.
 _SLOW = ("saved_model", "tflite_tf2_float", "onnx_tf2onnx", "onnx_tf2onnx_ort_all")
@@ -28,14 +28,14 @@ _FREQUENCY = {
     "frozen_graph": 5,
 }
 
-StrangerKind = Literal["another training", "another architecture", "classifier"]
+UnrelatedKind = Literal["another training", "another architecture", "classifier"]
 
 
 @dataclass(frozen=True)
-class Stranger:
+class Unrelated:
     """An unrelated model that is put into the release's folder."""
 
-    kind: StrangerKind
+    kind: UnrelatedKind
     training: Training
     export: str | None  # None for a classifier
 
@@ -48,7 +48,7 @@ class Plan:
     exports: tuple[str, ...]
     with_checkpoint: bool = False
     sorted_by_name: bool = False  # in TFLite files and frozen graphs
-    stranger: Stranger | None = None
+    unrelated: Unrelated | None = None
     fuzz: int = 0  # how many images the gate draws for each file
 
     @property
@@ -67,13 +67,13 @@ def trainings(draw: st.DrawFn) -> Training:
     # A pyramid has only two maps here, and its top-down branch can decay even if both are reached.
     unreached = draw(st.integers(0, 1 if style == "fpnlite" else 2))
     can_decay = unreached or style == "fpnlite"
-    converters = _CONVERTERS[1:] if style == "torchvision" else _CONVERTERS
+    activations = _ACTIVATIONS[1:] if style == "torchvision" else _ACTIVATIONS
     return Training(
         style=style,
         seed=100 * draw(st.integers(0, 99)) + draw(st.integers(0, 99)),
         size=draw(st.sampled_from(_SIZES)),
         classes=draw(st.sampled_from([3, 1, 2, 1, 7, 90])),
-        converter=draw(st.sampled_from(converters)),
+        activation=draw(st.sampled_from(activations)),
         unreached_maps=unreached,
         decayed=draw(st.sampled_from([None, "heads", "branches"])) if can_decay else None,
         dead_channels=draw(st.booleans()),
@@ -99,14 +99,14 @@ def plans(draw: st.DrawFn) -> Plan:
         exports.append(draw(st.sampled_from(others)))
     can_be_reordered = any(EXPORTS[name].can_be_reordered for name in exports)
     sorted_by_name = can_be_reordered and draw(st.booleans())
-    stranger = draw(_strangers(training, exports))
+    unrelated = draw(_unrelated_models(training, exports))
     return Plan(
         training=training,
         exports=tuple(exports),
         with_checkpoint=with_checkpoint,
         sorted_by_name=sorted_by_name,
         # A stranger doubles the gate's work, so only half of the releases get one.
-        stranger=stranger if draw(st.booleans()) else None,
+        unrelated=unrelated if draw(st.booleans()) else None,
         fuzz=draw(st.sampled_from([0, 0, 0, 3])),
     )
 
@@ -132,13 +132,13 @@ def plan_for(seed: int, number: int) -> Plan:
     return drawn[-1]
 
 
-def _strangers(training: Training, exports: Sequence[str]) -> st.SearchStrategy[Stranger]:
+def _unrelated_models(training: Training, exports: Sequence[str]) -> st.SearchStrategy[Unrelated]:
     retrained = replace(training, seed=training.seed + 1)
     other = Training(style="mobilenet_v1" if training.style == "fpnlite" else "fpnlite")
     by_kind = [
-        [Stranger("another training", retrained, name) for name in exports],
-        [Stranger("another architecture", other, name) for name in ("tflite_float", "onnx_float")],
-        [Stranger("classifier", Training(style="mobilenet_v1"), None)],
+        [Unrelated("another training", retrained, name) for name in exports],
+        [Unrelated("another architecture", other, name) for name in ("tflite_float", "onnx_float")],
+        [Unrelated("classifier", Training(style="mobilenet_v1"), None)],
     ]
     return st.sampled_from(by_kind).flatmap(st.sampled_from)
 

@@ -17,11 +17,11 @@ from generators.release import export, start_converter
 from generators.side_files import label_map, pipeline_config
 from generators.variety.exports import CLASSIFIER, EXPORTS
 from generators.variety.models import examples_for, train
-from generators.variety.strategies import Plan, Stranger
+from generators.variety.strategies import Plan, Unrelated
 
-ALONE, WITH_STRANGER = "release", "with_stranger"
-STRANGER_PREFIX = "other_"
-_STRANGER_SCENES = 2
+ALONE, WITH_UNRELATED = "release", "with_stranger"
+UNRELATED_PREFIX = "other_"
+_UNRELATED_SCENES = 2
 
 
 class UnhealthyError(Exception):
@@ -34,7 +34,7 @@ class Writer:
     def __init__(self) -> None:
         self._converter, self.judge = start_converter(), Judge()
         self._scratch = tempfile.TemporaryDirectory(prefix="ssdgate-")
-        self._strangers: dict[Stranger, Path] = {}
+        self._cache: dict[Unrelated, Path] = {}
 
     def write(self, plan: Plan, folder: Path) -> None:
         """Write the images and the release. A stranger goes into a second copy of the release."""
@@ -57,30 +57,30 @@ class Writer:
             (release / "pipeline.config").write_text(pipeline_config(model.spec))
         (release / "label_map.pbtxt").write_text(label_map(model.spec.labels))
 
-        if plan.stranger:
-            shutil.copytree(release, folder / WITH_STRANGER)
-            stranger = self._stranger(plan.stranger, images)
-            shutil.copytree(stranger, folder / WITH_STRANGER, dirs_exist_ok=True)
+        if plan.unrelated:
+            shutil.copytree(release, folder / WITH_UNRELATED)
+            unrelated = self._unrelated_folder(plan.unrelated, images)
+            shutil.copytree(unrelated, folder / WITH_UNRELATED, dirs_exist_ok=True)
 
     def close(self) -> None:
         self._converter.close()
         self.judge.close()
         self._scratch.cleanup()
 
-    def _stranger(self, stranger: Stranger, images: Sequence[Array]) -> Path:
+    def _unrelated_folder(self, unrelated: Unrelated, images: Sequence[Array]) -> Path:
         """Return a folder with its files. One in 8 bits is calibrated on the release's images."""
-        if stranger in self._strangers:
-            return self._strangers[stranger]
-        model, folder = train(stranger.training), Path(tempfile.mkdtemp(dir=self._scratch.name))
-        path = EXPORTS[stranger.export].path if stranger.export else CLASSIFIER
+        if unrelated in self._cache:
+            return self._cache[unrelated]
+        model, folder = train(unrelated.training), Path(tempfile.mkdtemp(dir=self._scratch.name))
+        path = EXPORTS[unrelated.export].path if unrelated.export else CLASSIFIER
         job = self._job(model, images, folder)
-        file = self._export(job, replace(path, file=_beside(Path(path.file)).as_posix()))
+        file = self._export(job, replace(path, file=_prefixed(Path(path.file)).as_posix()))
         shutil.rmtree(job.checkpoint.parent)
-        if stranger.export:
-            examples = examples_for(stranger.training, model, _STRANGER_SCENES)
-            self._require_healthy(file, stranger.export, model, examples)
-        if stranger.kind != "another training":  # the others recur, and need no calibration
-            self._strangers[stranger] = folder
+        if unrelated.export:
+            examples = examples_for(unrelated.training, model, _UNRELATED_SCENES)
+            self._require_healthy(file, unrelated.export, model, examples)
+        if unrelated.kind != "another training":  # the others recur, and need no calibration
+            self._cache[unrelated] = folder
         return folder
 
     def _job(self, model: Model, images: Sequence[Array], folder: Path) -> Job:
@@ -110,8 +110,8 @@ def _images(model: Model, examples: Examples) -> list[Array]:
     return [planted.scene.render(model.spec.size) for planted in examples.scenes.values()]
 
 
-def _beside(file: Path) -> Path:
+def _prefixed(file: Path) -> Path:
     """Return another name in the same folder. A SavedModel is named by its own folder."""
     if file.name == "saved_model.pb":
-        return _beside(file.parent) / file.name
-    return file.with_name(STRANGER_PREFIX + file.name)
+        return _prefixed(file.parent) / file.name
+    return file.with_name(UNRELATED_PREFIX + file.name)

@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from generators import goldens, oracle, planting
+from generators import goldens, oracle, scenes
 from generators.architectures import build_model
 from generators.specs import NMS_IOU, SPECS
 from ssdgate.base.bundle import GOLDEN
@@ -17,11 +17,11 @@ from ssdgate.release.golden import read_golden
 from support.running import request
 
 
-def recall_and_precision(spec, detect, scenes):
+def recall_and_precision(spec, detect, count):
     random = np.random.RandomState(12345)  # no release uses this stream
     planted = found = hits = 0
-    for _ in range(scenes):
-        truth = planting.ordinary(spec, random)
+    for _ in range(count):
+        truth = scenes.ordinary(spec, random)
         boxes = np.array([shape.box for shape in truth.scene.shapes])
         objects = Detections(boxes, np.ones(len(boxes)), np.ravel(truth.labels))
         detections = detect(truth.scene.render(spec.size))

@@ -14,8 +14,8 @@ from generators.judge.comparison import Tolerance
 from generators.variety import running
 from generators.variety.exports import EXPORTS
 from generators.variety.models import Training
-from generators.variety.strategies import Plan, Stranger, plan_for
-from generators.variety.writing import ALONE, WITH_STRANGER, Writer
+from generators.variety.strategies import Plan, Unrelated, plan_for
+from generators.variety.writing import ALONE, WITH_UNRELATED, Writer
 from ssdgate.base.errors import ExitCode
 
 pytestmark = pytest.mark.slow
@@ -26,7 +26,7 @@ PLAIN = Training(style="mobilenet_v1")
 CHEAP = Plan(
     training=PLAIN,
     exports=("onnx_float", "onnx_fp16"),
-    stranger=Stranger("another training", replace(PLAIN, seed=1), "onnx_float"),
+    unrelated=Unrelated("another training", replace(PLAIN, seed=1), "onnx_float"),
 )
 
 
@@ -41,9 +41,9 @@ def broken_properties(writer, tmp_path_factory):
     return running.check_plans(PLANS, tmp_path_factory.mktemp("variety"), writer)
 
 
-def test_these_releases_have_every_variation_and_every_kind_of_stranger():
+def test_these_releases_have_every_variation_and_every_kind_of_unrelated_model():
     assert len({name for plan in PLANS.values() for name in plan.variations}) == 10
-    assert len({plan.stranger.kind for plan in PLANS.values() if plan.stranger}) == 3
+    assert len({plan.unrelated.kind for plan in PLANS.values() if plan.unrelated}) == 3
 
 
 @pytest.mark.parametrize("number", PLANS)
@@ -65,7 +65,7 @@ def test_sorted_files_are_out_of_execution_order(writer, tmp_path):
 def test_another_training_lies_beside_the_export_of_its_form(writer, tmp_path):
     writer.write(CHEAP, tmp_path)
     own, other = (
-        (tmp_path / WITH_STRANGER / "onnx" / name).read_bytes()
+        (tmp_path / WITH_UNRELATED / "onnx" / name).read_bytes()
         for name in ("model_float.onnx", "other_model_float.onnx")
     )
     assert (len(own), own == other) == (len(other), False)

@@ -26,7 +26,13 @@ def test_seed_decides_the_weights():
         ([(0.9, 0.0), (0.8, 0.25)], False),
         ([(0.9, 2.0 * n) for n in range(11)], False),
     ],
-    ids=["clear", "near the threshold", "near the winner", "near the IoU limit", "tie at the cap"],
+    ids=[
+        "clear",
+        "near the threshold",
+        "near the winner",
+        "near the IoU limit",
+        "tie at max detections",
+    ],
 )
 def test_close_calls_are_kept_out_of_the_goldens(scores_and_lefts, clear):
     ranked = [oracle.Candidate(score, 0, 0, (0, x, 1, x + 1)) for score, x in scores_and_lefts]

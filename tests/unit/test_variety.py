@@ -11,7 +11,7 @@ from generators.model import Conv
 from generators.variety import properties
 from generators.variety.exports import EXPORTS
 from generators.variety.models import Training, examples_for, train
-from generators.variety.strategies import Stranger, plan_for
+from generators.variety.strategies import Unrelated, plan_for
 from ssdgate.base.findings import Cause, Check, Finding, Outcome
 from ssdgate.report.model import Images, verdict_of
 from ssdgate.report.repairs import Change, Repairs
@@ -35,7 +35,7 @@ def convolutions(model):
     return [layer for layer in model.layers if isinstance(layer, Conv)]
 
 
-def scenes(training, model, count=2):
+def render_scenes(training, model, count=2):
     planted = examples_for(training, model, count).scenes.values()
     return [each.scene.render(training.size) for each in planted]
 
@@ -46,14 +46,14 @@ def test_a_seed_and_a_number_decide_the_release():
 
 
 @pytest.mark.slow
-def test_the_long_run_draws_every_variation_export_and_stranger():
+def test_the_long_run_draws_every_variation_export_and_unrelated_model():
     plans = [plan_for(0, number) for number in range(300)]
     variations = Counter(name for plan in plans for name in plan.variations)
     assert variations.keys() == VARIATIONS
     assert min(variations.values()) >= 30
     assert {name for plan in plans for name in plan.contents} == {*EXPORTS, "checkpoint"}
     assert {plan.training.style for plan in plans} == {*STYLES}
-    assert len({plan.stranger.kind for plan in plans if plan.stranger}) == 3
+    assert len({plan.unrelated.kind for plan in plans if plan.unrelated}) == 3
     assert min(len(plan.contents) for plan in plans) == 2
 
 
@@ -74,7 +74,7 @@ def test_decayed_layers_are_near_1e_30(style, decayed):
 def test_dead_channels_are_zero_on_every_image(style):
     def silent_channels(training):
         model = train(training)
-        maps = [oracle.activations(model, image) for image in scenes(training, model)]
+        maps = [oracle.activations(model, image) for image in render_scenes(training, model)]
         peaks = (np.abs([m[layer.name] for m in maps]).max((0, 1, 2)) for layer in model.layers)
         return sum((peak < 1e-20).sum() for peak in peaks)
 
@@ -86,7 +86,7 @@ def test_dead_channels_are_zero_on_every_image(style):
 def test_no_object_reaches_an_unreached_map(style):
     def reaches_the_last_map(training):
         model = train(training)
-        images = scenes(training, model, 4)
+        images = render_scenes(training, model, 4)
         logits = oracle.activations(model, images[0])[model.class_layers[-1]]
         first = len(model.anchors) - logits.size // (training.classes + 1)
         return any(c.anchor >= first for i in images for c in oracle.candidates(model, i, 0.5))
@@ -109,11 +109,13 @@ def test_repeated_blocks_share_their_shapes_or_their_weights(style, repeated):
     assert "FeatureExtractor/repeat_1/pointwise" in {layer.source for layer in model.layers}
 
 
-@pytest.mark.parametrize("converter", ["sigmoid", "softmax"])
-def test_saturated_scores_round_to_one_in_float32(converter):
-    training = Training(style="mobilenet_v1", converter=converter, saturated=True)
+@pytest.mark.parametrize("activation", ["sigmoid", "softmax"])
+def test_saturated_scores_round_to_one_in_float32(activation):
+    training = Training(style="mobilenet_v1", activation=activation, saturated=True)
     model = train(training)
-    scores = [c.score for i in scenes(training, model) for c in oracle.candidates(model, i, 0)]
+    scores = [
+        c.score for i in render_scenes(training, model) for c in oracle.candidates(model, i, 0)
+    ]
     assert np.float32(max(scores)) == 1
     assert np.median(scores) < 1e-12
     assert [score for score in scores if 0.001 < score < 0.999] == []
@@ -167,9 +169,9 @@ def finding(file, outcome=Outcome.PASS):
 
 @pytest.mark.parametrize("outcome", [Outcome.WARN, Outcome.INCONCLUSIVE, Outcome.FAIL])
 def test_anything_but_a_pass_is_a_false_alarm(outcome):
-    sound, alarm = finding("out/a.tflite"), finding("out/b.tflite", outcome)
-    assert [*properties.false_alarms(report(sound))] == []
-    assert [*properties.false_alarms(report(sound, alarm))] == [str(alarm)]
+    healthy, alarm = finding("out/a.tflite"), finding("out/b.tflite", outcome)
+    assert [*properties.false_alarms(report(healthy))] == []
+    assert [*properties.false_alarms(report(healthy, alarm))] == [str(alarm)]
 
 
 def test_every_difference_between_a_release_and_its_copy_is_listed(tmp_path):
@@ -198,9 +200,11 @@ def test_every_difference_between_a_release_and_its_copy_is_listed(tmp_path):
         ("classifier", Outcome.PASS, Outcome.INCONCLUSIVE, 1),
     ],
 )
-def test_a_stranger_may_be_doubted_but_may_change_nothing_else(kind, own, its, effects):
-    stranger = Stranger(kind, Training(style="fpnlite"), None)
+def test_an_unrelated_model_may_be_inconclusive_but_may_change_nothing_else(
+    kind, own, its, effects
+):
+    unrelated = Unrelated(kind, Training(style="fpnlite"), None)
     alone = report(finding("alone/a.tflite"))
     findings = [finding("mixed/a.tflite", own)] if own else []
     together = report(*findings, finding("mixed/other_a.tflite", its))
-    assert len([*properties.effects_of_stranger(alone, together, stranger)]) == effects
+    assert len([*properties.effects_of_unrelated(alone, together, unrelated)]) == effects

@@ -17,7 +17,7 @@ INPUT_NAME = "image_tensor"
 
 
 def frozen_graph(job: Job, nms: NmsOp = "V5") -> None:
-    job.output.write_bytes(server_graph(job, nms=nms).SerializeToString())
+    job.output.write_bytes(serving_graph(job, nms=nms).SerializeToString())
 
 
 def saved_model(job: Job) -> None:
@@ -30,7 +30,7 @@ def saved_model(job: Job) -> None:
     )
 
 
-def server_graph(job: Job, *, nms: NmsOp = "V5") -> Any:
+def serving_graph(job: Job, *, nms: NmsOp = "V5") -> Any:
     def build(variable: Variables) -> dict[str, Any]:
         image = tf.compat.v1.placeholder(tf.uint8, [1, None, None, 3], name=INPUT_NAME)
         return _serve(job.model, image, variable, nms)

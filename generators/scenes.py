@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from generators.circuit import OBJECT_SIDES
+from generators.design import OBJECT_SIDES
 from generators.specs import MAX_DETECTIONS, Spec
 from ssdgate.images.scenes import Colour, Scene, Shape
 
@@ -14,7 +14,7 @@ Random = np.random.RandomState
 
 
 @dataclass(frozen=True)
-class Planted:
+class LabelledScene:
     scene: Scene
     labels: tuple[tuple[int, ...], ...]  # the classes of each shape
 
@@ -29,7 +29,7 @@ class _Object:
     stride: int
 
 
-def ordinary(spec: Spec, random: Random) -> Planted:
+def ordinary(spec: Spec, random: Random) -> LabelledScene:
     """A few whole objects, at any place and of any size that the model knows."""
     objects: list[_Object] = []
     for _ in range(12):
@@ -44,7 +44,7 @@ def ordinary(spec: Spec, random: Random) -> Planted:
     return _paint(spec, random, objects)
 
 
-def crowded(spec: Spec, random: Random) -> Planted:
+def crowded(spec: Spec, random: Random) -> LabelledScene:
     """One object more than the cap. It is green and off its cell's centre, so it scores lowest."""
     rows, columns = (range(0, side // spec.detecting_strides[0], 2) for side in spec.size)
     cells = [(row, column, (row + column) // 2 % 3) for row, column in product(rows, columns)]
@@ -57,24 +57,24 @@ def crowded(spec: Spec, random: Random) -> Planted:
     return _paint(spec, random, objects)
 
 
-def overlapping(spec: Spec, random: Random) -> Planted:
+def overlapping(spec: Spec, random: Random) -> LabelledScene:
     """A yellow object is both red and green. Class-blind NMS keeps only one of the two."""
     row, column = random.randint(1, 4, 2) + random.uniform(0.7, 0.85, 2)
     return _paint(spec, random, [_at_cell(spec, row, column, (0, 1), 1.3)])
 
 
-def on_the_edge(spec: Spec, random: Random) -> Planted:
+def on_the_edge(spec: Spec, random: Random) -> LabelledScene:
     """Objects cut by the frame, whose boxes reach beyond it."""
     along = random.uniform(2.3, 4.7)
     objects = [_at_cell(spec, 0.45, along, (0,), 1.4), _at_cell(spec, along, 0.45, (2,), 1.4)]
     return _paint(spec, random, objects)
 
 
-def empty(spec: Spec, random: Random) -> Planted:
+def empty(spec: Spec, random: Random) -> LabelledScene:
     return _paint(spec, random, [])
 
 
-Planter = Callable[[Spec, Random], Planted]
+SceneMaker = Callable[[Spec, Random], LabelledScene]
 
 
 def _at_cell(
@@ -90,7 +90,7 @@ def _apart(a: _Object, b: _Object) -> bool:
     return gap >= (1.5 * max(a.stride, b.stride) if a.colours == b.colours else 1)
 
 
-def _paint(spec: Spec, random: Random, objects: list[_Object]) -> Planted:
+def _paint(spec: Spec, random: Random, objects: list[_Object]) -> LabelledScene:
     def colour(lows: list[int], spread: int) -> Colour:
         red, green, blue = (low + random.randint(spread) for low in lows)
         return red, green, blue
@@ -108,4 +108,4 @@ def _paint(spec: Spec, random: Random, objects: list[_Object]) -> Planted:
     # From dark to light or back, so that calibration sees the whole range of pixels.
     greys = [colour([random.randint(0, 227)] * 3, 30) for _ in range(2)]
     labels = tuple(tuple(spec.colour_classes[c] for c in item.colours) for item in objects)
-    return Planted(Scene(greys[0], greys[1], tuple(shapes)), labels)
+    return LabelledScene(Scene(greys[0], greys[1], tuple(shapes)), labels)

@@ -54,11 +54,11 @@ def pooling(source: FeatureMap) -> Array:
     return np.outer(rows, columns)
 
 
-def carrying(source: FeatureMap, stride: int) -> dict[str, Array]:
+def cover_filters(source: FeatureMap, stride: int) -> dict[str, Array]:
     return {f"{colour} cover": pooling(source) if stride == 2 else _CENTRE for colour in COLOURS}
 
 
-def passing(source: FeatureMap) -> dict[str, Array]:
+def identity_filters(source: FeatureMap) -> dict[str, Array]:
     return {channel: _CENTRE for channel in source.channels if channel}
 
 
@@ -87,8 +87,8 @@ def measurements() -> dict[str, Unit]:
         units[f"{c} size"] = Unit({f"{c} mass": 2 * mass})
         units[f"{c} too small"] = Unit({f"{c} mass": -12 * mass}, bias=12 * 1.2)
         units[f"{c} too large"] = Unit({f"{c} mass": 10 * mass}, bias=-10 * 2.25)
-        rim = {f"{c} {way}": strip for way in _DIRECTIONS}
-        units[f"{c} scattered"] = Unit({**_times(16, rim), f"{c} mass": -25.4})
+        border = {f"{c} {way}": strip for way in _DIRECTIONS}
+        units[f"{c} scattered"] = Unit({**_times(16, border), f"{c} mass": -25.4})
         for way, opposite in _DIRECTIONS.items():
             moment = {f"{c} {way}": strip, f"{c} {opposite}": -strip}
             units[f"{c} offset {way}"] = Unit(_times(4, moment))
@@ -99,20 +99,18 @@ def measurements() -> dict[str, Unit]:
 def class_units(spec: Spec, anchors: int, *, detects: bool) -> dict[str, Unit]:
     units = {}
     for slot in range(anchors):
-        background = 0.0 if spec.converter == "softmax" else -7.0
-        units[f"{slot} background"] = Unit({}, background, texture=0.1)
-        units |= {f"{slot} {n}": Unit({}, -5.0, texture=0.3) for n in range(spec.classes)}
+        background = 0.0 if spec.activation == "softmax" else -7.0
+        units[f"{slot} background"] = Unit({}, background, filler=0.1)
+        units |= {f"{slot} {n}": Unit({}, -5.0, filler=0.3) for n in range(spec.classes)}
     for slot, c in enumerate(COLOURS if detects else ()):
         weights = {f"{c} {penalty}": -2.0 for penalty in _PENALTIES}
         weights |= {f"{c} offset {way}": -1.2 / (4 * _MASS) for way in _DIRECTIONS}
-        units[f"{slot} {spec.colour_classes[slot]}"] = Unit(
-            weights, _BEST_LOGITS[slot], texture=0.1
-        )
+        units[f"{slot} {spec.colour_classes[slot]}"] = Unit(weights, _BEST_LOGITS[slot], filler=0.1)
     return units
 
 
 def box_units(spec: Spec, source: FeatureMap, sizes: Array, *, detects: bool) -> dict[str, Unit]:
-    units = {f"{n} {axis}": Unit({}, texture=0.5) for n in range(len(sizes)) for axis in "yxhw"}
+    units = {f"{n} {axis}": Unit({}, filler=0.5) for n in range(len(sizes)) for axis in "yxhw"}
     for slot, c in enumerate(COLOURS if detects else ()):
         for axis, (back, forth) in enumerate((("above", "below"), ("left", "right"))):
             per_pixel = BOX_SCALES[axis] / sizes[slot, axis]
@@ -122,14 +120,14 @@ def box_units(spec: Spec, source: FeatureMap, sizes: Array, *, detects: bool) ->
             units[f"{slot} {'yx'[axis]}"] = Unit(
                 {f"{c} offset {forth}": slope, f"{c} offset {back}": -slope},
                 bias=per_pixel * overhang / 2,
-                texture=0.05,
+                filler=0.05,
             )
             # log(side) is half of log(mass), taken as linear around the usual mass.
             scale, ratio = BOX_SCALES[axis + 2], _SIDE * source.stride / sizes[slot, axis]
             units[f"{slot} {'hw'[axis]}"] = Unit(
                 {f"{c} size": scale / (4 * _MASS)},
                 bias=scale * (round(math.log(ratio), 4) - 0.5),  # logarithms vary in the last bit
-                texture=0.05,
+                filler=0.05,
             )
     return units
 
