@@ -1,1 +1,1 @@
-"""Small SSDs that really detect, their oracle, and one exporter for each path."""
+"""Small working detectors, an oracle for their outputs, and one exporter for each export path."""

@@ -13,7 +13,7 @@ SCALES_PER_OCTAVE = 2
 
 
 def cell_anchors(spec: Spec, level: int, stride: int) -> Array:
-    """Height and width, in pixels, of each anchor of one cell of a feature map."""
+    """Return the height and width in pixels of each anchor in one cell of a feature map."""
     if spec.style == "torchvision":
         return _default_boxes(spec, level) * spec.size
     if spec.style == "fpnlite":  # multiscale_anchor_generator
@@ -33,7 +33,7 @@ def cell_anchors(spec: Spec, level: int, stride: int) -> Array:
 
 
 def _default_boxes(spec: Spec, level: int) -> Array:
-    """As shares of the frame, with DefaultBoxGenerator's usual range of scales."""
+    """Return torchvision's default box sizes at its usual scales, normalized to 0..1."""
     scale, following = [*np.linspace(0.15, 0.9, spec.levels), 1.0][level : level + 2]
     between = math.sqrt(scale * following)
     sides = [(scale, scale), (between, between)]
@@ -43,7 +43,7 @@ def _default_boxes(spec: Spec, level: int) -> Array:
 
 
 def grid_anchors(spec: Spec, grid: tuple[int, int], sizes: Array) -> Array:
-    """Normalized (y, x, height, width): row by row, then cell by cell."""
+    """Return a feature map's anchors as normalized (y, x, height, width), in row-major order."""
     return np.array(
         [
             ((row + 0.5) / grid[0], (column + 0.5) / grid[1], *(size / spec.size))

@@ -1,4 +1,4 @@
-"""The four styles of network, each wired around the same circuit."""
+"""Builds the SSD architectures, all with the designed weights of `design.py`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -79,7 +79,7 @@ def _mobilenet_v2(builder: Builder, x: FeatureMap, blocks: tuple[Block, ...]) ->
         y = _pointwise(builder, f"{name}/expand", x, design.copies(for_windows=detects), 32)
         filters = design.windows() if detects else design.cover_filters(y, block.stride)
         y = builder.depthwise(f"{name}/depthwise", y, filters, stride=block.stride)
-        # The residual branch adds texture, and leaves the coverage as it is.
+        # The residual branch adds only filler channels, so it leaves the coverage unchanged.
         units = design.window_copies() if detects else design.copies(gain=float(not residual))
         channels = x.channels if residual else builder.arrange([*units], min(block.width, 24))
         y = builder.conv(f"{name}/project", y, units, channels, relu6=False)
@@ -116,7 +116,7 @@ def _fpnlite(builder: Builder, x: FeatureMap, blocks: tuple[Block, ...]) -> list
         name = f"FeatureExtractor/fpn/top_down_{level}"
         y = builder.conv(f"{name}/projection", source, copies, pyramid, relu6=False)
         if merged:
-            # Only texture comes down: a coarser level's coverage would count an object twice.
+            # Only filler channels flow down: a coarser map's coverage would count an object twice.
             silent = dict.fromkeys(copies, Unit({}))
             above = builder.conv(f"{name}/smoothing", merged[0], silent, pyramid)
             y = builder.add(f"{name}/add", y, builder.upsample(f"{name}/upsampling", above))

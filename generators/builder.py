@@ -1,6 +1,6 @@
 """Builds layers from a description of what their named channels compute.
 
-The other channels are texture: seeded random filters of one another, so that a model has dense
+The remaining channels are filler: seeded random filters of one another, which give a model dense
 weights to convert and quantize. Only RandomState's uniform stream and exactly rounded arithmetic
 are used, so a seed gives the same weights on every NumPy and every processor.
 """
@@ -23,7 +23,7 @@ class Unit:
 
     weights: Mapping[str, float | Array]
     bias: float = 0.0
-    filler: float = 0.0  # how strongly it reads the texture as well
+    filler: float = 0.0  # the gain of its random weights on the filler channels
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Builder:
     _scopes: dict[str, tuple[Array, Array]] = field(default_factory=dict)
 
     def arrange(self, names: list[str], width: int) -> tuple[str, ...]:
-        """Scatter named channels among texture."""
+        """Return `width` channels: the named ones and filler, in random order."""
         channels = [*names, *[FILLER] * (width - len(names))]
         return tuple(channels[n] for n in np.argsort(self.random.uniform(size=len(channels))))
 
@@ -60,7 +60,7 @@ class Builder:
         relu6: bool = True,
         scope: str | None = None,
     ) -> FeatureMap:
-        # The first layer has no texture to read, so its own comes from the pixels.
+        # The first layer's input has no filler channels, so its own filler reads the pixels.
         readable = np.array([c == FILLER or FILLER not in source.channels for c in source.channels])
         kernel = self.random.uniform(-1, 1, (size, size, len(readable), len(channels)))
         kernel *= readable[:, None] * (1.5 / math.sqrt(size * size * readable.sum()))

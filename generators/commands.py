@@ -1,4 +1,4 @@
-"""`python -m generators`, which `ssdgate generate` and `ssdgate toolchain` run as a child."""
+"""`python -m generators`, which `ssdgate generate` and `ssdgate toolchain` run as a subprocess."""
 
 import argparse
 import sys
@@ -21,7 +21,7 @@ from ssdgate.base.errors import ExitCode, UsageError
 from ssdgate.release.request import whole_number
 from ssdgate.runtimes.converter import ConversionError
 
-# Each lane is a TensorFlow process. The first model has the most paths, so it gets its own.
+# Each group has a TensorFlow process. The default model has the most paths, so it is alone.
 _GROUPS = ([DEFAULT_MODEL], [name for name in SPECS if name != DEFAULT_MODEL])
 
 
@@ -78,8 +78,8 @@ def release(options: argparse.Namespace) -> None:
 
 
 def faults(options: argparse.Namespace) -> ExitCode:
-    """plant every fault, and print how each is caught and named"""
-    from generators.faults.table import run_table  # the other commands need no gate
+    """plant every fault, and print whether ssdgate finds it and names its cause"""
+    from generators.faults.table import run_table  # slow to import, and only needed here
 
     return run_table(options.models, options.seeds, options.keep)
 
@@ -92,7 +92,7 @@ def repairs(options: argparse.Namespace) -> ExitCode:
 
 
 def variety(options: argparse.Namespace) -> ExitCode:
-    """draw unusual but healthy releases, and confirm that ssdgate leaves them alone"""
+    """draw unusual but healthy releases, and confirm that ssdgate passes them unchanged"""
     from generators.variety.running import run_variety
 
     if not options.count:
@@ -102,7 +102,7 @@ def variety(options: argparse.Namespace) -> ExitCode:
 
 
 def toolchain(options: argparse.Namespace) -> None:
-    """write a release of each model, so that every path is tried"""
+    """write a release of each model, so that every export path is tested"""
     chosen = _chosen(options.paths or ["*"])
     _require([PATHS["frozen_graph"]])
 

@@ -1,10 +1,10 @@
-"""The weights that make a network detect, derived instead of trained.
+"""Weights that make a network detect coloured rectangles. They are designed, not trained.
 
-The first layer marks pixels where one colour dominates. Pooling turns that into each cell's
-coverage. A 3x3 window then measures the mass around a cell, in cells, and its moments. An object
-of about one and a quarter cells whose centre lies in the cell trips none of the penalties, so it
-scores highly; the moments give its centre, and the mass its size. Each colour has its own
-channels and its own anchor, so objects of different classes never disturb one another.
+The first layer marks pixels where one colour dominates. Pooling turns that into the coverage of
+each cell: how much of it has that colour. A 3x3 window then measures the coloured area ("mass")
+around a cell, and how it is distributed. Penalties lower the score unless the object is about 1.25
+cells wide and centred in the cell. The distribution gives the box's centre, and the mass its size.
+Each colour has its own channels and anchor, so objects of different classes do not interfere.
 """
 
 import math
@@ -18,11 +18,11 @@ from generators.specs import BOX_SCALES, COLOURS, Spec
 
 OBJECT_SIDES = (1.15, 1.4)  # in cells
 
-_FULL = 6.0  # a wholly covered cell: as high as ReLU6 goes
+_FULL = 6.0  # the value of a fully covered cell, which is ReLU6's maximum
 _SIDE = sum(OBJECT_SIDES) / 2
 _MASS = _SIDE * _SIDE
 _CENTRE = np.outer([0, 1, 0], [0, 1, 0])
-# Averages, so that they stay within ReLU6.
+# These filters are averages, so that their results stay within ReLU6's range.
 _WINDOWS = {
     "cover": _CENTRE,
     "mass": np.ones((3, 3)) / 9,
@@ -33,12 +33,12 @@ _WINDOWS = {
 }
 _DIRECTIONS = {"above": "below", "below": "above", "left": "right", "right": "left"}
 _PENALTIES = ("too small", "too large", "scattered", *(f"too far {way}" for way in _DIRECTIONS))
-# Unequal, so that an object of two classes is no tie under class-blind NMS.
+# They differ, so that an object of two classes causes no tie in class-blind NMS.
 _BEST_LOGITS = (3.7, 2.7, 3.2)
 
 
 def colour_masks(spec: Spec, source: FeatureMap) -> dict[str, Unit]:
-    """Rises from 0 to full as a channel's lead over the others goes from 55 to 100 of 255."""
+    """Return units that rise from 0 to 6 as a colour exceeds the other two by 55 to 100 levels."""
     gain, pool, units = _FULL / 45, pooling(source), {}
     mean, std = (np.broadcast_to(values, 3) for values in (spec.mean, spec.std))
     for colour in COLOURS:
@@ -49,7 +49,7 @@ def colour_masks(spec: Spec, source: FeatureMap) -> dict[str, Unit]:
 
 
 def pooling(source: FeatureMap) -> Array:
-    """The mean of 2x2 cells. SAME padding shifts the window on an odd side."""
+    """Return a 3x3 filter that averages 2x2 cells. SAME padding shifts it if a side is odd."""
     rows, columns = ([0, 0.5, 0.5] if side % 2 else [0.5, 0.5, 0] for side in source.grid)
     return np.outer(rows, columns)
 
@@ -76,7 +76,7 @@ def window_copies() -> dict[str, Unit]:
 
 
 def measurements() -> dict[str, Unit]:
-    """From the windows: what the box predictor reads, and the penalties.
+    """Return the units that turn the windows into an object's size, offsets and penalties.
 
     The largest weight is 127 steps of 0.2 and the others are whole steps, as quantization-aware
     training would leave them. Otherwise one scale for the layer would distort the coverage.
@@ -115,7 +115,7 @@ def box_units(spec: Spec, source: FeatureMap, sizes: Array, *, detects: bool) ->
         for axis, (back, forth) in enumerate((("above", "below"), ("left", "right"))):
             per_pixel = BOX_SCALES[axis] / sizes[slot, axis]
             slope = per_pixel * source.stride / (4 * _MASS)
-            # Anchors divide the frame evenly, while the cells may overhang it.
+            # Anchors divide the image evenly, while the last cells may reach beyond it.
             overhang = source.grid[axis] * source.stride - spec.size[axis]
             units[f"{slot} {'yx'[axis]}"] = Unit(
                 {f"{c} offset {forth}": slope, f"{c} offset {back}": -slope},

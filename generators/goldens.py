@@ -1,4 +1,4 @@
-"""A release's scenes and the oracle's answers for them, chosen to keep clear of every tie."""
+"""A release's scenes and the oracle's detections on them. Scenes with near ties are redrawn."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from generators.specs import MAX_DETECTIONS, NMS_IOU
 from ssdgate.release.golden import Golden, GoldenCase, GoldenDetection, pixels_sha256
 
 MIN_SCORE = 0.5
-# How far each decision is from going the other way. 8-bit exports need this much.
+# Each threshold or NMS decision must be clear by these margins, so that 8-bit exports agree.
 THRESHOLD_MARGIN = 0.2
 SCORE_MARGIN = 0.04
 IOU_MARGIN = 0.1
@@ -39,7 +39,7 @@ class Examples:
 def make_examples(
     model: Model, makers: Mapping[str, scenes.SceneMaker] = _SCENES, *, saturated: bool = False
 ) -> Examples:
-    """Draw one scene with each planter, and return the scenes with the oracle's answers.
+    """Draw one scene with each maker, and return the scenes with the oracle's detections.
 
     With `saturated`, every score must also be next to 0 or 1. Large logits have large rounding
     errors, so an 8-bit export would really move the scores in between.
@@ -57,7 +57,7 @@ def make_examples(
             if all(is_clear_of_ties(ranked, per_class=mode) for mode in (True, False)):
                 break
         else:
-            raise RuntimeError(f"no {name} scene keeps clear of ties")
+            raise RuntimeError(f"Every attempt at the scene {name} has a near tie.")
         image = f"images/{name}.png"
         by_image[image] = drawn
         answers = (_answer(ranked, per_class=mode) for mode in (True, False))
@@ -88,7 +88,7 @@ def is_clear_of_ties(ranked: list[oracle.Candidate], *, per_class: bool) -> bool
 
 
 def write_golden(golden: Golden, path: Path) -> None:
-    """One case a line, so that a change to the goldens can be reviewed."""
+    """Write the goldens with one case on each line, so that their diffs are easy to review."""
     head = msgspec.json.encode(msgspec.structs.replace(golden, cases=())).removesuffix(b"]}")
     path.write_bytes(head + b"\n" + b",\n".join(map(msgspec.json.encode, golden.cases)) + b"\n]}\n")
 

@@ -1,4 +1,4 @@
-"""What an exporter is given."""
+"""The input of an exporter."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,16 +11,16 @@ from generators.model import Array, Model
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    model: Model  # with no weights: those come from the checkpoint, as restored
+    model: Model  # without weights, which the exporter reads from the checkpoint
     checkpoint: Path
     images: Sequence[Array]  # for calibration
     output: Path
     scratch: Path
-    calibration_range: tuple[float, float] | None = None  # if it is not training's
+    calibration_range: tuple[float, float] | None = None  # None means the training range
     with_variables: bool = True  # False builds frozen graphs from constants, in a third of the time
 
     def calibration(self) -> list[Array]:
-        """The images as the network takes them. Black and white pin the input's range."""
+        """Return the normalized images, plus a black and a white one that fix the input range."""
         flat = [np.full_like(self.images[0], value) for value in (0, 255)]
         std = np.array(self.model.spec.std)
         shift = -np.array(self.model.spec.mean) / std

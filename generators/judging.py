@@ -1,4 +1,4 @@
-"""Holds a model file to the oracle's answers, in a child process that keeps the runtimes loaded."""
+"""Compares a model file with the oracle, in a child process that keeps the runtimes loaded."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -14,7 +14,7 @@ Array = NDArray[Any]
 
 @dataclass(frozen=True, kw_only=True)
 class Conv:
-    """SAME padding, then batch norm or a bias, then perhaps ReLU6."""
+    """A convolution with SAME padding, then batch norm or a bias, and optionally ReLU6."""
 
     name: str
     source: str
@@ -47,7 +47,7 @@ class Add:
 
 @dataclass(frozen=True)
 class Upsample:
-    """Nearest neighbour, to twice the size."""
+    """Nearest-neighbour upsampling to twice the size."""
 
     name: str
     source: str

@@ -1,6 +1,6 @@
-"""What a model must answer, in float64 NumPy.
+"""Computes the detections that a model must give, in float64 NumPy.
 
-It shares no code with the gate or with any runtime. That is its purpose, so keep it plain.
+It must share no code with ssdgate or any runtime, so that it is an independent test of both.
 """
 
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ def activations(model: Model, pixels: Array) -> dict[str, Array]:
 
 
 def candidates(model: Model, pixels: Array, min_score: float) -> list[Candidate]:
-    """Every (anchor, class) that reaches `min_score`, best first."""
+    """Return every pair of an anchor and a class that reaches `min_score`, best first."""
     maps = activations(model, pixels)
     columns = model.spec.classes + 1
     logits = np.concatenate([maps[name].reshape(-1, columns) for name in model.class_layers])
@@ -75,7 +75,7 @@ def _convolve(model: Model, layer: Conv, x: Array) -> Array:
     kernel = model.weights[layer.kernel].astype(np.float64)
     size, stride = len(kernel), layer.stride
     rows, columns = (-(-side // stride) for side in x.shape[:2])
-    # TensorFlow's SAME padding puts an odd pixel after the image.
+    # TensorFlow's SAME padding puts the extra pixel of an odd total at the end.
     extra = [
         max((n - 1) * stride + size - side, 0)
         for n, side in zip((rows, columns), x.shape, strict=False)

@@ -1,4 +1,4 @@
-"""Every path from a checkpoint to an export, and the models on which the toolchain run tries it."""
+"""The export paths from a checkpoint, and the models on which `ssdgate toolchain` tests each."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -70,7 +70,7 @@ _ALL = (
     _tflite("qat", "TF1 route, quantization-aware, uint8", "tf1_route", _V1, precision="qat"),
     _tflite(
         "qat_default_ranges",
-        "the same, with default ranges for any gap",
+        "the same, with default ranges where any are missing",
         "tf1_route",
         _V1,
         precision="qat",
@@ -131,7 +131,7 @@ _ALL = (
 )
 PATHS = {path.name: path for path in _ALL}
 DEFAULT_PATHS = ("frozen_graph", "tflite_float", "tflite_uint8", "ir_fp32")
-# Exported as ssdgate advises. Asked for by name, the TFLite paths keep the exporter's own NMS.
+# The default release has regular NMS. Paths that are chosen by name keep the exporter's fast NMS.
 USUAL_RELEASE = [
     replace(path, options=path.options | {"regular_nms": True}) if "tflite" in path.name else path
     for path in PATHS.values()

@@ -1,4 +1,4 @@
-"""Writes a synthetic release: one checkpoint, its exports, and all that goes with them."""
+"""Writes a synthetic release: a checkpoint, its exports, images, goldens and side files."""
 
 import importlib.util
 import platform
@@ -36,7 +36,7 @@ def missing_packages(path: ExportPath) -> list[str]:
 
 @dataclass(frozen=True)
 class Source:
-    """What a release's exports are made from."""
+    """The model and the calibration images from which a release's exports are made."""
 
     model: Model
     images: Sequence[Array]
@@ -95,7 +95,7 @@ def write_manifest(folder: Path, manifest: Manifest, **changes: Any) -> Manifest
 def export(
     folder: Path, path: ExportPath, job: Job, converter: ConverterProcess, versions: dict[str, str]
 ) -> Conversion:
-    """Into `folder`, whole or not at all."""
+    """Run one export path, and copy its files into `folder` only if it succeeds."""
     if missing := missing_packages(path):
         return Conversion(path.name, path.file, f"{missing[0]} is not installed.", attempted=False)
     defect = find_defect(read_defects(KNOWN_DEFECTS), path.name, versions)

@@ -21,7 +21,7 @@ class LabelledScene:
 
 @dataclass(frozen=True)
 class _Object:
-    """In pixels."""
+    """A rectangle to draw. Its centre and sides are in pixels, with y first."""
 
     centre: tuple[float, float]
     sides: tuple[float, float]
@@ -30,7 +30,7 @@ class _Object:
 
 
 def ordinary(spec: Spec, random: Random) -> LabelledScene:
-    """A few whole objects, at any place and of any size that the model knows."""
+    """Draw up to four objects inside the image, in sizes that the model detects."""
     objects: list[_Object] = []
     for _ in range(12):
         stride = spec.detecting_strides[random.randint(len(spec.detecting_strides))]
@@ -45,7 +45,7 @@ def ordinary(spec: Spec, random: Random) -> LabelledScene:
 
 
 def crowded(spec: Spec, random: Random) -> LabelledScene:
-    """One object more than the cap. It is green and off its cell's centre, so it scores lowest."""
+    """Draw one object more than max detections. A green, off-centre one scores lowest."""
     rows, columns = (range(0, side // spec.detecting_strides[0], 2) for side in spec.size)
     cells = [(row, column, (row + column) // 2 % 3) for row, column in product(rows, columns)]
     cells = [cells[n] for n in np.argsort(random.uniform(size=len(cells)))][: MAX_DETECTIONS + 1]
@@ -58,13 +58,13 @@ def crowded(spec: Spec, random: Random) -> LabelledScene:
 
 
 def overlapping(spec: Spec, random: Random) -> LabelledScene:
-    """A yellow object is both red and green. Class-blind NMS keeps only one of the two."""
+    """Draw a yellow object, which is both red and green. Class-blind NMS keeps only one."""
     row, column = random.randint(1, 4, 2) + random.uniform(0.7, 0.85, 2)
     return _paint(spec, random, [_at_cell(spec, row, column, (0, 1), 1.3)])
 
 
 def on_the_edge(spec: Spec, random: Random) -> LabelledScene:
-    """Objects cut by the frame, whose boxes reach beyond it."""
+    """Draw two objects that the image's edge cuts, so that their boxes need clipping."""
     along = random.uniform(2.3, 4.7)
     objects = [_at_cell(spec, 0.45, along, (0,), 1.4), _at_cell(spec, along, 0.45, (2,), 1.4)]
     return _paint(spec, random, objects)
@@ -85,7 +85,7 @@ def _at_cell(
 
 
 def _apart(a: _Object, b: _Object) -> bool:
-    """Objects never hide one another, and those of one colour keep out of each other's window."""
+    """Return whether two objects do not overlap and, if of one colour, share no 3x3 window."""
     gap = max(abs(a.centre[n] - b.centre[n]) - (a.sides[n] + b.sides[n]) / 2 for n in (0, 1))
     return gap >= (1.5 * max(a.stride, b.stride) if a.colours == b.colours else 1)
 
@@ -105,7 +105,7 @@ def _paint(spec: Spec, random: Random, objects: list[_Object]) -> LabelledScene:
         high, spread = (200, 56) if len(item.colours) == 1 else (240, 16)
         lows = [high if channel in item.colours else 0 for channel in range(3)]
         shapes.append(Shape(tuple(box.tolist()), colour(lows, spread)))
-    # From dark to light or back, so that calibration sees the whole range of pixels.
+    # The background is a random grey gradient, so that calibration sees all pixel values.
     greys = [colour([random.randint(0, 227)] * 3, 30) for _ in range(2)]
     labels = tuple(tuple(spec.colour_classes[c] for c in item.colours) for item in objects)
     return LabelledScene(Scene(greys[0], greys[1], tuple(shapes)), labels)

@@ -1,4 +1,4 @@
-"""What a real release holds beside its models."""
+"""Writes a release's images, annotations, label map and configs."""
 
 import json
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The family of models. Everything else is derived from these few numbers and a seed."""
+"""The specifications of the models. A specification and a seed determine all the weights."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -14,7 +14,7 @@ COLOURS = ("red", "green", "blue")
 class Block:
     stride: int
     width: int
-    # A map that `detects` finds planted objects; one that only `predicts` scores nothing highly.
+    # "carries" has no head, "predicts" has one that only gives low scores, "detects" finds objects.
     role: Literal["carries", "predicts", "detects"] = "carries"
 
 
@@ -88,7 +88,7 @@ SPECS = {
             summary="300x300, MobileNet v1 at width 0.25, 90 classes, 1,917 anchors",
             style="mobilenet_v1",
             size=(300, 300),
-            # Only the first map detects. On coarser ones, cells 32 pixels apart meet anchors
+            # Only the first map detects. On coarser ones, cells are 32 pixels apart and anchors
             # 30 apart, and a convolution cannot make up for a drift that depends on position.
             blocks=(
                 *(Block(1, 16), Block(2, 32), Block(1, 32), Block(2, 64), Block(1, 64)),

@@ -35,7 +35,7 @@ def restore(prefix: Path) -> dict[str, Array]:
 
 
 def freeze(job: Job, build: Callable[[Variables], Mapping[str, Any]]) -> Any:
-    """As in TF1: build the graph, restore its variables and turn them into constants."""
+    """Freeze a graph as TF1 does: build it, restore its variables and make them constants."""
     if not job.with_variables:
         return _from_constants(restore(job.checkpoint), build)
     shapes = dict(tf.train.list_variables(str(job.checkpoint)))
@@ -67,7 +67,7 @@ def _from_constants(
 def save_module(
     job: Job, folder: Path, signature: Any, serve: Callable[[Any, Variables], Any]
 ) -> None:
-    """As in TF2: a SavedModel whose variables hold the checkpoint's values."""
+    """Write a TF2 SavedModel whose variables hold the checkpoint's values."""
     module = tf.Module()
     module.weights = {name: tf.Variable(value) for name, value in restore(job.checkpoint).items()}
     module.serve = tf.function(
@@ -77,7 +77,7 @@ def save_module(
 
 
 def trained_ranges(job: Job) -> Ranges:
-    """The activation ranges that quantization-aware training would have settled on."""
+    """Return the activation ranges that quantization-aware training would have learned."""
     model = replace(job.model, weights=restore(job.checkpoint))
     ranges = dict.fromkeys((layer.name for layer in model.layers), (0.0, 0.0))
     for image in job.images:

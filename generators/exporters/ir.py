@@ -1,4 +1,4 @@
-"""OpenVINO IR."""
+"""Exports to OpenVINO IR."""
 
 import importlib
 from dataclasses import replace
@@ -20,7 +20,7 @@ ops: Any = importlib.import_module(
 
 
 def convert(job: Job, source: Source = "frozen_graph", *, fp16: bool = False) -> None:
-    """What `ovc` makes: TensorFlow's own outputs and NonMaxSuppression."""
+    """Convert as `ovc` does, which keeps TensorFlow's outputs and its NonMaxSuppression."""
     if source == "saved_model":
         path = job.scratch / "saved_model"
         serving.saved_model(replace(job, output=path / "saved_model.pb"))
@@ -50,7 +50,7 @@ def detection_output(
     normalizations: int = 1,
     reorder_offsets: bool = True,
 ) -> None:
-    """The form that Model Optimizer made: NCHW pixels in, rows of [1, 1, N, 7] out."""
+    """Write an IR as Model Optimizer did, with NCHW pixels as input and a [1, 1, N, 7] output."""
     source = job.scratch / "raw_heads.pb"
     source.write_bytes(tflite.converter_input(job).SerializeToString())
     heads = ov.convert_model(str(source), output=[f"{name}:0" for name in tflite.RAW_OUTPUTS])

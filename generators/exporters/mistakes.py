@@ -77,7 +77,7 @@ def classes_from_zero(job: Job) -> None:
 
 
 def with_dummy_ranges(job: Job) -> None:
-    """Default ranges hang the converter if it sees the custom operator, so that is added after."""
+    """Quantize with default ranges. The custom operator would hang that, so it is added later."""
     tflite.tf1_route(job, postprocess=False, default_ranges=(0, 6))
     model = flatbuffer_utils.read_model(str(job.output))
     main, anchors = model.subgraphs[0], job.model.anchors

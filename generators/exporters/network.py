@@ -15,7 +15,7 @@ Ranges = Mapping[str, tuple[float, float]]
 def raw_heads(
     model: Model, image: Any, variable: Variables, ranges: Ranges | None = None
 ) -> tuple[Any, Any]:
-    """Box encodings and class logits. With `ranges`, as a quantization-aware graph."""
+    """Return box encodings and class logits. `ranges` makes the graph quantization-aware."""
     maps = {INPUT: image}
     for layer in model.layers:
         x = maps[layer.source]
@@ -62,7 +62,7 @@ def _conv(layer: Conv, x: Any, variable: Variables) -> Any:
 
 
 def _folded(layer: Conv, x: Any, variable: Variables) -> Any:
-    """Quantization-aware graphs fold batch norm first, to round the weights that will ship."""
+    """Convolve as quantization-aware graphs do: fold batch norm in, then round the kernel."""
     kernel = variable(layer.kernel)
     if layer.batch_norm:
         gamma, beta, mean, variance = map(variable, layer.statistics)
@@ -70,7 +70,7 @@ def _folded(layer: Conv, x: Any, variable: Variables) -> Any:
         kernel, bias = kernel * (gain[:, None] if layer.depthwise else gain), beta - mean * gain
     else:
         bias = variable(layer.bias)
-    # Symmetric: TF2 converts other ranges to int8 without complaint, and they fail to allocate.
+    # The range is symmetric, since TF2 converts any other into a file that fails to allocate.
     limit = tf.reduce_max(tf.abs(kernel))
     return tf.nn.bias_add(
         _convolve(layer, x, fake_quantize(kernel, -limit, limit, narrow=True)), bias

@@ -23,7 +23,7 @@ def end_to_end(
     traced_count: int | None = None,
     reverse_channels: bool = False,
 ) -> None:
-    """It takes RGB in 0..1, and normalizes that itself."""
+    """Export as torchvision does: RGB in 0..1 as input, with normalization and NMS in the graph."""
     model, op = replace(job.model, weights=checkpoint.restore(job.checkpoint)), onnx_graph.Writer()
     mean, std = (
         np.reshape(values, (-1, 1, 1)) / 255 for values in (model.spec.mean, model.spec.std)
@@ -49,7 +49,7 @@ def end_to_end(
 
 
 def raw_heads(job: Job) -> None:
-    """It takes what is normalized already."""
+    """Export only the network, which takes a normalized image and returns offsets and logits."""
     model, op = replace(job.model, weights=checkpoint.restore(job.checkpoint)), onnx_graph.Writer()
     (offsets, logits), anchors = onnx_graph.raw_heads(op, model, INPUT), len(model.anchors)
     outputs = {

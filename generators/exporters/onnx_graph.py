@@ -1,4 +1,4 @@
-"""A model in ONNX operators, laid out and named as PyTorch's exporter has a torchvision SSD."""
+"""A model in ONNX operators, with the layout and names of a torchvision SSD exported by PyTorch."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ _OPSET, _IR_VERSION = 17, 8
 
 
 class Writer:
-    """`writer.Add(x, 1.0)` appends that node, and gives the name of its first output."""
+    """`writer.Add(x, 1.0)` appends that node, and returns the name of its first output."""
 
     def __init__(self) -> None:
         self.nodes: list[Any] = []
@@ -40,7 +40,7 @@ class Writer:
         return name
 
     def finish(self, size: Sequence[int], outputs: Mapping[str, tuple[str, int, list[Any]]]) -> Any:
-        """Each output is a tensor with its type and its shape."""
+        """Return the ONNX model. `outputs` maps each name to a tensor, its type and its shape."""
         for name, (source, *_) in outputs.items():
             self.nodes.append(helper.make_node("Identity", [source], [name]))
         image = helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, [1, 3, *size])
@@ -53,7 +53,7 @@ class Writer:
 def raw_heads(
     op: Writer, model: Model, image: str, *, fp16: bool = False, training: bool = False
 ) -> tuple[str, str]:
-    """Offsets with x first, and logits. Batch norm is folded unless it is `training`."""
+    """Return box offsets with x first, and logits. Batch norm is folded unless `training`."""
     maps, grids = {INPUT: image}, {INPUT: np.array(model.spec.size)}
     for layer in model.layers:
         x, grid = maps[layer.source], grids[layer.source]
@@ -104,7 +104,7 @@ def _conv(
 
 
 def detections(op: Writer, model: Model, offsets: str, logits: str) -> list[str]:
-    """Boxes in pixels with x first, scores and labels, each as long as the detections."""
+    """Append decoding and NMS, and return boxes in pixels with x first, scores and labels."""
     spec = model.spec
     frame = np.array(spec.size[::-1] * 2, float)
     anchors = model.anchors[:, X_FIRST] * frame

@@ -78,7 +78,7 @@ def _per_class_nms(spec: Spec, boxes: Any, scores: Any, op: NmsOp) -> tuple[Any,
             best = tf.gather(column, chosen)
         labels = tf.ones_like(best) * label
         rows.append(tf.concat([tf.gather(boxes, chosen), best[:, None], labels[:, None]], axis=1))
-    # Zero rows sort last, and fill the slots that detections leave.
+    # Zero rows sort last, and pad the output to its fixed length.
     table = tf.concat([*rows, tf.zeros([slots, 6])], axis=0)
     corners = tf.clip_by_value(table[:, :4], 0.0, 1.0)
     in_frame = tf.reduce_prod(corners[:, 2:] - corners[:, :2], axis=1) > 0

@@ -83,18 +83,16 @@ def tf2_route(job: Job, precision: Precision = "float32", *, regular_nms: bool =
 
 
 def from_serving_graph(job: Job) -> None:
-    """Keeps TensorFlow's NonMaxSuppression, as TFLite's built-in operator."""
-    # With a real threshold NMS selects fewer boxes than it may, which is the case to try.
+    """Convert the serving graph, whose NonMaxSuppression becomes TFLite's built-in operator."""
+    # With this threshold NMS selects fewer boxes than its maximum, which tests the padding.
     model = replace(job.model, spec=replace(job.model.spec, score_threshold=0.04))
     graph = serving.serving_graph(replace(job, model=model), nms="V3")
     source = job.scratch / "frozen_inference_graph.pb"
     source.write_bytes(graph.SerializeToString())
     outputs = ["detection_boxes", "detection_classes", "detection_scores", "num_detections"]
+    shapes = {serving.INPUT_NAME: [1, *job.model.spec.size, 3]}
     converter = tf.compat.v1.lite.TFLiteConverter.from_frozen_graph(
-        str(source),
-        [serving.INPUT_NAME],
-        outputs,
-        {serving.INPUT_NAME: [1, *job.model.spec.size, 3]},
+        str(source), [*shapes], outputs, shapes
     )
     job.output.write_bytes(converter.convert())
 
@@ -102,7 +100,7 @@ def from_serving_graph(job: Job) -> None:
 def converter_input(
     job: Job, *, quantization_aware: bool = False, reverse_channels: bool = False
 ) -> Any:
-    """The graph up to the heads, for input that is resized and normalized already."""
+    """Return the frozen graph up to the heads. It takes a resized and normalized image."""
     model = job.model
     ranges = checkpoint.trained_ranges(job) if quantization_aware else None
 

@@ -1,1 +1,1 @@
-"""Mistakes made on purpose: the suite's own mutation test, and broken fixtures for other tools."""
+"""Deliberately faulty exports, which test ssdgate itself and serve as fixtures for other tools."""

@@ -1,4 +1,4 @@
-"""One mistake for each cause, made as a user would make it; and those that pooled errors hide."""
+"""The planted faults: one for each cause, and five that an average error would hide in 8 bits."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -21,12 +21,12 @@ from ssdgate.base.findings import Cause, Outcome
 @dataclass(frozen=True)
 class Fault:
     summary: str
-    path: ExportPath | None = None  # None: any export that a second fault asks for
+    path: ExportPath | None = None  # None means that it works on any export path
     options: dict[str, Any] = field(default_factory=dict)  # of its exporter
     change: Callable[[Job], Job] | None = None
     recipe: dict[str, Any] = field(default_factory=dict)  # other fields of `Recipe`
     outcome: Outcome = Outcome.FAIL
-    cause: Cause | None = None  # of a fault that is not named after it
+    cause: Cause | None = None  # set only if the fault's name is not its cause
 
 
 def _path(exporter: str, file: str) -> ExportPath:
@@ -51,7 +51,7 @@ def _larger_anchors(job: Job) -> Job:
 
 
 def _shifted_map(job: Job) -> Job:
-    """The last feature map's anchors, which few objects meet."""
+    """Shift the anchors of the last feature map, which detects only a few of the objects."""
     anchors = job.model.anchors.copy()
     anchors[np.flatnonzero(np.diff(anchors[:, 0]) < -0.05)[-1] + 1 :, 1] += 0.05
     return replace(job, model=replace(job.model, anchors=anchors))
@@ -67,7 +67,7 @@ def _other_activation(job: Job) -> Job:
 
 
 def _faded_calibration(job: Job) -> Job:
-    """Colour is what these models respond to, so their activations stay low."""
+    """Fade the calibration images' colours, so that the measured ranges are too small."""
     greys = [image.mean(axis=2, keepdims=True) for image in job.images]
     return replace(
         job, images=[grey + 0.3 * (i - grey) for i, grey in zip(job.images, greys, strict=True)]
@@ -88,22 +88,22 @@ _GRAPH, _MODEL = "faulty/graph.pb", "faulty/model.tflite"
 
 FAULTS: dict[str, Fault] = {
     Cause.CORRUPT_FILE: Fault(
-        "a copy that stopped half way",
+        "a file truncated to half its size",
         _FLOAT,
         recipe={"damage": lambda content: content[: len(content) // 2]},
     ),
     Cause.TEXT_BINARY_MISMATCH: Fault(
         "a frozen graph saved as .pbtxt", replace(PATHS["frozen_graph"], file="faulty/graph.pbtxt")
     ),
-    Cause.TRAINING_GRAPH: Fault("the graph that training wrote", _path("training_graph", _GRAPH)),
+    Cause.TRAINING_GRAPH: Fault("the training graph", _path("training_graph", _GRAPH)),
     Cause.TRAINING_MODE: Fault("exported without model.eval()", _ONNX, {"training": True}),
     Cause.TRACED_CONSTANT: Fault(
-        "a count in Python, traced on a blank", _ONNX, {"traced_count": 0}
+        "a detection count traced on a blank image", _ONNX, {"traced_count": 0}
     ),
     Cause.NOT_FROZEN: Fault("a graph saved before freezing", _path("unfrozen_graph", _GRAPH)),
     Cause.CONVERTER_INPUT: Fault("tflite_graph.pb as the model", _path("converter_input", _GRAPH)),
     Cause.WRONG_EXPORTER: Fault(
-        "the server's SavedModel, converted", _path("forced_into_tflite", _MODEL)
+        "the serving SavedModel, converted", _path("forced_into_tflite", _MODEL)
     ),
     Cause.NOT_A_DETECTOR: Fault("the network as a classifier", _path("classifier", _MODEL)),
     Cause.UNSAFE_OP: Fault("a tf.py_func left in the graph", _path("with_python_callback", _GRAPH)),
@@ -137,7 +137,7 @@ FAULTS: dict[str, Fault] = {
     Cause.QUANTIZATION_LOSS: Fault("calibrated on faded images", _UINT8, change=_faded_calibration),
     Cause.NORMALIZATION: Fault("mean and scale applied twice", _IR, {"normalizations": 2}),
     Cause.CHANNEL_ORDER: Fault(
-        "channels reversed once too often", options={"reverse_channels": True}
+        "red and blue swapped in the graph", options={"reverse_channels": True}
     ),
     Cause.INPUT_SIZE: Fault("exported 64 pixels larger", change=_larger_input),
     Cause.RESIZE_MODE: Fault(
@@ -203,7 +203,7 @@ FAULTS: dict[str, Fault] = {
 
 
 def recipe_for(causes: Sequence[str]) -> Recipe:
-    """All of the faults in one file."""
+    """Return the recipe for one export that has all of these faults."""
     causes = list(dict.fromkeys(causes))
     if unknown := [cause for cause in causes if cause not in FAULTS]:
         raise UsageError(f"There is no fault {unknown[0]!r}. See `ssdgate generate --list`.")

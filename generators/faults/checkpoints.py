@@ -1,4 +1,4 @@
-"""Checkpoints that are nearly a model's own."""
+"""Weights that differ slightly from a model's own."""
 
 import numpy as np
 
@@ -6,8 +6,8 @@ from generators.model import Array, Conv, Model
 
 Weights = dict[str, Array]
 
-_CHANGE = 0.05  # how far each weight moves in them, as a share of itself
-_NEVER = -30.0
+_CHANGE = 0.05  # the largest relative change of a weight since the earlier checkpoint
+_NEVER = -30.0  # a bias at which a class is never detected
 
 
 def earlier(model: Model) -> Weights:
@@ -37,7 +37,7 @@ def dead_map(model: Model) -> Weights:
     weights, heads = _copy(model), _class_heads(model)
     if heads[0].scope != heads[-1].scope:
         weights[heads[-1].bias].reshape(-1, model.spec.classes + 1)[:, 1:] = _NEVER
-    else:  # the maps share their heads, and only the batch norm ahead is this one's own
+    else:  # the maps share their heads, so zero the batch norm that only this map has
         gamma, beta, *_ = _conv(model, heads[-1].source).statistics
         weights[gamma][:] = weights[beta][:] = 0
     return weights

@@ -27,7 +27,7 @@ def remaining_problems(planted: Path, repaired: Path, judge: Judge) -> list[str]
     problems = [f"{name} is gone." for name in healthy if not (repaired / name).is_file()]
 
     files = _written_models(planted, repaired)
-    # A converter's input is no model to run. It stays, and the repair is an export of it.
+    # A converter's input cannot be run. It stays in the release, and `fix` adds an export of it.
     if (repaired / faulty).is_file() and Cause.CONVERTER_INPUT not in manifest.faults:
         files.add(repaired / faulty)
     if not files:
@@ -63,7 +63,7 @@ def _written_models(planted: Path, repaired: Path) -> set[Path]:
 
 
 def _hidden_faults_of_file(file: Path, manifest: Manifest, judge: Judge) -> Iterator[str]:
-    """Look for the faults that leave a file's detections right."""
+    """Look for the faults that do not change a file's detections."""
     if Cause.UNSAFE_OP in manifest.faults and b"PyFunc" in file.read_bytes():
         yield "It still calls Python."
     if Cause.NOT_EDGETPU_READY in manifest.faults:
@@ -78,7 +78,7 @@ def _hidden_faults_of_file(file: Path, manifest: Manifest, judge: Judge) -> Iter
 
 
 def _hidden_faults_of_release(repaired: Path, manifest: Manifest) -> Iterator[str]:
-    """Look for the faults that lie in no model file."""
+    """Look for the faults that are in side files."""
     if Cause.LABEL_MAP in manifest.faults:
         file = repaired / "label_map.pbtxt"
         if not file.is_file() or file.read_text() != label_map(SPECS[manifest.model].labels):

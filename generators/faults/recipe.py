@@ -1,4 +1,4 @@
-"""How one faulty export is made, and its planting in a healthy release."""
+"""Describes how a faulty export is made, and adds it to a healthy release."""
 
 import json
 from collections.abc import Callable

@@ -15,8 +15,8 @@ from ssdgate.repair import jobs
 from ssdgate.repair.session import open_repair_session
 from ssdgate.report.repairs import Repairs
 
-# The faults that docs/repairing.md says are left. Every other one must be repaired, so a new fault
-# of the catalogue is held to that until it is listed here.
+# The faults that docs/repairing.md lists as unrepairable. Every other fault, including a
+# new one in the catalogue, must be repaired.
 _UNREPAIRABLE = {
     Cause.TRAINING_GRAPH,
     Cause.NOT_FROZEN,
@@ -27,7 +27,7 @@ _UNREPAIRABLE = {
     Cause.CONFIG_MISMATCH,
 }
 REPAIRABLE = {name_of(case): case for case in CASES if not {*case} <= _UNREPAIRABLE}
-# Unless it is named, such a file is taken for a supporting file.
+# Such a file counts as a supporting file unless the request names it.
 _NAMED = (Cause.CONVERTER_INPUT,)
 
 

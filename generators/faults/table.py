@@ -1,4 +1,4 @@
-"""Plants every fault in several models, gates each release, and prints what came of it."""
+"""Plants every fault in several models, checks each release, and prints a table of the results."""
 
 import shutil
 import tempfile
@@ -58,7 +58,7 @@ def run_cases(
     judge: Callable[[list[Path]], list[T]],
     cases: Sequence[Case] = CASES,
 ) -> dict[tuple[str, int, Case], T]:
-    """`judge` gets many releases at once, so that each runtime loads once."""
+    """Plant and judge each case. `judge` gets many releases at once, so each runtime loads once."""
     work = [(*source, case) for source in product(models, seeds) for case in cases]
     size = -(-len(work) // _PROCESSES)
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as threads:
@@ -76,7 +76,7 @@ def gate(folders: list[Path]) -> list[Report]:
 def request_for(folder: Path, named_for: Collection[Cause]) -> Request:
     """Return the request for a release. With a fault in `named_for`, it also names the files.
 
-    A classifier that is merely found beside a detector is set aside, and is no fault.
+    A classifier that is merely found beside a detector is ignored, and is not a fault.
     """
     manifest = read_manifest(folder)
     files = [e.file for e in manifest.exports] if {*manifest.faults} & {*named_for} else []
@@ -103,7 +103,7 @@ def run_table(models: Sequence[str], seeds: Sequence[int], keep: Path | None) ->
 
 
 def verdict(grades: Iterable[Counter[str]]) -> ExitCode:
-    """Every case must be right."""
+    """Return PASS only if every case is graded right."""
     right = all(counts["right"] == counts.total() for counts in grades)
     return ExitCode.PASS if right else ExitCode.FAIL
 
@@ -143,7 +143,7 @@ def plant_releases(root: Path, work: Sequence[tuple[str, int, Case]]) -> list[Pa
 
 
 def _lacks_evidence(finding: Finding) -> bool:
-    """A cause that rests on a re-run: was it out of tolerance before, and did the change help?"""
+    """Return whether a finding claims that a change helped, although its figures do not show it."""
     before, limit, after = finding.measured or 0, finding.limit or 0, finding.after
     return after is not None and not (before > limit and after <= max(limit, before / 2))
 

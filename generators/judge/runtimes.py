@@ -1,4 +1,4 @@
-"""Feeds and reads model files as an application does, with each runtime's own interface.
+"""Runs model files as an application does, with each runtime's own interface.
 
 These functions run in a child process, because a broken file can crash its runtime. Each runtime
 is imported on first use, so that only those in use need to be installed.

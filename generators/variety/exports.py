@@ -23,7 +23,7 @@ class Export:
 
 
 def _tflite(name: str, tolerance: Tolerance = FLOAT32) -> Export:
-    """The exporter's default NMS is class-blind, and a warning about that would be true."""
+    """Return a TFLite export with regular NMS, since the default NMS rightly gets a warning."""
     path = PATHS[f"tflite_{name}"]
     return Export(replace(path, options=path.options | {"regular_nms": True}), tolerance)
 

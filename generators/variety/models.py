@@ -18,7 +18,7 @@ _DECAY = np.float32(1e-30)
 _SATURATION = np.float32(8)
 _DEAD_FRACTION = 0.3
 _REPEATS = 2
-# These show over 30 objects, which is what the gate needs for a verdict on 8-bit detections.
+# These scenes show over 30 objects, which is what the gate needs for a verdict on 8-bit detections.
 _SCENES = 12
 
 
@@ -70,7 +70,7 @@ def train(training: Training) -> Model:
 
 
 def examples_for(training: Training, model: Model, count: int = _SCENES) -> Examples:
-    """Return scenes for the model, and the oracle's answers."""
+    """Return scenes for the model, and the oracle's detections."""
     blocks = model.spec.blocks
     if training.style == "fpnlite" and training.unreached_maps:
         # Shared heads detect on every map, so the scenes leave out the largest objects instead.
@@ -132,7 +132,7 @@ def _with_repeated_blocks(model: Model, *, equal_weights: bool) -> Model:
 
 
 def _with_dead_channels(model: Model) -> Model:
-    """Silence some channels that carry no object, in each of the ways that training does."""
+    """Make some filler channels always zero, in each of the ways that training does."""
     weights = {name: values.copy() for name, values in model.weights.items()}
     for layer in (layer for layer in _convolutions(model) if layer.batch_norm):
         gamma, beta, mean, variance = (weights[name] for name in layer.statistics)

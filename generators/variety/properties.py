@@ -10,7 +10,7 @@ from ssdgate.report.repairs import Repairs
 
 
 def false_alarms(repairs: Repairs) -> Iterator[str]:
-    """A healthy release passes, with no warning and no doubt."""
+    """List the findings that are not a pass. A healthy release has none."""
     found = _non_passes(repairs)
     yield from map(str, found)
     if repairs.verdict != "pass" and not found:
@@ -18,7 +18,7 @@ def false_alarms(repairs: Repairs) -> Iterator[str]:
 
 
 def changes(repairs: Repairs, release: Path, fixed: Path) -> Iterator[str]:
-    """`fix` copies a healthy release byte for byte, and reports no repair.
+    """List what `fix` changed. It must copy a healthy release byte for byte.
 
     Its report is about the copy, so a false alarm that it repaired shows only here.
     """
@@ -32,10 +32,10 @@ def changes(repairs: Repairs, release: Path, fixed: Path) -> Iterator[str]:
 
 
 def effects_of_unrelated(alone: Repairs, together: Repairs, unrelated: Unrelated) -> Iterator[str]:
-    """An unrelated model fails nothing, and leaves the findings on the other files as they were.
+    """List what an unrelated model changed. It must fail nothing, and change no other finding.
 
     A detector with nothing to be compared with is rightly inconclusive, and the release with it.
-    A classifier is set aside, so it leaves the release's verdict as it was too.
+    A classifier is ignored, so it must not change the release's verdict either.
     """
     before = {_identity(finding) for finding in _non_passes(alone)}
     for finding in _non_passes(together):

@@ -16,7 +16,7 @@ from ssdgate.repair import jobs
 from ssdgate.repair.session import open_repair_session
 from ssdgate.report.repairs import Repairs
 
-# Each run of the gate loads every runtime anew, so many releases share one run.
+# Each run of the gate loads every runtime again, so many releases share one run.
 _BATCH = 50
 # A quantizer now and then really changes a model's detections. Such a release tests nothing here.
 _HEALTHY, _MOST_DISCARDED = "the exports are healthy", 0.1

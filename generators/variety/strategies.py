@@ -86,7 +86,7 @@ def trainings(draw: st.DrawFn) -> Training:
 def plans(draw: st.DrawFn) -> Plan:
     """Draw a release with enough in it for a verdict: two exports, or one and its checkpoint."""
     training = draw(trainings())
-    # Nothing in a torchvision release would tell how TensorFlow's exports of it are to be fed.
+    # Nothing in a torchvision release states the normalization that TensorFlow exports need.
     has_config = training.style != "torchvision"
     choices = _weighted([*FROM_TENSORFLOW, *FROM_ONNX] if has_config else FROM_ONNX)
     choices = [name for name in choices if training.classes < 90 or name not in _SLOW]
@@ -105,7 +105,7 @@ def plans(draw: st.DrawFn) -> Plan:
         exports=tuple(exports),
         with_checkpoint=with_checkpoint,
         sorted_by_name=sorted_by_name,
-        # A stranger doubles the gate's work, so only half of the releases get one.
+        # An unrelated model doubles the gate's work, so only half of the releases get one.
         unrelated=unrelated if draw(st.booleans()) else None,
         fuzz=draw(st.sampled_from([0, 0, 0, 3])),
     )

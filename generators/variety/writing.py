@@ -37,7 +37,7 @@ class Writer:
         self._cache: dict[Unrelated, Path] = {}
 
     def write(self, plan: Plan, folder: Path) -> None:
-        """Write the images and the release. A stranger goes into a second copy of the release."""
+        """Write the images and the release. An unrelated model goes into a second copy."""
         model = train(plan.training)
         examples, release = examples_for(plan.training, model), folder / ALONE
         images = _images(model, examples)
@@ -68,7 +68,7 @@ class Writer:
         self._scratch.cleanup()
 
     def _unrelated_folder(self, unrelated: Unrelated, images: Sequence[Array]) -> Path:
-        """Return a folder with its files. One in 8 bits is calibrated on the release's images."""
+        """Export an unrelated model and return its folder. `images` are for calibration."""
         if unrelated in self._cache:
             return self._cache[unrelated]
         model, folder = train(unrelated.training), Path(tempfile.mkdtemp(dir=self._scratch.name))
