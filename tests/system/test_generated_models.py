@@ -9,7 +9,7 @@ from generators import goldens, oracle, scenes
 from generators.architectures import build_model
 from generators.specs import NMS_IOU, SPECS
 from ssdgate.base.bundle import GOLDEN
-from ssdgate.detection.matching import pair
+from ssdgate.detection.matching import match_detections
 from ssdgate.detection.types import Detections
 from ssdgate.evaluation.session import Session
 from ssdgate.images.picture import Picture
@@ -27,7 +27,7 @@ def recall_and_precision(spec, detect, count):
         detections = detect(truth.scene.render(spec.size))
         planted += len(objects)
         found += len(detections)
-        hits += len(pair(objects, detections)[0])
+        hits += len(match_detections(objects, detections)[0])
     return hits / planted, hits / max(found, 1)
 
 
