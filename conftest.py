@@ -1,14 +1,12 @@
 """Bare `pytest` runs the suites on a fresh synthetic release, against the goldens in golden/."""
 
-from dataclasses import replace
-
 import pytest
 
 from generators.specs import DEFAULT_MODEL
 from ssdgate.gate.options import request_from
 from ssdgate.plugin.running import PREFIX
 from ssdgate.plugin.shared_releases import shared_release
-from ssdgate.release.request import Request, milliseconds
+from ssdgate.release.request import Task, milliseconds
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -21,8 +19,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
-def pytest_ssdgate_requests(config: pytest.Config) -> list[Request]:
+def pytest_ssdgate_requests(config: pytest.Config) -> list[Task]:
     request = request_from(
         config.option, [shared_release(config)], config.invocation_params.dir, PREFIX
     )
-    return [replace(request, golden=config.rootpath / "golden" / f"{DEFAULT_MODEL}.json")]
+    return [Task(request, golden=config.rootpath / "golden" / f"{DEFAULT_MODEL}.json")]

@@ -8,7 +8,7 @@ from pathlib import Path
 from ssdgate.base.errors import UsageError
 from ssdgate.base.findings import Finding
 from ssdgate.gate import child
-from ssdgate.release.request import DEFAULT_FUZZ, Request, Target, milliseconds, whole_number
+from ssdgate.release.request import DEFAULT_FUZZ, Request, Target, Task, milliseconds, whole_number
 from ssdgate.report.inspection import Inspection
 from ssdgate.report.model import Report
 
@@ -62,10 +62,8 @@ def inspect(*paths: PathLike, targets: Iterable[str] = ()) -> Inspection:
     except ValueError as error:
         raise UsageError(f"{error}.") from error
     with tempfile.TemporaryDirectory(prefix="ssdgate-") as scratch:
-        request = Request(
-            paths=_paths(paths), targets=parsed, base=Path.cwd(), scratch=Path(scratch)
-        )
-        return inspect_release(open_release(request))
+        request = Request(paths=_paths(paths), targets=parsed, base=Path.cwd())
+        return inspect_release(open_release(Task(request, scratch=Path(scratch))))
 
 
 def _paths(paths: tuple[PathLike, ...]) -> tuple[Path, ...]:

@@ -12,6 +12,7 @@ from ssdgate.formats.tflite.file import POSTPROCESS, File
 from ssdgate.images.files import open_picture
 from ssdgate.release.opening import open_release
 from ssdgate.release.pictures import images_of
+from ssdgate.release.request import Task
 from ssdgate.sidefiles.pipeline import read_pipeline
 from support.running import causes, check_all, findings, inspect, request, ssdgate
 
@@ -54,7 +55,9 @@ def test_images_beside_a_record_are_not_turned_either(corpus, tmp_path):
     (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
     Image.new("RGB", (40, 20)).save(tmp_path / "a.jpg", exif=exif)
     sizes = [
-        open_picture(images_of(request(images=tmp_path, annotations=given), None)["a.jpg"]).size
+        open_picture(
+            images_of(Task(request(images=tmp_path, annotations=given)), None)["a.jpg"]
+        ).size
         for given in (corpus / "hosts/record_exif/val.record", corpus / "retrained/instances.json")
     ]
     assert sizes == [(20, 40), (40, 20)]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ssdgate.release.request import Target
+from ssdgate.release.request import Target, Task
 from support import cases
 from support.repairing import actions, exporting, fixing, run_all, trouble
 from support.running import check_all, request
@@ -60,7 +60,8 @@ def test_each_failing_row_is_repaired(table, count, corpus, tmp_path):
         faulty = given / table / row.paths[-1].relative_to(given / table).parts[0]
         copies = (tmp_path / str(number), faulty)
         originals = tuple((path, copies[1] / path.relative_to(copies[0])) for path in repaired)
-        again[row.name] = replace(asked, paths=(*row.paths[:-1], *repaired), originals=originals)
+        asked = replace(asked, paths=(*row.paths[:-1], *repaired))
+        again[row.name] = Task(asked, originals=originals)
     assert len(again) >= count - 3
     assert {n: r.verdict for n, r in check_all(again).items()} == dict.fromkeys(again, "pass")
 

@@ -181,7 +181,8 @@ def test_a_layer_is_kept_in_float_unless_the_target_forbids_it(
                 step()
             return
         step()
-        report = check_all({"": replace(copy.request, targets=(Target("edgetpu"),))})[""]
+        for_the_tpu = replace(copy.task.request, targets=(Target("edgetpu"),))
+        report = check_all({"": replace(copy.task, request=for_the_tpu)})[""]
     (failure,) = findings(report, "fail", artifact=subject.name)
     assert "computes in float (1 " in failure.message
 

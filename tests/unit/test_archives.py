@@ -10,12 +10,12 @@ import pytest
 from ssdgate.base import limits
 from ssdgate.base.errors import UsageError
 from ssdgate.release.archives import with_archives_unpacked
-from ssdgate.release.request import Request
+from ssdgate.release.request import Request, Task
 
 
 def unpack(archive):
     (scratch := archive.parent / "a" / "scratch").mkdir(parents=True)
-    return with_archives_unpacked(Request(paths=(archive,), scratch=scratch)).locate(archive)
+    return with_archives_unpacked(Task(Request(paths=(archive,)), scratch=scratch)).locate(archive)
 
 
 def zipped(path, **entries):

@@ -118,7 +118,7 @@ def _is_in_this_group(evaluation: Evaluation, model: str | Path | None) -> bool:
 
 
 def _is_named(export: Export, evaluation: Evaluation, model: str | Path) -> bool:
-    wanted = real(evaluation.release.request.locate(Path(model)))
+    wanted = real(evaluation.release.locate(Path(model)))
     return real(export.model.path) == wanted or export.short_name == str(model)
 
 

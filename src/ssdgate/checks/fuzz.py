@@ -171,7 +171,7 @@ def _search(case: Case, trial: Trial, explore: Explore, examples: int = 0) -> Se
     photos = () if evaluation.generated else evaluation.sample
     search = Search(trial, seed=request.seed, examples=examples or request.fuzz, photos=photos)
     if request.replay:
-        search.try_one(_Saved(request.locate(request.replay)))
+        search.try_one(_Saved(evaluation.release.locate(request.replay)))
     else:
         explore(search)
     return search
@@ -189,7 +189,7 @@ def _with_picture(case: Case, judgement: Judgement, drawn: Drawn) -> Results:
     request, spec = case.evaluation.release.request, case.export.spec
     pixels = spec.resize_image(drawn.picture(""))
     try:
-        asked = request.save_images and request.locate(request.save_images)
+        asked = request.save_images and case.evaluation.release.locate(request.save_images)
         file = _save(pixels, asked or case.evaluation.scratch)
     except OSError:  # the finding matters more than where its picture is
         file = _save(pixels, case.evaluation.scratch)

@@ -30,7 +30,7 @@ def is_as_faithful_as_the_reference(case: Case) -> bool:
     evaluation, reference = case.evaluation, case.evaluation.reference
     if not (reference and _is_a_default(evaluation) and _disagrees(case)):
         return False
-    named = {evaluation.release.request.locate(path) for path in evaluation.release.request.paths}
+    named = {evaluation.release.locate(path) for path in evaluation.release.request.paths}
     forms = {_form(side) for side in (case, reference)}
     if len(forms) > 1 or named & {*_folders_of_its_own(reference)}:
         return False

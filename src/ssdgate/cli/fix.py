@@ -65,7 +65,7 @@ def _request(options: argparse.Namespace, **more: Any) -> Request:
         paths=tuple(options.paths),
         runtimes=tuple(options.runtime),
         targets=tuple(options.target),
-        exhibits=options.html is not None,
+        html=options.html is not None,
         base=Path.cwd(),
         **more,
     )

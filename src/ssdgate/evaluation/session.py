@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.formats.model_file import Runtime
 from ssdgate.release.opening import open_release
-from ssdgate.release.request import Request, RuntimeCommand
+from ssdgate.release.request import Request, RuntimeCommand, Task
 from ssdgate.runtimes.client import STARTED_EARLY, Worker
 
 
 class Session:
-    def __init__(self, requests: Iterable[Request]) -> None:
+    def __init__(self, requests: Iterable[Request | Task]) -> None:
         self.workers: dict[tuple[Runtime, RuntimeCommand | None], Worker] = {}
         # Of the request that each survey answers, since unrelated models get one each.
         self.numbers = {
@@ -22,7 +22,7 @@ class Session:
         while STARTED_EARLY:
             STARTED_EARLY.popitem()[1].close()
 
-    def open(self, request: Request) -> list[Evaluation]:
+    def open(self, request: Request | Task) -> list[Evaluation]:
         return [Evaluation(part, self._worker) for part in open_release(request).parts]
 
     def _worker(self, runtime: Runtime, command: RuntimeCommand | None) -> Worker:

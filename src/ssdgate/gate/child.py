@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from ssdgate.base import bundle
 from ssdgate.base.environment import child_environment
 from ssdgate.base.errors import InternalError, UsageError
 from ssdgate.gate import messages
-from ssdgate.release.request import Request
+from ssdgate.release.request import Request, Task
 from ssdgate.report.model import Report
 from ssdgate.report.pictures import Exhibit
 
@@ -40,12 +40,12 @@ class Results:
 
 
 def run_suites(
-    requests: list[Request], on_progress: Callable[[messages.Progress], None]
+    requests: Sequence[Request | Task], on_progress: Callable[[messages.Progress], None]
 ) -> Results:
     with tempfile.TemporaryDirectory(prefix="ssdgate-") as name:
         scratch = Path(name)
         (scratch / "pytest.ini").write_text(_PYTEST_INI)
-        messages.write_requests(scratch, [replace(r, scratch=scratch) for r in requests])
+        messages.write_requests(scratch, [replace(Task.of(r), scratch=scratch) for r in requests])
         ending, log = _listen(scratch, on_progress)
         if isinstance(ending, messages.Misuse):
             raise UsageError(ending.message)

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ssdgate.release.request import Request
+from ssdgate.release.request import Task
 from ssdgate.report.model import Report
 from ssdgate.report.pictures import Exhibit
 
@@ -33,14 +33,14 @@ class Finished(msgspec.Struct, tag=True):
 Event = Progress | Misuse | Finished
 
 
-def write_requests(folder: Path, requests: list[Request]) -> None:
+def write_requests(folder: Path, requests: list[Task]) -> None:
     # As bytes, because a path need not be valid Unicode.
     (folder / REQUEST_FILE).write_bytes(msgspec.json.encode(requests, enc_hook=bytes))
 
 
-def read_requests(folder: Path) -> list[Request]:
+def read_requests(folder: Path) -> list[Task]:
     def to_path(kind: type, encoded: Any) -> Path:
         return Path(os.fsdecode(msgspec.convert(encoded, bytes)))
 
     content = (folder / REQUEST_FILE).read_bytes()
-    return msgspec.json.decode(content, type=list[Request], dec_hook=to_path)
+    return msgspec.json.decode(content, type=list[Task], dec_hook=to_path)

@@ -104,7 +104,7 @@ def request_from(
     return Request(
         paths=tuple(paths),
         runtimes=tuple(given("runtime")),
-        exhibits=given("html") is not None,
+        html=given("html") is not None,
         base=base,
         **{name: given(name) for name in _FIELDS},
     )

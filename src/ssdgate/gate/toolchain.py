@@ -8,7 +8,7 @@ from ssdgate.base import bundle
 from ssdgate.base.errors import UsageError
 from ssdgate.gate import child, messages
 from ssdgate.release.golden import MANIFEST_NAME, read_manifest
-from ssdgate.release.request import Request, RuntimeCommand
+from ssdgate.release.request import Request, RuntimeCommand, Task
 from ssdgate.report.toolchain import ToolchainReport, tabulate
 
 
@@ -28,14 +28,12 @@ def check_releases(
         if chosen := [n for n in names if any(fnmatchcase(n, glob) for glob in paths or ["*"])]:
             manifests.append(manifest)
             request = Request(
-                paths=(Path(release.name),),
-                exports=tuple(chosen),
-                golden=bundle.GOLDEN / f"{manifest.model}.json",
-                known_defects=bundle.KNOWN_DEFECTS,
-                runtimes=tuple(runtimes),
-                base=folder.absolute(),
+                paths=(Path(release.name),), runtimes=tuple(runtimes), base=folder.absolute()
             )
-            requests.append(request)
+            golden, defects = bundle.GOLDEN / f"{manifest.model}.json", bundle.KNOWN_DEFECTS
+            requests.append(
+                Task(request, exports=tuple(chosen), golden=golden, known_defects=defects)
+            )
     if not requests:
         raise UsageError(
             f"{folder} holds no export to check. Write some with `ssdgate toolchain --keep DIR`, "

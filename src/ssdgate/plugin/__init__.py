@@ -22,7 +22,7 @@ from ssdgate.plugin.fixtures import (
 from ssdgate.plugin.merging import MERGER, Merger
 from ssdgate.plugin.running import PREFIX, SESSION, is_xdist_worker, open_session
 from ssdgate.plugin.shared_releases import WORKER_KEY, shared_folder
-from ssdgate.release.request import Request
+from ssdgate.release.request import Request, Task
 from ssdgate.report import files
 
 __all__ = ["pytest_generate_tests", "ssd_expect", "ssd_release", "ssd_survey", "ssd_target"]
@@ -30,7 +30,7 @@ __all__ = ["pytest_generate_tests", "ssd_expect", "ssd_release", "ssd_survey", "
 
 class _Hooks:
     @pytest.hookspec(firstresult=True)
-    def pytest_ssdgate_requests(self, config: pytest.Config) -> Sequence[Request] | None:
+    def pytest_ssdgate_requests(self, config: pytest.Config) -> Sequence[Request | Task] | None:
         """The releases to check when the command line names none."""
 
     @pytest.hookspec

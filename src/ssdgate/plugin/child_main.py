@@ -30,10 +30,10 @@ def _start_workers() -> None:
     from ssdgate.runtimes.client import STARTED_EARLY, Worker
 
     suffixes: set[str] = set()
-    for request in (r for r in read_requests(Path.cwd()) if not r.runtimes):
-        for root in filter(None, (*request.paths, request.reference)):
+    for task in (task for task in read_requests(Path.cwd()) if not task.request.runtimes):
+        for root in filter(None, (*task.request.paths, task.request.reference)):
             with contextlib.suppress(UsageError, OSError):  # the session reports it
-                suffixes |= {file.suffix for file in files_under(request.locate(root))}
+                suffixes |= {file.suffix for file in files_under(task.locate(root))}
     for runtime in {b.runtime for b in FORMATS if b.runtime and b.suffix in suffixes}:
         worker = STARTED_EARLY[runtime] = Worker(runtime)
         worker.lane.submit(worker.start)

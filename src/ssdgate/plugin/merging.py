@@ -72,7 +72,7 @@ class Merger:
             )
         if case and (self._is_new(case) or measured):
             part.artifact = evaluation.cases.index(case), entry_of(case, measured)
-            if evaluation.release.request.exhibits:
+            if evaluation.release.request.html:
                 part.exhibit = exhibit_of(case, measured)
         return part
 

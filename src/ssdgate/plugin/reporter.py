@@ -14,7 +14,7 @@ from ssdgate.checks.search import warm_up_hypothesis
 from ssdgate.gate import messages
 from ssdgate.plugin.merging import ANSWERED, MERGER
 from ssdgate.plugin.running import open_session
-from ssdgate.release.request import Request
+from ssdgate.release.request import Task
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -38,7 +38,7 @@ class _Reporter:
     def __init__(self) -> None:
         self._answered = 0
 
-    def pytest_ssdgate_requests(self, config: pytest.Config) -> list[Request]:
+    def pytest_ssdgate_requests(self, config: pytest.Config) -> list[Task]:
         return messages.read_requests(config.invocation_params.dir)
 
     def pytest_ssdgate_progress(self, stage: str, done: int, total: int) -> None:

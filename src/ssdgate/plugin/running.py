@@ -9,7 +9,7 @@ import pytest
 
 from ssdgate.base.errors import UsageError
 from ssdgate.gate.options import request_from
-from ssdgate.release.request import Request
+from ssdgate.release.request import Request, Task
 
 if TYPE_CHECKING:
     from ssdgate.evaluation.session import Session
@@ -27,10 +27,10 @@ def open_session(config: pytest.Config) -> Session:
     return config.stash[SESSION]
 
 
-def _requests(config: pytest.Config) -> Sequence[Request]:
+def _requests(config: pytest.Config) -> Sequence[Request | Task]:
     if paths := config.option.ssdgate_release:
         return [request_from(config.option, paths, config.invocation_params.dir, PREFIX)]
-    requests: Sequence[Request] | None = config.hook.pytest_ssdgate_requests(config=config)
+    requests: Sequence[Request | Task] | None = config.hook.pytest_ssdgate_requests(config=config)
     if not requests:
         raise UsageError("No release to check. Give --ssdgate-release PATH.")
     return requests

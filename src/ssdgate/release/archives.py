@@ -15,7 +15,7 @@ from ssdgate.base import limits
 from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import files_under
 from ssdgate.formats.identify import format_of, read_head
-from ssdgate.release.request import Request
+from ssdgate.release.request import Task
 
 # By name too, since a .pt or .keras file is a zip archive as well.
 _SUFFIXES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz")
@@ -32,25 +32,25 @@ def is_archive(path: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES and path.is_file()
 
 
-def with_archives_unpacked(request: Request) -> Request:
+def with_archives_unpacked(task: Task) -> Task:
     """Those that were named, and those of a folder that holds no other model."""
-    paths = tuple(packed for path in request.paths for packed in _or_its_archives(path, request))
-    unpacked = dict(request.unpacked)
-    for path in filter(None, (*paths, request.reference)):
-        archive = (request.base / path).absolute()
+    paths = tuple(packed for path in task.request.paths for packed in _or_its_archives(path, task))
+    unpacked = dict(task.mounts)
+    for path in filter(None, (*paths, task.request.reference)):
+        archive = (task.request.base / path).absolute()
         if archive not in unpacked and is_archive(archive):
-            folder = request.new_folder()
+            folder = task.new_folder()
             try:
                 unpacked[archive] = _unpack(archive, folder)
             except _DAMAGE as error:
                 raise UsageError(
                     f"{path}: cannot be unpacked: {error}. Unpack it yourself, or pack it again."
                 ) from error
-    return replace(request, paths=paths, unpacked=tuple(unpacked.items()))
+    return replace(task, request=replace(task.request, paths=paths), mounts=tuple(unpacked.items()))
 
 
-def _or_its_archives(path: Path, request: Request) -> list[Path]:
-    folder = request.locate(path)
+def _or_its_archives(path: Path, task: Task) -> list[Path]:
+    folder = task.locate(path)
     files = [file for file in files_under(folder) if file.is_file()] if folder.is_dir() else []
     if not (archives := [*filter(is_archive, files)]):
         return [path]

@@ -21,7 +21,7 @@ from ssdgate.base.wording import CONFIG_NAME
 from ssdgate.detection.types import Array
 from ssdgate.formats.identify import format_of, read_head
 from ssdgate.release import stored
-from ssdgate.release.request import Request, RuntimeCommand
+from ssdgate.release.request import RuntimeCommand, Task
 from ssdgate.release.settings import Declaration, Settings, Waiver
 
 
@@ -53,30 +53,30 @@ class Config:
                     yield waiver
 
 
-def read_configs(request: Request) -> Config:
-    if request.config:
-        paths = [request.locate(request.config)]
-    elif request.configs is not None:
-        paths = [*request.configs]
+def read_configs(task: Task) -> Config:
+    if task.request.config:
+        paths = [task.locate(task.request.config)]
+    elif task.configs is not None:
+        paths = [*task.configs]
     else:
-        roots = [*map(request.locate, request.paths)]
-        for _, content in request.unpacked:  # most archives hold one folder
+        roots = [*map(task.locate, task.request.paths)]
+        for _, content in task.mounts:  # most archives hold one folder
             roots += [*content.glob("*/")] if content in roots else []
         beside = ((root if root.is_dir() else root.parent) / CONFIG_NAME for root in roots)
         paths = [*dict.fromkeys(path for path in beside if path.is_file())]
     fix = "See the page on configuration."
     files = {path: stored.load(path, Settings, "toml", fix=fix) for path in paths}
-    if request.declarations_only:
+    if task.declarations_only:
         files = {path: Settings(artifact=settings.artifact) for path, settings in files.items()}
     # Releases come from strangers, so a config that was merely found may not run anything.
-    trusted = files if request.config else {}
+    trusted = files if task.request.config else {}
     return Config(
         files=files,
         settings=_merged(files),
         declarations={m: d for p, s in files.items() for m, d in _declarations(p, s).items()},
         runtimes=tuple(r for path, settings in trusted.items() for r in _runtimes(path, settings)),
         ignored_commands=tuple(p for p, s in files.items() if s.runtimes and p not in trusted),
-        originals=dict(request.originals),
+        originals=dict(task.originals),
     )
 
 

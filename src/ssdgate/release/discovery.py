@@ -15,7 +15,7 @@ from ssdgate.formats.model_file import ModelFile, SupportingFileError
 from ssdgate.release.archives import is_archive
 from ssdgate.release.golden import is_golden
 from ssdgate.release.other_kinds import is_alone_in, is_of_another_kind, labels_another_kind
-from ssdgate.release.request import Request
+from ssdgate.release.request import Task
 from ssdgate.sidefiles.labels import is_label_map
 from ssdgate.sidefiles.pipeline import is_pipeline
 from ssdgate.sidefiles.text import decode
@@ -37,14 +37,14 @@ class Contents:
     packed: list[str] = field(default_factory=list)  # archives beside the models
 
 
-def discover(request: Request, excludes: Callable[[Path], bool]) -> Contents:
+def discover(task: Task, excludes: Callable[[Path], bool]) -> Contents:
     contents = Contents()
-    roots = (*request.paths, *filter(None, [request.reference]))
-    roots = tuple(_or_its_checkpoint(root, request) for root in roots)
-    named = {real(request.locate(root)) for root in roots}
+    roots = (*task.request.paths, *filter(None, [task.request.reference]))
+    roots = tuple(_or_its_checkpoint(root, task) for root in roots)
+    named = {real(task.locate(root)) for root in roots}
     files: dict[Path, tuple[str, Path]] = {}
-    for name, path in (file for root in roots for file in _files(root, request)):
-        if all(real(path) != real(archive) for archive, _ in request.unpacked):
+    for name, path in (file for root in roots for file in _files(root, task)):
+        if all(real(path) != real(archive) for archive, _ in task.mounts):
             files.setdefault(real(path), (name, path))
     companions: set[Path] = set()
     weights: set[Path] = set()  # the companions of models, which their runtimes answer for
@@ -73,7 +73,7 @@ def discover(request: Request, excludes: Callable[[Path], bool]) -> Contents:
         if model.path in (weights if damaged else companions):
             continue
         if is_of_another_kind(model) and not excludes(model.path):
-            offered |= any(is_alone_in(request.locate(r), model, found.values()) for r in roots)
+            offered |= any(is_alone_in(task.locate(r), model, found.values()) for r in roots)
         if excludes(model.path) and not offered:
             contents.excluded[name] = model
         elif damaged and not offered:
@@ -108,15 +108,15 @@ def _sort_side_file(contents: Contents, name: str, path: Path, head: bytes) -> N
         contents.label_maps[name] = path
 
 
-def _or_its_checkpoint(root: Path, request: Request) -> Path:
+def _or_its_checkpoint(root: Path, task: Task) -> Path:
     """TensorFlow's tools name a checkpoint by the prefix of its files."""
     index = Path(re.sub(r"\.data-\d+-of-\d+$", "", str(root)) + ".index")
-    is_part = ".data-" in root.name or not request.locate(root).exists()
-    return index if is_part and request.locate(index).is_file() else root
+    is_part = ".data-" in root.name or not task.locate(root).exists()
+    return index if is_part and task.locate(index).is_file() else root
 
 
-def _files(root: Path, request: Request) -> Iterator[tuple[str, Path]]:
-    located = request.locate(root)
+def _files(root: Path, task: Task) -> Iterator[tuple[str, Path]]:
+    located = task.locate(root)
     if not located.exists():
         raise UsageError(f"{root}: no such file or folder. Check the path.")
     return ((shown(root / path.relative_to(located)), path) for path in files_under(located))

@@ -11,7 +11,7 @@ from ssdgate.formats.model_file import ModelFile, SupportingFileError
 from ssdgate.release.defects import Defect, find_defect, read_defects
 from ssdgate.release.discovery import Contents
 from ssdgate.release.golden import Conversion, Golden, Manifest, read_golden, read_manifest
-from ssdgate.release.request import Request
+from ssdgate.release.request import Task
 
 _ABSENT = replace(DAMAGED, format="absent")
 
@@ -58,22 +58,24 @@ class Generated:
         return None
 
 
-def open_generated(request: Request, contents: Contents) -> Generated | None:
+def open_generated(task: Task, contents: Contents) -> Generated | None:
     if len(contents.goldens) > 1:
         folders = " and ".join(str(Path(name).parent) for name in [*contents.goldens][:2])
         raise UsageError(f"{folders} are different generated releases. Check one at a time.")
     if not contents.goldens:
-        if request.golden:
-            raise UsageError(f"{request.paths[0]} has no golden.json. Generate the release again.")
+        if task.golden:
+            raise UsageError(
+                f"{task.request.paths[0]} has no golden.json. Generate the release again."
+            )
         return None
     ((name, own),) = contents.goldens.items()
     return Generated(
         folder=own.parent,
         shown_as=Path(name).parent,
-        golden=read_golden(request.golden or own),
+        golden=read_golden(task.golden or own),
         manifest=read_manifest(own.parent),
-        chosen=request.exports,
-        defects=read_defects(request.known_defects) if request.known_defects else (),
+        chosen=task.exports,
+        defects=read_defects(task.known_defects) if task.known_defects else (),
     )
 
 

@@ -16,30 +16,32 @@ from ssdgate.release.groups import split
 from ssdgate.release.pictures import images_of
 from ssdgate.release.ranking import chosen_checkpoints, reference_first
 from ssdgate.release.release import Export, Release
-from ssdgate.release.request import Request, RuntimeCommand, Target
+from ssdgate.release.request import Request, RuntimeCommand, Target, Task
 from ssdgate.release.side_files import assign_side_files
 from ssdgate.release.spec import infer_spec
 from ssdgate.release.training import infer_training
 
 
-def open_release(request: Request) -> Release:
-    request = with_archives_unpacked(request)
-    config = read_configs(request)
-    contents = discover(request, _exclusions(request, config))
-    generated = open_generated(request, contents)
+def open_release(given: Request | Task) -> Release:
+    task = with_archives_unpacked(Task.of(given))
+    config = read_configs(task)
+    contents = discover(task, _exclusions(task, config))
+    generated = open_generated(task, contents)
     models = generated.select(contents) if generated else contents.models
     if not models:
-        raise _no_model(request, contents)
-    images = images_of(request, generated)
-    chosen = chosen_checkpoints(request, contents.checkpoints)
+        raise _no_model(task.request, contents)
+    images = images_of(task, generated)
+    chosen = chosen_checkpoints(task, contents.checkpoints)
     if chosen:
-        request, contents.checkpoints = replace(request, reference=None), chosen
-    ranked = {name: models[name] for name in reference_first(request, models)}
+        task = replace(task, request=replace(task.request, reference=None))
+        contents.checkpoints = chosen
+    request = task.request
+    ranked = {name: models[name] for name in reference_first(task, models)}
     described = {path.parent for path in (contents.pipelines | contents.label_maps).values()}
     if request.reference or chosen or generated:  # then the files are said to be of one training
         families = find_networks(ranked)
     else:
-        families = find_families(ranked, [*map(request.locate, request.paths)], described)
+        families = find_families(ranked, [*map(task.locate, request.paths)], described)
     side_files = assign_side_files(
         contents, [[models[name] for name in family] for family in families]
     )
@@ -68,9 +70,10 @@ def open_release(request: Request) -> Release:
             if detector and detector.metadata.labels:
                 own.label_maps[name] = detector.metadata.labels
     targets = (*request.targets, *map(Target.parse, config.settings.targets))
-    annotations = request.annotations and request.locate(request.annotations)
+    annotations = request.annotations and task.locate(request.annotations)
     release = Release(
         request=request,
+        mounts=task.mounts,
         exports=tuple(exports),
         supporting={n: file for n, file in contents.supporting.items() if n not in models},
         excluded=contents.excluded,
@@ -86,7 +89,7 @@ def open_release(request: Request) -> Release:
         targets=tuple(dict.fromkeys(targets)),
         config=config,
         truth=read_truth(annotations, images) if annotations else None,
-        baseline=_open_baseline(request, config) if request.baseline else None,
+        baseline=_open_baseline(task, config) if request.baseline else None,
     )
     if release.truth and (spellings := release.truth.misspelt(release.class_names())):
         raise UsageError(
@@ -107,22 +110,21 @@ def _no_model(request: Request, contents: Contents) -> UsageError:
     )
 
 
-def _exclusions(request: Request, config: Config) -> Callable[[Path], bool]:
+def _exclusions(task: Task, config: Config) -> Callable[[Path], bool]:
     """A baseline that is kept inside the release is no part of it."""
+    request = task.request
     kept = real(request.base / request.baseline) if request.baseline else None
-    if kept and any(real(request.locate(path)) in kept.parents for path in request.paths):
+    if kept and any(real(task.locate(path)) in kept.parents for path in request.paths):
         return lambda path: config.excludes(path) or real(path).is_relative_to(kept)
     return config.excludes
 
 
-def _open_baseline(request: Request, config: Config) -> Release:
+def _open_baseline(task: Task, config: Config) -> Release:
+    request = task.request
     assert request.baseline
     runtimes = request.runtimes or config.runtimes
-    return open_release(
-        Request(
-            paths=(request.baseline,), runtimes=runtimes, base=request.base, scratch=request.scratch
-        )
-    )
+    baseline = Request(paths=(request.baseline,), runtimes=runtimes, base=request.base)
+    return open_release(Task(baseline, scratch=task.scratch))
 
 
 def _on_each_runtime(export: Export, *sources: tuple[RuntimeCommand, ...]) -> list[Export]:

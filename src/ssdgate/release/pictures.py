@@ -12,37 +12,38 @@ from ssdgate.images.files import (
     open_picture,
 )
 from ssdgate.release.generated import Generated
-from ssdgate.release.request import Request
+from ssdgate.release.request import Task
 from ssdgate.sidefiles.annotations import are_records
 from ssdgate.sidefiles.records import find_records, read_examples
 
 
-def images_of(request: Request, generated: Generated | None) -> dict[str, Path]:
+def images_of(task: Task, generated: Generated | None) -> dict[str, Path]:
     """By name. None means generated scenes."""
+    request = task.request
     if request.replay:
-        _require_readable(request.locate(request.replay))
+        _require_readable(task.locate(request.replay))
     found = generated.images if generated else {}
     if request.images:
-        found = _files_or_records(request.locate(request.images), request)
+        found = _files_or_records(task.locate(request.images), task)
     elif request.annotations and not generated:
-        beside = request.locate(request.annotations)
+        beside = task.locate(request.annotations)
         if not beside.is_dir() and find_records(beside):
-            found = _files_or_records(beside, request)
+            found = _files_or_records(beside, task)
         elif beside.exists():
-            found = _files_or_records(beside if beside.is_dir() else beside.parent, request)
-    if request.annotations and are_records(request.locate(request.annotations)):
-        found = _as_stored(found, request)
-    calibration_images = {*request.calibration_images}
+            found = _files_or_records(beside if beside.is_dir() else beside.parent, task)
+    if request.annotations and are_records(task.locate(request.annotations)):
+        found = _as_stored(found, task)
+    calibration_images = {*task.calibration_images}
     return {name: path for name, path in found.items() if name not in calibration_images}
 
 
-def _files_or_records(path: Path, request: Request) -> dict[str, Path]:
+def _files_or_records(path: Path, task: Task) -> dict[str, Path]:
     try:
         return find_images(path)
     except UsageError:
         if not (records := find_records(path)):
             raise
-    folder, found = request.new_folder(), {}
+    folder, found = task.new_folder(), {}
     try:
         for number, (name, features) in enumerate(read_examples(records)):
             if not (encoded := features.get("image/encoded")) or not isinstance(encoded[0], bytes):
@@ -54,12 +55,12 @@ def _files_or_records(path: Path, request: Request) -> dict[str, Path]:
     return found
 
 
-def _as_stored(images: dict[str, Path], request: Request) -> dict[str, Path]:
+def _as_stored(images: dict[str, Path], task: Task) -> dict[str, Path]:
     """Return the images without their EXIF orientation, which a TFRecord's boxes do not follow."""
     turned = [name for name, path in images.items() if path.suffix != AS_STORED and is_turned(path)]
     if not turned:
         return images
-    folder = request.new_folder()
+    folder = task.new_folder()
     return images | {
         name: Path(shutil.copyfile(images[name], folder / f"{number}{AS_STORED}"))
         for number, name in enumerate(turned)

@@ -6,25 +6,27 @@ from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import real
 from ssdgate.formats.checkpoint import Checkpoint
 from ssdgate.formats.model_file import ModelFile
-from ssdgate.release.request import Request
+from ssdgate.release.request import Task
 
 
-def reference_first(request: Request, models: dict[str, ModelFile]) -> list[str]:
+def reference_first(task: Task, models: dict[str, ModelFile]) -> list[str]:
     names = sorted(models, key=lambda name: _unfaithfulness(models[name]))
-    if request.reference is None:
+    if task.request.reference is None:
         return names
-    wanted = real(request.locate(request.reference))
+    wanted = real(task.locate(task.request.reference))
     chosen = [n for n in names if wanted in ((p := real(models[n].path)), p.parent)]
     if len(chosen) != 1:
-        raise UsageError(f"--reference {request.reference}: that is not one model. Name its file.")
+        raise UsageError(
+            f"--reference {task.request.reference}: that is not one model. Name its file."
+        )
     return [*chosen, *(name for name in names if name not in chosen)]
 
 
-def chosen_checkpoints(request: Request, found: dict[str, Checkpoint]) -> dict[str, Checkpoint]:
+def chosen_checkpoints(task: Task, found: dict[str, Checkpoint]) -> dict[str, Checkpoint]:
     """Those that --reference names: by one of their files, their prefix or their folder."""
-    if request.reference is None:
+    if task.request.reference is None:
         return {}
-    wanted = real(request.locate(request.reference))
+    wanted = real(task.locate(task.request.reference))
     return {
         name: checkpoint
         for name, checkpoint in found.items()

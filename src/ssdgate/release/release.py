@@ -15,7 +15,7 @@ from ssdgate.release.config import Config
 from ssdgate.release.defects import Defect
 from ssdgate.release.generated import Generated
 from ssdgate.release.ground_truth import GroundTruth
-from ssdgate.release.request import Request, RuntimeCommand, Target
+from ssdgate.release.request import Request, RuntimeCommand, Target, Task
 from ssdgate.release.settings import Declaration
 from ssdgate.release.spec import IOSpec, Training
 from ssdgate.sidefiles.labels import LabelMap
@@ -76,6 +76,7 @@ class Release:
     baseline: "Release | None"
     checkpoints: dict[str, Checkpoint] = field(default_factory=dict)  # of its network
     unreadable: dict[str, str] = field(default_factory=dict)  # files, and why
+    mounts: tuple[tuple[Path, Path], ...] = ()  # as in `Task`
     packed: tuple[str, ...] = ()  # archives that were left so
     # Unrelated models are judged apart: each group is a release, which knows of the others.
     groups: tuple["Release", ...] = ()
@@ -89,6 +90,10 @@ class Release:
     @property
     def all_exports(self) -> tuple[Export, ...]:
         return self.exports + self.others
+
+    def locate(self, path: Path) -> Path:
+        """Return where a path that the user gave, or that a report shows, really is."""
+        return Task(self.request, mounts=self.mounts).locate(path)
 
     def finding(self, check: Check, name: str | None, judgement: Judgement) -> Finding:
         """With its remedy in the words of the toolchain that made the file."""

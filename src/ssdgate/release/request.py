@@ -6,7 +6,7 @@ import re
 import shlex
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
 DEFAULT_FUZZ = 24
@@ -65,46 +65,64 @@ class Target:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
+    """The paths and options that the user gave."""
+
     paths: tuple[Path, ...]
+    base: Path = Path()  # relative paths start here, and reports name files from here
     images: Path | None = None
+    annotations: Path | None = None
     reference: Path | None = None
+    baseline: Path | None = None
     config: Path | None = None
     max_latency_ms: float | None = None
     fuzz: int = DEFAULT_FUZZ
     seed: int = 0
     replay: Path | None = None  # the one image to fuzz with
     save_images: Path | None = None
-    annotations: Path | None = None
-    baseline: Path | None = None
-    exhibits: bool = False  # gather pictures for an HTML report
+    html: bool = False  # whether to collect the figures of an HTML report
     strict: bool = False
     runtimes: tuple[RuntimeCommand, ...] = ()
     targets: tuple[Target, ...] = ()
-    # For a synthetic release: other goldens than its own, some of its exports, and what to excuse.
-    golden: Path | None = None
-    exports: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Task:
+    """A request, and what ssdgate itself adds in order to carry it out."""
+
+    request: Request
+    _: KW_ONLY
+    scratch: Path | None = None  # whoever names this folder also removes it
+    # Pairs of a path as reports show it, such as an archive's, and where its content really is.
+    mounts: tuple[tuple[Path, Path], ...] = ()
+
+    # For a generated release:
+    golden: Path | None = None  # replaces the release's own golden.json
+    exports: tuple[str, ...] = ()  # the export paths to check; empty means all
     known_defects: Path | None = None
-    # Relative paths start here, and reports name files from here.
-    base: Path = Path()
-    scratch: Path | None = None  # for unpacking into; whoever names it removes it
-    unpacked: tuple[tuple[Path, Path], ...] = ()  # each archive, and where its content is
-    # For a copy that is being repaired, which answers to the original's configs.
-    configs: tuple[Path, ...] | None = None  # instead of those that lie in it
-    originals: tuple[tuple[Path, Path], ...] = ()  # each copied model, and what it is a copy of
-    declarations_only: bool = False  # the configs' demands are of another release
-    calibration_images: tuple[str, ...] = ()  # the images that calibration saw
+
+    # For the working copy of `fix` and `export`, to which the original's configs still apply:
+    configs: tuple[Path, ...] | None = None  # replace the configs that lie in the copy
+    declarations_only: bool = False  # use only the [[artifact]] entries of the configs
+    originals: tuple[tuple[Path, Path], ...] = ()  # pairs of a copied file and its original
+    calibration_images: tuple[str, ...] = ()  # these are left out of every check
+
+    @classmethod
+    def of(cls, given: "Request | Task") -> "Task":
+        return given if isinstance(given, Task) else cls(given)
 
     def new_folder(self) -> Path:
-        """To unpack into. It goes with `scratch`, or else when this process ends."""
+        """Return a new folder, which is removed with `scratch`, or else when this process ends."""
         folder = Path(tempfile.mkdtemp(prefix="ssdgate-", dir=self.scratch))
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        if self.scratch is None:
+            atexit.register(shutil.rmtree, folder, ignore_errors=True)
         return folder
 
     def locate(self, path: Path) -> Path:
-        located = (self.base / path).absolute()
-        for archive, content in self.unpacked:
-            if located.is_relative_to(archive):
-                return content / located.relative_to(archive)
+        """Return where a path that the user gave, or that a report shows, really is."""
+        located = (self.request.base / path).absolute()
+        for shown, content in self.mounts:
+            if located.is_relative_to(shown):
+                return content / located.relative_to(shown)
         return located
 
 

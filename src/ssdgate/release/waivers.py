@@ -12,7 +12,7 @@ from ssdgate.release.release import Release
 def apply_waivers(findings: Iterable[Finding], release: Release) -> Iterator[Finding]:
     """What could not be checked is never waived."""
     for finding in findings:
-        path = release.request.locate(Path(finding.artifact)) if finding.artifact else None
+        path = release.locate(Path(finding.artifact)) if finding.artifact else None
         waivers = (
             release.config.waivers_of(path)
             if finding.outcome in (Outcome.FAIL, Outcome.WARN)

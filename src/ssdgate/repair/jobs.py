@@ -14,7 +14,7 @@ from ssdgate.evaluation.case import Case
 from ssdgate.formats.registry import hosts, kinds
 from ssdgate.release.opening import open_release
 from ssdgate.release.release import Release
-from ssdgate.release.request import Request
+from ssdgate.release.request import Request, Task
 from ssdgate.repair import reexport
 from ssdgate.repair.destination import claim
 from ssdgate.repair.log import RepairLog
@@ -93,17 +93,17 @@ def export(
 
 def open_working_copy(session: RepairSession, request: Request, out: Path) -> WorkingCopy:
     destination = session.claims.enter_context(claim(request.base / out))
-    given = open_release(replace(request, scratch=session.new_folder()))
+    given = open_release(Task(request, scratch=session.new_folder()))
     return WorkingCopy(given, out, destination, session.new_folder())
 
 
 def _run_checks(session: RepairSession, copy: WorkingCopy, log: RepairLog) -> Job[RepairRound]:
     """A witness or a source is not shipped, so its targets and its settings do not matter."""
-    request = copy.request
-    report = yield request
+    task = copy.task
+    report = yield task
 
     def matters(finding: Finding) -> bool:
-        if not finding.artifact or copy.holds(request.locate(Path(finding.artifact))):
+        if not finding.artifact or copy.holds(task.locate(Path(finding.artifact))):
             return True
         of_shipping = finding.check in (Check.TARGET, Check.SIDE_FILES, Check.CONTRACT)
         return not (
@@ -237,7 +237,7 @@ def _best_source(current: RepairRound) -> Case:
         finding = best.model.problem.finding(best.name)
         raise CannotError(f"{best.name} cannot be its source. {finding.message} {finding.fix}")
     copy.reference = copy.outside(Path(best.name))
-    return current.session.evaluator.open(release.request)[0].cases[0]
+    return current.session.evaluator.open(Task(release.request, mounts=release.mounts))[0].cases[0]
 
 
 def _require_targets_to_take(kind: str, wanted: Sequence[str], release: Release) -> None:

@@ -24,7 +24,7 @@ RELEASE = "the release"
 
 def open_findings(current: RepairRound) -> dict[str, list[Finding]]:
     """By the file that they are about, if that is one of the copy's."""
-    found, request = defaultdict(list), current.copy.request
+    found, task = defaultdict(list), current.copy.task
     references = {e.path for e in current.report.artifacts if e.role == "reference"}
     alone = sum(e.role in ("reference", "export") for e in current.report.artifacts) == 1
     calibrated = {
@@ -38,7 +38,7 @@ def open_findings(current: RepairRound) -> dict[str, list[Finding]]:
             continue
         # The others are held to a reference as it is.
         disputed = name in references and not alone and finding.outcome is not Outcome.FAIL
-        ours = name is None or current.copy.holds(request.locate(Path(name)))
+        ours = name is None or current.copy.holds(task.locate(Path(name)))
         if ours and not (disputed or why_unrepairable(finding)):
             found[name or RELEASE].append(finding)
     return found
@@ -101,7 +101,7 @@ def _needs_another_format(case: Case, finding: Finding) -> bool:
 
 
 def _file_repairs(current: RepairRound, name: str, findings: Sequence[Finding]) -> Iterator[Step]:
-    path, case = current.copy.request.locate(Path(name)), current.cases.get(name)
+    path, case = current.copy.task.locate(Path(name)), current.cases.get(name)
     for finding in findings:
         if isinstance(finding.remedy, r.Rename):
             yield "rename", partial(_rename, current, path, finding, finding.remedy.suffix)

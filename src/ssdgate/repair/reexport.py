@@ -124,7 +124,7 @@ def make_runnable_source(current: RepairRound, model: ModelFile) -> Case:
     graph = current.session.new_folder() / "graph.pb"
     current.session.call(model.file_format, "exporting.stand_in", model.path, graph)
     current.copy.set_proxy_reference(graph, f"runnable copy of {model.path.name}")
-    evaluations = current.session.evaluator.open(current.copy.request)
+    evaluations = current.session.evaluator.open(current.copy.task)
     return next(
         s for evaluation in evaluations for s in evaluation.cases if s.export.model.path == graph
     )

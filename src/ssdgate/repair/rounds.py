@@ -31,7 +31,7 @@ class RepairRound:
 
     @cached_property
     def evaluations(self) -> list[Evaluation]:
-        return self.session.evaluator.open(self.copy.request)
+        return self.session.evaluator.open(self.copy.task)
 
     @cached_property
     def cases(self) -> dict[str, Case]:

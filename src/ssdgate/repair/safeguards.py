@@ -18,7 +18,7 @@ _COMPARISONS = (Check.HEADS, Check.CONSTANTS, Check.PARTS, Check.DETECTIONS)
 
 def mark_disputed_files(current: RepairRound) -> None:
     """Keep every file unchanged that fails against a reference which may be the wrong one."""
-    if current.copy.request.reference:
+    if current.copy.reference:
         return
     failures = (f for f in current.report.findings if f.outcome is Outcome.FAIL)
     for name in {finding.artifact or "" for finding in failures if finding.check in _COMPARISONS}:

@@ -14,14 +14,14 @@ from ssdgate.formats.export_job import ExportJob
 from ssdgate.formats.identify import format_of, read_head
 from ssdgate.formats.model_file import FileFormat
 from ssdgate.gate import child, messages
-from ssdgate.release.request import Request
+from ssdgate.release.request import Task
 from ssdgate.report.model import Report
 from ssdgate.report.pictures import Exhibit
 from ssdgate.runtimes.converter import ConverterProcess, time_limit
 
 T = TypeVar("T")
 # It yields each request that it wants gated, so that many jobs can share one run of the suites.
-Job = Generator[Request, Report, T]
+Job = Generator[Task, Report, T]
 
 
 class RepairSession:

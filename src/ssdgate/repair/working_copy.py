@@ -11,7 +11,7 @@ from ssdgate.base.paths import files_under, normalized, real, shown
 from ssdgate.formats.identify import format_of, read_head
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.release.release import Release
-from ssdgate.release.request import Request
+from ssdgate.release.request import Task
 from ssdgate.repair.destination import Destination
 
 
@@ -36,20 +36,23 @@ class WorkingCopy:
         return self.scratch / "release"
 
     @property
-    def request(self) -> Request:
+    def task(self) -> Task:
         given = self.given.request
         places = (*self.proxy_folders.items(), (self.out, self.folder))
-        return replace(
+        request = replace(
             given,
             paths=tuple(self.roots),
             reference=self.reference,
             images=given.images and self.outside(given.images),
             config=given.config and self.outside(given.config),
+        )
+        return Task(
+            request,
+            mounts=(*(((given.base / n).absolute(), p) for n, p in places), *self.given.mounts),
             configs=tuple(self.given.config.files),
-            originals=tuple(self.originals.items()),
             declarations_only=not self.is_a_copy,
+            originals=tuple(self.originals.items()),
             calibration_images=self.calibration_images,
-            unpacked=(*(((given.base / n).absolute(), p) for n, p in places), *given.unpacked),
         )
 
     def outside(self, path: Path) -> Path:
@@ -68,10 +71,10 @@ class WorkingCopy:
         request, release = self.given.request, self.given
         models = [*(e.model for e in release.exports), *release.supporting.values()]
         places = [normalized(request.base / path) for path in request.paths]
-        located = [*map(request.locate, request.paths)]
+        located = [*map(release.locate, request.paths)]
         folders = (p if at.is_dir() else p.parent for p, at in zip(places, located, strict=True))
         top = Path(os.path.commonpath([*folders]))
-        packed = {real(archive) for archive, _ in request.unpacked}
+        packed = {real(archive) for archive, _ in release.mounts}
         for place, root in zip(places, located, strict=True):
             if root.is_dir():
                 home, target, files = root, place.relative_to(top), [*files_under(root)]
@@ -87,7 +90,7 @@ class WorkingCopy:
                 self._copy(file, self.folder / target / file.relative_to(home))
             self.roots.append(self.out / target / ("" if root.is_dir() else root.name))
         if request.reference:
-            self.reference = self._copy_of(request.locate(request.reference))
+            self.reference = self._copy_of(release.locate(request.reference))
             self.reference = self.reference or self.outside(request.reference)
 
     def add(self, file: Path, *, instead_of: Path | None = None) -> None:
