@@ -5,9 +5,9 @@ import zipfile
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from ssdgate.formats.tflite import schemas as s
 from ssdgate.formats.tflite.editable import EditableModel
 from ssdgate.formats.tflite.ranges import set_output_ranges
-from ssdgate.formats.tflite.tables import packed, table
 from support.editing import edited_tflite
 
 NAMES = ("location", "category", "score", "number of detections")
@@ -102,26 +102,38 @@ def _metadata(
     coordinates=0, anchors=True, sigmoid=False, classes=4, mean=127.5, std=127.5, locales=(),
     threshold=None, calibrated=False,
 ):  # fmt: skip
-    units = [table(1, table(*map(np.ravel, np.float32([mean, std]))))] if normalized else None
-    image = table("image", None, None, colours and table(2, table(colours)), units)
-    boxes = table(3, table(None if index is None else np.uint32(index), box_type, coordinates))
-    files = [table("labels.txt", None, 2 if raw else 3)]
-    files += [table(f"labels_{locale}.txt", None, 3, locale) for locale in locales]
-    scoring = [] if threshold is None else [table(3, table(np.float32(threshold)))]
-    scoring += [table(2, table())] * calibrated
-    outputs = [
-        table(
-            name, None, None, boxes if name in ("location", "a") else table(1, table()),
-            scoring if scoring and name in ("score", "c") else None, None,
-            files if name in ("score" if raw else "category", "b") else None,
-        )
-        for name in names
-    ]  # fmt: skip
-    custom = None
+    image = s.TensorMetadata(name="image")
+    if colours:
+        image.content.properties = s.Image(color_space=colours)
+    if normalized:
+        image.process_units = [s.ProcessUnit(options=s.Normalization(mean=mean, std=std))]
+    files = [s.AssociatedFile(name="labels.txt", type=s.AXIS_LABELS if raw else s.VALUE_LABELS)]
+    files += [
+        s.AssociatedFile(name=f"labels_{locale}.txt", type=s.VALUE_LABELS, locale=locale)
+        for locale in locales
+    ]
+    scoring = [] if threshold is None else [s.ScoreThreshold(global_score_threshold=threshold)]
+    scoring += [s.ScoreCalibration()] * calibrated
+    boxes = s.BoundingBox(index=index, type=box_type, coordinate_type=coordinates)
+    outputs = [s.TensorMetadata(name=name) for name in names]
+    for output in outputs:
+        output.content.properties = boxes if output.name in ("location", "a") else s.Feature()
+        if scoring and output.name in ("score", "c"):
+            output.process_units = [s.ProcessUnit(options=options) for options in scoring]
+        if output.name in ("score" if raw else "category", "b"):
+            output.associated_files = files
+    subgraph = s.SubGraphMetadata(inputs=[image], outputs=outputs)
     if raw and anchors:
-        listed = table(table([table(x, y, width, height) for y, x, height, width in rows]))
-        sizes, scales = np.int32([classes, len(rows), 4, 0, 0, 2]), np.float32([10, 10, 5, 5])
-        options = packed(table("1.0.0", listed, table(*sizes, *scales, 1, int(sigmoid))), b"V001")
-        custom = [table("DETECTOR_METADATA", np.frombuffer(options, np.uint8))]
-    subgraph = table(None, None, [image], outputs, *[None] * 5, custom)
-    return packed(table("model", None, None, [subgraph], None, None, None, "1.0.0"), b"M001")
+        options = s.DetectorOptions(min_parser_version="1.0.0")
+        options.ssd_anchors.fixed.anchors = [
+            s.Anchor(y_center=y, x_center=x, height=h, width=w) for y, x, h, w in rows
+        ]
+        options.decoding = s.Decoding(
+            num_classes=classes, num_boxes=len(rows), num_coords=4, num_values_per_keypoint=2,
+            x_scale=10, y_scale=10, w_scale=5, h_scale=5, apply_exponential_on_box_size=True,
+            sigmoid_score=sigmoid,
+        )  # fmt: skip
+        data = np.frombuffer(options.pack(b"V001"), np.uint8)
+        subgraph.custom_metadata = [s.CustomMetadata(name="DETECTOR_METADATA", data=data)]
+    root = s.ModelMetadata(name="model", subgraphs=[subgraph], min_parser_version="1.0.0")
+    return root.pack(b"M001")

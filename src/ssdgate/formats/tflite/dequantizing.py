@@ -1,16 +1,15 @@
-"""A quantized TFLite file as a float one, in which every tensor keeps its index."""
+"""Converts a quantized TFLite file to a float one, in which every tensor keeps its index."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import tflite
 
-from ssdgate.formats.tflite.building import Tables
 from ssdgate.formats.tflite.file import File, vector
+from ssdgate.formats.tflite.schemas import Buffer, Model, Operator, operator_code
+from ssdgate.formats.tflite.tables import Table
 from ssdgate.graph.graph import Tensor
 
-_CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "FAKE_QUANT")
 MAY_IMPLY_A_RELU = (
     "CONV_2D",
     "DEPTHWISE_CONV_2D",
@@ -19,18 +18,19 @@ MAY_IMPLY_A_RELU = (
     "ADD",
     "MUL",
 )
-_ADDED = ("CAST", "RELU", "RELU6")
-_SHAPE, _NAME, _SHAPE_SIGNATURE = 0, 3, 7  # slots of a tensor
-_INPUTS, _OUTPUTS = 1, 2  # of a subgraph
-_BUILTIN_OPTIONS = 4  # of an operator
+_CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "FAKE_QUANT")
+_ADDED_OPERATORS = ("CAST", "RELU", "RELU6")
 
 
 def float_flatbuffer(content: bytes) -> bytes | None:
-    """None if it has packed or sparse weights, or quantized tensors inside a loop."""
-    file = File(content)
-    main, *others = vector(file.model, "Subgraphs")
-    inner = (table.Quantization() for graph in others for table in vector(graph, "Tensors"))
-    converted = {index for index, tensor in enumerate(file.tensors) if _is_low_precision(tensor)}
+    """Return the dequantized model.
+
+    Return None if the file has packed or sparse weights, or quantized tensors inside a loop.
+    """
+    file, model = File(content), Model.read(content)
+    subgraphs = vector(file.model, "Subgraphs")
+    inner = (table.Quantization() for graph in subgraphs[1:] for table in vector(graph, "Tensors"))
+    converted = {n for n, t in enumerate(file.tensors) if t.quantization or t.dtype == "float16"}
     values = {index: file.value(index) for index in converted & file.constants.keys()}
     if (
         any(stored and stored.ScaleLength() for stored in inner)
@@ -39,93 +39,70 @@ def float_flatbuffer(content: bytes) -> bytes | None:
     ):
         return None
     # The weights of an FP16 file pass through a conversion, whose result becomes the constant.
-    folded = [
-        operator
-        for name, operator in file.operators
-        if name in _CONVERSIONS and operator.Inputs(0) in values
-    ]
+    folded = [op for name, op in file.operators if name in _CONVERSIONS and op.Inputs(0) in values]
     values |= {operator.Outputs(0): values[operator.Inputs(0)] for operator in folded}
 
-    new = Tables(content)
+    # Data that follows the flatbuffer is found by its position in the file, which is about to move.
     buffers = [
-        new.old(table) if table.Offset() <= 1 else _buffer(new, file.buffer(index).tobytes())
-        for index, table in enumerate(vector(file.model, "Buffers"))
+        Buffer(data=file.buffer(index)) if stored.Offset() > 1 else model.buffers[index]
+        for index, stored in enumerate(vector(file.model, "Buffers"))
     ]
-    tensors = [new.old(table) for table in file.tables]
+    main, *others = model.subgraphs
+    tensors = [*main.tensors]
     for index in sorted(converted | values.keys()):
+        tensors[index] = _float_tensor(tensors[index])
         if index in values:
-            buffers.append(_buffer(new, np.asarray(values[index], "<f4").tobytes()))
-        tensors[index] = _float_tensor(
-            new, file.tables[index], (len(buffers) - 1) * (index in values)
-        )
-    kept = [(name, op) for name, op in file.operators if op not in folded]
+            tensors[index].buffer = len(buffers)
+            buffers.append(Buffer(data=np.ravel(values[index]).astype("<f4").view(np.uint8)))
     operators = [
-        produced for name, op in kept for produced in _operators(new, file, tensors, name, op)
+        replacement
+        for index, operator in enumerate(main.operators)
+        if file.operators[index][1] not in folded
+        for replacement in _float_operators(file, index, operator, tensors)
     ]
-    graph = new.table(
-        "SubGraph",
-        Tensors=new.vector(tensors),
-        Inputs=new.old_field(main, _INPUTS),
-        Outputs=new.old_field(main, _OUTPUTS),
-        Operators=new.vector(operators),
+    main = main.with_only("inputs", "outputs", tensors=tensors, operators=operators)
+    added = (operator_code(getattr(tflite.BuiltinOperator, name)) for name in _ADDED_OPERATORS)
+    model = Model(
+        version=3,
+        operator_codes=[*model.operator_codes, *added],
+        subgraphs=[main, *others],
+        buffers=buffers,
     )
-    added = (new.operator_code(getattr(tflite.BuiltinOperator, name)) for name in _ADDED)
-    return new.model([*map(new.old, file.codes), *added], [graph, *map(new.old, others)], buffers)
-
-
-def _is_low_precision(tensor: Tensor) -> bool:
-    return tensor.quantization is not None or tensor.dtype == "float16"
-
-
-def _buffer(new: Tables, content: bytes) -> int:
-    return new.table("Buffer", Data=new.data(content))
-
-
-def _float_tensor(new: Tables, like: Any, buffer: int = 0) -> int:
-    return new.table(
-        "Tensor",
-        Shape=new.old_field(like, _SHAPE),
-        ShapeSignature=new.old_field(like, _SHAPE_SIGNATURE),
-        Name=new.old_field(like, _NAME),
-        Buffer=buffer,
-    )
-
-
-def _operators(new: Tables, file: File, tensors: list[int], name: str, old: Any) -> Iterator[int]:
-    def added(kind: str, source: int, target: int) -> int:
-        return new.table(
-            "Operator",
-            OpcodeIndex=len(file.codes) + _ADDED.index(kind),
-            Inputs=new.integers([source]),
-            Outputs=new.integers([target]),
-        )
-
-    outputs = vector(old, "Outputs")
-    if name in _CONVERSIONS:
-        yield added("CAST", old.Inputs(0), outputs[0])  # from float to float: a copy
-        return
-    activation = implied_activation(file.tensors[outputs[0]]) if name in MAY_IMPLY_A_RELU else None
-    if not (activation or old.LargeCustomOptionsSize()):
-        yield new.old(old)
-        return
-    if activation:
-        tensors.append(_float_tensor(new, file.tables[outputs[0]]))
-    custom = file.options(old)
-    yield new.table(
-        "Operator",
-        OpcodeIndex=old.OpcodeIndex(),
-        Inputs=new.integers(vector(old, "Inputs")),
-        Outputs=new.integers([len(tensors) - 1] if activation else outputs),
-        BuiltinOptionsType=old.BuiltinOptionsType(),
-        BuiltinOptions=new.old_field(old, _BUILTIN_OPTIONS),
-        CustomOptions=new.data(custom) if custom else 0,
-    )
-    if activation:
-        yield added(activation, len(tensors) - 1, outputs[0])
+    return model.pack(b"TFL3", content)
 
 
 def implied_activation(output: Tensor) -> str | None:
-    """Converters drop a ReLU that the range of its tensor implies."""
+    """Return the ReLU that a tensor's range implies. Converters drop such a ReLU."""
     if output.value_range is None or output.value_range[0] != 0:
         return None
     return "RELU6" if abs(output.value_range[1] - 6) < 0.05 else "RELU"
+
+
+def _float_tensor(tensor: Table) -> Table:
+    return tensor.with_only("shape", "shape_signature", "name")
+
+
+def _float_operators(file: File, index: int, old: Table, tensors: list[Table]) -> Iterator[Table]:
+    """Yield the operators that replace `old`, and append to `tensors` any that they need."""
+
+    def added(kind: str, source: int) -> Table:
+        code = len(file.codes) + _ADDED_OPERATORS.index(kind)
+        return Operator(opcode_index=code, inputs=[source], outputs=old.outputs[:1])
+
+    name, stored = file.operators[index]
+    if name in _CONVERSIONS:
+        yield added("CAST", old.inputs[0])  # From float to float, this is a copy.
+        return
+    activation = name in MAY_IMPLY_A_RELU and implied_activation(file.tensors[old.outputs[0]])
+    if not (activation or stored.LargeCustomOptionsSize()):
+        yield old
+        return
+    new = old.with_only(
+        "opcode_index", "inputs", "outputs", "builtin_options_type", "builtin_options"
+    )
+    if options := file.options(stored):
+        new.custom_options = np.frombuffer(options, np.uint8)
+    if activation:
+        new.outputs = [len(tensors)]
+        tensors.append(_float_tensor(tensors[old.outputs[0]]))
+    yield from [new, added(activation, len(tensors) - 1)] if activation else [new]

@@ -24,7 +24,8 @@ _ONLY_TENSORFLOW = importlib.util.find_spec("tensorflow") and not importlib.util
 schema: Any = importlib.import_module(
     f"{'tensorflow.lite.python' if _ONLY_TENSORFLOW else 'ai_edge_litert'}.schema_py_generated"
 )
-POSTPROCESS_ROLES = ("boxes", "classes", "scores", "count")  # of the post-processing operator
+# What a converter records about the file that it wrote, which is not true of another file.
+_CONVERTER_ENTRIES = (b"min_runtime_version", b"CONVERSION_METADATA", b"reduced_precision_support")
 _NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _DTYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
 
@@ -162,6 +163,22 @@ class EditableModel:
         self.root.operatorCodes.append(copy.copy(self.root.operatorCodes[operator.opcodeIndex]))
         operator.opcodeIndex = len(self.root.operatorCodes) - 1
         self.root.operatorCodes[-1].version = version
+
+    def get_metadata(self, name: bytes) -> bytes:
+        entry = next((entry for entry in self.root.metadata or () if entry.name == name), None)
+        return bytes(self.root.buffers[entry.buffer].data.tobytes()) if entry else b""
+
+    def set_metadata(self, name: bytes, content: bytes) -> None:
+        entry = schema.MetadataT()
+        entry.name, entry.buffer = name, self.add_buffer(content)
+        self.root.metadata = [*(e for e in self.root.metadata or () if e.name != name), entry]
+
+    def copy_metadata(self, old: "EditableModel") -> None:
+        """Copy the metadata and the packed files of the model that this one replaces."""
+        for entry in old.root.metadata or ():
+            if entry.name not in _CONVERTER_ENTRIES:
+                self.set_metadata(entry.name, old.get_metadata(entry.name))
+        self.packed_files |= old.packed_files
 
     def pack(self) -> bytes:
         """Less all that no output needs. The draft is of no use afterwards."""

@@ -6,9 +6,8 @@ from ssdgate.base.errors import CannotError
 from ssdgate.base.scaling import PIXELS, Scaling
 from ssdgate.formats.detector import Precision
 from ssdgate.formats.export_job import STAMP, ExportJob
-from ssdgate.formats.tflite.editable import POSTPROCESS_ROLES, EditableModel
-from ssdgate.formats.tflite.file import POSTPROCESS
-from ssdgate.formats.tflite.metadata_editor import copy_metadata
+from ssdgate.formats.tflite.editable import EditableModel
+from ssdgate.formats.tflite.file import POSTPROCESS, TF1_ORDER
 from ssdgate.formats.tflite.network import float_network
 from ssdgate.formats.tflite.patching import set_coder, update_output_shapes
 from ssdgate.formats.tflite.ranges import set_ranges
@@ -19,8 +18,8 @@ _MIN_WEIGHTS_TO_QUANTIZE = 1024  # weights, as in TensorFlow's converter
 
 def export(job: ExportJob) -> None:
     form, takes = job.form, _input_scaling(job)
-    roles = form.roles or [*POSTPROCESS_ROLES]
-    if form.layout != "NHWC" or {*roles} not in ({*POSTPROCESS_ROLES}, {"encodings", "scores"}):
+    roles = form.roles or [*TF1_ORDER]
+    if form.layout != "NHWC" or {*roles} not in ({*TF1_ORDER}, {"encodings", "scores"}):
         raise CannotError("A new TFLite file would have other inputs or outputs. Export it again.")
     model = float_network(job.source, takes, form.channels, logits=form.logits)
     if form.precision is Precision.INT8:
@@ -100,7 +99,7 @@ def _add_postprocessing(model: EditableModel, job: ExportJob) -> dict[str, int]:
         max_classes_per_detection=1,
     )
     set_coder(model, coder)
-    return dict(zip(POSTPROCESS_ROLES, ports, strict=True))
+    return dict(zip(TF1_ORDER, ports, strict=True))
 
 
 def _set_output_types(model: EditableModel, job: ExportJob) -> None:
@@ -132,4 +131,4 @@ def _copy_interface(model: EditableModel, old: EditableModel) -> None:
         for entry in (*signature.inputs, *signature.outputs):
             entry.tensorIndex = now[entry.tensorIndex]
         model.root.signatureDefs = [signature]
-    copy_metadata(model, old)
+    model.copy_metadata(old)

@@ -1,7 +1,6 @@
 """A TFLite flatbuffer's main subgraph, with its tables read out."""
 
 import math
-import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,9 +12,13 @@ import tflite
 from ssdgate.base import limits
 from ssdgate.detection.types import Array
 from ssdgate.formats.detector import Precision
+from ssdgate.formats.tflite.schemas import Model, SubGraph
+from ssdgate.formats.tflite.tables import Table
 from ssdgate.graph.graph import Node, Op, Tensor, ops_by_name
 
 POSTPROCESS = "TFLite_Detection_PostProcess"
+TF1_ORDER = ("boxes", "classes", "scores", "count")  # which is the operator's own
+TF2_ORDER = ("scores", "boxes", "count", "classes")
 EDGE_TPU = "edgetpu-custom-op"
 COMPILED_FOR = {EDGE_TPU: "the Edge TPU", "ethos-u": "an Ethos-U"}
 
@@ -45,7 +48,6 @@ _OPS = ops_by_name(
     NMS="NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5",
 )
 _DTYPES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
-_SUBGRAPH_OUTPUTS_SLOT, _SUBGRAPH_OPERATORS_SLOT, _MODEL_SIGNATURES_SLOT = 8, 10, 18
 
 
 class File:
@@ -171,34 +173,26 @@ def _read_tensor(index: int, table: Any) -> Tensor:
     return Tensor(str(index), label, str(index), shape, dtype, quantization)
 
 
-def with_outputs(content: bytes, intermediates: Sequence[str], *, only: bool = False) -> bytes:
-    """A copy that also returns `intermediates`, which the interpreter would otherwise overwrite.
+def with_outputs(content: bytes, intermediates: Sequence[str]) -> bytes:
+    """Return a copy that also outputs `intermediates`, which the interpreter would overwrite.
 
-    Flatbuffer offsets point forward, so a longer list can be appended with nothing else moved.
+    The copy is patched in place, so that the runtime sees every other byte as it is in the file.
     """
-    main = tflite.Model.GetRootAs(content).Subgraphs(0)
-    outputs = list(
-        dict.fromkeys([*([] if only else vector(main, "Outputs")), *map(int, intermediates)])
-    )
-    field = main._tab.Pos + main._tab.Offset(_SUBGRAPH_OUTPUTS_SLOT)
-    patched = bytearray(content + bytes(-len(content) % 4))
-    struct.pack_into("<I", patched, field, len(patched) - field)
-    return bytes(patched + struct.pack(f"<I{len(outputs)}i", len(outputs), *outputs))
+    main = _main_subgraph(patched := bytearray(content))
+    main.replace_in_place("outputs", [*dict.fromkeys(map(int, [*main.outputs, *intermediates]))])
+    return bytes(patched)
 
 
 def cut_after(content: bytes, intermediates: Sequence[str]) -> bytes:
-    """A copy that ends with the last operator which `intermediates` need."""
-    patched = bytearray(with_outputs(content, intermediates, only=True))
-    model = tflite.Model.GetRootAs(content)
-    main = model.Subgraphs(0)
-    produced = ({*map(str, vector(operator, "Outputs"))} for operator in vector(main, "Operators"))
-    kept = max(
-        (n for n, tensors in enumerate(produced, 1) if tensors & {*intermediates}), default=0
-    )
-    for table, slot, length in (
-        (main, _SUBGRAPH_OPERATORS_SLOT, kept),
-        (model, _MODEL_SIGNATURES_SLOT, 0),
-    ):
-        if offset := table._tab.Offset(slot):
-            struct.pack_into("<I", patched, table._tab.Vector(offset) - 4, length)
+    """Return a copy that outputs only `intermediates`, and stops once it has computed them."""
+    main = _main_subgraph(patched := bytearray(content))
+    outputs = dict.fromkeys(map(int, intermediates))
+    needed = (n for n, op in enumerate(main.operators, 1) if outputs.keys() & {*op.outputs})
+    main.truncate_in_place("operators", max(needed, default=0))
+    main.replace_in_place("outputs", [*outputs])
+    Model.read(patched).truncate_in_place("signature_defs", 0)
     return bytes(patched)
+
+
+def _main_subgraph(content: bytearray) -> Table:
+    return SubGraph(tflite.Model.GetRootAs(content).Subgraphs(0)._tab)

@@ -10,11 +10,11 @@ from ssdgate.base.scaling import Scaling
 from ssdgate.formats import edits
 from ssdgate.formats.detector import Detector
 from ssdgate.formats.tflite.editable import EditableModel
-from ssdgate.formats.tflite.metadata_editor import MetadataEditor, copy_metadata
+from ssdgate.formats.tflite.metadata import X_FIRST, Y_FIRST
+from ssdgate.formats.tflite.metadata_editor import MetadataEditor
 from ssdgate.formats.tflite.model import read
 
 HOST_EDITS = (edits.Describe, edits.OrderOutputs, edits.MoveScaling, remedies.WriteMetadata)
-_Y_FIRST, _X_FIRST = (1, 0, 3, 2), (0, 1, 2, 3)
 
 
 def apply_host_edit(
@@ -24,7 +24,7 @@ def apply_host_edit(
     """Apply the edit, and return a sentence for each change. With none, the file is untouched."""
     model, detector, changes = EditableModel(path.read_bytes()), read(path), []
     if isinstance(edit, edits.Describe) and edit.inherits:
-        copy_metadata(model, EditableModel(edit.inherits.read_bytes()))
+        model.copy_metadata(EditableModel(edit.inherits.read_bytes()))
         changes.append("It keeps the old file's metadata and packed files.")
     editor, roles = MetadataEditor(model), _roles(detector, len(model.main.outputs))
     position = detector.input.tensor.position or 0
@@ -87,7 +87,7 @@ def _complete_metadata(
         editor.set_scaling(image.scales_from if scales_itself else facts.scaling)
     if outputs:
         editor.set_order(roles)
-        editor.set_box_index(_X_FIRST if outputs.x_first else _Y_FIRST)
+        editor.set_box_index(X_FIRST if outputs.x_first else Y_FIRST)
         editor.set_labels(facts.labels, outputs.classes)
 
 

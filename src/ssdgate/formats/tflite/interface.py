@@ -6,15 +6,10 @@ from ssdgate.base.scaling import Scaling
 from ssdgate.formats.detector import Metadata, Sourced, Wiring
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.tflite.file import POSTPROCESS, File, vector
-from ssdgate.formats.tflite.metadata import (
-    AXIS_LABELS,
-    VALUE_LABELS,
-    Entries,
-    packed_file,
-    read_entries,
-    read_metadata,
-)
+from ssdgate.formats.tflite.labels import packed_file
+from ssdgate.formats.tflite.metadata import label_file_names, read_metadata, subgraph_metadata
 from ssdgate.formats.tflite.model import postprocess_wiring
+from ssdgate.formats.tflite.tables import Table
 from ssdgate.graph.graph import Graph, Tensor
 
 
@@ -29,7 +24,7 @@ class Interface:
     builtin_operators: list[str]  # each with its version, as in "CONV_2D 5"
     custom_operators: list[str]
     metadata: Metadata
-    entries: Entries | None
+    entries: Table  # the raw metadata of its main subgraph; false if it has none
     label_files: dict[str, bytes | None]  # None: it is named, but not packed
 
     @property
@@ -40,13 +35,11 @@ class Interface:
 def read_interface(model: ModelFile, takes: Sourced[Scaling] | None) -> Interface:
     file, detector = File(content := model.path.read_bytes()), model.detector
     operator = next((op for name, op in file.operators if name == POSTPROCESS), None)
-    wiring, entries = Wiring(None, None), read_entries(file)
+    wiring, entries = Wiring(None, None), subgraph_metadata(file)
     if detector:
         wiring = Wiring(detector.outputs, detector.heads, detector.nms, detector.nms_op)
     elif operator:
         wiring = postprocess_wiring(file, Graph(file.nodes()), operator)
-    listed = (listed for entry in (entries.outputs if entries else ()) for listed in entry.files)
-    named = (label.name for label in listed if label.kind in (AXIS_LABELS, VALUE_LABELS))
     return Interface(
         inputs=[file.tensors[index] for index in file.inputs],
         outputs=[file.tensors[index] for index in file.outputs],
@@ -61,7 +54,9 @@ def read_interface(model: ModelFile, takes: Sourced[Scaling] | None) -> Interfac
         custom_operators=[name for name in file.custom if name != POSTPROCESS],
         metadata=read_metadata(file, content, 0),
         entries=entries,
-        label_files={name: packed_file(content, name) for name in named},
+        label_files={
+            name: packed_file(content, name) for name in label_file_names(entries.outputs)
+        },
     )
 
 

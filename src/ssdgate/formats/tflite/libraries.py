@@ -16,22 +16,23 @@ from ssdgate.base.findings import (
 )
 from ssdgate.base.remedies import Rescale, SetNms, WriteMetadata
 from ssdgate.base.scaling import PIXELS, UNIT, Scaling
-from ssdgate.base.wording import worded
+from ssdgate.base.wording import plural, worded
 from ssdgate.formats.detector import Sourced
 from ssdgate.formats.model_file import ModelFile
-from ssdgate.formats.tflite.file import EDGE_TPU
+from ssdgate.formats.tflite import metadata
+from ssdgate.formats.tflite.file import EDGE_TPU, TF1_ORDER, TF2_ORDER
 from ssdgate.formats.tflite.interface import Interface, read_interface
-from ssdgate.formats.tflite.label_files import (
+from ssdgate.formats.tflite.labels import (
     DEFAULT_LOCALE,
     problem_with_display_names,
     problem_with_labels,
 )
-from ssdgate.formats.tflite.metadata import AXIS_LABELS, VALUE_LABELS, Entry, is_uniform
+from ssdgate.formats.tflite.metadata import Y_FIRST, is_uniform
+from ssdgate.formats.tflite.schemas import AXIS_LABELS, VALUE_LABELS
+from ssdgate.formats.tflite.tables import Table
 
 Problems = Iterator[Judgement]
 Requirements = Callable[[Interface], Problems]
-_TF1_ORDER = ("boxes", "classes", "scores", "count")
-_TF2_ORDER = ("scores", "boxes", "count", "classes")
 _AS_UINT8 = "Quantize it, with converter.inference_input_type = tf.uint8."
 _WITH_POSTPROCESSING = (
     "Export it with export_tflite_ssd_graph.py (TF1) or export_tflite_graph_tf2.py (TF2)."
@@ -96,9 +97,9 @@ def pycoral(file: Interface) -> Problems:
         yield fails("It has more than one signature.", "Convert it with one signature_key.")
     elif file.signatures:
         roles = tuple(file.signatures[0].get(f"output_{n}", "nothing") for n in range(4))
-        yield from _in_order(roles, _TF1_ORDER[::-1], "output_0 to output_3 of its signature")
+        yield from _in_order(roles, TF1_ORDER[::-1], "output_0 to output_3 of its signature")
     else:
-        yield from _in_order(file.roles, _TF1_ORDER if file.roles[3] == "count" else _TF2_ORDER)
+        yield from _in_order(file.roles, TF1_ORDER if file.roles[3] == "count" else TF2_ORDER)
     nms = file.wiring.nms
     if nms and nms.leaves_slots_empty:
         message = (
@@ -112,7 +113,7 @@ def frigate(file: Interface) -> Problems:
     compiled = EDGE_TPU in file.custom_operators  # only that detector shifts pixels for int8
     yield from _one_image(file, ("uint8", "float32", *["int8"] * compiled))
     yield from _takes_one_of(file, (PIXELS, UNIT))
-    yield from [*_four_outputs(file)] or _in_order(file.roles, _TF1_ORDER)
+    yield from [*_four_outputs(file)] or _in_order(file.roles, TF1_ORDER)
     image = file.inputs[0]
     height, width = (*(image.shape or ()), None, None, None)[1:3]
     keys = (
@@ -193,7 +194,7 @@ def _takes_one_of(file: Interface, offered: Sequence[Scaling]) -> Problems:
 def _four_outputs(file: Interface, *, dequantized: bool = False) -> Problems:
     """Check for boxes, classes, scores and a count, in float unless the host dequantizes them."""
     outputs = file.wiring.outputs
-    if outputs is None or sorted(file.roles) != sorted(_TF1_ORDER):
+    if outputs is None or sorted(file.roles) != sorted(TF1_ORDER):
         if len(file.outputs) == 4 and not file.wiring.heads:
             yield inconclusive("The roles of its four outputs are not known.", _WITH_POSTPROCESSING)
         else:
@@ -216,7 +217,7 @@ def _in_order(roles: Sequence[str], read: Sequence[str], what: str = "its output
 
 
 def _raw_heads(file: Interface) -> Problems:
-    heads, stated = file.wiring.heads, file.entries and file.entries.raw_heads
+    heads, stated = file.wiring.heads, metadata.detector_options(file.entries).decoding
     if heads is None or "encodings" not in heads.tensors or not heads.decodable:
         yield inconclusive(
             "Its two outputs are not known to be scores and offsets.", _WITH_POSTPROCESSING
@@ -226,15 +227,15 @@ def _raw_heads(file: Interface) -> Problems:
         yield fails("Its metadata lacks the anchors and scales of its raw heads.", _WRITE_METADATA)
         return
     scores, offsets = (heads.tensors[role].shape or () for role in ("scores", "encodings"))
-    if (shape := (*scores[1:], *offsets[2:])) != stated.shape or len(
-        file.metadata.coder.anchors
-    ) != shape[0]:
+    shape, anchors = (*scores[1:], *offsets[2:]), len(file.metadata.coder.anchors)
+    stated_shape = stated.num_boxes, stated.num_classes, stated.num_coords
+    if shape != stated_shape or anchors != shape[0]:
         message = (
-            f"It has {shape} anchors, classes and box numbers, but its metadata says "
-            f"{stated.shape}, and lists {len(file.metadata.coder.anchors)} anchors."
+            f"Its outputs have {shape} anchors, classes and box coordinates, but its metadata says "
+            f"{stated_shape}, and lists {plural(anchors, 'anchor')}."
         )
         yield fails(message, _WRITE_METADATA)
-    if stated.applies_sigmoid != heads.logits:
+    if bool(stated.sigmoid_score) != heads.logits:
         how = "no sigmoid to its logits" if heads.logits else "a sigmoid to its probabilities"
         yield fails(f"Its metadata applies {how}.", _WRITE_METADATA)
     if heads.converter == "softmax":
@@ -243,22 +244,22 @@ def _raw_heads(file: Interface) -> Problems:
 
 def _valid_metadata(file: Interface, outputs: Problems, label_type: int) -> Problems:
     entries = file.entries
-    if entries is None:
+    if not entries:
         yield fails("It has no metadata.", _WRITE_METADATA)
     yield from (problems := [*outputs])
-    if entries is None or problems:
+    if not entries or problems:
         return
     if len(entries.outputs) != len(file.outputs) or len(entries.inputs) > 1:
         yield fails("Its metadata does not have one entry for each tensor.", _WRITE_METADATA)
         return
-    if entries.inputs and not entries.inputs[0].may_be_rgb:
+    if entries.inputs and not metadata.may_be_rgb(entries.inputs[0]):
         yield fails("Its metadata does not call its input an RGB image.", _WRITE_METADATA)
     if file.inputs[0].dtype == "float32" and file.metadata.scaling is None:
         fix = WriteMetadata(file.takes.value) if file.takes else _WRITE_METADATA
         yield fails("Its input is float, and its metadata has no normalization.", fix)
     roles = tuple("boxes" if role == "encodings" else role for role in file.roles)
-    named = tuple(entry.role for entry in entries.outputs)
-    usual = _TF1_ORDER if file.wiring.outputs else ("boxes", "scores")
+    named = tuple(map(metadata.role_of, entries.outputs))
+    usual = TF1_ORDER if file.wiring.outputs else ("boxes", "scores")
     if (read := named if {*named} == {*usual} else usual) != roles:
         message = (
             f"It would read its outputs as {', '.join(read)}, but they are {', '.join(roles)}."
@@ -266,20 +267,20 @@ def _valid_metadata(file: Interface, outputs: Problems, label_type: int) -> Prob
         yield fails(message, WriteMetadata(outputs=roles))
         return
     by_role = dict(zip(roles, entries.outputs, strict=True))
-    if not by_role["boxes"].has_corners:
+    if not metadata.has_normalized_corners(by_role["boxes"]):
         yield fails("Its metadata does not type its boxes BOUNDARIES and RATIO.", _WRITE_METADATA)
-    elif file.wiring.outputs and file.metadata.box_index != (1, 0, 3, 2):
-        yield fails("Its metadata would swap x and y.", WriteMetadata(box_index=(1, 0, 3, 2)))
+    elif file.wiring.outputs and file.metadata.box_index != Y_FIRST:
+        yield fails("Its metadata would swap x and y.", WriteMetadata(box_index=Y_FIRST))
     yield from _valid_labels(file, by_role[usual[1]], label_type)
 
 
-def _valid_labels(file: Interface, entry: Entry, label_type: int) -> Problems:
-    listed = [label for label in entry.files if label.kind == label_type]
+def _valid_labels(file: Interface, entry: Table, label_type: int) -> Problems:
+    listed = [label for label in entry.associated_files if label.type == label_type]
     if not listed:
         yield warns("Its detections would have no names.", _WRITE_METADATA)
         return
-    outputs, stated = file.wiring.outputs, file.entries and file.entries.raw_heads
-    classes = outputs.classes if outputs else stated.shape[1] if stated else None
+    outputs, stated = file.wiring.outputs, metadata.detector_options(file.entries).decoding
+    classes = outputs.classes if outputs else stated.num_classes
     labels = file.label_files[name := listed[0].name]
     if problem := problem_with_labels(name, labels, classes, has_background=not outputs):
         yield fails(problem, _PACK_LABELS)

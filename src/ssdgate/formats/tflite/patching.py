@@ -9,10 +9,10 @@ from ssdgate.base.errors import CannotError
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.formats import edits
 from ssdgate.formats.tflite import ranges
-from ssdgate.formats.tflite.editable import POSTPROCESS_ROLES, EditableModel
-from ssdgate.formats.tflite.file import POSTPROCESS, File
+from ssdgate.formats.tflite.editable import EditableModel
+from ssdgate.formats.tflite.file import POSTPROCESS, TF1_ORDER, File
 from ssdgate.formats.tflite.host_edits import HOST_EDITS, apply_host_edit
-from ssdgate.formats.tflite.metadata_editor import set_metadata_coder
+from ssdgate.formats.tflite.metadata_editor import MetadataEditor
 from ssdgate.graph.graph import Graph, Op
 
 # No step need be spent on logits beyond these: the sigmoid is under 0.001, or as good as 1.
@@ -41,7 +41,9 @@ def patch(path: Path, edit: edits.Edit) -> bool | str:
             model.set_options(**model.options | {name: kind(value)})
             update_output_shapes(model)
         case edits.SetCoder(coder) if not model.operators(POSTPROCESS):
-            set_metadata_coder(model, coder)
+            editor = MetadataEditor(model)
+            editor.set_coder(coder)
+            editor.save()
         case edits.SetCoder(coder):
             set_coder(model, coder)
         case remedies.SetScoreConverter(converter):
@@ -79,7 +81,7 @@ def update_output_shapes(model: EditableModel) -> None:
         model.set_options(**(options := options | {"max_classes_per_detection": 1}))
     slots = options["max_detections"] * options["max_classes_per_detection"]
     shapes = {"boxes": [1, slots, 4], "classes": [1, slots], "scores": [1, slots], "count": [1]}
-    for tensor, role in zip(model.postprocess.outputs, POSTPROCESS_ROLES, strict=True):
+    for tensor, role in zip(model.postprocess.outputs, TF1_ORDER, strict=True):
         quantized = (op.outputs[0] for op in model.operators("QUANTIZE") if op.inputs == [tensor])
         for output in (model.tensors[index] for index in (tensor, *quantized)):
             output.shape, output.shapeSignature = shapes[role], None

@@ -8,8 +8,8 @@ import numpy as np
 from ssdgate.base.errors import CannotError
 from ssdgate.formats.edits import ValueRange
 from ssdgate.formats.tflite.dequantizing import MAY_IMPLY_A_RELU, implied_activation
-from ssdgate.formats.tflite.editable import POSTPROCESS_ROLES, EditableModel, schema
-from ssdgate.formats.tflite.file import POSTPROCESS, File
+from ssdgate.formats.tflite.editable import EditableModel, schema
+from ssdgate.formats.tflite.file import POSTPROCESS, TF1_ORDER, File
 from ssdgate.graph.graph import Graph, Op
 
 _WITH_A_BIAS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
@@ -91,7 +91,7 @@ def _groups_sharing_a_range(model: EditableModel, wanted: Collection[int]) -> se
 def set_output_ranges(model: EditableModel) -> None:
     """Quantized detections must hold every class, count and score, not only those calibrated on."""
     for operator in model.operators(POSTPROCESS):
-        roles, options = dict(zip(operator.outputs, POSTPROCESS_ROLES, strict=True)), model.options
+        roles, options = dict(zip(operator.outputs, TF1_ORDER, strict=True)), model.options
         highest = {"classes": options["num_classes"], "count": options["max_detections"]}
         for last in (op for op in model.operators("QUANTIZE") if op.inputs[0] in roles):
             role = roles[last.inputs[0]]

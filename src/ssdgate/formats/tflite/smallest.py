@@ -1,19 +1,11 @@
-"""The smallest TFLite file, by which a runtime is probed."""
+"""The smallest TFLite file, with which a runtime is probed."""
 
-from ssdgate.formats.tflite.building import Tables
+from ssdgate.formats.tflite.schemas import Buffer, Model, SubGraph, Tensor, operator_code
 
 
 def smallest_flatbuffer(*operators: tuple[int, int]) -> bytes:
-    """It lists `operators`, each as its code and version, and uses none."""
-    new = Tables()
-    tensor = new.table("Tensor", Shape=new.integers([1]), Name=new.string("x"))
-    first = new.integers([0])
-    graph = new.table(
-        "SubGraph",
-        Tensors=new.vector([tensor]),
-        Inputs=first,
-        Outputs=first,
-        Operators=new.vector([]),
-    )
-    codes = [new.operator_code(*operator) for operator in operators]
-    return new.model(codes, [graph], [new.table("Buffer")])
+    """Return a model that lists `operators`, each as its code and version, but runs none."""
+    graph = SubGraph(tensors=[Tensor(shape=[1], name="x")], inputs=[0], outputs=[0], operators=[])
+    codes = [operator_code(*operator) for operator in operators]
+    model = Model(version=3, operator_codes=codes, subgraphs=[graph], buffers=[Buffer()])
+    return model.pack(b"TFL3")

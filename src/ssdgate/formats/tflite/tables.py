@@ -1,153 +1,195 @@
-"""Reads and writes flatbuffers without generated classes: a table is its fields, by slot."""
+"""Reads and writes the flatbuffer tables that `schemas` declares.
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+It serves where generated classes are not available. Writing leaves the old flatbuffer whole, and
+puts only the changed tables in front of it, so that undeclared fields survive.
+"""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import flatbuffers
 import numpy as np
-from flatbuffers import number_types
 
 from ssdgate.base.errors import CannotError
 
-_MOST_ENTRIES = 256
 _ALIGNMENT = 16
-_LONGEST_TABLE = 0xFFFF
+_MAX_TABLE_BYTES = 0xFFFF
 
 
 @dataclass(frozen=True)
-class Stored:
-    """A string, vector or table that stays where it is in the old flatbuffer."""
+class Vector:
+    item: type
+    limit: int = 256  # Further strings or tables are ignored, since a damaged length can be huge.
 
-    position: int
 
-
-@dataclass(frozen=True)
 class Table:
-    """A table to write.
+    """A table whose fields are attributes. Each is read on first use, and can be assigned.
 
-    A field is None, a one-byte enum, a NumPy number or array, a string, a table, something
-    `Stored`, or a list of strings or tables.
+    An absent field reads as zero or empty. An absent table is false until a field is assigned.
     """
 
-    fields: tuple[object, ...]
-    # The fields of a newer schema: for each slot, its position in the old flatbuffer.
-    unknown: Mapping[int, int] = field(default_factory=dict)
+    schema: ClassVar[dict[str, Any]] = {}
+
+    def __init__(self, stored: Any = None, /, **values: object) -> None:
+        vars(self).update(_stored=stored, _values={}, _assigned=set())
+        for name, value in values.items():
+            setattr(self, name, value)
+
+    @classmethod
+    def read(cls, content: bytes | bytearray) -> Self:
+        """Return the root table of a flatbuffer, which is absent if `content` is empty."""
+        return cls(_follow(flatbuffers.table.Table(content, 0), 0) if content else None)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self.schema:
+            raise AttributeError(name)
+        if name not in self._values:
+            if isinstance(kind := self.schema[name], tuple):
+                kind = dict(enumerate(kind, 1)).get(getattr(self, f"{name}_type"), Table)
+            self._values[name] = _read(kind, self._stored, self._position(name))
+        return self._values[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(members := self.schema[name], tuple):
+            setattr(self, f"{name}_type", members.index(type(value)) + 1)
+        self._values[name] = value
+        self._assigned.add(name)
+
+    def __bool__(self) -> bool:
+        return self._stored is not None or bool(self._changed_fields())
+
+    def has(self, name: str) -> bool:
+        return name in self._assigned or bool(self._position(name))
+
+    def with_only(self, *names: str, **values: object) -> Self:
+        """Return a new table that has the named fields of this one, and `values`."""
+        return type(self)(**{n: getattr(self, n) for n in names if self.has(n)} | values)
+
+    def pack(self, identifier: bytes, old: bytes = b"") -> bytes:
+        """Return a flatbuffer with this root. `old` is the one that its tables were read from."""
+        builder = flatbuffers.Builder(len(old) + 1024)
+        # A builder writes back to front, and offsets point only forward, so `old` is written first.
+        old_start = _write(builder, np.frombuffer(old, np.uint8), Vector(np.uint8), 0) - 4
+        builder.Finish(self._write(builder, old_start), file_identifier=identifier)
+        return bytes(builder.Output())
+
+    def replace_in_place(self, name: str, values: Sequence[int]) -> None:
+        """Append a vector of int32 to the underlying bytearray, and point a field at it."""
+        content, position = self._stored.Bytes, self._position(name)
+        content += bytes(-len(content) % 4)
+        struct.pack_into("<I", content, position, len(content) - position)
+        content += struct.pack(f"<I{len(values)}i", len(values), *values)
+
+    def truncate_in_place(self, name: str, length: int) -> None:
+        """Shorten a vector in the underlying bytearray."""
+        if position := self._position(name):
+            struct.pack_into("<I", self._stored.Bytes, self._stored.Indirect(position), length)
+
+    def _position(self, name: str) -> int:
+        return _position(self._stored, [*self.schema].index(name))
+
+    def _changed_fields(self) -> set[str]:
+        nested = {name for name, value in self._values.items() if _has_changes(value)}
+        return {*self._assigned, *nested}
+
+    def _write(self, builder: flatbuffers.Builder, old_start: int) -> int:
+        stored, changed = self._stored, self._changed_fields()
+        if stored and not changed:
+            return int(old_start - stored.Pos)
+        numbers, offsets = {}, {}
+        for slot, (name, kind) in enumerate(self.schema.items()):
+            if name not in changed and not self.has(name):
+                continue
+            if _is_number(kind):
+                numbers[slot] = kind(getattr(self, name))
+            elif name not in changed:
+                offsets[slot] = old_start - stored.Indirect(self._position(name))
+            elif (value := getattr(self, name)) is not None:
+                offsets[slot] = _write(builder, value, kind, old_start)
+        builder.StartObject(slots := max(len(self.schema), _slot_count(stored)))
+        for slot, offset in offsets.items():
+            builder.PrependUOffsetTRelativeSlot(slot, offset, 0)
+        for slot, number in numbers.items():
+            getattr(builder, f"Prepend{number.dtype.name.title()}")(number.item())
+            builder.Slot(slot)
+        # An undeclared field cannot be copied, because it may be a number or an offset. The new
+        # table's vtable points at the old field instead, which is right for both.
+        for slot in range(len(self.schema), slots):
+            if position := _position(stored, slot):
+                builder.current_vtable[slot] = old_start - position
+                if builder.Offset() + _ALIGNMENT - (old_start - position) > _MAX_TABLE_BYTES:
+                    raise CannotError(
+                        "Its metadata has fields of a newer schema, which a repair would lose. "
+                        "Correct it with the tool that wrote it."
+                    )
+        return int(builder.EndObject())
 
 
-def table(*fields: object) -> Table:
-    return Table(fields)
+def table_type(**schema: object) -> type[Table]:
+    """Declare a table by its fields, in the order of the .fbs file.
 
-
-def revised(old: Any, known_slots: int, changes: Mapping[int, object]) -> Table:
-    """Return a table that has `changes`, by slot, and every other field of `old`, if there is one.
-
-    `known_slots` is the table's size in the schema. `changes` must give each of those slots that
-    holds a number, because the others are taken for offsets.
+    A field's type is `str`, a NumPy number type, a table type, a `Vector`, or a tuple of table
+    types for a union. A union `x` follows the field `x_type`, which is set along with it.
     """
-    fields = (changes[n] if n in changes else stored(child(old, n)) for n in range(known_slots))
-    newer = range(known_slots, _slot_count(old) if old else 0)
-    return Table((*fields,), {n: old.Pos + offset_of(old, n) for n in newer if offset_of(old, n)})
+    return type("Table", (Table,), {"schema": schema})
 
 
-def stored(old: Any) -> Stored | None:
-    return Stored(int(old.Pos)) if old else None
+def _read(kind: Any, parent: Any, position: int) -> Any:
+    """Return the value at `position` in the parent's flatbuffer. Position 0 means absent."""
+    if kind is str:
+        return parent.String(position).decode(errors="replace") if position else ""
+    if _is_number(kind):
+        return np.frombuffer(parent.Bytes, kind, 1, position).item() if position else 0
+    if not isinstance(kind, Vector):
+        return kind(_follow(parent, position) if position else None)
+    if not position:
+        return np.empty(0, kind.item) if _is_number(kind.item) else ()
+    start = parent.Indirect(position) + 4
+    length = _read(np.uint32, parent, start - 4)
+    if _is_number(kind.item):
+        return np.frombuffer(parent.Bytes, kind.item, length, start).copy()
+    return tuple(_read(kind.item, parent, start + 4 * n) for n in range(min(length, kind.limit)))
 
 
-def packed(root: Table, identifier: bytes, old: bytes = b"") -> bytes:
-    """Serialize `root`. Offsets point only forward, so `old` goes behind the new tables."""
-    builder = flatbuffers.Builder(len(old) + 1024)
-    start = 0
-    if old:
-        builder.Prep(_ALIGNMENT, len(old))
-        start = builder.CreateByteVector(old) - 4
-    builder.Finish(_pack(builder, root, start), file_identifier=identifier)
-    return bytes(builder.Output())
-
-
-def _pack(builder: flatbuffers.Builder, value: object, start: int) -> int:
-    if isinstance(value, Stored):
-        return start - value.position
-    if isinstance(value, str):
+def _write(builder: flatbuffers.Builder, value: Any, kind: Any, old_start: int) -> int:
+    if isinstance(value, Table):
+        return value._write(builder, old_start)
+    if kind is str:
         return int(builder.CreateString(value))
-    if isinstance(value, list):
-        offsets = [_pack(builder, item, start) for item in value]
-        builder.StartVector(4, len(offsets), 4)
-        for offset in reversed(offsets):
-            builder.PrependUOffsetTRelative(offset)
-        return int(builder.EndVector())
-    if not isinstance(value, Table):
-        return int(builder.CreateNumpyVector(value))
-    present = {slot: item for slot, item in enumerate(value.fields) if item is not None}
-    children = {
-        slot: _pack(builder, item, start)
-        for slot, item in present.items()
-        if not isinstance(item, int | np.number)
-    }
-    builder.StartObject(max([len(value.fields), *(slot + 1 for slot in value.unknown)]))
-    for slot, item in present.items():
-        if slot in children:
-            builder.PrependUOffsetTRelativeSlot(slot, children[slot], 0)
-        elif isinstance(item, np.number):
-            getattr(builder, f"Prepend{item.dtype.name.title()}Slot")(slot, item.item(), 0)
-        else:
-            builder.PrependUint8Slot(slot, item, 0)
-    # Nothing tells whether an unknown field is a number or an offset, so it cannot be copied.
-    # The new table's vtable points at the old field instead, which is right for both.
-    for slot, position in value.unknown.items():
-        if builder.Offset() + _ALIGNMENT - (start - position) > _LONGEST_TABLE:
-            raise CannotError(
-                "Its metadata has fields of a newer schema, which a repair would lose. Correct it "
-                "with the tool that wrote it."
-            )
-        builder.current_vtable[slot] = start - position
-    return int(builder.EndObject())
+    if _is_number(kind.item):
+        array = np.ravel(np.asarray(value, kind.item))
+        builder.Prep(_ALIGNMENT, array.nbytes)
+        return int(builder.CreateNumpyVector(array))
+    offsets = [_write(builder, item, kind.item, old_start) for item in value]
+    builder.StartVector(4, len(offsets), 4)
+    for offset in reversed(offsets):
+        builder.PrependUOffsetTRelative(offset)
+    return int(builder.EndVector())
 
 
-def root_of(content: bytes | bytearray | memoryview) -> Any:
-    return flatbuffers.table.Table(content, int.from_bytes(content[:4], "little"))
+def _is_number(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, np.number)
 
 
-def offset_of(parent: Any, slot: int) -> int:
-    """Return where the field is within its table, or 0 if the field or the table is absent."""
-    return int(parent.Offset(4 + 2 * slot)) if parent else 0
+def _has_changes(value: object) -> bool:
+    if isinstance(value, tuple):
+        return any(map(_has_changes, value))
+    return isinstance(value, Table) and bool(value._changed_fields())
 
 
-def child(parent: Any, slot: int) -> Any:
-    offset = offset_of(parent, slot)
-    return _at(parent, parent.Pos + offset) if offset else None
+def _follow(parent: Any, position: int) -> Any:
+    return flatbuffers.table.Table(parent.Bytes, parent.Indirect(position))
 
 
-def children(parent: Any, slot: int, most: int = _MOST_ENTRIES) -> list[Any]:
-    offset = offset_of(parent, slot)
-    count = min(parent.VectorLen(offset), most) if offset else 0
-    return [_at(parent, parent.Vector(offset) + 4 * n) for n in range(count)]
+def _position(stored: Any, slot: int) -> int:
+    offset = stored.Offset(4 + 2 * slot) if stored else 0
+    return int(stored.Pos + offset) if offset else 0
 
 
-def string_of(parent: Any, slot: int) -> str:
-    offset = offset_of(parent, slot)
-    return _string_at(parent, parent.Pos + offset) if offset else ""
-
-
-def strings_of(parent: Any, slot: int) -> list[str]:
-    count = len(children(parent, slot))
-    return [
-        _string_at(parent, parent.Vector(offset_of(parent, slot)) + 4 * n) for n in range(count)
-    ]
-
-
-def byte_of(parent: Any, slot: int) -> int:
-    return int(parent.GetSlot(4 + 2 * slot, 0, number_types.Uint8Flags)) if parent else 0
-
-
-def _at(parent: Any, pointer: int) -> Any:
-    return flatbuffers.table.Table(parent.Bytes, parent.Indirect(pointer))
-
-
-def _string_at(parent: Any, pointer: int) -> str:
-    return str(parent.String(pointer).decode(errors="replace"))
-
-
-def _slot_count(old: Any) -> int:
-    vtable = old.Pos - old.Get(number_types.SOffsetTFlags, old.Pos)
-    return int(old.Get(number_types.VOffsetTFlags, vtable)) // 2 - 2
+def _slot_count(stored: Any) -> int:
+    if not stored:
+        return 0
+    vtable = stored.Pos - _read(np.int32, stored, stored.Pos)
+    return int(_read(np.uint16, stored, vtable)) // 2 - 2
