@@ -1,1 +1,1 @@
-"""TFLite flatbuffers."""
+"""Reads, patches and exports TFLite files."""

@@ -105,4 +105,6 @@ def _float_operators(file: File, index: int, old: Table, tensors: list[Table]) -
     if activation:
         new.outputs = [len(tensors)]
         tensors.append(_float_tensor(tensors[old.outputs[0]]))
-    yield from [new, added(activation, len(tensors) - 1)] if activation else [new]
+    yield new
+    if activation:
+        yield added(activation, new.outputs[0])

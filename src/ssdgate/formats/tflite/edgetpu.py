@@ -1,9 +1,10 @@
-"""What stands in the Edge TPU compiler's way, by the requirements that Coral publishes."""
+"""Checks a model against Coral's published requirements for the Edge TPU compiler."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from ssdgate.base.findings import Cause, Judgement, fails, passes, warns
+from ssdgate.base.wording import plural
 from ssdgate.formats.detector import Precision
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.tflite.file import COMPILED_FOR, EDGE_TPU, File, vector
@@ -30,17 +31,17 @@ _SUPPORTED = frozenset(
 
 def for_the_edge_tpu(model: ModelFile, _: object) -> Judgement:
     file = File(model.path.read_bytes()) if model.format == "tflite" else None
-    problems = list(_tflite_problems(file) if file else _other_format_problems(model))
+    problems = [*_tflite_problems(file)] if file else [_wrong_format(model)]
     if file and not problems:
         return _judge_operators(file)
     message, fix = (" ".join(part) for part in zip(*problems, strict=True))
     return fails(message, fix, Cause.NOT_EDGETPU_READY)
 
 
-def _other_format_problems(model: ModelFile) -> Iterator[tuple[str, str]]:
-    aware = model.detector and model.detector.precision is Precision.INT8
-    how = "--inference_type=QUANTIZED_UINT8" if aware else _CALIBRATE
-    yield (
+def _wrong_format(model: ModelFile) -> tuple[str, str]:
+    quantized = model.detector and model.detector.precision is Precision.INT8
+    how = "--inference_type=QUANTIZED_UINT8" if quantized else _CALIBRATE
+    return (
         "The Edge TPU compiler takes only a fully quantized .tflite file.",
         f"Export the checkpoint for TFLite, and convert it with {how}.",
     )
@@ -49,22 +50,18 @@ def _other_format_problems(model: ModelFile) -> Iterator[tuple[str, str]]:
 def _judge_operators(file: File) -> Judgement:
     """Warn of operators that the Edge TPU lacks. The file still compiles, but runs slowly."""
     graph = Graph(file.nodes())
-    unsupported = [
-        (name, tensor) for name, tensor in _network(file, graph) if name not in _SUPPORTED
-    ]
+    unsupported = [(name, out) for name, out in _network(file, graph) if name not in _SUPPORTED]
     if not unsupported:
         return passes(
             "Its network is in 8 bits with fixed shapes, and the Edge TPU has all of its operators."
         )
     refs, convs = {tensor.ref for _, tensor in unsupported}, graph.find(Op.CONV)
     on_cpu = sum(any(node.name in refs for node in graph.ancestors(conv.name)) for conv in convs)
-    counts = ", ".join(
-        f"{n} {name}" for name, n in Counter(name for name, _ in unsupported).items()
-    )
+    counts = ", ".join(f"{n} {op}" for op, n in Counter(op for op, _ in unsupported).items())
     return warns(
         f"It has operators that Coral does not list for the Edge TPU ({counts}). By default the "
         f"compiler leaves those on the CPU with all that follows them: {on_cpu} of its "
-        f"{len(convs)} convolutions.",
+        f"{plural(len(convs), 'convolution')}.",
         "Train it with layers that the Edge TPU has, such as ReLU6 in place of hard swish. "
         "`edgetpu_compiler -s` shows where each operator runs.",
         Cause.NOT_EDGETPU_READY,
@@ -74,7 +71,7 @@ def _judge_operators(file: File) -> Judgement:
 def _network(file: File, graph: Graph) -> list[tuple[str, Tensor]]:
     """Return each operator up to the last convolutions, with its first output.
 
-    All after those may stay on the CPU, as post-processing does.
+    Later operators are post-processing, which may run on the CPU.
     """
     network = {node.name for conv in graph.find(Op.CONV) for node in graph.ancestors(conv.name)}
     return [
@@ -94,8 +91,8 @@ def _tflite_problems(file: File) -> Iterator[tuple[str, str]]:
     computed = _network(file, Graph(file.nodes()))
     inputs = [file.tensors[index] for index in file.inputs]
     for kind in ("float", "int16"):
-        if wide := Counter(name for name, tensor in computed if tensor.dtype.startswith(kind)):
-            counts = ", ".join(f"{count} {name}" for name, count in wide.most_common(5))
+        if found := Counter(name for name, tensor in computed if tensor.dtype.startswith(kind)):
+            counts = ", ".join(f"{count} {name}" for name, count in found.most_common(5))
             yield f"Its network computes in {kind} ({counts}).", f"Convert it with {_CALIBRATE}."
     for name, tensor in computed:
         if max(_leading_dimensions(tensor)) > 1:

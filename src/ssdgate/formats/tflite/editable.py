@@ -1,11 +1,14 @@
-"""A TFLite file as objects to change. Only a runtime ships their classes, so a child runs this."""
+"""A TFLite model that can be edited and saved, built on the generated schema classes.
+
+Those classes ship only with LiteRT and TensorFlow, so only the converter child imports this module.
+"""
 
 import copy
-import importlib
-import importlib.util
 import io
 import zipfile
 from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import flatbuffers
@@ -18,12 +21,10 @@ from ssdgate.detection.types import Array
 from ssdgate.formats.edits import ValueRange, quantization_params
 from ssdgate.formats.tflite.file import POSTPROCESS, File
 
-_ONLY_TENSORFLOW = importlib.util.find_spec("tensorflow") and not importlib.util.find_spec(
-    "ai_edge_litert"
-)
-schema: Any = importlib.import_module(
-    f"{'tensorflow.lite.python' if _ONLY_TENSORFLOW else 'ai_edge_litert'}.schema_py_generated"
-)
+_SCHEMA_PACKAGE = "ai_edge_litert"
+if find_spec("tensorflow") and not find_spec(_SCHEMA_PACKAGE):
+    _SCHEMA_PACKAGE = "tensorflow.lite.python"
+schema: Any = import_module(f"{_SCHEMA_PACKAGE}.schema_py_generated")
 # What a converter records about the file that it wrote, which is not true of another file.
 _CONVERTER_ENTRIES = (b"min_runtime_version", b"CONVERSION_METADATA", b"reduced_precision_support")
 _NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
@@ -31,7 +32,7 @@ _DTYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() 
 
 
 class EditableModel:
-    """Tensors go by their indices, which hold until it is packed."""
+    """A model whose tensors are identified by index. The indices are valid until `pack`."""
 
     def __init__(self, content: bytes) -> None:
         self.root = schema.ModelT.InitFromPackedBuf(bytearray(content), 0)
@@ -39,20 +40,14 @@ class EditableModel:
         self.tensors, self.packed_files = self.main.tensors, _packed_files(content)
         file = File(content)
         self._values = {index: file.value(index) for index in file.constants}
-        for index, buffer in enumerate(self.root.buffers):  # some follow the flatbuffer
+        for index, buffer in enumerate(self.root.buffers):  # Some are stored after the flatbuffer.
             buffer.data, buffer.offset, buffer.size = file.buffer(index), 0, 0
+        for part in (self.main, *self.main.operators):
+            part.inputs, part.outputs = _int_list(part.inputs), _int_list(part.outputs)
         for operator, (_, stored) in zip(self.main.operators, file.operators, strict=True):
-            operator.inputs, operator.outputs = (
-                _int_list(operator.inputs),
-                _int_list(operator.outputs),
-            )
             if options := file.options(stored):
                 operator.customOptions = np.frombuffer(options, np.uint8)
                 operator.largeCustomOptionsOffset = operator.largeCustomOptionsSize = 0
-        self.main.inputs, self.main.outputs = (
-            _int_list(self.main.inputs),
-            _int_list(self.main.outputs),
-        )
 
     def kind(self, operator: Any) -> str:
         code = self.root.operatorCodes[operator.opcodeIndex]
@@ -72,7 +67,7 @@ class EditableModel:
         return _int_list(self.tensors[tensor].shape)
 
     def value(self, tensor: int) -> Array | None:
-        """Of a constant, dequantized."""
+        """Return a constant's dequantized values, or None if the tensor is not a constant."""
         return self._values.get(tensor)
 
     def is_quantized(self, tensor: int) -> bool:
@@ -100,6 +95,7 @@ class EditableModel:
         return len(self.tensors) - 1
 
     def add_like(self, other: int, dtype: str = "float32") -> int:
+        """Add a tensor with the name and shape of `other`."""
         index = self.add_tensor("", self.shape(other), dtype)
         self.tensors[index].name = self.tensors[other].name
         self.tensors[index].shapeSignature = self.tensors[other].shapeSignature
@@ -110,12 +106,13 @@ class EditableModel:
         self.tensors[index].buffer, self._values[index] = self.add_buffer(stored.tobytes()), stored
         return index
 
-    def add_quantized(self, name: str, values: Array, dtype: str, scale: Array, **how: int) -> int:
-        """A quantized constant. `how` has the `zero` point, and the `axis` of several scales."""
-        zero, axis, limits = how.get("zero", 0), how.get("axis", 0), np.iinfo(dtype)
+    def add_quantized(
+        self, name: str, values: Array, dtype: str, scale: Array, *, zero: int = 0, axis: int = 0
+    ) -> int:
+        """Add a quantized constant. If there are several scales, they run along `axis`."""
         along = scale.reshape([-1 if n == axis else 1 for n in range(values.ndim)])
-        codes = np.clip(np.rint(values.astype(float) / along + zero), limits.min, limits.max)
-        index = self.add_constant(name, codes.astype(dtype))
+        rounded, bounds = np.rint(values.astype(float) / along + zero), np.iinfo(dtype)
+        index = self.add_constant(name, np.clip(rounded, bounds.min, bounds.max).astype(dtype))
         self.set_quantization(index, scale, zero, axis)
         self._values[index] = values
         return index
@@ -131,9 +128,8 @@ class EditableModel:
         stored.zeroPoint, stored.quantizedDimension = [zero] * len(stored.scale), axis
 
     def set_range(self, tensor: int, value_range: ValueRange) -> None:
-        self.set_quantization(
-            tensor, *quantization_params(value_range, np.iinfo(self.dtype(tensor)).min)
-        )
+        lowest = np.iinfo(self.dtype(tensor)).min
+        self.set_quantization(tensor, *quantization_params(value_range, lowest))
 
     def operator(
         self,
@@ -145,7 +141,7 @@ class EditableModel:
         options: str = "",
         **fields: Any,
     ) -> Any:
-        """A new one, for the caller to place. `options` names the table that has `fields`."""
+        """Return a new operator for the caller to insert. `fields` go in its `options` table."""
         operator, code = schema.OperatorT(), schema.OperatorCodeT()
         code.builtinCode = getattr(schema.BuiltinOperator, kind, schema.BuiltinOperator.CUSTOM)
         code.deprecatedBuiltinCode, code.version = min(code.builtinCode, 127), version
@@ -181,7 +177,7 @@ class EditableModel:
         self.packed_files |= old.packed_files
 
     def pack(self) -> bytes:
-        """Less all that no output needs. The draft is of no use afterwards."""
+        """Return the file, without what no output needs. The model cannot be used afterwards."""
         self._prune()
         builder = flatbuffers.Builder(1024)
         builder.Finish(self.root.Pack(builder), b"TFL3")

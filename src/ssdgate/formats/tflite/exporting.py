@@ -1,4 +1,4 @@
-"""A new TFLite file: a source's network in some precision, and the post-processing operator."""
+"""Exports a source's network to TFLite, in any precision, with the post-processing operator."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ssdgate.formats.tflite.patching import set_coder, update_output_shapes
 from ssdgate.formats.tflite.ranges import set_ranges
 
 _HYBRID_VERSIONS = {"CONV_2D": 5, "DEPTHWISE_CONV_2D": 6}
-_MIN_WEIGHTS_TO_QUANTIZE = 1024  # weights, as in TensorFlow's converter
+_MIN_WEIGHTS_TO_QUANTIZE = 1024  # as in TensorFlow's converter
 
 
 def export(job: ExportJob) -> None:
@@ -45,7 +45,7 @@ def export(job: ExportJob) -> None:
 
 
 def _input_scaling(job: ExportJob) -> Scaling:
-    """What its input stands for. One 8-bit range cannot hold a mean for each channel."""
+    """Return the input's real range. An 8-bit input cannot have a mean for each channel."""
     trained, declared = job.source.network_scaling, job.form.scaling
     if "int" not in job.form.dtype or declared not in (None, PIXELS):
         return declared or trained
@@ -77,9 +77,8 @@ def _set_input_type(model: EditableModel, dtype: str, takes: Scaling) -> None:
     first = next(op for op in model.main.operators if old in op.inputs)
     if model.kind(first) == "QUANTIZE":
         first.inputs = [new]
-        set_ranges(
-            model, {first.outputs[0]: takes.value_range}
-        )  # the same steps, so that it only shifts
+        # With the same scale on both sides, it only shifts the zero point and loses nothing.
+        set_ranges(model, {first.outputs[0]: takes.value_range})
     else:
         version = 1 + (dtype == "int8")
         model.main.operators.insert(0, model.operator("DEQUANTIZE", [new], [old], version=version))
@@ -109,9 +108,8 @@ def _set_output_types(model: EditableModel, job: ExportJob) -> None:
             quantized = model.main.outputs[position] = model.add_like(result, wanted.dtype)
             producer = model.producer(result)
             inner = producer.inputs[0] if model.kind(producer) == "DEQUANTIZE" else None
-            model.set_range(
-                quantized, wanted.value_range if inner is None else _int8_range(model, inner)
-            )
+            value_range = wanted.value_range if inner is None else _int8_range(model, inner)
+            model.set_range(quantized, value_range)
             model.main.operators.append(model.operator("QUANTIZE", [result], [quantized]))
 
 
@@ -122,13 +120,13 @@ def _int8_range(model: EditableModel, tensor: int) -> tuple[float, float]:
 
 
 def _copy_interface(model: EditableModel, old: EditableModel) -> None:
-    """The names, signature and metadata by which applications know the old file."""
-    ends = [[*graph.inputs, *graph.outputs] for graph in (old.main, model.main)]
-    now = dict(zip(*ends, strict=True))
-    for before, after in now.items():
+    """Copy the old file's tensor names, signature and metadata, on which applications rely."""
+    ports = [[*graph.inputs, *graph.outputs] for graph in (old.main, model.main)]
+    new_index = dict(zip(*ports, strict=True))
+    for before, after in new_index.items():
         model.tensors[after].name = old.tensors[before].name
     for signature in (old.root.signatureDefs or ())[:1]:
         for entry in (*signature.inputs, *signature.outputs):
-            entry.tensorIndex = now[entry.tensorIndex]
+            entry.tensorIndex = new_index[entry.tensorIndex]
         model.root.signatureDefs = [signature]
     model.copy_metadata(old)

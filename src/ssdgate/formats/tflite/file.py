@@ -1,4 +1,4 @@
-"""A TFLite flatbuffer's main subgraph, with its tables read out."""
+"""Reads the tensors, operators and constants of a TFLite file's main subgraph."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ from ssdgate.formats.tflite.tables import Table
 from ssdgate.graph.graph import Node, Op, Tensor, ops_by_name
 
 POSTPROCESS = "TFLite_Detection_PostProcess"
-TF1_ORDER = ("boxes", "classes", "scores", "count")  # which is the operator's own
+TF1_ORDER = ("boxes", "classes", "scores", "count")  # also that of the POSTPROCESS operator
 TF2_ORDER = ("scores", "boxes", "count", "classes")
 EDGE_TPU = "edgetpu-custom-op"
 COMPILED_FOR = {EDGE_TPU: "the Edge TPU", "ethos-u": "an Ethos-U"}
@@ -82,11 +82,11 @@ class File:
         return self._trailing_bytes(start, size).tobytes()
 
     def _trailing_bytes(self, start: int, size: int) -> Array:
-        """Constants may follow the flatbuffer. An offset of 0 or 1 means none."""
+        """Return data that is stored after the flatbuffer. A `start` of 0 or 1 means none."""
         return np.frombuffer(self._content, np.uint8, size if start > 1 else 0, start)
 
     def nodes(self) -> Iterator[Node]:
-        """One node for each tensor."""
+        """Yield a graph node for each tensor, then one for each operator's output to replace it."""
         for index in range(len(self.tensors)):
             value = partial(self.value, index) if index in self.constants else None
             yield Node(str(index), Op.OTHER, value=value)
@@ -107,7 +107,7 @@ class File:
         named = {self.tensors[index].label: self.tensors[index] for index in self.outputs}
         for signature in vector(self.model, "SignatureDefs")[:1]:
             for entry in vector(signature, "Outputs"):
-                # Some converters leave a signature that points at inner tensors.
+                # Some converters leave a signature that points at intermediate tensors.
                 if entry.TensorIndex() not in self.outputs:
                     continue
                 tensor = self.tensors[entry.TensorIndex()]
@@ -116,7 +116,7 @@ class File:
         return named
 
     def needs(self) -> dict[str, bool]:
-        # Every interpreter that can be asked has the post-processing operator.
+        """Return the operator versions to look up. Every interpreter has the POSTPROCESS one."""
         listed = zip(self.names, self.codes, strict=True)
         return {f"{name} {code.Version()}": False for name, code in listed if name != POSTPROCESS}
 
@@ -130,10 +130,10 @@ class File:
         return Precision.FLOAT16 if has_float16 else Precision.FLOAT32
 
     def value(self, index: int) -> Array:
+        """Return a constant, dequantized. Packed and sparse weights are returned as bytes."""
         tensor = self.tensors[index]
         values: Array = self.constants[index]
         shape = [size or 0 for size in tensor.shape or (1,)]
-        # Packed and sparse weights are left as bytes.
         if tensor.dtype not in np.sctypeDict or values.view(tensor.dtype).size != math.prod(shape):
             return values
         values = values.view(tensor.dtype).reshape(shape)
@@ -151,7 +151,7 @@ class File:
 
 def vector(table: Any, field: str) -> list[Any]:
     length = getattr(table, f"{field}Length")()
-    limits.require_within(limits.GRAPH_NODES, length, "the length of a list in it")
+    limits.require_within(limits.GRAPH_NODES, length, "the length of one of its lists")
     return [getattr(table, field)(index) for index in range(length)]
 
 

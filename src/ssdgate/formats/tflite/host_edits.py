@@ -1,4 +1,4 @@
-"""Fits a TFLite file to the code that loads it: its metadata, input scaling and output order."""
+"""Adapts a TFLite file's metadata, input scaling and output order to the code that loads it."""
 
 from pathlib import Path
 
@@ -35,23 +35,23 @@ def apply_host_edit(
         case edits.OrderOutputs(wanted):
             roles = _order_outputs(model, roles, wanted)
             changes.append(
-                f"Its outputs are now {', '.join(roles)}, and keep their names. Other code that "
-                "reads them by position must follow."
+                f"Its outputs are now {', '.join(roles)}, and keep their names. Update any other "
+                "code that reads them by position."
             )
             if editor.exists:
                 editor.set_order(roles)
         case edits.MoveScaling(takes, should_take):
             _scale_input(model, position, should_take.inverse.then(takes))
             changes.append(
-                f"It now takes {should_take}, and scales that to {takes} itself. Code that feeds "
-                "it without a host library must follow."
+                f"It now takes {should_take}, and scales that to {takes} itself. Update any code "
+                "that preprocesses its input without a host library."
             )
             if editor.exists:
                 editor.set_scaling(should_take, position)
         case remedies.WriteMetadata():
             if edit.scaling:
                 editor.set_scaling(edit.scaling, position)
-            if edit.outputs:  # as they are now, since an earlier edit may have moved them
+            if edit.outputs:  # Use the present order, which an earlier edit may have changed.
                 editor.set_order(roles)
             if edit.box_index:
                 editor.set_box_index(edit.box_index)
@@ -65,7 +65,7 @@ def apply_host_edit(
 
 
 def _roles(detector: Detector, outputs: int) -> list[str]:
-    """Return the role of each output. Metadata makes no difference between boxes and offsets."""
+    """Return the role of each output. Metadata calls box offsets "boxes" too."""
     roles = {tensor.position: role for role, tensor in detector.returned.items()}
     return [roles.get(n, "other").replace("encodings", "boxes") for n in range(outputs)]
 
@@ -80,7 +80,7 @@ def _complete_metadata(
             "It has no metadata to correct, and ssdgate writes new metadata only for a file that "
             "ends in TFLite's post-processing operator."
         )
-    # Hosts scale only a float input, and must not do what the network then does again.
+    # Hosts normalize only a float input, and must not if the network normalizes it itself.
     is_float = "float" in image.tensor.dtype
     if not editor.has_scaling and (is_float or not editor.exists):
         scales_itself = is_float and image.own_scaling

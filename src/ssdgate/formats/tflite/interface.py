@@ -1,4 +1,4 @@
-"""A TFLite file as a host library meets it. One that is compiled for a device has that too."""
+"""What a host library sees of a TFLite file, even of one that is compiled for an accelerator."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ class Interface:
     custom_operators: list[str]
     metadata: Metadata
     entries: Table  # the raw metadata of its main subgraph; false if it has none
-    label_files: dict[str, bytes | None]  # None: it is named, but not packed
+    label_files: dict[str, bytes | None]  # None if the metadata names it but it is not packed
 
     @property
     def roles(self) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""What keeps a host library from loading a file, or from reading it rightly."""
+"""Checks that a host library can load a TFLite file and read its outputs correctly."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -53,14 +53,14 @@ def judge(
     try:
         found = [*requirements(read_interface(model, takes))]
     except (ModelError, ValueError, KeyError, IndexError, TypeError) as error:
-        return inconclusive(f"It was not held against {name}: {error}", "Try it in that library.")
+        return inconclusive(f"Could not check it for {name}: {error}", "Try it in that library.")
     for outcome in (Outcome.FAIL, Outcome.INCONCLUSIVE, Outcome.WARN):
         if worst := [judgement for judgement in found if judgement.outcome is outcome]:
             fix, *others = dict.fromkeys(judgement.fix for judgement in worst if judgement.fix)
             message = f"For {name}: {' '.join(judgement.message for judgement in worst)}"
             also = " ".join(other if isinstance(other, str) else worded(other) for other in others)
             return Judgement(outcome, message, fix, Cause.HOST_MISMATCH, also=also)
-    return passes(f"{name} can load it, feed it and read it.")
+    return passes(f"{name} can load it, preprocess its input and read its outputs.")
 
 
 def task_library(file: Interface) -> Problems:
@@ -75,8 +75,8 @@ def mediapipe(file: Interface) -> Problems:
     if file.subgraphs != 1:
         yield fails(f"It has {file.subgraphs} subgraphs, not one.", _WITH_POSTPROCESSING)
     if file.custom_operators:
-        message = f"Few of its builds have the operator {file.custom_operators[0]}."
-        yield inconclusive(message, "Give it the file as it was before it was compiled.")
+        message = f"Most MediaPipe builds lack the custom operator {file.custom_operators[0]}."
+        yield inconclusive(message, "Use the file as it was before it was compiled.")
     if (types := {tensor.dtype for tensor in file.outputs}) not in ({"float32"}, {"uint8"}):
         message = f"Its outputs are {' and '.join(sorted(types))}, not all float32 or all uint8."
         yield fails(message, _FLOAT_OUTPUTS)
@@ -103,44 +103,41 @@ def pycoral(file: Interface) -> Problems:
     nms = file.wiring.nms
     if nms and nms.leaves_slots_empty:
         message = (
-            f"Its threshold of {nms.score_threshold:.2g} leaves garbage past the count, which "
-            "recent versions ignore."
+            f"Its score threshold of {nms.score_threshold:.2g} leaves garbage in the rows past the "
+            "count, and recent versions of the library read those rows."
         )
         yield fails(message, SetNms("score_threshold", 0.0))
 
 
 def frigate(file: Interface) -> Problems:
-    compiled = EDGE_TPU in file.custom_operators  # only that detector shifts pixels for int8
+    compiled = EDGE_TPU in file.custom_operators  # Only its Edge TPU detector supports int8.
     yield from _one_image(file, ("uint8", "float32", *["int8"] * compiled))
     yield from _takes_one_of(file, (PIXELS, UNIT))
     yield from [*_four_outputs(file)] or _in_order(file.roles, TF1_ORDER)
     image = file.inputs[0]
     height, width = (*(image.shape or ()), None, None, None)[1:3]
-    keys = (
-        [] if (height, width) == _FRIGATE_DEFAULT_SIZE else [f"width: {width}", f"height: {height}"]
-    )
+    is_default = (height, width) == _FRIGATE_DEFAULT_SIZE
+    keys = [] if is_default else [f"width: {width}", f"height: {height}"]
     if image.dtype == "float32" and file.takes:
         keys.append(f"input_dtype: {'float_denorm' if file.takes.value == PIXELS else 'float'}")
     if keys:
-        yield warns("Its input is not the default.", f"Under model:, set {', '.join(keys)}.")
+        yield warns(
+            "Its input differs from Frigate's default.", f"Under model:, set {', '.join(keys)}."
+        )
 
 
 def _task_library_operators(file: Interface) -> Problems:
     """Check the operators against the library's own interpreter, which is no longer updated."""
     table = json.loads(TASK_LIBRARY_OPERATORS.read_text("utf-8"))
     has = {f"{name} {n}" for name, versions in table["operators"].items() for n in versions}
-    if unsupported := [
-        op.replace(" ", " version ") for op in file.builtin_operators if op not in has
-    ]:
+    if missing := [op.replace(" ", " version ") for op in file.builtin_operators if op not in has]:
         yield fails(
-            f"The interpreter in tflite-support {table['version']} lacks {', '.join(unsupported)}.",
+            f"The interpreter in tflite-support {table['version']} lacks {', '.join(missing)}.",
             f"Convert it with the TFLiteConverter of TensorFlow {table['tensorflow']}.",
         )
     if custom := [name for name in file.custom_operators if name != EDGE_TPU]:
-        message = f"It needs the custom operator {custom[0]}."
-        yield inconclusive(
-            message, "Try it in a build of the library that registers that operator."
-        )
+        fix = "Try it in a build of the library that registers that operator."
+        yield inconclusive(f"It needs the custom operator {custom[0]}.", fix)
 
 
 def _uniform_scaling(file: Interface) -> Problems:
@@ -159,7 +156,7 @@ def _uniform_scaling(file: Interface) -> Problems:
 
 
 def _no_duplicate_boxes(file: Interface) -> Problems:
-    """Warn of rows with equal boxes, which old releases merge through a dangling pointer."""
+    """Warn if two detections can have the same box, which crashes old releases of MediaPipe."""
     nms, outputs = file.wiring.nms, file.wiring.outputs
     if nms and nms.per_class and outputs and outputs.classes != 1:
         yield warns(
@@ -186,7 +183,7 @@ def _takes_one_of(file: Interface, offered: Sequence[Scaling]) -> Problems:
         return
     ranges = " or ".join(map(str, offered))
     if file.takes is None or file.takes.guessed:
-        yield inconclusive(f"It would get {ranges}, and nothing says what it takes.", _AS_UINT8)
+        yield inconclusive(f"It would get {ranges}, and its input range is unknown.", _AS_UINT8)
     elif not any(file.takes.value.is_close(scaling) for scaling in offered):
         yield fails(f"It would get {ranges}, but takes {file.takes.value}.", _AS_UINT8)
 
@@ -206,7 +203,9 @@ def _four_outputs(file: Interface, *, dequantized: bool = False) -> Problems:
     if quantized and not dequantized:
         yield fails(f"Its outputs are {quantized[0]}, not float32.", _FLOAT_OUTPUTS)
     if outputs.in_pixels or outputs.class_base or outputs.rows_per_detection > 1:
-        message = "It must give one row for each detection, classes from 0, and boxes as shares."
+        message = (
+            "It must give one row per detection, classes from 0, and boxes normalized to 0..1."
+        )
         yield fails(message, _WITH_POSTPROCESSING)
 
 
@@ -239,10 +238,13 @@ def _raw_heads(file: Interface) -> Problems:
         how = "no sigmoid to its logits" if heads.logits else "a sigmoid to its probabilities"
         yield fails(f"Its metadata applies {how}.", _WRITE_METADATA)
     if heads.converter == "softmax":
-        yield fails("The background of its softmax would be detected.", _WITH_POSTPROCESSING)
+        yield fails(
+            "Its softmax's background class would be reported as an object.", _WITH_POSTPROCESSING
+        )
 
 
 def _valid_metadata(file: Interface, outputs: Problems, label_type: int) -> Problems:
+    """Yield the problems in `outputs`, and if there are none, those of the metadata."""
     entries = file.entries
     if not entries:
         yield fails("It has no metadata.", _WRITE_METADATA)
@@ -253,7 +255,7 @@ def _valid_metadata(file: Interface, outputs: Problems, label_type: int) -> Prob
         yield fails("Its metadata does not have one entry for each tensor.", _WRITE_METADATA)
         return
     if entries.inputs and not metadata.may_be_rgb(entries.inputs[0]):
-        yield fails("Its metadata does not call its input an RGB image.", _WRITE_METADATA)
+        yield fails("Its metadata does not describe its input as an RGB image.", _WRITE_METADATA)
     if file.inputs[0].dtype == "float32" and file.metadata.scaling is None:
         fix = WriteMetadata(file.takes.value) if file.takes else _WRITE_METADATA
         yield fails("Its input is float, and its metadata has no normalization.", fix)
@@ -268,7 +270,7 @@ def _valid_metadata(file: Interface, outputs: Problems, label_type: int) -> Prob
         return
     by_role = dict(zip(roles, entries.outputs, strict=True))
     if not metadata.has_normalized_corners(by_role["boxes"]):
-        yield fails("Its metadata does not type its boxes BOUNDARIES and RATIO.", _WRITE_METADATA)
+        yield fails("Its metadata does not mark boxes as BOUNDARIES and RATIO.", _WRITE_METADATA)
     elif file.wiring.outputs and file.metadata.box_index != Y_FIRST:
         yield fails("Its metadata would swap x and y.", WriteMetadata(box_index=Y_FIRST))
     yield from _valid_labels(file, by_role[usual[1]], label_type)
@@ -298,5 +300,5 @@ LIBRARIES: dict[str, Requirements] = {
     "pycoral": pycoral,
     "frigate": frigate,
 }
-# The libraries in which a file with per-class NMS can crash. See `_no_duplicate_boxes`.
+# The libraries that a file with per-class NMS can crash. See `_no_duplicate_boxes`.
 HARMED_BY_PER_CLASS_NMS = frozenset({"mediapipe"})

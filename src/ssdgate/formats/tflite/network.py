@@ -1,4 +1,4 @@
-"""A source's network alone, as a float TFLite model. New TFLite files and IRs start from it."""
+"""Converts a source's network to float TFLite. Exports to TFLite and OpenVINO start from it."""
 
 import numpy as np
 
@@ -18,13 +18,10 @@ RAW_OUTPUTS = ("raw_outputs/box_encodings", "raw_outputs/class_predictions")
 def float_network(
     source: Source, takes: Scaling, channels: str, *, logits: bool = False
 ) -> EditableModel:
-    """From an NHWC image to box offsets, y first, and scores."""
+    """Return a model that maps an NHWC image to box offsets (y first) and scores."""
     if source.format == "tflite":
-        model, own, order = (
-            _without_postprocessing(source),
-            source.form.scaling,
-            source.form.channels,
-        )
+        model = _without_postprocessing(source)
+        own, order = source.form.scaling, source.form.channels
     else:
         from ssdgate.formats.tensorflow.cutting import float_flatbuffer  # imports TensorFlow
 
@@ -48,7 +45,7 @@ def float_network(
 def _without_postprocessing(source: Source) -> EditableModel:
     model, heads = EditableModel(source.path.read_bytes()), read(source.path).heads
     if not heads or "encodings" not in heads.tensors or heads.x_first or len(model.main.inputs) > 1:
-        raise CannotError("Its source's heads are not those of the Object Detection API.")
+        raise CannotError("Its source does not have the SSD heads of the Object Detection API.")
     model.main.outputs = [int(heads.tensors[role].ref) for role in ("encodings", "scores")]
     ranges.convert_to_float(model, range(len(model.tensors)))
     return model
@@ -56,10 +53,10 @@ def _without_postprocessing(source: Source) -> EditableModel:
 
 def _set_score_activation(model: EditableModel, source: Source, logits: bool) -> None:
     scores, operators = model.main.outputs[1], model.main.operators
-    last, converters = model.producer(scores), ("LOGISTIC", "SOFTMAX")
+    last, activations = model.producer(scores), ("LOGISTIC", "SOFTMAX")
     while model.kind(last) in ("RESHAPE", "CAST"):
         last = model.producer(last.inputs[0])
-    if logits and model.kind(last) in converters:
+    if logits and model.kind(last) in activations:
         operators[operators.index(last)] = model.operator("CAST", last.inputs, last.outputs)
     elif not logits and not _has_activation(model, scores):
         model.main.outputs[1] = model.add_like(scores)
@@ -75,7 +72,7 @@ def _has_activation(model: EditableModel, tensor: int) -> bool:
 
 
 def _prepend_operator(model: EditableModel, kind: str, operand: Array) -> None:
-    """Gives it a new input, and one operator from that to the old one."""
+    """Add a new input, and one operator that computes the old input from it."""
     (old,) = model.main.inputs
     model.main.inputs = [model.add_like(old)]
     model.tensors[old].name = f"preprocessing/{kind.lower()}".encode()

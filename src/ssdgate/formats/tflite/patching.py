@@ -1,4 +1,4 @@
-"""Changes to a TFLite file in place. It keeps its operators' versions, its names and its labels."""
+"""Patches a TFLite file, and keeps its operator versions, tensor names and labels."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from ssdgate.formats.tflite.host_edits import HOST_EDITS, apply_host_edit
 from ssdgate.formats.tflite.metadata_editor import MetadataEditor
 from ssdgate.graph.graph import Graph, Op
 
-# No step need be spent on logits beyond these: the sigmoid is under 0.001, or as good as 1.
+# Logits outside this range can be clipped, since their sigmoid is under 0.001 or almost 1.
 _USEFUL_LOGITS = (-7.0, 12.0)
 _OPTIONS = {
     "per_class": ("use_regular_nms", bool),
@@ -30,7 +30,7 @@ def patch(path: Path, edit: edits.Edit) -> bool | str:
     """Apply one edit to the file.
 
     An edit of the metadata or of the inputs and outputs returns what it changed, in words. Any
-    other returns whether it rests on a guess.
+    other edit returns whether it had to guess.
     """
     if isinstance(edit, HOST_EDITS):
         return apply_host_edit(path, edit)
@@ -52,19 +52,13 @@ def patch(path: Path, edit: edits.Edit) -> bool | str:
             guessed = ranges.restore_activations(model, file, placeholders=placeholders)
         case edits.SetRanges(measured, sigmoid_heads):
             logits = Graph(file.nodes()).after_layers(sigmoid_heads)
-            ranges.set_ranges(
-                model,
-                {
-                    int(n): _useful_range(value_range) if n in logits else value_range
-                    for n, value_range in measured.items()
-                },
-            )
+            useful = {int(n): _useful_range(r) if n in logits else r for n, r in measured.items()}
+            ranges.set_ranges(model, useful)
         case edits.InFloat(layers):
             graph = Graph(file.nodes())
             ranges.restore_activations(model, file, placeholders=False)
-            ranges.convert_to_float(
-                model, {*map(int, graph.after_layers(layers) if layers else graph.nodes)}
-            )
+            tensors = graph.after_layers(layers) if layers else graph.nodes
+            ranges.convert_to_float(model, {*map(int, tensors)})
         case _:
             raise CannotError("That cannot be changed in a TFLite file.")
     path.write_bytes(model.pack())
@@ -76,8 +70,9 @@ def _useful_range(logits: edits.ValueRange) -> edits.ValueRange:
 
 
 def update_output_shapes(model: EditableModel) -> None:
-    """The stored shapes of its outputs, which some hosts read before they allocate."""
-    if (options := model.options).get("use_regular_nms"):  # which would leave further rows unset
+    """Match the outputs' stored shapes to the NMS options. Some hosts allocate by those shapes."""
+    if (options := model.options).get("use_regular_nms"):
+        # Regular NMS writes one row for each detection, and would leave any further rows unset.
         model.set_options(**(options := options | {"max_classes_per_detection": 1}))
     slots = options["max_detections"] * options["max_classes_per_detection"]
     shapes = {"boxes": [1, slots, 4], "classes": [1, slots], "scores": [1, slots], "count": [1]}
@@ -90,7 +85,7 @@ def update_output_shapes(model: EditableModel) -> None:
 
 def set_coder(model: EditableModel, coder: BoxCoder) -> None:
     inputs, anchors = model.postprocess.inputs, coder.anchors.astype(np.float32)
-    if model.is_quantized(inputs[0]):  # the operator wants anchors of its offsets' type
+    if model.is_quantized(inputs[0]):  # The anchors must have the type of the box offsets.
         scale, zero = edits.quantization_params((float(anchors.min()), float(anchors.max())))
         inputs[2] = model.add_quantized("anchors", anchors, "uint8", np.array(scale), zero=zero)
     else:
@@ -112,7 +107,7 @@ def _set_score_activation(model: EditableModel, graph: Graph, converter: str | N
     found = graph.path(str(operator.inputs[1]), Op.SIGMOID, Op.SOFTMAX)[-1:]
     if not found:
         if not converter or model.is_quantized(operator.inputs[1]):
-            raise CannotError("It has no score converter, and none can be put in.")
+            raise CannotError("It has no sigmoid or softmax on its scores, and none can be added.")
         logits, operator.inputs[1] = operator.inputs[1], model.add_like(operator.inputs[1])
         added = score_activation(model, converter, logits, operator.inputs[1])
         operators.insert(operators.index(operator), added)
@@ -121,8 +116,7 @@ def _set_score_activation(model: EditableModel, graph: Graph, converter: str | N
     earlier = graph.nodes[graph.copied_from(found[0].inputs[0])[-1]]
     logits = int(earlier.inputs[0]) if earlier.op in (Op.SIGMOID, Op.SOFTMAX) else last.inputs[0]
     if model.shape(logits) != model.shape(last.outputs[0]):
-        raise CannotError("Its scores are reshaped between two converters.")
+        raise CannotError("Its scores are reshaped between their two activation functions.")
     kept = "sigmoid" if earlier.op is Op.SIGMOID else "softmax"
-    operators[operators.index(last)] = score_activation(
-        model, converter or kept, logits, last.outputs[0]
-    )
+    replacement = score_activation(model, converter or kept, logits, last.outputs[0])
+    operators[operators.index(last)] = replacement

@@ -1,4 +1,4 @@
-"""New quantization ranges for a TFLite file, and float for some of its tensors. No weight moves."""
+"""Changes a TFLite model's quantization ranges, or converts tensors to float. Weights stay."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -14,7 +14,8 @@ from ssdgate.graph.graph import Graph, Op
 
 _WITH_A_BIAS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 _FIXED_RANGE = ("LOGISTIC", "SOFTMAX", "TANH", "L2_NORMALIZATION")
-# Every other operator moves codes about, and needs one range on both sides.
+_OUTPUT_RANGES = {"boxes": (-0.25, 1.25), "scores": (0.0, 255 / 256)}
+# Every other operator only moves values, so its inputs and outputs must share a range.
 _MAY_RESCALE = (
     *(*_WITH_A_BIAS, *_FIXED_RANGE, "TRANSPOSE_CONV", "QUANTIZE", "DEQUANTIZE", POSTPROCESS),
     *("ADD", "SUB", "MUL", "DIV", "MEAN", "SUM", "EXP", "RSQRT", "BATCH_MATMUL"),
@@ -23,7 +24,10 @@ _MAY_RESCALE = (
 
 
 def restore_activations(model: EditableModel, file: File, *, placeholders: bool) -> bool:
-    """Returns whether the architecture had to tell where they are."""
+    """Write out the ReLUs that the converter dropped, and return whether they were guessed.
+
+    Measured ranges imply them. With placeholder ranges, names or the architecture must tell.
+    """
     fusing = [op for op in model.operators(*MAY_IMPLY_A_RELU) if model.is_quantized(op.outputs[0])]
     fusing = [op for op in fusing if hasattr(op.builtinOptions, "fusedActivationFunction")]
     implied = {op: implied_activation(file.tensors[op.outputs[0]]) for op in fusing}
@@ -35,7 +39,7 @@ def restore_activations(model: EditableModel, file: File, *, placeholders: bool)
         guessed, graph = not (stated or any(named.values())), Graph(file.nodes())
         implied = {op: _usual_activation(model, graph, op) for op in fusing} if guessed else named
         for output in (op.outputs[0] for op in fusing):
-            # Its bias and its readers need its scale as it is. A range from 0 would imply a ReLU.
+            # Centre the range, or it may imply a ReLU. Keep the scale, on which biases depend.
             stored = model.tensors[output].quantization
             stored.zeroPoint = [np.iinfo(model.dtype(output)).min + 128]
     for operator, activation in implied.items():
@@ -51,7 +55,7 @@ def _named_activation(label: str) -> str | None:
 
 
 def _usual_activation(model: EditableModel, graph: Graph, operator: Any) -> str | None:
-    """MobileNets have ReLU6 but for their heads, their sums and their linear bottlenecks."""
+    """Guess from MobileNet, which has ReLU6 except after heads, sums and linear bottlenecks."""
     readers = graph.consumers[str(operator.outputs[0])]
     is_inner = any(graph.path(name, Op.CONV, downstream=True) for name in readers)
     if model.kind(operator) not in _WITH_A_BIAS or not is_inner:
@@ -65,9 +69,7 @@ def set_ranges(model: EditableModel, ranges: Mapping[int, ValueRange]) -> None:
     fixed = {operator.outputs[0] for operator in model.operators(*_FIXED_RANGE)}
     for group in _groups_sharing_a_range(model, ranges):
         if group.isdisjoint(fixed) and all(model.value(tensor) is None for tensor in group):
-            lows, highs = zip(
-                *(ranges[tensor] for tensor in group if tensor in ranges), strict=True
-            )
+            lows, highs = zip(*(ranges[n] for n in group if n in ranges), strict=True)
             for tensor in group:
                 model.set_range(tensor, (min(lows), max(highs)))
     for operator in model.operators(*_WITH_A_BIAS):
@@ -89,7 +91,7 @@ def _groups_sharing_a_range(model: EditableModel, wanted: Collection[int]) -> se
 
 
 def set_output_ranges(model: EditableModel) -> None:
-    """Quantized detections must hold every class, count and score, not only those calibrated on."""
+    """Give quantized detections ranges that hold every possible box, class, score and count."""
     for operator in model.operators(POSTPROCESS):
         roles, options = dict(zip(operator.outputs, TF1_ORDER, strict=True)), model.options
         highest = {"classes": options["num_classes"], "count": options["max_detections"]}
@@ -97,14 +99,11 @@ def set_output_ranges(model: EditableModel) -> None:
             role = roles[last.inputs[0]]
             if highest.get(role, 0) > 255:
                 raise CannotError(f"Its {role} do not fit 8-bit outputs. Return them as float.")
-            value_range = {"boxes": (-0.25, 1.25), "scores": (0.0, 255 / 256)}.get(
-                role, (0.0, 255.0)
-            )
-            model.set_range(last.outputs[0], value_range)
+            model.set_range(last.outputs[0], _OUTPUT_RANGES.get(role, (0.0, 255.0)))
 
 
 def convert_to_float(model: EditableModel, tensors: Collection[int]) -> None:
-    """Every operator that makes or reads one of them then computes in float."""
+    """Make every operator that reads or writes one of `tensors` compute in float."""
     floats: dict[int, int] = {}
     operators = []
 
@@ -138,7 +137,9 @@ def convert_to_float(model: EditableModel, tensors: Collection[int]) -> None:
             floats |= {n: model.add_like(n) for n in results if model.is_quantized(n)}
             operator.outputs = [floats.get(tensor, tensor) for tensor in results]
             operators.append(operator)
-        for tensor in (tensor for tensor in results if tensor in floats):  # for other readers
+        for tensor in (
+            tensor for tensor in results if tensor in floats
+        ):  # Others may still read it.
             kind = "QUANTIZE" if model.is_quantized(tensor) else "CAST"
             operators.append(model.operator(kind, [floats[tensor]], [tensor]))
     model.main.operators = operators
