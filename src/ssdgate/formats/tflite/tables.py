@@ -112,8 +112,7 @@ class Table:
         for slot, offset in offsets.items():
             builder.PrependUOffsetTRelativeSlot(slot, offset, 0)
         for slot, number in numbers.items():
-            getattr(builder, f"Prepend{number.dtype.name.title()}")(number.item())
-            builder.Slot(slot)
+            getattr(builder, f"Prepend{number.dtype.name.title()}Slot")(slot, number.item(), 0)
         # An undeclared field cannot be copied, because it may be a number or an offset. The new
         # table's vtable points at the old field instead, which is right for both.
         for slot in range(len(self.schema), slots):
