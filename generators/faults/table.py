@@ -70,7 +70,7 @@ def run_cases(
 
 def gate(folders: list[Path]) -> list[Report]:
     requests = [request_for(folder, [Cause.NOT_A_DETECTOR]) for folder in folders]
-    return child.run_suites(requests, lambda progress: None).reports
+    return child.run_suites(requests).reports
 
 
 def request_for(folder: Path, named_for: Collection[Cause]) -> Request:

@@ -48,7 +48,7 @@ def check(
         raise UsageError(
             f"max_latency_ms, fuzz and seed take positive numbers, not {error}."
         ) from error
-    return child.run_suites([request], lambda progress: None).reports[0]
+    return child.run_suites([request]).reports[0]
 
 
 def inspect(*paths: PathLike, targets: Iterable[str] = ()) -> Inspection:

@@ -50,7 +50,7 @@ def request(*paths, fuzz=0, **options):
 
 def check_all(requests):
     """What `ssdgate check` does, for many releases in one child, so that runtimes load once."""
-    results = child.run_suites(list(requests.values()), lambda progress: None)
+    results = child.run_suites(list(requests.values()))
     return dict(zip(requests, results.reports, strict=True))
 
 

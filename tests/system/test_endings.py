@@ -39,6 +39,21 @@ def test_stopping_the_command_ends_all_its_processes(stop, release, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_busy_converter_ends_with_its_killed_parent():
+    program = """
+from ssdgate.runtimes.converter import ConverterProcess
+converter = ConverterProcess("time")
+print(converter.call("time"), flush=True)
+converter.call("sleep", 60)
+"""
+    with psutil.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        (converter,) = parent.children()
+        parent.kill()
+    _, left = psutil.wait_procs([converter], timeout=5)
+    assert [process for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
+
+
 def test_model_that_exhausts_memory_costs_only_itself(float_model, uint8_model, tmp_path):
     with edited_tflite(float_model, tmp_path / "greedy") as file:
         file.set_options(max_detections=2**29 - 1)

@@ -11,11 +11,10 @@ from contextlib import closing
 import pytest
 
 from generators.paths import PATHS
-from generators.release import start_converter
 from generators.specs import SPECS
 from ssdgate.cli import main
 from ssdgate.release.golden import read_manifest
-from ssdgate.runtimes.converter import ConversionError
+from ssdgate.runtimes.converter import ConversionError, ConverterProcess
 from support.editing import edited_tflite
 from support.running import COMMAND, ssdgate
 
@@ -90,14 +89,15 @@ def test_force_replaces_a_release_and_a_failed_path_costs_only_itself(release, t
     assert not (folder / "frozen_inference_graph.pb").exists()
 
 
-@pytest.mark.slow
-def test_converter_that_crashes_or_overruns_is_reported():
-    with closing(start_converter()) as converter:
-        converter._child[0].kill()
+def test_converter_that_crashes_or_overruns_is_reported_and_replaced():
+    with closing(ConverterProcess("os")) as converter:
         with pytest.raises(ConversionError, match="crashes"):
-            converter.call("versions.of", [])
+            converter.call("_exit", 1)
+        assert converter.call("getenv", "OPENVINO_TELEMETRY_OPTOUT") == "1"
+    with closing(ConverterProcess("time")) as converter:
         with pytest.raises(ConversionError, match="hangs"):
-            converter.call("versions.of", ["openvino"], limit=0.001)
+            converter.call("sleep", 60, limit=0.001)
+        converter.call("sleep", 0)
 
 
 @pytest.fixture

@@ -1,11 +1,12 @@
-"""The suites, generators and goldens, which ship beside the package. It never imports them."""
+"""The suites, generators and goldens, which ship with the package but are never imported by it."""
 
-import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 from ssdgate.base.environment import child_environment
 from ssdgate.base.errors import ExitCode, InternalError, UsageError
+from ssdgate.base.process import ChildProcess
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds a copy; in a checkout they are at the top.
@@ -17,17 +18,12 @@ KNOWN_DEFECTS = ROOT / "generators" / "known_defects.toml"
 
 def run_generators(*arguments: str) -> str:
     """Run `python -m generators`, and return what it prints."""
-    child = subprocess.run(
-        [sys.executable, "-m", "generators", *arguments],
-        cwd=ROOT,
-        env=child_environment() | {"PYTHONSAFEPATH": ""},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
-    if child.returncode == ExitCode.MISUSE:
-        raise UsageError(child.stderr.strip().splitlines()[-1])
-    if child.returncode:
-        raise InternalError(f"The generator failed:\n{child.stderr[-4000:]}")
-    return child.stdout
+    command = [sys.executable, "-m", "generators", *arguments]
+    env = child_environment() | {"PYTHONSAFEPATH": "", "PYTHONIOENCODING": "utf-8"}
+    with closing(ChildProcess(command, ROOT, env)) as child:
+        (status, output), errors = child.wait(), child.log()
+    if status == ExitCode.MISUSE:
+        raise UsageError(errors.strip().splitlines()[-1])
+    if status:
+        raise InternalError(f"The generator failed:\n{errors[-4000:]}")
+    return output.decode(errors="replace")

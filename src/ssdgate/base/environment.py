@@ -1,8 +1,8 @@
-"""The environment of every process that ssdgate starts, and what may be missing from it."""
+"""The environment of every process that ssdgate starts, and advice on missing packages."""
 
 import os
 
-QUIET_RUNTIMES = {
+_QUIET_RUNTIMES = {
     "OPENVINO_TELEMETRY_OPTOUT": "1",
     "NNCF_CI": "1",
     "ORT_DISABLE_TELEMETRY": "1",
@@ -20,11 +20,11 @@ def child_environment() -> dict[str, str]:
         # Children run in other folders, where relative entries would mean something else.
         entries = map(os.path.abspath, search_path.split(os.pathsep))
         kept["PYTHONPATH"] = os.pathsep.join(entries)
-    return kept | QUIET_RUNTIMES
+    return kept | _QUIET_RUNTIMES
 
 
 def extra_for(module: str) -> str:
-    """The extra of ssdgate's that installs it."""
+    """Return the name of the ssdgate extra that installs this module."""
     return module.partition(".")[0].removesuffix("runtime").removeprefix("ai_edge_")
 
 

@@ -11,7 +11,8 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
-from ssdgate.gate import messages
+from ssdgate.gate import child
+from ssdgate.gate.child import OnProgress
 from ssdgate.report.terminal import plain
 
 EXIT_CODES = "Exit: 0 pass, 1 fail, 2 misuse, 3 inconclusive, 4 internal error."
@@ -62,7 +63,7 @@ def console() -> Console:
 
 
 @contextlib.contextmanager
-def progress(stage: str) -> Iterator[Callable[[messages.Progress], None]]:
+def progress(stage: str) -> Iterator[OnProgress]:
     """On standard error: a bar on a terminal, and else a plain line now and then."""
     errors = Console(stderr=True)
     if not errors.is_terminal:
@@ -77,7 +78,7 @@ def progress(stage: str) -> Iterator[Callable[[messages.Progress], None]]:
     with Progress(*columns, console=errors, transient=True) as bar:
         task = bar.add_task(stage, total=None)
 
-        def advance(event: messages.Progress) -> None:
+        def advance(event: child.Progress) -> None:
             if event.stage != bar.tasks[0].description:  # or the estimate would span two stages
                 bar.reset(task, description=event.stage, total=event.total or None)
             bar.update(task, completed=event.done)
@@ -85,10 +86,10 @@ def progress(stage: str) -> Iterator[Callable[[messages.Progress], None]]:
         yield advance
 
 
-def _plain_lines(every: float) -> Callable[[messages.Progress], None]:
+def _plain_lines(every: float) -> OnProgress:
     due = time.monotonic() + every
 
-    def advance(event: messages.Progress) -> None:
+    def advance(event: child.Progress) -> None:
         nonlocal due
         if time.monotonic() >= due:
             due = time.monotonic() + every

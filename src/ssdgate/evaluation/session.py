@@ -6,33 +6,37 @@ from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.formats.model_file import Runtime
 from ssdgate.release.opening import open_release
 from ssdgate.release.request import Request, RuntimeCommand, Task
-from ssdgate.runtimes.client import STARTED_EARLY, Worker
+from ssdgate.runtimes.client import Worker
+
+Workers = dict[tuple[Runtime, RuntimeCommand | None], Worker]
 
 
 class Session:
-    def __init__(self, requests: Iterable[Request | Task]) -> None:
-        self.workers: dict[tuple[Runtime, RuntimeCommand | None], Worker] = {}
-        # Of the request that each survey answers, since unrelated models get one each.
+    def __init__(self, requests: Iterable[Request | Task], workers: Workers | None = None) -> None:
+        """`workers` are already running. The session adds what it lacks, and ends the unused."""
+        self.workers = {} if workers is None else workers
+        self._unused = {*self.workers}
+        # The number of each evaluation's request. A request with unrelated models has several.
         self.numbers = {
             evaluation: number
             for number, request in enumerate(requests)
             for evaluation in self.open(request)
         }
         self.evaluations = [*self.numbers]
-        while STARTED_EARLY:
-            STARTED_EARLY.popitem()[1].close()
+        while self._unused:
+            self.workers.pop(self._unused.pop()).close()
 
     def open(self, request: Request | Task) -> list[Evaluation]:
         return [Evaluation(part, self._worker) for part in open_release(request).parts]
 
     def _worker(self, runtime: Runtime, command: RuntimeCommand | None) -> Worker:
+        self._unused.discard((runtime, command))
         if (runtime, command) not in self.workers:
-            early = None if command else STARTED_EARLY.pop(runtime, None)
-            self.workers[runtime, command] = early or Worker(runtime, command)
+            self.workers[runtime, command] = Worker(runtime, command)
         return self.workers[runtime, command]
 
     def warm_up(self) -> None:
-        """Import the runtimes while pytest collects. A failure shows when a model needs one."""
+        """Start the workers in the background. A failure is raised when a model needs one."""
         for worker in self.workers.values():
             worker.lane.submit(worker.start)
 

@@ -1,98 +1,116 @@
-"""Runs the suites in a pytest child that nothing in the user's surroundings can influence."""
+"""Runs the suites in a pytest child that nothing in the user's environment can influence."""
 
-import subprocess
-import sys
+import contextlib
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-import msgspec
+from typing import NamedTuple
 
 from ssdgate.base import bundle
-from ssdgate.base.environment import child_environment
 from ssdgate.base.errors import InternalError, UsageError
-from ssdgate.gate import messages
+from ssdgate.base.process import ChildEndedError, PythonChild
 from ssdgate.release.request import Request, Task
 from ssdgate.report.model import Report
 from ssdgate.report.pictures import Exhibit
 
-# An empty parameter set would be skipped by default, and so pass an empty release.
+# By default an empty parameter set is skipped, which would pass an empty release.
 _PYTEST_INI = """[pytest]
 empty_parameter_set_mark = fail_at_collect
 junit_suite_name = ssdgate
 """
 _PLUGINS = (
     "ssdgate.plugin",
-    "ssdgate.plugin.reporter",
     "pytest_benchmark.plugin",
     "no:cacheprovider",
     "no:unraisableexception",  # it collects garbage five times at the end
 )
+_EXIT_SECONDS = 10
+
+
+class Progress(NamedTuple):
+    stage: str
+    done: int = 0
+    total: int = 0  # 0 if it is unknown
+
+
+OnProgress = Callable[[Progress], object]
+
+
+class PartialReport(Report, frozen=True, kw_only=True):
+    """A report without fuzzing and latency, which were skipped because a repair comes first."""
 
 
 @dataclass(frozen=True)
 class Results:
     reports: list[Report]  # one for each request
     exhibits: list[Exhibit]
-    junit: bytes
-    log: str  # pytest's own output
+    junit: bytes = b""
+    log: str = ""  # pytest's own output, of this run and of the runner's earlier ones
+
+
+class SuiteRunner:
+    """One pytest child, which keeps its workers and their loaded models from run to run."""
+
+    def __init__(self, scratch: Path, on_progress: OnProgress | None) -> None:
+        self.scratch = scratch  # the child removes it if this process is killed
+        self.on_progress = on_progress or (lambda progress: None)
+        self._child: PythonChild | None = None
+
+    def run(self, requests: Sequence[Request | Task]) -> Results:
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+            self._child = child = self._child or self._start()
+            try:
+                child.send([replace(Task.of(r), scratch=Path(folder)) for r in requests])
+                while isinstance(reply := child.receive(), Progress):
+                    self.on_progress(reply)
+            except BaseException as error:
+                self._child = None
+                child.close()  # its workers end when their pipes close
+                if isinstance(error, ChildEndedError):
+                    raise InternalError(f"pytest ended early:\n{error.log[-6000:]}") from error
+                raise
+        if isinstance(reply, UsageError):
+            raise reply
+        assert isinstance(reply, Results)
+        return replace(reply, junit=(self.scratch / "junit.xml").read_bytes(), log=child.log())
+
+    def close(self) -> None:
+        if child := self._child:
+            self._child = None
+            with contextlib.closing(child), contextlib.suppress(ChildEndedError):
+                child.send(None)  # it then ends its workers, and waits for them
+                child.wait(_EXIT_SECONDS)
+
+    def _start(self) -> PythonChild:
+        (self.scratch / "pytest.ini").write_text(_PYTEST_INI)
+        return PythonChild(
+            "ssdgate.plugin.child_main",
+            str(bundle.SUITES),
+            f"--config-file={self.scratch / 'pytest.ini'}",
+            f"--rootdir={bundle.SUITES}",
+            f"--confcutdir={bundle.SUITES}",
+            "--noconftest",
+            "--import-mode=importlib",
+            "--assert=plain",  # or pytest would recompile Hypothesis on every run
+            *(argument for plugin in _PLUGINS for argument in ("-p", plugin)),
+            f"--junitxml={self.scratch / 'junit.xml'}",
+            *("--capture=no", "--quiet", "--tb=short", "--disable-warnings", "--benchmark-quiet"),
+            folder=self.scratch,
+        )
+
+
+@contextlib.contextmanager
+def open_runner(on_progress: OnProgress | None = None) -> Iterator[SuiteRunner]:
+    with (
+        tempfile.TemporaryDirectory(prefix="ssdgate-") as scratch,
+        contextlib.closing(SuiteRunner(Path(scratch), on_progress)) as runner,
+    ):
+        yield runner
 
 
 def run_suites(
-    requests: Sequence[Request | Task], on_progress: Callable[[messages.Progress], None]
+    requests: Sequence[Request | Task], on_progress: OnProgress | None = None
 ) -> Results:
-    with tempfile.TemporaryDirectory(prefix="ssdgate-") as name:
-        scratch = Path(name)
-        (scratch / "pytest.ini").write_text(_PYTEST_INI)
-        messages.write_requests(scratch, [replace(Task.of(r), scratch=scratch) for r in requests])
-        ending, log = _listen(scratch, on_progress)
-        if isinstance(ending, messages.Misuse):
-            raise UsageError(ending.message)
-        if ending is None:
-            raise InternalError(f"The suites broke off:\n{log[-6000:]}")
-        return Results(ending.reports, ending.exhibits, (scratch / "junit.xml").read_bytes(), log)
-
-
-def _command(scratch: Path) -> list[str]:
-    return [
-        *(sys.executable, "-P", "-m", "ssdgate.plugin.child_main", str(bundle.SUITES)),
-        f"--config-file={scratch / 'pytest.ini'}",
-        f"--rootdir={bundle.SUITES}",
-        f"--confcutdir={bundle.SUITES}",
-        "--noconftest",
-        "--import-mode=importlib",
-        "--assert=plain",  # or pytest would recompile Hypothesis on every run
-        *(argument for plugin in _PLUGINS for argument in ("-p", plugin)),
-        f"--junitxml={scratch / 'junit.xml'}",
-        *("--capture=no", "--quiet", "--tb=short", "--disable-warnings", "--benchmark-quiet"),
-    ]
-
-
-def _listen(
-    scratch: Path, on_progress: Callable[[messages.Progress], None]
-) -> tuple[messages.Misuse | messages.Finished | None, str]:
-    ending, log = None, b""
-    decoder = msgspec.json.Decoder(messages.Event)
-    with subprocess.Popen(
-        _command(scratch),
-        cwd=scratch,
-        env=child_environment() | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
-        stdin=subprocess.PIPE,  # never written: the child ends when this closes
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-    ) as child:
-        assert child.stdout
-        try:
-            for line in child.stdout:
-                printed, marked, encoded = line.partition(messages.MARK)
-                log += printed
-                event = decoder.decode(encoded) if marked else None
-                if isinstance(event, messages.Progress):
-                    on_progress(event)
-                elif event:
-                    ending = event
-        except BaseException:
-            child.kill()  # its workers end when their pipes close
-            raise
-    return ending, log.decode(errors="replace")
+    with open_runner(on_progress) as runner:
+        return runner.run(requests)

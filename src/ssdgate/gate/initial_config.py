@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections.abc import Callable
 from pathlib import Path
 
 import tomlkit
@@ -10,7 +9,8 @@ from tomlkit.items import Table
 
 from ssdgate.base.paths import shown
 from ssdgate.base.wording import CONFIG_NAME, printable
-from ssdgate.gate import child, messages
+from ssdgate.gate import child
+from ssdgate.gate.child import OnProgress
 from ssdgate.release.config import locate
 from ssdgate.release.opening import open_release
 from ssdgate.release.release import Export
@@ -29,9 +29,7 @@ schema = 1
 """
 
 
-def initial_config(
-    folder: Path, on_progress: Callable[[messages.Progress], None]
-) -> tuple[str, Verdict]:
+def initial_config(folder: Path, on_progress: OnProgress) -> tuple[str, Verdict]:
     """An existing config gets today's pins. Its other keys and its comments stay."""
     request = Request(paths=(Path(),), fuzz=0, base=folder.absolute())
     release = open_release(request)

@@ -1,12 +1,13 @@
 """`ssdgate toolchain`: check generated releases against the goldens that ship with ssdgate."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ssdgate.base import bundle
 from ssdgate.base.errors import UsageError
-from ssdgate.gate import child, messages
+from ssdgate.gate import child
+from ssdgate.gate.child import OnProgress
 from ssdgate.release.golden import MANIFEST_NAME, read_manifest
 from ssdgate.release.request import Request, RuntimeCommand, Task
 from ssdgate.report.toolchain import ToolchainReport, tabulate
@@ -17,7 +18,7 @@ def check_releases(
     *,
     paths: Sequence[str],
     runtimes: Sequence[RuntimeCommand],
-    on_progress: Callable[[messages.Progress], None],
+    on_progress: OnProgress,
 ) -> ToolchainReport:
     manifests, requests = [], []
     for release in sorted(manifest.parent for manifest in folder.glob(f"*/{MANIFEST_NAME}")):

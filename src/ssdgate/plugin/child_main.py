@@ -1,43 +1,71 @@
-"""The child of `ssdgate check`: pytest, with a head start for the runtimes that it will need."""
+"""The pytest child. It runs the suites on each list of tasks that its parent sends."""
 
 import contextlib
 import gc
 import os
+import shutil
 import sys
+import traceback
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ssdgate.base.errors import UsageError
+from ssdgate.base.paths import files_under
+from ssdgate.base.process import Parent
+from ssdgate.release.request import Task
+
+if TYPE_CHECKING:
+    from ssdgate.evaluation.session import Workers
 
 
-def main() -> None:
+def serve(parent: Parent) -> None:
     gc.disable()  # it would only slow the imports down
-    _start_workers()
-    import pytest
-
-    import ssdgate.checks  # noqa: F401
+    tasks = parent.receive()
+    workers = _start_workers(tasks)  # now, so that they import their runtimes while we import ours
+    from ssdgate.plugin.reporter import run_pytest
 
     gc.freeze()
     gc.enable()
-    status = pytest.main(sys.argv[1:])
-    sys.stdout.flush()
-    os._exit(status)  # the parent removes all that it wrote, and the workers are closed
+    # The threads that supply the workers must not wait long for the thread that computes.
+    sys.setswitchinterval(0.0005)
+    while tasks is not None:
+        try:
+            parent.send(run_pytest(sys.argv[1:], tasks, workers, parent))
+        except UsageError as error:
+            parent.send(UsageError(os.fsencode(str(error)).decode(errors="replace")))
+        tasks = parent.receive()
+    for worker in workers.values():
+        worker.close()
 
 
-def _start_workers() -> None:
-    """By names alone. A wrong guess costs only a process, which the session ends."""
-    from ssdgate.base.errors import UsageError
-    from ssdgate.base.paths import files_under
+def _start_workers(tasks: list[Task]) -> "Workers":
+    """Start the runtimes that the file suffixes suggest. The session ends any that are unused."""
     from ssdgate.formats.registry import FORMATS
-    from ssdgate.gate.messages import read_requests
-    from ssdgate.runtimes.client import STARTED_EARLY, Worker
+    from ssdgate.runtimes.client import Worker
 
-    suffixes: set[str] = set()
-    for task in (task for task in read_requests(Path.cwd()) if not task.request.runtimes):
-        for root in filter(None, (*task.request.paths, task.request.reference)):
-            with contextlib.suppress(UsageError, OSError):  # the session reports it
-                suffixes |= {file.suffix for file in files_under(task.locate(root))}
-    for runtime in {b.runtime for b in FORMATS if b.runtime and b.suffix in suffixes}:
-        worker = STARTED_EARLY[runtime] = Worker(runtime)
+    suffixes = {file.suffix for task in tasks if not task.request.runtimes for file in _files(task)}
+    runtimes = {f.runtime for f in FORMATS if f.runtime and f.suffix in suffixes}
+    workers: Workers = {(runtime, None): Worker(runtime) for runtime in runtimes}
+    for worker in workers.values():
         worker.lane.submit(worker.start)
+    return workers
+
+
+def _files(task: Task) -> Iterator[Path]:
+    for root in filter(None, (*task.request.paths, task.request.reference)):
+        with contextlib.suppress(UsageError, OSError):  # the session reports it
+            yield from files_under(task.locate(root))
 
 
 if __name__ == "__main__":
-    main()
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    # A parent that is killed cannot remove the scratch folder, in which this process runs.
+    to_parent = Parent(clean_up=partial(shutil.rmtree, Path.cwd(), ignore_errors=True))
+    try:
+        serve(to_parent)
+    except BaseException:
+        traceback.print_exc()
+        to_parent.exit()
+    os._exit(0)

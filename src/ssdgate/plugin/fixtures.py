@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -42,6 +42,13 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         if "ssd_expect" in metafunc.fixturenames:
             metafunc.config.stash[MERGER].tests[evaluation] += len(cases)
     metafunc.parametrize(fixtures, parameters, indirect=True)
+
+
+def evaluation_of(item: pytest.Function) -> Evaluation:
+    """Return the evaluation of the release that a test is about."""
+    parameters: dict[str, Any] = item.callspec.params
+    evaluation: Evaluation = (parameters.get("ssd_target") or parameters["ssd_survey"])[0]
+    return evaluation
 
 
 def _cover(request: pytest.FixtureRequest) -> None:

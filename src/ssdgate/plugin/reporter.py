@@ -1,76 +1,97 @@
-"""The plugin inside the pytest child of `ssdgate check`: it turns tests into a report."""
+"""Runs pytest inside the child, and turns the tests' answers into reports."""
 
-import os
-import shutil
 import sys
-import threading
 from pathlib import Path
 
-import msgspec
 import pytest
+from msgspec import structs
 
-from ssdgate.base.errors import UsageError
+from ssdgate.base.errors import InternalError
+from ssdgate.base.process import Parent
 from ssdgate.checks.search import warm_up_hypothesis
-from ssdgate.gate import messages
+from ssdgate.evaluation.session import Session, Workers
+from ssdgate.gate.child import PartialReport, Progress, Results
+from ssdgate.plugin.fixtures import evaluation_of
 from ssdgate.plugin.merging import ANSWERED, MERGER
-from ssdgate.plugin.running import open_session
+from ssdgate.plugin.running import SESSION
 from ssdgate.release.request import Task
 
-
-def pytest_configure(config: pytest.Config) -> None:
-    config.pluginmanager.register(_Reporter())
-    # The threads that feed the workers must not wait long for the one that does the sums.
-    sys.setswitchinterval(0.0005)
-    parent_pipe = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    scratch = config.invocation_params.dir
-    threading.Thread(target=_end_with_parent, args=(parent_pipe, scratch), daemon=True).start()
+# A release that is about to be repaired skips these, since it will be checked again.
+_SLOW_SUITES = ("test_fuzz.py", "test_latency.py")
 
 
-def _end_with_parent(parent_pipe: int, scratch: Path) -> None:
-    """A parent that was killed could not clean up. The workers end when their pipes close."""
-    os.read(parent_pipe, 1)
-    shutil.rmtree(scratch, ignore_errors=True)
-    os._exit(1)
+def run_pytest(
+    arguments: list[str], tasks: list[Task], workers: Workers, parent: Parent
+) -> Results:
+    session = Session(tasks, workers)
+    session.warm_up()
+    reporter = _Reporter(tasks, session, parent)
+    pytest.main(arguments, plugins=[reporter])
+    sys.stdout.flush()
+    if reporter.results is None:
+        raise InternalError("Not every test gave an answer.")
+    return reporter.results
 
 
 class _Reporter:
-    def __init__(self) -> None:
-        self._answered = 0
+    def __init__(self, tasks: list[Task], session: Session, parent: Parent) -> None:
+        self._tasks, self._session, self._parent = tasks, session, parent
+        self._done = 0
+        self._skips_slow_suites: dict[int, bool] = {}  # by the number of the task
+        self.results: Results | None = None
 
-    def pytest_ssdgate_requests(self, config: pytest.Config) -> list[Task]:
-        return messages.read_requests(config.invocation_params.dir)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        config.stash[SESSION] = self._session
 
     def pytest_ssdgate_progress(self, stage: str, done: int, total: int) -> None:
-        _tell(messages.Progress(stage, done, total))
+        self._parent.send(Progress(stage, done, total))
 
-    def pytest_sessionstart(self, session: pytest.Session) -> None:
-        try:
-            open_session(session.config).warm_up()
-        except UsageError as error:
-            _tell(messages.Misuse(os.fsencode(str(error)).decode(errors="replace")))
-            pytest.exit("misuse")
-
-    def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if any(
-            evaluation.release.request.fuzz
-            for evaluation in open_session(session.config).evaluations
-        ):
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        if any(task.repairable_folder for task in self._tasks):
+            items.sort(key=lambda item: item.path.name in _SLOW_SUITES)
+        if any(task.request.fuzz for task in self._tasks):
             warm_up_hypothesis()
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Function) -> None:
+        if item.path.name not in _SLOW_SUITES:
+            return
+        number = self._session.numbers[evaluation_of(item)]
+        if number not in self._skips_slow_suites:
+            self._skips_slow_suites[number] = self._needs_repair(number, item.config)
+        if self._skips_slow_suites[number]:
+            self._done += 1
+            pytest.skip("a repair comes first")
+
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:
-        # A test that ends with no answer met an error of ssdgate's own.
-        self._answered += ANSWERED in item.stash
-        _tell(messages.Progress("Checking", self._answered, item.session.testscollected))
+        # A test that ends with no answer met a bug in ssdgate.
+        self._done += ANSWERED in item.stash
+        self._parent.send(Progress("Checking", self._done, item.session.testscollected))
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         completed = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
-        if completed and self._answered == session.testscollected:
-            releases = [m for _, m in sorted(session.config.stash[MERGER].releases.items())]
-            exhibits = [exhibit for merged in releases for exhibit in merged.exhibits()]
-            _tell(messages.Finished([merged.report() for merged in releases], exhibits))
+        if not completed or self._done != session.testscollected:
+            return
+        self.results = Results([], [])
+        for number, merged in sorted(session.config.stash[MERGER].releases.items()):
+            report = merged.report()
+            if self._skips_slow_suites.get(number):
+                report = PartialReport(**structs.asdict(report))
+            self.results.reports.append(report)
+            self.results.exhibits.extend(merged.exhibits())
 
+    def _needs_repair(self, number: int, config: pytest.Config) -> bool:
+        """Return whether the tests so far found a failure that `fix` has a repair for."""
+        task = self._tasks[number]
+        if (folder := task.repairable_folder) is None:
+            return False
+        from ssdgate.repair.repairable import is_fixable
 
-def _tell(event: messages.Event) -> None:
-    with open(1, "wb", closefd=False) as stream:
-        stream.write(messages.MARK + msgspec.json.encode(event) + b"\n")
+        report = config.stash[MERGER].releases[number].report()
+        ours = tuple(
+            finding
+            for finding in report.findings
+            if not finding.artifact or task.locate(Path(finding.artifact)).is_relative_to(folder)
+        )
+        return is_fixable(structs.replace(report, findings=ours))

@@ -105,6 +105,8 @@ class Task:
     declarations_only: bool = False  # use only the [[artifact]] entries of the configs
     originals: tuple[tuple[Path, Path], ...] = ()  # pairs of a copied file and its original
     calibration_images: tuple[str, ...] = ()  # these are left out of every check
+    # Fuzzing and latency are skipped if the other checks show that a file in here needs repair.
+    repairable_folder: Path | None = None
 
     @classmethod
     def of(cls, given: "Request | Task") -> "Task":

@@ -3,7 +3,7 @@
 import contextlib
 import shutil
 import tempfile
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +13,8 @@ from ssdgate.formats.edits import Edit
 from ssdgate.formats.export_job import ExportJob
 from ssdgate.formats.identify import format_of, read_head
 from ssdgate.formats.model_file import FileFormat
-from ssdgate.gate import child, messages
+from ssdgate.gate import child
+from ssdgate.gate.child import OnProgress
 from ssdgate.release.request import Task
 from ssdgate.report.model import Report
 from ssdgate.report.pictures import Exhibit
@@ -25,7 +26,7 @@ Job = Generator[Task, Report, T]
 
 
 class RepairSession:
-    def __init__(self, scratch: Path, on_progress: Callable[[messages.Progress], None]) -> None:
+    def __init__(self, scratch: Path, on_progress: OnProgress) -> None:
         self._scratch, self._on_progress = scratch, on_progress
         self._converter = ConverterProcess("ssdgate.formats", scratch=self.new_folder())
         self.evaluator = Session(())
@@ -44,7 +45,7 @@ class RepairSession:
     def call(self, file_format: FileFormat, function: str, *arguments: object) -> Any:
         if file_format.tools is None:
             raise CannotError("ssdgate cannot change files of its format.")
-        self._on_progress(messages.Progress("Writing the models", 0, 0))
+        self._on_progress(child.Progress("Writing the models", 0, 0))
         name = f"{file_format.tools.package}.{function}"
         return self._converter.call(name, *arguments, limit=limit_for(*arguments))
 
@@ -96,7 +97,7 @@ def limit_for(*arguments: object) -> float:
 
 @contextlib.contextmanager
 def open_repair_session(
-    on_progress: Callable[[messages.Progress], None] = lambda progress: None,
+    on_progress: OnProgress = lambda progress: None,
 ) -> Iterator[RepairSession]:
     with (
         tempfile.TemporaryDirectory(prefix="ssdgate-") as scratch,

@@ -10,11 +10,12 @@ import numpy as np
 
 from ssdgate.base.environment import child_environment, install
 from ssdgate.base.findings import ModelError, cannot_run, corrupt_file
+from ssdgate.base.process import ChildEndedError
 from ssdgate.detection.types import Array
 from ssdgate.formats.detector import Program
 from ssdgate.formats.model_file import Runtime
 from ssdgate.release.request import RuntimeCommand
-from ssdgate.runtimes.process import WorkerEndedError, WorkerProcess
+from ssdgate.runtimes.process import WorkerProcess
 from ssdgate.runtimes.refusals import OUT_OF_MEMORY, explain_refusal
 from ssdgate.runtimes.worker import Blob, Header
 
@@ -93,7 +94,7 @@ class Worker:
     ) -> list[Inference]:
         try:
             return self._run(program, images, how)
-        except WorkerEndedError as error:
+        except ChildEndedError as error:
             self._end_process()
             # Silence behind a command may be its link's.
             if error.verb is None or (self.command and error.verb == "hangs"):
@@ -136,7 +137,7 @@ class Worker:
             self._process = WorkerProcess(python, folder, env, self._patience)
             # A broken installation can import well and crash later, which would accuse the file.
             self._run(self.runtime.probe, [PROBE_IMAGE], {"tapped": False, "widened": None})
-        except (WorkerEndedError, _RefusedError) as error:
+        except (ChildEndedError, _RefusedError) as error:
             self._end_process()
             self._unusable = self._missing(str(error))
             raise self._unusable from error
@@ -201,9 +202,6 @@ class Worker:
                 words = " ".join(reply["error"].split())[:400]
                 raise _RefusedError(words, ran_before=kind in self._ran)
         return replies
-
-
-STARTED_EARLY: dict[Runtime, Worker] = {}  # for the next session to take over
 
 
 def _as_array(blob: bytes, form: tuple[str, list[int]]) -> Array:

@@ -1,18 +1,17 @@
-"""A child process that runs converters in turn. A crash or a hang costs only the job in hand."""
+"""A child process that runs converters, so that a crash or a hang fails only the current job."""
 
 import contextlib
 import importlib
-import multiprocessing
 import os
+import sys
 import tempfile
-import threading
 import warnings
-from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
-from ssdgate.base.environment import QUIET_RUNTIMES, extra_for, install
+from ssdgate.base.environment import extra_for, install
 from ssdgate.base.errors import CannotError
+from ssdgate.base.process import ChildEndedError, Parent, PythonChild
 
 # For imports and the smallest models: the slowest synthetic path takes about 15 s, and a cold
 # TensorFlow import up to 54 s.
@@ -33,90 +32,69 @@ def time_limit(model_bytes: int, calibration_pixels: int = 0) -> float:
 
 
 class ConversionError(CannotError):
-    """The message says what the converter did."""
+    """A converter raised an error, crashed or hung."""
 
 
 class ConverterProcess:
     def __init__(self, package: str, *, preload: str = "", scratch: Path | None = None) -> None:
         """`preload` is a module to import at once, while the caller does other work."""
-        self._package, self._setting = package, (preload, scratch)
-        self._child: tuple[Any, Any] | None = None
-        if preload:
-            self._start()
+        self._package, self._preload, self._scratch = package, preload, scratch
+        self._child = self._start() if preload else None
 
     def call(
-        self, exporter: str, *args: Any, limit: float = TIME_LIMIT_SECONDS, **options: Any
+        self, function: str, *args: Any, limit: float = TIME_LIMIT_SECONDS, **options: Any
     ) -> Any:
-        """Call `module.function` of its package. The limit leaves out the imports."""
-        process, pipe = self._child or self._start()
-        limit = min(limit, _LONGEST_WAIT)
+        """Call `module.function` of the package. The time limit starts after its imports."""
         try:
-            pipe.send((f"{self._package}.{exporter}", args, options))
-            for timeout in (TIME_LIMIT_SECONDS, limit):
-                if not pipe.poll(timeout):
-                    self.close()
-                    raise ConversionError(f"The converter hangs: no result in {timeout:.0f} s.")
-                succeeded, result = pipe.recv()
+            self._child = child = self._child or self._start()
+            child.send((f"{self._package}.{function}", args, options), TIME_LIMIT_SECONDS)
+            for timeout in (TIME_LIMIT_SECONDS, min(limit, _LONGEST_WAIT)):
+                succeeded, result = child.receive(timeout)
                 if not succeeded:
                     raise ConversionError(result)
-        except (EOFError, OSError):
-            process.join()
-            self.close()
-            raise ConversionError(f"The converter crashes (status {process.exitcode}).") from None
+        except ChildEndedError as error:
+            self._child = None
+            raise ConversionError(f"The converter {error.verb or 'crashes'} ({error}).") from None
         return result
 
     def close(self) -> None:
         if self._child:
-            process, pipe = self._child
+            self._child.close()
             self._child = None
-            process.kill()
-            process.join()
-            pipe.close()
 
-    def _start(self) -> tuple[Any, Any]:
-        context = multiprocessing.get_context("spawn")
-        ours, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs, *self._setting), daemon=True)
-        process.start()
-        theirs.close()
-        self._child = process, ours
-        return self._child
+    def _start(self) -> PythonChild:
+        return PythonChild(__name__, self._preload, str(self._scratch or ""), *map(str, sys.path))
 
 
-def _serve(pipe: Connection, preload: str, scratch: Path | None) -> None:
-    os.environ.update(QUIET_RUNTIMES, CI="true")  # openvino-telemetry 2025.2 obeys only that
-    tempfile.tempdir = str(scratch) if scratch else None  # a killed converter cannot clean up
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+def _serve(preload: str, scratch: str, *search_path: str) -> None:
+    parent = Parent()
+    sys.path[:] = search_path
+    os.environ["CI"] = "true"  # the only switch that openvino-telemetry 2025.2 obeys
+    tempfile.tempdir = scratch or None  # a converter that is killed cannot clean up
     warnings.simplefilter("ignore")
-    with tempfile.TemporaryFile() as noise:
-        os.dup2(noise.fileno(), 1)
-        os.dup2(noise.fileno(), 2)
     with contextlib.suppress(Exception):  # the first job will report it
         importlib.import_module(preload)
     while True:
-        exporter, args, options = pipe.recv()
-        module, function = exporter.rsplit(".", 1)
         try:
-            export = getattr(importlib.import_module(module), function)
-            pipe.send((True, None))
-            pipe.send((True, export(*args, **options)))
+            name, args, options = parent.receive()
+            module, _, attribute = name.rpartition(".")
+            function = getattr(importlib.import_module(module), attribute)
+            parent.send((True, None))  # the imports are done
+            parent.send((True, function(*args, **options)))
         except Exception as error:
-            pipe.send((False, _explained(error)))
+            parent.send((False, _explained(error)))
 
 
 def _explained(error: Exception) -> str:
     if isinstance(error, CannotError):
         return str(error)
     if isinstance(error, ModuleNotFoundError) and error.name:
-        return f"That takes the package {error.name}. {install(extra_for(error.name))}"
+        return f"That needs the package {error.name}. {install(extra_for(error.name))}"
     text = " ".join(str(error).split())
     # Converters put the reason last, after a page of context.
     reason = text if len(text) < 400 else f"...{text[-400:]}"
     return f"The converter refuses it: {type(error).__name__}: {reason}"
 
 
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent
-    wait([parent.sentinel])
-    os._exit(1)
+if __name__ == "__main__":
+    _serve(*sys.argv[1:])

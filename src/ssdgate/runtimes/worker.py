@@ -4,7 +4,7 @@ This file stands alone. It runs on Python 3.7 or later, needs only NumPy and its
 talks over standard input and output. A message is one line of JSON, followed by the raw bytes
 of the blobs whose sizes the line lists. The client imports the two framing functions from here.
 
-The first request brings the source of a class `Adapter`, from the backend's folder. Making one
+The first request brings the source of a class `Adapter`, from the format's folder. Making one
 imports the runtime. It has `facts`, with a `package` and a `version`, and `load(spec, files)`,
 which returns a `Model`. `spec` holds the fields of a `Program`.
 """
@@ -28,7 +28,7 @@ BUFFER_BYTES, HOLD_SECONDS = 2**20, 0.2
 
 Header = Dict[str, Any]
 Blob = Union[bytes, memoryview]
-# Takes the image, and whether to fetch the taps too. Returns the outputs, then the taps.
+# Takes the image, and whether to fetch the intermediate tensors, which then follow the outputs.
 Model = Callable[[Any, bool], Sequence[Any]]
 
 
@@ -50,7 +50,7 @@ def receive(stream: IO[bytes]) -> tuple[Header, list[bytes]]:
 
 
 def widen(pixels: Any, mean: Any, std: Any) -> Any:
-    """Floats are four times the bytes, so they are made on this side of the pipe."""
+    """Return normalized float pixels. The worker does this, since uint8 is cheaper to send."""
     import numpy as np
 
     values = pixels.astype(np.float32)
@@ -107,7 +107,7 @@ def limit_memory() -> None:
 
 
 def listen(stream: IO[bytes], inbox: Any) -> None:
-    """On a thread, so that the worker ends with its client even while a model hangs."""
+    """Queue the requests. On a thread, this ends the worker with its client even during a hang."""
     try:
         while True:
             inbox.put(receive(stream))
@@ -133,7 +133,7 @@ def main() -> None:
     while True:
         request, blobs = inbox.get()
         # Behind ssh the client cannot kill a runtime that hangs, so it ends itself.
-        faulthandler.dump_traceback_later(request["patience"] + 1, exit=True)
+        faulthandler.dump_traceback_later(request["timeout"] + 1, exit=True)
         try:
             reply, blobs = getattr(server, request["do"])(request, blobs)
         except Exception as error:
