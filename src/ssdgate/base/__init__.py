@@ -1,1 +1,1 @@
-"""What every layer shares: findings, remedies, errors and paths. It imports no NumPy."""
+"""Findings, remedies, errors and paths, which every layer uses. Nothing here imports NumPy."""

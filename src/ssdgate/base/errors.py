@@ -1,4 +1,4 @@
-"""What ssdgate raises, and how its commands exit."""
+"""Exceptions and exit codes."""
 
 from enum import IntEnum
 
@@ -12,7 +12,7 @@ class ExitCode(IntEnum):
 
 
 class UsageError(Exception):
-    """The request cannot be carried out as given. The message says how to mend it."""
+    """The request cannot be carried out as given. The message says how to correct it."""
 
 
 class InternalError(Exception):
@@ -20,8 +20,8 @@ class InternalError(Exception):
 
 
 class GateWarning(UserWarning):
-    """A finding that warns, as pytest shows it."""
+    """The warning category under which pytest shows a finding whose outcome is `warn`."""
 
 
 class CannotError(Exception):
-    """One repair or export cannot be made. The message says what it would take."""
+    """One repair or export is not possible. The message says what it would need."""

@@ -1,4 +1,4 @@
-"""Sizes past which a file is refused at once. Each is far above real use."""
+"""Size limits above which a file is refused. Each is far above what real models need."""
 
 import math
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from ssdgate.base.findings import corrupt_file
 
 MODEL_BYTES = 2**31  # neither protobuf nor flatbuffers can hold more
-SIDE_FILE_BYTES = 2**24  # also of what a model carries compressed
+SIDE_FILE_BYTES = 2**24  # also for files that are packed into a model
 ANNOTATION_BYTES = 2**30
 TENSOR_ELEMENTS = 2**28
 INPUT_SIDE = 4096
@@ -16,10 +16,8 @@ NESTING = 64
 NAME_BYTES = 4096
 ARCHIVE_ENTRIES = 20_000
 UNPACKED_BYTES = 2**33
-UNPACKED_TIMES, UNPACKED_ANYWAY = (
-    200,
-    2**26,
-)  # times its own size; and bytes that it may always hold
+MAX_COMPRESSION_RATIO = 200
+SMALL_ARCHIVE_BYTES = 2**26  # an archive that unpacks to less may have any compression ratio
 
 
 def require_within(limit: int, amount: int, what: str) -> None:

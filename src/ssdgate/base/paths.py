@@ -1,4 +1,4 @@
-"""Paths, as ssdgate lists and compares them, and as reports show them."""
+"""Lists, compares and displays paths."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -11,27 +11,31 @@ DEEPEST_FOLDER = 64
 
 
 def real(path: Path) -> Path:
-    """Unlike `Path.resolve`, this takes a link that points at itself."""
+    """Resolve symbolic links. Unlike `Path.resolve`, this accepts a link to itself."""
     return Path(os.path.realpath(path))
 
 
 def normalized(path: Path) -> Path:
-    """Absolute and with no `..`, but with its links kept."""
+    """Return the absolute path without `..`, and without resolving symbolic links."""
     return Path(os.path.normpath(path.absolute()))
 
 
 def shown(path: Path) -> str:
+    """Return the path for display, with forward slashes and no undecodable bytes."""
     return os.fsencode(path.as_posix()).decode(errors="replace")
 
 
 def common_folder(names: Iterable[str]) -> str:
-    """With its closing slash; empty if there is none."""
+    """Return the folder that all names share, with a trailing slash, or "" if there is none."""
     levels = zip(*(name.split("/")[:-1] for name in names), strict=False)
     return "".join(f"{level[0]}/" for level in takewhile(lambda level: len({*level}) == 1, levels))
 
 
 def files_under(root: Path) -> Iterator[Path]:
-    """Links are followed, each folder once. Dead links are listed; pipes, which block, are not."""
+    """Yield the visible files under a folder, following links and visiting each folder once.
+
+    Broken links are included. Pipes are not, because reading one would block.
+    """
     listed = _walk(root) if root.is_dir() else [root]
     return (path for path in listed if path.is_file() or not path.exists())
 
@@ -39,7 +43,7 @@ def files_under(root: Path) -> Iterator[Path]:
 def unreadable(path: Path, error: OSError) -> UsageError:
     return UsageError(
         f"{path}: cannot be read ({error.strerror}), so it cannot be checked. "
-        "Mend its permissions, or name the files instead of their folder."
+        "Fix its permissions, or name the files instead of their folder."
     )
 
 

@@ -1,32 +1,32 @@
-"""Remedies in the words of PyTorch and torchvision, whichever format the model went on to."""
+"""The wording of remedies for models that were exported from PyTorch, to any format."""
 
 import json
 
 from ssdgate.base import remedies as r
 from ssdgate.base.scaling import UNIT, Scaling
-from ssdgate.base.wording import listed
+from ssdgate.base.wording import CALIBRATE_WITH, listed
 
 _NMS = {
     "per_class": "To keep them, use torchvision.ops.batched_nms with the labels, not nms.",
     "iou": "Export with model.nms_thresh = {:.2g}.",
     "score_threshold": "Export with model.score_thresh = {:.2g}, and filter by score in the "
     "application.",
-    "cap": "Export with model.detections_per_img = {}, and cut its outputs by no Python number: "
-    "tracing freezes that.",
+    "cap": "Export with model.detections_per_img = {}, and do not slice the outputs with a "
+    "Python number, because tracing turns it into a constant.",
     "class_cap": "Let NMS keep {} detections of each class.",
     "top_k": "Export with model.topk_candidates = {}.",
 }
 
 
 def for_pytorch(remedy: r.Remedy) -> str | None:
-    """None where the words of its format will do."""
+    """Return the remedy in PyTorch's terms, or None if the format's own wording applies."""
     match remedy:
         case r.SetNms(option, value):
             return _NMS[option].format(value)
         case r.Recalibrate("wrong-range", Scaling() as scaling):
-            return "Calibrate on varied images, each as (pixel - {}) / {}.".format(*scaling.written)
+            return CALIBRATE_WITH.format(*scaling.written)
         case r.Recalibrate("default-ranges"):
-            return "Calibrate it on images, or train quantization-aware."
+            return "Calibrate it on images, or use quantization-aware training."
         case r.SetBoxScales((y, x, height, width)):
             return f"Export with model.box_coder.weights = ({listed((x, y, width, height))})."
         case r.SetScoreConverter(converter):
@@ -40,20 +40,18 @@ def for_pytorch(remedy: r.Remedy) -> str | None:
                 "scales and steps are not in the state_dict."
             )
         case r.UseWeightsOf():
-            return (
-                "Export every format from one checkpoint: load_state_dict the same file each time."
-            )
+            return "Export every format from one checkpoint: give load_state_dict the same file."
         case r.ReverseChannels():
             return "Do not reverse the channels in the model: torchvision trains on RGB."
         case r.Rescale(should_take=should_take) if should_take == UNIT:
             return (
                 "Normalize once. torchvision's SSD does it itself: give it training's image_mean "
-                "and image_std, and put no Normalize ahead of it."
+                "and image_std, and do not put a Normalize before it."
             )
         case r.Rescale(should_take=should_take):
             return f"Export it to take {should_take}."
         case r.ExportForInference():
-            return "Call model.eval(), and give torch.onnx.export no `training` argument."
+            return "Call model.eval(), and do not pass `training` to torch.onnx.export."
         case r.NameOutputs(names):
             return f"Export with output_names={json.dumps(names)}."
     return None

@@ -1,4 +1,4 @@
-"""What would mend a finding, as data. In JSON they are a stored format: add, never change."""
+"""The fixes that findings suggest, as data. They are stored as JSON, so only add to them."""
 
 from typing import Literal
 
@@ -30,7 +30,7 @@ class SetBoxScales(_Remedy, frozen=True, tag="set-box-scales"):
 
 
 class SetScoreConverter(_Remedy, frozen=True, tag="set-score-converter"):
-    converter: str | None  # None: nothing tells which
+    converter: str | None  # None if the right one is unknown
 
 
 class SetInputSize(_Remedy, frozen=True, tag="set-input-size"):
@@ -95,7 +95,7 @@ class NumberLabelsFromOne(_Remedy, frozen=True, tag="number-labels-from-one"):
 
 
 class Keys(_Remedy, frozen=True, omit_defaults=True):
-    """As under [[artifact]] in the config."""
+    """Values for the keys of an [[artifact]] table in the config."""
 
     channels: str | None = None
     scaling: Scaling | None = None
@@ -108,11 +108,11 @@ class Keys(_Remedy, frozen=True, omit_defaults=True):
 
 
 class Declare(Keys, frozen=True, tag="declare"):
-    """The file is right if the application does this, which nothing says yet."""
+    """The file is correct if the application does this, and the config does not say so yet."""
 
 
 class ChangeApplication(Keys, frozen=True, tag="change-application"):
-    """The file is right, and the application must do this."""
+    """The file is correct, and the application must be changed to do this."""
 
 
 Remedy = (

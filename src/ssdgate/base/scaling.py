@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass
 
 Triple = tuple[float, float, float]
-# Calibration images need not hold pure black or white.
+# A calibrated range may fall this far short, because images need not hold pure black or white.
 USUAL_CALIBRATION_GAP = 0.1
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """Pixels become (pixel - mean) / std, channel by channel."""
+    """A normalization: pixels become (pixel - mean) / std, channel by channel."""
 
     mean: Triple
     std: Triple
@@ -28,16 +28,17 @@ class Scaling:
 
     @property
     def inverse(self) -> "Scaling":
-        """What must be fed for this scaling to give pixels."""
+        """The scaling that undoes this one."""
         return _of([(-m / s, 1 / s) for m, s in zip(self.mean, self.std, strict=True)])
 
     def then(self, other: "Scaling") -> "Scaling":
+        """Return the scaling that applies this one first and `other` second."""
         steps = zip(self.mean, self.std, other.mean, other.std, strict=True)
         return _of([(mean + std * shift, std * scale) for mean, std, shift, scale in steps])
 
     @property
     def written(self) -> tuple[str, str]:
-        """Its mean and its std as a config has them: one number if all channels share it."""
+        """The mean and std as they are written in a config: one number if all channels share it."""
 
         def write(values: Triple) -> str:
             listed = [f"{value:.7g}" for value in values]
@@ -57,7 +58,7 @@ class Scaling:
 
 
 def calibration_gap(calibrated: tuple[float, float], scaling: Scaling) -> float:
-    """How far an end of a quantizer's range is from the scaling's, as a share of its width."""
+    """Return how far a calibrated range is from the scaling's, as a fraction of that range."""
     low, high = scaling.value_range
     return max(abs(calibrated[0] - low), abs(calibrated[1] - high)) / (high - low)
 

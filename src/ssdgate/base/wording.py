@@ -1,4 +1,7 @@
-"""Remedies in the words of the Object Detection API. A backend rewords those of its own tools."""
+"""Helpers for messages, and the default wording of remedies.
+
+Remedies use the terms of the Object Detection API. A format may reword them for its own tools.
+"""
 
 import json
 import os
@@ -14,17 +17,19 @@ from ssdgate.base import remedies as r
 from ssdgate.base.scaling import SIGNED_UNIT, UNIT, Scaling
 
 CONFIG_NAME = "ssdgate.toml"
-BRING_IMAGES = "Give --images a folder of 30 or more pictures in which the model finds objects."
+BRING_IMAGES = "Give --images a folder of 30 or more images in which the model finds objects."
 LEAVE_IT_OUT = f"To leave it out, list it under `exclude` in {CONFIG_NAME}."
+CALIBRATE_WITH = "Calibrate on varied images, each normalized as (pixel - {}) / {}."
 
+_BOX_UNITS = {"shares": "normalized to 0..1", "pixels": "pixels of the input"}
 _CORNERS = {"yxyx": "ymin, xmin, ymax, xmax", "xyxy": "xmin, ymin, xmax, ymax"}
 _CALIBRATING = {
-    "wrong-range": "Calibrate on varied images, each as (pixel - {}) / {}.",
+    "wrong-range": CALIBRATE_WITH,
     "default-ranges": "Drop --default_ranges_min and --default_ranges_max. Calibrate with "
-    "converter.representative_dataset, or train quantization-aware.",
+    "converter.representative_dataset, or use quantization-aware training.",
     "few-images": "Calibrate on more, and more varied, images.",
-    "atypical-images": "Calibrate on 100 or more images like those it will see, with the objects "
-    "in them.",
+    "atypical-images": "Calibrate on 100 or more images that resemble the application's and "
+    "contain the objects to detect.",
 }
 _NMS = {
     "per_class": "To keep them, export with --use_regular_nms=true (TF2: --ssd_use_regular_nms).",
@@ -33,17 +38,17 @@ _NMS = {
     "score in the application.",
     "cap": "Export with max_total_detections: {} in pipeline.config.",
     "class_cap": "Export with max_detections_per_class: {} in pipeline.config.",
-    "top_k": "Let {} candidates of each class into NMS: top_k, in DetectionOutput.",
+    "top_k": "Set top_k of DetectionOutput to {}: that many candidates of each class enter NMS.",
 }
 
 
 def printable(words: object) -> str:
-    """Users' text, with no control character left to act on a terminal or to reorder a line."""
+    """Escape control characters, so that a user's text cannot act on a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(words))
 
 
 def command_line(command: str, paths: Sequence[Path], *more: str, **options: object) -> str:
-    """As this system's shell takes it."""
+    """Return an ssdgate command line, quoted for this system's shell."""
     words = [f"./{path}" if str(path).startswith("-") else str(path) for path in paths]
     words += [f"--{name}={value}" for name, value in options.items() if value]
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
@@ -60,22 +65,21 @@ def named_classes(classes: Sequence[int], names: Mapping[int, str], most: int = 
 
 
 def worded(remedy: r.Remedy) -> str:
+    """Return the sentence that tells a user to apply this remedy."""
     match remedy:
         case r.Recalibrate(instead_of, scaling):
             words = _CALIBRATING[instead_of]
             return words.format(*scaling.written) + _converter_flags(scaling) if scaling else words
         case r.KeepInFloat():
             return (
-                "Calibrate without outliers, train quantization-aware, or leave that layer in "
-                "float."
+                "Calibrate without outliers, use quantization-aware training, or leave that layer "
+                "in float."
             )
         case r.SetNms(option, value):
             return _NMS[option].format(value)
         case r.SetBoxScales(scales):
-            return (
-                "Export it with y_scale, x_scale, height_scale and width_scale of "
-                f"{listed(scales)}."
-            )
+            names = "y_scale, x_scale, height_scale and width_scale"
+            return f"Export it with {names} of {listed(scales)}."
         case r.SetScoreConverter(converter):
             if converter is None:
                 return "Export it with the score_converter that training used: SIGMOID or SOFTMAX."
@@ -92,7 +96,7 @@ def worded(remedy: r.Remedy) -> str:
         case r.UseFile(file):
             return f"Use {file}."
         case r.Rename(suffix):
-            return f"Name it {suffix}."
+            return f"Change its extension to {suffix}."
         case r.ReverseChannels():
             return "Reverse the channels in one place only."
         case r.Rescale(takes, should_take):
@@ -117,11 +121,11 @@ def worded(remedy: r.Remedy) -> str:
                 f"Write its metadata again, with input_norm_mean {mean} and input_norm_std {std}."
             )
         case r.DropAttributes():
-            return "Delete those attributes, which all hold their defaults."
+            return "Delete those attributes, which all have their default values."
         case r.UpgradeRuntime(runtime, version):
             return f"Load it with {runtime} {version} or later."
         case r.AvoidFastKernels():
-            return "Run it with its runtime's plain kernels, or on another version of the runtime."
+            return "Turn off the runtime's optimized kernels, or use another version of it."
         case r.ExportForInference():
             return "Export it for inference, with training=False."
         case r.NameOutputs(names):
@@ -140,7 +144,7 @@ def worded(remedy: r.Remedy) -> str:
 
 
 def _converter_flags(scaling: Scaling) -> str:
-    """They hold one number for an input, not one for each channel, and the mean must be whole."""
+    """Return advice on tflite_convert's flags, which take one whole mean for all channels."""
     if len({*scaling.mean}) > 1 or len({*scaling.std}) > 1:
         return ""
     return (
@@ -150,7 +154,10 @@ def _converter_flags(scaling: Scaling) -> str:
 
 
 def declaring(keys: r.Keys) -> str:
+    """Return the clause that tells a user to put these keys in the config."""
     given = {key: value for key, value in asdict(keys).items() if value is not None}
+    if keys.box_units == "shares":
+        given["box_units"] = "normalized"
     lines = [f"{key} = {json.dumps(value)}" for key, value in given.items() if key != "scaling"]
     if keys.scaling:
         lines += ["mean = {} and std = {}".format(*keys.scaling.written)]
@@ -158,17 +165,18 @@ def declaring(keys: r.Keys) -> str:
 
 
 def _doing(keys: r.Keys) -> str:
+    """Return a clause that describes what an application with these keys does."""
     roles = (
         f"{role} = outputs[{n}]" for n, role in enumerate(keys.outputs or ()) if role != "other"
     )
-    fed = " in ".join(map(str, filter(None, [(keys.channels or "").upper(), keys.scaling])))
+    image = " in ".join(map(str, filter(None, [(keys.channels or "").upper(), keys.scaling])))
     steps = (
-        fed and f"feed {fed}",
+        image and f"pass the image as {image}",
         keys.resize and f"resize by {keys.resize}, as training did",
         keys.outputs and f"take {', '.join(roles)}",
         keys.box_order and f"read {_CORNERS[keys.box_order]}",
-        keys.box_units and f"read boxes as {keys.box_units} of the input",
-        keys.class_base is not None and f"take {keys.class_base} for the first class",
+        keys.box_units and f"read boxes as {_BOX_UNITS[keys.box_units]}",
+        keys.class_base is not None and f"count classes from {keys.class_base}",
     )
     return " and ".join(step for step in steps if isinstance(step, str) and step)
 

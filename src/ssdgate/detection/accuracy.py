@@ -12,7 +12,7 @@ from ssdgate.detection.types import Detections
 
 @dataclass(frozen=True)
 class Scored:
-    """One image: what is in it, and what was found."""
+    """The ground truth and the detections of one image."""
 
     size: tuple[float, float]  # height, width
     objects: Sequence[dict[str, Any]]  # in COCO's form, with the model's classes as category_id
@@ -34,19 +34,14 @@ def as_coco(images: Sequence[Scored]) -> tuple[dict[str, Any], list[dict[str, An
             corners.tolist(), image.found.scores.tolist(), image.found.classes.tolist(), strict=True
         )
         results += [
-            {
-                "image_id": number,
-                "category_id": label,
-                "score": score,
-                "bbox": [x, y, right - x, bottom - y],
-            }
-            for (y, x, bottom, right), score, label in listed
+            {"image_id": number, "category_id": c, "score": s, "bbox": [x, y, x2 - x, y2 - y]}
+            for (y, x, y2, x2), s, c in listed
         ]
     return dataset, results
 
 
 def average_precisions(images: Sequence[Scored]) -> dict[int, float]:
-    """Over IoU 0.5 to 0.95, for each class that is in the images."""
+    """Return the AP over IoU 0.5 to 0.95 of each class that occurs in the ground truth."""
     from faster_coco_eval import COCO, COCOeval_faster  # only runs with annotations need it
 
     dataset, results = as_coco(images)

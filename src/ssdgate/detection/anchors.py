@@ -30,7 +30,7 @@ class SsdAnchors:
     next_scale: float = 1.0  # the last layer's interpolated anchor lies between its scale and this
 
     def layouts(self, size: Size) -> Iterator[list[_Level]]:
-        """The grids are the network's, so try each stride at which an SSD's first map may be."""
+        """Yield the levels for each usual first stride, which the config does not state."""
         unit = tuple(base * min(size) / side for base, side in zip(self.base, size, strict=True))
         for stride in (16, 8, 32, 4):
             levels = []
@@ -61,7 +61,7 @@ class MultiscaleAnchors:
         levels = []
         for stride in (2**level for level in self.levels):
             step = (stride / size[0], stride / size[1])
-            # The API starts at the very edge of a side that the stride does not divide.
+            # The Object Detection API starts at 0 if the stride does not divide the image's side.
             y, x = (0.0 if side % stride else stride / side / 2 for side in size)
             sides = [_sides(scale, ratio, step) for ratio in self.ratios for scale in octave]
             levels.append(_Level(_grid(size, stride), step, (y, x), sides))
@@ -72,7 +72,7 @@ AnchorGenerator = SsdAnchors | MultiscaleAnchors
 
 
 def generate_anchors(generator: AnchorGenerator, size: Size, count: int | None) -> Array | None:
-    """None unless the generator can give exactly `count`. With no count, its usual grids."""
+    """Return exactly `count` anchors, or None if that is impossible. With no count, the usual."""
     for levels in generator.layouts(size):
         if count in (None, sum(math.prod(level.grid) * len(level.sides) for level in levels)):
             return np.concatenate([_tile(level) for level in levels])

@@ -10,7 +10,7 @@ from ssdgate.detection.types import Array
 
 STANDARD_SCALES = (10.0, 10.0, 5.0, 5.0)
 _FEW_CORNERS = 320
-# A change of an encoding that moves a corner a thousand times as far as float32 rounds it.
+# An encoding must change by this much to move a corner 1,000 times further than rounding does.
 _LEAST_CHANGE = 1e-2
 _SWAPPED = np.array([1, 0, 3, 2])
 
@@ -30,13 +30,13 @@ def area(boxes: Array) -> Array:
 
 
 def iou(a: Array, b: Array) -> Array:
-    """Intersection over union, broadcast over the leading axes."""
-    if a.size + b.size <= _FEW_CORNERS:  # where each call costs more than its arithmetic
+    """Return the intersection over union, broadcast over the leading axes."""
+    if a.size + b.size <= _FEW_CORNERS:  # for few boxes, use the fewest NumPy calls
         starts, ends = np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:])
         shared = _product(ends - starts)
         whole = _product(a[..., 2:] - a[..., :2]) + _product(b[..., 2:] - b[..., :2])
         return np.asarray(shared / np.maximum(whole - shared, 1e-30))
-    # Corner by corner: NumPy is slow along a last axis of two.
+    # For many boxes, take one coordinate at a time: NumPy is slow along a last axis of length 2.
     ours, theirs = ([boxes[..., n].copy() for n in range(4)] for boxes in (a, b))
     height, width = (
         np.maximum(np.minimum(ours[n + 2], theirs[n + 2]) - np.maximum(ours[n], theirs[n]), 0.0)
@@ -57,7 +57,7 @@ def centre_size(corners: Array) -> Array:
 
 @dataclass(frozen=True)
 class BoxCoder:
-    """Anchors as (y, x, height, width), and what the network multiplies its offsets by."""
+    """Decodes box offsets, given anchors as (y, x, height, width) and the offsets' scales."""
 
     anchors: Array
     scales: Array
@@ -71,7 +71,7 @@ class BoxCoder:
 
     @cached_property
     def _by_column(self) -> tuple[Array, Array]:
-        """NumPy is slow along a last axis of two."""
+        """The anchors and scales transposed, because NumPy is slow along a short last axis."""
         anchors, scales = (
             np.array(part.reshape(-1, 4).T, float, order="C")
             for part in (self.anchors, self.scales)
@@ -80,7 +80,7 @@ class BoxCoder:
 
     @classmethod
     def recover(cls, *pictures: tuple[Array, Array]) -> Self | None:
-        """Solve for the coder of a graph, given the encodings and corners of several pictures.
+        """Solve for the coder of a graph, given the encodings and corners of several images.
 
         The scales follow from how the boxes move when the encodings change. So this returns None
         if the encodings hardly change, as those of a model that ignores its input do.

@@ -1,4 +1,4 @@
-"""How far two sets of heads are apart, pooled over images."""
+"""Errors between two models' scores and boxes before NMS, averaged over images."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -27,17 +27,17 @@ class Ratio:
 
 @dataclass(frozen=True)
 class CandidateErrors:
-    """Errors on the union of both sides' highest scores; the background would drown them.
+    """Errors on the highest scores of either side, since the background would dominate a mean.
 
-    Score differences within `step` are not counted: 8-bit scores of 0.004 and 0.008 are
-    neighbours, not a 50% error.
+    Score differences up to `step` are not counted: 8-bit scores of 0.004 and 0.008 are one
+    quantization step apart, which is not a 50% error.
     """
 
     step: float = 0.0
     images: int = 0
     scores: Ratio = Ratio()
     boxes: Ratio = Ratio()
-    pairs: tuple[tuple[float, float], ...] = ()  # of the first images' highest scores
+    pairs: tuple[tuple[float, float], ...] = ()  # both sides' top scores on the first images
 
     @classmethod
     def of(

@@ -11,9 +11,10 @@ PAIR_IOU = 0.5
 
 
 def match_detections(a: Detections, b: Detections) -> tuple[Array, Array, Array]:
-    """Rows of `a`, their partners in `b` and the IoUs: same class, highest IoU first.
+    """Pair detections of one class, highest IoU first. Return rows of `a` and `b`, and IoUs.
 
-    Greedy on purpose: an optimal assignment crosses pairs over and invents score differences.
+    This is greedy on purpose. An optimal assignment can swap partners, which shows up as score
+    differences that do not exist.
     """
     overlap = iou(clip(a.boxes)[:, None], clip(b.boxes)) * (a.classes[:, None] == b.classes)
     rows, columns = np.nonzero(overlap >= PAIR_IOU)
@@ -26,7 +27,7 @@ def match_detections(a: Detections, b: Detections) -> tuple[Array, Array, Array]
 
 
 def _weigh(scores: Array, paired: Array, cutoff: float) -> tuple[int, int, float]:
-    """One side's confident detections, those of them with no partner, and the weight of all."""
+    """Return one side's counts of confident and of unmatched detections, and its total weight."""
     alone = np.ones(len(scores), bool)
     alone[paired] = False
     counted = ~alone | (scores > cutoff)
@@ -47,7 +48,7 @@ class MatchTally:
     def plus(
         self, expected: Detections, found: Detections, *, cutoffs: tuple[float, float] = (0, 0)
     ) -> "MatchTally":
-        """One more image. A lone detection that the other side's cutoff explains is excused."""
+        """Add one image. An unmatched detection below the other side's cutoff is not counted."""
         expected, found = (side.where(side.scores >= FAINT) for side in (expected, found))
         if not (len(expected) or len(found)):
             return self
@@ -70,7 +71,7 @@ class MatchTally:
 
     @property
     def matched(self) -> float:
-        """The share of confident detections, on both sides, that have a partner."""
+        """The fraction of confident detections, on both sides, that have a partner."""
         return 1 - (self.missing + self.extra) / max(self.expected + self.found, 1)
 
     @property

@@ -1,8 +1,8 @@
-"""Greedy non-maximum suppression that can be told how a runtime broke its ties.
+"""Greedy non-maximum suppression that can reproduce how a runtime broke ties.
 
-Quantized scores tie all the time, runtimes break ties in different ways, and one other winner
-changes every later decision. Comparing two lists with a tolerance cannot absorb that. So the
-caller may name the candidates that the runtime kept: they win every close call, and no other.
+Quantized scores often tie, runtimes break ties differently, and one different winner changes every
+later decision. No tolerance on the final lists can absorb that. So the caller may name the
+candidates that the runtime kept. Those win near ties, and get no other advantage.
 """
 
 from collections import Counter
@@ -18,9 +18,10 @@ USUAL_NMS = Nms(max_detections=100)
 _NONE = np.empty(0, int)
 _BATCH = 96
 _ANCHORS_PER_SLOT = 8
-# Under a pixel. An FP16 graph that rescales its boxes after NMS rounds the factor.
+# This is less than a pixel. An FP16 graph that rescales its boxes after NMS rounds the factor.
 _SAME_BOX = 2e-3
-_SHIFTED_IOU = 2e-3  # float32 has steps of 0.002 pixels where the 90th class's boxes lie
+# Batched NMS offsets each class's boxes. At the 90th class, float32 has steps of 0.002 pixels.
+_SHIFTED_IOU = 2e-3
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Favoured:
 def suppress(
     heads: Candidates, nms: Nms, *, floor: float = 0.0, favoured: Favoured | None = None
 ) -> Array:
-    """The flat (anchor, class) indices that survive, best first, down to the score `floor`."""
+    """Return the flat (anchor, class) indices that survive NMS and reach `floor`, best first."""
     if heads.top_score < floor:
         return _NONE
     if favoured is None:
@@ -45,12 +46,9 @@ def suppress(
 
 
 def _from_the_best(heads: Candidates, nms: Nms, floor: float, favoured: Favoured | None) -> Array:
-    # The best few anchors usually fill the cap, and then the others cannot matter.
-    if (
-        not floor
-        and nms.max_detections
-        and (few := _ANCHORS_PER_SLOT * nms.max_detections) < len(heads.scores)
-    ):
+    # The best few anchors usually give max_detections, and then the others cannot matter.
+    few = _ANCHORS_PER_SLOT * (nms.max_detections or 0)
+    if not floor and 0 < few < len(heads.scores):
         bar = float(np.partition(heads.best_scores, -few)[-few])
         if bar > floor and len(shown := _suppress(heads, nms, bar, favoured)) == nms.max_detections:
             slack = favoured.slack if favoured else 0.0
@@ -105,7 +103,7 @@ def gather(heads: Candidates, indices: Array) -> Detections:
 
 
 def are_the_same(a: Detections, b: Detections, *, step: float = 0.0) -> bool:
-    """Row by row, within rounding."""
+    """Return whether two lists of detections are equal row by row, apart from rounding."""
     if len(a) != len(b) or not len(a):
         return len(a) == len(b)
     return bool(
@@ -116,9 +114,9 @@ def are_the_same(a: Detections, b: Detections, *, step: float = 0.0) -> bool:
 
 
 def locate(detections: Detections, heads: Candidates, *, step: float = 0.0) -> Array:
-    """Each detection's flat index in the heads it came from, or -1 if it is not in them.
+    """Return each detection's flat index among the candidates, or -1 if it is not there.
 
-    `step` is the rounding of the detections, for a file with quantized outputs.
+    `step` is the quantization step of the detections, for a file with quantized outputs.
     """
     found = np.full(len(detections), -1)
     classes, within = heads.scores.shape[1], 1e-6 + step
@@ -147,6 +145,7 @@ def locate(detections: Detections, heads: Candidates, *, step: float = 0.0) -> A
 def _candidates(
     heads: Candidates, nms: Nms, floor: float, wins: Array, favoured: Favoured | None
 ) -> tuple[Array, Array]:
+    """Return the flat indices and the sort keys of the candidates that enter NMS."""
     anchors, classes = np.flatnonzero(heads.best_scores >= floor), heads.scores.shape[1]
     scores = heads.scores[anchors]
     ranks = scores.astype(np.float64)
@@ -170,7 +169,7 @@ def _candidates(
 
 
 def _best_first(indices: Array, ranks: Array) -> Iterator[Array]:
-    """Sort lazily: NMS usually fills its cap from the first few hundred of 100,000 candidates."""
+    """Yield batches in score order, sorting lazily: NMS rarely needs more than a few hundred."""
     while len(indices):
         bar = np.partition(ranks, -_BATCH)[-_BATCH] if len(ranks) > _BATCH else -np.inf
         best = ranks >= bar

@@ -1,4 +1,4 @@
-"""How far two sets of heads are apart in each class and each feature map. Pooling hides those."""
+"""Errors between two sets of candidates per class and per feature map, which a mean would hide."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -8,24 +8,24 @@ import numpy as np
 from ssdgate.detection.boxes import iou
 from ssdgate.detection.types import CONFIDENT, Array, Candidates
 
-_APPROXIMATION = 1e-6  # of a sigmoid, far from its middle
+_APPROXIMATION = 1e-6  # the error of a runtime's sigmoid for large logits
 _MOST_MAPS = 16
-_NEXT_MAP = 0.05
+_NEXT_MAP = 0.05  # when the anchors' y drops by this much, the next feature map starts
 
 
 @dataclass(frozen=True)
 class PartError:
     scores: float
     boxes: float
-    confident: int  # scores, on either side
+    confident: int  # the number of scores that are confident on either side
 
 
 @dataclass(frozen=True)
 class PartTally:
-    """Rows: the score gaps, their weights, and the confident scores."""
+    """Running sums. The rows hold score differences, their weights, and confident scores."""
 
     by_class: Array
-    by_anchor: Array  # and two more: the box gaps and their weights
+    by_anchor: Array  # has two more rows: box differences and their weights
 
     @classmethod
     def empty(cls, heads: Candidates) -> "PartTally":
@@ -33,7 +33,7 @@ class PartTally:
         return cls(np.zeros((3, classes)), np.zeros((5, anchors)))
 
     def plus(self, a: Candidates, b: Candidates, *, floor: float, step: float) -> "PartTally":
-        """Scores under `floor` on both sides are left out."""
+        """Add one image. Scores that are under `floor` on both sides are left out."""
         if a.scores.shape != (self.by_anchor.shape[1], self.by_class.shape[1]):
             return self
         if max(a.top_score, b.top_score) < floor:
@@ -48,17 +48,15 @@ class PartTally:
         by_anchor = self.by_anchor.copy()
         by_anchor[:3, rows] += [part.sum(axis=1) for part in sums]
         if a.decoded and b.decoded:
-            by_anchor[3:, rows] += (
-                best[rows] * (1 - iou(a.boxes[rows], b.boxes[rows])),
-                best[rows],
-            )
+            box_gaps = 1 - iou(a.boxes[rows], b.boxes[rows])
+            by_anchor[3:, rows] += best[rows] * box_gaps, best[rows]
         return PartTally(self.by_class + [part.sum(axis=0) for part in sums], by_anchor)
 
     def classes(self) -> list[PartError]:
         return [_error(*column) for column in self.by_class.T]
 
     def maps(self, anchors: Array) -> list[PartError]:
-        """Empty if the anchors do not go map by map and row by row."""
+        """Return each feature map's error, or [] unless the anchors are ordered by map and row."""
         starts = np.flatnonzero(np.diff(anchors[:, 0]) < -_NEXT_MAP) + 1
         if len(starts) >= _MOST_MAPS or len(anchors) != self.by_anchor.shape[1]:
             return []

@@ -1,7 +1,7 @@
-"""Outputs of an unknown layout, laid over those of another file.
+"""Matches outputs of an unknown layout with the outputs of another file.
 
-One file may join what the other returns for each feature map, put channels first, or stop short
-of the score converter. Sizes say what could lie where, and values choose among that.
+One file may concatenate what the other returns for each feature map, put channels first, or omit
+the sigmoid or softmax. Sizes limit the possible matches, and values decide among them.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,8 +11,8 @@ import numpy as np
 
 from ssdgate.detection.types import Array
 
-Tensors = Mapping[str, Array]  # each with the pictures along its first axis
-_MOST_VALUES = 20_000  # of a picture, by which to choose
+Tensors = Mapping[str, Array]  # the first axis of each is the image
+_MOST_VALUES = 20_000  # per image that are compared when choosing a match
 
 
 @dataclass(frozen=True)
@@ -21,24 +21,21 @@ class Piece:
     form: Callable[[Array], Array]
 
 
-Tiling = dict[str, list[Piece]]  # each whole tensor's, in order
+Tiling = dict[str, list[Piece]]  # the pieces that make up each whole tensor, in order
 
 
 def tile(wholes: Tensors, pieces: Tensors) -> Tiling | None:
-    """None unless every whole is covered."""
+    """Find the pieces that make up each whole tensor. Return None if one cannot be covered."""
     spare, tiling = dict(pieces), {}
     for name, whole in sorted(wholes.items(), key=lambda item: -item[1].size):
         flat, start, own = _flat(whole), 0, []
         while start < flat.shape[1]:
+            rest = flat[:, start:]
             options = [
-                (
-                    _misfit(flat[:, start : start + values[0].size], form(values)),
-                    n,
-                    Piece(key, form),
-                )
+                (_mismatch(rest[:, : values[0].size], transform(values)), n, Piece(key, transform))
                 for key, values in spare.items()
-                if 0 < values[0].size <= flat.shape[1] - start
-                for n, form in enumerate(_forms(values, whole))
+                if 0 < values[0].size <= rest.shape[1]
+                for n, transform in enumerate(_forms(values, whole))
             ]
             if not options:
                 return None
@@ -49,7 +46,7 @@ def tile(wholes: Tensors, pieces: Tensors) -> Tiling | None:
 
 
 def gaps(tiling: Tiling, wholes: Tensors, pieces: Tensors) -> dict[str, float]:
-    """Of each piece: its distance from the whole, over how much that moves between pictures."""
+    """Return each piece's RMS difference, relative to the variation between images."""
     errors = {}
     for name, own in tiling.items():
         flat, start = _flat(wholes[name]), 0
@@ -57,7 +54,7 @@ def gaps(tiling: Tiling, wholes: Tensors, pieces: Tensors) -> dict[str, float]:
         for piece in own:
             found = piece.form(pieces[piece.name])
             expected = flat[:, start : (start := start + found.shape[1])]
-            # A map that no picture reaches is measured by the others.
+            # A feature map that hardly responds to any image uses the whole tensor's variation.
             scale = max(_spread(expected), moves)
             errors[piece.name] = (
                 float(np.sqrt(np.mean((expected - found) ** 2)) / scale) if scale else np.inf
@@ -73,23 +70,22 @@ def _flat(values: Array) -> Array:
     return values.reshape(len(values), -1)
 
 
-def _misfit(expected: Array, found: Array) -> float:
+def _mismatch(expected: Array, found: Array) -> float:
     expected, found = expected[:, :_MOST_VALUES], found[:, :_MOST_VALUES]
     gap = np.abs(expected - found).sum() / (np.abs(expected).sum() + np.abs(found).sum() + 1e-12)
     return round(float(gap), 4)
 
 
 def _forms(values: Array, whole: Array) -> Iterator[Callable[[Array], Array]]:
-    """The plainest first."""
+    """Yield the ways to transpose and activate a piece, starting with the simplest."""
     orders: Sequence[Callable[[Array], Array]] = [np.asarray]
     if values.ndim > 3:
         orders = [np.asarray, lambda v: np.moveaxis(v, 2, -1), lambda v: np.moveaxis(v, -1, 2)]
     converters: list[Callable[[Array], Array]] = [np.asarray]
     if whole.min() >= 0 and whole.max() <= 1 and values.min() < 0:
         converters += [lambda v: 0.5 + 0.5 * np.tanh(v / 2)]
-        converters += [lambda v: _softmax(v, whole.shape[-1])] * (
-            not values[0].size % whole.shape[-1]
-        )
+        if not values[0].size % whole.shape[-1]:
+            converters += [lambda v: _softmax(v, whole.shape[-1])]
     for convert in converters:
         for order in orders:
             yield lambda v, c=convert, o=order: _flat(c(o(v)))  # type: ignore[misc]

@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-# A detection that an application would show, and the least score of its partner in a comparison.
-CONFIDENT = 0.5
-FAINT = 0.3
+CONFIDENT = 0.5  # an application would show a detection with this score
+FAINT = 0.3  # the lowest score that takes part in matching
 _TOP_SCORES = 20
 _FEW_CLASSES = 16
-# Any real model has `max_detections` candidates above a lower threshold, so no slot stays empty.
+# With a score threshold up to this, any real model fills all `max_detections` output rows.
 LEAVES_SLOTS = 0.01
 
 
@@ -36,16 +35,16 @@ class Detections:
 
 @dataclass(frozen=True)
 class Candidates:
-    """The network's answer for every anchor, before NMS."""
+    """The scores and the box of every anchor, before NMS."""
 
     scores: Array  # anchors x classes
     boxes: Array  # anchors x 4
     decoded: bool = True  # if not, `boxes` holds encodings for which no anchors are known
-    offsets: bool = True  # if not, those are boxes in a code that is not known
+    offsets: bool = True  # if not, the undecoded boxes are in an unknown encoding
 
     @cached_property
     def best_scores(self) -> Array:
-        """Of each anchor. Few anchors score highly, so most work can skip the others."""
+        """The highest score of each anchor. Most anchors score low, and can then be skipped."""
         if self.scores.shape[1] < _FEW_CLASSES:  # NumPy is slow along a short last axis
             return np.asarray(reduce(np.maximum, self.scores.T))
         return np.asarray(self.scores.max(axis=1))
@@ -56,18 +55,18 @@ class Candidates:
 
     @cached_property
     def survivors(self) -> dict[tuple["Nms", float], Array]:
-        """What `suppress` has found so far. Every export asks for the reference's."""
+        """A cache for `suppress`, because every export needs the reference's result."""
         return {}
 
     @cached_property
     def highest(self) -> Array:
-        """The flat (anchor, class) indices of the scores by which heads are compared."""
+        """The flat (anchor, class) indices of the top scores, on which models are compared."""
         count = min(_TOP_SCORES, self.scores.size)
         return np.argpartition(self.scores.ravel(), -count)[-count:].copy()
 
     @classmethod
     def of(cls, detections: Detections) -> Self:
-        """Stand in for heads that cannot be tapped: one anchor for each detection."""
+        """Make one candidate of each detection, for a model that exposes nothing before NMS."""
         scores = np.zeros((len(detections), detections.classes.max(initial=0) + 1), np.float32)
         scores[np.arange(len(detections)), detections.classes] = detections.scores
         return cls(scores, detections.boxes)
@@ -78,7 +77,7 @@ class Nms:
     """Post-processing settings. None means no limit."""
 
     per_class: bool = True
-    best_class_only: bool = False  # of each anchor, as class-blind NMS always has it
+    best_class_only: bool = False  # of each anchor; class-agnostic NMS always does this
     iou: float = 0.6
     score_threshold: float = 0.0
     max_detections: int | None = None
@@ -86,9 +85,9 @@ class Nms:
     top_k: int | None = None  # candidates of one class that enter NMS
     clip_first: bool = False
     drops_empty: bool = False  # boxes wholly outside the frame
-    shifts_boxes: bool = False  # class by class, which rounds them
+    shifts_boxes: bool = False  # offsets the boxes by class, as batched_nms does, which rounds them
 
     @property
     def leaves_slots_empty(self) -> bool:
-        """Class-blind NMS may leave them unwritten too, where a runtime does not clear them."""
+        """Whether NMS may leave output rows unwritten, which some runtimes do not clear."""
         return not self.per_class and self.score_threshold > LEAVES_SLOTS

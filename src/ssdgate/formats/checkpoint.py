@@ -1,4 +1,4 @@
-"""The variables that training saved, with no graph to say how they are wired."""
+"""The variables of a training checkpoint, which has no graph to say how they are connected."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class Norm:
 
 @dataclass(frozen=True)
 class Variables:
-    filters: Sequence[Array]  # laid out as a `ConvWeights`'s
+    filters: Sequence[Array]  # in the layout of `ConvWeights.filters`
     biases: Sequence[Array]
     norms: Sequence[Norm]
     quantization_aware: bool
@@ -27,6 +27,6 @@ class Variables:
 class Checkpoint:
     path: Path
     number: int | None  # higher in later checkpoints of its folder
-    shapes: Mapping[tuple[int, ...], int]  # how many of its filters have each
-    # Not cached: a training folder holds many. It raises ValueError if the values are damaged.
+    shapes: Mapping[tuple[int, ...], int]  # the number of layers with each shape of filters
+    # Raises ValueError on damage. It is not cached, since a folder may hold many checkpoints.
     read: Callable[[], Variables]

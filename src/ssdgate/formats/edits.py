@@ -1,4 +1,4 @@
-"""Changes to a file in place. A format's `mend(path, edit)` makes one, or raises CannotError."""
+"""In-place changes to a model file. A format's `patch` applies one, or raises CannotError."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from pathlib import Path
 from ssdgate.base import remedies
 from ssdgate.base.scaling import Scaling
 from ssdgate.detection.boxes import BoxCoder
+from ssdgate.graph.graph import Graph, Op
 from ssdgate.graph.score_range import ValueRange as ValueRange
 
 
@@ -17,7 +18,7 @@ class SetCoder:
 
 @dataclass(frozen=True)
 class StateActivations:
-    """Writes out each ReLU that only a range implied. It returns whether any was a guess."""
+    """Adds each ReLU that only a quantization range implied. `patch` returns if it guessed any."""
 
     placeholders: bool  # the ranges were never measured, so they imply nothing
 
@@ -30,7 +31,7 @@ class SetRanges:
 
 @dataclass(frozen=True)
 class InFloat:
-    """The file keeps the types of its inputs and outputs."""
+    """Converts layers to float. The model's inputs and outputs keep their types."""
 
     layers: Sequence[str] | None = None  # convolutions, up to the next one; None: all
 
@@ -84,8 +85,22 @@ Edit = (
 )
 
 
+def activation_change(graph: Graph, scores: str, wanted: str | None) -> tuple[str, Op] | None:
+    """Return the node to change so that the scores get one `wanted` activation, and its new op.
+
+    The op is COPY if the node is a second activation. Return None if there is no activation.
+    """
+    if not (path := graph.path(scores, Op.SIGMOID, Op.SOFTMAX)):
+        return None
+    last, op = path[-1], Op.SOFTMAX if wanted == "softmax" else Op.SIGMOID
+    earlier = graph.nodes[graph.copied_from(last.inputs[0])[-1]]
+    if earlier.op not in (Op.SIGMOID, Op.SOFTMAX):
+        return last.name, op
+    return last.name if earlier.op is op or not wanted else earlier.name, Op.COPY
+
+
 def quantization_params(value_range: ValueRange, lowest_code: int = 0) -> tuple[float, int]:
-    """The scale and zero point of 256 codes that cover `value_range`, with zero among them."""
+    """Return the 8-bit scale and zero point that cover `value_range` and include zero."""
     low, high = min(value_range[0], 0.0), max(value_range[1], 0.0)
     scale = max(high - low, 1e-3) / 255
     return scale, lowest_code + round(-low / scale)

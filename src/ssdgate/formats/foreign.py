@@ -6,12 +6,11 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
-from google.protobuf.unknown_fields import UnknownFieldSet
 
 from ssdgate.base import limits
 from ssdgate.base.findings import Cause, Outcome, cannot_run
+from ssdgate.base.protobuf import raw_fields
 from ssdgate.base.wording import LEAVE_IT_OUT
 from ssdgate.formats.detector import Detector
 from ssdgate.formats.model_file import FileFormat, SupportingFileError
@@ -19,7 +18,7 @@ from ssdgate.formats.model_file import FileFormat, SupportingFileError
 _FIX = f"Test it in its own runtime, and check the model that it was made from. {LEAVE_IT_OUT}"
 _NCNN_MAGIC = 7767517
 _CORE_ML_KINDS = range(200, 4000)  # the protobuf fields that hold each kind of Core ML model
-# These are known by their extension alone, which nothing but a model has.
+# These are recognised by their extension alone, which only models use.
 _OTHER_RUNTIMES = {
     ".dlc": "Qualcomm's SNPE",
     ".hef": "Hailo's runtime",
@@ -132,8 +131,7 @@ def _is_core_ml(head: bytes, path: Path) -> bool:
     # It opens with the version of its specification, and the description of its inputs.
     if re.match(rb"\x08[\x01-\x1f]\x12", head) and path.stat().st_size <= limits.MODEL_BYTES:
         with contextlib.suppress(DecodeError):
-            fields = UnknownFieldSet(Empty.FromString(path.read_bytes()))
-            return any(field.field_number in _CORE_ML_KINDS for field in fields)
+            return any(number in _CORE_ML_KINDS for number, _ in raw_fields(path.read_bytes()))
     return False
 
 

@@ -1,4 +1,4 @@
-"""What the host libraries among the targets ask of the files that ssdgate writes."""
+"""What target libraries require of the files that ssdgate writes."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Tells what a file is by its content."""
+"""Identifies a file's format by its content, and reads it."""
 
 import hashlib
 from pathlib import Path
@@ -35,7 +35,7 @@ def _refuse_damaged(path: Path) -> Detector:
     raise corrupt_file(f"It is named like a model, but it is {state}.")
 
 
-# So that a damaged export fails instead of vanishing from its release.
+# This makes a damaged export fail, where it would otherwise be left out of its release.
 DAMAGED = FileFormat("unknown", _is_named_as_model, _refuse_damaged)
 
 
@@ -49,7 +49,7 @@ def format_of(path: Path, head: bytes) -> FileFormat | None:
 
 
 def identify(path: Path, head: bytes) -> tuple[ModelFile, list[Path]] | None:
-    """The artifact at `path` and the other files that belong to it; None if it is no model."""
+    """Return the model at `path` and its companion files, or None if it is not a model."""
     file_format = format_of(path, head)
     if file_format is None:
         return None
@@ -64,7 +64,7 @@ def identify(path: Path, head: bytes) -> tuple[ModelFile, list[Path]] | None:
         problem = _supporting_if_of_another_kind(error)
     except Exception as error:
         problem = cannot_run(
-            f"It was not checked: it parses, but ssdgate cannot follow it ({describe(error)}).",
+            f"It was not checked: it parses, but ssdgate cannot analyse it ({describe(error)}).",
             fix=f"If its runtime runs it, this is a defect in ssdgate. {LEAVE_IT_OUT}",
         )
     if misnamed := file_format.misnamed(path, detector) or _under_another_suffix(file_format, path):

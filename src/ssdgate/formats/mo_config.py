@@ -1,4 +1,4 @@
-"""A Model Optimizer transformations config against the frozen graph that it is meant to cut."""
+"""Checks that a Model Optimizer transformations config matches a frozen graph."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,8 +13,8 @@ from ssdgate.base.remedies import UseFile
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.sidefiles.text import read_text
 
-# The configs for TF1 differ in the node that turns the image's shape into floats.
-MO_KIND = "openvino"  # of `ssdgate export`, which needs no such config
+MO_KIND = "openvino"  # the `ssdgate export` kind that makes an IR without such a config
+# The configs for TF1 differ in the node that casts the image's shape to float.
 _CONFIGS = {
     "Postprocessor/ToFloat": "ssd_v2_support.json",
     "Postprocessor/Cast": "ssd_support_api_v1.14.json",
@@ -68,7 +68,7 @@ def check_mo_config(
     also = f"Or convert without it: ovc {graph_name} --input '[1,{size[0]},{size[1]},3]'"
     fix: UseFile | str = (
         "None of Model Optimizer's SSD configs fits this graph. If it was exported with "
-        "--input_shape, export it again without."
+        "--input_shape, export it again without that option."
     )
     cast = next((node for node in _CONFIGS if _casts_the_image_shape(node, nodes)), None)
     if cast and all(f"Postprocessor/{point}" in nodes for point in _SHARED_POINTS):
@@ -88,7 +88,7 @@ def _missed(replacement: _Replacement, nodes: Inputs) -> Iterator[str]:
     for pattern in (scope + port.node for scope in points for port in ports):
         # Repeated groups, or many wildcards, could keep the search going for ever.
         if re.search(r"\)[*+{]", pattern) or len(re.findall("[*+{|?]", pattern)) > _MOST_WILDCARDS:
-            raise ValueError(f"the pattern {pattern[:80]} is too intricate")
+            raise ValueError(f"the pattern {pattern[:80]} is too complex")
         if not any(map(re.compile(pattern).match, nodes)):
             yield pattern
 

@@ -1,4 +1,4 @@
-"""A gzipped model, which is named and never run."""
+"""Recognises a gzipped model, which is reported but not run."""
 
 import zlib
 from pathlib import Path
@@ -27,7 +27,7 @@ def _refuse_gzip(path: Path) -> Detector:
         "It is a model or graph compressed with gzip, which no runtime loads.",
         cause=Cause.CANNOT_RUN,
         outcome=Outcome.INCONCLUSIVE,
-        fix="Name the file itself, and it is unpacked.",
+        fix="Pass the .gz file's own path, and ssdgate will unpack it.",
     )
 
 

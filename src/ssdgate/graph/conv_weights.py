@@ -11,7 +11,7 @@ from ssdgate.detection.types import Array
 from ssdgate.graph.folding import affine_after, evaluate
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
 
-# Takes a kernel as stored, and gives its axes as output, height, width, input.
+# Transposes stored weights to the axes (output, height, width, input).
 Layout = Callable[[Array, Node], Array]
 
 
@@ -19,20 +19,20 @@ Layout = Callable[[Array, Node], Array]
 class ConvWeights:
     name: str
     filters: Array  # one row for each output channel
-    after: str | None  # the nearest convolution ahead of it; None if it reads the image
-    reads: Tensor | None  # None if that cannot be fetched
-    head: str | None = None  # "scores" or "boxes", if it is the last layer ahead of those
-    # Each output channel is gain * (filter . input) + bias. None where the graph leaves doubt.
+    after: str | None  # the nearest convolution before it; None if it reads the image
+    reads: Tensor | None  # its input tensor; None if that cannot be fetched
+    head: str | None = None  # "scores" or "boxes", if it is the last layer that computes them
+    # Each output channel is gain * (filter . input) + bias. None if the graph is unclear.
     gain: Array | None = None
     bias: Array | None = None
-    reads_the_input: bool = False  # as it is fed
+    reads_the_input: bool = False  # the model's input, with no operator in between
     node: str = ""  # its name in the graph, which is unique where `name` may not be
     feeders: frozenset[str] = frozenset()  # the `node` of each convolution whose output it reads
     sees_the_image: bool = True  # by a path that passes no other convolution
 
 
 class _ReadFailure(list[ConvWeights]):
-    """An empty list of kernels that records the error which prevented reading them."""
+    """An empty list of weights that records the error which prevented reading them."""
 
     def __init__(self, error: Exception) -> None:
         super().__init__()
@@ -56,7 +56,7 @@ def read_conv_weights(
 ) -> list[ConvWeights]:
     """Return every convolution in execution order, or none if any of them cannot be read.
 
-    Against only a part of a model, the other layers of its exports would look foreign.
+    With only some of a model's layers, the other layers of its exports would seem to differ.
     """
     try:
         with np.errstate(all="ignore"):
@@ -95,7 +95,7 @@ def _kernels(
         if stored.dtype.kind not in "iuf" or ((stored.ndim < 4 or rearranged) and not exact):
             return []
         if stored.dtype.kind != "f" and not exact:
-            return []  # codes with an unknown zero point show no direction
+            return []  # integers with an unknown zero point cannot be compared by direction
         filters = layout(real if real is not None and exact else stored, layer)
         gain, bias = affine_after(graph, layer, len(filters)) or (None, None)
         ahead, source = graph.path(layer.inputs[0], Op.CONV), graph.nodes.get(layer.inputs[0])

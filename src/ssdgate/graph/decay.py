@@ -1,7 +1,7 @@
 """Finds the weights and layers that cannot affect how a model responds to an image.
 
 Weight decay shrinks the layers that no training object reaches to about 1e-30. Converters round
-such weights to zero and change the constants around them, so they are no evidence of anything.
+such weights to zero and change the constants around them, so differences there mean nothing.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What a converter would fold into a convolution: its weights' arithmetic, and what follows it."""
+"""Folds constant arithmetic, and the bias and batch norm after a convolution, as converters do."""
 
 import math
 import operator
@@ -20,7 +20,10 @@ _DEEPEST = 12
 
 
 def evaluate(graph: Graph, name: str, depth: int = _DEEPEST) -> Array | None:
-    """A tensor that only constants feed. Rounding is left out, and reshapes of no stated shape."""
+    """Compute a tensor that depends only on constants, or return None.
+
+    Fake quantization of float values is ignored, and so is a reshape whose shape is not stated.
+    """
     node = graph.nodes.get(name)
     if node is None or node.value:
         return node.value().astype(np.float32) if node and node.value else None
@@ -30,9 +33,8 @@ def evaluate(graph: Graph, name: str, depth: int = _DEEPEST) -> Array | None:
             return None
         return value.transpose(order)
     from_codes = node.op is Op.FAKE_QUANTIZE and len(node.inputs) == 5
-    if not (
-        depth and node.inputs and node.op in (*_ARITHMETIC, Op.COPY, Op.RSQRT, Op.FAKE_QUANTIZE)
-    ):
+    foldable = node.op in (*_ARITHMETIC, Op.COPY, Op.RSQRT, Op.FAKE_QUANTIZE)
+    if not (depth and node.inputs and foldable):
         return None
     used = node.inputs if from_codes or node.op in _ARITHMETIC else node.inputs[:1]
     known = [evaluate(graph, source, depth - 1) for source in used]
@@ -58,7 +60,7 @@ def _broadcast_to_the_largest(values: list[Array]) -> bool:
 
 
 def affine_after(graph: Graph, conv: Node, channels: int) -> tuple[Array, Array] | None:
-    """The gain and bias of each output channel, ahead of its activation. None if unsure."""
+    """Return each output channel's gain and bias before the activation, or None if unclear."""
 
     def per_channel(name: str) -> Array | None:
         value = evaluate(graph, name)
@@ -92,11 +94,12 @@ def affine_after(graph: Graph, conv: Node, channels: int) -> tuple[Array, Array]
 
 
 def _is_a_branch(graph: Graph, node: Node, previous: Node) -> bool:
-    """Its other side comes from the image too, as in a residual connection."""
+    """Return whether the other operand depends on the image too, as in a residual connection."""
     return any(graph.path(name, Op.CONV) for name in node.inputs if name != previous.name)
 
 
 def _chain(graph: Graph, node: Node) -> Iterator[tuple[Node, Node]]:
+    """Yield each node of the unbranched chain after a convolution, with its predecessor."""
     for _ in range(_DEEPEST):
         readers = (graph.nodes[name] for name in dict.fromkeys(graph.consumers[node.name]))
         following = [reader for reader in readers if reader.op is not Op.SHAPE]

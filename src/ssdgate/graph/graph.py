@@ -33,20 +33,20 @@ class Op(Enum):
     TRANSPOSE = auto()
     RESIZE = auto()
     PAD = auto()
-    POOL = auto()  # sums a whole feature map up, as a classifier does
+    POOL = auto()  # reduces a whole feature map, as a classifier does
     DECODE = auto()  # an image file
     PARSE = auto()  # a tf.train.Example
     RESTORE = auto()
     ASSIGN = auto()  # variable, value
-    SELECT = auto()  # gives the places of some values
+    SELECT = auto()  # returns the indices of some values
     TOP_K = auto()  # values, how many
-    GATHER = auto()  # values, places
+    GATHER = auto()  # values, indices
     SLICE = auto()  # values, start, end
-    NMS = auto()  # boxes, scores, most to keep, IoU limit, score threshold
+    NMS = auto()  # boxes, scores, max outputs, IoU threshold, score threshold
     COMBINED_NMS = auto()
 
 
-# Their other inputs only say which values to take, or how to arrange them.
+# These pass on values of their first input. The others only select or arrange those values.
 _PASS_THE_FIRST_ON = (Op.COPY, Op.TRANSPOSE, Op.TOP_K, Op.GATHER, Op.SLICE)
 
 
@@ -69,8 +69,7 @@ class Tensor:
     def value_range(self) -> tuple[float, float] | None:
         """The range that a quantized tensor of 8 or 16 bits can hold.
 
-        Symmetric int16, which is the only kind in TFLite, gives None: its range is wider than
-        the one that it was calibrated on.
+        This is None for symmetric int16, as in TFLite, whose range exceeds the calibrated one.
         """
         if not self.quantization or self.dtype not in ("uint8", "int8", "uint16", "int16"):
             return None
@@ -111,14 +110,14 @@ class Graph:
         return [node for node in self.nodes.values() if node.op in ops]
 
     def upstream_of(self, names: Iterable[str]) -> "Graph":
-        """Only what runs when these are fetched."""
+        """Return the subgraph that must run to compute these nodes."""
         parents: dict[str, str] = {}
         for name in names:
             deque(self._walk(name, parents, through=lambda node: True), maxlen=0)
         return Graph(node for node in self.nodes.values() if node.name in parents)
 
     def downstream_of(self, names: Iterable[str]) -> set[str]:
-        """All whose values depend on these."""
+        """Return these nodes and all nodes whose values depend on them."""
         reached: dict[str, str] = {}
         for name in names:
             walk = self._walk(
@@ -128,7 +127,7 @@ class Graph:
         return {*reached}
 
     def after_layers(self, labels: Collection[str]) -> set[str]:
-        """These convolutions, and all that they feed short of the next one."""
+        """Return these convolutions and the nodes that follow them, up to the next convolution."""
         starts = (node.name for node in self.find(Op.CONV) if node.label in labels)
         reached = set()
         for start in starts:
@@ -139,31 +138,30 @@ class Graph:
         return reached
 
     def constant(self, name: str) -> Array | None:
-        for node in self._walk(name, {}, through=lambda node: node.op is Op.COPY, first_only=True):
-            if node.value:
-                return node.value()
-        return None
+        copies = (self.nodes[source] for source in self.copied_from(name))
+        return next((node.value() for node in copies if node.value), None)
 
     def copied_from(self, name: str) -> list[str]:
+        """Return this node and the chain of nodes that it is a copy of, nearest first."""
         walk = self._walk(name, {}, through=lambda node: node.op is Op.COPY, first_only=True)
         return [node.name for node in walk]
 
     def operand(self, node: Node) -> Array | None:
-        """The constant side of an arithmetic node."""
+        """Return the constant operand of an arithmetic node."""
         values = (self.constant(source) for source in node.inputs)
         return next((value for value in values if value is not None), None)
 
     def ancestors(self, name: str, *, stop: Collection[Op] = ()) -> Iterator[Node]:
-        """Nearest first, starting with the node itself, and not going past a `stop`."""
+        """Yield the node and its ancestors, nearest first, without going past a `stop` operator."""
         return self._walk(name, {}, through=lambda node: node.op not in (Op.SHAPE, *stop))
 
     def values_in(self, name: str) -> Iterator[Node]:
-        """Its ancestors back to the network, less those that only choose among values."""
+        """Yield the ancestors whose values reach this node, back to a convolution or an NMS."""
         ends = (Op.SHAPE, Op.CONV, Op.SELECT, Op.NMS)
         return self._walk(name, {}, through=lambda node: node.op not in ends, values_only=True)
 
     def path(self, start: str, *goals: Op, downstream: bool = False) -> list[Node]:
-        """The shortest flow of values from `start` to a goal, if one passes no convolution."""
+        """Return the shortest path from `start` to a goal that crosses no convolution, or []."""
         parents: dict[str, str] = {}
         walk = self._walk(
             start,

@@ -1,8 +1,7 @@
-"""Which input takes the image, and what the model does to it ahead of its first convolution."""
+"""Finds a model's image input, and the preprocessing before its first convolution."""
 
 from collections.abc import Sequence
 from itertools import chain, pairwise
-from typing import Literal
 
 import numpy as np
 
@@ -47,22 +46,19 @@ def find_image_input(graph: Graph, inputs: Sequence[Tensor]) -> ImageInput:
     limits.require_within(limits.INPUT_SIDE, max(size or [0]), "a side of its input")
     pads = any(node.op is Op.RESIZE for node in lead_in) and _pads(graph, lead_in)
     own_scaling, scales_from = _own_scaling(graph, lead_in)
+    parses = any(node.op is Op.PARSE for node in lead_in)
     return ImageInput(
         tensor=tensor,
         layout="NCHW" if planar else "NHWC",
         size=size,
         batch=shape[0],
-        encoding=_encoding(lead_in) if takes_string else None,
+        encoding=("example" if parses else "file") if takes_string else None,
         own_resize=None if fixed else "stretch" if inner else "pad" if pads else None,
         resized_to=inner,
         own_scaling=own_scaling,
         scales_from=scales_from,
         has_batch_axis=has_batch_axis,
     )
-
-
-def _encoding(lead_in: list[Node]) -> Literal["file", "example"]:
-    return "example" if any(node.op is Op.PARSE for node in lead_in) else "file"
 
 
 def _takes_images(tensor: Tensor) -> bool:
@@ -73,7 +69,10 @@ def _takes_images(tensor: Tensor) -> bool:
 
 
 def _resized_to(graph: Graph, lead_in: list[Node]) -> tuple[int, int] | None:
-    """The last resize decides. ONNX lists all four sides, and may join the input's to constants."""
+    """Return the size that the graph's last resize produces, if it is constant.
+
+    ONNX gives all four dimensions, and may concatenate the input's first two with constants.
+    """
     for node in (node for node in reversed(lead_in) if node.op is Op.RESIZE and node.inputs[1:]):
         source = graph.nodes.get((graph.copied_from(node.inputs[1]) or [""])[-1])
         joined = source.inputs[-1] if source and source.op is Op.CONCAT else node.inputs[1]
@@ -86,12 +85,12 @@ def _resized_to(graph: Graph, lead_in: list[Node]) -> tuple[int, int] | None:
 
 
 def _pads(graph: Graph, lead_in: list[Node]) -> bool:
-    """By an amount that depends on the image. A convolution's own padding is constant."""
+    """Return whether the graph pads by a variable amount. A convolution's padding is constant."""
     return any(node.op is Op.PAD and graph.constant(node.inputs[1]) is None for node in lead_in)
 
 
 def _own_scaling(graph: Graph, lead_in: list[Node]) -> tuple[Scaling | None, Scaling]:
-    """And what it must be fed, for that to be what it does to pixels."""
+    """Return the normalization that is built into the graph, and the input range it assumes."""
     gain, offset = np.ones(3), np.zeros(3)
     for previous, node in pairwise(lead_in):
         if node.op not in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE):
@@ -107,7 +106,7 @@ def _own_scaling(graph: Graph, lead_in: list[Node]) -> tuple[Scaling | None, Sca
             factor = value if node.op is Op.MULTIPLY else 1 / value
             gain, offset = gain * factor, offset * factor
     mean, std = -offset / gain, 1 / gain
-    # Milder arithmetic is part of the network, such as a batch norm on normalized input.
+    # Smaller factors and offsets are part of the network, such as a batch norm on its input.
     if np.abs(std).min() > 10 or mean.min() > 50:
         return Scaling(_as_written(mean), _as_written(std)), PIXELS
     if ((mean > 0.2) & (mean < 0.8) & (std > 0) & (std <= 1)).all():  # as torchvision does
@@ -116,6 +115,6 @@ def _own_scaling(graph: Graph, lead_in: list[Node]) -> tuple[Scaling | None, Sca
 
 
 def _as_written(values: Array) -> Triple:
-    """A graph stores 2 / 255 in float32, which reads back as a std of 127.49999."""
+    """Round to six digits, because 2 / 255 in float32 reads back as a std of 127.49999."""
     red, green, blue = (float(f"{value:.6g}") for value in values)
     return red, green, blue

@@ -9,11 +9,14 @@ from ssdgate.detection.types import Nms
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
 from ssdgate.heads.ssd_graph import score_converter
 
-_NO_LIMIT = 2**24  # exporters write the largest integer for none
+_NO_LIMIT = 2**24  # exporters write a huge integer to mean "no limit"
 
 
 def api_settings(graph: Graph, nms: Node) -> Nms | None:
-    """As the Object Detection API builds it. The length of its outputs tells the cap."""
+    """Read the settings of an NMS as the Object Detection API builds it.
+
+    `max_detections` is left unset, because the length of the outputs gives it.
+    """
     given = [_scalar(graph, name) for name in nms.inputs[2:]]
     if nms.op is Op.COMBINED_NMS:
         del given[1]
@@ -32,11 +35,11 @@ def api_settings(graph: Graph, nms: Node) -> Nms | None:
 
 
 def list_settings(graph: Graph, nms: Node, scores: Tensor) -> Nms | None:
-    """Of outputs that are as long as their detections, as torchvision's are."""
+    """Read the settings of an NMS whose outputs have a variable length, as in torchvision."""
     if (usual := api_settings(graph, nms)) is None:
         return None
     tops = [node for node in graph.values_in(nms.inputs[1]) if node.op is Op.TOP_K]
-    # One operator does every class if each class's boxes are first moved clear of the others'.
+    # One NMS operator works per class if each class's boxes are first offset from the others.
     shifted = any(node.op is Op.ADD for node in _until_a_choice(graph, nms.inputs[0]))
     pooled = shifted or (len(tops) > 1 and len(graph.find(Op.NMS)) == 1)
     caps = [*_caps(graph, nms, scores), *[usual.max_per_class] * pooled]
@@ -53,7 +56,7 @@ def list_settings(graph: Graph, nms: Node, scores: Tensor) -> Nms | None:
 
 
 def frozen_count(graph: Graph, nms: Node, scores: Tensor, boxes: Tensor) -> ModelError | None:
-    """Tracing runs Python once, and keeps what it computed from a tensor as a constant."""
+    """Return an error if tracing turned the number of detections into a constant."""
 
     def rows_taken(output: Tensor) -> set[tuple[int, ...]]:
         gathers = (n for n in _after(graph, nms, output) if n.op is Op.GATHER and n.inputs[1:])
@@ -63,11 +66,11 @@ def frozen_count(graph: Graph, nms: Node, scores: Tensor, boxes: Tensor) -> Mode
     if 0 in _caps(graph, nms, scores):
         evidence = "Its outputs are cut to 0 rows by a constant, so it never detects anything."
     elif rows := rows_taken(scores) & rows_taken(boxes):
-        evidence = f"It returns the same {len(min(rows))} rows of its detections for every image."
+        evidence = f"It returns the same {len(min(rows))} rows of detections for every image."
     else:
         return None
     return ModelError(
-        f"{evidence} Tracing froze what was true of the example image.",
+        f"{evidence} Tracing stored the example image's result as a constant.",
         cause=Cause.TRACED_CONSTANT,
         fix="Select rows with tensors, as in boxes[scores > 0.5]: int(), len(), .item() and "
         ".numpy() turn into constants.",
@@ -80,7 +83,7 @@ def _after(graph: Graph, nms: Node, output: Tensor) -> list[Node]:
 
 
 def _caps(graph: Graph, nms: Node, scores: Tensor) -> Iterator[int]:
-    """The ends of slices that keep the first rows, of what NMS chose or of the scores."""
+    """Yield the constant limits on the number of detections, from slices and top-k after NMS."""
     later, own = graph.downstream_of([nms.name]), {n.name for n in _after(graph, nms, scores)}
     for node in graph.ancestors(scores.node, stop=[Op.CONV]):
         if node.name not in later or len(node.inputs) < 2:
@@ -89,7 +92,7 @@ def _caps(graph: Graph, nms: Node, scores: Tensor) -> Iterator[int]:
             yield most
         if node.op is Op.SLICE and len(node.inputs) > 2 and _bound(graph, node.inputs[1]) == 0:
             end = _bound(graph, node.inputs[2])
-            # The first of one is the batch.
+            # A slice [0:1] of the scores selects the batch, and is not a limit.
             if end is not None and 0 <= end < _NO_LIMIT and not (end == 1 and node.name in own):
                 yield int(end)
 
@@ -100,7 +103,7 @@ def _until_a_choice(graph: Graph, name: str) -> list[Node]:
 
 
 def _thresholds(graph: Graph, name: str, *known: float | None) -> Iterator[float]:
-    """Many graphs filter by score apart from their NMS operator."""
+    """Yield the score thresholds, including those that are applied outside the NMS operator."""
     filters = (node for node in graph.ancestors(name, stop=[Op.CONV]) if node.op is Op.GREATER)
     bars = (_scalar(graph, n.inputs[1]) for n in filters if score_converter(graph, n.inputs[0]))
     return (bar for bar in (*known, *bars) if bar and bar < 1)
@@ -111,7 +114,7 @@ def _limit(value: float | None) -> int | None:
 
 
 def _bound(graph: Graph, name: str, depth: int = limits.NESTING // 8) -> float | None:
-    """A constant, or the least constant that a minimum is taken with."""
+    """Return a constant's value, or the smallest constant operand of a minimum."""
     if (value := graph.constant(name)) is not None:
         return float(value.flat[0]) if value.size == 1 else None
     source = graph.nodes.get((graph.copied_from(name) or [""])[-1])
@@ -122,7 +125,7 @@ def _bound(graph: Graph, name: str, depth: int = limits.NESTING // 8) -> float |
 
 
 def _scalar(graph: Graph, name: str) -> float | None:
-    """A constant, or the constant side of `min(constant, number of boxes)`."""
+    """Return a constant's value, or the constant in `min(constant, number of boxes)`."""
     value = graph.constant(name)
     if value is None and (bounded := graph.path(name, Op.MINIMUM)):
         value = graph.operand(bounded[-1])

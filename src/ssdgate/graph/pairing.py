@@ -2,7 +2,7 @@
 
 Converters rename layers and store them in any order, and a network can have several layers of one
 shape or even with equal weights. So neither names, positions in the file nor weights identify a
-layer, but its shape, its neighbours and the output that it feeds do.
+layer, but its shape, its neighbours and the output that it leads to do.
 """
 
 from collections import defaultdict

@@ -1,7 +1,7 @@
 """The quantized tensors that class scores pass through, and the highest score that they can hold.
 
-Calibration images rarely reach a model's highest scores. A quantizer that cuts the range of the
-logits to what they showed writes a file that can never give a higher score on any image.
+Calibration images rarely reach a model's highest scores. If a quantizer limits the logits to
+the range that it saw, the file can never give a higher score on any image.
 """
 
 import math
@@ -20,12 +20,12 @@ _CONVERTERS = (Op.SIGMOID, Op.SOFTMAX)
 @dataclass(frozen=True)
 class ScoreRange:
     highest: float | None = None  # None if no quantized tensor limits its scores
-    # By the ref of each such tensor: the range that it has, and the range that it needs at least.
+    # The actual range and the smallest sufficient range of each such tensor, keyed by its ref.
     ranges: Mapping[str, ValueRange] = field(default_factory=dict)
     needed: Mapping[str, ValueRange] = field(default_factory=dict)
 
     def widened(self, ranges: Mapping[str, ValueRange]) -> dict[str, ValueRange]:
-        """Return these ranges, with room for every score in those that scores pass through."""
+        """Return these ranges, widened where necessary to hold every possible score."""
 
         def widen(value_range: ValueRange, needed: ValueRange) -> ValueRange:
             return min(value_range[0], needed[0]), max(value_range[1], needed[1])
@@ -88,7 +88,7 @@ def _sources(node: Node) -> tuple[str, ...]:
 def _reach(
     graph: Graph, ranges: Mapping[str, ValueRange], name: str, depth: int = 32
 ) -> ValueRange:
-    """Return the range to which a node's own quantizer and those ahead of it limit its values."""
+    """Return the range to which a node's own quantizer and earlier ones limit its values."""
     low, high = ranges.get(name, (-math.inf, math.inf))
     sources = _sources(graph.nodes[name]) if name in graph.nodes and depth else ()
     computed = (s for s in sources if s in graph.nodes and not graph.nodes[s].value)

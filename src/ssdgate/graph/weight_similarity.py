@@ -1,8 +1,8 @@
-"""Whether two sets of filters are of one checkpoint.
+"""Decides whether the convolutions of two files come from the same checkpoint.
 
 Converters fold batch norm into a convolution, reorder its filters and round them. None of that
-turns a filter by more than its rounding, while training does. So each filter is compared by
-direction with the nearest one in the layer that stands in the same place in the other file.
+changes a filter's direction by more than rounding explains, but training does. So each filter is
+compared by angle with the nearest filter of the corresponding layer in the other file.
 """
 
 from collections.abc import Sequence
@@ -15,21 +15,21 @@ from ssdgate.graph.conv_weights import ConvWeights
 from ssdgate.graph.decay import idle_layers, negligible_weight
 from ssdgate.graph.pairing import pair_layers
 
-SEVERAL = 3  # turned layers, which outweigh outputs that agree
+SEVERAL = 3  # this many differing layers count as other weights, even if the outputs agree
 _FILTERS_PER_LAYER = 16
-# A float file may hold weights that were once FP16, so a smaller turn proves nothing.
+# A float file may hold weights that were once FP16, so a smaller angle proves nothing.
 _LEAST_ROUNDING = 5e-4
 # Rounding gives a ratio of 1 at most, and rounding both files 1.4.
 _TURNED = 2.0
-# With a filter's very step and many weights, rounding gives 1 within a few per cent.
+# If a long filter's exact quantization step is known, rounding gives 1 within a few per cent.
 _TURNED_ON_ITS_OWN_STEP, _MANY_WEIGHTS = 1.2, 32
 
 
 @dataclass(frozen=True)
 class Layer:
     name: str
-    angle: float  # the median filter's, in radians
-    ratio: float  # and that over what rounding explains
+    angle: float  # the median over the filters, in radians
+    ratio: float  # of that angle to the angle that rounding explains
     limit: float = _TURNED
     head: str | None = None  # as in `ConvWeights`
 
@@ -45,9 +45,9 @@ def compare_convs(
     quantized: bool,
     unrounded: bool = False,
 ) -> list[Layer]:
-    """Return how far the filters of each of our layers have turned from theirs.
+    """Return the angle between the filters of each of our layers and theirs.
 
-    With `unrounded`, theirs are the very floats from which ours should have been quantized.
+    `unrounded` says that theirs are exactly the floats from which ours should have been quantized.
     """
     layers, sharp = [], quantized and unrounded and _rounded_once(ours)
     idle = idle_layers(theirs) | idle_layers(ours)
@@ -77,7 +77,7 @@ def unit(filters: Array) -> Array:
 def _telling_filters(
     conv: ConvWeights, negligible: float, quantized: bool, own_steps: bool
 ) -> tuple[Array, Array]:
-    """Return a few filters that stand well above their rounding, and the angle that it explains."""
+    """Return a few filters that are large enough to compare, and their angles due to rounding."""
     wide = conv.filters.astype(np.float64)
     gain = 1.0 if conv.gain is None else np.maximum(np.abs(conv.gain), 1e-30)
     largest, norms = np.abs(wide).max(axis=1), np.linalg.norm(wide, axis=1)
@@ -91,7 +91,7 @@ def _telling_filters(
 
 
 def _codes(filters: Array) -> Array | None:
-    """Of the live filters, if they are long and each has an 8-bit scale of its own."""
+    """Return the non-negligible filters as integers, if they are long and per-channel 8-bit."""
     largest = np.abs(filters).max(axis=1, keepdims=True)
     live = largest[:, 0] > max(1e-2 * largest.max(), 1e-6)
     codes = filters[live] * (127 / largest[live])
@@ -100,7 +100,11 @@ def _codes(filters: Array) -> Array | None:
 
 
 def _rounded_once(convs: Sequence[ConvWeights]) -> bool:
-    """Weights that first shared one scale would leave gaps between the codes of small filters."""
+    """Return whether the weights were quantized per channel directly from floats.
+
+    Weights that were first rounded with one scale per layer leave gaps between the integer values
+    of small filters.
+    """
     neighbours = []
     for filters in (conv.filters for conv in convs if _codes(conv.filters) is not None):
         largest = np.abs(filters).max(axis=1)

@@ -1,1 +1,1 @@
-"""Pictures to feed: the user's files, generated scenes and Hypothesis strategies."""
+"""Input images: the user's files, generated scenes and Hypothesis strategies."""

@@ -1,5 +1,6 @@
-"""The user's image files, read as a person sees them."""
+"""Finds the user's image files and decodes them as an image viewer would show them."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,20 +11,9 @@ from ssdgate.base.paths import files_under, shown
 from ssdgate.images.picture import Picture, Pixels, picture_of
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
-# Listed too, so that one which cannot be read is reported instead of passed over.
-_RARER_SUFFIXES = (
-    ".jfif",
-    ".jpe",
-    ".gif",
-    ".ppm",
-    ".pgm",
-    ".heic",
-    ".heif",
-    ".avif",
-    ".dng",
-    ".jp2",
-)
-# Pillow goes by content, and hands some other formats to outside programs.
+# These are found too, so that an unreadable one is reported and not silently skipped.
+_RARER_SUFFIX = re.compile(r"\.(jfif|jpe|gif|ppm|pgm|heic|heif|avif|dng|jp2)")
+# Pillow detects formats by content, and would run external programs for some other formats.
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM")
 
 # The suffix of a scratch copy whose EXIF orientation is ignored, as TensorFlow ignores it.
@@ -33,18 +23,18 @@ ImageLike = str | Path | Image.Image | Pixels | Picture
 
 
 class UnreadableImageError(Exception):
-    """The message names the file and the decoder's complaint."""
+    """An image cannot be decoded. The message gives the file and the decoder's error."""
 
 
 def find_images(folder: Path) -> dict[str, Path]:
-    """By their paths within `folder`."""
+    """Return the image files under a folder, keyed by their paths within it."""
     if not folder.exists():
         raise UsageError(f"--images {folder}: no such folder. Check the path.")
     top = folder if folder.is_dir() else folder.parent
     found = {
         shown(path.relative_to(top)): path
         for path in files_under(folder)
-        if path.suffix.lower() in _SUFFIXES + _RARER_SUFFIXES
+        if path.suffix.lower() in _SUFFIXES or _RARER_SUFFIX.fullmatch(path.suffix.lower())
     }
     if not found:
         raise UsageError(
@@ -54,7 +44,7 @@ def find_images(folder: Path) -> dict[str, Path]:
 
 
 def open_picture(path: Path, name: str | None = None, *, needed: int = 0) -> Picture:
-    """A JPEG is decoded at as little as an eighth of its size, if that is twice the `needed`."""
+    """Decode an image. For speed, a JPEG is scaled down to no less than twice `needed` pixels."""
     name = name or path.name
     try:
         with Image.open(path, formats=_FORMATS) as stored:
@@ -67,10 +57,9 @@ def open_picture(path: Path, name: str | None = None, *, needed: int = 0) -> Pic
             image = _as_seen(stored)
     except UnidentifiedImageError as error:
         raise UnreadableImageError(f"{name} (not JPEG, PNG, BMP, WebP or TIFF)") from error
-    except Exception as error:  # decoders meet damage with errors of every type
-        raise UnreadableImageError(
-            f"{name} ({getattr(error, 'strerror', None) or error})"
-        ) from error
+    except Exception as error:  # on a damaged file, decoders raise errors of every type
+        reason = getattr(error, "strerror", None) or error
+        raise UnreadableImageError(f"{name} ({reason})") from error
     picture = picture_of(name, image)
     if decoded != full:
         picture.size = full[::-1] if image.size == decoded else full
@@ -78,7 +67,7 @@ def open_picture(path: Path, name: str | None = None, *, needed: int = 0) -> Pic
 
 
 def is_turned(path: Path) -> bool:
-    """Return whether the image's EXIF orientation would turn or mirror its stored pixels."""
+    """Return whether the image's EXIF orientation would rotate or mirror its stored pixels."""
     try:
         with Image.open(path, formats=_FORMATS) as stored:
             # The base class reads only the header, where PNG's own method decodes the pixels.
@@ -92,18 +81,15 @@ def as_picture(image: ImageLike) -> Picture:
         return image
     if isinstance(image, str | Path):
         return open_picture(Path(image))
-    return picture_of(
-        "an image", _as_seen(image if isinstance(image, Image.Image) else Image.fromarray(image))
-    )
+    decoded = image if isinstance(image, Image.Image) else Image.fromarray(image)
+    return picture_of("an image", _as_seen(decoded))
 
 
 def _as_seen(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion clips these to white, or to black.
         values = np.nan_to_num(np.asarray(image, np.float32))
-        full = (
-            65535 if image.mode != "F" else next((f for f in (1, 255) if values.max() <= f), 65535)
-        )
+        full = next((f for f in (1, 255) if image.mode == "F" and values.max() <= f), 65535)
         image = Image.fromarray(np.rint(np.clip(values / full, 0, 1) * 255).astype(np.uint8))
     if image.has_transparency_data:
         page = Image.new("RGBA", image.size, "white")

@@ -1,4 +1,4 @@
-"""Degenerate frames, and edits of photos, each described apart from its pixels."""
+"""Degenerate frames and edited photos, as descriptions that can be rendered to pixels."""
 
 import io
 from dataclasses import dataclass, field, fields
@@ -43,7 +43,7 @@ class Edit:
     flip: bool = False
     exposure: int = 0  # in half stops
     blur: int = 0
-    jpeg_loss: int = 0  # 100 less the quality
+    jpeg_loss: int = 0  # 100 minus the JPEG quality
     paste: Shape | None = None  # where a copy of the whole photo goes
 
     def __str__(self) -> str:
@@ -54,15 +54,12 @@ class Edit:
         scale = min(_LONGEST_SIDE / max(self.photo.size), 1)
         height, width = (max(round(side * scale), 8) for side in self.photo.size)
         image = whole = Image.fromarray(self.photo.pixels((height, width)))
+        sides = (height, width) * 2
         if self.paste:
-            top, left, bottom, right = (
-                int(v) for v in np.multiply(self.paste.box, (height, width) * 2)
-            )
+            top, left, bottom, right = np.multiply(self.paste.box, sides).astype(int).tolist()
             image = whole.copy()
             image.paste(whole.resize((max(right - left, 1), max(bottom - top, 1))), (left, top))
-        top, left, bottom, right = (
-            int(v) for v in np.multiply(self.crop, (height, width) * 2) // 100
-        )
+        top, left, bottom, right = (np.multiply(self.crop, sides) // 100).tolist()
         image = image.crop((left, top, width - right, height - bottom))
         image = ImageOps.mirror(image) if self.flip else image
         image = ImageEnhance.Brightness(image).enhance(2 ** (self.exposure / 2))

@@ -1,4 +1,4 @@
-"""One input, decoded once and resized once for each size, so every export gets the same pixels."""
+"""An input image. It is decoded once and resized once per size, so all exports get equal pixels."""
 
 from collections.abc import Callable
 from functools import cache
@@ -38,18 +38,19 @@ class Picture:
         return canvas
 
     def to_image_coords(self, boxes: NDArray[Any], size: Size, resize: Resize) -> NDArray[Any]:
-        """Turn shares of the model's input into shares of this picture."""
+        """Convert boxes normalized to the model's input into boxes normalized to this image."""
         if resize == "stretch":
             return boxes
         top, left, height, width = self._place(size, resize)
         return np.asarray((boxes * (size * 2) - (top, left) * 2) / ((height, width) * 2))
 
     def to_input_coords(self, boxes: NDArray[Any], size: Size, resize: Resize) -> NDArray[Any]:
-        """The reverse of `to_image_coords`, for a picture that is padded."""
+        """Do the reverse of `to_image_coords`, for a padded image."""
         top, left, height, width = self._place(size, resize)
         return np.asarray((boxes * ((height, width) * 2) + (top, left) * 2) / (size * 2))
 
     def _place(self, size: Size, resize: Resize) -> tuple[int, int, int, int]:
+        """Return the top, left, height and width of the image inside the padded input."""
         scale = min(size[0] / self.size[0], size[1] / self.size[1])
         height, width = (max(round(side * scale), 1) for side in self.size)
         if resize == "pad":

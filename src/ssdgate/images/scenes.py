@@ -1,9 +1,10 @@
-"""Generated scenes: coloured shapes on a smooth background, described apart from any size."""
+"""Generated scenes of coloured shapes on a gradient, which can be rendered at any size."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from ssdgate.base.wording import plural
 from ssdgate.images.picture import Picture, Pixels, Size
 
 Colour = tuple[int, int, int]
@@ -13,7 +14,7 @@ _DEFAULT_SCENES = 16
 
 @dataclass(frozen=True)
 class Shape:
-    box: tuple[float, float, float, float]  # ymin, xmin, ymax, xmax, as shares of the frame
+    box: tuple[float, float, float, float]  # ymin, xmin, ymax, xmax, normalized to 0..1
     colour: Colour
     oval: bool = False
 
@@ -27,7 +28,7 @@ class Scene:
     def render(self, size: Size) -> Pixels:
         y = ((np.arange(size[0]) + 0.5) / size[0])[:, None]
         x = ((np.arange(size[1]) + 0.5) / size[1])[None, :]
-        # Unequal slopes, or every anchor along a diagonal would see the same background and tie.
+        # With equal slopes, all anchors along a diagonal would see the same background and tie.
         blend = (0.625 * y + 0.375 * x)[..., None]
         start, end = np.array(self.top_left), np.array(self.bottom_right)
         pixels: Pixels = np.rint(start + (end - start) * blend).astype(np.uint8)
@@ -40,7 +41,8 @@ class Scene:
         return pixels
 
     def __str__(self) -> str:
-        return f"a scene of {len(self.shapes)} shapes on {self.top_left} to {self.bottom_right}"
+        shapes = plural(len(self.shapes), "shape")
+        return f"a scene of {shapes} on {self.top_left} to {self.bottom_right}"
 
     def picture(self, name: str) -> Picture:
         return Picture(name, self.render)
@@ -51,7 +53,7 @@ def black_picture() -> Picture:
 
 
 def default_pictures(seed: int = 0, count: int = _DEFAULT_SCENES) -> list[Picture]:
-    """What a release is checked on when the user brings no images."""
+    """Return the scenes on which a release is checked when the user gives no images."""
     random = np.random.RandomState(seed)  # the one NumPy stream that never changes
     return [_any_scene(random).picture(f"generated scene {n}") for n in range(count)]
 

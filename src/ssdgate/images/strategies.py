@@ -1,5 +1,6 @@
-"""Hypothesis strategies. They draw descriptions: drawn pixel arrays come out nearly flat.
+"""Hypothesis strategies for images.
 
+They generate descriptions of images, because pixel arrays from Hypothesis are nearly uniform.
 Each description has `picture(name).pixels((height, width))`, which gives an RGB array of uint8.
 """
 
@@ -29,12 +30,12 @@ def _shapes(draw: st.DrawFn) -> Shape:
 
 
 def scenes() -> st.SearchStrategy[Scene]:
-    """Up to six shapes, which may overlap or leave the frame. Shrinks towards a black image."""
+    """Generate up to six shapes, which may overlap or leave the frame. Shrinks to black."""
     return st.builds(Scene, _colours, _colours, st.lists(_shapes(), max_size=6).map(tuple))
 
 
 def degenerate_frames() -> st.SearchStrategy[Frame]:
-    """Flat, saturated, striped or noise; from 1x1 to 1x2000. Shrinks towards one black pixel."""
+    """Generate flat, striped or noisy frames from 1x1 to 1x2000. Shrinks to one black pixel."""
     colours = _levels.map(lambda level: (level,) * 3) | _saturated | _colours
     patterns = st.sampled_from(["rows", "columns", "noise"])
     return st.builds(Frame, colours) | st.builds(
@@ -43,7 +44,7 @@ def degenerate_frames() -> st.SearchStrategy[Frame]:
 
 
 def photo_edits(photos: Sequence[Path | Picture]) -> st.SearchStrategy[Edit]:
-    """Crop, flip, exposure, blur, JPEG and paste. Shrinks towards the first photo, unedited."""
+    """Generate crops, flips, exposure, blur, JPEG loss and pastes. Shrinks to the first photo."""
     pictures = [photo if isinstance(photo, Picture) else open_picture(photo) for photo in photos]
     return st.builds(
         Edit,

@@ -45,7 +45,7 @@ class LabelMap:
 
     @property
     def size(self) -> int:
-        """The number of classes that it has room for, with unused ids and without a background."""
+        """The number of classes that it covers, including unused ids but not the background."""
         counts_from_zero = 0 in self.names and not self.starts_with_background
         return max(self.names, default=0) + counts_from_zero
 
@@ -71,7 +71,7 @@ class LabelMap:
 
     @property
     def by_class(self) -> dict[int, str]:
-        """Counting from 0, without the background or unused ids."""
+        """The names by class, counting from 0, without the background or unused ids."""
         first = int(self.starts_with_background or not self.is_list or 0 not in self.names)
         used = ((n, name) for n, name in self.names.items() if not _UNUSED.fullmatch(name))
         return {n - first: name for n, name in used if n >= first}
@@ -127,7 +127,7 @@ def _unquoted(name: str) -> str:
 
 
 def _numbered(rows: list[str]) -> list[tuple[int, str]]:
-    """Rows of an id and a name. Those of "10 cent" and "20 cent" are names."""
+    """Return each row's id and name, or [] if the numbers belong to names, as in "10 cent"."""
     matches = [m for row in rows if (m := re.fullmatch(r"(\d{1,9})[\s:,;]+(\S.*)", row))]
     ids, names = [int(m[1]) for m in matches], [m[2] for m in matches]
     counts = len(matches) == len(rows) == len({*ids}) and min(ids, default=2) <= 1
@@ -140,7 +140,7 @@ def _rows(text: str) -> list[str]:
 
 
 def _announces_itself(rows: list[str], path: Path) -> bool:
-    """A plain list looks like any text, so it needs a telling name or a telling first row."""
+    """Return whether the file's name or first row shows that a plain list holds labels."""
     name = path.name.lower()
     named = _NAMED_LIKE_LABELS.search(name) and not re.search("notes?\\b|readme", name)
     return bool(named) or (bool(rows) and _BACKGROUND.fullmatch(rows[0]) is not None)

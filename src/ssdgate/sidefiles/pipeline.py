@@ -41,7 +41,7 @@ class Pipeline:
     scaling: Scaling | None
     size: Size | None
     resize: Resize | None
-    sides: tuple[int, int] | None = None  # short and longest, of an image that is not made square
+    sides: tuple[int, int] | None = None  # min_dimension and max_dimension, if not square
     classes: int | None
     converter: ScoreActivation | None
     box_scales: tuple[float, ...]
@@ -99,13 +99,13 @@ def _resizer(resizers: Message) -> tuple[Resize | None, Size | None]:
         fixed = resizers.child("fixed_shape_resizer")
         resize, size = "stretch", (fixed.value("height", int, 300), fixed.value("width", int, 300))
     elif "keep_aspect_ratio_resizer" in resizers.messages:
-        # A file of fixed size can keep the aspect only by padding. `_sides` is for the others.
+        # A fixed-size input keeps the aspect ratio only by padding. `_sides` covers other inputs.
         side = resizers.child("keep_aspect_ratio_resizer").value("max_dimension", int, 1024)
         resize, size = "pad", (side, side)
     else:
         return None, None
     if not all(0 < side <= limits.INPUT_SIDE for side in size):
-        raise ValueError(f"it resizes to {size}, and a side may be 1 to {limits.INPUT_SIDE}")
+        raise ValueError(f"it resizes to {size}, but each side must be 1 to {limits.INPUT_SIDE}")
     return resize, size
 
 

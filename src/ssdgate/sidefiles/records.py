@@ -8,12 +8,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import google_crc32c
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 from google.protobuf.message import DecodeError
 
 from ssdgate.base import limits
 from ssdgate.base.paths import files_under
+from ssdgate.base.protobuf import masked_crc
 
 Features = dict[str, list[Any]]
 
@@ -36,7 +36,7 @@ message_type { name: "Example" field { name: "features" number: 1 type_name: "Fe
 
 
 def find_records(path: Path) -> list[Path]:
-    """A file, a folder, or the shards that start with that name."""
+    """Return the TFRecord files at a path, which is a file, a folder or a prefix of shards."""
     files = (
         files_under(path) if path.exists() else path.parent.glob(f"{glob.escape(path.name)}-*-of-*")
     )
@@ -44,24 +44,21 @@ def find_records(path: Path) -> list[Path]:
 
 
 def read_examples(files: Sequence[Path]) -> Iterator[tuple[str, Features]]:
-    """Each with a name that no other has. It raises ValueError for a damaged file."""
+    """Yield each example with a unique name. Raise ValueError if a file is damaged."""
     seen: Counter[str] = Counter()
     for file in files:
         for number, content in enumerate(_records(file), 1):
             try:
                 entries = _example_type().FromString(content).features.entry
             except DecodeError as error:
-                raise ValueError(
-                    f"record {number} of {file.name} is no tf.train.Example"
-                ) from error
+                message = f"record {number} of {file.name} is not a tf.train.Example"
+                raise ValueError(message) from error
             features = {
                 e.key: [*e.feature.bytes.value, *e.feature.floats.value, *e.feature.integers.value]
                 for e in entries
             }
-            stated = features.get("image/filename") or [f"{file.name} {number}".encode()]
-            name = (
-                str(stated[0], errors="replace") if isinstance(stated[0], bytes) else str(stated[0])
-            )
+            stated = (features.get("image/filename") or [f"{file.name} {number}"])[0]
+            name = stated.decode(errors="replace") if isinstance(stated, bytes) else str(stated)
             seen[name] += 1
             yield name if seen[name] == 1 else f"{name} ({seen[name]})", features
 
@@ -72,23 +69,18 @@ def _is_a_record(path: Path) -> bool:
             header = file.read(_HEADER.size)
     except OSError:
         return False
-    return len(header) == _HEADER.size and _HEADER.unpack(header)[1] == _masked(header[:8])
+    return len(header) == _HEADER.size and _HEADER.unpack(header)[1] == masked_crc(header[:8])
 
 
 def _records(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         while header := file.read(_HEADER.size):
             length, check = _HEADER.unpack(header.ljust(_HEADER.size))
-            sound = check == _masked(header[:8]) and length <= limits.ANNOTATION_BYTES
+            sound = check == masked_crc(header[:8]) and length <= limits.ANNOTATION_BYTES
             content = file.read(length) if sound else b""
-            if not sound or file.read(4) != struct.pack("<I", _masked(content)):
+            if not sound or file.read(4) != struct.pack("<I", masked_crc(content)):
                 raise ValueError(f"{path.name} is cut short or damaged")
             yield content
-
-
-def _masked(content: bytes) -> int:
-    crc = google_crc32c.value(content)
-    return int(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Text files, however they were saved."""
+"""Reads text files in any of the usual encodings."""
 
 from pathlib import Path
 

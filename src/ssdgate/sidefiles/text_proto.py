@@ -13,7 +13,7 @@ from ssdgate.sidefiles.text import decode
 T = TypeVar("T")
 
 _CLOSERS = {"{": "}", "<": ">"}
-# As a word processor or a web page writes a string.
+# A string in the curly quotes that a word processor or a web page puts in.
 _TYPOGRAPHIC = re.compile(
     '(:\\s*)[\u201c\u201e\u2018\u00ab]([^"\n]*?)[\u201d\u201c\u2019\u00bb](?!\\w)'
 )
@@ -25,7 +25,7 @@ class Message:
     messages: dict[str, list["Message"]] = field(default_factory=dict)
 
     def child(self, path: str) -> "Message":
-        """An empty one if there is none."""
+        """Return the message at a dotted path, or an empty message if there is none."""
         name, _, rest = path.partition(".")
         found = self.messages.get(name, [Message()])[-1]
         return found.child(rest) if rest else found
@@ -34,7 +34,7 @@ class Message:
         try:
             return [kind(value) for value in self.scalars.get(name, [])]
         except ValueError:
-            raise ValueError(f"{name} is {self.scalars[name]}, which is no number") from None
+            raise ValueError(f"{name} is {self.scalars[name]}, which is not a number") from None
 
     def value(self, name: str, kind: Callable[[str], T], default: T) -> T:
         return [default, *self.values(name, kind)][-1]
@@ -49,7 +49,7 @@ def number(text: str) -> float:
 
 
 def first_message(head: bytes) -> str | None:
-    """The name that opens the file. A README that merely quotes a config opens otherwise."""
+    """Return the name of the message that the file starts with. A README starts with none."""
     lines = (line.partition("#")[0] for line in decode(head).splitlines())
     opening = re.match(r"(\w+)\s*(?::\s*)?[{<]", " ".join(lines).lstrip())
     return opening[1] if opening else None
@@ -103,7 +103,7 @@ def _string(tokens: Tokenizer) -> str:
     except ParseError:
         if len(token) < 2 or token[-1] != token[0]:
             raise
-    # A Windows path, whose backslashes are no escapes.
+    # A Windows path, whose backslashes are not escapes.
     if tokens.token is token:
         tokens.NextToken()
     return str(token[1:-1])

@@ -1,1 +1,1 @@
-"""ONNX. Only `file_format.py` may be imported without the onnx package."""
+"""ONNX. Only `format.py` may be imported without the onnx package."""

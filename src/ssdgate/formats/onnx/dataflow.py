@@ -47,7 +47,7 @@ def dataflow(graph: Any) -> Graph:
 
 
 def operands(node: Any) -> list[tuple[str, ...]]:
-    """Each input of a QLinear operator with its scale and zero point, and last its output's."""
+    """Return each input of a QLinear operator with its scale and zero point, then its output."""
     names = [*node.input, "", ""]
     if node.op_type == "QLinearConcat":
         names = names[2:-2] + names[:2]
@@ -68,7 +68,7 @@ def dequantized(codes: Array, scale: Array, zero: Array, axis: int = 0) -> Array
 def _nodes(
     graph: Any, names: ChainMap[str, str], values: MutableMapping[str, Value], scope: str
 ) -> Iterator[Node]:
-    """`names` gives the node behind each name in sight, and `values` each constant node's."""
+    """Yield a graph's nodes. `names` maps visible names to nodes, and `values` holds constants."""
 
     def constant(name: str, value: Value) -> Node:
         names[name], values[scope + name] = scope + name, value
@@ -130,14 +130,11 @@ def _bodies(
     values: MutableMapping[str, Value],
     scope: str,
 ) -> Generator[Node, None, list[list[str]]]:
-    """One pass through a loop's body shows its data flow. Returns what each body returns."""
+    """Yield the nodes of a node's subgraphs, once each, and return each subgraph's outputs."""
     results = []
     for attribute in (attribute for attribute in node.attribute if attribute.HasField("g")):
-        body, inner, own = (
-            attribute.g,
-            f"{scope}{node.output[0]}/{attribute.name}/",
-            names.new_child(),
-        )
+        body, own = attribute.g, names.new_child()
+        inner = f"{scope}{node.output[0]}/{attribute.name}/"
         for port, source in zip(body.input, sources, strict=False):
             own[port.name] = inner + port.name
             yield Node(inner + port.name, Op.COPY, (source,))

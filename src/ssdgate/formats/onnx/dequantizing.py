@@ -1,4 +1,4 @@
-"""A quantized ONNX model as a float one, in which every tensor keeps its name."""
+"""Converts a quantized ONNX model to float. Every tensor keeps its name."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -17,17 +17,18 @@ _ONLY_IN_8_BITS = ("channels_last", "opset")  # attributes
 
 
 def float_model(model: Any, graph: Graph, quantized: Mapping[str, Tensor], image: str) -> Any:
-    """Weights keep their DequantizeLinear. None if no tensor that the image feeds is coded."""
+    """Return the model with float activations, or None if none of them is quantized.
+
+    Weights keep their DequantizeLinear.
+    """
     computed = graph.downstream_of([image])
     if not (floated := quantized.keys() & computed):
         return None
     dequantized, nodes = copy_of(model), []
     for node in model.graph.node:
         result = node.output[0]
-        if node.op_type in ("QuantizeLinear", "DequantizeLinear") and floated & {
-            result,
-            *node.input[:1],
-        }:
+        is_qdq = node.op_type in ("QuantizeLinear", "DequantizeLinear")
+        if is_qdq and floated & {result, *node.input[:1]}:
             plain = [helper.make_node("Identity", node.input[:1], [result])]
             source = graph.nodes[graph.copied_from(node.input[0])[-1]]
             hides = node.op_type == "QuantizeLinear" and source.op in _MAY_HIDE_A_RELU
@@ -42,17 +43,14 @@ def float_model(model: Any, graph: Graph, quantized: Mapping[str, Tensor], image
         nodes += plain
     del dequantized.graph.node[:], dequantized.graph.value_info[:]
     dequantized.graph.node.extend(nodes)
-    for port in (
-        port
-        for port in (*dequantized.graph.input, *dequantized.graph.output)
-        if port.name in floated
-    ):
-        port.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    for port in (*dequantized.graph.input, *dequantized.graph.output):
+        if port.name in floated:
+            port.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
     return dequantized
 
 
 def _in_float(node: Any, graph: Graph) -> Iterator[Any]:
-    """The operator that a QLinear one stands for. The graph has its constants dequantized."""
+    """Yield the float equivalent of a QLinear operator, with its dequantized constants."""
     sources = graph.nodes[node.output[0]].inputs
     for name in sources:
         if value := graph.nodes[name].value:
@@ -62,7 +60,7 @@ def _in_float(node: Any, graph: Graph) -> Iterator[Any]:
 
 
 def _activation(source: str, result: str, high: float) -> Iterator[Any]:
-    """Quantizers drop the ReLU that a range from 0 implies."""
+    """Yield the ReLU or ReLU6 that a quantizer dropped because a range from 0 implies it."""
     if abs(high - 6) >= 0.05:
         yield helper.make_node("Relu", [source], [result])
         return

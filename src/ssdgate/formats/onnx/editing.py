@@ -1,4 +1,4 @@
-"""Copies of a model that return other tensors, and the smallest model."""
+"""Makes copies of a model that return intermediate tensors, and a minimal model."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from onnx import helper
 
 
 def with_outputs(model: Any, taps: Sequence[str]) -> bytes:
-    """Protobuf merges messages that follow one another. An output needs only a name."""
+    """Serialize the model with these extra outputs. Protobuf merges concatenated messages."""
     more, returned = onnx.ModelProto(), {port.name for port in model.graph.output}
     for name in dict.fromkeys(name for name in taps if name not in returned):
         more.graph.output.add(name=name)
@@ -16,7 +16,7 @@ def with_outputs(model: Any, taps: Sequence[str]) -> bytes:
 
 
 def cut_after(model: Any, taps: Sequence[str]) -> bytes:
-    """It ends with the last node that `taps` need."""
+    """Serialize the model up to the last node that these outputs need."""
     cut = copy_of(model)
     nodes = enumerate(cut.graph.node, 1)
     del cut.graph.node[max((n for n, node in nodes if {*node.output} & {*taps}), default=0) :]

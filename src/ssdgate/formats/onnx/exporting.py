@@ -1,4 +1,4 @@
-"""A new ONNX file: the whole of its source, with the names and precision that are asked for."""
+"""Exports a whole source model to ONNX, with the requested names and precision."""
 
 import contextlib
 import tempfile
@@ -19,7 +19,7 @@ from ssdgate.formats.onnx.patching import rename, save
 from ssdgate.formats.onnx.quantizers import activation_type
 from ssdgate.graph.decay import NEGLIGIBLE_WEIGHT
 
-_OPSET = 15  # which every ONNX Runtime in the tables has
+_OPSET = 15  # every ONNX Runtime version in op_table.json supports it
 _PER_CHANNEL_OPSET = 13  # in which DequantizeLinear gained its axis
 _16_BIT_OPSET = 21
 
@@ -106,10 +106,8 @@ def _halve_weights(model: Any) -> None:
         if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.dims) == 4:
             name, values = tensor.name, numpy_helper.to_array(tensor).astype(np.float16)
             tensor.CopyFrom(numpy_helper.from_array(values, f"{name}/fp16"))
-            worker_scaling = helper.make_node(
-                "Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT
-            )
-            model.graph.node.insert(0, worker_scaling)
+            cast = helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
+            model.graph.node.insert(0, cast)
 
 
 def _has_decayed_weights(model: Any) -> bool:

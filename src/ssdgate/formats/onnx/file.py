@@ -1,4 +1,4 @@
-"""An ONNX file as one whole message: with its external data, and its functions inlined."""
+"""Loads an ONNX file as one message, with its external data read and its functions inlined."""
 
 import math
 from collections.abc import Iterator
@@ -26,14 +26,14 @@ def parse(path: Path) -> Any:
             for node in graph.node:
                 names += (node.name, node.op_type, node.domain, *node.input, *node.output)
         if not all(isinstance(name, str) for name in names):
-            raise ValueError("a name in it is no text")
+            raise ValueError("a name in it is not valid text")
         if not (model.opset_import and model.graph.node and model.graph.output):
             raise ValueError("it lacks its operator sets, nodes or outputs")
     return model
 
 
 def load(path: Path) -> tuple[Any, bytes]:
-    """For analysis; and as its runtime is to get it."""
+    """Return the model for analysis, and the self-contained bytes to give to the runtime."""
     model = parse(path)
     external = [*filter(_is_external, _tensors(model))]
     with parsing():
@@ -56,7 +56,7 @@ def data_files(path: Path) -> list[Path]:
 
 
 def graphs(graph: Any) -> Iterator[Any]:
-    """It, and those inside its loops and branches."""
+    """Yield a graph and the subgraphs of its loops and branches."""
     yield graph
     for attribute in (attribute for node in graph.node for attribute in node.attribute):
         for inner in (*attribute.graphs, *[attribute.g] * attribute.HasField("g")):
@@ -95,7 +95,7 @@ def _describe(position: int, port: Any) -> Tensor:
 
 
 def _tensors(message: Any) -> Iterator[Any]:
-    """Wherever they stand, since the runtime would follow any of them to a file."""
+    """Yield every tensor anywhere in a message, since any of them may point to external data."""
     if isinstance(message, onnx.TensorProto):
         yield message
         return
@@ -114,7 +114,10 @@ def _entries(tensor: Any) -> dict[str, str]:
 
 
 def _beside(model: Path, location: str) -> Path | None:
-    """A model hub's cache links the model and its data into one other folder."""
+    """Return the external data file, or None if it is missing or outside the model's folder.
+
+    The folder that the model links to counts too, because a model hub's cache is laid out so.
+    """
     relative = PurePosixPath(location.replace("\\", "/"))
     if relative.is_absolute() or ".." in relative.parts:
         return None

@@ -1,4 +1,4 @@
-"""Changes to an ONNX file in place. Its external data ends up inside it."""
+"""Patches an ONNX file in place. External data is written into the file itself."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -36,9 +36,8 @@ def patch(path: Path, edit: edits.Edit) -> None:
         case remedies.SetScoreConverter(converter) if detector.heads:
             _set_converter(model, graph, detector.heads.tensors["scores"].node, converter)
         case remedies.NameOutputs(names):
-            rename(
-                model, dict(zip((port.name for port in model.graph.output), names, strict=False))
-            )
+            old_names = [port.name for port in model.graph.output]
+            rename(model, dict(zip(old_names, names, strict=False)))
         case remedies.ExportForInference():
             _for_inference(model)
         case edits.StateActivations():
@@ -47,11 +46,9 @@ def patch(path: Path, edit: edits.Edit) -> None:
             _set_ranges(model, graph, ranges)
         case edits.InFloat(layers):
             if layers and any(node.op_type.startswith("QLinear") for node in model.graph.node):
-                raise CannotError("In the QOperator form, no one layer can be left in float.")
-            chosen, quantized = (
-                graph.after_layers(layers) if layers else graph.nodes,
-                quantized_tensors(model, graph),
-            )
+                raise CannotError("In the QOperator form, a single layer cannot be left in float.")
+            chosen = graph.after_layers(layers) if layers else graph.nodes
+            quantized = quantized_tensors(model, graph)
             quantized = {name: tensor for name, tensor in quantized.items() if name in chosen}
             model = float_model(model, graph, quantized, image.tensor.node) or model
         case edits.Downgrade(version):
@@ -71,7 +68,7 @@ def save(model: Any, path: Path) -> None:
 
 
 def rename(model: Any, names: Mapping[str, str]) -> None:
-    """A tensor that already has one of the new names makes way."""
+    """Rename tensors. One that already has a new name gets the suffix `/inner`."""
     names = {new: f"{new}/inner" for new in names.values()} | dict(names)
     for graph in file.graphs(model.graph):
         for node in graph.node:
@@ -82,6 +79,7 @@ def rename(model: Any, names: Mapping[str, str]) -> None:
 
 
 def constant(model: Any, values: Array) -> str:
+    """Add an initializer to the model, and return its name."""
     taken = {name for node in model.graph.node for name in (*node.input, *node.output)}
     taken |= {tensor.name for tensor in model.graph.initializer}
     name = next(name for n in range(len(taken) + 1) if (name := f"ssdgate_{n}") not in taken)
@@ -112,17 +110,15 @@ def _become(node: Any, kind: str, **attributes: int) -> None:
 
 def _set_converter(model: Any, graph: Graph, scores: str, converter: str | None) -> None:
     nodes = {node.output[0]: node for node in model.graph.node}
-    found = graph.path(scores, Op.SIGMOID, Op.SOFTMAX)[-1:]
-    if not found or nodes[found[0].name].op_type.startswith("QLinear"):
-        raise CannotError("It has no score converter that can be changed.")
-    earlier = graph.nodes[graph.copied_from(found[0].inputs[0])[-1]]
-    if earlier.op in (Op.SIGMOID, Op.SOFTMAX):
-        right = earlier.op is (Op.SOFTMAX if converter == "softmax" else Op.SIGMOID)
-        _become(nodes[found[0].name if right or not converter else earlier.name], "Identity")
-    elif converter == "softmax":
-        _become(nodes[found[0].name], "Softmax", axis=-1)
+    change = edits.activation_change(graph, scores, converter)
+    last = graph.path(scores, Op.SIGMOID, Op.SOFTMAX)[-1:]
+    if not change or nodes[last[0].name].op_type.startswith("QLinear"):
+        raise CannotError("It has no sigmoid or softmax that can be changed.")
+    name, op = change
+    if op is Op.SOFTMAX:
+        _become(nodes[name], "Softmax", axis=-1)
     else:
-        _become(nodes[found[0].name], "Sigmoid")
+        _become(nodes[name], "Sigmoid" if op is Op.SIGMOID else "Identity")
 
 
 def _for_inference(model: Any) -> None:
@@ -161,14 +157,14 @@ def _set_ranges(model: Any, graph: Graph, ranges: Mapping[str, edits.ValueRange]
 
 
 def _coding(value_range: edits.ValueRange, dtype: str) -> tuple[float, int]:
-    """Return the scale and zero point with which all the codes of this type cover the span."""
+    """Return the scale and zero point that spread this integer type over the range."""
     codes = np.iinfo(dtype)
     scale = edits.quantization_params(value_range)[0] * (255 / (codes.max - codes.min))
     return scale, codes.min + round(-min(value_range[0], 0.0) / scale)
 
 
 def _codings(node: Any) -> Sequence[tuple[int, str]]:
-    """Where among its inputs each tensor's scale and zero point stand."""
+    """Return each quantized tensor of a node, after the input position of its scale."""
     if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
         return [(1, node.output[0] if node.op_type == "QuantizeLinear" else node.input[0])]
     if not node.op_type.startswith("QLinear"):

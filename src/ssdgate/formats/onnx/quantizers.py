@@ -1,4 +1,4 @@
-"""Which tensors of an ONNX graph hold integer codes, and for what range."""
+"""Finds the quantized tensors of an ONNX graph, and their ranges."""
 
 from collections import Counter
 from typing import Any
@@ -10,7 +10,7 @@ from ssdgate.graph.graph import Graph, Tensor
 
 
 def quantized_tensors(model: Any, graph: Graph) -> dict[str, Tensor]:
-    """Those that an operator says how to dequantize, with one scale."""
+    """Return the tensors for which an operator gives a single scale and zero point."""
     found = {}
     for node in model.graph.node:
         named: list[tuple[str, ...]] = []
@@ -39,11 +39,8 @@ def activation_type(model: Any, graph: Graph) -> str | None:
 
 
 def measured_range(tensor: Tensor | None) -> tuple[float, float] | None:
-    """A symmetric range does not show where the values that it was calibrated on began."""
-    value_range = tensor.value_range if tensor else None
-    signed = tensor is not None and tensor.dtype == "int8"
-    return (
-        None
-        if signed and tensor and tensor.quantization and not tensor.quantization[1]
-        else value_range
-    )
+    """Return the calibrated range, or None if it is symmetric and so hides the real minimum."""
+    if tensor is None or not tensor.quantization:
+        return None
+    symmetric = tensor.dtype == "int8" and not tensor.quantization[1]
+    return None if symmetric else tensor.value_range

@@ -1,4 +1,4 @@
-"""A quantized IR as a float one, in which every layer keeps its name."""
+"""Converts a quantized IR to float. Every layer keeps its name."""
 
 from xml.etree.ElementTree import tostring
 
@@ -39,16 +39,15 @@ def ranges_of(graph: Graph, image: str) -> dict[str, tuple[float, float]]:
 
 
 def float_xml(xml: bytes, graph: Graph, dropped: list[Node]) -> bytes | None:
-    """None if there is no quantizer to drop."""
+    """Return the IR's XML without these quantizers, or None if there are none."""
     net, ids = fromstring(xml), {node.name for node in dropped}
     layers = [layer for layer in net.iterfind("layers/layer") if layer.attrib["id"] in ids]
     for layer in layers:
         half = layer.findall("output/port")[0].get("precision") == "FP16"
         kind, data = "Convert", {"destination_type": "f16" if half else "f32"}
         if high := _hidden_activation(graph, graph.nodes[layer.attrib["id"]]):
-            kind, data = (
-                ("Clamp", {"min": "0", "max": "6"}) if abs(high - 6) < 0.05 else ("Relu", {})
-            )
+            is_relu6 = abs(high - 6) < 0.05
+            kind, data = ("Clamp", {"min": "0", "max": "6"}) if is_relu6 else ("Relu", {})
         layer.attrib |= {"type": kind, "version": "opset1"}
         layer.find("data").attrib = data
         del layer.find("input")[1:]
@@ -58,7 +57,7 @@ def float_xml(xml: bytes, graph: Graph, dropped: list[Node]) -> bytes | None:
 
 
 def _hidden_activation(graph: Graph, quantizer: Node) -> float | None:
-    """The top of a range that starts at 0: quantizers drop the ReLU that it implies."""
+    """Return the top of the quantizer's range, if it starts at 0 and replaces a ReLU."""
     source = graph.nodes[graph.copied_from(quantizer.inputs[0])[-1]]
     low, high = (evaluate(graph, name) for name in quantizer.inputs[1:3])
     if low is None or high is None or low.any() or source.op not in (Op.CONV, Op.ADD, Op.MULTIPLY):

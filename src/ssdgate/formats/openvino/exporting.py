@@ -1,4 +1,4 @@
-"""A new IR: a source's network with DetectionOutput or as raw heads, or the whole source."""
+"""Exports an IR: the source's network with DetectionOutput or raw outputs, or the whole source."""
 
 import importlib
 import tempfile
@@ -42,7 +42,7 @@ def export(job: ExportJob) -> None:
 
 
 def _keep_model_info(model: Any, replaced: Path | None) -> None:
-    """Give the model what the file that it replaces told Model API, such as its labels."""
+    """Copy the replaced file's settings for Model API, such as its labels, to the model."""
     if replaced:
         for name, value in model_info(fromstring(replaced.read_bytes())).items():
             model.set_rt_info(value, ["model_info", name])
@@ -65,9 +65,8 @@ def _from_the_network(job: ExportJob, folder: Path) -> Any:
     model = ov.Model(
         [heads[role] for role in form.roles or ["rows"]], model.get_parameters(), "ssd"
     )
-    if not (form.scaling or trained).is_close(
-        trained
-    ):  # its name must not say that it is normalized
+    if not (form.scaling or trained).is_close(trained):
+        # The input is not normalized, so its name must not say that it is.
         model.get_parameters()[0].set_friendly_name("image_tensor")
         model.input(0).get_tensor().set_names({"image_tensor"})
     return _fed(model, Form(scaling=trained), form)
@@ -130,28 +129,22 @@ def _whole(job: ExportJob, folder: Path) -> Any:
 
 
 def _fed(model: Any, takes: Form, form: Form) -> Any:
-    """So that it takes what `form` says."""
+    """Add the preprocessing that turns the input that `form` describes into what `takes` does."""
     assert takes.scaling
     steps = PrePostProcessor(model)
     image, needed = steps.input(0), (form.scaling or takes.scaling).inverse.then(takes.scaling)
     rescales = not (form.scaling or takes.scaling).is_close(takes.scaling)
-    if (form.layout, form.channels, form.dtype, rescales) == (
-        takes.layout,
-        takes.channels,
-        takes.dtype,
-        False,
-    ):
+    same = (form.layout, form.channels, form.dtype) == (takes.layout, takes.channels, takes.dtype)
+    if same and not rescales:
         return model
-    image.tensor().set_layout(ov.Layout(form.layout)).set_element_type(
-        ov.Type(np.dtype(form.dtype))
-    )
+    image.tensor().set_layout(ov.Layout(form.layout))
+    image.tensor().set_element_type(ov.Type(np.dtype(form.dtype)))
     image.model().set_layout(ov.Layout(takes.layout))
     if form.channels != takes.channels:
         image.preprocess().reverse_channels()
     if rescales:
-        image.preprocess().convert_element_type(ov.Type.f32).mean([*needed.mean]).scale(
-            [*needed.std]
-        )
+        image.preprocess().convert_element_type(ov.Type.f32)
+        image.preprocess().mean([*needed.mean]).scale([*needed.std])
     return steps.build()
 
 

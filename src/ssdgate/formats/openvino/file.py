@@ -1,4 +1,4 @@
-"""The layers, weights and records in an IR's XML and .bin files."""
+"""Reads the layers, weights and metadata in an IR's .xml and .bin files."""
 
 import math
 import re
@@ -91,9 +91,9 @@ def read_weights(net: Element, path: Path) -> bytes:
     sizes = f"It needs {needed:,} bytes of weights; {name} has {len(weights):,}"
     if len(weights) < needed:
         raise corrupt_file(f"{sizes}.")
-    # Nothing else ties the two together, and the runtime would read any bytes as weights.
+    # Only the size links the two files, and the runtime would read any bytes as weights.
     if len(weights) > 1.01 * needed + _PADDING:
-        raise corrupt_file(f"{sizes}, so that belongs to another model or precision.")
+        raise corrupt_file(f"{sizes}, so that file belongs to another model or precision.")
     return weights
 
 
@@ -106,7 +106,7 @@ def _value(layer: Element, weights: bytes) -> Array:
 
 
 def nodes(net: Element, weights: bytes, scope: str) -> Iterator[Node]:
-    """One node for each layer, with the bodies of loops and branches inlined."""
+    """Yield one node for each layer, with the bodies of loops and branches inlined."""
     limits.require_within(limits.NESTING, scope.count("/"), "the nesting of its loops")
     loops = {layer.attrib["id"] for layer in net.iterfind("layers/layer[body]")}
     loops |= {layer.attrib["id"] for layer in net.iterfind("layers/layer[then_body]")}
@@ -122,9 +122,8 @@ def nodes(net: Element, weights: bytes, scope: str) -> Iterator[Node]:
         value = partial(_value, layer, weights) if kind == "Const" else None
         inputs = tuple(source for _, source in sorted(ports.items()))
         ref = None if scope else f"layer:{layer.get('name')}"
-        shape = (
-            next(map(_shape, layer.iterfind("output/port")), None) if kind in _RESHAPES else None
-        )
+        outputs = layer.findall("output/port")
+        shape = _shape(outputs[0]) if outputs and kind in _RESHAPES else None
         op = _OPS.get(kind, Op.OTHER)
         yield Node(name, op, inputs, value, ref, layer.attrib["name"], shape=shape)
         for body in layer.iterfind("body"):
@@ -147,12 +146,8 @@ def _branches(layer: Element, name: str, ports: dict[int, str], weights: bytes) 
         for body in layer.iterfind(f"{branch}_body"):
             yield from nodes(body, weights, scope)
         inner = [
-            (
-                link.tag,
-                int(link.attrib["external_port_id"]),
-                scope + link.attrib["internal_layer_id"],
-            )
-            for link in links
+            (e.tag, int(e.attrib["external_port_id"]), scope + e.attrib["internal_layer_id"])
+            for e in links
         ]
         yield from (Node(end, Op.COPY, (ports[n],)) for tag, n, end in inner if tag == "input")
         results.append([end for tag, _, end in sorted(inner) if tag == "output"])
@@ -186,7 +181,7 @@ def named_outputs(net: Element, layers: dict[str, Element]) -> dict[str, Tensor]
 
 
 def loose_ends(net: Element) -> list[Tensor]:
-    """The outputs of an IR from before version 10, which has no Result layers."""
+    """Return the outputs of an IR from before version 10, which has no Result layers."""
     read = {edge.get("from-layer") for edge in net.iterfind("edges/edge")}
     return [
         Tensor("", layer.attrib["name"], shape=_shape(port))
@@ -207,14 +202,14 @@ def precision(net: Element) -> Precision:
 
 
 def converter_flags(net: Element) -> dict[str, str]:
-    """What Model Optimizer or ovc recorded about its command line."""
+    """Return the command-line options that Model Optimizer or ovc recorded."""
     sections = ("meta_data/*", "meta_data/cli_parameters/*", "rt_info/*", "rt_info/*/*")
     others = {*net.iterfind("rt_info/model_info/*")}
     return _values(e for section in sections for e in net.iterfind(section) if e not in others)
 
 
 def model_info(net: Element) -> dict[str, str]:
-    """What Model API is to do with a BGR frame before it feeds it."""
+    """Return the settings for Model API, such as how to preprocess a BGR frame."""
     return _values(net.iterfind("rt_info/model_info/*"))
 
 

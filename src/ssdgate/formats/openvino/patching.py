@@ -1,4 +1,4 @@
-"""Changes to an IR in place. Its XML is edited, so that it keeps its version and its records."""
+"""Patches an IR in place. Editing the XML directly keeps its version and its metadata."""
 
 import copy
 from pathlib import Path
@@ -26,7 +26,7 @@ _TYPES = {"FP32": ("f32", "float32"), "FP16": ("f16", "float16"), "I64": ("i64",
 
 
 def priors_of(coder: BoxCoder) -> Array:
-    """As DetectionOutput takes them: corners and variances, x first."""
+    """Return the anchors as DetectionOutput takes them: corners and variances, with x first."""
     centres, halves = coder.anchors[:, :2], coder.anchors[:, 2:] / 2
     corners = np.hstack([centres - halves, centres + halves])
     variances = np.broadcast_to(1 / coder.scales, corners.shape)
@@ -72,7 +72,7 @@ class _Draft:
         SubElement(self.edges, "edge", start | end)
 
     def after(self, source: Element, kind: str, *operands: Element) -> None:
-        """All that read `source` then read this operator's result instead."""
+        """Insert an operator between `source` and all of its consumers."""
         layer, own = self.add("preprocessing", kind, {}), source.findall("output/port")[0]
         inputs, last = SubElement(layer, "input"), str(len(operands) + 1)
         result = SubElement(SubElement(layer, "output"), "port", id=last, precision=_kind(source))
@@ -109,10 +109,8 @@ def patch(path: Path, edit: edits.Edit) -> None:
             places = (draft.constant(np.array(values), "I64") for values in ([2, 1, 0], axis))
             draft.after(image, "Gather", *places)
         case remedies.Rescale(takes, should_take) if _kind(image) in ("FP32", "FP16"):
-            needed, shape = (
-                should_take.inverse.then(takes),
-                [3 if n == axis else 1 for n in range(rank)],
-            )
+            needed = should_take.inverse.then(takes)
+            shape = [3 if n == axis else 1 for n in range(rank)]
             for kind, values in (("Multiply", 1 / np.array(needed.std)), ("Subtract", needed.mean)):
                 draft.after(image, kind, draft.constant(np.reshape(values, shape), _kind(image)))
         case edits.StateActivations():
@@ -152,16 +150,12 @@ def _set_range(draft: _Draft, quantizer: Element, value_range: edits.ValueRange)
 
 
 def _set_converter(draft: _Draft, scores: str, converter: str | None) -> None:
-    graph = draft.graph
-    if not (found := graph.path(scores, Op.SIGMOID, Op.SOFTMAX)[-1:]):
-        raise CannotError("It has no score converter, and none can be put in.")
-    earlier = graph.nodes[graph.copied_from(found[0].inputs[0])[-1]]
-    layer = draft.layers[found[0].name]
-    if earlier.op in (Op.SIGMOID, Op.SOFTMAX):
-        right = earlier.op is (Op.SOFTMAX if converter == "softmax" else Op.SIGMOID)
-        layer = layer if right or not converter else draft.layers[earlier.name]
+    if not (change := edits.activation_change(draft.graph, scores, converter)):
+        raise CannotError("It has no sigmoid or softmax, and none can be added.")
+    layer, op = draft.layers[change[0]], change[1]
+    if op is Op.COPY:
         kind, data = "Convert", {"destination_type": _TYPES[_kind(layer)][0]}
-    elif converter == "softmax":
+    elif op is Op.SOFTMAX:
         kind, data = "SoftMax", {"axis": str(len(layer.findall("output/port/dim")) - 1)}
     else:
         kind, data = "Sigmoid", {}

@@ -1,4 +1,4 @@
-"""A tensor bundle, as checkpoints and SavedModels keep their variables, read with no TensorFlow.
+"""Reads a tensor bundle, which holds a checkpoint's or SavedModel's variables, without TensorFlow.
 
 The index is a LevelDB table from each name to a BundleEntryProto, which points into a data file.
 """
@@ -8,21 +8,17 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import google_crc32c
 import numpy as np
-from google.protobuf.empty_pb2 import Empty
 from google.protobuf.internal.decoder import _DecodeVarint
-from google.protobuf.unknown_fields import UnknownFieldSet
 from tensorboard.compat.proto import tensor_shape_pb2, types_pb2
 
 from ssdgate.base import limits
+from ssdgate.base.protobuf import masked_crc, raw_fields
 from ssdgate.detection.types import Array
 
 _FOOTER_BYTES = 48
 _FLOATS = {types_pb2.DT_FLOAT: "<f4", types_pb2.DT_HALF: "<f2", types_pb2.DT_DOUBLE: "<f8"}
-_CRC_MASK = 0xA282EAD8
 
 
 @dataclass(frozen=True)
@@ -37,8 +33,7 @@ class Entry:
         with self.file.open("rb") as data:
             data.seek(min(self.offset, data.seek(0, io.SEEK_END)))
             content = data.read(math.prod(self.shape) * np.dtype(self.dtype).itemsize)
-        crc = google_crc32c.value(content)
-        if ((crc >> 15 | crc << 17) + _CRC_MASK) % 2**32 != self.checksum:
+        if masked_crc(content) != self.checksum:
             raise ValueError(f"{self.file.name} is cut short, damaged or another checkpoint's")
         return np.frombuffer(content, self.dtype).reshape(self.shape)
 
@@ -49,11 +44,11 @@ def data_files(index: Path) -> list[Path]:
 
 
 def float_entries(index: Path) -> dict[str, Entry]:
-    """Empty if a data file is missing, or the index cannot be read."""
+    """Return the float variables by name, or {} if the index is unreadable or data is missing."""
     try:
         if index.stat().st_size > limits.SIDE_FILE_BYTES:
             return {}
-        rows = {key.decode(): _fields(value) for key, value in _table(index.read_bytes())}
+        rows = {key.decode(): dict(raw_fields(value)) for key, value in _table(index.read_bytes())}
         shards, entries = rows.pop("").get(1, 1), {}
         for name, fields in rows.items():
             if fields.get(1) in _FLOATS and 7 not in fields:  # 7: it is stored in slices
@@ -65,13 +60,8 @@ def float_entries(index: Path) -> dict[str, Entry]:
                     file, fields.get(4, 0), _FLOATS[fields[1]], shape, fields.get(6, 0)
                 )
         return entries if all(map(Path.is_file, {e.file for e in entries.values()})) else {}
-    except Exception:  # damage has errors of every type
+    except Exception:  # a damaged index raises errors of every type
         return {}
-
-
-def _fields(message: bytes) -> dict[int, Any]:
-    # tensorboard has no classes for these messages, so take their fields as unknown ones.
-    return {field.field_number: field.data for field in UnknownFieldSet(Empty.FromString(message))}
 
 
 def _table(content: bytes) -> Iterator[tuple[bytes, bytes]]:
@@ -84,7 +74,7 @@ def _table(content: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _block(content: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Each key shares a prefix with the one before. A list of restart points ends the block."""
+    """Yield a block's keys and values. Keys are prefix-compressed, and restart points follow."""
     end, position, key = len(content) - 4 - 4 * int.from_bytes(content[-4:], "little"), 0, b""
     while position < end:
         (shared, added, size), position = _varints(content, position, 3)

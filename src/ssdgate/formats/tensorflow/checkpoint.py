@@ -15,7 +15,7 @@ _OPTIMIZER_SLOT = re.compile(r"\.OPTIMIZER_SLOT|/(Adam|Momentum|RMSProp|Adagrad)
 
 
 def read_checkpoint(path: Path) -> Checkpoint | None:
-    """`path` is its .index or its .meta file. None if its values are not beside that."""
+    """Read a checkpoint from its .index or .meta file. Return None if its data is missing."""
     index = path.with_suffix(".index")
     entries = {n: e for n, e in float_entries(index).items() if not _OPTIMIZER_SLOT.search(n)}
     convs = {name: e for name, e in entries.items() if len(e.shape) == 4 and all(e.shape)}
@@ -45,7 +45,7 @@ def _shapes(name: str, entry: Entry) -> Iterator[tuple[int, ...]]:
 
 
 def _filters(name: str, stored: Array) -> Iterator[Array]:
-    """Both ways, where it may be that of a depthwise convolution."""
+    """Yield the weights as filters, and again as depthwise filters if they may be that."""
     height, width, _, outputs = stored.shape
     yield stored.reshape(-1, outputs).T
     if outputs == 1 or "depthwise" in name:
@@ -57,7 +57,7 @@ def _norms(vectors: dict[str, Array]) -> Iterator[Norm]:
         scope, found, rest = name.rpartition("moving_variance")
         mean = vectors.get(f"{scope}moving_mean{rest}")
         if found and mean is not None:
-            # TF1 keeps moving averages of what is trained beside it, and may export those.
+            # TF1 also stores a moving average of each trained variable, and may export that.
             for suffix in (rest, f"{rest}/ExponentialMovingAverage"):
                 scale, offset = (
                     vectors.get(f"{scope}{part}{suffix}") for part in ("gamma", "beta")

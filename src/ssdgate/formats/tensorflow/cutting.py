@@ -1,4 +1,4 @@
-"""A graph's network, from its first convolution to its heads, through TensorFlow's converter."""
+"""Converts a graph's network, from its first convolution to its heads, to a float TFLite model."""
 
 import tempfile
 from pathlib import Path
@@ -34,7 +34,7 @@ def float_flatbuffer(source: Source) -> bytes:
             node.attr["dtype"].type = tf.float32.as_datatype_enum
             node.attr["shape"].shape.CopyFrom(tf.TensorShape([1, *source.size, 3]).as_proto())
         elif node.op.startswith("FakeQuant"):
-            node.op, node.input[:] = "Identity", node.input[:1]  # the ranges are measured anew
+            node.op, node.input[:] = "Identity", node.input[:1]  # it is calibrated again later
             node.ClearField("attr")
             node.attr["T"].type = tf.float32.as_datatype_enum
         node.device = ""
@@ -51,7 +51,7 @@ def float_flatbuffer(source: Source) -> bytes:
 
 
 def _end_of_preprocessing(graph_def: Any, image: str) -> str:
-    """Padding by a constant is the first convolution's own."""
+    """Return the last preprocessing node. Constant padding belongs to the first convolution."""
     graph, kinds = dataflow(graph_def), {node.name: node.op for node in graph_def.node}
     *lead_in, _ = graph.path(image, Op.CONV, downstream=True)
     for node in reversed(lead_in):

@@ -48,8 +48,8 @@ _OPS = ops_by_name(
     "NonMaxSuppressionV5",
     COMBINED_NMS="CombinedNonMaxSuppression",
 )
-# The attributes that name the functions, and how many inputs choose among them. One pass through
-# a loop's body shows its data flow.
+# For each calling operator: the attributes that name its functions, and the number of leading
+# inputs that select a branch. A loop's body is inlined once, which shows its data flow.
 _CALLS = {
     **dict.fromkeys(("PartitionedCall", "StatefulPartitionedCall"), (("f",), 0)),
     **dict.fromkeys(("While", "StatelessWhile"), (("body",), 0)),
@@ -60,14 +60,14 @@ _USUAL_EPSILON = 1e-4
 
 
 def dataflow(graph_def: Any, *, exposing: bool = False) -> Graph:
-    """With `exposing`, nodes inside functions get the names that `expose` would give them."""
+    """Build the `Graph`. With `exposing`, nodes in functions get the refs that `expose` needs."""
     functions = {function.signature.name: function for function in graph_def.library.function}
     unfetchable, calls = _inside_loops(graph_def.node), () if exposing else None
     return Graph(_nodes(graph_def.node, functions, "", unfetchable, calls))
 
 
 def node_of(graph: Graph, tensor: str) -> str:
-    """The node behind a tensor name such as `detection_boxes:0`."""
+    """Return the node that produces a tensor such as `detection_boxes:0`."""
     return tensor if tensor in graph.nodes else tensor.partition(":")[0]
 
 
@@ -76,7 +76,7 @@ def _nodes(
     functions: dict[str, Any],
     scope: str,
     unfetchable: set[str],
-    calls: tuple[str, ...] | None,  # that lead here; None past a loop or a branch
+    calls: tuple[str, ...] | None,  # the call stack; None inside a loop or a branch
     returns: Sequence[str] = (),
     depth: int = 0,
 ) -> Iterator[Node]:
@@ -92,10 +92,8 @@ def _nodes(
         inputs = tuple(resolve(name) for name in proto.input if not name.startswith("^"))
         if proto.name in callees:
             scopes = [f"{scope}{proto.name}/{n}/" for n in range(len(callees[proto.name]))]
-            plain = (
-                calls is not None and proto.op.endswith("Call") and proto.name not in unfetchable
-            )
-            deeper = (*(calls or ()), proto.name) if plain else None
+            plain = proto.op.endswith("Call") and proto.name not in unfetchable
+            deeper = (*calls, proto.name) if plain and calls is not None else None
             for function, inner in zip(callees[proto.name], scopes, strict=True):
                 passed = inputs[_CALLS[proto.op][1] :]
                 for argument, source in zip(function.signature.input_arg, passed, strict=False):
@@ -141,7 +139,7 @@ def _called(proto: Any, functions: dict[str, Any]) -> list[Any]:
 
 
 def _inside_loops(protos: Sequence[Any]) -> set[str]:
-    """TF1 loops are flat: all from an Enter to an Exit is inside one, and cannot be fetched."""
+    """Return the nodes between an Enter and an Exit of a TF1 loop, which cannot be fetched."""
     consumers: dict[str, list[Any]] = {}
     for proto in protos:
         for source in proto.input:
@@ -157,7 +155,7 @@ def _inside_loops(protos: Sequence[Any]) -> set[str]:
 
 
 def _values(tensor: Any) -> Array:
-    """Grappler stores no number at all for zeros."""
+    """Return a constant's values. Grappler stores no values for a tensor of zeros."""
     if all(field.name in ("dtype", "tensor_shape") for field, _ in tensor.ListFields()):
         shape = [dim.size for dim in tensor.tensor_shape.dim]
         return np.zeros(shape, as_dtype(tensor.dtype).as_numpy_dtype)

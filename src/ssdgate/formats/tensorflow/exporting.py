@@ -1,4 +1,4 @@
-"""New frozen graphs; and one that stands in for the TFLite converter's input, which cannot run."""
+"""Exports frozen graphs, and runnable versions of graphs made only for the TFLite converter."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,7 +26,7 @@ def export(job: ExportJob) -> None:
 
 
 def stand_in(path: Path, output: Path) -> None:
-    """The same network, with TensorFlow's own operators for the post-processing that it states."""
+    """Write the network with TensorFlow operators in place of TFLite_Detection_PostProcess."""
     content = path.read_bytes()
     if savedmodel.is_saved_model(content[:16], path):
         network, heads, options = _from_saved_model(path)
@@ -45,7 +45,10 @@ def _from_graph(graph: Any) -> tuple[Any, list[str], Mapping[str, Any]]:
 
 
 def _from_saved_model(path: Path) -> tuple[Any, list[str], Mapping[str, Any]]:
-    """Its stub is made to hand its arguments on, under names that survive inlining."""
+    """Return the network, its heads and its NMS options, from the post-processing stub.
+
+    The stub is changed to return its arguments, under names that survive inlining.
+    """
     meta = savedmodel.served(savedmodel.meta_graphs(path.read_bytes()))
     screen_saved_model(meta, dataflow(meta.graph_def, exposing=True))
     stubs = [*filter(savedmodel.is_postprocess_stub, meta.graph_def.library.function)]

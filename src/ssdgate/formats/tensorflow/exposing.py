@@ -26,7 +26,7 @@ _FIRST_OUTPUT = {
 
 
 def inner_ref(calls: Sequence[str], node: Any) -> str | None:
-    """How to fetch a node that lies behind these calls, once it is exposed."""
+    """Return the name under which `expose` makes a node inside these calls fetchable."""
     kinds = (node.attr[key].type for key in ("DstT", "T", "element_dtype") if key in node.attr)
     if node.op not in _FIRST_OUTPUT or next(kinds, None) != types_pb2.DT_FLOAT:
         return None
@@ -38,11 +38,12 @@ def is_inner(ref: str) -> bool:
 
 
 def expose(graph_def: Any, refs: Iterable[str]) -> None:
+    """Change the graph so that these tensors inside functions can be fetched."""
     functions = {function.signature.name: function for function in graph_def.library.function}
     copies: set[str] = set()
 
     def returned_by(nodes: Any, path: Sequence[str]) -> int:
-        """Has the call that `path` starts with return its last node too, and gives that port."""
+        """Make the first call in `path` also return the last node in it. Return the new port."""
         call = next(node for node in nodes if node.name == path[0])
         function = functions[call.attr["f"].func.name]
         if function.signature.name not in copies:  # others may call the original

@@ -45,7 +45,7 @@ def is_checkpoint(head: bytes, path: Path) -> bool:
 
 
 def is_checkpoint_index(head: bytes, path: Path) -> bool:
-    """An index that is cut short has lost its mark, so it is known by its data files."""
+    """Return whether this is a checkpoint's index. A truncated one is known by its data files."""
     return (
         path.suffix == ".index"
         and path.stat().st_size <= limits.SIDE_FILE_BYTES
@@ -86,7 +86,7 @@ def read_checkpoint(path: Path) -> Detector:
 
 
 def binary_named_as_text(path: Path, frozen: Detector | None) -> ModelError | None:
-    """TensorFlow's tools go by the name or by a flag, and fail with a decoding error."""
+    """Return an error for a binary graph named .pbtxt, which TensorFlow's tools fail to decode."""
     if path.suffix.lower() != ".pbtxt":
         return None
     return ModelError(
@@ -134,11 +134,7 @@ def converter_input(evidence: str) -> SupportingFileError:
 def _not_frozen(
     message: str = "It is a graph whose variables have their values in a checkpoint.",
 ) -> SupportingFileError:
-    return SupportingFileError(
-        message,
-        cause=Cause.NOT_FROZEN,
-        fix=_EXPORT,
-    )
+    return SupportingFileError(message, cause=Cause.NOT_FROZEN, fix=_EXPORT)
 
 
 def _parse(message: Any, path: Path, graph_of: Callable[[Any], Any]) -> Any:

@@ -1,4 +1,4 @@
-"""One flat GraphDef with its weights as constants, from any graph that was screened."""
+"""Freezes a graph that passed the safety check into one flat GraphDef with constant weights."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,7 +12,7 @@ v1 = tf.compat.v1
 
 
 def frozen(path: Path) -> Any:
-    """A SavedModel's inputs and outputs become nodes of their names."""
+    """Return the frozen graph. A SavedModel's signature keys become the names of nodes."""
     content = path.read_bytes()
     if not savedmodel.is_saved_model(content[:16], path):
         return v1.GraphDef.FromString(content)
@@ -25,7 +25,7 @@ def frozen(path: Path) -> Any:
 def frozen_from(
     path: Path, meta: Any, outputs: Mapping[str, str], inputs: Mapping[str, str]
 ) -> Any:
-    """`meta` may be changed from that at `path`, whose variables it gets."""
+    """Freeze `meta`, which may have been edited, with the variables of the model at `path`."""
     changed = v1.MetaGraphDef()
     changed.graph_def.ParseFromString(meta.graph_def.SerializeToString())
     ends = {f"ssdgate_output/{key}": tensor for key, tensor in outputs.items()}
@@ -44,7 +44,7 @@ def frozen_from(
 
 
 def _renamed(graph: Any, names: Mapping[str, str]) -> Any:
-    """A node that already has one of the new names makes way."""
+    """Rename nodes. One that already has a new name gets the suffix `/inner`."""
     names = {new: f"{new}/inner" for new in names.values()} | dict(names)
 
     def follow(tensor: str) -> str:

@@ -23,8 +23,8 @@ from ssdgate.formats.tensorflow.safety import all_nodes
 def text_graphs_of(path: Path) -> list[Path]:
     """Return the text graphs in its folder that complete this frozen graph for OpenCV."""
     beside = path.parent.glob("*.p*txt")  # .pbtxt or .prototxt
-    shared_decoder = {file: names for file in beside if (names := _borrowed_nodes(file))}
-    if not shared_decoder:
+    needed = {file: names for file in beside if (names := _borrowed_nodes(file))}
+    if not needed:
         return []
     try:
         graph_def = graph_pb2.GraphDef.FromString(path.read_bytes())
@@ -33,9 +33,7 @@ def text_graphs_of(path: Path) -> list[Path]:
     if any(re.search("NonMaxSuppression|PostProcess", node.op) for node in all_nodes(graph_def)):
         return []
     own = {node.name for node in graph_def.node}
-    return sorted(
-        file for file, names in shared_decoder.items() if len(names & own) > len(names - own)
-    )
+    return sorted(file for file, names in needed.items() if len(names & own) > len(names - own))
 
 
 def refuse_if_for_opencv(path: Path) -> None:

@@ -1,4 +1,4 @@
-"""A graph for an older TensorFlow, with the same outputs."""
+"""Rewrites a graph for an older TensorFlow, without changing its outputs."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -58,14 +58,17 @@ def _drop(node: Any, attributes: Collection[str]) -> None:
 
 
 def _is_plain(graph: Any, node: Any) -> bool:
-    """Neither padded nor soft."""
+    """Return whether an NMS node neither pads its output nor uses soft NMS."""
     padded = "pad_to_max_output_size" in node.attr and node.attr["pad_to_max_output_size"].b
     sigmas = [dataflow(graph).constant(name) for name in node.input[5:6] if name[0] != "^"]
     return not padded and all(sigma is not None and not sigma.any() for sigma in sigmas)
 
 
 def _as_version_2(graph: Any, node: Any) -> None:
-    """That has no threshold, and returns only indices. No constant is added: loops would mind."""
+    """Replace an NMS node by NonMaxSuppressionV2, which has no threshold and one output.
+
+    No constant is added, because inside a loop it would need an Enter node.
+    """
     (boxes, scores, most, iou, threshold), name = node.input[:5], node.name
     real, whole, wide = types_pb2.DT_FLOAT, types_pb2.DT_INT32, types_pb2.DT_INT64
 

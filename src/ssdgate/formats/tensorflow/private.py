@@ -1,4 +1,4 @@
-"""All of TensorFlow's private functions that ssdgate calls. `tox -e old,middle,new` tries them."""
+"""Every call to a private TensorFlow function. `tox -e old,middle,new` tests them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,13 +12,13 @@ from ssdgate.detection.types import Array
 
 
 def quantized(flatbuffer: bytes, images: Sequence[Array]) -> bytes:
-    """Only a converter's last step: the public one cannot start from a TFLite file."""
+    """Calibrate and quantize a float TFLite model, which the public converter cannot start from."""
     measured = calibrator.Calibrator(flatbuffer).calibrate(lambda: ([image] for image in images))
     return bytes(convert.mlir_quantize(measured))
 
 
 def inlined(meta_graph: Any, outputs: Sequence[str]) -> Any:
-    """A GraphDef with no calls. The public way loads objects, and runs unscreened functions."""
+    """Return a GraphDef with its functions inlined. The public API would run unchecked code."""
     config = tf.compat.v1.ConfigProto()
     options = config.graph_options.rewrite_options
     options.optimizers.append("function")

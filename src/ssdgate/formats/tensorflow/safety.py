@@ -1,6 +1,6 @@
 """Refuses a TensorFlow graph that could touch files, the network or Python, before it is loaded.
 
-Only what is known to be harmless is let through. Statefulness is no guide: ReadFile is stateless.
+Only operators that are known to be harmless pass. Being stateless is not enough: ReadFile is.
 """
 
 import re
@@ -53,11 +53,11 @@ def screen_graph(graph_def: Any, *, excused: Collection[str] = ()) -> None:
     if unknown := [op for op in others if op not in table.since and op not in functions]:
         raise ModelError(
             f"It was not run: it holds {', '.join(unknown[:10])}, which no TensorFlow up to "
-            f"{newest} has, so nothing says that it is harmless.",
+            f"{newest} has, so it is not known to be harmless.",
             cause=Cause.VERSION_SKEW,
             outcome=Outcome.INCONCLUSIVE,
-            fix="If it is from a later TensorFlow, upgrade ssdgate. Else export it without custom "
-            "or contrib operators.",
+            fix="If it is from a later TensorFlow, upgrade ssdgate. Otherwise export it without "
+            "custom or contrib operators.",
         )
     if unvouched := [op for op in others if op not in functions]:
         raise cannot_run(
@@ -66,7 +66,7 @@ def screen_graph(graph_def: Any, *, excused: Collection[str] = ()) -> None:
 
 
 def screen_saved_model(meta: Any, graph: Graph) -> None:
-    """A healthy one can save and restore itself, but loading and running it must not save."""
+    """Refuse an unsafe SavedModel. It may hold a saver, but loading or running must not save."""
     screen_graph(meta.graph_def, excused=_SAVING | _RESTORING)
     roots = [info.name for s in meta.signature_def.values() for info in s.outputs.values()]
     roots += [node.name for node in graph.find(Op.CONV) if node.ref]  # diagnosis fetches these
@@ -101,7 +101,7 @@ def _prints_to_the_console(node: Any) -> bool:
 
 
 def _run_by(graph_def: Any, roots: Iterable[str]) -> list[Any]:
-    """Every node that fetching `roots` may run, with the whole of each function they name."""
+    """Return every node that fetching `roots` may run, including all of each function it calls."""
     nodes = {node.name: node for node in graph_def.node}
     functions: dict[str, list[Any]] = {}
     for function in graph_def.library.function:

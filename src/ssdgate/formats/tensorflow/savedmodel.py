@@ -6,15 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from google.protobuf.empty_pb2 import Empty
-from google.protobuf.unknown_fields import UnknownFieldSet
 from tensorboard.compat.proto import meta_graph_pb2, types_pb2
 
 from ssdgate.base.findings import cannot_run, corrupt_file, parsing
 from ssdgate.base.paths import files_under
+from ssdgate.base.protobuf import raw_fields, with_tag
 from ssdgate.detection.types import Array
 from ssdgate.formats.detector import Detector
-from ssdgate.formats.protos import with_tag
 from ssdgate.formats.tensorflow import graphdef
 from ssdgate.formats.tensorflow.bundle import Entry, float_entries
 from ssdgate.formats.tensorflow.dataflow import dataflow, node_of
@@ -40,12 +38,8 @@ def companions(path: Path) -> list[Path]:
 
 
 def meta_graphs(content: bytes) -> list[Any]:
-    # tensorboard has no class for the outer message, so take its fields as unknown ones.
-    return [
-        meta_graph_pb2.MetaGraphDef.FromString(field.data)
-        for field in UnknownFieldSet(Empty.FromString(content))
-        if field.field_number == _META_GRAPHS_FIELD
-    ]
+    graphs = (data for number, data in raw_fields(content) if number == _META_GRAPHS_FIELD)
+    return [*map(meta_graph_pb2.MetaGraphDef.FromString, graphs)]
 
 
 def read(path: Path) -> Detector:
@@ -97,6 +91,7 @@ def ports(path: Path) -> Ports:
 
 
 def served(metas: Sequence[Any]) -> Any:
+    """Return the MetaGraph tagged `serve`, or else the first one."""
     return min(metas, key=lambda meta: list(meta.meta_info_def.tags) != ["serve"])
 
 
@@ -106,7 +101,7 @@ def signature_of(meta: Any) -> Any:
 
 
 def _restored(graph: Graph, entries: Mapping[str, Entry]) -> dict[str, Callable[[], Array]]:
-    """The value of each variable, by following what the graph restores it from."""
+    """Return a reader for each variable's value, found by following its restore operator."""
     keys = {node.name: graph.constant(node.inputs[1]) for node in graph.find(Op.RESTORE)}
     values: dict[str, Callable[[], Array]] = {}
     for assign in graph.find(Op.ASSIGN) if entries else ():
@@ -120,7 +115,7 @@ def _restored(graph: Graph, entries: Mapping[str, Entry]) -> dict[str, Callable[
 
 
 def _exposing(content: bytes, taps: Sequence[str]) -> bytes:
-    """A SavedModel of only the graph that is served, from which `taps` can be fetched."""
+    """Return a SavedModel with only the served graph, from which these tensors can be fetched."""
     meta = served(meta_graphs(content))
     expose(meta.graph_def, taps)
     return with_graphs([meta])
@@ -132,7 +127,7 @@ def with_graphs(metas: Sequence[Any]) -> bytes:
 
 
 def _unlikeliness(name: str, meta: Any) -> tuple[bool, ...]:
-    """The signature that returns detections, from an array, under the usual name."""
+    """Return a sort key that prefers box outputs, then the default name, then array inputs."""
     signature = meta.signature_def[name]
     returns_boxes = any("box" in key.lower() for key in signature.outputs)
     takes_array = any(info.dtype != types_pb2.DT_STRING for info in signature.inputs.values())

@@ -18,7 +18,7 @@ from ssdgate.sidefiles.annotations.model import (
     by_names,
     with_units,
 )
-from ssdgate.sidefiles.records import find_records
+from ssdgate.sidefiles.records import find_records, read_examples
 
 __all__ = ["Annotated", "Annotations", "Id", "Truth", "are_records", "read_annotations"]
 
@@ -40,7 +40,7 @@ def read_annotations(path: Path) -> Annotations:
     file, suffix, marked, boxed = path, path.suffix.lower(), [], {}
     try:
         if not path.is_dir() and (records := find_records(path)):
-            return examples.read_records(records)
+            return examples.from_examples(read_examples(records))
         if not path.exists():
             raise UsageError(f"--annotations {path}: no such file or folder. Check the path.")
         if path.is_file() and suffix not in (".xml", ".txt"):
@@ -57,7 +57,7 @@ def read_annotations(path: Path) -> Annotations:
         if any(boxed.values()):
             return yolo.to_annotations(boxed, path if path.is_dir() else path.parent)
         if records := find_records(path):
-            return examples.read_records(records)
+            return examples.from_examples(read_examples(records))
     except _DAMAGE as error:
         raise UsageError(f"{file}: {error}. Export it again as a {_FORMATS}.") from error
     raise UsageError(f"{path} holds no VOC XML file and no YOLO file. Name a {_FORMATS}.")

@@ -1,9 +1,8 @@
 """The boxes in the Object Detection API's TFRecords."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import zip_longest
-from pathlib import Path
 
 from ssdgate.sidefiles.annotations.model import (
     IN_SHARES,
@@ -13,11 +12,7 @@ from ssdgate.sidefiles.annotations.model import (
     Truth,
     by_corners,
 )
-from ssdgate.sidefiles.records import Features, read_examples
-
-
-def read_records(files: Sequence[Path]) -> Annotations:
-    return from_examples(read_examples(files))
+from ssdgate.sidefiles.records import Features
 
 
 def from_examples(examples: Iterable[tuple[str, Features]]) -> Annotations:

@@ -1,4 +1,4 @@
-"""Pascal VOC XML, a file for each image; and CVAT's XML, one for them all."""
+"""Pascal VOC XML, which has one file per image, and CVAT XML, which has one file in all."""
 
 import math
 import re
@@ -23,7 +23,7 @@ _AREAS = ("box", "polygon", "mask", "ellipse")
 
 
 def read_xml(path: Path) -> list[Annotated]:
-    """Empty if it is neither."""
+    """Read a VOC or CVAT file. Return [] for any other XML."""
     text = read_text(path, limit=limits.ANNOTATION_BYTES)
     # The text is decoded already, and its declaration often names another encoding.
     root = fromstring(re.sub(r"^\s*<\?xml[^>]*>", "", text))
@@ -31,12 +31,12 @@ def read_xml(path: Path) -> list[Annotated]:
         element.tag = element.tag.rpartition("}")[2]  # without its namespace
     if root.tag == "annotations":
         if root.find("track") is not None:
-            raise ValueError("it has the tracks of a video, where `CVAT for images` lists images")
+            raise ValueError("it holds video tracks, and only `CVAT for images` is supported")
         return [*map(_cvat_image, root.iterfind("image"))]
     if root.tag != "annotation":
         return []
     size = size_of(*(_number(root, f"size/{side}", "0") for side in ("height", "width")))
-    # Files get renamed, and then <filename> is stale.
+    # The XML file's own name comes first, because <filename> is stale once files are renamed.
     names = (str(normalized(path)), (root.findtext("filename") or "").strip())
     return [Annotated(names, size, tuple(map(_voc_object, root.iterfind("object"))))]
 
@@ -70,7 +70,7 @@ def _cvat_corners(shape: Element, image: str) -> list[float]:
         across, down = math.hypot(rx * cos, ry * sin), math.hypot(rx * sin, ry * cos)
         return [x - across, y - down, x + across, y + down]
     if angle:
-        raise ValueError(f"a box of {image} is rotated, which no SSD's is")
+        raise ValueError(f"a box of {image} is rotated, and an SSD's boxes never are")
     if shape.tag == "mask":
         left, top, width, height = numbers("left", "top", "width", "height")
         return [left, top, left + width, top + height]
@@ -96,4 +96,4 @@ def _to_number(text: str, what: str) -> float:
     try:
         return float(text)
     except ValueError:
-        raise ValueError(f"{what} is {text!r}, which is no number") from None
+        raise ValueError(f"{what} is {text!r}, which is not a number") from None

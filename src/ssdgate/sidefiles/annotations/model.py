@@ -13,8 +13,8 @@ class Truth:
     category: Id
     box: tuple[float, float, float, float]  # x, y, width, height, in the units of its image's size
     area: float
-    crowd: bool = False  # excuses any detection inside it
-    difficult: bool = False  # excuses one that matches it
+    crowd: bool = False  # detections inside it are ignored
+    difficult: bool = False  # a detection that matches it is ignored
 
     def __post_init__(self) -> None:
         if not all(map(math.isfinite, (*self.box, self.area))) or min(self.box[2:]) < 0:
@@ -23,7 +23,7 @@ class Truth:
 
 @dataclass(frozen=True)
 class Annotated:
-    names: tuple[str, ...]  # by which its image may go, the likeliest first
+    names: tuple[str, ...]  # the names that its image file may have, the likeliest first
     size: tuple[float, float] | None  # height, width
     truths: tuple[Truth, ...]
 
@@ -34,7 +34,7 @@ class Annotations:
     categories: dict[Id, str]
 
 
-IN_SHARES = (1.0, 1.0)  # the size of an image whose boxes are shares of it
+IN_SHARES = (1.0, 1.0)  # the size of an image whose boxes are normalized to 0..1
 _OVERHANG = 0.05  # tools let a normalized box leave its image by this much
 
 
@@ -74,7 +74,7 @@ def by_corners(
 
 
 def by_names(images: Iterable[Annotated]) -> Annotations:
-    """For a format that lists no categories."""
+    """Collect annotations of a format that lists no categories, using the names as ids."""
     images = tuple(images)
     names = sorted({str(truth.category) for image in images for truth in image.truths})
     return Annotations(images, {name: name for name in names})
@@ -90,6 +90,6 @@ def size_of(height: float, width: float) -> tuple[float, float] | None:
 
 
 def around(points: list[float]) -> list[float]:
-    """The corners of the box of a polygon, whose points are x, y, x, y and so on."""
+    """Return the corners of a polygon's bounding box. The points are x, y, x, y and so on."""
     xs, ys = points[::2], points[1::2]
     return [min(xs), min(ys), max(xs), max(ys)]

@@ -109,11 +109,8 @@ def _rows_of_images(rows: dict[int, Row]) -> dict[int, Row]:
 def _objects(row: Row, marks: set[str]) -> list[Truth]:
     """Return the row's box, or nothing for a row that lists an image without objects."""
     if row["class"]:
-        return [
-            by_corners(
-                clean_name(row["class"]), [_number(row, corner, marks) for corner in _CORNERS]
-            )
-        ]
+        corners = [_number(row, corner, marks) for corner in _CORNERS]
+        return [by_corners(clean_name(row["class"]), corners)]
     if any(re.search("[2-9]", row[corner]) for corner in _CORNERS):  # 0 and -1 are placeholders
         raise ValueError("a box has no class")
     return []

@@ -134,7 +134,7 @@ def _is_numeric(words: list[str]) -> bool:
 def _row(words: list[str]) -> Row:
     row = [float(word.replace(",", ".")) for word in words] if _is_numeric(words) else []
     if len(row) < _BOX_ROW or not (0 <= row[0] < 2**31 and row[0].is_integer()):
-        raise ValueError(f"the line {' '.join(words)[:80]!r} is no class and box")
+        raise ValueError(f"the line {' '.join(words)[:80]!r} is not a class and a box")
     if not is_normalized(row[1:_BOX_ROW]):
         raise ValueError(f"the line {' '.join(words)[:80]!r} is not normalized to 0..1")
     return row
