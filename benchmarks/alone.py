@@ -1,4 +1,4 @@
-"""How long a lone 8-bit file takes to judge, with only its own runtime installed."""
+"""Times the check of a single 8-bit file, with only its own runtime installed."""
 
 import argparse
 import importlib.util

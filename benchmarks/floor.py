@@ -1,4 +1,4 @@
-"""The floor: decode and resize each image once, call the three runtimes in turn, check nothing."""
+"""A lower bound on time: decodes and resizes each image, runs three runtimes, checks nothing."""
 
 import sys
 from pathlib import Path
@@ -12,10 +12,9 @@ from PIL import Image
 
 def main(graph_file: str, flatbuffer: str, ir: str, images: str) -> None:
     session = tf.compat.v1.Session(graph=tf.Graph())
+    graph_def = tf.compat.v1.GraphDef.FromString(Path(graph_file).read_bytes())
     with session.graph.as_default():
-        tf.import_graph_def(
-            tf.compat.v1.GraphDef.FromString(Path(graph_file).read_bytes()), name=""
-        )
+        tf.import_graph_def(graph_def, name="")
     fetches = ["detection_boxes:0", "detection_scores:0", "detection_classes:0", "num_detections:0"]
     interpreter = Interpreter(flatbuffer)
     interpreter.allocate_tensors()

@@ -25,11 +25,11 @@ class Cost:
     seconds: float
     megabytes: float  # the peak of all its processes together
     output: str
-    own_cpu: float  # seconds, of it and its children but not of theirs, which host the runtimes
+    own_cpu: float  # CPU seconds of it and its direct children, without the runtimes' workers
 
 
 def measure(*command: object, cwd: Path | None = None, source: Path | None = None) -> Cost:
-    # The floor and the peer may use every core, as ssdgate does.
+    # The programs that ssdgate is compared with may use every core, as ssdgate does.
     env = {k: v for k, v in child_environment().items() if k != "OPENBLAS_NUM_THREADS"}
     env |= {"PYTHONPATH": str(source)} if source else {}
     with tempfile.TemporaryFile("w+") as log:
@@ -39,10 +39,7 @@ def measure(*command: object, cwd: Path | None = None, source: Path | None = Non
             with contextlib.suppress(psutil.Error):
                 family = (process, *process.children(recursive=True))
                 peak = max(peak, sum(member.memory_info().rss for member in family))
-                cpu |= {
-                    member.pid: sum(member.cpu_times()[:2])
-                    for member in (process, *process.children())
-                }
+                cpu |= {p.pid: sum(p.cpu_times()[:2]) for p in (process, *process.children())}
             with contextlib.suppress(psutil.TimeoutExpired):
                 status = process.wait(0.5)
                 break
@@ -54,13 +51,13 @@ def measure(*command: object, cwd: Path | None = None, source: Path | None = Non
 
 
 def in_turns(ours: Callable[[], Cost], theirs: Callable[[], Cost]) -> tuple[float, float]:
-    """The median seconds of each. Taking turns, both meet the same slow spells."""
+    """Return the median seconds of each. They alternate, so that machine load affects both."""
     rounds = [(ours().seconds, theirs().seconds) for _ in range(_ROUNDS)]
     return median(first for first, _ in rounds), median(second for _, second in rounds)
 
 
 def image_folder(corpus: Path, scratch: Path, count: int) -> Path:
-    """The COCO photos, over and over under other names."""
+    """Return a folder of `count` images, made by repeating the COCO photos."""
     folder = scratch / str(count)
     if not folder.exists():
         folder.mkdir()

@@ -1,4 +1,4 @@
-"""How often the gate is right when it is run again and again. It needs `tests` on PYTHONPATH."""
+"""Measures how often ssdgate is right over many runs. It needs `tests` on PYTHONPATH."""
 
 import argparse
 import tempfile
@@ -41,7 +41,7 @@ def defects(retrained: Path, scratch: Path) -> None:
 
 
 def baseline(retrained: Path, scratch: Path) -> None:
-    """does twice the work fail against its baseline, and the same work never?"""
+    """does a model with twice the work fail against its baseline, and an equal one pass?"""
     model = retrained / "healthy/tflite/model_float.tflite"
     for name, times in (("twice the work", 2), ("the same work", 1)):
         write_doubled_tflite(model, scratch / name, times=times)
@@ -64,15 +64,10 @@ def healthy(retrained: Path, scratch: Path) -> None:
     def under_every_seed(release: Path) -> None:
         options = {"images": releases[release], "fuzz": DEFAULT_FUZZ, "strict": True}
         reports = check_all({n: request(release, seed=n, **options) for n in range(_RUNS)})
-        said = Counter(
-            said
-            for report in reports.values()
-            for said in {
-                (f.outcome, f.cause, f.message[:160])
-                for f in findings(report)
-                if f.outcome != "pass"
-            }
-        )
+        said = Counter[tuple[object, ...]]()
+        for report in reports.values():
+            problems = (f for f in findings(report) if f.outcome != "pass")
+            said.update({(f.outcome, f.cause, f.message[:160]) for f in problems})
         passed = sum(report.verdict == "pass" for report in reports.values())
         lines = (f"in {count}: {' '.join(map(str, words))}" for words, count in said.items())
         print(f"{release}: {passed} of {_RUNS} pass", *lines, sep="\n  ", flush=True)
@@ -135,23 +130,18 @@ def copies(retrained: Path, scratch: Path) -> None:
 
 
 def twins(retrained: Path, scratch: Path) -> None:
-    """how far is each healthy file's twin from the float model, and the file itself?"""
+    """how far are each healthy file and its dequantized model from the float model?"""
     for name, errors in twin_errors(retrained.parent):
         print(*(f"{error:.4f}" for error in errors), name, flush=True)
 
 
 if __name__ == "__main__":
-    runs = {
-        run.__name__: run for run in (defects, baseline, healthy, edits, copies, twins, strangers)
-    }
+    functions = defects, baseline, healthy, edits, copies, twins, strangers
+    runs = {run.__name__: run for run in functions}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
-    parser.add_argument(
-        "names",
-        nargs="+",
-        choices=runs,
-        help="; ".join(f"{n}: {r.__doc__}" for n, r in runs.items()),
-    )
+    questions = "; ".join(f"{name}: {run.__doc__}" for name, run in runs.items())
+    parser.add_argument("names", nargs="+", choices=runs, help=questions)
     options = parser.parse_args()
     for name in options.names:
         with tempfile.TemporaryDirectory() as folder:

@@ -1,4 +1,4 @@
-"""Times `ssdgate check` and `fix`, as whole processes, beside a floor and two peers, in one run."""
+"""Times `ssdgate check` and `fix` against a lower bound (floor.py) and two other tools."""
 
 import argparse
 import json
@@ -54,9 +54,8 @@ class Benchmarks:
             return 1000 * (many - few) / (1000 - 32) - self._decoding_ms()
 
         self._gate(32, source=old / "src")
-        ours, theirs = map(
-            median, zip(*((own_ms(None), own_ms(old / "src")) for _ in range(3)), strict=True)
-        )
+        rounds = [(own_ms(None), own_ms(old / "src")) for _ in range(3)]
+        ours, theirs = map(median, zip(*rounds, strict=True))
         row("Own CPU time for an image", ours, theirs, f"at `{_FIRST_RELEASE}`", 1 / 3, "ms")
 
     def memory(self) -> None:
@@ -72,17 +71,14 @@ class Benchmarks:
     def polygraphy(self) -> None:
         pair = [self._corpus / "pytorch/healthy" / n for n in ("model.onnx", "model_dynamo.onnx")]
         ours = partial(measure, *SSDGATE, "check", *pair, "--images", self._images(1000))
-        theirs = partial(
-            measure, sys.executable, _HERE / "with_polygraphy.py", *pair, self._images(1000)
-        )
+        script = _HERE / "with_polygraphy.py"
+        theirs = partial(measure, sys.executable, script, *pair, self._images(1000))
         row("An ONNX pair, 1,000 images", *in_turns(ours, theirs), "Polygraphy", 1)
 
     def accuracy_checker(self) -> None:
         theirs = run_peer(self._checker, self._corpus, self._images(1000), ["tflite", "ir"])
-        ours = self._gate(1000, "tflite", "ir")
-        row(
-            "TFLite and IR, 1,000 images", ours.seconds, theirs.seconds, "Accuracy Checker", 1 / 1.5
-        )
+        ours = self._gate(1000, "tflite", "ir").seconds
+        row("TFLite and IR, 1,000 images", ours, theirs.seconds, "Accuracy Checker", 1 / 1.5)
 
     def repair(self) -> None:
         files = self._corpus / "retrained"
@@ -100,9 +96,8 @@ class Benchmarks:
         return measure(*SSDGATE, "check", *models, "--images", self._images(count), source=source)
 
     def _floor(self, count: int) -> Cost:
-        return measure(
-            sys.executable, _HERE / "floor.py", *self._models.values(), self._images(count)
-        )
+        models = self._models.values()
+        return measure(sys.executable, _HERE / "floor.py", *models, self._images(count))
 
     def _decoding_ms(self) -> float:
         started = time.process_time()

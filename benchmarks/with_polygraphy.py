@@ -1,4 +1,4 @@
-"""Polygraphy's quickest way to compare two ONNX files on images: its API, in one process."""
+"""Compares two ONNX files on images in Polygraphy's fastest way: its API, in one process."""
 
 import sys
 from collections.abc import Iterator

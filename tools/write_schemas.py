@@ -13,12 +13,10 @@ SCHEMAS: dict[str, type] = {"report.schema.json": Report, "config.schema.json": 
 
 def schema_text(kind: type) -> str:
     schema = msgspec.json.schema(kind)
-    # Its default is this release's version, which the schema outlives.
+    # This default is the current version, which would change the schema with every release.
     schema["$defs"][kind.__name__]["properties"].get("ssdgate", {}).pop("default", None)
-    return (
-        json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}, indent=1)
-        + "\n"
-    )
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return json.dumps(dialect | schema, indent=1) + "\n"
 
 
 if __name__ == "__main__":

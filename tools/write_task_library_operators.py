@@ -16,9 +16,9 @@ from ssdgate.formats.op_table import table_of
 from ssdgate.formats.tflite.libraries import TASK_LIBRARY_OPERATORS
 from ssdgate.formats.tflite.smallest import smallest_flatbuffer
 
-_VERSIONS = range(1, 20)  # well past the newest of any operator
+_VERSIONS = range(1, 20)  # higher than any operator's newest version
 # No sample is a detector, so each is refused. But operators are looked up first, so the library
-# has an operator if it refuses that sample in the same words as one with no operators.
+# has an operator if that sample gets the same error as a model with no operators.
 _PROBE = """
 import base64, importlib.metadata, json, sys
 from tflite_support.task import core, vision
@@ -36,7 +36,7 @@ print(json.dumps([importlib.metadata.version("tflite-support"), [s == empty for 
 
 
 def measure(python: str) -> dict[str, Any]:
-    """Return the library's version and operators, and the newest TensorFlow that has no others."""
+    """Return the library's version, its operators, and the newest TensorFlow that they cover."""
     names = {code: name for code, name in tflite.BUILTIN_OPCODE2NAME.items() if name != "CUSTOM"}
     asked = [(code, version) for code in names for version in _VERSIONS]
     models = [smallest_flatbuffer(), *map(smallest_flatbuffer, asked)]

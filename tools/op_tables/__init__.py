@@ -1,1 +1,1 @@
-"""Derives the tables behind `--target` by installing each real release and asking it."""
+"""Builds the tables behind `--target` by installing and probing each runtime release."""

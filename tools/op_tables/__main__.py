@@ -1,4 +1,4 @@
-"""`python -m tools.op_tables DIR [PACKAGE]` rewrites the tables. DIR keeps the answers."""
+"""`python -m tools.op_tables DIR [PACKAGE]` rewrites the tables. DIR caches the probes' results."""
 
 import json
 import sys
@@ -12,7 +12,7 @@ from ssdgate.formats.op_table import IGNORES_UNKNOWN_ATTRIBUTES, file_of
 from tools.op_tables.asking import ask
 from tools.op_tables.releases import RELEASES
 
-# The interpreters of TensorFlow 1.9 and 1.10 raise no error, even for this.
+# No release has this operator. TensorFlow 1.9 and 1.10 accept even it, so they are left out.
 _UNRELEASED = "ABS 19"
 
 
@@ -38,7 +38,7 @@ def _write_tensorflow(graphs: Mapping[str, Any]) -> None:
     for op, family in sorted(newest["families"].items()):
         if op in newest["ops"]:
             families.setdefault(family, []).append(op)
-    # Only an attribute that came later than its operator can be the one thing a release lacks.
+    # A default matters only for an attribute that was added later than its operator.
     defaults = {
         f"{op}.{name}": default
         for op, attributes in sorted(newest["ops"].items())
@@ -57,7 +57,7 @@ def _graph_features(answer: Any) -> set[str]:
 
 
 def _write(runtime: str, supported: Mapping[str, set[str]], **more: Mapping[str, Any]) -> None:
-    """As changes from release to release. They go both ways: 2.0 lacks some of 1.15."""
+    """Write a table as the features that each release added and removed."""
     added, removed, before = {}, {}, set[str]()
     for release, features in supported.items():
         added[release], removed[release] = sorted(features - before), sorted(before - features)

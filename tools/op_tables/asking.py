@@ -1,4 +1,4 @@
-"""Installs one release in a scratch folder, and asks it what it supports."""
+"""Installs one runtime release in a scratch folder, and probes what it supports."""
 
 import base64
 import json
@@ -19,14 +19,14 @@ from ssdgate.formats.tflite.smallest import smallest_flatbuffer
 from tools.op_tables import probe
 from tools.op_tables.releases import Release
 
-# Well past the newest of each.
+# Each range goes well beyond the newest version.
 _OP_VERSIONS = range(1, 20)
 _IR_VERSIONS = range(10, 14)
 _OPSETS = range(1, 25)
 
 
 def ask(release: Release, answers: Path) -> Any:
-    """An answer is kept in `answers`, so that a run can be resumed."""
+    """Return what a release supports. It is cached in `answers`, so that a run can be resumed."""
     answer = answers.absolute() / f"{release.package}-{release.version}.json"
     if not answer.exists():
         python = shutil.which(f"python{release.python}")
@@ -51,7 +51,7 @@ def ask(release: Release, answers: Path) -> Any:
 
 @cache
 def _samples() -> str:
-    """A runtime refuses a file that so much as lists an operator version which it lacks."""
+    """Return minimal models as JSON, each of which loads only if one feature is supported."""
     flatbuffers = {
         f"{name} {version}": base64.b64encode(smallest_flatbuffer((code, version))).decode()
         for code, name in tflite.BUILTIN_OPCODE2NAME.items()

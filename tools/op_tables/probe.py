@@ -55,7 +55,7 @@ def registered_ops() -> list[Any]:
 
 
 def families() -> dict[str, str]:
-    """The module that wraps each operator, such as `math` or `io`."""
+    """Return the name of the module that wraps each operator, such as `math` or `io`."""
     ops, found = importlib.import_module("tensorflow.python.ops"), {}
     for _, name, _ in pkgutil.iter_modules(ops.__path__):
         if name.startswith("gen_") and name.endswith("_ops"):

@@ -1,4 +1,4 @@
-"""The releases that are asked, and what each needs to install."""
+"""The runtime releases to probe, and what each needs to install."""
 
 from dataclasses import dataclass
 

@@ -1,1 +1,1 @@
-"""A release: its artifacts, how each is fed and read, and which one the others answer to."""
+"""Opens a release: finds its files, infers how to use each model, and chooses the reference."""

@@ -1,4 +1,4 @@
-"""Releases that come packed. They are unpacked into a scratch folder, and keep their own names."""
+"""Unpacks archives into a scratch folder. Reports still name the files by their archive."""
 
 import contextlib
 import gzip
@@ -17,7 +17,7 @@ from ssdgate.base.paths import files_under
 from ssdgate.formats.identify import format_of, read_head
 from ssdgate.release.request import Task
 
-# By name too, since a .pt or .keras file is a zip archive as well.
+# Archives are recognised by name, because a .pt or .keras file is a zip archive too.
 _SUFFIXES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz")
 _CHUNK = 2**20
 _UTF8_FLAG = 0x800
@@ -33,7 +33,7 @@ def is_archive(path: Path) -> bool:
 
 
 def with_archives_unpacked(task: Task) -> Task:
-    """Those that were named, and those of a folder that holds no other model."""
+    """Unpack the archives that the user named, and those in a folder with no other model."""
     paths = tuple(packed for path in task.request.paths for packed in _or_its_archives(path, task))
     unpacked = dict(task.mounts)
     for path in filter(None, (*paths, task.request.reference)):
@@ -76,12 +76,12 @@ def _unpack(archive: Path, folder: Path) -> Path:
             while written + stated <= most and (chunk := content.read(_CHUNK)):
                 written, stated = written + file.write(chunk), max(stated - len(chunk), 0)
         if written + stated > most:
-            raise ValueError(f"it holds more than {most:,} bytes, the limit for one of its size")
+            raise ValueError(f"it holds more than {most:,} bytes, the limit for its size")
     return folder / archive.stem if single else folder
 
 
 def _members(archive: Path, single: bool) -> Iterator[Member]:
-    """A link gives the content of the entry that it names, so none is ever made."""
+    """Yield each entry. A link yields its target's content, so no link is ever created."""
     if single:
         yield archive.stem, 0, gzip.open(archive)  # type: ignore[misc]  # noqa: SIM115
     elif archive.suffix.lower() == ".zip":

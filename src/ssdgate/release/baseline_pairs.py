@@ -1,4 +1,4 @@
-"""Which export of the previous release each export replaces."""
+"""Pairs each export with the export of the baseline release that it replaces."""
 
 from collections.abc import Callable, Hashable
 
@@ -6,7 +6,7 @@ from ssdgate.release.release import Export, Release
 
 
 def predecessors(release: Release) -> dict[Export, Export]:
-    """By path, then by ever looser likeness, as long as that leaves no choice."""
+    """Pair exports by path, and then by looser and looser keys, wherever the match is unique."""
     paired: dict[Export, Export] = {}
     likenesses: tuple[Callable[[Export], Hashable], ...] = (
         lambda export: export.short_name,
@@ -21,12 +21,9 @@ def predecessors(release: Release) -> dict[Export, Export]:
     )
     earlier = release.baseline.exports if release.baseline else ()
     for likeness in likenesses:
-        new = {
-            t: (t.model.format, t.command, likeness(t)) for t in release.exports if t not in paired
-        }
-        old = {
-            t: (t.model.format, t.command, likeness(t)) for t in earlier if t not in paired.values()
-        }
+        keys = {e: (e.model.format, e.command, likeness(e)) for e in (*release.exports, *earlier)}
+        new = {export: keys[export] for export in release.exports if export not in paired}
+        old = {export: keys[export] for export in earlier if export not in paired.values()}
         for export, key in new.items():
             alike = [other for other, its_key in old.items() if its_key == key]
             if len(alike) == 1 and [*new.values()].count(key) == 1:

@@ -1,4 +1,4 @@
-"""Finding each ssdgate.toml that applies, and resolving the paths in it."""
+"""Finds each ssdgate.toml that applies, and resolves the paths in it."""
 
 import contextlib
 import os
@@ -28,10 +28,10 @@ from ssdgate.release.settings import Declaration, Settings, Waiver
 @dataclass(frozen=True)
 class Config:
     files: dict[Path, Settings]
-    settings: Settings  # of them all
+    settings: Settings  # merged from all the files
     declarations: dict[Path, Declaration]  # by the resolved path of their model
     runtimes: tuple[RuntimeCommand, ...]
-    ignored_commands: tuple[Path, ...]  # configs that name commands, but were not asked for
+    ignored_commands: tuple[Path, ...]  # configs with [runtimes] that --config did not name
     originals: dict[Path, Path] = field(default_factory=dict)
 
     def declared(self, model: Path) -> Declaration:
@@ -43,13 +43,12 @@ class Config:
         return any(_matches(path, file.parent, pattern) for file, pattern in patterns)
 
     def waivers_of(self, path: Path | None) -> Iterator[Waiver]:
-        """`path` is None for what concerns no one file."""
+        """Yield the waivers for a file, or with None those that apply to the whole release."""
         path = path and self.originals.get(path, path)
         for file, settings in self.files.items():
             for waiver in settings.waiver:
-                if waiver.artifact == "*" or (
-                    path and _matches(path, file.parent, waiver.artifact)
-                ):
+                pattern = waiver.artifact
+                if pattern == "*" or (path and _matches(path, file.parent, pattern)):
                     yield waiver
 
 
@@ -68,7 +67,7 @@ def read_configs(task: Task) -> Config:
     files = {path: stored.load(path, Settings, "toml", fix=fix) for path in paths}
     if task.declarations_only:
         files = {path: Settings(artifact=settings.artifact) for path, settings in files.items()}
-    # Releases come from strangers, so a config that was merely found may not run anything.
+    # A release may be untrusted, so only a config that the user named may run commands.
     trusted = files if task.request.config else {}
     return Config(
         files=files,
@@ -84,8 +83,8 @@ def read_anchors(path: Path) -> Array:
     try:
         anchors = np.array(np.load(path, mmap_mode="r", allow_pickle=False), np.float64)
         if anchors.shape[-1:] != (4,) or not np.isfinite(anchors).all():
-            raise ValueError(f"it holds {anchors.shape}")
-    except Exception as error:  # NumPy meets a damaged header with errors of every type
+            raise ValueError(f"its shape is {anchors.shape}, or a value is not finite")
+    except Exception as error:  # on a damaged header, NumPy raises errors of every type
         raise UsageError(
             f"{path}: {error}. Save the anchors with numpy.save, as rows of y, x, height, width."
         ) from error
@@ -109,7 +108,7 @@ def _merged(files: dict[Path, Settings]) -> Settings:
 
 
 def _declarations(path: Path, settings: Settings) -> dict[Path, Declaration]:
-    """An entry for one file adds to those with wildcards, and overrules them."""
+    """Return each model's declaration. An entry for one file overrides those with wildcards."""
     declarations: dict[Path, Declaration] = {}
     named = set()
     for entry in sorted(settings.artifact, key=lambda entry: not _has_wildcards(path, entry)):
@@ -165,7 +164,7 @@ def _runtimes(path: Path, settings: Settings) -> tuple[RuntimeCommand, ...]:
 
 
 def _matches(path: Path, folder: Path, pattern: str) -> bool:
-    """The file itself, or a folder that holds it."""
+    """Return whether the pattern matches the file itself or a folder that holds it."""
     path, folder, written = real(path.parent) / path.name, real(folder), _as_path(pattern)
     named = real(locate(folder, pattern))
     return any(
@@ -208,5 +207,5 @@ def _spelling(path: Path) -> str:
 
 
 def _as_path(written: str) -> Path:
-    """A config written on Windows is used in CI on Linux."""
+    """Parse a path with either kind of slash, since a config from Windows may be used on Linux."""
     return Path(written.replace("\\", "/").replace("\0", ""))

@@ -1,4 +1,4 @@
-"""Known defects of the toolchain. They excuse a path under `ssdgate toolchain` alone."""
+"""Known defects of converters. Only `ssdgate toolchain` treats them as expected failures."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Finding the models and side files under the paths that the user gave."""
+"""Finds the models and side files under the paths that the user gave."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -32,8 +32,8 @@ class Contents:
     mo_configs: dict[str, Path] = field(default_factory=dict)
     goldens: dict[str, Path] = field(default_factory=dict)
     checkpoints: dict[str, Checkpoint] = field(default_factory=dict)  # among the supporting files
-    empty: list[str] = field(default_factory=list)  # named like side files
-    unreadable: dict[str, str] = field(default_factory=dict)  # and why
+    empty: list[str] = field(default_factory=list)  # empty files that are named like side files
+    unreadable: dict[str, str] = field(default_factory=dict)  # with the reason
     packed: list[str] = field(default_factory=list)  # archives beside the models
 
 
@@ -47,7 +47,7 @@ def discover(task: Task, excludes: Callable[[Path], bool]) -> Contents:
         if all(real(path) != real(archive) for archive, _ in task.mounts):
             files.setdefault(real(path), (name, path))
     companions: set[Path] = set()
-    weights: set[Path] = set()  # the companions of models, which their runtimes answer for
+    weights: set[Path] = set()  # the companions of runnable models, whose runtimes report damage
     found = {}
     for name, path in files.values():
         try:
@@ -109,7 +109,7 @@ def _sort_side_file(contents: Contents, name: str, path: Path, head: bytes) -> N
 
 
 def _or_its_checkpoint(root: Path, task: Task) -> Path:
-    """TensorFlow's tools name a checkpoint by the prefix of its files."""
+    """Return the checkpoint's index file if `root` is its prefix or data file, or else `root`."""
     index = Path(re.sub(r"\.data-\d+-of-\d+$", "", str(root)) + ".index")
     is_part = ".data-" in root.name or not task.locate(root).exists()
     return index if is_part and task.locate(index).is_file() else root

@@ -18,7 +18,7 @@ Models = Mapping[str, ModelFile]
 def find_networks(models: Models) -> list[list[str]]:
     """Split models whose layers or classes are unrelated, keeping their order.
 
-    A file that shows neither goes with the model that it lies closest to.
+    A file whose layers and classes are unknown joins the nearest model in the folder tree.
     """
     networks: list[list[str]] = []
     telling = {
@@ -59,7 +59,7 @@ def find_families(
 
 
 def nearest_families(path: Path, families: Sequence[Sequence[Path]]) -> list[int]:
-    """Return the numbers of the families that a file lies closest to."""
+    """Return the indices of the families that are nearest to a file in the folder tree."""
     depths = [
         max(len({*path.parents} & {*model.parents}) for model in family) for family in families
     ]
@@ -79,9 +79,9 @@ def _with_the_rest(families: Sequence[Sequence[str]], models: Models) -> list[li
 
 
 def _described_folders(models: Models, described: Collection[Path]) -> list[list[str]]:
-    """Split folders that each have their own side files, and their own weights in the same form.
+    """Separate folders that have their own side files, and other weights in the same format.
 
-    An export stays with its folder, so that it is found out if it has another folder's weights.
+    An export stays with its folder, so that it fails if it has another folder's weights.
     """
     shared = set.intersection(*({*model.path.parents} for model in models.values()))
     homes: dict[Path, list[str]] = {}
@@ -110,7 +110,7 @@ def _trainings(models: Models, arguments: Sequence[Path]) -> list[list[str]]:
     """Split the models of one network into separate trainings.
 
     Files with the same weights stay together. Such a set then joins an earlier one if it can be a
-    faulty export of that model, as a stale one is.
+    faulty export of that model, such as one from an older checkpoint.
     """
     readable = {n: d for n, m in models.items() if (d := m.detector) and similarity.layers_of(d)}
     # The longest argument is the one that names a file most exactly.
@@ -132,7 +132,7 @@ def _trainings(models: Models, arguments: Sequence[Path]) -> list[list[str]]:
         alike = named or not similarity.have_other_sizes(best, own)
         return alike and not rivals and similarity.have_one_architecture(best, own)
 
-    # Comparing weights takes time, which most releases can be spared.
+    # Comparing weights is slow, and most releases do not need it.
     if not any(
         share_a_folder_and_a_form(a, b)
         or similarity.layer_shapes(readable[a].convs())
@@ -155,7 +155,7 @@ def _trainings(models: Models, arguments: Sequence[Path]) -> list[list[str]]:
 
 
 def _by_weights_and_size(detectors: Mapping[str, Detector]) -> list[list[str]]:
-    """Group the models that have the same weights and input size. The first of each is its best."""
+    """Group the models that have the same weights and input size, keeping their order."""
     groups: list[list[str]] = []
     for name, detector in detectors.items():
         gaps = {

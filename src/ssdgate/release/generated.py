@@ -1,4 +1,4 @@
-"""What a synthetic release adds: goldens, and a record of the conversions that failed."""
+"""The extra content of a generated release: goldens, and a record of failed conversions."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,7 +22,7 @@ class Generated:
     shown_as: Path  # the folder, as the user would write it
     golden: Golden
     manifest: Manifest
-    chosen: tuple[str, ...]  # export paths; none means all
+    chosen: tuple[str, ...]  # the export paths to check; empty for all
     defects: tuple[Defect, ...]
 
     @property
@@ -31,11 +31,11 @@ class Generated:
 
     @property
     def max_latency_ratio(self) -> float | None:
-        """`ssdgate toolchain` asks whether answers are right, not how soon they come."""
+        """The latency limit. `ssdgate toolchain` has none, because it tests only correctness."""
         return None if self.chosen else self.manifest.max_latency_ratio
 
     def select(self, contents: Contents) -> dict[str, ModelFile]:
-        """The models to check. A conversion that failed stands in for its file."""
+        """Return the models to check, with a placeholder for each conversion that failed."""
         exported = {(self.shown_as / export.file).as_posix() for export in self.manifest.exports}
         models = {
             name: model
@@ -64,9 +64,8 @@ def open_generated(task: Task, contents: Contents) -> Generated | None:
         raise UsageError(f"{folders} are different generated releases. Check one at a time.")
     if not contents.goldens:
         if task.golden:
-            raise UsageError(
-                f"{task.request.paths[0]} has no golden.json. Generate the release again."
-            )
+            folder = task.request.paths[0]
+            raise UsageError(f"{folder} has no golden.json. Generate the release again.")
         return None
     ((name, own),) = contents.goldens.items()
     return Generated(
@@ -81,7 +80,6 @@ def open_generated(task: Task, contents: Contents) -> Generated | None:
 
 def _why(export: Conversion) -> ModelError:
     if not export.attempted:
-        fix = install("all")
-        return cannot_run(f"It was not exported: {export.error}", fix=fix)
-    fix = "Take another export path, or another version of the converter."
+        return cannot_run(f"It was not exported: {export.error}", fix=install("all"))
+    fix = "Use another export path, or another version of the converter."
     return ModelError(export.error or "It was exported, but the file is gone.", fix=fix)

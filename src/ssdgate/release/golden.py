@@ -1,4 +1,4 @@
-"""The stored formats of a synthetic release: its goldens and its manifest."""
+"""The stored formats of a generated release: its goldens and its manifest."""
 
 import hashlib
 import re
@@ -23,8 +23,8 @@ class GoldenDetection(msgspec.Struct, frozen=True):
 class GoldenCase(msgspec.Struct, frozen=True):
     image: str  # relative to the release
     pixels_sha256: str
-    per_class: tuple[GoldenDetection, ...]  # under NMS within each class
-    class_blind: tuple[GoldenDetection, ...]  # under TFLite's fast NMS
+    per_class: tuple[GoldenDetection, ...]  # with per-class NMS
+    class_blind: tuple[GoldenDetection, ...]  # with class-agnostic NMS, as TFLite's fast NMS is
 
 
 class Golden(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,4 +1,4 @@
-"""Ties annotations to the release: images by their names, categories to the model's classes."""
+"""Matches annotations to a release: images by name, and categories to the model's classes."""
 
 import difflib
 import re
@@ -25,7 +25,7 @@ _NEARLY = 0.85
 class GroundTruth:
     images: dict[str, Annotated]  # by the name of the image that was found
     categories: dict[Id, str]
-    listed: int  # images in the annotations, found or not
+    listed: int  # the number of images in the annotations, whether found or not
 
     def classes_by_name(self, names: Mapping[int, str]) -> dict[Id, int] | None:
         known = {_plain(name): number for number, name in names.items()}
@@ -36,7 +36,7 @@ class GroundTruth:
         return {truth.category for image in self.images.values() for truth in image.truths}
 
     def misspelt(self, names: Mapping[int, str]) -> tuple[str, str] | None:
-        """A category and a label that nothing else matches, and that are nearly the same word."""
+        """Return a category and a label that match nothing else and are nearly the same word."""
         labels = {_plain(name): name for name in names.values()}
         spare = labels.keys() - {*map(_plain, self.categories.values())}
         for name in sorted(self.categories[category] for category in self.used()):
@@ -46,7 +46,7 @@ class GroundTruth:
         return None
 
     def classes_by_overlap(self, found: Mapping[str, tuple[Size, Detections]]) -> dict[Id, int]:
-        """Each category with the class that most often lies on its objects; each class once."""
+        """Map each category to the class most often detected on its objects, using each class once."""
         votes: Counter[tuple[Id, int]] = Counter()
         for name, (size, detections) in found.items():
             image, sure = self.images[name], detections.where(detections.scores >= FAINT)
@@ -82,5 +82,5 @@ def read_truth(path: Path, images: Mapping[str, Path]) -> GroundTruth:
 
 
 def _plain(name: str) -> str:
-    """Lists spell it `traffic light`, `trafficlight` or `Traffic_Light`."""
+    """Normalize a name, so that `traffic light`, `trafficlight` and `Traffic_Light` are equal."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", name).casefold())

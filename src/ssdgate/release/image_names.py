@@ -16,7 +16,7 @@ Likeness = tuple[int, ...]
 
 @dataclass(frozen=True)
 class _Name:
-    """A path as it is compared: whatever its case, its slashes and the form of its accents."""
+    """A path in a form that ignores letter case, the kind of slash and the form of accents."""
 
     folders: tuple[str, ...]  # the innermost first
     file: str
@@ -31,7 +31,7 @@ class _Name:
         return {self.file, re.sub(r"\.[a-z]\w{1,4}$", "", self.file)}
 
     def likeness(self, other: "_Name") -> Likeness:
-        """Rank a pair by the folders that end both paths, its extension, and any other folders."""
+        """Score a pair by their common trailing folders, then extension, then other folders."""
         pairs = zip(self.folders, other.folders, strict=False)
         ending = len([*takewhile(lambda pair: pair[0] == pair[1], pairs)])
         return ending, self.file == other.file, len({*self.folders} & {*other.folders})
@@ -78,7 +78,7 @@ def match_images(
 def _likenesses(
     written: Mapping[int, str], images: Mapping[str, Path]
 ) -> dict[int, dict[str, Likeness]]:
-    """Return, for each annotation that may describe an image, how like each such image it is."""
+    """Return, for each annotation, its similarity to each image that it may describe."""
     exact: dict[str, list[str]] = defaultdict(list)
     by_key: dict[str, dict[str, _Name]] = defaultdict(dict)
     for name, path in images.items():

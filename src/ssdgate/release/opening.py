@@ -1,23 +1,23 @@
-"""From a request to a release."""
+"""Opens the release that a request describes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import common_folder, real
 from ssdgate.release.archives import with_archives_unpacked
+from ssdgate.release.baseline_pairs import predecessors
 from ssdgate.release.config import Config, read_anchors, read_configs
 from ssdgate.release.discovery import Contents, discover
 from ssdgate.release.families import find_families, find_networks
 from ssdgate.release.generated import open_generated
 from ssdgate.release.ground_truth import read_truth
-from ssdgate.release.groups import split
 from ssdgate.release.pictures import images_of
 from ssdgate.release.ranking import chosen_checkpoints, reference_first
 from ssdgate.release.release import Export, Release
 from ssdgate.release.request import Request, RuntimeCommand, Target, Task
-from ssdgate.release.side_files import assign_side_files
+from ssdgate.release.side_files import SideFiles, assign_side_files
 from ssdgate.release.spec import infer_spec
 from ssdgate.release.training import infer_training
 
@@ -38,7 +38,7 @@ def open_release(given: Request | Task) -> Release:
     request = task.request
     ranked = {name: models[name] for name in reference_first(task, models)}
     described = {path.parent for path in (contents.pipelines | contents.label_maps).values()}
-    if request.reference or chosen or generated:  # then the files are said to be of one training
+    if request.reference or chosen or generated:  # these imply that all files share one training
         families = find_networks(ranked)
     else:
         families = find_families(ranked, [*map(task.locate, request.paths)], described)
@@ -49,9 +49,8 @@ def open_release(given: Request | Task) -> Release:
     for number, (family, own) in enumerate(zip(families, side_files, strict=True)):
         same_network = [models[name] for name in family]
         told = [config.declared(model.path) for model in same_network]
-        training = infer_training(
-            same_network, [*own.pipelines.values()], [d.scaling for d in told]
-        )
+        scalings = [declared.scaling for declared in told]
+        training = infer_training(same_network, [*own.pipelines.values()], scalings)
         for name, artifact, declared in zip(family, same_network, told, strict=True):
             detector = artifact.detector
             export = Export(
@@ -94,11 +93,40 @@ def open_release(given: Request | Task) -> Release:
     if release.truth and (spellings := release.truth.misspelt(release.class_names())):
         raise UsageError(
             "{}: [label-map] It has the category {!r}, and the label map has {!r}, so those "
-            "objects would be left out. Spell them alike.".format(request.annotations, *spellings)
+            "objects would be left out. Use one spelling.".format(request.annotations, *spellings)
         )
     # With a reference that the user named, a model of another network is a mistake.
     apart = len(families) > 1 and not request.reference
-    return replace(release, groups=split(release, side_files)) if apart else release
+    return replace(release, groups=_split(release, side_files)) if apart else release
+
+
+def _split(whole: Release, side_files: Sequence[SideFiles]) -> tuple[Release, ...]:
+    """Return one release for each family of models."""
+    return tuple(
+        replace(
+            whole,
+            exports=tuple(replace(e, family=0) for e in whole.exports if e.family == number),
+            others=tuple(export for export in whole.exports if export.family != number),
+            group=number,
+            supporting={} if number else whole.supporting,
+            excluded={} if number else whole.excluded,
+            baseline=_baseline_of(whole, number),
+            **vars(own),
+        )
+        for number, own in enumerate(side_files)
+    )
+
+
+def _baseline_of(whole: Release, family: int) -> Release | None:
+    """Return the exports that a family replaces. The first also gets those that none replaces."""
+    if (baseline := whole.baseline) is None:
+        return None
+    replaced_by = {old: new.family for new, old in predecessors(whole).items()}
+    own = tuple(old for old in baseline.exports if replaced_by.get(old, 0) == family)
+    if not own:
+        return None
+    nearest = min(own, key=lambda old: old not in replaced_by)
+    return replace(baseline.parts[nearest.family], exports=own, groups=())
 
 
 def _no_model(request: Request, contents: Contents) -> UsageError:
@@ -111,7 +139,7 @@ def _no_model(request: Request, contents: Contents) -> UsageError:
 
 
 def _exclusions(task: Task, config: Config) -> Callable[[Path], bool]:
-    """A baseline that is kept inside the release is no part of it."""
+    """Return a test for excluded paths, which include a baseline kept inside the release."""
     request = task.request
     kept = real(request.base / request.baseline) if request.baseline else None
     if kept and any(real(task.locate(path)) in kept.parents for path in request.paths):

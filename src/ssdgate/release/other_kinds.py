@@ -16,7 +16,7 @@ def is_of_another_kind(artifact: ModelFile) -> bool:
 
 
 def is_alone_in(folder: Path, model: ModelFile, found: Iterable[ModelFile]) -> bool:
-    """Return whether the folder holds this model and no detector, so that naming it names this."""
+    """Return whether the folder holds this model and no detector, so that the user means it."""
     inside = [artifact for artifact in found if folder in artifact.path.parents]
     return model in inside and all(isinstance(a.problem, SupportingFileError) for a in inside)
 
@@ -47,7 +47,7 @@ def labels_another_kind(
 
 
 def _output_lengths(artifact: ModelFile) -> list[int]:
-    with contextlib.suppress(Exception):  # then nothing shows that the labels are its own
+    with contextlib.suppress(Exception):  # an unreadable model gets no labels
         if artifact.file_format.ports:
             outputs = artifact.file_format.ports(artifact.path)[1]
             return [math.prod(side or 1 for side in t.shape) for t in outputs if t.shape]

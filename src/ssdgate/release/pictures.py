@@ -1,16 +1,10 @@
-"""Where a release's images come from."""
+"""Finds a release's images in folders and in TFRecords."""
 
 import shutil
 from pathlib import Path
 
 from ssdgate.base.errors import UsageError
-from ssdgate.images.files import (
-    AS_STORED,
-    UnreadableImageError,
-    find_images,
-    is_turned,
-    open_picture,
-)
+from ssdgate.images import files
 from ssdgate.release.generated import Generated
 from ssdgate.release.request import Task
 from ssdgate.sidefiles.annotations import are_records
@@ -18,7 +12,7 @@ from ssdgate.sidefiles.records import find_records, read_examples
 
 
 def images_of(task: Task, generated: Generated | None) -> dict[str, Path]:
-    """By name. None means generated scenes."""
+    """Return the image files by name. If there are none, generated scenes are used."""
     request = task.request
     if request.replay:
         _require_readable(task.locate(request.replay))
@@ -39,7 +33,7 @@ def images_of(task: Task, generated: Generated | None) -> dict[str, Path]:
 
 def _files_or_records(path: Path, task: Task) -> dict[str, Path]:
     try:
-        return find_images(path)
+        return files.find_images(path)
     except UsageError:
         if not (records := find_records(path)):
             raise
@@ -48,7 +42,7 @@ def _files_or_records(path: Path, task: Task) -> dict[str, Path]:
         for number, (name, features) in enumerate(read_examples(records)):
             if not (encoded := features.get("image/encoded")) or not isinstance(encoded[0], bytes):
                 raise ValueError(f"{name} has no feature image/encoded")
-            found[name] = folder / f"{number}{AS_STORED}"
+            found[name] = folder / f"{number}{files.AS_STORED}"
             found[name].write_bytes(encoded[0])
     except (OSError, ValueError) as error:
         raise UsageError(f"{path}: {error}. Write it again, or give a folder of images.") from error
@@ -56,19 +50,21 @@ def _files_or_records(path: Path, task: Task) -> dict[str, Path]:
 
 
 def _as_stored(images: dict[str, Path], task: Task) -> dict[str, Path]:
-    """Return the images without their EXIF orientation, which a TFRecord's boxes do not follow."""
-    turned = [name for name, path in images.items() if path.suffix != AS_STORED and is_turned(path)]
+    """Return the images without their EXIF orientation, which a TFRecord's boxes ignore."""
+    turned = [
+        n for n, path in images.items() if path.suffix != files.AS_STORED and files.is_turned(path)
+    ]
     if not turned:
         return images
     folder = task.new_folder()
     return images | {
-        name: Path(shutil.copyfile(images[name], folder / f"{number}{AS_STORED}"))
+        name: Path(shutil.copyfile(images[name], folder / f"{number}{files.AS_STORED}"))
         for number, name in enumerate(turned)
     }
 
 
 def _require_readable(image: Path) -> None:
     try:
-        open_picture(image)
-    except UnreadableImageError as error:
+        files.open_picture(image)
+    except files.UnreadableImageError as error:
         raise UsageError(f"--replay {error}. Give a PNG file that fuzzing saved.") from error

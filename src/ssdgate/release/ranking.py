@@ -1,4 +1,4 @@
-"""Which model the others must agree with."""
+"""Chooses the reference, which the other models must agree with."""
 
 import math
 
@@ -17,13 +17,13 @@ def reference_first(task: Task, models: dict[str, ModelFile]) -> list[str]:
     chosen = [n for n in names if wanted in ((p := real(models[n].path)), p.parent)]
     if len(chosen) != 1:
         raise UsageError(
-            f"--reference {task.request.reference}: that is not one model. Name its file."
+            f"--reference {task.request.reference}: that is not exactly one model. Name its file."
         )
     return [*chosen, *(name for name in names if name not in chosen)]
 
 
 def chosen_checkpoints(task: Task, found: dict[str, Checkpoint]) -> dict[str, Checkpoint]:
-    """Those that --reference names: by one of their files, their prefix or their folder."""
+    """Return the checkpoints that --reference names by a file, a prefix or a folder."""
     if task.request.reference is None:
         return {}
     wanted = real(task.locate(task.request.reference))
@@ -36,11 +36,14 @@ def chosen_checkpoints(task: Task, found: dict[str, Checkpoint]) -> dict[str, Ch
 
 
 def _unfaithfulness(model: ModelFile) -> tuple[float, ...]:
-    """Training's own graphs, then precision, then whatever drops the fewest detections."""
+    """Return a sort key: training's own graph first, then by precision and by NMS settings."""
     detector = model.detector
     if detector is None or detector.flaw:
         return math.inf, math.inf
     nms, rank = detector.nms, model.source_rank
+    drops = (
+        (not nms.per_class, nms.score_threshold, -(nms.max_detections or math.inf)) if nms else ()
+    )
     return (
         bool(detector.unknown_outputs),
         math.inf if rank is None else rank,
@@ -48,9 +51,5 @@ def _unfaithfulness(model: ModelFile) -> tuple[float, ...]:
         detector.outputs is None,
         detector.conventions.forced,
         not (detector.conventions.from_pytorch and detector.keeps_filters),
-        *(
-            (not nms.per_class, nms.score_threshold, -(nms.max_detections or math.inf))
-            if nms
-            else ()
-        ),
+        *drops,
     )

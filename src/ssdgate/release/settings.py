@@ -26,7 +26,7 @@ class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Declaration(_Table, frozen=True):
-    """What the application does with one file. It is checked, never corrected."""
+    """How the application uses one file. ssdgate checks this, and never corrects it."""
 
     path: str = ""
     channels: Literal["rgb", "bgr"] | None = None
@@ -52,9 +52,8 @@ class Declaration(_Table, frozen=True):
 
     def __post_init__(self) -> None:
         scaling = self.scaling
-        if scaling and not (
-            all(map(math.isfinite, scaling.mean + scaling.std)) and all(scaling.std)
-        ):
+        values = scaling.mean + scaling.std if scaling else ()
+        if not all(map(math.isfinite, values)) or (scaling and 0 in scaling.std):
             raise ValueError("mean and std must be finite, and std must not be 0")
 
     @property
@@ -65,7 +64,7 @@ class Declaration(_Table, frozen=True):
 
 
 class Limits(_Table, frozen=True):
-    """Replaces the tolerances of one precision."""
+    """Overrides the tolerances for one precision."""
 
     score_error: Share | None = None
     box_error: Share | None = None

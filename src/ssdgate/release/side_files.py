@@ -1,4 +1,4 @@
-"""The configs, label maps and checkpoints of each family of models."""
+"""Assigns configs, label maps and checkpoints to the families of models."""
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -40,8 +40,7 @@ def assign_side_files(
         foreign += (model.path for family in families for model in family if not model.detector)
 
     def nearest(path: Path) -> list[int]:
-        # What lies nearer to another network's checkpoint, or to a model that cannot be read,
-        # may be that one's.
+        # A file that is nearer to an unrelated checkpoint or an unreadable model may belong there.
         found = nearest_families(path, [*places, foreign] if foreign else places)
         return [number for number in found if number < len(places)]
 
@@ -53,7 +52,7 @@ def assign_side_files(
         if len(owners := nearest(path)) > 1:
             fitting = [n for n in owners if _may_have_classes(families[n], pipeline.classes)]
             fitting = [n for n in fitting if pipeline.size in _sizes(families[n])] or fitting
-            # A config that fits none of them is the wrong one for the training that it came with.
+            # A config that fits no family goes to the one with training's files, and fails there.
             owners = with_its_source(fitting or owners) or [
                 n for n in fitting if len(fitting) == 1 or _class_counts(families[n])
             ]
@@ -65,7 +64,7 @@ def assign_side_files(
             if len(owners) == 1 or classes in _class_counts(families[number]):
                 shares[number].label_maps[name] = labels
             elif _may_have_classes(families[number], classes):
-                # Only a run tells this model's classes. If they differ, the labels are another's.
+                # Only a run shows this model's classes, so the labels may be another model's.
                 shares[number].label_maps[name] = replace(labels, certain=False)
     for name, path in contents.mo_configs.items():
         shares[nearest_families(path, places)[0]].mo_configs[name] = path
@@ -77,7 +76,7 @@ def _share_checkpoints(
     families: Sequence[Sequence[ModelFile]],
     shares: Sequence[SideFiles],
 ) -> list[Path]:
-    """Add each checkpoint to the shares of its families, and return those that have none."""
+    """Assign each checkpoint to its families, and return the paths of those that have none."""
     detectors = [[model.detector for model in family if model.detector] for family in families]
 
     @cache
@@ -97,7 +96,7 @@ def _share_checkpoints(
             continue
         places = [[model.path for model in families[number]] for number in owners]
         owners = [owners[n] for n in nearest_families(checkpoint.path, places)]
-        # Of several trainings that lie equally near, it is the source of one at most.
+        # If several families are equally near, its weights decide.
         if len(owners) > 1:
             owners = [number for number in owners if came_from(checkpoint.path.parent, number)]
         for number in owners:
@@ -120,7 +119,7 @@ def _may_have_classes(family: Sequence[ModelFile], classes: int | None) -> bool:
 
 
 def _class_counts(family: Sequence[ModelFile]) -> set[int]:
-    """As its files tell without a run."""
+    """Return the numbers of classes that the family may have, as its files state them."""
     counts = set()
     for detector in (model.detector for model in family if model.detector):
         scores = detector.heads.tensors["scores"].shape if detector.heads else None

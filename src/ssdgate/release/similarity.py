@@ -1,4 +1,4 @@
-"""What the layers and weights of two models show about whether they are one model."""
+"""Compares the layers and weights of two models to decide whether they are the same model."""
 
 import math
 from collections import Counter
@@ -13,13 +13,13 @@ from ssdgate.graph.conv_weights import ConvWeights
 from ssdgate.graph.decay import idle_layers
 from ssdgate.graph.weight_similarity import SEVERAL, Layer, compare_convs
 
-# Converters merge or rewrite a few layers, but never this many.
+# Converters merge or rewrite a few layers, but always keep at least this fraction.
 _SHARED_LAYERS = 0.6
-# Filters that training began from other random values are at right angles to each other, and those
-# of two checkpoints of one run point almost the same way. This angle lies halfway between.
+# Filters trained from different random starts are at right angles to each other, and those of two
+# checkpoints of one run point almost the same way. This angle lies halfway between.
 _OF_ONE_RUN = np.pi / 4
 _LARGEST_BLOCK = 16  # channels, with AVX-512
-# How far folding batch norm in another order moves a bias, and how far FP16 or 8 bits do.
+# The relative change of a bias from folding batch norm in another order, and from FP16 or 8 bits.
 _SAME_FLOATS, _SAME_BIASES = 1e-4, 2e-3
 _SMALL_BIAS = 1e-2
 
@@ -42,7 +42,7 @@ def are_unrelated(a: Detector, b: Detector) -> bool:
 
 
 def have_one_architecture(a: Detector, b: Detector) -> bool:
-    """Return whether two models have the same layers, apart from dead ones that one has dropped."""
+    """Return whether two models have the same layers, ignoring layers that have no effect."""
     if _either_is_blocked(a, b):
         return not are_unrelated(a, b)
     for one, other in ((a.convs(), b.convs()), (b.convs(), a.convs())):
@@ -78,14 +78,14 @@ def are_of_one_training_run(a: Detector, b: Detector) -> bool:
         return False
     if not any(layer.differs for layer in layers):
         return True
-    # Where the heads are not known, every layer must stand for them.
+    # If the class heads are not known, any layer may be one, so take the worst.
     worst = np.median([h.angle for h in heads]) if heads else max(layer.angle for layer in layers)
     angle = max(float(worst), float(np.median([layer.angle for layer in layers])))
     return have_one_architecture(a, b) and angle < _OF_ONE_RUN
 
 
 def is_of_this_network(checkpoint: Checkpoint, detector: Detector) -> bool:
-    """Return whether a checkpoint has a model's layers. One for other classes does not."""
+    """Return whether a checkpoint has a model's layers, including heads for the same classes."""
     convs = detector.convs()
     lacking = [conv for conv in convs if conv.filters.shape not in checkpoint.shapes]
     # A shape with one row is only the other way to read a depthwise kernel.
@@ -99,7 +99,7 @@ def is_of_this_network(checkpoint: Checkpoint, detector: Detector) -> bool:
 
 
 def has_these_weights(checkpoint: Checkpoint, detector: Detector) -> bool:
-    """Return whether a model's filters are those of a checkpoint. A damaged one has none."""
+    """Return whether a model's filters are those of a checkpoint. False if that is damaged."""
     try:
         variables = checkpoint.read()
     except (OSError, ValueError):
@@ -120,14 +120,14 @@ def _either_is_blocked(a: Detector, b: Detector) -> bool:
 
 
 def _padded_widths(convs: Iterable[ConvWeights]) -> Counter[tuple[int, ...]]:
-    """Count the layers of each width, which is all of their shape that blocked weights show."""
+    """Count the layers of each width, since weights stored in channel blocks show nothing else."""
     return Counter((math.ceil(len(conv.filters) / _LARGEST_BLOCK),) for conv in convs)
 
 
 def _biases_gap(a: Detector, b: Detector) -> float | None:
-    """Return the median distance from each of a's biases to the nearest of b's, as a share of it.
+    """Return the median relative distance from each of a's biases to the nearest of b's.
 
-    Returns None if several are further off than rounding explains.
+    Return None if several are further off than rounding explains.
     """
     ours, theirs = (
         [k.bias for k in layers_of(d) if k.bias is not None and np.abs(k.bias).max() > _SMALL_BIAS]

@@ -1,4 +1,4 @@
-"""Finds a misspelt key or word in a config, with its line and the nearest right one."""
+"""Finds a misspelt key or value in a config, with its line and the nearest valid one."""
 
 import difflib
 import re
@@ -11,12 +11,10 @@ from msgspec import inspect
 def first_misspelling(fields: Any, kind: type, text: str) -> str | None:
     for place, word, known in _unknown(fields, inspect.type_info(kind), "at the top"):
         whole = re.compile(rf"^[^#]*(?<![\w-]){re.escape(word)}(?![\w-])")
-        line = next(
-            (f"line {n}: " for n, row in enumerate(text.splitlines(), 1) if whole.match(row)), ""
-        )
+        lines = (f"line {n}: " for n, row in enumerate(text.splitlines(), 1) if whole.match(row))
         nearest = difflib.get_close_matches(word.lower(), known, 1)
         advice = f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(known)}."
-        return f"{line}{word!r} is not known {place}. {advice}"
+        return f"{next(lines, '')}{word!r} is not known {place}. {advice}"
     return None
 
 

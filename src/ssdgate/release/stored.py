@@ -1,4 +1,4 @@
-"""Reading the versioned files that users keep with a release."""
+"""Reads the versioned JSON and TOML files that users keep with a release."""
 
 import re
 import tomllib
@@ -17,20 +17,14 @@ T = TypeVar("T")
 def load(path: Path, kind: type[T], syntax: Literal["json", "toml"], *, fix: str) -> T:
     try:
         text = read_text(path)
+        is_toml = syntax == "toml"
         fields = (
-            tomllib.loads(re.sub("\r\n?", "\n", text))
-            if syntax == "toml"
-            else msgspec.json.decode(text)
+            tomllib.loads(re.sub("\r\n?", "\n", text)) if is_toml else msgspec.json.decode(text)
         )
-        if (
-            isinstance(fields, dict)
-            and isinstance(fields.get("schema"), int)
-            and fields["schema"] != 1
-        ):
-            raise UsageError(
-                f"{path}: this ssdgate reads schema 1, not {fields['schema']!r}. Upgrade ssdgate."
-            )
-        if syntax == "toml" and (misspelling := first_misspelling(fields, kind, text)):
+        schema = fields.get("schema") if isinstance(fields, dict) else None
+        if isinstance(schema, int) and schema != 1:
+            raise UsageError(f"{path}: this ssdgate reads schema 1, not {schema}. Upgrade ssdgate.")
+        if is_toml and (misspelling := first_misspelling(fields, kind, text)):
             raise UsageError(f"{path}: {misspelling}")
         return msgspec.convert(fields, kind, str_keys=True)
     except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:

@@ -10,18 +10,14 @@ from ssdgate.release.release import Release
 
 
 def apply_waivers(findings: Iterable[Finding], release: Release) -> Iterator[Finding]:
-    """What could not be checked is never waived."""
+    """Mark the failures and warnings that a waiver matches. Inconclusive findings stay."""
     for finding in findings:
         path = release.locate(Path(finding.artifact)) if finding.artifact else None
-        waivers = (
-            release.config.waivers_of(path)
-            if finding.outcome in (Outcome.FAIL, Outcome.WARN)
-            else ()
-        )
-        fitting = (
+        waivable = finding.outcome in (Outcome.FAIL, Outcome.WARN)
+        matching = (
             w
-            for w in waivers
+            for w in release.config.waivers_of(path)
             if w.cause in (None, finding.cause) and w.check in (None, finding.check)
         )
-        waiver = next(fitting, None)
+        waiver = next(matching, None) if waivable else None
         yield replace(finding, outcome=Outcome.WAIVED, waiver=str(waiver)) if waiver else finding

@@ -1,1 +1,1 @@
-"""One result model, and the ways to show it."""
+"""The result of a run, and its terminal, JSON, Markdown and HTML forms."""

@@ -1,4 +1,4 @@
-"""The pictures and series that the HTML report shows of one export."""
+"""Builds the images and plots that the HTML report shows for one export."""
 
 import io
 from collections.abc import Mapping, Sequence

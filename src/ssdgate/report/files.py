@@ -1,4 +1,4 @@
-"""Report files. Each is this run's whole report, or absent."""
+"""Writes report files atomically, so that each holds this run's whole report or is absent."""
 
 import contextlib
 import os
@@ -36,12 +36,12 @@ def require_distinct(wanted: Mapping[str, Path]) -> None:
 
 
 def clear(path: Path, inputs: Iterable[Path | None] = ()) -> None:
-    """Before the run: drop an earlier report, and find out now if a new one cannot be written."""
+    """Delete an earlier report before the run, and fail early if a new one cannot be written."""
     if path.is_file() and real(path) in map(real, filter(None, inputs)):
         raise UsageError(f"{path} is an input. Choose another file for the report.")
     if path.is_file() and not _is_a_report(path):
         raise UsageError(
-            f"{path} exists, and is no report of ssdgate's. Choose another file, or delete it."
+            f"{path} exists, and is not an ssdgate report. Choose another file, or delete it."
         )
     write(path, b"")
     if path.is_file():
@@ -49,7 +49,7 @@ def clear(path: Path, inputs: Iterable[Path | None] = ()) -> None:
 
 
 def _is_a_report(path: Path) -> bool:
-    """Or empty, as the files are that `mktemp` and CI services hand out."""
+    """Return whether a file is a report, or is empty as those from `mktemp` and CI services are."""
     with contextlib.suppress(OSError), path.open("rb") as file:
         return _OPENS_A_REPORT.match(file.read(1024)) is not None
     return False
@@ -84,6 +84,5 @@ def write(path: Path, content: bytes) -> None:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise UsageError(
-            f"{path}: cannot be written ({error.strerror}). Choose another file."
-        ) from error
+        message = f"{path}: cannot be written ({error.strerror}). Choose another file."
+        raise UsageError(message) from error

@@ -25,11 +25,8 @@ def as_html(report: Report, exhibits: Sequence[Exhibit]) -> str:
     )
     environment.filters["base64"] = lambda content: Markup(base64.b64encode(content).decode())
     environment.filters["worst"] = worst
-    ran = {
-        finding.check
-        for finding in report.findings
-        if finding.artifact in {a.path for a in report.artifacts}
-    }
+    paths = {artifact.path for artifact in report.artifacts}
+    ran = {finding.check for finding in report.findings if finding.artifact in paths}
     return environment.get_template("report.html").render(
         report=report,
         summary=Summary(report),

@@ -53,7 +53,7 @@ def show(inspection: Inspection, console: Console) -> None:
         facts = {"postprocessing": file.postprocessing, "oldest runtime": file.oldest_runtime}
         if file.highest_score is not None:
             facts["highest score"] = (
-                f"{file.highest_score:.3f}, which its quantization ranges allow"
+                f"{file.highest_score:.3f} (the limit of its quantization ranges)"
             )
         lines += [f"{name:<16}{fact}" for name, fact in facts.items() if fact]
         for line in filter(None, (*lines, file.note)):
@@ -64,9 +64,11 @@ def show(inspection: Inspection, console: Console) -> None:
         console.print()
     if inspection.labels:
         names = ", ".join(f"{n + 1} {name}" for n, name in sorted(inspection.labels.items()))
-        console.print(plain(f"Ids: {names}"))
+        console.print(plain(f"Class ids: {names}"))
     show_problems(problems(inspection.findings), console)
-    show_verdict(inspection.verdict, "read, not run. `ssdgate check` runs them.", console)
+    show_verdict(
+        inspection.verdict, " (static checks only). `ssdgate check` runs the models.", console
+    )
 
 
 def _table(file: Description) -> list[str]:
@@ -74,21 +76,11 @@ def _table(file: Description) -> list[str]:
     for side, ports in (("in", file.inputs), ("out", file.outputs)):
         for position, port in enumerate(ports[:_MOST_PORTS]):
             sides = "?" if port.shape is None else ", ".join(str(n or "?") for n in port.shape)
-            quantized = (
-                "scale {:.6g}, zero point {}".format(*port.quantization)
-                if port.quantization
-                else ""
+            quantized = port.quantization and "scale {:.6g}, zero point {}".format(
+                *port.quantization
             )
-            rows.append(
-                (
-                    f"{side} {position}",
-                    port.name,
-                    port.dtype,
-                    f"[{sides}]",
-                    port.role or "",
-                    quantized,
-                )
-            )
+            tensor = f"{side} {position}", port.name, port.dtype, f"[{sides}]"
+            rows.append((*tensor, port.role or "", quantized or ""))
         if len(ports) > _MOST_PORTS:
             rows.append((side, f"and {len(ports) - _MOST_PORTS} more", "", "", "", ""))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -14,9 +14,8 @@ def as_markdown(report: Report) -> str:
         lines += [f"### {problem.outcome.upper()}: {_text(', '.join(problem.names))}", ""]
         for account in problem.accounts:
             milder = "" if account.outcome is problem.outcome else f"{account.outcome.upper()}: "
-            lines += [
-                f"- {milder}{f'`{account.cause}` ' if account.cause else ''}{_text(account.title)}"
-            ]
+            cause = f"`{account.cause}` " if account.cause else ""
+            lines.append(f"- {milder}{cause}{_text(account.title)}")
             lines += (f"  - {_text(line)}" for line in account.lines)
         lines += [""]
     rows = [["artifact", *summary.columns], ["---"] * (1 + len(summary.columns))]
@@ -27,6 +26,6 @@ def as_markdown(report: Report) -> str:
 
 
 def _text(words: str) -> str:
-    """Entities, not backslashes: no renderer takes them for markup, a link or a mention."""
+    """Escape text with HTML entities, which no renderer treats as markup, a link or a mention."""
     markup = r"[\\`*_\[\]<>&|~#@$!]|:(?=\S)|(?<=www)\."
     return re.sub(markup, lambda found: f"&#{ord(found[0])};", printable(words))

@@ -22,7 +22,7 @@ class Accuracy(msgspec.Struct, frozen=True):
     per_class: dict[int, float]
     images: int
     objects: int
-    reference_map: float | None = None  # the reference's, under this file's NMS settings
+    reference_map: float | None = None  # the reference's mAP with this file's NMS settings
 
 
 class ArtifactEntry(msgspec.Struct, frozen=True, kw_only=True):
@@ -39,10 +39,10 @@ class ArtifactEntry(msgspec.Struct, frozen=True, kw_only=True):
     latency_p90_ms: float | None = None
     load_ms: float | None = None
     accuracy: Accuracy | None = None
-    score_error: float | None = None  # against the reference, ahead of NMS
+    score_error: float | None = None  # against the reference, before NMS
     box_error: float | None = None
-    group: int = 0  # unrelated models are judged apart, each against the reference of its group
-    labels: dict[int, str] | None = None  # of a later group; the report's are the first's
+    group: int = 0  # each group of related models has its own reference
+    labels: dict[int, str] | None = None  # for groups after the first, which has the report's
 
 
 class Images(msgspec.Struct, frozen=True):

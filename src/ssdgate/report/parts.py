@@ -1,4 +1,4 @@
-"""Each test sends its part of the report as plain data, so xdist workers' parts merge alike."""
+"""Merges the parts of a report, which each test sends as plain data, also from xdist workers."""
 
 from dataclasses import dataclass, field
 
@@ -12,7 +12,7 @@ from ssdgate.report.pictures import Exhibit
 
 class Overview(msgspec.Struct):
     report: Report  # with no findings yet
-    tests: int  # of all the groups
+    tests: int  # the number of tests in all groups
     waivers: tuple[str, ...]
     strict: bool
 
@@ -20,7 +20,7 @@ class Overview(msgspec.Struct):
 class Part(msgspec.Struct, kw_only=True):
     release: int
     group: int = 0  # of related models
-    test: int  # its place in the collection
+    test: int  # its index in pytest's collection
     findings: tuple[Finding, ...]
     overview: Overview | None = None  # each process sends it once
     artifact: tuple[int, ArtifactEntry] | None = None
@@ -67,14 +67,9 @@ class Merged:
         overview = self._overview
         used = {finding.waiver for part in self.parts for finding in part.findings}
         outcome = Outcome.FAIL if overview.strict else Outcome.WARN
+        message = "A waiver matches nothing ({})."
         return [
-            Finding(
-                Check.EVIDENCE,
-                None,
-                outcome,
-                f"A waiver matches nothing ({waiver}).",
-                fix="Delete it.",
-            )
+            Finding(Check.EVIDENCE, None, outcome, message.format(waiver), fix="Delete it.")
             for waiver in overview.waivers
             if waiver not in used and not self._unanswered()
         ]
@@ -86,8 +81,7 @@ class Merged:
 
     def _unanswered(self) -> list[Finding]:
         answered, tests = len({part.test for part in self.parts}), self._overview.tests
-        message = f"Only {answered} of its {tests} tests gave an answer."
+        message = f"Only {answered} of its {tests} tests gave a result."
         fix = "Run them all, with no -k, -x or --deselect."
-        return [Finding(Check.EVIDENCE, None, Outcome.INCONCLUSIVE, message, fix=fix)] * (
-            answered < tests
-        )
+        finding = Finding(Check.EVIDENCE, None, Outcome.INCONCLUSIVE, message, fix=fix)
+        return [finding] if answered < tests else []

@@ -1,4 +1,4 @@
-"""What the HTML report shows beyond the JSON one. It is never stored."""
+"""The images and plots that only the HTML report shows. They are not a stored format."""
 
 import msgspec
 
@@ -22,6 +22,6 @@ class Exhibit(msgspec.Struct, frozen=True):
     artifact: str
     command: str | None
     worst: tuple[SideBySide, ...]
-    scores: tuple[tuple[float, float], ...]  # the reference's, and its own
+    scores: tuple[tuple[float, float], ...]  # pairs of the reference's score and the export's
     layers: dict[str, float]
-    drawn: bytes  # a PNG file
+    drawn: bytes  # the last image of fuzzing, as PNG

@@ -12,7 +12,7 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     action: str
     before: float | None = None
     after: float | None = None
-    measure: str | None = None  # what those two are of
+    measure: str | None = None  # the name of what `before` and `after` measure
     description: str
 
     @property
@@ -35,4 +35,4 @@ class Repairs(Report, frozen=True, kw_only=True):
 
     changes: tuple[Change, ...]
     unrepaired: tuple[Unrepaired, ...] = ()
-    snippets: dict[str, str] = msgspec.field(default_factory=dict)  # where the contract changed
+    snippets: dict[str, str] = msgspec.field(default_factory=dict)  # for files whose I/O changed

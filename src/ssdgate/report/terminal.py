@@ -37,9 +37,8 @@ def show(report: Report, console: Console) -> None:
     show_problems(summary.problems, console)
     if isinstance(report, Repairs):
         _show_repairs(report, console)
-    show_verdict(
-        report.verdict, summary.tally if summary.models else "nothing was written", console
-    )
+    tally = summary.tally if summary.models else "nothing was written"
+    show_verdict(report.verdict, f": {tally}", console)
 
 
 def show_problems(problems: Sequence[Problem], console: Console) -> None:
@@ -47,43 +46,41 @@ def show_problems(problems: Sequence[Problem], console: Console) -> None:
         heading = Text(problem.outcome.upper(), STYLES[problem.outcome])
         console.print(Text.assemble("\n", heading, " ", plain(", ".join(problem.names), "bold")))
         for account in problem.accounts:
-            milder = (
-                "" if account.outcome is problem.outcome else f"Also {account.outcome.upper()}: "
-            )
+            same = account.outcome is problem.outcome
+            milder = "" if same else f"Also {account.outcome.upper()}: "
             cause = f"[{account.cause}] " if account.cause else ""
             _show_indented(plain(f"{milder}{cause}{account.title}"), console)
             for line in account.lines:
                 _show_indented(plain(line, "cyan" if line in account.advice else ""), console, 4)
     if terms := terms_in(problems):
-        console.print("\nIn these words:", style="dim")
+        console.print("\nTerms used above:", style="dim")
         for term, meaning in terms.items():
             _show_indented(plain(f"{term}: {meaning}", "dim"), console)
 
 
-def show_verdict(verdict: str, words: str, console: Console) -> None:
-    console.print(Text.assemble("\n", (verdict.upper(), STYLES[Outcome(verdict)]), f": {words}"))
+def show_verdict(verdict: str, suffix: str, console: Console) -> None:
+    console.print(Text.assemble("\n", (verdict.upper(), STYLES[Outcome(verdict)]), suffix))
 
 
 def _show_repairs(report: Repairs, console: Console) -> None:
     said = defaultdict(list)
     for change in report.changes:
-        said["WROTE", change.artifact].append(
-            (change.cause, f"{change.description} {change.figures}")
-        )
+        line = f"{change.description} {change.figures}"
+        said["WROTE", change.artifact].append((change.cause, line))
     for left in report.unrepaired:
-        said["LEFT", left.artifact].append((left.cause, left.reason))
+        said["NOT WRITTEN", left.artifact].append((left.cause, left.reason))
     for (word, name), lines in said.items():
         style = STYLES[Outcome.PASS if word == "WROTE" else Outcome.FAIL]
         console.print(Text.assemble("\n", (word, style), " ", plain(name, "bold")))
         for cause, line in lines:
             _show_indented(plain(f"[{cause}] {line}" if cause else line), console)
     for name, snippet in report.snippets.items():
-        console.print(Text.assemble("\n", plain(f"Feed and read {name} like this:", "bold"), "\n"))
+        console.print(Text.assemble("\n", plain(f"Use {name} like this:", "bold"), "\n"))
         show_code(snippet, console)
 
 
 def show_code(code: str, console: Console) -> None:
-    """Flush left and never wrapped, so that it can be pasted."""
+    """Print code without indenting or wrapping it, so that it can be pasted."""
     for line in code.splitlines():
         console.print(plain(line, "cyan"), soft_wrap=True)
 

@@ -1,4 +1,4 @@
-"""The result of `ssdgate toolchain`: every path against every model."""
+"""The result of `ssdgate toolchain`: the outcome of every export path for every model."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,7 @@ from rich.text import Text
 
 from ssdgate import __version__
 from ssdgate.base.findings import Finding, Outcome, worst
+from ssdgate.base.wording import plural
 from ssdgate.release.golden import Manifest
 from ssdgate.report.model import Report, Verdict, verdict_of
 from ssdgate.report.summary import problems
@@ -29,16 +30,15 @@ class ToolchainReport(msgspec.Struct, frozen=True, kw_only=True):
     converters: dict[str, str]  # the versions that made the files
     runtimes: tuple[str, ...]  # and those that ran them
     cells: tuple[Cell, ...]
-    findings: tuple[Finding, ...]  # about no one path
+    findings: tuple[Finding, ...]  # those that concern no single path
 
 
 def tabulate(results: Sequence[tuple[Manifest, Report]]) -> ToolchainReport:
     cells = []
     for manifest, report in results:
         for export in manifest.exports:
-            own = tuple(
-                f for f in report.findings if f.artifact == f"{manifest.model}/{export.file}"
-            )
+            name = f"{manifest.model}/{export.file}"
+            own = tuple(finding for finding in report.findings if finding.artifact == name)
             if outcome := worst(finding.outcome for finding in own):
                 cells.append(Cell(export.path, manifest.model, outcome, own))
     findings = [finding for _, report in results for finding in report.findings]
@@ -46,16 +46,14 @@ def tabulate(results: Sequence[tuple[Manifest, Report]]) -> ToolchainReport:
     return ToolchainReport(
         verdict=verdict_of(findings),
         converters={k: v for manifest, _ in results for k, v in manifest.versions.items()},
-        runtimes=tuple(
-            sorted({f"{facts['package']} {facts['version']}" for facts in ran if facts})
-        ),
+        runtimes=tuple(sorted({f"{r['package']} {r['version']}" for r in ran if r})),
         cells=tuple(cells),
         findings=tuple(f for f in findings if not any(f in cell.findings for cell in cells)),
     )
 
 
 def word_for(outcome: Outcome) -> str:
-    """Warnings are about settings that a path has on purpose, so the path still works."""
+    """Return the word for a cell. A warning passes, since it concerns a deliberate setting."""
     return {Outcome.WARN: "pass", Outcome.WAIVED: "xfail"}.get(outcome, outcome.value)
 
 
@@ -74,7 +72,8 @@ def show(report: ToolchainReport, console: Console) -> None:
     findings = [*report.findings, *(f for cell in report.cells for f in cell.findings)]
     show_problems(problems(f for f in findings if f.outcome is not Outcome.WARN), console)
     known = sum(cell.outcome is Outcome.WAIVED for cell in report.cells)
-    show_verdict(report.verdict, f"{len(outcomes)} exports, {known} with known defects", console)
+    tally = f"{plural(len(outcomes), 'export')}, {known} with known defects"
+    show_verdict(report.verdict, f": {tally}", console)
 
 
 def _cell(outcome: Outcome | None) -> Text:
