@@ -25,10 +25,10 @@ _MODELS = {
 }
 
 
-def row(work: str, ours: float, theirs: float, rival: str, most: float, unit: str = "s") -> None:
-    met = "met" if ours / theirs <= most else "missed"
-    figures = f"{ours:.1f} {unit} | {theirs:.1f} {unit}, {rival} | {ours / theirs:.2f}"
-    print(f"| {work} | {figures} | {most:.2g}, {met} |", flush=True)
+def row(work: str, ours: float, theirs: float, other: str, goal: float, unit: str = "s") -> None:
+    met = "met" if ours / theirs <= goal else "missed"
+    figures = f"{ours:.1f} {unit} | {theirs:.1f} {unit}, {other} | {ours / theirs:.2f}"
+    print(f"| {work} | {figures} | {goal:.2g}, {met} |", flush=True)
 
 
 class Benchmarks:
@@ -40,9 +40,9 @@ class Benchmarks:
         self._floor(32), self._gate(32)  # so that bytecode and files are cached for both
 
     def floor(self) -> None:
-        for count, most in ((32, 1.2), (1000, 0.8)):
+        for count, goal in ((32, 1.2), (1000, 0.8)):
             times = in_turns(partial(self._gate, count), partial(self._floor, count))
-            row(f"The three, {count:,} images", *times, "the floor", most)
+            row(f"The three, {count:,} images", *times, "the floor", goal)
 
     def cpu(self) -> None:
         (old := self._scratch / "old").mkdir()

@@ -29,12 +29,12 @@ class Scaling:
     @property
     def inverse(self) -> "Scaling":
         """The scaling that undoes this one."""
-        return _of([(-m / s, 1 / s) for m, s in zip(self.mean, self.std, strict=True)])
+        return _from_pairs([(-m / s, 1 / s) for m, s in zip(self.mean, self.std, strict=True)])
 
     def then(self, other: "Scaling") -> "Scaling":
         """Return the scaling that applies this one first and `other` second."""
         steps = zip(self.mean, self.std, other.mean, other.std, strict=True)
-        return _of([(mean + std * shift, std * scale) for mean, std, shift, scale in steps])
+        return _from_pairs([(mean + std * shift, std * scale) for mean, std, shift, scale in steps])
 
     @property
     def written(self) -> tuple[str, str]:
@@ -63,7 +63,7 @@ def calibration_gap(calibrated: tuple[float, float], scaling: Scaling) -> float:
     return max(abs(calibrated[0] - low), abs(calibrated[1] - high)) / (high - low)
 
 
-def _of(channels: list[tuple[float, float]]) -> Scaling:
+def _from_pairs(channels: list[tuple[float, float]]) -> Scaling:
     red, green, blue = channels
     return Scaling((red[0], green[0], blue[0]), (red[1], green[1], blue[1]))
 

@@ -23,7 +23,7 @@ CALIBRATE_WITH = "Calibrate on varied images, each normalized as (pixel - {}) / 
 
 _BOX_UNITS = {"shares": "normalized to 0..1", "pixels": "pixels of the input"}
 _CORNERS = {"yxyx": "ymin, xmin, ymax, xmax", "xyxy": "xmin, ymin, xmax, ymax"}
-_CALIBRATING = {
+_RECALIBRATE = {
     "wrong-range": CALIBRATE_WITH,
     "default-ranges": "Drop --default_ranges_min and --default_ranges_max. Calibrate with "
     "converter.representative_dataset, or use quantization-aware training.",
@@ -68,7 +68,7 @@ def worded(remedy: r.Remedy) -> str:
     """Return the sentence that tells a user to apply this remedy."""
     match remedy:
         case r.Recalibrate(instead_of, scaling):
-            words = _CALIBRATING[instead_of]
+            words = _RECALIBRATE[instead_of]
             return words.format(*scaling.written) + _converter_flags(scaling) if scaling else words
         case r.KeepInFloat():
             return (
@@ -139,7 +139,7 @@ def worded(remedy: r.Remedy) -> str:
                 "Make the application read only the first `count` rows: scores[0, :int(count[0])]."
             )
         case r.ChangeApplication():
-            return f"Make the application {_doing(remedy)}, and {declaring(remedy)}."
+            return f"Make the application {_application_steps(remedy)}, and {declaring(remedy)}."
     assert_never(remedy)
 
 
@@ -164,7 +164,7 @@ def declaring(keys: r.Keys) -> str:
     return f"declare {', '.join(lines)} in {CONFIG_NAME}"
 
 
-def _doing(keys: r.Keys) -> str:
+def _application_steps(keys: r.Keys) -> str:
     """Return a clause that describes what an application with these keys does."""
     roles = (
         f"{role} = outputs[{n}]" for n, role in enumerate(keys.outputs or ()) if role != "other"

@@ -11,7 +11,7 @@ from ssdgate.detection.types import Array
 STANDARD_SCALES = (10.0, 10.0, 5.0, 5.0)
 _FEW_CORNERS = 320
 # An encoding must change by this much to move a corner 1,000 times further than rounding does.
-_LEAST_CHANGE = 1e-2
+_MIN_CHANGE = 1e-2
 _SWAPPED = np.array([1, 0, 3, 2])
 
 
@@ -33,8 +33,8 @@ def iou(a: Array, b: Array) -> Array:
     """Return the intersection over union, broadcast over the leading axes."""
     if a.size + b.size <= _FEW_CORNERS:  # for few boxes, use the fewest NumPy calls
         starts, ends = np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:])
-        shared = _product(ends - starts)
-        whole = _product(a[..., 2:] - a[..., :2]) + _product(b[..., 2:] - b[..., :2])
+        shared = _area_of(ends - starts)
+        whole = _area_of(a[..., 2:] - a[..., :2]) + _area_of(b[..., 2:] - b[..., :2])
         return np.asarray(shared / np.maximum(whole - shared, 1e-30))
     # For many boxes, take one coordinate at a time: NumPy is slow along a last axis of length 2.
     ours, theirs = ([boxes[..., n].copy() for n in range(4)] for boxes in (a, b))
@@ -46,7 +46,7 @@ def iou(a: Array, b: Array) -> Array:
     return np.asarray(shared / np.maximum(area(a) + area(b) - shared, 1e-30))
 
 
-def _product(sides: Array) -> Array:
+def _area_of(sides: Array) -> Array:
     sides = np.maximum(sides, 0.0)
     return np.asarray(sides[..., 0] * sides[..., 1])
 
@@ -79,16 +79,16 @@ class BoxCoder:
         return anchors, scales
 
     @classmethod
-    def recover(cls, *pictures: tuple[Array, Array]) -> Self | None:
+    def recover(cls, *images: tuple[Array, Array]) -> Self | None:
         """Solve for the coder of a graph, given the encodings and corners of several images.
 
         The scales follow from how the boxes move when the encodings change. So this returns None
         if the encodings hardly change, as those of a model that ignores its input do.
         """
-        encodings = np.stack([encoded.astype(float) for encoded, _ in pictures])
-        boxes = np.stack([centre_size(corners.astype(float)) for _, corners in pictures])
+        encodings = np.stack([encoded.astype(float) for encoded, _ in images])
+        boxes = np.stack([centre_size(corners.astype(float)) for _, corners in images])
         changes, scales = encodings[1:] - encodings[0], np.array(STANDARD_SCALES)
-        if (np.abs(changes).max(axis=(0, 1)) < _LEAST_CHANGE).any():
+        if (np.abs(changes).max(axis=(0, 1)) < _MIN_CHANGE).any():
             return None
 
         def fit(axes: slice, effects: Array) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from ssdgate.detection.boxes import iou
 from ssdgate.detection.types import Array, Candidates
 
-_MOST_PAIRS = 500
+_MAX_PAIRS = 500
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class CandidateErrors:
         top = np.array(sorted({*a.highest.tolist(), *b.highest.tolist()}), int)
         pairs, boxes = self.pairs, self.boxes
         ours, theirs = a.scores.take(top), b.scores.take(top)
-        if len(pairs) < _MOST_PAIRS:
+        if len(pairs) < _MAX_PAIRS:
             pairs += tuple(zip(ours.tolist(), theirs.tolist(), strict=True))
         weights = np.maximum(np.abs(ours), np.abs(theirs))
         scores = self.scores.plus(np.maximum(np.abs(ours - theirs) - self.step, 0), weights)

@@ -28,12 +28,12 @@ def match_detections(a: Detections, b: Detections) -> tuple[Array, Array, Array]
 
 def _weigh(scores: Array, paired: Array, cutoff: float) -> tuple[int, int, float]:
     """Return one side's counts of confident and of unmatched detections, and its total weight."""
-    alone = np.ones(len(scores), bool)
-    alone[paired] = False
-    counted = ~alone | (scores > cutoff)
+    unmatched = np.ones(len(scores), bool)
+    unmatched[paired] = False
+    counted = ~unmatched | (scores > cutoff)
     confident = counted & (scores >= CONFIDENT)
     weight = float((scores[counted] - FAINT).sum())
-    return int(confident.sum()), int((confident & alone).sum()), weight
+    return int(confident.sum()), int((confident & unmatched).sum()), weight
 
 
 @dataclass(frozen=True)

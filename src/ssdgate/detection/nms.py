@@ -40,19 +40,19 @@ def suppress(
         return _NONE
     if favoured is None:
         if (nms, floor) not in heads.survivors:
-            heads.survivors[nms, floor] = _from_the_best(heads, nms, floor, None)
+            heads.survivors[nms, floor] = _suppress_fast(heads, nms, floor, None)
         return heads.survivors[nms, floor]
-    return _from_the_best(heads, nms, floor, favoured)
+    return _suppress_fast(heads, nms, floor, favoured)
 
 
-def _from_the_best(heads: Candidates, nms: Nms, floor: float, favoured: Favoured | None) -> Array:
+def _suppress_fast(heads: Candidates, nms: Nms, floor: float, favoured: Favoured | None) -> Array:
     # The best few anchors usually give max_detections, and then the others cannot matter.
     few = _ANCHORS_PER_SLOT * (nms.max_detections or 0)
     if not floor and 0 < few < len(heads.scores):
-        bar = float(np.partition(heads.best_scores, -few)[-few])
-        if bar > floor and len(shown := _suppress(heads, nms, bar, favoured)) == nms.max_detections:
+        cut = float(np.partition(heads.best_scores, -few)[-few])
+        if cut > floor and len(shown := _suppress(heads, nms, cut, favoured)) == nms.max_detections:
             slack = favoured.slack if favoured else 0.0
-            if float(heads.scores.flat[shown].min()) >= bar + slack:
+            if float(heads.scores.flat[shown].min()) >= cut + slack:
                 return shown
     return _suppress(heads, nms, floor, favoured)
 
@@ -66,7 +66,7 @@ def _suppress(heads: Candidates, nms: Nms, floor: float, favoured: Favoured | No
     if favoured is not None:
         wins[favoured.indices] = True
 
-    for batch in _best_first(*_candidates(heads, nms, floor, wins, favoured)):
+    for batch in _best_first(*_eligible(heads, nms, floor, wins, favoured)):
         limits = np.full(len(batch), nms.iou)
         if favoured is not None:
             slack = favoured.slack + nms.shifts_boxes * _SHIFTED_IOU
@@ -142,7 +142,7 @@ def locate(detections: Detections, heads: Candidates, *, step: float = 0.0) -> A
     return found
 
 
-def _candidates(
+def _eligible(
     heads: Candidates, nms: Nms, floor: float, wins: Array, favoured: Favoured | None
 ) -> tuple[Array, Array]:
     """Return the flat indices and the sort keys of the candidates that enter NMS."""
@@ -171,8 +171,8 @@ def _candidates(
 def _best_first(indices: Array, ranks: Array) -> Iterator[Array]:
     """Yield batches in score order, sorting lazily: NMS rarely needs more than a few hundred."""
     while len(indices):
-        bar = np.partition(ranks, -_BATCH)[-_BATCH] if len(ranks) > _BATCH else -np.inf
-        best = ranks >= bar
+        cut = np.partition(ranks, -_BATCH)[-_BATCH] if len(ranks) > _BATCH else -np.inf
+        best = ranks >= cut
         ordered = indices[best][np.argsort(-ranks[best], kind="stable")]
         for start in range(0, len(ordered), _BATCH):
             yield ordered[start : start + _BATCH]

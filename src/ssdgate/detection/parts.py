@@ -8,8 +8,8 @@ import numpy as np
 from ssdgate.detection.boxes import iou
 from ssdgate.detection.types import CONFIDENT, Array, Candidates
 
-_APPROXIMATION = 1e-6  # the error of a runtime's sigmoid for large logits
-_MOST_MAPS = 16
+_SIGMOID_ERROR = 1e-6  # the error of a runtime's sigmoid for large logits
+_MAX_MAPS = 16
 _NEXT_MAP = 0.05  # when the anchors' y drops by this much, the next feature map starts
 
 
@@ -28,8 +28,8 @@ class PartTally:
     by_anchor: Array  # has two more rows: box differences and their weights
 
     @classmethod
-    def empty(cls, heads: Candidates) -> "PartTally":
-        anchors, classes = heads.scores.shape
+    def empty(cls, candidates: Candidates) -> "PartTally":
+        anchors, classes = candidates.scores.shape
         return cls(np.zeros((3, classes)), np.zeros((5, anchors)))
 
     def plus(self, a: Candidates, b: Candidates, *, floor: float, step: float) -> "PartTally":
@@ -43,7 +43,7 @@ class PartTally:
         theirs, ours = a.scores[rows], b.scores[rows]
         weights = np.maximum(theirs, ours)
         counted = weights >= floor
-        gaps = np.maximum(np.abs(theirs - ours) - step - _APPROXIMATION, 0)
+        gaps = np.maximum(np.abs(theirs - ours) - step - _SIGMOID_ERROR, 0)
         sums = (gaps * counted, weights * counted, weights >= CONFIDENT)
         by_anchor = self.by_anchor.copy()
         by_anchor[:3, rows] += [part.sum(axis=1) for part in sums]
@@ -58,7 +58,7 @@ class PartTally:
     def maps(self, anchors: Array) -> list[PartError]:
         """Return each feature map's error, or [] unless the anchors are ordered by map and row."""
         starts = np.flatnonzero(np.diff(anchors[:, 0]) < -_NEXT_MAP) + 1
-        if len(starts) >= _MOST_MAPS or len(anchors) != self.by_anchor.shape[1]:
+        if len(starts) >= _MAX_MAPS or len(anchors) != self.by_anchor.shape[1]:
             return []
         bounds = pairwise([0, *starts, len(anchors)])
         return [_error(*self.by_anchor[:, start:end].sum(axis=1)) for start, end in bounds]

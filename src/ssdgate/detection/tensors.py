@@ -12,13 +12,13 @@ import numpy as np
 from ssdgate.detection.types import Array
 
 Tensors = Mapping[str, Array]  # the first axis of each is the image
-_MOST_VALUES = 20_000  # per image that are compared when choosing a match
+_MAX_VALUES = 20_000  # per image that are compared when choosing a match
 
 
 @dataclass(frozen=True)
 class Piece:
     name: str
-    form: Callable[[Array], Array]
+    transform: Callable[[Array], Array]
 
 
 Tiling = dict[str, list[Piece]]  # the pieces that make up each whole tensor, in order
@@ -26,21 +26,21 @@ Tiling = dict[str, list[Piece]]  # the pieces that make up each whole tensor, in
 
 def tile(wholes: Tensors, pieces: Tensors) -> Tiling | None:
     """Find the pieces that make up each whole tensor. Return None if one cannot be covered."""
-    spare, tiling = dict(pieces), {}
+    unused, tiling = dict(pieces), {}
     for name, whole in sorted(wholes.items(), key=lambda item: -item[1].size):
         flat, start, own = _flat(whole), 0, []
         while start < flat.shape[1]:
             rest = flat[:, start:]
             options = [
                 (_mismatch(rest[:, : values[0].size], transform(values)), n, Piece(key, transform))
-                for key, values in spare.items()
+                for key, values in unused.items()
                 if 0 < values[0].size <= rest.shape[1]
-                for n, transform in enumerate(_forms(values, whole))
+                for n, transform in enumerate(_transforms(values, whole))
             ]
             if not options:
                 return None
             own.append(min(options, key=lambda option: option[:2])[2])
-            start += spare.pop(own[-1].name)[0].size
+            start += unused.pop(own[-1].name)[0].size
         tiling[name] = own
     return tiling
 
@@ -50,19 +50,19 @@ def gaps(tiling: Tiling, wholes: Tensors, pieces: Tensors) -> dict[str, float]:
     errors = {}
     for name, own in tiling.items():
         flat, start = _flat(wholes[name]), 0
-        moves = _spread(flat)
+        variation = _variation(flat)
         for piece in own:
-            found = piece.form(pieces[piece.name])
+            found = piece.transform(pieces[piece.name])
             expected = flat[:, start : (start := start + found.shape[1])]
             # A feature map that hardly responds to any image uses the whole tensor's variation.
-            scale = max(_spread(expected), moves)
+            scale = max(_variation(expected), variation)
             errors[piece.name] = (
                 float(np.sqrt(np.mean((expected - found) ** 2)) / scale) if scale else np.inf
             )
     return errors
 
 
-def _spread(values: Array) -> float:
+def _variation(values: Array) -> float:
     return float(np.sqrt(2 * values.var(axis=0, dtype=float).mean()))
 
 
@@ -71,12 +71,12 @@ def _flat(values: Array) -> Array:
 
 
 def _mismatch(expected: Array, found: Array) -> float:
-    expected, found = expected[:, :_MOST_VALUES], found[:, :_MOST_VALUES]
+    expected, found = expected[:, :_MAX_VALUES], found[:, :_MAX_VALUES]
     gap = np.abs(expected - found).sum() / (np.abs(expected).sum() + np.abs(found).sum() + 1e-12)
     return round(float(gap), 4)
 
 
-def _forms(values: Array, whole: Array) -> Iterator[Callable[[Array], Array]]:
+def _transforms(values: Array, whole: Array) -> Iterator[Callable[[Array], Array]]:
     """Yield the ways to transpose and activate a piece, starting with the simplest."""
     orders: Sequence[Callable[[Array], Array]] = [np.asarray]
     if values.ndim > 3:

@@ -67,7 +67,7 @@ def identify(path: Path, head: bytes) -> tuple[ModelFile, list[Path]] | None:
             f"It was not checked: it parses, but ssdgate cannot analyse it ({describe(error)}).",
             fix=f"If its runtime runs it, this is a defect in ssdgate. {LEAVE_IT_OUT}",
         )
-    if misnamed := file_format.misnamed(path, detector) or _under_another_suffix(file_format, path):
+    if misnamed := file_format.misnamed(path, detector) or _wrong_suffix(file_format, path):
         detector, problem = None, misnamed
     hashes = [sha256_of(file) if size <= limits.MODEL_BYTES else "" for file in (path, *companions)]
     model = ModelFile(
@@ -96,7 +96,7 @@ def dead_link(path: Path) -> tuple[ModelFile, list[Path]] | None:
     return ModelFile(path=path, file_format=DAMAGED, problem=problem), []
 
 
-def _under_another_suffix(file_format: FileFormat, path: Path) -> ModelError | None:
+def _wrong_suffix(file_format: FileFormat, path: Path) -> ModelError | None:
     others = {other.suffix for other in FORMATS} - {file_format.suffix}
     if file_format.suffix is None or path.suffix.lower() not in others:
         return None

@@ -21,7 +21,7 @@ _CONFIGS = {
     "Postprocessor/Cast_1": "ssd_support_api_v1.15.json",
 }
 _SHARED_POINTS = ("Shape", "scale_logits", "Tile", "Reshape_1")
-_MOST_WILDCARDS = 4
+_MAX_WILDCARDS = 4
 
 Inputs = Mapping[str, Sequence[str]]  # of each node
 
@@ -59,7 +59,7 @@ def check_mo_config(
     nodes = {n.name: n.input for n in graph_pb2.GraphDef.FromString(graph.read_bytes()).node}
     try:
         replacements = msgspec.json.decode(read_text(config), type=list[_Replacement])
-        missed = [node for replacement in replacements for node in _missed(replacement, nodes)]
+        missed = [node for replacement in replacements for node in _unmatched(replacement, nodes)]
     except (ValueError, RecursionError, re.error, msgspec.MsgspecError) as error:
         raise UsageError(f"{name}: {error}. Copy it again from Model Optimizer.") from error
     if not missed:
@@ -76,7 +76,7 @@ def check_mo_config(
     return fails(message, fix, Cause.MO_CONFIG_MISMATCH, also=also, about=name)
 
 
-def _missed(replacement: _Replacement, nodes: Inputs) -> Iterator[str]:
+def _unmatched(replacement: _Replacement, nodes: Inputs) -> Iterator[str]:
     if isinstance(points := replacement.instances, _Points):
         for node in (*points.start_points, *points.end_points):
             if node not in nodes:
@@ -87,7 +87,7 @@ def _missed(replacement: _Replacement, nodes: Inputs) -> Iterator[str]:
     ports = [*(port for group in replacement.inputs for port in group), *replacement.outputs]
     for pattern in (scope + port.node for scope in points for port in ports):
         # Repeated groups, or many wildcards, could keep the search going for ever.
-        if re.search(r"\)[*+{]", pattern) or len(re.findall("[*+{|?]", pattern)) > _MOST_WILDCARDS:
+        if re.search(r"\)[*+{]", pattern) or len(re.findall("[*+{|?]", pattern)) > _MAX_WILDCARDS:
             raise ValueError(f"the pattern {pattern[:80]} is too complex")
         if not any(map(re.compile(pattern).match, nodes)):
             yield pattern

@@ -60,7 +60,7 @@ def read_conv_weights(
     """
     try:
         with np.errstate(all="ignore"):
-            return _in_execution_order(_kernels(graph, heads, layout, tap))
+            return _in_execution_order(_read_layers(graph, heads, layout, tap))
     except Exception as error:
         # A damaged file raises errors of every type, and its runtime will name the damage. If the
         # file runs after all, the checks report this error.
@@ -75,7 +75,7 @@ def _in_execution_order(convs: Sequence[ConvWeights]) -> list[ConvWeights]:
     return sorted(convs, key=lambda conv: depths[conv.node])
 
 
-def _kernels(
+def _read_layers(
     graph: Graph, heads: Mapping[str, Tensor], layout: Layout, tap: Callable[[Node], Tensor]
 ) -> list[ConvWeights]:
     convs = []
@@ -98,7 +98,7 @@ def _kernels(
             return []  # integers with an unknown zero point cannot be compared by direction
         filters = layout(real if real is not None and exact else stored, layer)
         gain, bias = affine_after(graph, layer, len(filters)) or (None, None)
-        ahead, source = graph.path(layer.inputs[0], Op.CONV), graph.nodes.get(layer.inputs[0])
+        earlier, source = graph.path(layer.inputs[0], Op.CONV), graph.nodes.get(layer.inputs[0])
         while source and source.op is Op.COPY and source.inputs and not source.label:
             source = graph.nodes.get(source.inputs[0])  # the argument of a function
         reads = tap(source) if source and source.ref else None
@@ -107,7 +107,7 @@ def _kernels(
             ConvWeights(
                 layer.label,
                 filters.reshape(len(filters), -1),
-                after=ahead[-1].label if ahead else None,
+                after=earlier[-1].label if earlier else None,
                 reads=reads if reads and reads.ref else None,
                 reads_the_input=bool(source and not source.inputs),
                 head=roles.get(layer.name),

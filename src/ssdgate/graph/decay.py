@@ -24,8 +24,8 @@ def negligible_weight(conv: ConvWeights) -> float:
     rounds the weights coarsely on purpose, so that the bias fits into 32 bits.
     """
     value_range = conv.reads.value_range if conv.reads else None
-    reach = max(map(abs, value_range)) if value_range else 0.0
-    return max(NEGLIGIBLE_WEIGHT, _NEGLIGIBLE_ACTIVATION / reach if reach else 0.0)
+    largest_input = max(map(abs, value_range)) if value_range else 0.0
+    return max(NEGLIGIBLE_WEIGHT, _NEGLIGIBLE_ACTIVATION / largest_input if largest_input else 0.0)
 
 
 def filter_sizes(conv: ConvWeights) -> Array:

@@ -16,10 +16,10 @@ _ARITHMETIC = {
     Op.DIVIDE: operator.truediv,
 }
 _ENDS_A_LAYER = (Op.CONV, Op.CONCAT, Op.SIGMOID, Op.SOFTMAX)
-_DEEPEST = 12
+_MAX_DEPTH = 12
 
 
-def evaluate(graph: Graph, name: str, depth: int = _DEEPEST) -> Array | None:
+def evaluate(graph: Graph, name: str, depth: int = _MAX_DEPTH) -> Array | None:
     """Compute a tensor that depends only on constants, or return None.
 
     Fake quantization of float values is ignored, and so is a reshape whose shape is not stated.
@@ -32,16 +32,16 @@ def evaluate(graph: Graph, name: str, depth: int = _DEEPEST) -> Array | None:
         if value is None or order is None or order.size != value.ndim:
             return None
         return value.transpose(order)
-    from_codes = node.op is Op.FAKE_QUANTIZE and len(node.inputs) == 5
+    dequantizes = node.op is Op.FAKE_QUANTIZE and len(node.inputs) == 5
     foldable = node.op in (*_ARITHMETIC, Op.COPY, Op.RSQRT, Op.FAKE_QUANTIZE)
     if not (depth and node.inputs and foldable):
         return None
-    used = node.inputs if from_codes or node.op in _ARITHMETIC else node.inputs[:1]
+    used = node.inputs if dequantizes or node.op in _ARITHMETIC else node.inputs[:1]
     known = [evaluate(graph, source, depth - 1) for source in used]
     values = [value for value in known if value is not None]
     if len(values) < len(used) or not _broadcast_to_the_largest(values):
         return None
-    if from_codes:
+    if dequantizes:
         codes, low, high, out_low, out_high = values
         return np.asarray((codes - low) / (high - low) * (out_high - out_low) + out_low)
     if node.op in _ARITHMETIC:
@@ -76,7 +76,7 @@ def affine_after(graph: Graph, conv: Node, channels: int) -> tuple[Array, Array]
         operands = [other for other in others if other is not None]
         if node.op not in (*_ARITHMETIC, Op.BATCH_NORM):
             activated = activated or node.op not in (Op.COPY, Op.TRANSPOSE)
-        elif node.op is Op.ADD and _is_a_branch(graph, node, previous):
+        elif node.op is Op.ADD and _is_residual(graph, node, previous):
             break
         elif activated or not operands or len(operands) < len(others):
             return None
@@ -93,14 +93,14 @@ def affine_after(graph: Graph, conv: Node, channels: int) -> tuple[Array, Array]
     return gain, bias
 
 
-def _is_a_branch(graph: Graph, node: Node, previous: Node) -> bool:
+def _is_residual(graph: Graph, node: Node, previous: Node) -> bool:
     """Return whether the other operand depends on the image too, as in a residual connection."""
     return any(graph.path(name, Op.CONV) for name in node.inputs if name != previous.name)
 
 
 def _chain(graph: Graph, node: Node) -> Iterator[tuple[Node, Node]]:
     """Yield each node of the unbranched chain after a convolution, with its predecessor."""
-    for _ in range(_DEEPEST):
+    for _ in range(_MAX_DEPTH):
         readers = (graph.nodes[name] for name in dict.fromkeys(graph.consumers[node.name]))
         following = [reader for reader in readers if reader.op is not Op.SHAPE]
         if len(following) != 1 or following[0].op in _ENDS_A_LAYER:

@@ -47,7 +47,7 @@ class Op(Enum):
 
 
 # These pass on values of their first input. The others only select or arrange those values.
-_PASS_THE_FIRST_ON = (Op.COPY, Op.TRANSPOSE, Op.TOP_K, Op.GATHER, Op.SLICE)
+_PASS_THROUGH = (Op.COPY, Op.TRANSPOSE, Op.TOP_K, Op.GATHER, Op.SLICE)
 
 
 def ops_by_name(**names: str) -> dict[str, Op]:
@@ -195,7 +195,7 @@ class Graph:
             yield node
             if through(node):
                 neighbours = self.consumers[node.name] if downstream else node.inputs
-                one = first_only or (values_only and node.op in _PASS_THE_FIRST_ON)
+                one = first_only or (values_only and node.op in _PASS_THROUGH)
                 for name in neighbours[:1] if one else neighbours:
                     if name not in parents:
                         parents[name] = node.name

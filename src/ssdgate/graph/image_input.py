@@ -12,7 +12,7 @@ from ssdgate.detection.types import Array
 from ssdgate.formats.detector import ImageInput
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
 
-_FEEDABLE = ("uint8", "int8", "float16", "float32", "float64", "int32")
+_IMAGE_DTYPES = ("uint8", "int8", "float16", "float32", "float64", "int32")
 
 
 def find_image_input(graph: Graph, inputs: Sequence[Tensor]) -> ImageInput:
@@ -40,13 +40,13 @@ def find_image_input(graph: Graph, inputs: Sequence[Tensor]) -> ImageInput:
     limits.require_within(limits.BATCH, shape[0] or 1, "its batch size")
     planar = shape[3] != 3
     height, width = shape[2:] if planar else shape[1:3]
-    lead_in = graph.path(tensor.node, Op.CONV, downstream=True)
-    fixed, inner = (height, width) if height and width else None, _resized_to(graph, lead_in)
+    prefix = graph.path(tensor.node, Op.CONV, downstream=True)
+    fixed, inner = (height, width) if height and width else None, _resized_to(graph, prefix)
     size = fixed or inner
     limits.require_within(limits.INPUT_SIDE, max(size or [0]), "a side of its input")
-    pads = any(node.op is Op.RESIZE for node in lead_in) and _pads(graph, lead_in)
-    own_scaling, scales_from = _own_scaling(graph, lead_in)
-    parses = any(node.op is Op.PARSE for node in lead_in)
+    pads = any(node.op is Op.RESIZE for node in prefix) and _pads(graph, prefix)
+    own_scaling, scales_from = _own_scaling(graph, prefix)
+    parses = any(node.op is Op.PARSE for node in prefix)
     return ImageInput(
         tensor=tensor,
         layout="NCHW" if planar else "NHWC",
@@ -63,17 +63,17 @@ def find_image_input(graph: Graph, inputs: Sequence[Tensor]) -> ImageInput:
 
 def _takes_images(tensor: Tensor) -> bool:
     shape = tensor.shape
-    return tensor.dtype in _FEEDABLE and (
+    return tensor.dtype in _IMAGE_DTYPES and (
         shape is None or (len(shape) in (3, 4) and 3 in (shape[-3], shape[-1]))
     )
 
 
-def _resized_to(graph: Graph, lead_in: list[Node]) -> tuple[int, int] | None:
+def _resized_to(graph: Graph, prefix: list[Node]) -> tuple[int, int] | None:
     """Return the size that the graph's last resize produces, if it is constant.
 
     ONNX gives all four dimensions, and may concatenate the input's first two with constants.
     """
-    for node in (node for node in reversed(lead_in) if node.op is Op.RESIZE and node.inputs[1:]):
+    for node in (node for node in reversed(prefix) if node.op is Op.RESIZE and node.inputs[1:]):
         source = graph.nodes.get((graph.copied_from(node.inputs[1]) or [""])[-1])
         joined = source.inputs[-1] if source and source.op is Op.CONCAT else node.inputs[1]
         size = graph.constant(joined)
@@ -84,15 +84,15 @@ def _resized_to(graph: Graph, lead_in: list[Node]) -> tuple[int, int] | None:
     return None
 
 
-def _pads(graph: Graph, lead_in: list[Node]) -> bool:
+def _pads(graph: Graph, prefix: list[Node]) -> bool:
     """Return whether the graph pads by a variable amount. A convolution's padding is constant."""
-    return any(node.op is Op.PAD and graph.constant(node.inputs[1]) is None for node in lead_in)
+    return any(node.op is Op.PAD and graph.constant(node.inputs[1]) is None for node in prefix)
 
 
-def _own_scaling(graph: Graph, lead_in: list[Node]) -> tuple[Scaling | None, Scaling]:
+def _own_scaling(graph: Graph, prefix: list[Node]) -> tuple[Scaling | None, Scaling]:
     """Return the normalization that is built into the graph, and the input range it assumes."""
     gain, offset = np.ones(3), np.zeros(3)
-    for previous, node in pairwise(lead_in):
+    for previous, node in pairwise(prefix):
         if node.op not in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE):
             continue
         operand = graph.operand(node)
@@ -108,13 +108,13 @@ def _own_scaling(graph: Graph, lead_in: list[Node]) -> tuple[Scaling | None, Sca
     mean, std = -offset / gain, 1 / gain
     # Smaller factors and offsets are part of the network, such as a batch norm on its input.
     if np.abs(std).min() > 10 or mean.min() > 50:
-        return Scaling(_as_written(mean), _as_written(std)), PIXELS
+        return Scaling(_rounded(mean), _rounded(std)), PIXELS
     if ((mean > 0.2) & (mean < 0.8) & (std > 0) & (std <= 1)).all():  # as torchvision does
-        return Scaling(_as_written(255 * mean), _as_written(255 * std)), UNIT
+        return Scaling(_rounded(255 * mean), _rounded(255 * std)), UNIT
     return None, PIXELS
 
 
-def _as_written(values: Array) -> Triple:
+def _rounded(values: Array) -> Triple:
     """Round to six digits, because 2 / 255 in float32 reads back as a std of 127.49999."""
     red, green, blue = (float(f"{value:.6g}") for value in values)
     return red, green, blue

@@ -40,14 +40,14 @@ def list_settings(graph: Graph, nms: Node, scores: Tensor) -> Nms | None:
         return None
     tops = [node for node in graph.values_in(nms.inputs[1]) if node.op is Op.TOP_K]
     # One NMS operator works per class if each class's boxes are first offset from the others.
-    shifted = any(node.op is Op.ADD for node in _until_a_choice(graph, nms.inputs[0]))
+    shifted = any(node.op is Op.ADD for node in _path_to_gather(graph, nms.inputs[0]))
     pooled = shifted or (len(tops) > 1 and len(graph.find(Op.NMS)) == 1)
-    caps = [*_caps(graph, nms, scores), *[usual.max_per_class] * pooled]
+    row_limits = [*_row_limits(graph, nms, scores), *[usual.max_per_class] * pooled]
     return replace(
         usual,
         per_class=shifted or (usual.per_class and not pooled),
         score_threshold=max([usual.score_threshold, *_thresholds(graph, scores.node)]),
-        max_detections=min(filter(None, caps), default=None),
+        max_detections=min(filter(None, row_limits), default=None),
         max_per_class=None if pooled else usual.max_per_class,
         top_k=_limit(_bound(graph, tops[0].inputs[-1])) if tops else None,
         drops_empty=False,
@@ -59,11 +59,11 @@ def frozen_count(graph: Graph, nms: Node, scores: Tensor, boxes: Tensor) -> Mode
     """Return an error if tracing turned the number of detections into a constant."""
 
     def rows_taken(output: Tensor) -> set[tuple[int, ...]]:
-        gathers = (n for n in _after(graph, nms, output) if n.op is Op.GATHER and n.inputs[1:])
-        places = (graph.constant(node.inputs[1]) for node in gathers)
-        return {tuple(p.tolist()) for p in places if p is not None and p.ndim == 1 and p.size != 1}
+        gathers = (n for n in _after_nms(graph, nms, output) if n.op is Op.GATHER and n.inputs[1:])
+        indices = (graph.constant(node.inputs[1]) for node in gathers)
+        return {tuple(p.tolist()) for p in indices if p is not None and p.ndim == 1 and p.size != 1}
 
-    if 0 in _caps(graph, nms, scores):
+    if 0 in _row_limits(graph, nms, scores):
         evidence = "Its outputs are cut to 0 rows by a constant, so it never detects anything."
     elif rows := rows_taken(scores) & rows_taken(boxes):
         evidence = f"It returns the same {len(min(rows))} rows of detections for every image."
@@ -77,14 +77,14 @@ def frozen_count(graph: Graph, nms: Node, scores: Tensor, boxes: Tensor) -> Mode
     )
 
 
-def _after(graph: Graph, nms: Node, output: Tensor) -> list[Node]:
+def _after_nms(graph: Graph, nms: Node, output: Tensor) -> list[Node]:
     later = graph.downstream_of([nms.name])
     return [node for node in graph.values_in(output.node) if node.name in later]
 
 
-def _caps(graph: Graph, nms: Node, scores: Tensor) -> Iterator[int]:
+def _row_limits(graph: Graph, nms: Node, scores: Tensor) -> Iterator[int]:
     """Yield the constant limits on the number of detections, from slices and top-k after NMS."""
-    later, own = graph.downstream_of([nms.name]), {n.name for n in _after(graph, nms, scores)}
+    later, own = graph.downstream_of([nms.name]), {n.name for n in _after_nms(graph, nms, scores)}
     for node in graph.ancestors(scores.node, stop=[Op.CONV]):
         if node.name not in later or len(node.inputs) < 2:
             continue
@@ -97,7 +97,7 @@ def _caps(graph: Graph, nms: Node, scores: Tensor) -> Iterator[int]:
                 yield int(end)
 
 
-def _until_a_choice(graph: Graph, name: str) -> list[Node]:
+def _path_to_gather(graph: Graph, name: str) -> list[Node]:
     path = graph.path(name, Op.GATHER, Op.EXP)
     return path if path and path[-1].op is Op.GATHER else []
 
@@ -105,8 +105,8 @@ def _until_a_choice(graph: Graph, name: str) -> list[Node]:
 def _thresholds(graph: Graph, name: str, *known: float | None) -> Iterator[float]:
     """Yield the score thresholds, including those that are applied outside the NMS operator."""
     filters = (node for node in graph.ancestors(name, stop=[Op.CONV]) if node.op is Op.GREATER)
-    bars = (_scalar(graph, n.inputs[1]) for n in filters if score_converter(graph, n.inputs[0]))
-    return (bar for bar in (*known, *bars) if bar and bar < 1)
+    values = (_scalar(graph, n.inputs[1]) for n in filters if score_converter(graph, n.inputs[0]))
+    return (value for value in (*known, *values) if value and value < 1)
 
 
 def _limit(value: float | None) -> int | None:

@@ -12,9 +12,9 @@ from ssdgate.graph.graph import Graph, Node, Op
 
 ValueRange = tuple[float, float]
 # The logit of 255/256, which is the highest score that an 8-bit tensor holds.
-_SURE = math.log(255)
+_MAX_LOGIT = math.log(255)
 _KEEP_VALUES = (Op.COPY, Op.TRANSPOSE, Op.CONCAT, Op.FAKE_QUANTIZE, Op.SLICE, Op.GATHER, Op.TOP_K)
-_CONVERTERS = (Op.SIGMOID, Op.SOFTMAX)
+_ACTIVATIONS = (Op.SIGMOID, Op.SOFTMAX)
 
 
 @dataclass(frozen=True)
@@ -45,21 +45,21 @@ def read_score_range(
     if the model leaves their sigmoid or softmax to the application. `columns` is the number of
     logits of each anchor, if that is known.
     """
-    converters = [node for node in graph.find(*_CONVERTERS) if _is_final(graph, node)]
+    converters = [node for node in graph.find(*_ACTIVATIONS) if _is_final(graph, node)]
     ends = [(node.inputs[0], node.op is Op.SOFTMAX, node.name) for node in converters]
     if raw_logits and not converters:
         ends = [(raw_logits, columns != 1, "")]
     needed, highest = dict[str, ValueRange](), []
     for logits, by_softmax, scores in ends:
-        low, high = _reach(graph, ranges, logits)
+        low, high = _effective_range(graph, ranges, logits)
         # Under a softmax, every other class may be at the lowest logit.
         margin = high - low - math.log(max((columns or 2) - 1, 1)) if by_softmax else high
         top = 0.5 + 0.5 * math.tanh(margin / 2)
-        ahead = (node.name for node in graph.ancestors(logits, stop=[Op.CONV]))
-        needed |= dict.fromkeys(ahead, (-_SURE if by_softmax else 0.0, _SURE))
-        behind = [*_carrying(graph, scores)] if scores else []
-        needed |= dict.fromkeys(behind, (0.0, 255 / 256))
-        highest.append(min([top, *(ranges[name][1] for name in behind if name in ranges)]))
+        upstream = (node.name for node in graph.ancestors(logits, stop=[Op.CONV]))
+        needed |= dict.fromkeys(upstream, (-_MAX_LOGIT if by_softmax else 0.0, _MAX_LOGIT))
+        downstream = [*_pass_through_nodes(graph, scores)] if scores else []
+        needed |= dict.fromkeys(downstream, (0.0, 255 / 256))
+        highest.append(min([top, *(ranges[name][1] for name in downstream if name in ranges)]))
     # Constants, such as a bias that is added on its own, keep their ranges.
     computed = graph.downstream_of(node.name for node in graph.find(Op.CONV))
     refs = {
@@ -74,8 +74,8 @@ def read_score_range(
 
 def _is_final(graph: Graph, converter: Node) -> bool:
     """Return False for a sigmoid inside the network, such as that of a swish activation."""
-    feeds_a_layer = graph.path(converter.name, Op.CONV, downstream=True)
-    return bool(converter.inputs and not feeds_a_layer and graph.path(converter.name, Op.CONV))
+    is_hidden = graph.path(converter.name, Op.CONV, downstream=True)
+    return bool(converter.inputs and not is_hidden and graph.path(converter.name, Op.CONV))
 
 
 def _sources(node: Node) -> tuple[str, ...]:
@@ -85,19 +85,19 @@ def _sources(node: Node) -> tuple[str, ...]:
     return node.inputs if node.op is Op.CONCAT else node.inputs[:1]
 
 
-def _reach(
+def _effective_range(
     graph: Graph, ranges: Mapping[str, ValueRange], name: str, depth: int = 32
 ) -> ValueRange:
     """Return the range to which a node's own quantizer and earlier ones limit its values."""
     low, high = ranges.get(name, (-math.inf, math.inf))
     sources = _sources(graph.nodes[name]) if name in graph.nodes and depth else ()
     computed = (s for s in sources if s in graph.nodes and not graph.nodes[s].value)
-    if ahead := [_reach(graph, ranges, source, depth - 1) for source in computed]:
-        low, high = max(low, min(s[0] for s in ahead)), min(high, max(s[1] for s in ahead))
+    if upstream := [_effective_range(graph, ranges, source, depth - 1) for source in computed]:
+        low, high = max(low, min(s[0] for s in upstream)), min(high, max(s[1] for s in upstream))
     return low, high
 
 
-def _carrying(graph: Graph, start: str) -> Iterator[str]:
+def _pass_through_nodes(graph: Graph, start: str) -> Iterator[str]:
     """Yield a node and all those that its values pass on to unchanged."""
     queue, seen = [start], {start}
     while queue:

@@ -18,11 +18,11 @@ from ssdgate.graph.pairing import pair_layers
 SEVERAL = 3  # this many differing layers count as other weights, even if the outputs agree
 _FILTERS_PER_LAYER = 16
 # A float file may hold weights that were once FP16, so a smaller angle proves nothing.
-_LEAST_ROUNDING = 5e-4
+_MIN_ROUNDING = 5e-4
 # Rounding gives a ratio of 1 at most, and rounding both files 1.4.
-_TURNED = 2.0
+_MAX_RATIO = 2.0
 # If a long filter's exact quantization step is known, rounding gives 1 within a few per cent.
-_TURNED_ON_ITS_OWN_STEP, _MANY_WEIGHTS = 1.2, 32
+_MAX_RATIO_WITH_KNOWN_STEP, _MANY_WEIGHTS = 1.2, 32
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Layer:
     name: str
     angle: float  # the median over the filters, in radians
     ratio: float  # of that angle to the angle that rounding explains
-    limit: float = _TURNED
+    limit: float = _MAX_RATIO
     head: str | None = None  # as in `ConvWeights`
 
     @property
@@ -49,22 +49,22 @@ def compare_convs(
 
     `unrounded` says that theirs are exactly the floats from which ours should have been quantized.
     """
-    layers, sharp = [], quantized and unrounded and _rounded_once(ours)
+    layers, exact_steps = [], quantized and unrounded and _rounded_once(ours)
     idle = idle_layers(theirs) | idle_layers(ours)
     for conv, others in zip(ours, pair_layers(theirs, ours), strict=True):
         # Converters fold scaling and channel order into the layer that reads the image.
         if conv.after is None or conv in idle or idle.issuperset(others):
             continue
         peers = [other.filters for other in others]
-        own_steps = sharp and _codes(conv.filters) is not None
+        own_steps = exact_steps and _as_integers(conv.filters) is not None
         negligible = max(map(negligible_weight, (conv, *others)))
-        filters, rounding = _telling_filters(conv, negligible, quantized, own_steps)
+        filters, rounding = _comparable_filters(conv, negligible, quantized, own_steps)
         if len(filters):
             cosines = np.abs(unit(filters) @ unit(np.concatenate(peers)).T).max(axis=1)
-            turns = np.arccos(np.minimum(cosines, 1))
-            angle, ratio = float(np.median(turns)), float(np.median(turns / rounding))
+            angles = np.arccos(np.minimum(cosines, 1))
+            angle, ratio = float(np.median(angles)), float(np.median(angles / rounding))
             tight = own_steps and len(filters) == _FILTERS_PER_LAYER
-            limit = _TURNED_ON_ITS_OWN_STEP if tight else _TURNED
+            limit = _MAX_RATIO_WITH_KNOWN_STEP if tight else _MAX_RATIO
             layers.append(Layer(conv.name, angle, ratio, limit, conv.head))
     return layers
 
@@ -74,7 +74,7 @@ def unit(filters: Array) -> Array:
     return np.asarray(wide / np.maximum(np.linalg.norm(wide, axis=1, keepdims=True), 1e-300))
 
 
-def _telling_filters(
+def _comparable_filters(
     conv: ConvWeights, negligible: float, quantized: bool, own_steps: bool
 ) -> tuple[Array, Array]:
     """Return a few filters that are large enough to compare, and their angles due to rounding."""
@@ -85,12 +85,12 @@ def _telling_filters(
     # whole layer, and may then be stored as floats or with a finer scale for each filter.
     reach = largest if own_steps else np.full_like(largest, largest.max())
     noise = np.maximum(reach / 127 * quantized, negligible / gain) * np.sqrt(wide.shape[1] / 12)
-    telling = norms > np.maximum(5 * noise, (1e-2 if own_steps else 1e-4) * norms.max())
-    chosen = np.flatnonzero(telling)[:_FILTERS_PER_LAYER]
-    return wide[chosen], np.maximum(noise[chosen] / norms[chosen], _LEAST_ROUNDING)
+    comparable = norms > np.maximum(5 * noise, (1e-2 if own_steps else 1e-4) * norms.max())
+    chosen = np.flatnonzero(comparable)[:_FILTERS_PER_LAYER]
+    return wide[chosen], np.maximum(noise[chosen] / norms[chosen], _MIN_ROUNDING)
 
 
-def _codes(filters: Array) -> Array | None:
+def _as_integers(filters: Array) -> Array | None:
     """Return the non-negligible filters as integers, if they are long and per-channel 8-bit."""
     largest = np.abs(filters).max(axis=1, keepdims=True)
     live = largest[:, 0] > max(1e-2 * largest.max(), 1e-6)
@@ -106,7 +106,7 @@ def _rounded_once(convs: Sequence[ConvWeights]) -> bool:
     of small filters.
     """
     neighbours = []
-    for filters in (conv.filters for conv in convs if _codes(conv.filters) is not None):
+    for filters in (conv.filters for conv in convs if _as_integers(conv.filters) is not None):
         largest = np.abs(filters).max(axis=1)
         for row in filters[(largest < 0.2 * largest.max()) & (largest > 1e-2 * largest.max())][:4]:
             codes = np.unique(np.rint(row * (127 / np.abs(row).max())))

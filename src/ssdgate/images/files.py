@@ -54,7 +54,7 @@ def open_picture(path: Path, name: str | None = None, *, needed: int = 0) -> Pic
             decoded = stored.size
             if path.suffix != AS_STORED:
                 ImageOps.exif_transpose(stored, in_place=True)
-            image = _as_seen(stored)
+            image = _to_rgb(stored)
     except UnidentifiedImageError as error:
         raise UnreadableImageError(f"{name} (not JPEG, PNG, BMP, WebP or TIFF)") from error
     except Exception as error:  # on a damaged file, decoders raise errors of every type
@@ -82,10 +82,10 @@ def as_picture(image: ImageLike) -> Picture:
     if isinstance(image, str | Path):
         return open_picture(Path(image))
     decoded = image if isinstance(image, Image.Image) else Image.fromarray(image)
-    return picture_of("an image", _as_seen(decoded))
+    return picture_of("an image", _to_rgb(decoded))
 
 
-def _as_seen(image: Image.Image) -> Image.Image:
+def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion clips these to white, or to black.
         values = np.nan_to_num(np.asarray(image, np.float32))

@@ -29,10 +29,10 @@ class Frame:
     def picture(self, name: str) -> Picture:
         rows, columns = np.indices(self.size)[..., None] // self.period % 2
         if self.pattern == "noise":
-            share = np.random.RandomState(self.period).uniform(size=(*self.size, 3))
+            blend = np.random.RandomState(self.period).uniform(size=(*self.size, 3))
         else:
-            share = {"rows": rows, "columns": columns}.get(self.pattern, 0 * rows)
-        pixels = np.rint((1 - share) * self.colour + share * self.other).astype(np.uint8)
+            blend = {"rows": rows, "columns": columns}.get(self.pattern, 0 * rows)
+        pixels = np.rint((1 - blend) * self.colour + blend * self.other).astype(np.uint8)
         return picture_of(name, Image.fromarray(pixels))
 
 

@@ -55,10 +55,10 @@ def black_picture() -> Picture:
 def default_pictures(seed: int = 0, count: int = _DEFAULT_SCENES) -> list[Picture]:
     """Return the scenes on which a release is checked when the user gives no images."""
     random = np.random.RandomState(seed)  # the one NumPy stream that never changes
-    return [_any_scene(random).picture(f"generated scene {n}") for n in range(count)]
+    return [_random_scene(random).picture(f"generated scene {n}") for n in range(count)]
 
 
-def _any_scene(random: np.random.RandomState) -> Scene:
+def _random_scene(random: np.random.RandomState) -> Scene:
     def colour(low: int, high: int) -> Colour:
         red, green, blue = random.randint(low, high, 3).tolist()
         return red, green, blue

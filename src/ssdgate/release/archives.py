@@ -21,7 +21,7 @@ from ssdgate.release.request import Task
 _SUFFIXES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz")
 _CHUNK = 2**20
 _UTF8_FLAG = 0x800
-_DAMAGE = (
+_READ_ERRORS = (
     *(OSError, EOFError, KeyError, ValueError, RuntimeError, NotImplementedError),
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
 )
@@ -34,7 +34,7 @@ def is_archive(path: Path) -> bool:
 
 def with_archives_unpacked(task: Task) -> Task:
     """Unpack the archives that the user named, and those in a folder with no other model."""
-    paths = tuple(packed for path in task.request.paths for packed in _or_its_archives(path, task))
+    paths = tuple(packed for path in task.request.paths for packed in _and_archives(path, task))
     unpacked = dict(task.mounts)
     for path in filter(None, (*paths, task.request.reference)):
         archive = (task.request.base / path).absolute()
@@ -42,14 +42,14 @@ def with_archives_unpacked(task: Task) -> Task:
             folder = task.new_folder()
             try:
                 unpacked[archive] = _unpack(archive, folder)
-            except _DAMAGE as error:
+            except _READ_ERRORS as error:
                 raise UsageError(
                     f"{path}: cannot be unpacked: {error}. Unpack it yourself, or pack it again."
                 ) from error
     return replace(task, request=replace(task.request, paths=paths), mounts=tuple(unpacked.items()))
 
 
-def _or_its_archives(path: Path, task: Task) -> list[Path]:
+def _and_archives(path: Path, task: Task) -> list[Path]:
     folder = task.locate(path)
     files = [file for file in files_under(folder) if file.is_file()] if folder.is_dir() else []
     if not (archives := [*filter(is_archive, files)]):
@@ -63,7 +63,9 @@ def _or_its_archives(path: Path, task: Task) -> list[Path]:
 
 def _unpack(archive: Path, folder: Path) -> Path:
     size = archive.stat().st_size
-    most = min(max(limits.UNPACKED_TIMES * size, limits.UNPACKED_ANYWAY), limits.UNPACKED_BYTES)
+    limit = min(
+        max(limits.MAX_COMPRESSION_RATIO * size, limits.SMALL_ARCHIVE_BYTES), limits.UNPACKED_BYTES
+    )
     written = 0
     single = archive.suffix.lower() == ".gz" and not tarfile.is_tarfile(archive)
     for count, (name, stated, content) in enumerate(_members(archive, single), 1):
@@ -73,10 +75,10 @@ def _unpack(archive: Path, folder: Path) -> Path:
             continue
         (target := _inside(folder, name)).parent.mkdir(parents=True, exist_ok=True)
         with content, target.open("wb") as file:
-            while written + stated <= most and (chunk := content.read(_CHUNK)):
+            while written + stated <= limit and (chunk := content.read(_CHUNK)):
                 written, stated = written + file.write(chunk), max(stated - len(chunk), 0)
-        if written + stated > most:
-            raise ValueError(f"it holds more than {most:,} bytes, the limit for its size")
+        if written + stated > limit:
+            raise ValueError(f"it holds more than {limit:,} bytes, the limit for its size")
     return folder / archive.stem if single else folder
 
 

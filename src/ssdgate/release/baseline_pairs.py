@@ -8,7 +8,7 @@ from ssdgate.release.release import Export, Release
 def predecessors(release: Release) -> dict[Export, Export]:
     """Pair exports by path, and then by looser and looser keys, wherever the match is unique."""
     paired: dict[Export, Export] = {}
-    likenesses: tuple[Callable[[Export], Hashable], ...] = (
+    key_functions: tuple[Callable[[Export], Hashable], ...] = (
         lambda export: export.short_name,
         lambda export: export.model.path.parts[-2:],
         lambda export: export.model.path.name,
@@ -20,8 +20,8 @@ def predecessors(release: Release) -> dict[Export, Export]:
         lambda export: None,
     )
     earlier = release.baseline.exports if release.baseline else ()
-    for likeness in likenesses:
-        keys = {e: (e.model.format, e.command, likeness(e)) for e in (*release.exports, *earlier)}
+    for key_of in key_functions:
+        keys = {e: (e.model.format, e.command, key_of(e)) for e in (*release.exports, *earlier)}
         new = {export: keys[export] for export in release.exports if export not in paired}
         old = {export: keys[export] for export in earlier if export not in paired.values()}
         for export, key in new.items():

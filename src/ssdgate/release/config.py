@@ -92,14 +92,14 @@ def read_anchors(path: Path) -> Array:
 
 
 def _merged(files: dict[Path, Settings]) -> Settings:
-    merged = usual = Settings()
+    merged = default = Settings()
     for path, settings in files.items():
         for key, value in msgspec.structs.asdict(settings).items():
             earlier = getattr(merged, key)
             if isinstance(value, tuple):
                 merged = replace(merged, **{key: earlier + value})
-            elif value != getattr(usual, key) and key != "runtimes":
-                if earlier not in (value, getattr(usual, key)):
+            elif value != getattr(default, key) and key != "runtimes":
+                if earlier not in (value, getattr(default, key)):
                     raise UsageError(
                         f"{path}: another config sets {key} too. Choose one with --config."
                     )
@@ -120,9 +120,9 @@ def _declarations(path: Path, settings: Settings) -> dict[Path, Declaration]:
                 f"Give each [[artifact]] the path of its model, relative to {path.name}."
             )
         anchors = entry.anchors and str(locate(path.parent, entry.anchors))
-        keys = _given(replace(entry, anchors=anchors))
+        keys = _non_defaults(replace(entry, anchors=anchors))
         for model in models:
-            earlier = _given(declarations.get(model, Declaration()))
+            earlier = _non_defaults(declarations.get(model, Declaration()))
             clashes = [k for k in keys if k != "path" and earlier.get(k, keys[k]) != keys[k]]
             if model in named or (clashes and not exact):
                 raise UsageError(f"{path}: {entry.path!r} is declared twice. Keep one entry.")
@@ -147,9 +147,9 @@ def _declared_models(config: Path, entry: Declaration, exact: bool) -> list[Path
     return [real(file) for file in files if format_of(file, read_head(file))]
 
 
-def _given(declaration: Declaration) -> dict[str, Any]:
-    usual = msgspec.structs.asdict(Declaration())
-    return {k: v for k, v in msgspec.structs.asdict(declaration).items() if v != usual[k]}
+def _non_defaults(declaration: Declaration) -> dict[str, Any]:
+    default = msgspec.structs.asdict(Declaration())
+    return {k: v for k, v in msgspec.structs.asdict(declaration).items() if v != default[k]}
 
 
 def _runtimes(path: Path, settings: Settings) -> tuple[RuntimeCommand, ...]:

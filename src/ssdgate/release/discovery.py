@@ -40,7 +40,7 @@ class Contents:
 def discover(task: Task, excludes: Callable[[Path], bool]) -> Contents:
     contents = Contents()
     roots = (*task.request.paths, *filter(None, [task.request.reference]))
-    roots = tuple(_or_its_checkpoint(root, task) for root in roots)
+    roots = tuple(_resolve_checkpoint(root, task) for root in roots)
     named = {real(task.locate(root)) for root in roots}
     files: dict[Path, tuple[str, Path]] = {}
     for name, path in (file for root in roots for file in _files(root, task)):
@@ -62,26 +62,26 @@ def discover(task: Task, excludes: Callable[[Path], bool]) -> Contents:
             if not isinstance(identified[0].problem, SupportingFileError):
                 weights.update(identified[1])
         elif head is not None and not excludes(path):
-            _sort_side_file(contents, name, path, head)
+            _add_side_file(contents, name, path, head)
             if real(path) in named and path.suffix.lower() in (".7z", ".rar", ".zst"):
                 contents.unreadable[name] = "only zip, tar and gzip archives are unpacked"
 
     for name, model in found.items():
-        supports = isinstance(model.problem, SupportingFileError)
-        offered = real(model.path) in named
-        damaged = supports and model.problem and model.problem.cause is Cause.CORRUPT_FILE
+        auxiliary = isinstance(model.problem, SupportingFileError)
+        wanted = real(model.path) in named
+        damaged = auxiliary and model.problem and model.problem.cause is Cause.CORRUPT_FILE
         if model.path in (weights if damaged else companions):
             continue
         if is_of_another_kind(model) and not excludes(model.path):
-            offered |= any(is_alone_in(task.locate(r), model, found.values()) for r in roots)
-        if excludes(model.path) and not offered:
+            wanted |= any(is_alone_in(task.locate(r), model, found.values()) for r in roots)
+        if excludes(model.path) and not wanted:
             contents.excluded[name] = model
-        elif damaged and not offered:
+        elif damaged and not wanted:
             contents.unreadable[name] = str(model.problem).removeprefix("It is ")
-        elif supports and (checkpoint := model.file_format.checkpoint(model.path)):
+        elif auxiliary and (checkpoint := model.file_format.checkpoint(model.path)):
             contents.supporting[name], contents.checkpoints[name] = model, checkpoint
         else:
-            (contents.supporting if supports and not offered else contents.models)[name] = model
+            (contents.supporting if auxiliary and not wanted else contents.models)[name] = model
     if not contents.models:
         contents.models, contents.supporting = contents.supporting, {}
     if set_aside := [*filter(is_of_another_kind, contents.supporting.values())]:
@@ -93,7 +93,7 @@ def discover(task: Task, excludes: Callable[[Path], bool]) -> Contents:
     return contents
 
 
-def _sort_side_file(contents: Contents, name: str, path: Path, head: bytes) -> None:
+def _add_side_file(contents: Contents, name: str, path: Path, head: bytes) -> None:
     if is_archive(path):
         contents.packed.append(name)
     elif not head and re.search(r"label.*txt$|\.config$", path.name.lower()):
@@ -108,7 +108,7 @@ def _sort_side_file(contents: Contents, name: str, path: Path, head: bytes) -> N
         contents.label_maps[name] = path
 
 
-def _or_its_checkpoint(root: Path, task: Task) -> Path:
+def _resolve_checkpoint(root: Path, task: Task) -> Path:
     """Return the checkpoint's index file if `root` is its prefix or data file, or else `root`."""
     index = Path(re.sub(r"\.data-\d+-of-\d+$", "", str(root)) + ".index")
     is_part = ".data-" in root.name or not task.locate(root).exists()

@@ -21,21 +21,21 @@ def find_networks(models: Models) -> list[list[str]]:
     A file whose layers and classes are unknown joins the nearest model in the folder tree.
     """
     networks: list[list[str]] = []
-    telling = {
+    comparable = {
         name: d
         for name, model in models.items()
         if (d := model.detector) and (similarity.layers_of(d) or (d.outputs and d.outputs.classes))
     }
-    for name, detector in telling.items():
+    for name, detector in comparable.items():
         related = (
             network
             for network in networks
-            if not any(similarity.are_unrelated(detector, telling[other]) for other in network)
+            if not any(similarity.are_unrelated(detector, comparable[other]) for other in network)
         )
         if (network := next(related, None)) is None:
             networks.append(network := [])
         network.append(name)
-    return _with_the_rest(networks, models)
+    return _add_remaining(networks, models)
 
 
 def find_families(
@@ -53,8 +53,8 @@ def find_families(
     return [
         family
         for network in find_networks(models)
-        for folder in _described_folders(only(network), described)
-        for family in _trainings(only(folder), arguments)
+        for folder in _split_by_folder(only(network), described)
+        for family in _split_by_training(only(folder), arguments)
     ]
 
 
@@ -66,7 +66,7 @@ def nearest_families(path: Path, families: Sequence[Sequence[Path]]) -> list[int
     return [number for number, depth in enumerate(depths) if depth == max(depths)]
 
 
-def _with_the_rest(families: Sequence[Sequence[str]], models: Models) -> list[list[str]]:
+def _add_remaining(families: Sequence[Sequence[str]], models: Models) -> list[list[str]]:
     """Add each model that is in no family to the nearest one, and restore the models' order."""
     places = [[models[name].path for name in family] for family in families]
     numbers = {name: number for number, family in enumerate(families) for name in family}
@@ -78,35 +78,35 @@ def _with_the_rest(families: Sequence[Sequence[str]], models: Models) -> list[li
     return [*complete.values()]
 
 
-def _described_folders(models: Models, described: Collection[Path]) -> list[list[str]]:
+def _split_by_folder(models: Models, described: Collection[Path]) -> list[list[str]]:
     """Separate folders that have their own side files, and other weights in the same format.
 
     An export stays with its folder, so that it fails if it has another folder's weights.
     """
     shared = set.intersection(*({*model.path.parents} for model in models.values()))
-    homes: dict[Path, list[str]] = {}
+    folders: dict[Path, list[str]] = {}
     for name, model in models.items():
         own = (p for p in reversed(model.path.parents) if p in described and p not in shared)
-        homes.setdefault(next(own, model.path), []).append(name)
-    if len(homes.keys() & {*described}) < 2:
+        folders.setdefault(next(own, model.path), []).append(name)
+    if len(folders.keys() & {*described}) < 2:
         return [[*models]]
 
     def form(model: ModelFile) -> object:
-        return _form(model) if model.source_rank is None else "training's own graph"
+        return _variant(model) if model.source_rank is None else "training's own graph"
 
     families: list[list[str]] = []
-    for home, names in sorted(homes.items(), key=lambda item: item[0] not in described):
+    for folder, names in sorted(folders.items(), key=lambda item: item[0] not in described):
         best = models[names[0]]
-        if same := next((f for f in families if not _other_weights(models[f[0]], best)), None):
+        if same := next((f for f in families if not _weights_differ(models[f[0]], best)), None):
             same += names
-        elif not families or (home in described and form(best) == form(models[families[0][0]])):
+        elif not families or (folder in described and form(best) == form(models[families[0][0]])):
             families.append(names)
         else:
             families[0] += names
     return [[name for name in models if name in family] for family in families]
 
 
-def _trainings(models: Models, arguments: Sequence[Path]) -> list[list[str]]:
+def _split_by_training(models: Models, arguments: Sequence[Path]) -> list[list[str]]:
     """Split the models of one network into separate trainings.
 
     Files with the same weights stay together. Such a set then joins an earlier one if it can be a
@@ -119,12 +119,12 @@ def _trainings(models: Models, arguments: Sequence[Path]) -> list[list[str]]:
         for name, model in models.items()
     }
 
-    def share_a_folder_and_a_form(a: str, b: str) -> bool:
-        return given_by[a] == given_by[b] and _form(models[a]) == _form(models[b])
+    def are_rivals(a: str, b: str) -> bool:
+        return given_by[a] == given_by[b] and _variant(models[a]) == _variant(models[b])
 
     def may_be_an_export_of(names: Sequence[str], family: Sequence[str]) -> bool:
         own, best = readable[names[0]], readable[family[0]]
-        rivals = any(share_a_folder_and_a_form(a, b) for a, b in product(names, family))
+        rivals = any(are_rivals(a, b) for a, b in product(names, family))
         if similarity.weights_gap(best, own) is not None:
             # One checkpoint is often published in several input sizes, and none of them is wrong.
             return not rivals or models[family[0]].source_rank is not None
@@ -134,7 +134,7 @@ def _trainings(models: Models, arguments: Sequence[Path]) -> list[list[str]]:
 
     # Comparing weights is slow, and most releases do not need it.
     if not any(
-        share_a_folder_and_a_form(a, b)
+        are_rivals(a, b)
         or similarity.layer_shapes(readable[a].convs())
         != similarity.layer_shapes(readable[b].convs())
         or similarity.have_other_sizes(readable[a], readable[b])
@@ -151,7 +151,7 @@ def _trainings(models: Models, arguments: Sequence[Path]) -> list[list[str]]:
             options[nearest[0]].extend(names)
         else:
             families.append(names)
-    return _with_the_rest(families, models)
+    return _add_remaining(families, models)
 
 
 def _by_weights_and_size(detectors: Mapping[str, Detector]) -> list[list[str]]:
@@ -171,11 +171,11 @@ def _by_weights_and_size(detectors: Mapping[str, Detector]) -> list[list[str]]:
     return groups
 
 
-def _form(model: ModelFile) -> object:
+def _variant(model: ModelFile) -> object:
     return model.format, model.detector and model.detector.precision
 
 
-def _other_weights(a: ModelFile, b: ModelFile) -> bool:
+def _weights_differ(a: ModelFile, b: ModelFile) -> bool:
     return bool(
         a.detector and b.detector and similarity.weights_gap(a.detector, b.detector) is None
     )

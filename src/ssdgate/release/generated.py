@@ -48,7 +48,7 @@ class Generated:
                 models.pop(name, None)
             elif name not in models and (export.error or self.chosen):
                 path = self.folder / export.file
-                models[name] = ModelFile(path=path, file_format=_ABSENT, problem=_why(export))
+                models[name] = ModelFile(path=path, file_format=_ABSENT, problem=_error(export))
         return models
 
     def defect_of(self, model: ModelFile) -> Defect | None:
@@ -78,7 +78,7 @@ def open_generated(task: Task, contents: Contents) -> Generated | None:
     )
 
 
-def _why(export: Conversion) -> ModelError:
+def _error(export: Conversion) -> ModelError:
     if not export.attempted:
         return cannot_run(f"It was not exported: {export.error}", fix=install("all"))
     fix = "Use another export path, or another version of the converter."

@@ -18,7 +18,7 @@ from ssdgate.images.picture import Size
 from ssdgate.release.image_names import match_images
 from ssdgate.sidefiles.annotations import Annotated, Id, read_annotations
 
-_NEARLY = 0.85
+_MIN_SIMILARITY = 0.85
 
 
 @dataclass(frozen=True)
@@ -38,28 +38,28 @@ class GroundTruth:
     def misspelt(self, names: Mapping[int, str]) -> tuple[str, str] | None:
         """Return a category and a label that match nothing else and are nearly the same word."""
         labels = {_plain(name): name for name in names.values()}
-        spare = labels.keys() - {*map(_plain, self.categories.values())}
+        unmatched = labels.keys() - {*map(_plain, self.categories.values())}
         for name in sorted(self.categories[category] for category in self.used()):
-            near = difflib.get_close_matches(_plain(name), spare, 1, _NEARLY)
+            near = difflib.get_close_matches(_plain(name), unmatched, 1, _MIN_SIMILARITY)
             if near and _plain(name) not in labels:
                 return name, labels[near[0]]
         return None
 
     def classes_by_overlap(self, found: Mapping[str, tuple[Size, Detections]]) -> dict[Id, int]:
-        """Map each category to the class most often detected on its objects, using each class once."""
+        """Map each category to the class most often detected on its objects, each class once."""
         votes: Counter[tuple[Id, int]] = Counter()
         for name, (size, detections) in found.items():
-            image, sure = self.images[name], detections.where(detections.scores >= FAINT)
-            for truth in image.truths if len(sure) else ():
+            image, detected = self.images[name], detections.where(detections.scores >= FAINT)
+            for truth in image.truths if len(detected) else ():
                 x, y, width, height = truth.box
                 box = np.array([y, x, y + height, x + width]) / ((image.size or size) * 2)
-                if (on_it := sure.where(iou(sure.boxes, box) >= PAIR_IOU)).scores.size:
-                    votes[truth.category, int(on_it.classes[on_it.scores.argmax()])] += 1
-        tied: dict[Id, int] = {}
+                if (hits := detected.where(iou(detected.boxes, box) >= PAIR_IOU)).scores.size:
+                    votes[truth.category, int(hits.classes[hits.scores.argmax()])] += 1
+        mapping: dict[Id, int] = {}
         for (category, number), _ in votes.most_common():
-            if category not in tied and number not in tied.values():
-                tied[category] = number
-        return tied
+            if category not in mapping and number not in mapping.values():
+                mapping[category] = number
+        return mapping
 
     def classes_by_id(self, classes: int | None) -> dict[Id, int] | None:
         ids = sorted(category for category in self.categories if isinstance(category, int))

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from ssdgate.base.paths import normalized, shown
 from ssdgate.sidefiles.annotations import Annotated
 
-Likeness = tuple[int, ...]
+Similarity = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class _Name:
     def keys(self) -> set[str]:
         return {self.file, re.sub(r"\.[a-z]\w{1,4}$", "", self.file)}
 
-    def likeness(self, other: "_Name") -> Likeness:
+    def similarity(self, other: "_Name") -> Similarity:
         """Score a pair by their common trailing folders, then extension, then other folders."""
         pairs = zip(self.folders, other.folders, strict=False)
         ending = len([*takewhile(lambda pair: pair[0] == pair[1], pairs)])
@@ -54,8 +54,8 @@ def match_images(
             for number, entry in enumerate(annotated)
             if number not in paired and rank < len(entry.names) and entry.names[rank]
         }
-        scores = _likenesses(written, {n: path for n, path in images.items() if n not in found})
-        rivals: dict[str, dict[int, Likeness]] = defaultdict(dict)
+        scores = _similarities(written, {n: path for n, path in images.items() if n not in found})
+        rivals: dict[str, dict[int, Similarity]] = defaultdict(dict)
         for number, candidates in scores.items():
             for name, score in candidates.items():
                 rivals[name][number] = score
@@ -75,9 +75,9 @@ def match_images(
     return {name: annotated[number] for name, number in found.items()}
 
 
-def _likenesses(
+def _similarities(
     written: Mapping[int, str], images: Mapping[str, Path]
-) -> dict[int, dict[str, Likeness]]:
+) -> dict[int, dict[str, Similarity]]:
     """Return, for each annotation, its similarity to each image that it may describe."""
     exact: dict[str, list[str]] = defaultdict(list)
     by_key: dict[str, dict[str, _Name]] = defaultdict(dict)
@@ -88,13 +88,13 @@ def _likenesses(
         parsed = _Name.of(whole if whole.endswith(f"/{name}") else name)
         for key in parsed.keys:
             by_key[key][name] = parsed
-    scores: dict[int, dict[str, Likeness]] = {}
+    scores: dict[int, dict[str, Similarity]] = {}
     for number, text in written.items():
         own = _Name.of(text)
         if same := exact.get(_composed(text)):
             scores[number] = {name: (True, name == text) for name in same}
         elif near := {n: p for key in sorted(own.keys) for n, p in by_key.get(key, {}).items()}:
-            scores[number] = {name: (False, *own.likeness(p)) for name, p in near.items()}
+            scores[number] = {name: (False, *own.similarity(p)) for name, p in near.items()}
     return scores
 
 

@@ -48,10 +48,10 @@ def open_release(given: Request | Task) -> Release:
     exports, folder = [], common_folder(models)
     for number, (family, own) in enumerate(zip(families, side_files, strict=True)):
         same_network = [models[name] for name in family]
-        told = [config.declared(model.path) for model in same_network]
-        scalings = [declared.scaling for declared in told]
+        declarations = [config.declared(model.path) for model in same_network]
+        scalings = [declared.scaling for declared in declarations]
         training = infer_training(same_network, [*own.pipelines.values()], scalings)
-        for name, artifact, declared in zip(family, same_network, told, strict=True):
+        for name, artifact, declared in zip(family, same_network, declarations, strict=True):
             detector = artifact.detector
             export = Export(
                 name=name,

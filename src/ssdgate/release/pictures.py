@@ -51,15 +51,15 @@ def _files_or_records(path: Path, task: Task) -> dict[str, Path]:
 
 def _as_stored(images: dict[str, Path], task: Task) -> dict[str, Path]:
     """Return the images without their EXIF orientation, which a TFRecord's boxes ignore."""
-    turned = [
+    rotated = [
         n for n, path in images.items() if path.suffix != files.AS_STORED and files.is_turned(path)
     ]
-    if not turned:
+    if not rotated:
         return images
     folder = task.new_folder()
     return images | {
         name: Path(shutil.copyfile(images[name], folder / f"{number}{files.AS_STORED}"))
-        for number, name in enumerate(turned)
+        for number, name in enumerate(rotated)
     }
 
 

@@ -10,7 +10,7 @@ from ssdgate.release.request import Task
 
 
 def reference_first(task: Task, models: dict[str, ModelFile]) -> list[str]:
-    names = sorted(models, key=lambda name: _unfaithfulness(models[name]))
+    names = sorted(models, key=lambda name: _reference_rank(models[name]))
     if task.request.reference is None:
         return names
     wanted = real(task.locate(task.request.reference))
@@ -35,7 +35,7 @@ def chosen_checkpoints(task: Task, found: dict[str, Checkpoint]) -> dict[str, Ch
     }
 
 
-def _unfaithfulness(model: ModelFile) -> tuple[float, ...]:
+def _reference_rank(model: ModelFile) -> tuple[float, ...]:
     """Return a sort key: training's own graph first, then by precision and by NMS settings."""
     detector = model.detector
     if detector is None or detector.flaw:

@@ -13,7 +13,7 @@ from ssdgate.images.picture import Resize
 from ssdgate.release.request import Target
 
 Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e12)]
-Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Role = Literal["boxes", "classes", "scores", "count", "rows", "other"]
 if TYPE_CHECKING:
     Format = str
@@ -66,17 +66,17 @@ class Declaration(_Table, frozen=True):
 class Limits(_Table, frozen=True):
     """Overrides the tolerances for one precision."""
 
-    score_error: Share | None = None
-    box_error: Share | None = None
-    matched: Share | None = None
-    disagreement: Share | None = None
+    score_error: Fraction | None = None
+    box_error: Fraction | None = None
+    matched: Fraction | None = None
+    disagreement: Fraction | None = None
 
 
 class AccuracyLimits(_Table, frozen=True):
-    min_map: Share | None = None
-    float_share: Share = 0.99
-    quantized_share: Share = 0.93
-    baseline_share: Share = 0.97
+    min_map: Fraction | None = None
+    float_share: Fraction = 0.99
+    quantized_share: Fraction = 0.93
+    baseline_share: Fraction = 0.97
 
 
 class Waiver(_Table, frozen=True):

@@ -33,48 +33,48 @@ def assign_side_files(
 
     A side file that cannot be read is added to `contents.unreadable`.
     """
-    shares = [SideFiles() for _ in families]
+    assigned = [SideFiles() for _ in families]
     places = [[m.path for m in family if m.detector] or [family[0].path] for family in families]
-    foreign = _share_checkpoints(contents.checkpoints, families, shares)
+    unrelated = _assign_checkpoints(contents.checkpoints, families, assigned)
     if any(model.detector for family in families for model in family):
-        foreign += (model.path for family in families for model in family if not model.detector)
+        unrelated += (model.path for family in families for model in family if not model.detector)
 
     def nearest(path: Path) -> list[int]:
         # A file that is nearer to an unrelated checkpoint or an unreadable model may belong there.
-        found = nearest_families(path, [*places, foreign] if foreign else places)
+        found = nearest_families(path, [*places, unrelated] if unrelated else places)
         return [number for number in found if number < len(places)]
 
-    def with_its_source(numbers: Sequence[int]) -> list[int]:
+    def with_training_files(numbers: Sequence[int]) -> list[int]:
         graphs = [n for n in numbers if any(m.source_rank is not None for m in families[n])]
-        return [n for n in numbers if shares[n].checkpoints] or graphs
+        return [n for n in numbers if assigned[n].checkpoints] or graphs
 
     for name, path, pipeline in _read_each(contents.pipelines, read_pipeline, contents):
         if len(owners := nearest(path)) > 1:
             fitting = [n for n in owners if _may_have_classes(families[n], pipeline.classes)]
             fitting = [n for n in fitting if pipeline.size in _sizes(families[n])] or fitting
             # A config that fits no family goes to the one with training's files, and fails there.
-            owners = with_its_source(fitting or owners) or [
+            owners = with_training_files(fitting or owners) or [
                 n for n in fitting if len(fitting) == 1 or _class_counts(families[n])
             ]
         for number in owners:
-            shares[number].pipelines[name] = pipeline
+            assigned[number].pipelines[name] = pipeline
     for name, path, labels in _read_each(contents.label_maps, read_label_map, contents):
         owners, classes = nearest(path), max(labels.by_class, default=-1) + 1
         for number in owners:
             if len(owners) == 1 or classes in _class_counts(families[number]):
-                shares[number].label_maps[name] = labels
+                assigned[number].label_maps[name] = labels
             elif _may_have_classes(families[number], classes):
                 # Only a run shows this model's classes, so the labels may be another model's.
-                shares[number].label_maps[name] = replace(labels, certain=False)
+                assigned[number].label_maps[name] = replace(labels, certain=False)
     for name, path in contents.mo_configs.items():
-        shares[nearest_families(path, places)[0]].mo_configs[name] = path
-    return shares
+        assigned[nearest_families(path, places)[0]].mo_configs[name] = path
+    return assigned
 
 
-def _share_checkpoints(
+def _assign_checkpoints(
     checkpoints: Mapping[str, Checkpoint],
     families: Sequence[Sequence[ModelFile]],
-    shares: Sequence[SideFiles],
+    assigned: Sequence[SideFiles],
 ) -> list[Path]:
     """Assign each checkpoint to its families, and return the paths of those that have none."""
     detectors = [[model.detector for model in family if model.detector] for family in families]
@@ -84,7 +84,7 @@ def _share_checkpoints(
         beside = (other for other in checkpoints.values() if other.path.parent == folder)
         return any(has_these_weights(other, detectors[number][0]) for other in beside)
 
-    foreign = []
+    unrelated = []
     for name, checkpoint in checkpoints.items():
         owners = [
             number
@@ -92,7 +92,7 @@ def _share_checkpoints(
             if any(is_of_this_network(checkpoint, detector) for detector in family)
         ]
         if not owners:
-            foreign.append(checkpoint.path)
+            unrelated.append(checkpoint.path)
             continue
         places = [[model.path for model in families[number]] for number in owners]
         owners = [owners[n] for n in nearest_families(checkpoint.path, places)]
@@ -100,8 +100,8 @@ def _share_checkpoints(
         if len(owners) > 1:
             owners = [number for number in owners if came_from(checkpoint.path.parent, number)]
         for number in owners:
-            shares[number].checkpoints[name] = checkpoint
-    return foreign
+            assigned[number].checkpoints[name] = checkpoint
+    return unrelated
 
 
 def _sizes(family: Sequence[ModelFile]) -> Collection[tuple[int, int] | None]:

@@ -17,7 +17,7 @@ from ssdgate.graph.weight_similarity import SEVERAL, Layer, compare_convs
 _SHARED_LAYERS = 0.6
 # Filters trained from different random starts are at right angles to each other, and those of two
 # checkpoints of one run point almost the same way. This angle lies halfway between.
-_OF_ONE_RUN = np.pi / 4
+_SAME_RUN_ANGLE = np.pi / 4
 _LARGEST_BLOCK = 16  # channels, with AVX-512
 # The relative change of a bias from folding batch norm in another order, and from FP16 or 8 bits.
 _SAME_FLOATS, _SAME_BIASES = 1e-4, 2e-3
@@ -81,7 +81,7 @@ def are_of_one_training_run(a: Detector, b: Detector) -> bool:
     # If the class heads are not known, any layer may be one, so take the worst.
     worst = np.median([h.angle for h in heads]) if heads else max(layer.angle for layer in layers)
     angle = max(float(worst), float(np.median([layer.angle for layer in layers])))
-    return have_one_architecture(a, b) and angle < _OF_ONE_RUN
+    return have_one_architecture(a, b) and angle < _SAME_RUN_ANGLE
 
 
 def is_of_this_network(checkpoint: Checkpoint, detector: Detector) -> bool:

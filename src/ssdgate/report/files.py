@@ -77,12 +77,12 @@ def write(path: Path, content: bytes) -> None:
             return
         path = path.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        temporary = path.with_name(f".{path.name}.{os.getpid()}")
         try:
-            draft.write_bytes(content)
-            draft.replace(path)
+            temporary.write_bytes(content)
+            temporary.replace(path)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
     except OSError as error:
         message = f"{path}: cannot be written ({error.strerror}). Choose another file."
         raise UsageError(message) from error

@@ -10,7 +10,7 @@ from ssdgate.report.model import Term, Verdict
 from ssdgate.report.summary import problems
 from ssdgate.report.terminal import plain, show_code, show_problems, show_verdict
 
-_MOST_PORTS = 24
+_MAX_PORTS = 24
 
 
 class Port(msgspec.Struct, frozen=True):
@@ -74,14 +74,14 @@ def show(inspection: Inspection, console: Console) -> None:
 def _table(file: Description) -> list[str]:
     rows = []
     for side, ports in (("in", file.inputs), ("out", file.outputs)):
-        for position, port in enumerate(ports[:_MOST_PORTS]):
+        for position, port in enumerate(ports[:_MAX_PORTS]):
             sides = "?" if port.shape is None else ", ".join(str(n or "?") for n in port.shape)
             quantized = port.quantization and "scale {:.6g}, zero point {}".format(
                 *port.quantization
             )
             tensor = f"{side} {position}", port.name, port.dtype, f"[{sides}]"
             rows.append((*tensor, port.role or "", quantized or ""))
-        if len(ports) > _MOST_PORTS:
-            rows.append((side, f"and {len(ports) - _MOST_PORTS} more", "", "", "", ""))
+        if len(ports) > _MAX_PORTS:
+            rows.append((side, f"and {len(ports) - _MAX_PORTS} more", "", "", "", ""))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)) for row in rows]

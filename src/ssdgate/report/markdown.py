@@ -9,23 +9,25 @@ from ssdgate.report.summary import Summary
 
 def as_markdown(report: Report) -> str:
     summary = Summary(report)
-    lines = [f"## ssdgate: {report.verdict.upper()}", "", f"{_text(summary.heading)}.", ""]
+    lines = [f"## ssdgate: {report.verdict.upper()}", "", f"{_escape(summary.heading)}.", ""]
     for problem in reversed(summary.problems):
-        lines += [f"### {problem.outcome.upper()}: {_text(', '.join(problem.names))}", ""]
+        lines += [f"### {problem.outcome.upper()}: {_escape(', '.join(problem.names))}", ""]
         for account in problem.accounts:
             milder = "" if account.outcome is problem.outcome else f"{account.outcome.upper()}: "
             cause = f"`{account.cause}` " if account.cause else ""
-            lines.append(f"- {milder}{cause}{_text(account.title)}")
-            lines += (f"  - {_text(line)}" for line in account.lines)
+            lines.append(f"- {milder}{cause}{_escape(account.title)}")
+            lines += (f"  - {_escape(line)}" for line in account.lines)
         lines += [""]
     rows = [["artifact", *summary.columns], ["---"] * (1 + len(summary.columns))]
-    rows += [[_text(summary.name(m)), *(c.text for c in summary.cells(m))] for m in summary.models]
+    rows += [
+        [_escape(summary.name(m)), *(c.text for c in summary.cells(m))] for m in summary.models
+    ]
     lines += [f"| {' | '.join(row)} |" for row in rows]
     notes = [*summary.notes, *(f"{term}: {meaning}" for term, meaning in summary.terms.items())]
-    return "\n".join([*lines, *(f"\n{_text(note)}" for note in notes), ""])
+    return "\n".join([*lines, *(f"\n{_escape(note)}" for note in notes), ""])
 
 
-def _text(words: str) -> str:
+def _escape(words: str) -> str:
     """Escape text with HTML entities, which no renderer treats as markup, a link or a mention."""
     markup = r"[\\`*_\[\]<>&|~#@$!]|:(?=\S)|(?<=www)\."
     return re.sub(markup, lambda found: f"&#{ord(found[0])};", printable(words))

@@ -47,7 +47,7 @@ class Merged:
             artifacts[group, position] = replace(artifacts[group, position], **known)
         in_order = sorted(self.parts, key=lambda part: part.test)
         findings = [*dict.fromkeys(finding for part in in_order for finding in part.findings)]
-        findings += [*self._unanswered(), *self.stale_waivers()]
+        findings += [*self._missing_results(), *self.stale_waivers()]
         return replace(
             overview.report,
             verdict=verdict_of(findings),
@@ -71,7 +71,7 @@ class Merged:
         return [
             Finding(Check.EVIDENCE, None, outcome, message.format(waiver), fix="Delete it.")
             for waiver in overview.waivers
-            if waiver not in used and not self._unanswered()
+            if waiver not in used and not self._missing_results()
         ]
 
     @property
@@ -79,9 +79,9 @@ class Merged:
         overviews = {part.group: part.overview for part in self.parts if part.overview}
         return overviews[min(overviews)]
 
-    def _unanswered(self) -> list[Finding]:
-        answered, tests = len({part.test for part in self.parts}), self._overview.tests
-        message = f"Only {answered} of its {tests} tests gave a result."
+    def _missing_results(self) -> list[Finding]:
+        reported, tests = len({part.test for part in self.parts}), self._overview.tests
+        message = f"Only {reported} of its {tests} tests gave a result."
         fix = "Run them all, with no -k, -x or --deselect."
         finding = Finding(Check.EVIDENCE, None, Outcome.INCONCLUSIVE, message, fix=fix)
-        return [finding] if answered < tests else []
+        return [finding] if reported < tests else []

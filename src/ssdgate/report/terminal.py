@@ -20,7 +20,7 @@ STYLES = {
     Outcome.INCONCLUSIVE: "magenta",
     Outcome.FAIL: "bold red",
 }
-_NARROWEST_NAME = 16
+_MIN_NAME_WIDTH = 16
 
 
 def plain(words: str, style: str = "") -> Text:
@@ -63,13 +63,13 @@ def show_verdict(verdict: str, suffix: str, console: Console) -> None:
 
 
 def _show_repairs(report: Repairs, console: Console) -> None:
-    said = defaultdict(list)
+    sections = defaultdict(list)
     for change in report.changes:
         line = f"{change.description} {change.figures}"
-        said["WROTE", change.artifact].append((change.cause, line))
+        sections["WROTE", change.artifact].append((change.cause, line))
     for left in report.unrepaired:
-        said["NOT WRITTEN", left.artifact].append((left.cause, left.reason))
-    for (word, name), lines in said.items():
+        sections["NOT WRITTEN", left.artifact].append((left.cause, left.reason))
+    for (word, name), lines in sections.items():
         style = STYLES[Outcome.PASS if word == "WROTE" else Outcome.FAIL]
         console.print(Text.assemble("\n", (word, style), " ", plain(name, "bold")))
         for cause, line in lines:
@@ -103,7 +103,7 @@ def _show_table(summary: Summary, console: Console) -> None:
     )
     for row in rows:
         table.add_row(*row)
-    if sum(widths) + _NARROWEST_NAME <= console.width:
+    if sum(widths) + _MIN_NAME_WIDTH <= console.width:
         console.print(table)
         return
     for name, *cells in rows:

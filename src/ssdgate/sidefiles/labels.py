@@ -84,7 +84,7 @@ def is_label_map(head: bytes, path: Path) -> bool:
     rows = _rows(text)
     if "\0" in text or not rows:
         return False
-    if _announces_itself(rows, path):
+    if _is_clearly_labels(rows, path):
         return True
     words = all(len(row) < 60 and "=" not in row and re.search(r"[^\W\d]|\?", row) for row in rows)
     plain = path.suffix.lower() == ".txt" and not _OTHER_LISTS.match(path.name)
@@ -109,7 +109,7 @@ def parse_label_map(text: str, path: Path) -> LabelMap:
         repeated = sorted({number for number, name in named if names[number] != name})
         return LabelMap(names, is_list=False, repeated=tuple(repeated))
     rows, lines = _rows(text), [line.strip() for line in text.rstrip().splitlines()]
-    numbered, certain = _numbered(rows), _announces_itself(rows, path)
+    numbered, certain = _numbered(rows), _is_clearly_labels(rows, path)
     names = {number: _unquoted(name) for number, name in numbered or enumerate(rows)}
     blanks = None
     if not numbered and "" in lines:
@@ -139,7 +139,7 @@ def _rows(text: str) -> list[str]:
     return [row for row in rows if row]
 
 
-def _announces_itself(rows: list[str], path: Path) -> bool:
+def _is_clearly_labels(rows: list[str], path: Path) -> bool:
     """Return whether the file's name or first row shows that a plain list holds labels."""
     name = path.name.lower()
     named = _NAMED_LIKE_LABELS.search(name) and not re.search("notes?\\b|readme", name)

@@ -33,7 +33,7 @@ _SECTIONS = (
     "eval_input_reader",
 )
 _UNMODELLED_ANCHORS = {"height_stride", "width_stride", "height_offset", "width_offset"}
-_MOST_LEVELS = 16
+_MAX_LEVELS = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,17 +112,17 @@ def _resizer(resizers: Message) -> tuple[Resize | None, Size | None]:
 def _sides(resizers: Message) -> tuple[int, int] | None:
     if "keep_aspect_ratio_resizer" not in resizers.messages:
         return None
-    keeping = resizers.child("keep_aspect_ratio_resizer")
-    longest = keeping.value("max_dimension", int, 1024)
-    short = min(max(keeping.value("min_dimension", int, 600), 1), longest)
-    fills_the_square = short == longest and keeping.value("pad_to_max_dimension", boolean, False)
+    resizer = resizers.child("keep_aspect_ratio_resizer")
+    longest = resizer.value("max_dimension", int, 1024)
+    short = min(max(resizer.value("min_dimension", int, 600), 1), longest)
+    fills_the_square = short == longest and resizer.value("pad_to_max_dimension", boolean, False)
     return None if fills_the_square else (short, longest)
 
 
 def _anchors(generators: Message) -> AnchorGenerator | None:
     ssd, pyramid = (generators.child(f"{kind}_anchor_generator") for kind in ("ssd", "multiscale"))
     if ssd.scalars and _UNMODELLED_ANCHORS.isdisjoint(ssd.scalars):
-        layers = min(ssd.value("num_layers", int, 6), _MOST_LEVELS)
+        layers = min(ssd.value("num_layers", int, 6), _MAX_LEVELS)
         low, high = ssd.value("min_scale", _positive, 0.2), ssd.value("max_scale", _positive, 0.95)
         spaced = [low + (high - low) * n / max(layers - 1, 1) for n in range(layers)]
         scales = ssd.values("scales", _positive) or spaced
@@ -140,9 +140,9 @@ def _anchors(generators: Message) -> AnchorGenerator | None:
     if pyramid.scalars:
         first, last = pyramid.value("min_level", int, 3), pyramid.value("max_level", int, 7)
         return MultiscaleAnchors(
-            levels=range(max(first, 0), min(last, _MOST_LEVELS) + 1),
+            levels=range(max(first, 0), min(last, _MAX_LEVELS) + 1),
             scale=pyramid.value("anchor_scale", _positive, 4.0),
             ratios=tuple(pyramid.values("aspect_ratios", _positive)),
-            per_octave=min(pyramid.value("scales_per_octave", int, 2), _MOST_LEVELS),
+            per_octave=min(pyramid.value("scales_per_octave", int, 2), _MAX_LEVELS),
         )
     return None

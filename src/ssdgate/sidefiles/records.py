@@ -76,9 +76,9 @@ def _records(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         while header := file.read(_HEADER.size):
             length, check = _HEADER.unpack(header.ljust(_HEADER.size))
-            sound = check == masked_crc(header[:8]) and length <= limits.ANNOTATION_BYTES
-            content = file.read(length) if sound else b""
-            if not sound or file.read(4) != struct.pack("<I", masked_crc(content)):
+            valid = check == masked_crc(header[:8]) and length <= limits.ANNOTATION_BYTES
+            content = file.read(length) if valid else b""
+            if not valid or file.read(4) != struct.pack("<I", masked_crc(content)):
                 raise ValueError(f"{path.name} is cut short or damaged")
             yield content
 

@@ -74,7 +74,7 @@ def _nodes(
         names[name], values[scope + name] = scope + name, value
         return Node(scope + name, Op.OTHER, value=value, label=name)
 
-    def real(codes: str, scale: str = "", zero: str = "", *, axis: int = 0) -> Value | None:
+    def floats(codes: str, scale: str = "", zero: str = "", *, axis: int = 0) -> Value | None:
         found = [values.get(names.get(name, "")) for name in (codes, scale, zero)]
         if not found[0] or (scale and not found[1]) or (zero and not found[2]):
             return None
@@ -91,16 +91,16 @@ def _nodes(
         if kind == "Constant":
             yield constant(first, partial(_constant, given))
             continue
-        if kind == "DequantizeLinear" and (value := real(*node.input, axis=given.get("axis", 1))):
+        if kind == "DequantizeLinear" and (value := floats(*node.input, axis=given.get("axis", 1))):
             yield constant(first, value)
             continue
         inputs = [*node.input]
         if kind in ("QLinearConv", "ConvInteger"):
-            quantized = _coded_weights(node, real)
+            quantized = _quantized_weights(node, floats)
             yield from (constant(f"{first}/{part}", value) for part, value in quantized.items())
             inputs = [inputs[0], *(f"{first}/{part}" for part in quantized)]
         elif kind.startswith("QLinear"):
-            for name, value in ((parts[0], real(*parts)) for parts in operands(node)[:-1]):
+            for name, value in ((parts[0], floats(*parts)) for parts in operands(node)[:-1]):
                 yield from [constant(f"{first}/{name}", value)] if value else []
             inputs = [parts[0] for parts in operands(node)[:-1]]
             inputs = [f"{first}/{name}" if f"{first}/{name}" in names else name for name in inputs]
@@ -144,11 +144,11 @@ def _bodies(
     return results
 
 
-def _coded_weights(node: Any, real: Callable[..., Value | None]) -> dict[str, Value]:
+def _quantized_weights(node: Any, floats: Callable[..., Value | None]) -> dict[str, Value]:
     names = [*node.input, *[""] * 9]
     if node.op_type == "ConvInteger":  # its scale comes later, mixed with the input's
-        return {"filters": filters} if (filters := real(names[1], "", names[3])) else {}
-    filters, bias, scale = real(*names[3:6]), real(names[8], names[4]), real(names[1])
+        return {"filters": filters} if (filters := floats(names[1], "", names[3])) else {}
+    filters, bias, scale = (floats(*names[3:6]), floats(names[8], names[4]), floats(names[1]))
     quantized = {"filters": filters} if filters else {}
     return quantized | ({"bias": lambda: bias() * scale()} if filters and bias and scale else {})
 

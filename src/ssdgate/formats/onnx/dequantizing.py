@@ -22,17 +22,17 @@ def float_model(model: Any, graph: Graph, quantized: Mapping[str, Tensor], image
     Weights keep their DequantizeLinear.
     """
     computed = graph.downstream_of([image])
-    if not (floated := quantized.keys() & computed):
+    if not (to_float := quantized.keys() & computed):
         return None
     dequantized, nodes = copy_of(model), []
     for node in model.graph.node:
         result = node.output[0]
         is_qdq = node.op_type in ("QuantizeLinear", "DequantizeLinear")
-        if is_qdq and floated & {result, *node.input[:1]}:
+        if is_qdq and to_float & {result, *node.input[:1]}:
             plain = [helper.make_node("Identity", node.input[:1], [result])]
             source = graph.nodes[graph.copied_from(node.input[0])[-1]]
             hides = node.op_type == "QuantizeLinear" and source.op in _MAY_HIDE_A_RELU
-        elif result in floated and node.op_type.startswith("QLinear"):
+        elif result in to_float and node.op_type.startswith("QLinear"):
             plain, hides = [*_in_float(node, graph)], graph.nodes[result].op in _MAY_HIDE_A_RELU
         else:
             plain, hides = [node], False
@@ -44,7 +44,7 @@ def float_model(model: Any, graph: Graph, quantized: Mapping[str, Tensor], image
     del dequantized.graph.node[:], dequantized.graph.value_info[:]
     dequantized.graph.node.extend(nodes)
     for port in (*dequantized.graph.input, *dequantized.graph.output):
-        if port.name in floated:
+        if port.name in to_float:
             port.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
     return dequantized
 

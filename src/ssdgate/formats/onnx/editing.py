@@ -7,21 +7,21 @@ import onnx
 from onnx import helper
 
 
-def with_outputs(model: Any, taps: Sequence[str]) -> bytes:
+def with_outputs(model: Any, outputs: Sequence[str]) -> bytes:
     """Serialize the model with these extra outputs. Protobuf merges concatenated messages."""
     more, returned = onnx.ModelProto(), {port.name for port in model.graph.output}
-    for name in dict.fromkeys(name for name in taps if name not in returned):
+    for name in dict.fromkeys(name for name in outputs if name not in returned):
         more.graph.output.add(name=name)
     return bytes(model.SerializeToString() + more.SerializeToString())
 
 
-def cut_after(model: Any, taps: Sequence[str]) -> bytes:
+def cut_after(model: Any, outputs: Sequence[str]) -> bytes:
     """Serialize the model up to the last node that these outputs need."""
     cut = copy_of(model)
     nodes = enumerate(cut.graph.node, 1)
-    del cut.graph.node[max((n for n, node in nodes if {*node.output} & {*taps}), default=0) :]
+    del cut.graph.node[max((n for n, node in nodes if {*node.output} & {*outputs}), default=0) :]
     del cut.graph.output[:]
-    return with_outputs(cut, taps)
+    return with_outputs(cut, outputs)
 
 
 def copy_of(model: Any) -> Any:

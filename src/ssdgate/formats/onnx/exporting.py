@@ -31,7 +31,7 @@ def export(job: ExportJob) -> None:
         names = {tensor.ref: name for tensor, name in kept}
     else:
         names = {f"{tensor.label}:0": name for tensor, name in kept}
-        model = _by_tf2onnx(job, [*names])
+        model = _convert_with_tf2onnx(job, [*names])
     ports = {port.name: port for port in model.graph.output}
     del model.graph.output[:]
     model.graph.output.extend(ports[name] for name in names)
@@ -39,7 +39,7 @@ def export(job: ExportJob) -> None:
     rename(model, names | {image: job.form.input_name or image})
     if job.form.precision is Precision.FLOAT16:
         _unlist_weights(model)
-        _halve_weights(model)
+        _weights_to_float16(model)
     elif job.form.precision.quantized:
         _unlist_weights(model)
         model = _quantized(model, job)
@@ -59,7 +59,7 @@ def _keep_metadata(model: Any, replaced: Path | None) -> None:
             model.doc_string = f"{old.doc_string.removesuffix(STAMP)}\n{STAMP}".strip()
 
 
-def _by_tf2onnx(job: ExportJob, outputs: list[str]) -> Any:
+def _convert_with_tf2onnx(job: ExportJob, outputs: list[str]) -> Any:
     import tf2onnx  # imports TensorFlow
 
     from ssdgate.formats.tensorflow.freezing import frozen
@@ -82,7 +82,7 @@ def _opset(model: Any) -> int:
     return max((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), default=0)
 
 
-def _at_least_at(model: Any, opset: int) -> Any:
+def _upgraded_to(model: Any, opset: int) -> Any:
     """Return the model converted up to this opset, or unchanged if it cannot or need not be."""
     if _opset(model) < opset:
         with contextlib.suppress(RuntimeError, version_converter.ConvertError):
@@ -101,7 +101,7 @@ def _quantization_of(replaced: Path | None) -> tuple[str | None, int]:
     return None, _PER_CHANNEL_OPSET
 
 
-def _halve_weights(model: Any) -> None:
+def _weights_to_float16(model: Any) -> None:
     for tensor in model.graph.initializer:
         if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.dims) == 4:
             name, values = tensor.name, numpy_helper.to_array(tensor).astype(np.float16)
@@ -148,7 +148,7 @@ def _quantized(model: Any, job: ExportJob) -> Any:
             # Below this opset, only ONNX Runtime's own operators take 16 bits.
             options["extra_options"] = {"UseQDQContribOps": opset < _16_BIT_OPSET}
         if opset >= _PER_CHANNEL_OPSET:
-            model = _at_least_at(model, _PER_CHANNEL_OPSET)
+            model = _upgraded_to(model, _PER_CHANNEL_OPSET)
         options["per_channel"] = _opset(model) >= _PER_CHANNEL_OPSET
     with tempfile.TemporaryDirectory() as folder:
         before, after = Path(folder, "float.onnx"), Path(folder, "quantized.onnx")

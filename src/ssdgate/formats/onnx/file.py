@@ -41,7 +41,7 @@ def load(path: Path) -> tuple[Any, bytes]:
             limits.require_tensor_within_limit(tensor.dims)
         total = 0
         for tensor in external:
-            total += _take_in(tensor, path)
+            total += _load_external(tensor, path)
             limits.require_within(limits.MODEL_BYTES - 2**24, total, "its size with its weights")
         content = model.SerializeToString() if external else path.read_bytes()
         if model.functions:
@@ -52,7 +52,7 @@ def load(path: Path) -> tuple[Any, bytes]:
 
 def data_files(path: Path) -> list[Path]:
     locations = {_entries(t).get("location", "") for t in _tensors(parse(path)) if _is_external(t)}
-    return sorted(filter(None, (_beside(path, location) for location in locations)))
+    return sorted(filter(None, (_data_file(path, location) for location in locations)))
 
 
 def graphs(graph: Any) -> Iterator[Any]:
@@ -113,7 +113,7 @@ def _entries(tensor: Any) -> dict[str, str]:
     return {entry.key: entry.value for entry in tensor.external_data}
 
 
-def _beside(model: Path, location: str) -> Path | None:
+def _data_file(model: Path, location: str) -> Path | None:
     """Return the external data file, or None if it is missing or outside the model's folder.
 
     The folder that the model links to counts too, because a model hub's cache is laid out so.
@@ -126,10 +126,10 @@ def _beside(model: Path, location: str) -> Path | None:
     return file if inside and file.is_file() else None
 
 
-def _take_in(tensor: Any, model: Path) -> int:
+def _load_external(tensor: Any, model: Path) -> int:
     entries = _entries(tensor)
     location = entries.get("location", "")
-    if (file := _beside(model, location)) is None:
+    if (file := _data_file(model, location)) is None:
         raise ModelError(
             f"Its weights, {location[:200]}, are not inside its folder.",
             cause=Cause.CORRUPT_FILE,

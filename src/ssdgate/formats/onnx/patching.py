@@ -27,12 +27,12 @@ def patch(path: Path, edit: edits.Edit) -> None:
     graph, image = dataflow(model.graph), detector.input
     match edit:
         case remedies.ReverseChannels():
-            _ahead(model, image, "Gather", np.array([2, 1, 0]), axis=_channel_axis(image))
+            _prepend(model, image, "Gather", np.array([2, 1, 0]), axis=_channel_axis(image))
         case remedies.Rescale(takes, should_take) if "float" in image.tensor.dtype:
             needed = should_take.inverse.then(takes)
             shape = (3, 1, 1) if image.layout == "NCHW" else (3,)
             for kind, values in (("Div", needed.std), ("Sub", needed.mean)):
-                _ahead(model, image, kind, np.array(values, image.tensor.dtype).reshape(shape))
+                _prepend(model, image, kind, np.array(values, image.tensor.dtype).reshape(shape))
         case remedies.SetScoreConverter(converter) if detector.heads:
             _set_converter(model, graph, detector.heads.tensors["scores"].node, converter)
         case remedies.NameOutputs(names):
@@ -96,7 +96,7 @@ def _channel_axis(image: ImageInput) -> int:
     return 3 + image.has_batch_axis - (3 if image.layout == "NCHW" else 1)
 
 
-def _ahead(model: Any, image: ImageInput, kind: str, operand: Array, **attributes: int) -> None:
+def _prepend(model: Any, image: ImageInput, kind: str, operand: Array, **attributes: int) -> None:
     source, stored = image.tensor.ref, constant(model, operand)
     result = f"{stored}/{kind}"
     for node in file.all_nodes(model):
@@ -104,7 +104,7 @@ def _ahead(model: Any, image: ImageInput, kind: str, operand: Array, **attribute
     model.graph.node.insert(0, helper.make_node(kind, [source, stored], [result], **attributes))
 
 
-def _become(node: Any, kind: str, **attributes: int) -> None:
+def _replace_op(node: Any, kind: str, **attributes: int) -> None:
     node.CopyFrom(helper.make_node(kind, node.input[:1], node.output[:1], node.name, **attributes))
 
 
@@ -116,15 +116,15 @@ def _set_converter(model: Any, graph: Graph, scores: str, converter: str | None)
         raise CannotError("It has no sigmoid or softmax that can be changed.")
     name, op = change
     if op is Op.SOFTMAX:
-        _become(nodes[name], "Softmax", axis=-1)
+        _replace_op(nodes[name], "Softmax", axis=-1)
     else:
-        _become(nodes[name], "Sigmoid" if op is Op.SIGMOID else "Identity")
+        _replace_op(nodes[name], "Sigmoid" if op is Op.SIGMOID else "Identity")
 
 
 def _for_inference(model: Any) -> None:
     for node in file.all_nodes(model):
         if node.op_type == "Dropout" and not any(node.output[1:]):
-            _become(node, "Identity")
+            _replace_op(node, "Identity")
         elif node.op_type == "Dropout":
             del node.input[2:]
         elif node.op_type == "BatchNormalization":
@@ -137,33 +137,33 @@ def _set_ranges(model: Any, graph: Graph, ranges: Mapping[str, edits.ValueRange]
     quantized, stored, scales = quantized_tensors(model, graph), {}, {}
     for name, value_range in ranges.items():
         dtype = quantized[name].dtype
-        scale, zero = _coding(value_range, dtype)
+        scale, zero = _quantization_params(value_range, dtype)
         stored[name] = [constant(model, np.array(v, t)) for v, t in ((scale, "f"), (zero, dtype))]
         scales[name] = scale / (quantized[name].quantization or (scale,))[0]
-    makers = {node.output[0]: node for node in model.graph.node}
+    producers = {node.output[0]: node for node in model.graph.node}
     for node in model.graph.node:
-        for position, name in _codings(node):
+        for position, name in _scale_positions(node):
             if name in stored:
                 node.input[position : position + 2] = stored[name]
-        source = makers.get(node.input[0]) if node.input else None
+        source = producers.get(node.input[0]) if node.input else None
         if node.op_type == "QLinearConv" and node.input[0] in scales and node.input[8:]:
             node.input[8] = _rescaled(model, graph, node.input[8], 1 / scales[node.input[0]])
         elif node.op_type == "Conv" and source and source.input[0] in scales and node.input[2:]:
-            bias = makers.get(node.input[2])
+            bias = producers.get(node.input[2])
             if bias and bias.op_type == "DequantizeLinear":  # its scale follows the input's
                 factor = scales[source.input[0]]
                 bias.input[0] = _rescaled(model, graph, bias.input[0], 1 / factor)
                 bias.input[1] = _rescaled(model, graph, bias.input[1], factor)
 
 
-def _coding(value_range: edits.ValueRange, dtype: str) -> tuple[float, int]:
+def _quantization_params(value_range: edits.ValueRange, dtype: str) -> tuple[float, int]:
     """Return the scale and zero point that spread this integer type over the range."""
     codes = np.iinfo(dtype)
     scale = edits.quantization_params(value_range)[0] * (255 / (codes.max - codes.min))
     return scale, codes.min + round(-min(value_range[0], 0.0) / scale)
 
 
-def _codings(node: Any) -> Sequence[tuple[int, str]]:
+def _scale_positions(node: Any) -> Sequence[tuple[int, str]]:
     """Return each quantized tensor of a node, after the input position of its scale."""
     if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
         return [(1, node.output[0] if node.op_type == "QuantizeLinear" else node.input[0])]
@@ -184,9 +184,9 @@ def _rescaled(model: Any, graph: Graph, name: str, factor: float) -> str:
 
 
 def _downgraded(model: Any, version: str) -> Any:
-    has = table_of("onnx").features_of(Version(version))
+    supported = table_of("onnx").features_of(Version(version))
     opset, ir_version = (
-        max((int(f.rpartition(" ")[2]) for f in has if f.startswith(kind)), default=0)
+        max((int(f.rpartition(" ")[2]) for f in supported if f.startswith(kind)), default=0)
         for kind in ("opset", "IR version")
     )
     if any(o.version > opset for o in model.opset_import if o.domain in ("", "ai.onnx")):

@@ -37,8 +37,8 @@ def export(job: ExportJob) -> None:
             model.set_rt_info("True", ["conversion_parameters", "reverse_input_channels"])
         _keep_model_info(model, job.replaces)
         model.set_rt_info(STAMP, "origin")
-        halves = form.precision in (Precision.FLOAT16, Precision.DYNAMIC)
-        ov.save_model(model, str(job.output), compress_to_fp16=halves)
+        float16 = form.precision in (Precision.FLOAT16, Precision.DYNAMIC)
+        ov.save_model(model, str(job.output), compress_to_fp16=float16)
 
 
 def _keep_model_info(model: Any, replaced: Path | None) -> None:
@@ -54,12 +54,12 @@ def _from_the_network(job: ExportJob, folder: Path) -> Any:
     form, trained = job.form, job.source.network_scaling
     network = float_network(job.source, trained, "rgb", logits=form.logits)
     (file := folder / "network.tflite").write_bytes(network.pack())
-    model = _in_its_precision(ov.convert_model(str(file)), job, Form(scaling=trained))
+    model = _quantized_if_asked(ov.convert_model(str(file)), job, Form(scaling=trained))
     heads = {
         role: next(r for r in model.get_results() if name in r.output(0).get_names()).input_value(0)
         for role, name in zip(("encodings", "scores"), RAW_OUTPUTS, strict=True)
     }
-    heads |= {} if "scores" in form.roles else {"rows": _rows(job, **heads)}
+    heads |= {} if "scores" in form.roles else {"rows": _detection_output(job, **heads)}
     for role, tensor in form.outputs:
         heads[role].get_tensor().set_names({tensor.label})
     model = ov.Model(
@@ -69,10 +69,10 @@ def _from_the_network(job: ExportJob, folder: Path) -> Any:
         # The input is not normalized, so its name must not say that it is.
         model.get_parameters()[0].set_friendly_name("image_tensor")
         model.input(0).get_tensor().set_names({"image_tensor"})
-    return _fed(model, Form(scaling=trained), form)
+    return _with_preprocessing(model, Form(scaling=trained), form)
 
 
-def _rows(job: ExportJob, encodings: Any, scores: Any) -> Any:
+def _detection_output(job: ExportJob, encodings: Any, scores: Any) -> Any:
     (coder, classes), nms, base = job.decoding(), job.nms, job.form.class_base
     if missing := classes + base - scores.get_shape()[-1]:  # its background column
         ends = ([0, 0, max(missing, 0)], [0, 0, 0])
@@ -124,11 +124,11 @@ def _whole(job: ExportJob, folder: Path) -> Any:
     for key in {*records} & {"conversion_parameters", "model_info"}:
         for name, value in getattr(records[key], "value", records[key]).items():  # wrapped in 2024
             model.set_rt_info(str(getattr(value, "value", value)), [key, name])
-    model = _in_its_precision(model, job, source.form)
-    return _fed(model, source.form, job.form) if job.form.outputs else model
+    model = _quantized_if_asked(model, job, source.form)
+    return _with_preprocessing(model, source.form, job.form) if job.form.outputs else model
 
 
-def _fed(model: Any, takes: Form, form: Form) -> Any:
+def _with_preprocessing(model: Any, takes: Form, form: Form) -> Any:
     """Add the preprocessing that turns the input that `form` describes into what `takes` does."""
     assert takes.scaling
     steps = PrePostProcessor(model)
@@ -148,7 +148,7 @@ def _fed(model: Any, takes: Form, form: Form) -> Any:
     return steps.build()
 
 
-def _in_its_precision(model: Any, job: ExportJob, takes: Form) -> Any:
+def _quantized_if_asked(model: Any, job: ExportJob, takes: Form) -> Any:
     if job.form.precision is not Precision.INT8:
         return model
     import nncf  # only this needs it

@@ -33,7 +33,7 @@ def priors_of(coder: BoxCoder) -> Array:
     return swap_axes(np.stack([corners, variances])).reshape(1, 2, -1).astype(np.float32)
 
 
-class _Draft:
+class _EditableIr:
     def __init__(self, path: Path) -> None:
         self.net = fromstring(path.read_bytes())
         self.weights = bytearray(file.read_weights(self.net, path))
@@ -75,12 +75,12 @@ class _Draft:
         """Insert an operator between `source` and all of its consumers."""
         layer, own = self.add("preprocessing", kind, {}), source.findall("output/port")[0]
         inputs, last = SubElement(layer, "input"), str(len(operands) + 1)
-        result = SubElement(SubElement(layer, "output"), "port", id=last, precision=_kind(source))
+        result = SubElement(SubElement(layer, "output"), "port", id=last, precision=_dtype(source))
         result.extend(copy.deepcopy(own.findall("dim")))
         for edge in self.edges.iterfind(f"edge[@from-layer='{source.attrib['id']}']"):
             edge.attrib |= {"from-layer": layer.attrib["id"], "from-port": last}
         for position, operand in enumerate((source, *operands)):
-            SubElement(inputs, "port", id=str(position), precision=_kind(operand))
+            SubElement(inputs, "port", id=str(position), precision=_dtype(operand))
             self.connect(operand, layer, position)
 
     @property
@@ -91,70 +91,70 @@ class _Draft:
 
 
 def patch(path: Path, edit: edits.Edit) -> None:
-    draft, detector = _Draft(path), model.read(path)
-    image = draft.layers[detector.input.tensor.node]
+    ir, detector = _EditableIr(path), model.read(path)
+    image = ir.layers[detector.input.tensor.node]
     rank = 3 + detector.input.has_batch_axis
     axis = rank - (3 if detector.input.layout == "NCHW" else 1)
-    quantized = quantizers(draft.graph, detector.input.tensor.node)
+    quantized = quantizers(ir.graph, detector.input.tensor.node)
     match edit:
         case remedies.SetNms(option, value) if option in _ATTRIBUTES:
-            _set_nms(draft, _ATTRIBUTES[option], value)
+            _set_nms(ir, _ATTRIBUTES[option], value)
         case edits.SetCoder(coder):
-            operator = draft.operator
+            operator = ir.operator
             file.attributes(operator)["variance_encoded_in_target"] = "false"
-            draft.connect(draft.constant(priors_of(coder), _kind(operator)), operator, 2)
+            ir.connect(ir.constant(priors_of(coder), _dtype(operator)), operator, 2)
         case remedies.SetScoreConverter(converter) if detector.heads:
-            _set_converter(draft, detector.heads.tensors["scores"].node, converter)
+            _set_converter(ir, detector.heads.tensors["scores"].node, converter)
         case remedies.ReverseChannels():
-            places = (draft.constant(np.array(values), "I64") for values in ([2, 1, 0], axis))
-            draft.after(image, "Gather", *places)
-        case remedies.Rescale(takes, should_take) if _kind(image) in ("FP32", "FP16"):
+            indices = (ir.constant(np.array(values), "I64") for values in ([2, 1, 0], axis))
+            ir.after(image, "Gather", *indices)
+        case remedies.Rescale(takes, should_take) if _dtype(image) in ("FP32", "FP16"):
             needed = should_take.inverse.then(takes)
             shape = [3 if n == axis else 1 for n in range(rank)]
             for kind, values in (("Multiply", 1 / np.array(needed.std)), ("Subtract", needed.mean)):
-                draft.after(image, kind, draft.constant(np.reshape(values, shape), _kind(image)))
+                ir.after(image, kind, ir.constant(np.reshape(values, shape), _dtype(image)))
         case edits.StateActivations():
             return
         case edits.SetRanges(ranges):
             for node in (node for node in quantized if node.ref in ranges):
-                _set_range(draft, draft.layers[node.name], ranges[node.ref or ""])
+                _set_range(ir, ir.layers[node.name], ranges[node.ref or ""])
         case edits.InFloat(layers):
-            chosen = draft.graph.after_layers(layers) if layers else draft.graph.nodes
+            chosen = ir.graph.after_layers(layers) if layers else ir.graph.nodes
             dropped = [node for node in quantized if node.name in chosen]
-            draft.net = fromstring(float_xml(tostring(draft.net), draft.graph, dropped) or b"")
+            ir.net = fromstring(float_xml(tostring(ir.net), ir.graph, dropped) or b"")
         case _:
             raise CannotError("That cannot be changed in this IR.")
-    path.write_bytes(b'<?xml version="1.0"?>\n' + tostring(draft.net))
-    path.with_suffix(".bin").write_bytes(draft.weights)
+    path.write_bytes(b'<?xml version="1.0"?>\n' + tostring(ir.net))
+    path.with_suffix(".bin").write_bytes(ir.weights)
 
 
-def _kind(layer: Element) -> str:
+def _dtype(layer: Element) -> str:
     return layer.findall("output/port")[0].get("precision", "FP32")
 
 
-def _set_nms(draft: _Draft, attribute: str, value: float) -> None:
-    file.attributes(operator := draft.operator)[attribute] = str(value)
+def _set_nms(ir: _EditableIr, attribute: str, value: float) -> None:
+    file.attributes(operator := ir.operator)[attribute] = str(value)
     if attribute == "keep_top_k":
-        results = (draft.layers[name] for name in draft.graph.consumers[operator.attrib["id"]])
+        results = (ir.layers[name] for name in ir.graph.consumers[operator.attrib["id"]])
         ports = [*operator.iterfind("output/port"), *(r.findall("input/port")[0] for r in results)]
         for port in ports:
             port.findall("dim")[2].text = str(value)
 
 
-def _set_range(draft: _Draft, quantizer: Element, value_range: edits.ValueRange) -> None:
+def _set_range(ir: _EditableIr, quantizer: Element, value_range: edits.ValueRange) -> None:
     scale, zero = edits.quantization_params(value_range)
     file.attributes(quantizer)["levels"] = "256"
-    low, high = (draft.constant(np.array((c - zero) * scale), _kind(quantizer)) for c in (0, 255))
+    low, high = (ir.constant(np.array((c - zero) * scale), _dtype(quantizer)) for c in (0, 255))
     for position, end in enumerate((low, high, low, high), 1):
-        draft.connect(end, quantizer, position)
+        ir.connect(end, quantizer, position)
 
 
-def _set_converter(draft: _Draft, scores: str, converter: str | None) -> None:
-    if not (change := edits.activation_change(draft.graph, scores, converter)):
+def _set_converter(ir: _EditableIr, scores: str, converter: str | None) -> None:
+    if not (change := edits.activation_change(ir.graph, scores, converter)):
         raise CannotError("It has no sigmoid or softmax, and none can be added.")
-    layer, op = draft.layers[change[0]], change[1]
+    layer, op = ir.layers[change[0]], change[1]
     if op is Op.COPY:
-        kind, data = "Convert", {"destination_type": _TYPES[_kind(layer)][0]}
+        kind, data = "Convert", {"destination_type": _TYPES[_dtype(layer)][0]}
     elif op is Op.SOFTMAX:
         kind, data = "SoftMax", {"axis": str(len(layer.findall("output/port/dim")) - 1)}
     else:

@@ -67,5 +67,5 @@ def expose(graph_def: Any, refs: Iterable[str]) -> None:
     for name in dict.fromkeys(ref.removesuffix(":0") for ref in refs if is_inner(ref)):
         path = name.removeprefix(_INNER).split(_CALLS)
         source = f"{path[0]}:{returned_by(graph_def.node, path)}"
-        tap = graph_def.node.add(name=name, op="Identity", input=[source])
-        tap.attr["T"].type = types_pb2.DT_FLOAT
+        output = graph_def.node.add(name=name, op="Identity", input=[source])
+        output.attr["T"].type = types_pb2.DT_FLOAT

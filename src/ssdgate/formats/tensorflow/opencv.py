@@ -23,7 +23,7 @@ from ssdgate.formats.tensorflow.safety import all_nodes
 def text_graphs_of(path: Path) -> list[Path]:
     """Return the text graphs in its folder that complete this frozen graph for OpenCV."""
     beside = path.parent.glob("*.p*txt")  # .pbtxt or .prototxt
-    needed = {file: names for file in beside if (names := _borrowed_nodes(file))}
+    needed = {file: names for file in beside if (names := _undefined_inputs(file))}
     if not needed:
         return []
     try:
@@ -45,7 +45,7 @@ def refuse_if_for_opencv(path: Path) -> None:
         )
 
 
-def _borrowed_nodes(file: Path) -> set[str]:
+def _undefined_inputs(file: Path) -> set[str]:
     """Return the nodes that a text graph for OpenCV reads but does not define, or else none."""
     try:
         if not file.is_file():

@@ -20,7 +20,7 @@ _OLDER = {
     "FusedBatchNormV2": "FusedBatchNorm",
     "FusedBatchNormV3": "FusedBatchNorm",
 }
-_SUPPRESSORS = ("NonMaxSuppressionV3", "NonMaxSuppressionV4", "NonMaxSuppressionV5")
+_NEWER_NMS = ("NonMaxSuppressionV3", "NonMaxSuppressionV4", "NonMaxSuppressionV5")
 
 
 def patch(path: Path, edit: edits.Edit) -> None:
@@ -39,16 +39,16 @@ def patch(path: Path, edit: edits.Edit) -> None:
 
 def _downgrade(graph: Any, version: str) -> None:
     table = table_of("tensorflow")
-    has = table.features_of(max(Version(version), Version(next(iter(table.added)))))
-    for node in [node for node in graph.node if node.op not in has]:
+    supported = table.features_of(max(Version(version), Version(next(iter(table.added)))))
+    for node in [node for node in graph.node if node.op not in supported]:
         if node.op in _OLDER:
             node.op = _OLDER[node.op]
             _drop(node, ("U", "_output_shapes"))
-        elif node.op in _SUPPRESSORS and _is_plain(graph, node):
+        elif node.op in _NEWER_NMS and _is_plain(graph, node):
             _as_version_2(graph, node)
     for node in all_nodes(graph):
         stored = {name: value.SerializeToString().hex() for name, value in node.attr.items()}
-        lacking = (name for name in stored if f"{node.op}.{name}" not in has)
+        lacking = (name for name in stored if f"{node.op}.{name}" not in supported)
         _drop(node, [n for n in lacking if table.defaults.get(f"{node.op}.{n}") == stored[n]])
 
 
@@ -70,7 +70,7 @@ def _as_version_2(graph: Any, node: Any) -> None:
     No constant is added, because inside a loop it would need an Enter node.
     """
     (boxes, scores, most, iou, threshold), name = node.input[:5], node.name
-    real, whole, wide = types_pb2.DT_FLOAT, types_pb2.DT_INT32, types_pb2.DT_INT64
+    float32, int32, int64 = types_pb2.DT_FLOAT, types_pb2.DT_INT32, types_pb2.DT_INT64
 
     def add(step: str, op: str, *inputs: str, **types: int) -> Any:
         added = graph.node.add(name=f"{name}/{step}", op=op, input=inputs)
@@ -79,18 +79,18 @@ def _as_version_2(graph: Any, node: Any) -> None:
         return added
 
     def gather(step: str, values: str, places: str, dtype: int) -> str:
-        return str(add(step, "Gather", values, places, Tparams=dtype, Tindices=whole).name)
+        return str(add(step, "Gather", values, places, Tparams=dtype, Tindices=int32).name)
 
-    above = add("places", "Where", add("above", "Greater", scores, threshold, T=real).name)
-    (flat := add("flat", "Squeeze", above.name, T=wide)).attr["squeeze_dims"].list.i.append(1)
-    places = add("candidates", "Cast", flat.name, SrcT=wide, DstT=whole).name
-    candidates = gather("boxes", boxes, places, real), gather("scores", scores, places, real)
+    above = add("places", "Where", add("above", "Greater", scores, threshold, T=float32).name)
+    (flat := add("flat", "Squeeze", above.name, T=int64)).attr["squeeze_dims"].list.i.append(1)
+    places = add("candidates", "Cast", flat.name, SrcT=int64, DstT=int32).name
+    candidates = gather("boxes", boxes, places, float32), gather("scores", scores, places, float32)
     kept = add("kept", "NonMaxSuppressionV2", *candidates, most, iou).name
-    results = [gather("kept_scores", scores, name, real)] * node.op.endswith("V5")
-    results.append(add("count", "Size", name, T=whole).name)
+    results = [gather("kept_scores", scores, name, float32)] * node.op.endswith("V5")
+    results.append(add("count", "Size", name, T=int32).name)
     for reader in graph.node:
         for port, result in enumerate(results, 1):
             reader.input[:] = [result if n == f"{name}:{port}" else n for n in reader.input]
     node.op, node.input[:] = "Gather", [places, kept]
     node.ClearField("attr")
-    node.attr["Tparams"].type = node.attr["Tindices"].type = whole
+    node.attr["Tparams"].type = node.attr["Tindices"].type = int32

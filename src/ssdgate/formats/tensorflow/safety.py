@@ -24,7 +24,7 @@ _ALSO_HARMLESS = re.compile(
     r"|ShardedFilename|_Fused(Conv2D|MatMul|DepthwiseConv2dNative|BatchNormEx)|Optional.*"
     r"|Stateless(Random|Truncated|Shuffle).*|CrossReplicaSum|XlaSharding"
 )
-_REACHES_OUT = re.compile(
+_UNSAFE = re.compile(
     r".*(File(?!name)|PyFunc|Rpc|Reader|Dataset|SummaryWriter|Remote|Collective|Debug(?!Gradient)).*"
     r"|Write.*Summary|ImmutableConst|RecordInput|GenerateVocabRemapping|LoadAndRemapMatrix"
     r"|PrintV2|Abort|(Save|Restore)(V2|Slices?)?|MergeV2Checkpoints|_?(Host)?(Send|Recv)"
@@ -42,13 +42,13 @@ def all_nodes(graph_def: Any) -> Iterator[Any]:
         yield from function.node_def
 
 
-def screen_graph(graph_def: Any, *, excused: Collection[str] = ()) -> None:
+def screen_graph(graph_def: Any, *, allowed: Collection[str] = ()) -> None:
     ops = {node.op for node in all_nodes(graph_def) if not _prints_to_the_console(node)}
     table = table_of("tensorflow")
     # A function is called by its name, unless an operator has that name.
     functions = {f.signature.name for f in graph_def.library.function} - table.since.keys()
-    others = sorted(ops - {*excused} - _harmless())
-    _refuse_unsafe(op for op in others if _REACHES_OUT.fullmatch(op))
+    others = sorted(ops - {*allowed} - _harmless())
+    _refuse_unsafe(op for op in others if _UNSAFE.fullmatch(op))
     newest = [*table.added][-1]
     if unknown := [op for op in others if op not in table.since and op not in functions]:
         raise ModelError(
@@ -59,15 +59,15 @@ def screen_graph(graph_def: Any, *, excused: Collection[str] = ()) -> None:
             fix="If it is from a later TensorFlow, upgrade ssdgate. Otherwise export it without "
             "custom or contrib operators.",
         )
-    if unvouched := [op for op in others if op not in functions]:
+    if unverified := [op for op in others if op not in functions]:
         raise cannot_run(
-            f"It was not run: {', '.join(unvouched[:10])} is not known to be harmless."
+            f"It was not run: {', '.join(unverified[:10])} is not known to be harmless."
         )
 
 
 def screen_saved_model(meta: Any, graph: Graph) -> None:
     """Refuse an unsafe SavedModel. It may hold a saver, but loading or running must not save."""
-    screen_graph(meta.graph_def, excused=_SAVING | _RESTORING)
+    screen_graph(meta.graph_def, allowed=_SAVING | _RESTORING)
     roots = [info.name for s in meta.signature_def.values() for info in s.outputs.values()]
     roots += [node.name for node in graph.find(Op.CONV) if node.ref]  # diagnosis fetches these
     for key in _INIT_COLLECTIONS:
@@ -89,7 +89,7 @@ def _harmless() -> set[str]:
     table = table_of("tensorflow")
     ops = {op for family in _HARMLESS_FAMILIES.split() for op in table.families.get(family, ())}
     ops.update(filter(_ALSO_HARMLESS.fullmatch, (op for op in table.since if "." not in op)))
-    return {op for op in ops if not _REACHES_OUT.fullmatch(op)}
+    return {op for op in ops if not _UNSAFE.fullmatch(op)}
 
 
 def _prints_to_the_console(node: Any) -> bool:

@@ -62,10 +62,10 @@ def read(path: Path) -> Detector:
             for key, i in sorted(infos.items())
         }
 
-    def files(taps: Sequence[str]) -> dict[str, bytes]:
+    def files(intermediates: Sequence[str]) -> dict[str, bytes]:
         others = {f.relative_to(path.parent).as_posix(): f.read_bytes() for f in companions(path)}
-        if any(map(is_inner, taps)):
-            others["tapped"] = _exposing(path.read_bytes(), taps)
+        if any(map(is_inner, intermediates)):
+            others["tapped"] = _exposing(path.read_bytes(), intermediates)
         return {"saved_model.pb": path.read_bytes(), **others}
 
     inputs, outputs = list(tensors(signature.inputs).values()), tensors(signature.outputs)
@@ -97,7 +97,7 @@ def served(metas: Sequence[Any]) -> Any:
 
 def signature_of(meta: Any) -> Any:
     names = sorted(name for name in meta.signature_def if not name.startswith("__"))
-    return meta.signature_def[min(names, key=lambda n: _unlikeliness(n, meta))] if names else None
+    return meta.signature_def[min(names, key=lambda n: _signature_rank(n, meta))] if names else None
 
 
 def _restored(graph: Graph, entries: Mapping[str, Entry]) -> dict[str, Callable[[], Array]]:
@@ -114,10 +114,10 @@ def _restored(graph: Graph, entries: Mapping[str, Entry]) -> dict[str, Callable[
     return values
 
 
-def _exposing(content: bytes, taps: Sequence[str]) -> bytes:
+def _exposing(content: bytes, intermediates: Sequence[str]) -> bytes:
     """Return a SavedModel with only the served graph, from which these tensors can be fetched."""
     meta = served(meta_graphs(content))
-    expose(meta.graph_def, taps)
+    expose(meta.graph_def, intermediates)
     return with_graphs([meta])
 
 
@@ -126,7 +126,7 @@ def with_graphs(metas: Sequence[Any]) -> bytes:
     return b"\x08\x01" + b"".join(fields)
 
 
-def _unlikeliness(name: str, meta: Any) -> tuple[bool, ...]:
+def _signature_rank(name: str, meta: Any) -> tuple[bool, ...]:
     """Return a sort key that prefers box outputs, then the default name, then array inputs."""
     signature = meta.signature_def[name]
     returns_boxes = any("box" in key.lower() for key in signature.outputs)

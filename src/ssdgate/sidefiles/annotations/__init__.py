@@ -23,7 +23,7 @@ from ssdgate.sidefiles.records import find_records, read_examples
 __all__ = ["Annotated", "Annotations", "Id", "Truth", "are_records", "read_annotations"]
 
 _FORMATS = "COCO JSON, CVAT XML, CSV or TFRecord file, or a folder of VOC XML or YOLO files"
-_DAMAGE = (
+_READ_ERRORS = (
     *(OSError, ValueError, TypeError, AttributeError, RecursionError),
     *(ParseError, csv.Error, msgspec.MsgspecError, yaml.YAMLError),
 )
@@ -37,7 +37,7 @@ def are_records(path: Path) -> bool:
 
 
 def read_annotations(path: Path) -> Annotations:
-    file, suffix, marked, boxed = path, path.suffix.lower(), [], {}
+    file, suffix, xml_images, yolo_rows = path, path.suffix.lower(), [], {}
     try:
         if not path.is_dir() and (records := find_records(path)):
             return examples.from_examples(read_examples(records))
@@ -47,17 +47,17 @@ def read_annotations(path: Path) -> Annotations:
             read = table.read_csv if suffix in (".csv", ".tsv") else coco.read_coco
             return with_units(read(path))
         for file in files_under(path):
-            marked += markup.read_xml(file) if file.suffix.lower() == ".xml" else []
-        for file in () if marked else files_under(path):
+            xml_images += markup.read_xml(file) if file.suffix.lower() == ".xml" else []
+        for file in () if xml_images else files_under(path):
             if file.suffix.lower() == ".txt" and (rows := yolo.read_rows(file)) is not None:
-                boxed[file] = rows
+                yolo_rows[file] = rows
         file = path
-        if marked:
-            return with_units(by_names(marked))
-        if any(boxed.values()):
-            return yolo.to_annotations(boxed, path if path.is_dir() else path.parent)
+        if xml_images:
+            return with_units(by_names(xml_images))
+        if any(yolo_rows.values()):
+            return yolo.to_annotations(yolo_rows, path if path.is_dir() else path.parent)
         if records := find_records(path):
             return examples.from_examples(read_examples(records))
-    except _DAMAGE as error:
+    except _READ_ERRORS as error:
         raise UsageError(f"{file}: {error}. Export it again as a {_FORMATS}.") from error
     raise UsageError(f"{path} holds no VOC XML file and no YOLO file. Name a {_FORMATS}.")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from ssdgate.sidefiles.annotations.model import (
-    IN_SHARES,
+    UNIT_SIZE,
     Annotated,
     Annotations,
     Id,
@@ -33,7 +33,7 @@ def from_examples(examples: Iterable[tuple[str, Features]]) -> Annotations:
             label = known or f"class {truth.category}"
             categories[category := label if by_text else truth.category] = label
             truths.append(replace(truth, category=category))
-        images.append(Annotated((name,), IN_SHARES, tuple(truths)))
+        images.append(Annotated((name,), UNIT_SIZE, tuple(truths)))
     return Annotations(tuple(images), categories)
 
 

@@ -34,7 +34,7 @@ class Annotations:
     categories: dict[Id, str]
 
 
-IN_SHARES = (1.0, 1.0)  # the size of an image whose boxes are normalized to 0..1
+UNIT_SIZE = (1.0, 1.0)  # the size of an image whose boxes are normalized to 0..1
 _OVERHANG = 0.05  # tools let a normalized box leave its image by this much
 
 
@@ -55,7 +55,7 @@ def with_units(annotations: Annotations) -> Annotations:
 
     throughout = is_normalized(corners(*annotations.images))
     images = (
-        replace(image, size=IN_SHARES)
+        replace(image, size=UNIT_SIZE)
         if (own := [*corners(image)])
         and is_normalized(own)
         and (throughout or any(value % 1 for value in own))

@@ -27,7 +27,7 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _SIDES = ("height", "width")
 _COLUMNS = ("filename", "class", *_CORNERS)
 _DELIMITERS = ",;\t|"
-_MOST_TITLE_ROWS = 50
+_MAX_TITLE_ROWS = 50
 _EXTENSION = re.compile(r"\.[a-z]\w{1,4}$", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum):?", re.IGNORECASE)
 _MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -57,7 +57,7 @@ def read_csv(path: Path) -> Annotations:
 
 def _find_header(text: str) -> tuple[str, list[str]]:
     """Return the delimiter and the column names of the first line that names every column."""
-    lines = islice(filter(str.strip, io.StringIO(text, newline=None)), _MOST_TITLE_ROWS)
+    lines = islice(filter(str.strip, io.StringIO(text, newline=None)), _MAX_TITLE_ROWS)
     candidates = [
         (delimiter, _column_names(next(csv.reader([line], delimiter=delimiter))))
         for line in lines

@@ -10,7 +10,7 @@ import yaml
 
 from ssdgate.base.paths import normalized
 from ssdgate.sidefiles.annotations.model import (
-    IN_SHARES,
+    UNIT_SIZE,
     Annotated,
     Annotations,
     Id,
@@ -52,7 +52,7 @@ def to_annotations(files: dict[Path, list[Row]], folder: Path) -> Annotations:
     poses = _are_poses([row for rows in files.values() for row in rows], config and config[1])
     images = tuple(
         Annotated(
-            (str(normalized(file)),), IN_SHARES, tuple(_box(row, file, poses) for row in rows)
+            (str(normalized(file)),), UNIT_SIZE, tuple(_box(row, file, poses) for row in rows)
         )
         for file, rows in files.items()
     )
