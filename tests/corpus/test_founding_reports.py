@@ -89,7 +89,7 @@ def test_002_graph_contains_0_node_then_an_ir_that_detects_nothing(files, fixes,
     assert (code, failure["cause"]) == (1, "training-graph")
     assert "export_inference_graph.py" in failure["fix"]
     assert {cause for cause, _ in fixes["002"]} == {"normalization"}
-    assert "feed 0..255" in fixes["002"]["normalization", "heads"]
+    assert "pass the image as 0..255" in fixes["002"]["normalization", "heads"]
 
 
 def test_003_unicode_decode_error_then_the_edge_tpu_compiler_refuses(files, graph, tmp_path):

@@ -120,7 +120,7 @@ def test_each_way_to_save_one_box(case, tmp_path):
         ({"a.xml": "<annotations><track/></annotations>"}, "CVAT for images"),
         ({"a.xml": CVAT.format('<box rotation="9"/>')}, "rotated"),
         ({"a.txt": "0 20 30 20 40", "classes.txt": "cat"}, "not normalized"),
-        ({"a.txt": "0 .2 .3", "classes.txt": "cat"}, "no class and box"),
+        ({"a.txt": "0 .2 .3", "classes.txt": "cat"}, "not a class and a box"),
         ({"a.txt": "3 .2 .3 .2 .4", "classes.txt": "cat"}, "uses the class 3"),
         ({"a.record": bytes.fromhex("0300000000000000b099490e") + b"ab"}, "cut short"),
     ],

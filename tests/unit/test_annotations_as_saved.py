@@ -119,7 +119,7 @@ def test_a_rotated_ellipse_counts_as_its_bounding_box(tmp_path):
         ({"a.xml": CVAT.format('<polyline label="cat"/>')}, "cat in a.jpg is drawn as <polyline>"),
         ({"a.xml": CVAT.format('<mask label="cat"/>')}, "left of a mask in a.jpg"),
         ({"a.txt": POSE, "classes.txt": "cat"}, "polygons, or boxes followed by keypoints"),
-        ({"a.txt": f"boxes\n{YOLO}", "classes.txt": "cat"}, "'boxes' is no class and box"),
+        ({"a.txt": f"boxes\n{YOLO}", "classes.txt": "cat"}, "'boxes' is not a class and a box"),
         ({"a.txt": YOLO, "classes.txt": "\ncat"}, "uses the class 0"),
     ],
 )

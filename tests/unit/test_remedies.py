@@ -25,7 +25,7 @@ WORDS = {
     r.UseAnchorsOf("graph.pb"): "anchor_generator",
     r.UseWeightsOf("graph.pb"): "one checkpoint",
     r.UseFile("ssd_v2_support.json"): "Use ssd_v2_support.json",
-    r.Rename(".pb"): "Name it .pb",
+    r.Rename(".pb"): "Change its extension to .pb",
     r.ReverseChannels(): "one place only",
     r.Rescale(takes=UNIT, should_take=SIGNED_UNIT): "to take -1..1",
     r.WriteMetadata(scaling=UNIT): "input_norm_mean 0 and input_norm_std 255",
@@ -63,7 +63,7 @@ def test_a_finding_without_figures_or_remedy_has_nulls():
 def test_a_backend_words_the_remedies_of_its_own_tools():
     assert "--reverse_input_channels" in IR.word(r.ReverseChannels())
     assert TFLITE.word(r.SetNms("cap", 100)) == "Export with --max_detections=100."
-    assert IR.word(r.Rename(".xml")) == "Name it .xml."
+    assert IR.word(r.Rename(".xml")) == "Change its extension to .xml."
 
 
 @pytest.mark.parametrize("remedy", WORDS, ids=lambda remedy: type(remedy).__name__)

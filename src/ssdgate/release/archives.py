@@ -63,9 +63,8 @@ def _and_archives(path: Path, task: Task) -> list[Path]:
 
 def _unpack(archive: Path, folder: Path) -> Path:
     size = archive.stat().st_size
-    limit = min(
-        max(limits.MAX_COMPRESSION_RATIO * size, limits.SMALL_ARCHIVE_BYTES), limits.UNPACKED_BYTES
-    )
+    allowed = max(limits.MAX_COMPRESSION_RATIO * size, limits.SMALL_ARCHIVE_BYTES)
+    limit = min(allowed, limits.UNPACKED_BYTES)
     written = 0
     single = archive.suffix.lower() == ".gz" and not tarfile.is_tarfile(archive)
     for count, (name, stated, content) in enumerate(_members(archive, single), 1):

@@ -51,9 +51,8 @@ def _files_or_records(path: Path, task: Task) -> dict[str, Path]:
 
 def _as_stored(images: dict[str, Path], task: Task) -> dict[str, Path]:
     """Return the images without their EXIF orientation, which a TFRecord's boxes ignore."""
-    rotated = [
-        n for n, path in images.items() if path.suffix != files.AS_STORED and files.is_turned(path)
-    ]
+    plain = (name for name, path in images.items() if path.suffix != files.AS_STORED)
+    rotated = [name for name in plain if files.is_turned(images[name])]
     if not rotated:
         return images
     folder = task.new_folder()

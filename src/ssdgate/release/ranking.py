@@ -17,7 +17,7 @@ def reference_first(task: Task, models: dict[str, ModelFile]) -> list[str]:
     chosen = [n for n in names if wanted in ((p := real(models[n].path)), p.parent)]
     if len(chosen) != 1:
         raise UsageError(
-            f"--reference {task.request.reference}: that is not exactly one model. Name its file."
+            f"--reference {task.request.reference}: that is not one model. Name the model's file."
         )
     return [*chosen, *(name for name in names if name not in chosen)]
 
@@ -41,9 +41,7 @@ def _reference_rank(model: ModelFile) -> tuple[float, ...]:
     if detector is None or detector.flaw:
         return math.inf, math.inf
     nms, rank = detector.nms, model.source_rank
-    drops = (
-        (not nms.per_class, nms.score_threshold, -(nms.max_detections or math.inf)) if nms else ()
-    )
+    nms_rank = nms and (not nms.per_class, nms.score_threshold, -(nms.max_detections or math.inf))
     return (
         bool(detector.unknown_outputs),
         math.inf if rank is None else rank,
@@ -51,5 +49,5 @@ def _reference_rank(model: ModelFile) -> tuple[float, ...]:
         detector.outputs is None,
         detector.conventions.forced,
         not (detector.conventions.from_pytorch and detector.keeps_filters),
-        *drops,
+        *(nms_rank or ()),
     )

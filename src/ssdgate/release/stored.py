@@ -17,14 +17,14 @@ T = TypeVar("T")
 def load(path: Path, kind: type[T], syntax: Literal["json", "toml"], *, fix: str) -> T:
     try:
         text = read_text(path)
-        is_toml = syntax == "toml"
-        fields = (
-            tomllib.loads(re.sub("\r\n?", "\n", text)) if is_toml else msgspec.json.decode(text)
-        )
+        if syntax == "toml":
+            fields = tomllib.loads(re.sub("\r\n?", "\n", text))
+        else:
+            fields = msgspec.json.decode(text)
         schema = fields.get("schema") if isinstance(fields, dict) else None
         if isinstance(schema, int) and schema != 1:
             raise UsageError(f"{path}: this ssdgate reads schema 1, not {schema}. Upgrade ssdgate.")
-        if is_toml and (misspelling := first_misspelling(fields, kind, text)):
+        if syntax == "toml" and (misspelling := first_misspelling(fields, kind, text)):
             raise UsageError(f"{path}: {misspelling}")
         return msgspec.convert(fields, kind, str_keys=True)
     except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:

@@ -52,9 +52,7 @@ def show(inspection: Inspection, console: Console) -> None:
         lines = [f"{name:<16}{term.value} ({term.source})" for name, term in file.contract.items()]
         facts = {"postprocessing": file.postprocessing, "oldest runtime": file.oldest_runtime}
         if file.highest_score is not None:
-            facts["highest score"] = (
-                f"{file.highest_score:.3f} (the limit of its quantization ranges)"
-            )
+            facts["highest score"] = f"{file.highest_score:.3f} (limited by quantization ranges)"
         lines += [f"{name:<16}{fact}" for name, fact in facts.items() if fact]
         for line in filter(None, (*lines, file.note)):
             console.print(plain(f"  {line}"), soft_wrap=True)
@@ -66,9 +64,8 @@ def show(inspection: Inspection, console: Console) -> None:
         names = ", ".join(f"{n + 1} {name}" for n, name in sorted(inspection.labels.items()))
         console.print(plain(f"Class ids: {names}"))
     show_problems(problems(inspection.findings), console)
-    show_verdict(
-        inspection.verdict, " (static checks only). `ssdgate check` runs the models.", console
-    )
+    suffix = " (static checks only). `ssdgate check` runs the models."
+    show_verdict(inspection.verdict, suffix, console)
 
 
 def _table(file: Description) -> list[str]:
@@ -76,11 +73,9 @@ def _table(file: Description) -> list[str]:
     for side, ports in (("in", file.inputs), ("out", file.outputs)):
         for position, port in enumerate(ports[:_MAX_PORTS]):
             sides = "?" if port.shape is None else ", ".join(str(n or "?") for n in port.shape)
-            quantized = port.quantization and "scale {:.6g}, zero point {}".format(
-                *port.quantization
-            )
+            params = port.quantization and "scale {:.6g}, zero point {}".format(*port.quantization)
             tensor = f"{side} {position}", port.name, port.dtype, f"[{sides}]"
-            rows.append((*tensor, port.role or "", quantized or ""))
+            rows.append((*tensor, port.role or "", params or ""))
         if len(ports) > _MAX_PORTS:
             rows.append((side, f"and {len(ports) - _MAX_PORTS} more", "", "", "", ""))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
