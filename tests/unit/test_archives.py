@@ -58,7 +58,7 @@ def test_nothing_is_written_outside(name, tmp_path):
 
 @pytest.mark.parametrize("suffix", [".zip", ".gz"])
 def test_one_that_swells_past_the_limit_is_refused(suffix, tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "UNPACKED_ANYWAY", 2**20)
+    monkeypatch.setattr(limits, "SMALL_ARCHIVE_BYTES", 2**20)
     zipped(tmp_path / "r.zip", zeros=bytes(2**23))
     (tmp_path / "r.gz").write_bytes(gzip.compress(b"x" + bytes(2**23)))
     with pytest.raises(UsageError, match=r"more than .* bytes"):

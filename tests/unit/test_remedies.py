@@ -10,6 +10,7 @@ from ssdgate.base import remedies as r
 from ssdgate.base.findings import Check, Figure, Finding, fails
 from ssdgate.base.pytorch_wording import for_pytorch
 from ssdgate.base.scaling import SIGNED_UNIT, UNIT
+from ssdgate.base.wording import worded
 from ssdgate.formats.onnx.format import ONNX
 from ssdgate.formats.openvino.format import IR
 from ssdgate.formats.tflite.format import TFLITE
@@ -32,7 +33,7 @@ WORDS = {
     r.WriteMetadata(score_threshold=0.0): "global_score_threshold of 0,",
     r.DropAttributes(("Cast.Truncate",)): "Delete those attributes",
     r.UpgradeRuntime("tflite", "2.3"): "tflite 2.3 or later",
-    r.AvoidFastKernels(): "plain kernels",
+    r.AvoidFastKernels(): "optimized kernels",
     r.ExportForInference(): "training=False",
     r.NameOutputs(("boxes", "scores")): "boxes, scores, in that order",
     r.NumberLabelsFromOne(): "from 1",
@@ -52,6 +53,13 @@ def test_it_is_worded_and_survives_json(remedy):
     assert WORDS[remedy] in finding.fix
     assert finding.fix.endswith(". Then check.")
     assert msgspec.json.decode(msgspec.json.encode(finding), type=Finding) == finding
+
+
+def test_normalized_boxes_are_advised_in_plain_words_and_stored_as_shares():
+    advice = worded(r.ChangeApplication(box_units="shares"))
+    assert 'as normalized to 0..1, and declare box_units = "normalized"' in advice
+    declared = msgspec.toml.decode('box_units = "normalized"', type=Declaration)
+    assert declared.box_units == "shares"
 
 
 def test_a_finding_without_figures_or_remedy_has_nulls():

@@ -97,6 +97,8 @@ def test_pixels_are_read_as_pixels(faults):
         (IN_PIXELS, {}, "inconclusive"),
         (IN_PIXELS, {"declared": {"box_units": "pixels"}}, "pass"),
         (IN_PIXELS, {"declared": {"box_units": "shares"}}, "fail"),
+        (IN_PIXELS, {"declared": {"box_units": "normalized"}}, "fail"),
+        ({}, {"declared": {"box_units": "normalized"}}, "pass"),
         ({}, {"declared": {"box_units": "pixels"}}, "fail"),
     ],
 )

@@ -79,7 +79,7 @@ def _pin(table: Table, export: Export, entry: ArtifactEntry, unit: float | None)
         if outputs.order:
             pin("outputs", [*outputs.order])
         pin("box_order", contract.layout.box_order)
-        pin("box_units", entry.contract["box_units"].value)
+        pin("box_units", entry.contract["box_units"].value.replace("shares", "normalized"))
         pin("class_base", contract.layout.class_base)
     if unit and entry.latency_ms and entry.role != "reference":
         ratio = entry.latency_ms / unit

@@ -17,8 +17,10 @@ Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Role = Literal["boxes", "classes", "scores", "count", "rows", "other"]
 if TYPE_CHECKING:
     Format = str
+    WrittenUnits = BoxUnits
 else:
     Format = Literal[tuple(file_format.format for file_format in FORMATS if file_format.runtime)]
+    WrittenUnits = Literal["normalized", "pixels", "shares"]
 
 
 class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -38,7 +40,7 @@ class Declaration(_Table, frozen=True):
     layout: Literal["NHWC", "NCHW"] | None = None
     outputs: tuple[Role, ...] | None = None
     box_order: Literal["yxyx", "xyxy"] | None = None
-    box_units: BoxUnits | None = None
+    box_units: WrittenUnits | None = None
     class_base: int | None = None
     reads_count: bool = True
     # For raw heads.
@@ -51,6 +53,8 @@ class Declaration(_Table, frozen=True):
     max_latency_ratio: Positive | None = None
 
     def __post_init__(self) -> None:
+        if str(self.box_units) == "normalized":  # ssdgate and its JSON call this "shares"
+            msgspec.structs.force_setattr(self, "box_units", "shares")
         scaling = self.scaling
         values = scaling.mean + scaling.std if scaling else ()
         if not all(map(math.isfinite, values)) or (scaling and 0 in scaling.std):

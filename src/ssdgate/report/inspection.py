@@ -49,7 +49,7 @@ def show(inspection: Inspection, console: Console) -> None:
     for file in inspection.artifacts:
         kind = ", ".join(filter(None, (file.format.replace("_", " "), file.precision)))
         console.print(Text.assemble(plain(file.path, "bold"), f": {kind}"), soft_wrap=True)
-        lines = [f"{name:<16}{term.value} ({term.source})" for name, term in file.contract.items()]
+        lines = [f"{name:<16}{term.text} ({term.source})" for name, term in file.contract.items()]
         facts = {"postprocessing": file.postprocessing, "oldest runtime": file.oldest_runtime}
         if file.highest_score is not None:
             facts["highest score"] = f"{file.highest_score:.3f} (limited by quantization ranges)"

@@ -16,6 +16,10 @@ class Term(msgspec.Struct, frozen=True):
     value: str
     source: str
 
+    @property
+    def text(self) -> str:
+        return "normalized to 0..1" if self.value == "shares" else self.value
+
 
 class Accuracy(msgspec.Struct, frozen=True):
     map: float

@@ -33,7 +33,7 @@ TITLES = {
     Cause.SCORE_CONVERTER: "Its score activation (sigmoid or softmax) is wrong.",
     Cause.ANCHORS: "Its boxes are decoded with the wrong anchors.",
     Cause.BOX_CODER: "Its boxes are decoded with the wrong scales.",
-    Cause.NMS_MODE: "Its NMS removes overlapping boxes differently.",
+    Cause.NMS_MODE: "It suppresses overlapping boxes differently.",
     Cause.SCORE_THRESHOLD: "Its score threshold drops detections.",
     Cause.DETECTION_CAP: "Its maximum number of detections is different.",
     Cause.UNWRITTEN_SLOTS: "Some rows of its outputs hold no real detection.",
