@@ -119,7 +119,7 @@ def copies(retrained: Path, scratch: Path) -> None:
     published += [corpus / "published/omz2021_face"]
     releases |= dict.fromkeys(published, corpus / "public/photos/coco")
     for release, images in releases.items():
-        for export in (e for e in open_release(request(release)).exports if e.known_spec):
+        for export in (e for e in open_release(request(release)).exports if e.runtime):
             folder = copy_twice(export.model.path, scratch / str(len(requests)))
             requests[export.model.path] = request(folder, images=images)
     reports = check_all(requests)

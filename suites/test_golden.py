@@ -5,7 +5,7 @@ from ssdgate.checks import golden
 
 def test_goldens_are_of_these_weights(ssd_survey, ssd_expect):
     """The goldens were computed from the weights in this release's checkpoint."""
-    ssd_expect(golden.goldens_are_of_these_weights(ssd_survey))
+    ssd_expect(golden.goldens_are_of_these_weights(ssd_survey.release))
 
 
 def test_it_matches_the_goldens(ssd_target, ssd_expect):

@@ -116,7 +116,7 @@ def test_tf1_exporters(corpus, tmp_path):
     )
     graph = FROZEN_GRAPH.read(tmp_path / "server/frozen_inference_graph.pb")
     read = graph.nms.iou, graph.nms.score_threshold, graph.nms.max_per_class, graph.nms.per_class
-    assert (*read, graph.heads.converter) == (
+    assert (*read, graph.head.converter) == (
         pytest.approx(0.45),
         pytest.approx(0.2),
         30,

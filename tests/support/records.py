@@ -5,15 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
+from ssdgate.base.tolerances import Precision
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.detection.nms import gather, suppress
 from ssdgate.detection.types import Candidates, Nms
 from ssdgate.evaluation.accumulator import Accumulator
 from ssdgate.evaluation.evaluation import Evaluation
-from ssdgate.formats.detector import Conventions, Detector, HeadTaps, ImageInput, Outputs, Precision
+from ssdgate.formats.detector import Detector
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.tflite.format import TFLITE
 from ssdgate.graph.graph import Tensor
+from ssdgate.graph.io_spec import ImageInput, IOSpec
+from ssdgate.heads.detections import Outputs
+from ssdgate.heads.ssd import SsdHead
 from ssdgate.images.scenes import black_picture
 from ssdgate.release.config import Config
 from ssdgate.release.release import Export, Release
@@ -22,6 +26,7 @@ from ssdgate.release.settings import Declaration, Settings
 from ssdgate.release.spec import infer_spec
 from ssdgate.release.training import infer_training
 from ssdgate.runtimes.client import Worker
+from ssdgate.runtimes.tflite import TFLITE_RUNTIME
 
 SIZE, CLASSES, SLOTS = (64, 96), 3, 8
 # A 4 x 4 grid of anchors that do not overlap.
@@ -34,30 +39,31 @@ def tensors(*roles):
     return {role: Tensor(role, role, position=n) for n, role in enumerate(roles)}
 
 
-def detector(*, scales=SCALES, converter="sigmoid", by_operator=True, image=None, **changes):
+def detector(
+    *, scales=SCALES, converter="sigmoid", by_operator=True, image=None, head=None, **changes
+):
     tensor = Tensor("image", "image", shape=(1, *SIZE, 3), position=0)
-    usual = Detector(
-        files=lambda taps: {},
-        precision=Precision.FLOAT32,
-        input=replace(ImageInput(tensor=tensor, layout="NHWC", size=SIZE), **(image or {})),
-        outputs=Outputs(
-            tensors=tensors(*ROLES),
-            class_base=0,
-            classes=CLASSES,
-            source="its operator",
-            by_operator=by_operator,
-        ),
-        heads=HeadTaps(
-            tensors=tensors("scores", "encodings", "anchors"),
-            converter=converter,
-            classes=CLASSES,
-            scales=scales,
-        ),
-        nms=Nms(max_detections=SLOTS),
-        nms_op="its operator",
-        conventions=Conventions(takes_training_range=True),
+    outputs = Outputs(
+        tensors=tensors(*ROLES),
+        class_base=0,
+        classes=CLASSES,
+        source="its operator",
+        by_operator=by_operator,
     )
-    return replace(usual, **changes)
+    usual = SsdHead(
+        outputs=changes.pop("outputs", outputs),
+        nms=changes.pop("nms", Nms(max_detections=SLOTS)),
+        nms_op=changes.pop("nms_op", "its operator"),
+        tensors=tensors("scores", "encodings", "anchors"),
+        converter=converter,
+        classes=CLASSES,
+        scales=scales,
+    )
+    image = replace(ImageInput(tensor=tensor, layout="NHWC", size=SIZE), **(image or {}))
+    fields = {"precision": Precision.FLOAT32, "expects_normalized_input": True} | changes
+    return Detector(
+        files=lambda _: {}, spec=IOSpec(input=image), head=replace(usual, **(head or {})), **fields
+    )
 
 
 def export(name="model", *, declared=None, pipelines=(), **changes):
@@ -69,12 +75,13 @@ def export(name="model", *, declared=None, pipelines=(), **changes):
         name=name,
         short_name=name,
         model=artifact,
-        known_spec=infer_spec(artifact.detector, declared, training),
+        spec=infer_spec(artifact.detector, declared, training),
         declared=declared,
         anchors=None,
         training=training,
         family=0,
-        runtime=None,
+        runtime=TFLITE_RUNTIME,
+        python=None,
         defect=None,
     )
 
@@ -106,7 +113,7 @@ def arrays(export, picture, *, anchors=ANCHORS, scores=None, encodings=None, **s
     values[random.permutation(16)[:6], random.randint(0, CLASSES, 6)] = random.uniform(0.6, 0.95, 6)
     values = (scores(values) if scores else values).astype(np.float32)
     offsets = (encodings(offsets) if encodings else offsets).astype(np.float32)
-    heads = Candidates(values, BoxCoder(anchors, np.array(own.heads.scales)).decode(offsets))
+    heads = Candidates(values, BoxCoder(anchors, np.array(own.head.scales)).decode(offsets))
     found = gather(heads, suppress(heads, own.nms))
 
     def padded(rows):
@@ -124,23 +131,21 @@ def arrays(export, picture, *, anchors=ANCHORS, scores=None, encodings=None, **s
 def survey(release, *faults, pictures=8):
     """The first export is the reference. Each has its faults, as `arrays` takes them."""
     made = Evaluation(release, Worker)
-    made.reference, made.pictures = made.cases[0], pictures
-    made.sample = [black_picture()] * pictures
+    made.images.count, made.images.sample = pictures, [black_picture()] * pictures
     expected = None
-    for subject, spoilt in zip(made.cases, faults, strict=True):
-        runner = subject.subject
-        readings = [
-            runner.interpret(arrays(subject.export, n, **spoilt), runner.spec.layout)
+    for case, spoilt in zip(made.cases, faults, strict=True):
+        subject, case.reference = case.subject, made.cases[0]
+        predictions = [
+            subject.reader.read(arrays(case.export, n, **spoilt), subject.spec)
             for n in range(pictures)
         ]
-        runner.adopt_decoder(readings)
-        runner.class_counts = (CLASSES,)
-        tolerance = made.tolerance(made.reference.subject, runner) if expected else None
-        pool, expected = Accumulator(runner, tolerance, None), expected or readings
-        for n, own in enumerate(readings):
-            pool.add(made.sample[n], own, expected[n], expected[n - 1])
-        subject.measured = pool.measurements()
-    made.run = lambda wanted: None  # all is measured
+        subject.adopt_decoder(predictions)
+        subject.class_counts = (CLASSES,)
+        tolerance = case.tolerance_with(made.reference.subject) if expected else None
+        totals, expected = Accumulator(subject, tolerance, None), expected or predictions
+        for n, own in enumerate(predictions):
+            totals.add(made.images.sample[n], own, expected[n], expected[n - 1])
+        case.measured = totals.measurements()
     return made
 
 

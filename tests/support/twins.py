@@ -72,9 +72,7 @@ def errors(corpus):
             survey.run(survey.cases)
             reference, subject = survey.cases
             runners = reference.subject, evaluate_dequantized(subject)[1].subject, subject.subject
-            runs = [
-                [r.predict_one(p).candidates for r in runners] for p in survey.open_pictures([])
-            ]
+            runs = [[r.predict_one(p).candidates for r in runners] for p in survey.images.open()]
             yield name, [e for n in (1, 2) for e in _errors([(run[0], run[n]) for run in runs])]
 
 

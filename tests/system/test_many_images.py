@@ -59,7 +59,7 @@ def test_one_wrong_detection_ends_the_skimming(asked):
     with surveyed(asked) as found:
         runner = found.cases[0].subject
         picture = next(
-            p for p in found.sample if runner.predict_one(p).detections.scores.max() > 0.5
+            p for p in found.images.sample if runner.predict_one(p).detections.scores.max() > 0.5
         )
         right = runner.predict_one(picture)
     fewer = replace(right.final, detections=right.detections.where(slice(1, None)))

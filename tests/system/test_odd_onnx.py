@@ -2,6 +2,7 @@
 
 import io
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -13,13 +14,14 @@ from rich.console import Console
 from ssdgate.base.errors import CannotError
 from ssdgate.base.remedies import ReverseChannels
 from ssdgate.base.scaling import UNIT
+from ssdgate.base.tolerances import Precision
 from ssdgate.detection.types import Nms
 from ssdgate.evaluation.session import Session
-from ssdgate.formats.detector import Precision
-from ssdgate.formats.export_job import Form, Recipe, Source
+from ssdgate.formats.export_job import ExportJob, Source
 from ssdgate.formats.onnx.exporting import export
 from ssdgate.formats.onnx.file import ports
-from ssdgate.formats.onnx.patching import mend
+from ssdgate.formats.onnx.patching import patch
+from ssdgate.graph.io_spec import IOSpec
 from ssdgate.repair.session import limit_for
 from ssdgate.report import terminal
 from support import small_onnx
@@ -46,7 +48,7 @@ def recipe(source, precision, replaces=None):
     facts = Source(
         path=source,
         format="onnx",
-        form=Form(layout="NCHW", scaling=UNIT, outputs=outputs),
+        spec=replace(IOSpec.of_type(layout="NCHW", scaling=UNIT), outputs=tuple(outputs)),
         size=(32, 32),
         network_scaling=UNIT,
         coder=None,
@@ -54,9 +56,10 @@ def recipe(source, precision, replaces=None):
         converter=None,
         nms=Nms(),
     )
-    return Recipe(
+    return ExportJob(
         source=facts,
-        form=Form(precision=precision),
+        precision=precision,
+        spec=IOSpec.of_type(),
         nms=Nms(),
         output=source.with_name("new.onnx"),
         replaces=replaces,
@@ -122,7 +125,7 @@ def test_a_mended_file_of_ir_3_keeps_its_weights_constant(tmp_path, capfd):
     model = small_onnx.heads(opset=8, ir_version=3, weights_as_inputs=True)
     path = save(model, tmp_path / "model.onnx")
     expected = run(path, FEED[:, ::-1].copy())
-    mend(path, ReverseChannels())
+    patch(path, ReverseChannels())
     onnx.checker.check_model(path)
     assert onnxruntime.InferenceSession(path).get_overridable_initializers() == []
     np.testing.assert_allclose(run(path), expected, atol=1e-6)

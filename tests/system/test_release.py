@@ -7,6 +7,7 @@ import pytest
 from ssdgate.base.errors import UsageError
 from ssdgate.images.scenes import Scene
 from ssdgate.release.opening import open_release
+from ssdgate.subjects.preprocessing import preprocess
 from support.editing import edited_tflite
 from support.running import request
 
@@ -72,7 +73,7 @@ def test_declaration_in_the_release_decides_the_feed(float_model, tmp_path):
     entry = '[[artifact]]\r\npath = "m"\r\nchannels = "bgr"\r\nmean = [10, 20, 30]\r\nstd = 2\r\n'
     (tmp_path / "ssdgate.toml").write_bytes(entry.encode("utf-8-sig"))
     (target,) = open_release(request(tmp_path)).exports
-    feed = target.spec.preprocess(Scene((50, 40, 10), (50, 40, 10)).picture(""))
+    feed = preprocess(target.spec, Scene((50, 40, 10), (50, 40, 10)).picture(""))
     assert feed[0, 0, 0].tolist() == [0, 10, 10]
 
 

@@ -11,9 +11,9 @@ from dataclasses import replace
 import pytest
 
 from ssdgate.base.findings import ModelError
-from ssdgate.formats.tflite.format import TFLITE
-from ssdgate.release.request import RuntimeCommand
 from ssdgate.runtimes.client import PROBE_IMAGE, Worker
+from ssdgate.runtimes.command import RuntimeCommand
+from ssdgate.runtimes.tflite import TFLITE_RUNTIME
 from support.running import check_all, findings, read_report, request, ssdgate
 
 posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals and a shell")
@@ -31,16 +31,16 @@ def through_a_shell(tmp_path):
 
 @posix
 def test_worker_that_hangs_is_ended_and_replaced():
-    with closing(Worker(TFLITE.runtime)) as worker:
-        worker.run(TFLITE.runtime.probe, PROBE_IMAGE)
+    with closing(Worker(TFLITE_RUNTIME)) as worker:
+        worker.run(TFLITE_RUNTIME.probe, PROBE_IMAGE)
         stuck = worker._process._process
         worker._patience = 2
         stuck.send_signal(signal.SIGSTOP)
         with pytest.raises(ModelError, match="hangs the tflite runtime"):
-            worker.run(TFLITE.runtime.probe, PROBE_IMAGE)
+            worker.run(TFLITE_RUNTIME.probe, PROBE_IMAGE)
         assert stuck.returncode is not None
         worker._patience = 60
-        assert worker.run(TFLITE.runtime.probe, PROBE_IMAGE).arrays[0].tolist() == [1]
+        assert worker.run(TFLITE_RUNTIME.probe, PROBE_IMAGE).arrays[0].tolist() == [1]
 
 
 @posix
@@ -48,11 +48,11 @@ def test_worker_that_hangs_is_ended_and_replaced():
     ("name", "cause"), [("SIGKILL", "cannot-run"), ("SIGSEGV", "corrupt-file")]
 )
 def test_only_a_fault_of_its_own_accuses_the_file(name, cause):
-    with closing(Worker(TFLITE.runtime)) as worker:
+    with closing(Worker(TFLITE_RUNTIME)) as worker:
         worker.start()
         worker._process._process.send_signal(getattr(signal, name))
         with pytest.raises(ModelError) as caught:
-            worker.run(TFLITE.runtime.probe, PROBE_IMAGE)
+            worker.run(TFLITE_RUNTIME.probe, PROBE_IMAGE)
     assert caught.value.cause == cause
 
 
@@ -63,7 +63,7 @@ def test_workers_turn_telemetry_off_before_their_runtime_loads(monkeypatch):
         "    def __init__(self):\n        super().__init__()\n        self.facts['ci'] = self.ci"
     )
     with closing(
-        Worker(replace(TFLITE.runtime, adapter=TFLITE.runtime.adapter + telling))
+        Worker(replace(TFLITE_RUNTIME, adapter=TFLITE_RUNTIME.adapter + telling))
     ) as worker:
         worker.start()
         assert worker.facts["ci"] == "true"
@@ -71,9 +71,9 @@ def test_workers_turn_telemetry_off_before_their_runtime_loads(monkeypatch):
 
 @pytest.mark.parametrize("command", ["no-such-python", f"{PYTHON} --version"])
 def test_command_that_hosts_no_worker_does_not_accuse_the_file(command, tmp_path):
-    worker = Worker(TFLITE.runtime, RuntimeCommand("tflite", command, tmp_path))
+    worker = Worker(TFLITE_RUNTIME, RuntimeCommand("tflite", command, tmp_path))
     with closing(worker), pytest.raises(ModelError) as caught:
-        worker.run(TFLITE.runtime.probe, PROBE_IMAGE)
+        worker.run(TFLITE_RUNTIME.probe, PROBE_IMAGE)
     assert (caught.value.outcome, caught.value.cause) == ("inconclusive", "cannot-run")
 
 

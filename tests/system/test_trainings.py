@@ -170,7 +170,7 @@ def test_an_error_in_ssdgates_own_reader_is_no_pass(float_model, uint8_model):
         vars(paired.export.detector)["kernels"] = lambda: read_conv_weights(graph, {}, fail)
         vars(alone.export.detector)["twin_files"] = fail
         for subject in (paired, alone):
-            subject.evaluation.run([subject])
+            session.run(subject)
         said = [*filters_are_the_references(paired), *quantization_loses_little(alone)]
     assert [(f.outcome, "an oversight" in f.message) for f in said] == [("inconclusive", True)] * 2
 

@@ -30,7 +30,7 @@ def with_labels(texts, *others, **changes):
 
 def titles(found):
     answer = label_maps_name_its_classes(survey(found, *[{}] * len(found.exports)))
-    return {problem.names[0]: problem.accounts[0].title for problem in problems(answer)}
+    return {problem.names[0]: problem.diagnoses[0].title for problem in problems(answer)}
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,11 @@ from tensorboard.compat.proto import graph_pb2, types_pb2
 
 from ssdgate import api
 from ssdgate.base.findings import ModelError
-from ssdgate.formats.detector import HeadTaps
 from ssdgate.graph.graph import Tensor
+from ssdgate.graph.io_spec import IOSpec
+from ssdgate.heads.ssd import SsdHead
 from ssdgate.heads.ssd_graph import has_a_row_per_anchor
 from ssdgate.release.opening import open_release
-from ssdgate.subjects.raw_output import decode_raw_output
 from support import small_onnx
 from support.running import request
 
@@ -169,12 +169,11 @@ def test_which_shapes_have_a_row_for_each_anchor(boxes, scores, in_rows):
 def test_heads_with_channels_first_are_not_read_as_four_anchors(tmp_path):
     onnx.save(small_onnx.heads(channels_first=True, classes=80), tmp_path / "model.onnx")
     detector = open_release(request(tmp_path)).exports[0].detector
-    assert (detector.heads, len(detector.unknown_outputs)) == (None, 2)
+    assert (detector.head.name, len(detector.head.unknown_outputs)) == ("unknown", 2)
 
     # A file that states no shapes shows them only when it runs.
     arrays = {"encodings": np.zeros((1, 4, 8400)), "scores": np.zeros((1, 80, 8400))}
     with pytest.raises(ModelError, match="one row for each anchor") as refusal:
-        decode_raw_output(
-            HeadTaps(tensors={role: Tensor(role, role) for role in arrays}), arrays, None
-        )
+        head = SsdHead(tensors={role: Tensor(role, role) for role in arrays})
+        head.decode(arrays, IOSpec.of_type(), None)
     assert refusal.value.outcome == "inconclusive"

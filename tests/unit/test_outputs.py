@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from ssdgate.base.findings import ModelError
-from ssdgate.formats.detector import HeadTaps, Outputs
 from ssdgate.graph.graph import Tensor
-from ssdgate.subjects.final_output import Violation, read_outputs
-from ssdgate.subjects.raw_output import decode_raw_output
+from ssdgate.graph.io_spec import IOSpec
+from ssdgate.heads.detections import Outputs, Violation, read_outputs
+from ssdgate.heads.ssd import SsdHead
 
 SOUND = {
     "boxes": [[[0.1, 0.1, 0.5, 1.2], [np.nan] * 4]],
@@ -23,7 +23,8 @@ def read(values, *, class_base=0, quantized=None):
     }
     arrays = {role: np.array(value, np.float32) for role, value in values.items()}
     outputs = Outputs(tensors=tensors, class_base=class_base, source="", x_first="rows" in values)
-    return read_outputs(outputs, arrays, 3)
+    spec = IOSpec.of_type().with_values(class_base=class_base, box_order=outputs.box_order)
+    return read_outputs(outputs, arrays, spec, 3)
 
 
 def test_garbage_past_the_count_is_noted_but_not_read():
@@ -78,8 +79,8 @@ def test_rows_end_at_their_terminator_if_they_have_one(last_image, count):
 
 
 def test_nan_ahead_of_nms_is_a_violation():
-    taps = HeadTaps(tensors={role: Tensor(role, role) for role in ("scores", "boxes")})
+    head = SsdHead(tensors={role: Tensor(role, role) for role in ("scores", "boxes")})
     arrays = {"scores": np.array([[[0.1, np.nan]]]), "boxes": np.zeros((1, 1, 4))}
-    assert decode_raw_output(taps, arrays, None).violations == {
+    assert head.decode(arrays, IOSpec.of_type(), None).violations == {
         Violation.HEAD_SCORES: "a score ahead of NMS is nan, not in [0, 1]"
     }

@@ -8,8 +8,11 @@ from ssdgate.base.findings import ModelError
 from ssdgate.base.paths import files_under
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
 from ssdgate.graph.image_input import find_image_input
-from ssdgate.heads.final_outputs import trace_outputs
+from ssdgate.graph.io_spec import IOSpec
+from ssdgate.heads.head import Network
+from ssdgate.heads.registry import recognise_head
 from ssdgate.runtimes.refusals import explain_refusal
+from ssdgate.runtimes.tflite import TFLITE_RUNTIME
 from ssdgate.sidefiles.text import decode
 
 IMAGE = Tensor("image", "image", "image", (1, 64, 96, 3))
@@ -43,16 +46,20 @@ def test_a_planar_input_is_told_by_its_shape():
     assert (image.size, image.layout) == ((64, 96), "NCHW")
 
 
+def head_of(graph, outputs):
+    return recognise_head(Network(graph, IOSpec.of_type().input, outputs))
+
+
 def test_raw_heads_of_one_width_are_told_apart_by_the_score_converter():
     graph = network(Node("a", Op.SOFTMAX, ("logits",)), Node("b", Op.COPY, ("offsets",)))
-    heads = trace_outputs(graph, {n: Tensor(n, n, n, (1, 16, 4)) for n in "ba"}).heads
+    heads = head_of(graph, {n: Tensor(n, n, n, (1, 16, 4)) for n in "ba"})
     assert (heads.tensors["scores"].ref, heads.converter, heads.background) == ("a", "softmax", 0)
 
 
 def test_a_classifier_is_no_detector():
     graph = network(Node("pooled", Op.POOL, ("conv",)))
     with pytest.raises(ModelError, match="as a classifier does"):
-        trace_outputs(graph, {"pooled": Tensor("pooled", "pooled", "pooled", (1, 10))})
+        head_of(graph, {"pooled": Tensor("pooled", "pooled", "pooled", (1, 10))})
 
 
 @pytest.mark.parametrize(("factors", "in_pixels"), [([64, 96] * 2, True), ([1.0] * 4, False)])
@@ -60,7 +67,7 @@ def test_boxes_that_are_multiplied_by_the_size_are_pixels(factors, in_pixels):
     graph = network(
         constant("by", factors), Node("detection_boxes", Op.MULTIPLY, ("offsets", "by"))
     )
-    outputs = trace_outputs(graph, {name: Tensor(name, name, name) for name in API_NAMES}).outputs
+    outputs = head_of(graph, {name: Tensor(name, name, name) for name in API_NAMES}).outputs
     assert bool(outputs.in_pixels) is in_pixels
 
 
@@ -76,7 +83,7 @@ def test_text_is_read_however_short_or_long(text, encoding):
 def test_detection_boxes_straight_from_a_convolution_are_offsets(op, role):
     graph = network(Node("detection_boxes", op, ("offsets",)), Node("s", Op.SIGMOID, ("logits",)))
     outputs = {name: Tensor(name, name, name, (1, 16, 4)) for name in ("detection_boxes", "s")}
-    assert {*trace_outputs(graph, outputs).heads.tensors} == {"scores", role}
+    assert {*head_of(graph, outputs).tensors} == {"scores", role}
 
 
 @pytest.mark.parametrize(
@@ -84,7 +91,7 @@ def test_detection_boxes_straight_from_a_convolution_are_offsets(op, role):
     [("The model is not a valid Flatbuffer buffer", "fail"), ("Something new", "inconclusive")],
 )
 def test_only_a_refusal_that_is_understood_accuses_the_file(words, outcome):
-    assert explain_refusal("some", words).outcome == outcome
+    assert explain_refusal(TFLITE_RUNTIME, words).outcome == outcome
 
 
 def test_folders_past_the_limit_are_refused(tmp_path):

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from ssdgate.base import remedies
+from ssdgate.base.tolerances import Precision
 from ssdgate.checks import detections, heads, parts, settings
 from ssdgate.checks.answers import NotRun
 from ssdgate.checks.latency import judge_time
 from ssdgate.checks.rules import paired
 from ssdgate.detection.types import Nms
 from ssdgate.diagnosis import decoding
-from ssdgate.evaluation.costs import Cost, Setting
+from ssdgate.evaluation.costs import DetectionChange, Setting
 from ssdgate.evaluation.timing import Estimate
-from ssdgate.formats.detector import Precision
 from support.records import ANCHORS, SCALES, beside_a_sound_one, export, release, said, survey
 
 
@@ -24,7 +24,7 @@ def test_an_exact_export_passes_with_its_figures():
 
 
 def test_the_reference_is_not_compared_with_itself():
-    reference = beside_a_sound_one().evaluation.reference
+    reference = beside_a_sound_one().reference
     assert heads.heads_match(reference) == NotRun("it is the reference")
 
 
@@ -130,7 +130,9 @@ def test_a_costly_setting_fails_its_own_rule_only(setting, nms, cause, remedy):
     ],
 )
 def test_cost_of_a_setting(setting, ours, lost, generated, outcome):
-    judgement = settings.judge_cost(setting, Cost(100, lost), ours, Nms(), generated=generated)
+    judgement = settings.judge_cost(
+        setting, DetectionChange(100, lost), ours, Nms(), generated=generated
+    )
     assert (judgement.outcome, judgement.cause) == (outcome, "nms-mode")
 
 
@@ -185,5 +187,6 @@ def test_another_box_scale_within_the_8_bit_tolerance(faults, expected):
 
 def test_a_coder_is_not_blamed_once_the_boxes_agree():
     experiment = paired(beside_a_sound_one({"encodings": np.negative}))
-    experiment.correct(experiment.own, experiment.own.spec, experiment.sample(experiment.reference))
+    experiment.corrected[experiment.own] = experiment.own.spec
+    experiment.samples[experiment.own] = experiment.samples[experiment.reference]
     assert decoding.wrong_coder(experiment) == []

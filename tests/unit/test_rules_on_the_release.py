@@ -181,7 +181,7 @@ def test_baseline_that_lost_a_class_or_does_not_run():
     subject = succeeding(export(), export())
     subject.previous.subject.class_counts = (4,)
     assert said(baseline.classes_keep_their_ids(subject)) == [("fail", "label-map")]
-    subject.previous.problem = corrupt_file("It is empty.")
+    subject.previous.subject.problem = corrupt_file("It is empty.")
     assert said(baseline.baseline_runs(subject)) == [("inconclusive", None)]
 
 

@@ -4,7 +4,8 @@ import ast
 import importlib
 import pkgutil
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -12,10 +13,10 @@ import pytest
 import ssdgate
 from ssdgate import checks
 from ssdgate.base.bundle import SUITES
-from ssdgate.base.tolerances import tolerance_for
+from ssdgate.base.tolerances import Precision, tolerance_for
 from ssdgate.evaluation.costs import Setting
 from ssdgate.formats import registry
-from ssdgate.formats.detector import Precision
+from ssdgate.runtimes.registry import runtimes
 
 PACKAGE = Path(ssdgate.__file__).parent
 TESTS = {
@@ -79,14 +80,21 @@ def test_the_suites_state_the_tolerances_in_force(precision):
     assert stated("test_it_matches_the_goldens") == [t.golden_score, t.golden_corner]
 
 
-def test_no_code_outside_formats_knows_a_format_by_name():
-    names = {b.format for b in registry.FORMATS} | {*registry.runtimes(), *registry.hosts()}
-    folders = "|".join(file.parent.name for file in PACKAGE.glob("formats/*/adapter.py"))
+def nodes_in(*folders, but=()):
+    for file in PACKAGE.rglob("*.py"):
+        if (folder := file.relative_to(PACKAGE).parts[0]) in (folders or [folder]):
+            nodes = (
+                [] if folder in (*but, "_bundle") else ast.walk(ast.parse(file.read_text("utf-8")))
+            )
+            yield from ((f"{file.relative_to(PACKAGE)}", node) for node in nodes)
+
+
+def test_only_formats_and_runtimes_know_one_by_name():
+    names = {b.format for b in registry.FORMATS} | {*runtimes(), *registry.hosts()}
+    folders = "|".join(file.parent.name for file in PACKAGE.glob("formats/*/format.py"))
     found = [
-        f"{file.relative_to(PACKAGE)}:{node.lineno}"
-        for file in PACKAGE.rglob("*.py")
-        if file.relative_to(PACKAGE).parts[0] not in ("formats", "_bundle")
-        for node in ast.walk(ast.parse(file.read_text("utf-8")))
+        file
+        for file, node in nodes_in(but=["formats", "runtimes"])
         if (isinstance(node, ast.Constant) and node.value in names)
         or (
             isinstance(node, ast.ImportFrom)
@@ -94,6 +102,21 @@ def test_no_code_outside_formats_knows_a_format_by_name():
         )
     ]
     assert found == []
+
+
+def test_no_rule_or_diagnosis_starts_an_evaluation():
+    calls = nodes_in("checks", "diagnosis")
+    assert [
+        f for f, n in calls if getattr(n, "attr", None) in ("run", "prepare", "evaluation")
+    ] == []
+
+
+def test_no_module_imports_one_that_imports_it():
+    imports = defaultdict(set)
+    for file, node in nodes_in("evaluation", "subjects", "diagnosis", "heads"):
+        if isinstance(node, ast.ImportFrom):
+            imports[f"ssdgate.{file[:-3]}".replace("/", ".")].add(node.module)
+    assert [*TopologicalSorter(imports).static_order()]
 
 
 def test_the_only_loose_module_is_the_api():

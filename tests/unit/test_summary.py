@@ -1,6 +1,8 @@
 """What every form of the report shows."""
 
-from ssdgate.base.findings import Cause, Check, Finding, Outcome
+from msgspec import structs
+
+from ssdgate.base.findings import Cause, Check, Cost, Finding, Outcome
 from ssdgate.report.summary import problems, terms_in
 from ssdgate.report.terms import TITLES
 
@@ -19,10 +21,12 @@ def test_a_failing_file_gets_one_block_with_its_cause_evidence_cost_and_fix():
     said = [
         finding("a", "nms-mode"),
         finding("a", "anchors", "They moved. It has box error 0.30.", Outcome.FAIL),
-        finding("a", "anchors", f"They moved. {cost}", Outcome.FAIL),
+        structs.replace(
+            finding("a", "anchors", f"They moved. {cost}", Outcome.FAIL), cost=Cost(cost, 9, 3, 0)
+        ),
     ]
     (block,) = problems(said)
-    first, second = block.accounts
+    first, second = block.diagnoses
     assert (block.outcome, first.title, second.outcome) == ("fail", TITLES["anchors"], "warn")
     assert first.lines == [
         "Evidence: They moved. It has box error 0.30.",
@@ -34,7 +38,7 @@ def test_a_failing_file_gets_one_block_with_its_cause_evidence_cost_and_fix():
 
 def test_a_doubt_does_not_state_its_cause_as_a_fact():
     (block,) = problems([finding("a", "anchors", outcome=Outcome.INCONCLUSIVE)])
-    assert block.accounts[0].title == "It is so."
+    assert block.diagnoses[0].title == "It is so."
 
 
 def test_every_cause_has_plain_words():

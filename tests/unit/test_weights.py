@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from ssdgate.diagnosis.weights import compare_convs
 from ssdgate.graph.conv_weights import ConvWeights
+from ssdgate.graph.weight_similarity import compare_convs
 
 RANDOM = np.random.RandomState(0)
 FILTERS = RANDOM.normal(size=(32, 64))

@@ -14,8 +14,8 @@ import tflite
 
 from ssdgate.base.environment import child_environment
 from ssdgate.formats.onnx.editing import smallest_model
-from ssdgate.formats.openvino.format import smallest_ir
 from ssdgate.formats.tflite.smallest import smallest_flatbuffer
+from ssdgate.runtimes.openvino import smallest_ir
 from tools.op_tables import probe
 from tools.op_tables.releases import Release
 

@@ -93,6 +93,16 @@ class Cause(StrEnum):
     UNEXPLAINED = "unexplained"
 
 
+class Cost(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a fault costs the user, in confident detections or in mAP."""
+
+    description: str
+    detections: int | None = None  # that there should be
+    lost: int | None = None
+    added: int | None = None
+    map: float | None = None
+
+
 class Finding(msgspec.Struct, frozen=True):
     check: Check
     artifact: str | None
@@ -108,6 +118,14 @@ class Finding(msgspec.Struct, frozen=True):
     limit: float | None = None
     after: float | None = None  # `measured` again, with the one change that proved the cause
     remedy: Remedy | None = None  # `fix`, as data
+    title: str | None = None  # in place of its cause's; `message` starts with it
+    cost: Cost | None = None  # `message` ends with its description
+
+    @property
+    def evidence(self) -> str:
+        """Its message without the title and the cost."""
+        cost = self.cost.description if self.cost else ""
+        return self.message.removeprefix(self.title or "").removesuffix(cost).strip()
 
     def __str__(self) -> str:
         cause = f" [{self.cause}]" if self.cause else ""
@@ -137,6 +155,8 @@ class Judgement:
     figure: Figure | None = None
     about: str | None = None  # another file than the one under test
     image: str | None = None
+    title: str | None = None
+    cost: Cost | None = None
 
     def finding(
         self, check: Check, artifact: str | None, word: Callable[[Remedy], str] = worded
@@ -148,7 +168,9 @@ class Judgement:
             check,
             self.about or artifact,
             self.outcome,
-            self.message,
+            " ".join(
+                filter(None, (self.title, self.message, self.cost.description if self.cost else ""))
+            ),
             self.cause,
             f"{fix or ''} {self.also}".strip() or None,
             image=self.image,
@@ -157,6 +179,8 @@ class Judgement:
             limit=None if limit is None else float(limit),
             after=None if after is None else float(after),
             remedy=remedy,
+            title=self.title,
+            cost=self.cost,
         )
 
 
@@ -185,6 +209,14 @@ class ModelError(Exception):
 
     def finding(self, artifact: str) -> Finding:
         return self.judgement.finding(self.check, artifact)
+
+
+class SupportingFileError(ModelError):
+    """A file that is no model, but belongs beside one. It fails only if it is offered as one."""
+
+
+class NoNetworkError(ModelError):
+    """A file takes an image but holds no network, so it is a broken export of any kind of model."""
 
 
 def corrupt_file(message: str) -> ModelError:

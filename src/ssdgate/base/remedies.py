@@ -115,6 +115,8 @@ class ChangeApplication(Keys, frozen=True, tag="change-application"):
     """The file is correct, and the application must be changed to do this."""
 
 
+READ_THE_COUNT = ChangeApplication(reads_count=True)
+
 Remedy = (
     Recalibrate
     | KeepInFloat

@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 
 Triple = tuple[float, float, float]
-# A calibrated range may fall this far short, because images need not hold pure black or white.
-USUAL_CALIBRATION_GAP = 0.1
 
 
 @dataclass(frozen=True)

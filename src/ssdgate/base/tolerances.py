@@ -1,9 +1,31 @@
-"""Every tolerance on agreement. docs/checks.md has the measurements behind them."""
+"""Every tolerance that decides a verdict. docs/checks.md has the measurements behind them."""
 
 from dataclasses import dataclass, replace
+from enum import StrEnum
 
-from ssdgate.formats.detector import Precision
-from ssdgate.release.settings import Limits, Settings
+
+class Precision(StrEnum):
+    """How a model stores and computes its numbers, from the most exact to the least."""
+
+    FLOAT32 = "float32"
+    FLOAT16 = "float16"
+    INT16 = "16-bit"  # integer activations, usually with 8-bit weights
+    DYNAMIC = "dynamic-range"
+    INT8 = "8-bit"
+
+    @property
+    def rank(self) -> int:
+        return list(Precision).index(self)
+
+    @property
+    def quantized(self) -> bool:
+        return self.calibrated or self is Precision.DYNAMIC
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether its activations have ranges that were measured on images."""
+        return self in (Precision.INT16, Precision.INT8)
+
 
 # Confident detections: with fewer there is no verdict on them, and no close one.
 LEAST_EVIDENCE = 10
@@ -14,6 +36,56 @@ GROSS_DISAGREEMENT = 0.6
 ON_FOREIGN_IMAGES = 0.4
 # The share of confident detections that a post-processing setting may cost.
 SETTING_COST = 0.1
+# The error on one drawn image that fails. No limit holds for quantized files.
+ON_ONE_IMAGE = {Precision.FLOAT32: 0.01, Precision.FLOAT16: 0.5}
+SAME_OUTPUTS = 1e-5  # of two runs on one image
+# Boxes of the same anchor overlap, unless two files list their anchors in different orders.
+UNRELATED_BOXES = 0.8
+# One class or feature map is noisier than the highest scores together, by this factor.
+PART_ALLOWANCE = 10
+# A quantized one fails only with this error, on so many confident scores.
+LOST_PART, PART_EVIDENCE = 0.6, 10
+MOST_UNEXPLAINED_BY_NMS = 0.01  # of a file's detections, under its own NMS settings
+LOOSEST_IOU = 0.8  # the defaults of detection frameworks lie between 0.3 and 0.7
+MAP_IMAGES, MAP_OBJECTS = 20, 30  # with fewer, mAP is too noisy to judge by
+LEAST_MAP = 0.02  # under which a model finds nothing
+LEAST_TIMING_NOISE = 0.02  # drift between rounds that the spread within them does not show
+
+# How much a model's outputs must change from one image to another.
+LEAST_RESPONSE, FAINT_RESPONSE = 1e-4, 0.02
+TIMES_AS_RESPONSIVE = 10  # under another normalization, to show that its own is wrong
+
+# Constants that count as equal.
+SAME_SCALES = 0.01
+SAME_ANCHORS = 2e-3  # FP16 rounding, near 1
+CONFIG_ANCHOR_GAP = 0.02  # against a pipeline.config; 8-bit anchors are within 0.004
+WEIGHT_STEPS = 2.0  # each file may round by half a step, and a learnt range may lag its weights
+FP16_WEIGHT_ERROR = 2e-3  # of a filter's largest weight
+BIAS_ERROR, RELATIVE_BIAS_ERROR = 0.05, 0.01
+CORRECTED_BIAS_ERROR = 1.0  # NNCF and POT move biases on purpose
+BATCH_NORM_ERROR = 0.03  # between a folded layer and a checkpoint's
+
+# Gaps between an input range and training's, as a fraction of its width.
+USUAL_CALIBRATION_GAP = 0.1  # calibration images need not hold pure black or white
+WRONG_RANGE_GAP = 0.25  # no set of real images leaves a quarter of the range unseen
+INPUT_RANGE_ERROR, QUANTIZED_INPUT_RANGE_ERROR = 0.03, 0.25  # as measured at the first layer
+
+# Rounding errors add up: a healthy 8-bit MobileNet is 21% off in its middle layers. So what counts
+# is each layer's own loss, which was 3% at most there, and 13% or more when badly calibrated.
+LOSSY_LAYER = 0.1
+FLOAT_LAYER_ERROR = 0.005
+COARSE_LOGIT_STEP = 0.5
+
+# When a change that diagnosis tries counts as a proof.
+IMPROVEMENT = 0.5  # on every model measured, swapping channels at least doubled the error
+LEAST_QUANTIZED_GAIN = 0.03  # below this, halving a quantized export's error is luck
+NEARLY_AS_GOOD = 1.5  # times the least error, within which the smaller change is preferred
+TIMES_AS_MANY_SCORES, LEAST_GAINED_SCORES = 3, 20  # confident ones, under another normalization
+
+# The disagreement between an application and a model.
+SAME_ANSWERS = 0.1  # given the very same pixels, only another runtime's rounding is left
+SAME_RESIZE_MODE = 0.35
+OTHER_RESIZE_KERNEL = 0.4  # healthy pairs reach 0.36 with another resize kernel
 
 
 @dataclass(frozen=True)
@@ -91,19 +163,3 @@ def tolerance_for(*precisions: Precision, generated: bool = False) -> Tolerance:
     if generated and tolerance.precision.quantized:
         return replace(tolerance, scores=Band(min(tolerance.scores.fine, 0.1), ON_FOREIGN_IMAGES))
     return tolerance
-
-
-def overridden(tolerance: Tolerance, settings: Settings) -> Tolerance:
-    """A tolerance that the user sets has no band of doubt."""
-    given = settings.tolerances.get(tolerance.precision, Limits())
-
-    def band(limit: float | None, usual: Band) -> Band:
-        return usual if limit is None else Band(limit, limit)
-
-    return replace(
-        tolerance,
-        scores=band(given.score_error, tolerance.scores),
-        boxes=band(given.box_error, tolerance.boxes),
-        disagreement=band(given.disagreement, tolerance.disagreement),
-        matched=tolerance.matched if given.matched is None else given.matched,
-    )

@@ -39,6 +39,7 @@ from ssdgate.evaluation.costs import Setting
 from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.evaluation.fuzz_cache import Drawn
 from ssdgate.images import strategies
+from ssdgate.subjects.function import Detect
 
 __all__ = [
     "WORKER_CLOCK",
@@ -181,7 +182,7 @@ def settings_agree(subject: Case) -> Answer:
 def matches_goldens(subject: Case) -> Answer:
     if isinstance(own := golden.detections_are_the_goldens(subject), NotRun):
         return own
-    return all_of(own, golden.goldens_are_of_these_weights(subject.evaluation))
+    return all_of(own, golden.goldens_are_of_these_weights(subject.release))
 
 
 def holds_on_any_scene(subject: Case, scenes: SearchStrategy[Drawn] | None = None) -> Answer:
@@ -218,7 +219,7 @@ def within_budget(subject: Case, benchmark: Any) -> Answer:
 
 def application_agrees(
     survey: Evaluation,
-    detect: application.Detect,
+    detect: Detect,
     *,
     model: str | Path | None = None,
     class_base: int = 0,

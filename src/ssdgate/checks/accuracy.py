@@ -9,6 +9,7 @@ import numpy as np
 from ssdgate.base.findings import (
     Cause,
     Check,
+    Cost,
     Figure,
     Judgement,
     fails,
@@ -17,11 +18,19 @@ from ssdgate.base.findings import (
     warns,
 )
 from ssdgate.base.remedies import Declare
+from ssdgate.base.tolerances import LEAST_MAP, MAP_IMAGES, MAP_OBJECTS
 from ssdgate.base.wording import named_classes
 from ssdgate.checks.answers import MeanAP
 from ssdgate.checks.blame import blame, constants_of, failures
 from ssdgate.checks.rules import NotRunError, Results, paired, rule, running, valid
-from ssdgate.checks.scoring import ADD_LABELS, Scoring, other_classes, other_feed, rests_on, scored
+from ssdgate.checks.scoring import (
+    ADD_LABELS,
+    Scoring,
+    other_classes,
+    other_preprocessing,
+    rests_on,
+    scored,
+)
 from ssdgate.detection.accuracy import Scored, average_precisions, mean_of
 from ssdgate.evaluation.case import Case, once
 from ssdgate.evaluation.evaluation import Evaluation
@@ -30,15 +39,13 @@ from ssdgate.release.release import Release
 from ssdgate.sidefiles.annotations import Id
 from ssdgate.subjects.model import ModelSubject
 
-_LEAST_IMAGES, _LEAST_OBJECTS = 20, 30
-_FINDS_NOTHING = 0.02
 _GROUPS = 8  # of the jackknife
 _MORE = "Annotate more images: a few hundred tell most drops from noise."
 
 
 @once
 def _scoring(case: Case) -> Scoring | Judgement:
-    release, found = case.evaluation.release, case.measured.found
+    release, found = case.release, case.measured.found
     if (truth := release.truth) is None:
         raise NotRunError("there are no annotations")
     subject = valid(case)
@@ -58,16 +65,16 @@ def _scoring(case: Case) -> Scoring | Judgement:
 
 
 def _doubt(case: Case, own: Scoring) -> Judgement | None:
-    if own.result.images < _LEAST_IMAGES or own.result.objects < _LEAST_OBJECTS:
-        message = f"{own}: too few to tell; it takes {_LEAST_IMAGES} and {_LEAST_OBJECTS}."
+    if own.result.images < MAP_IMAGES or own.result.objects < MAP_OBJECTS:
+        message = f"{own}: too few to tell; it takes {MAP_IMAGES} and {MAP_OBJECTS}."
         return inconclusive(message, _MORE)
-    reference = case.evaluation.reference
+    reference = case.reference
     judged = reference if reference and reference.valid and not case.export.family else case
     if guess := _better_guess(judged):
         rests = f"{own}, but that rests on the same guess as the reference's."
         return guess if judged is case else replace(guess, message=rests)
-    no_floor = case.evaluation.release.config.settings.accuracy.min_map is None
-    if not no_floor or own.result.map >= _FINDS_NOTHING:
+    no_floor = case.release.config.settings.accuracy.min_map is None
+    if not no_floor or own.result.map >= LEAST_MAP:
         return None
     if not own.by_name:
         message = f"{own}, but its classes were tied to the categories by their ids alone."
@@ -82,7 +89,7 @@ def _doubt(case: Case, own: Scoring) -> Judgement | None:
 def _better_guess(case: Case) -> Judgement | None:
     if isinstance(own := _scoring(case), Judgement):
         return None
-    return other_classes(case, own) or other_feed(case, own)
+    return other_classes(case, own) or other_preprocessing(case, own)
 
 
 def _with_a_map(case: Case) -> Scoring:
@@ -137,8 +144,8 @@ def category_ids_are_the_label_maps(_: Evaluation, own: Scoring) -> Results:
 
 @rule(Check.ACCURACY, _with_a_map)
 def map_reaches_the_floor(case: Case, own: Scoring) -> Results:
-    floor = case.evaluation.release.config.settings.accuracy.min_map
-    figure = Figure("mAP", own.result.map, floor := _FINDS_NOTHING if floor is None else floor)
+    floor = case.release.config.settings.accuracy.min_map
+    figure = Figure("mAP", own.result.map, floor := LEAST_MAP if floor is None else floor)
     if own.result.map >= floor:
         return [passes(f"Its mAP reaches the floor of {floor:g}.", figure=figure)]
     fix = "Check the checkpoint, the label map and how the file is fed."
@@ -147,7 +154,7 @@ def map_reaches_the_floor(case: Case, own: Scoring) -> Results:
 
 @rule(Check.ACCURACY, _with_a_map)
 def map_is_near_the_references(case: Case, own: Scoring) -> Results:
-    shares = case.evaluation.release.config.settings.accuracy
+    shares = case.release.config.settings.accuracy
     coarse = paired(case).tolerance.precision.quantized
     share = shares.quantized_share if coarse else shares.float_share
     rival = scored(own.truth, own.classes, case.measured.allowed)
@@ -159,7 +166,9 @@ def _fed_as_its_baseline(case: Case) -> Scoring:
     own, previous = _scoring(case), case.previous
     doubt = None if isinstance(own, Judgement) else _doubt(case, own)
     alike = (
-        previous and previous.subject and previous.export.spec.summary == case.export.spec.summary
+        previous
+        and previous.subject.readable
+        and previous.export.spec.summary == case.export.spec.summary
     )
     if isinstance(own, Scoring) and doubt and isinstance(doubt.fix, Declare) and alike:
         return own
@@ -168,7 +177,7 @@ def _fed_as_its_baseline(case: Case) -> Scoring:
 
 @rule(Check.ACCURACY, _fed_as_its_baseline, otherwise="it has no baseline that runs")
 def map_is_near_the_baselines(case: Case, own: Scoring) -> Results:
-    release, previous = case.evaluation.release, case.previous
+    release, previous = case.release, case.previous
     if not (release.baseline and previous) or previous.problem:
         return []
     earlier, by_name = _classes(release.baseline, own.truth, running(previous))
@@ -199,8 +208,9 @@ def _against(case: Case, own: Scoring, name: str, rival: Sequence[Scored], share
 
 
 def _drop(case: Case, message: str, fix: str, figure: Figure) -> Results:
-    symptom = fails(message, fix, Cause.ACCURACY_DROP, figure=figure)
-    constants = (replace(c, message=message, figure=figure) for c in constants_of(case).wrong)
+    cost = Cost(message, map=figure.measured)
+    symptom = fails("", fix, Cause.ACCURACY_DROP, figure=figure, cost=cost)
+    constants = (replace(c, message="", figure=figure, cost=cost) for c in constants_of(case).wrong)
     return failures(blame(case, Check.ACCURACY, symptom)) or [*constants] or [symptom]
 
 

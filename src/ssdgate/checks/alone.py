@@ -1,11 +1,10 @@
 """What one file shows by itself."""
 
 from dataclasses import replace
-from itertools import islice
 
 from ssdgate.base.findings import Cause, Check, Figure, Outcome, fails, inconclusive, passes, warns
 from ssdgate.base.remedies import SetScoreConverter
-from ssdgate.base.tolerances import AMPLE_EVIDENCE
+from ssdgate.base.tolerances import AMPLE_EVIDENCE, LEAST_RESPONSE, LOOSEST_IOU
 from ssdgate.base.wording import BRING_IMAGES
 from ssdgate.checks.answers import LayerErrors
 from ssdgate.checks.rules import (
@@ -22,21 +21,19 @@ from ssdgate.detection.nms import USUAL_NMS
 from ssdgate.detection.types import CONFIDENT, Nms
 from ssdgate.diagnosis.preprocessing import wrong_preprocessing
 from ssdgate.diagnosis.quantization import judge_quantization
-from ssdgate.diagnosis.response import LEAST_RESPONSE, more_responsive_preprocessing, response_of
+from ssdgate.diagnosis.response import more_responsive_preprocessing, response_of
 from ssdgate.diagnosis.source import ADD_A_GRAPH, ruling_config
 from ssdgate.evaluation.case import Case
-from ssdgate.evaluation.costs import Cost, Costs, Setting, plus_costs
+from ssdgate.evaluation.costs import DetectionChange, DetectionChanges, Setting, plus_costs
 from ssdgate.evaluation.dequantized import PICTURES, dequantizing_error
 from ssdgate.subjects.model import ModelSubject
 
 _USUAL_CAP = 100
-# The defaults of detection frameworks lie between 0.3 and 0.7.
-_LOOSEST_IOU = 0.8
 
 
 @rule(Check.TWIN, unpaired, otherwise="it is not quantized, or has no twin that runs")
 def quantization_loses_little(case: Case, subject: ModelSubject) -> Results:
-    verdict, decides = judge_quantization(case), rests_on_its_source(case.evaluation)
+    verdict, decides = judge_quantization(case), rests_on_its_source(case.release)
     if verdict is None:
         trained_so = case.export.model.source_rank is not None
         if error := dequantizing_error(case.export):
@@ -46,7 +43,7 @@ def quantization_loses_little(case: Case, subject: ModelSubject) -> Results:
             yield inconclusive("What quantization costs could not be measured.", ADD_A_GRAPH)
         return
     comparison = verdict.pair.comparison
-    ample = comparison.matches.evidence >= AMPLE_EVIDENCE and not case.evaluation.generated
+    ample = comparison.matches.evidence >= AMPLE_EVIDENCE and not case.images.generated
     for judgement in verdict.said:
         unsure = judgement.outcome is Outcome.WARN and decides and not ample
         yield (
@@ -92,16 +89,16 @@ def outputs_follow_the_image(case: Case, subject: ModelSubject) -> Results:
 
 @rule(Check.SCORES, _with_a_sound_twin, otherwise="it has no scores of its own ahead of NMS")
 def scores_are_probabilities(case: Case, subject: ModelSubject) -> Results:
-    taps, heads = (
-        subject.detector.heads,
+    head, candidates = (
+        subject.detector.head,
         [r.candidates for r in case.measured.sample if r.candidates],
     )
-    if taps and taps.converted_twice:
+    if head.converted_twice:
         message = "Its scores go through a sigmoid or softmax twice, which squeezes them together."
         return [fails(message, SetScoreConverter(None), Cause.SCORE_CONVERTER)]
-    if not (taps and heads) or (taps.logits and not taps.converter):
+    if not candidates or (head.logits and not head.converter):
         return []
-    lowest = min(float(found.best_scores.min()) for found in heads)
+    lowest = min(float(found.best_scores.min()) for found in candidates)
     figure = Figure("lowest score of any anchor", lowest, CONFIDENT)
     if lowest < CONFIDENT - 1e-3:
         return [passes("Some anchors have low scores, as the background must.", figure=figure)]
@@ -112,40 +109,34 @@ def scores_are_probabilities(case: Case, subject: ModelSubject) -> Results:
 
 @rule(Check.POSTPROCESS, _with_a_sound_twin, otherwise="it has no NMS that can be replayed")
 def own_limits_cost_few_detections(case: Case, subject: ModelSubject) -> Results:
-    evaluation, sample, config = (
-        case.evaluation,
+    sample, config = (
         case.measured.sample,
-        ruling_config(case.evaluation),
+        ruling_config(case.release),
     )
-    alone = evaluation.has_one_model or config is not None
+    alone = case.release.has_one_model or config is not None
     if (
         not (sample and (ours := sample[0].nms) and subject.own_decoder)
         or case.measured.replayed_wrong
     ):
-        if subject.detector.outputs and rests_on_its_source(evaluation):
+        if subject.detector.outputs and rests_on_its_source(case.release):
             yield inconclusive(
                 "Its post-processing could not be held against the config.", ADD_A_GRAPH
             )
         return
     trained = config[1].nms if config else None
     settings = [*Setting] if trained else [Setting.THRESHOLD, Setting.CAP] if alone else []
-    if not trained and ours.iou > _LOOSEST_IOU:
+    if not trained and ours.iou > LOOSEST_IOU:
         settings.append(Setting.IOU)
     if not settings:
         raise NotRunError("the other exports are held against its settings")
     theirs = replace(trained, clip_first=ours.clip_first) if trained else _unbounded(ours)
-    costs: Costs = {}
-    for number, picture in enumerate(islice(evaluation.open_pictures([]), PICTURES)):
-        prediction = sample[number] if number < len(sample) else subject.predict_one(picture)
-        costs = (
-            plus_costs(costs, prediction.candidates, theirs, ours)
-            if prediction.candidates
-            else costs
-        )
+    costs: DetectionChanges = {}
+    for candidates in filter(None, (p.candidates for _, p in case.predictions(PICTURES))):
+        costs = plus_costs(costs, candidates, theirs, ours)
     for setting in settings:
-        cost = costs.get(setting, Cost())
+        cost = costs.get(setting, DetectionChange())
         cost = cost if setting is Setting.IOU else replace(cost, gained=0)
-        judgement = judge_cost(setting, cost, ours, theirs, generated=evaluation.generated)
+        judgement = judge_cost(setting, cost, ours, theirs, generated=case.images.generated)
         if trained or judgement.outcome is Outcome.PASS:
             yield judgement
         elif setting is Setting.IOU:
@@ -154,7 +145,7 @@ def own_limits_cost_few_detections(case: Case, subject: ModelSubject) -> Results
                 yield replace(judgement, outcome=Outcome.WARN, message=message)
         # With no config to contradict it, the limit may be meant. A usual one only warns on
         # generated scenes, which say nothing of what it costs.
-        elif not (evaluation.generated and judgement.outcome is Outcome.WARN):
+        elif not (case.images.generated and judgement.outcome is Outcome.WARN):
             yield replace(judgement, outcome=Outcome.WARN)
 
 
@@ -164,7 +155,7 @@ def _unbounded(nms: Nms) -> Nms:
         limit and max(limit, _USUAL_CAP) for limit in (nms.max_detections, nms.max_per_class)
     )
     threshold = nms.score_threshold if nms.score_threshold <= CONFIDENT else 0.0
-    iou = nms.iou if nms.iou <= _LOOSEST_IOU else USUAL_NMS.iou
+    iou = nms.iou if nms.iou <= LOOSEST_IOU else USUAL_NMS.iou
     return replace(
         nms,
         iou=iou,

@@ -1,13 +1,10 @@
 """The user's own function from an image to detections, against the release."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from msgspec import structs
 from PIL import Image
 
@@ -24,24 +21,21 @@ from ssdgate.base.findings import (
     passes,
 )
 from ssdgate.base.paths import real
-from ssdgate.base.tolerances import LEAST_EVIDENCE
+from ssdgate.base.tolerances import LEAST_EVIDENCE, OTHER_RESIZE_KERNEL, SAME_ANSWERS
 from ssdgate.base.wording import BRING_IMAGES
 from ssdgate.checks.answers import NotRun, all_of
 from ssdgate.checks.heads import heads_match
 from ssdgate.checks.parts import decoding_is_the_references, filters_are_the_references
 from ssdgate.checks.rules import NotRunError, Results, a_release, rule
-from ssdgate.detection.types import Detections
-from ssdgate.diagnosis.application import SAME_ANSWERS, Returned, diagnoses, explain, wrong_resize
+from ssdgate.diagnosis.application import Answers, diagnoses, explain, wrong_resize
 from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.evaluation import Evaluation
-from ssdgate.images.picture import Picture, Pixels, Size, picture_of
+from ssdgate.images.picture import Picture, Size, picture_of
 from ssdgate.images.scenes import black_picture
 from ssdgate.release.release import Export, Release
-
-Detect = Callable[[Pixels], Any]
+from ssdgate.subjects.function import Detect, FunctionSubject
 
 _PICTURES = 24
-_OTHER_KERNEL = 0.4  # healthy pairs reach 0.36 with another resize kernel
 
 
 @rule(Check.APPLICATION, a_release)
@@ -54,28 +48,27 @@ def gives_an_exports_answers(
 ) -> Results:
     if release.others and not _is_in_this_group(evaluation, model):
         raise NotRunError("the application uses a model of another group")
-    name = getattr(detect, "__qualname__", "the application")
-    for said in _compare(evaluation, detect, model, class_base):
-        yield replace(said, about=name) if isinstance(said, Judgement) else said
+    application = FunctionSubject(detect, class_base=class_base)
+    for result in _compare(evaluation, application, model):
+        yield replace(result, about=application.name) if isinstance(result, Judgement) else result
 
 
 def _compare(
-    evaluation: Evaluation, detect: Detect, model: str | Path | None, class_base: int
+    evaluation: Evaluation, application: FunctionSubject, model: str | Path | None
 ) -> Results:
-    evaluation.run(evaluation.same_network)
-    exports = {s.subject: s for s in _exports(evaluation, model) if s.subject and s.valid}
+    exports = {case.subject: case for case in _exports(evaluation, model) if case.valid}
     if not exports:
         return [
             inconclusive(
                 "It was not checked: no export runs.", "Run `ssdgate check` on the release."
             )
         ]
-    photos = [*islice(evaluation.open_pictures([]), _PICTURES)]
+    photos = [*evaluation.images.take(_PICTURES)]
     height, width = next(iter(exports)).spec.size.value
     # At the model's own size the application's resizing changes nothing. Black leaves rows empty.
     pictures = _resized([*photos, black_picture()], (height, width))
-    found = explain([*exports], pictures, _ask(detect, pictures, class_base))
-    export, figure = exports[found.subject], Figure("disagreement", found.error, SAME_ANSWERS)
+    found = explain([*exports], Answers.of(application, pictures))
+    export, figure = exports[found.model], Figure("disagreement", found.error, SAME_ANSWERS)
     if found.tally and found.tally.evidence < LEAST_EVIDENCE:
         message = f"{found.tally.evidence} confident detections are too few to judge it by."
         return [inconclusive(message, BRING_IMAGES)]
@@ -85,15 +78,15 @@ def _compare(
         fix = f"Compare it with the code that `ssdgate inspect {export.name}` prints."
         return [fails(message, fix, Cause.UNEXPLAINED, figure=figure if found.tally else None)]
     wide = _resized(photos, (height, width * 3 // 2))
-    error, resizing = wrong_resize(found, wide, _ask(detect, wide, class_base))
-    said: list[Judgement | Finding] = [*diagnoses(found, export.name), *resizing]
-    if not said and _OTHER_KERNEL < error < math.inf:
+    error, resizing = wrong_resize(found, Answers.of(application, wide))
+    said: list[Judgement | Finding] = [*diagnoses(found, application), *resizing]
+    if not said and OTHER_RESIZE_KERNEL < error < math.inf:
         message = (
             f"It agrees on images of the model's size, but on others disagreement is {error:.2f}."
         )
         fix, figure = (
             "Resize the whole image, with no crop.",
-            Figure("disagreement", error, _OTHER_KERNEL),
+            Figure("disagreement", error, OTHER_RESIZE_KERNEL),
         )
         said = [fails(message, fix, Cause.UNEXPLAINED, figure=figure)]
     # Following a faulty export faithfully is no agreement with the reference.
@@ -133,23 +126,3 @@ def _exports(evaluation: Evaluation, model: str | Path | None) -> list[Case]:
 
 def _resized(pictures: Sequence[Picture], size: Size) -> list[Picture]:
     return [picture_of(p.name, Image.fromarray(p.pixels(size))) for p in pictures]
-
-
-def _ask(detect: Detect, pictures: Sequence[Picture], class_base: int) -> list[Returned]:
-    answers = []
-    for picture in pictures:
-        answer = detect(picture.pixels(picture.size).copy())
-        parts = (
-            (answer.boxes, answer.classes, answer.scores)
-            if isinstance(answer, Detections)
-            else answer
-        )
-        try:
-            with np.errstate(invalid="ignore"):  # rows past the count can hold any bits
-                boxes, classes, scores = (np.array(part, float) for part in parts)
-        except (TypeError, ValueError) as error:
-            raise UsageError(
-                f"The application must return boxes, classes and scores: {error}."
-            ) from error
-        answers.append((boxes, classes - class_base, scores))
-    return answers

@@ -15,7 +15,7 @@ _RUNTIME_FIX = (
 
 
 def _with_a_baseline(case: Case) -> Case:
-    if case.evaluation.release.baseline is None:
+    if case.release.baseline is None:
         raise NotRunError("there is no baseline")
     running(case)
     if case.previous is None:
@@ -69,7 +69,7 @@ def read_as_before(case: Case, previous: Case) -> Results:
 
 @rule(Check.BASELINE, _with_one_that_runs, otherwise="nothing tells its classes")
 def classes_keep_their_ids(case: Case, previous: Case) -> Results:
-    release = case.evaluation.release
+    release = case.release
     assert release.baseline
     counts = running(previous).class_counts, running(case).class_counts
     reliances = compatibility.class_reliances(release.baseline, release, *counts)
@@ -78,6 +78,5 @@ def classes_keep_their_ids(case: Case, previous: Case) -> Results:
 
 @rule(Check.BASELINE, _with_one_that_runs, otherwise="`targets` decides, or no table tells")
 def needs_no_newer_runtime(case: Case, previous: Case) -> Results:
-    files = previous.export.model, case.export.model
-    reliances = compatibility.runtime_reliances(case.evaluation.release, *files)
+    reliances = compatibility.runtime_reliances(case.release, previous.export, case.export)
     return _unchanged(reliances, previous, "It needs no newer runtime than {}.")

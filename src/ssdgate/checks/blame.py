@@ -88,7 +88,11 @@ def failures(judgements: Iterable[Judgement]) -> list[Judgement]:
 
 
 def _with(symptom: Judgement, mistake: Judgement, evidence: bool) -> Judgement:
+    """Give a symptom its cause. With `evidence`, the proof of that cause comes first."""
     if not evidence:
-        return replace(mistake, message=symptom.message, figure=symptom.figure)
-    message = f"{mistake.message} {symptom.message}"
-    return replace(mistake, message=message, figure=mistake.figure or symptom.figure)
+        return replace(mistake, message=symptom.message, figure=symptom.figure, cost=symptom.cost)
+    message, figure = (
+        f"{mistake.message} {symptom.message}".strip(),
+        mistake.figure or symptom.figure,
+    )
+    return replace(mistake, message=message, figure=figure, cost=symptom.cost)

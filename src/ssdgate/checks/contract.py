@@ -34,8 +34,8 @@ unwritten_rows_are_not_read = _declared(declarations.count)
 
 @rule(Check.CONTRACT, running, otherwise="no units are declared, and it gives no pixels")
 def boxes_are_read_in_their_units(case: Case, subject: ModelSubject) -> Results:
-    reference = case.evaluation.reference
-    shares = bool(reference and reference.subject and reference.subject.box_units.value == "shares")
+    reference = case.reference
+    shares = bool(reference and reference.subject.box_units.value == "shares")
     return declarations.box_units(case.export, subject.box_units, beside_shares=shares)
 
 

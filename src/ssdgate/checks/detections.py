@@ -1,6 +1,6 @@
 """Parity in what the user sees."""
 
-from ssdgate.base.findings import Check, Figure, Judgement, fails, inconclusive, passes, warns
+from ssdgate.base.findings import Check, Cost, Figure, Judgement, fails, inconclusive, passes, warns
 from ssdgate.base.tolerances import AMPLE_EVIDENCE, GROSS_DISAGREEMENT, LEAST_EVIDENCE
 from ssdgate.base.wording import BRING_IMAGES
 from ssdgate.checks.blame import blame, failures, unproven
@@ -17,48 +17,51 @@ def detections_match(case: Case, pair: Pair) -> Results:
     if pair.as_tensors:
         raise NotRunError("it is compared as tensors")
     comparison = pair.comparison
-    counts, figure = _counts(comparison)
+    cost, figure = _cost_of(comparison)
     enough = comparison.matches.evidence >= LEAST_EVIDENCE
     differ = enough and not comparison.detections_within_tolerance
     telling = differ or (enough and _near(comparison)) or comparison.detections_decide
-    if telling and (proven := blame(case, Check.DETECTIONS, fails(counts, figure=figure))):
+    if telling and (proven := blame(case, Check.DETECTIONS, fails("", figure=figure, cost=cost))):
         return proven
     if not enough:
         # Heads stand for detections only if its NMS replays, or is the application's.
         replays = case.measured.replayed > 0 or pair.own.detector.outputs is None
         return [_too_few(comparison, replays)]
-    judgement = judge_detections(comparison, generated=case.evaluation.generated)
+    judgement = judge_detections(comparison, generated=case.images.generated)
     return unproven(case, Check.DETECTIONS, judgement) if failures([judgement]) else [judgement]
 
 
 def judge_detections(comparison: Comparison, *, generated: bool) -> Judgement:
-    counts, figure = _counts(comparison)
+    cost, figure = _cost_of(comparison)
     # Quantized models are unsure of generated scenes, and flip detections on them.
     noisy = generated and comparison.tolerance.precision.quantized
     if comparison.detections_within_tolerance:
         if _near(comparison) and not noisy:
-            message = f"Its detections are near the tolerance: {counts}"
+            message = "Its detections are near the tolerance."
             return warns(
-                message, less_rounding(comparison.tolerance.precision, RECALIBRATE), figure=figure
+                message,
+                less_rounding(comparison.tolerance.precision, RECALIBRATE),
+                figure=figure,
+                cost=cost,
             )
-        return passes(f"Its detections agree: {counts}", figure=figure)
+        return passes("Its detections agree.", figure=figure, cost=cost)
     ample = comparison.matches.evidence >= AMPLE_EVIDENCE
     gross = comparison.matches.disagreement > GROSS_DISAGREEMENT
     if comparison.heads_broken:
-        return fails(f"Its detections differ. {counts}", figure=figure)
+        return fails("Its detections differ.", figure=figure, cost=cost)
     if (ample and gross) if noisy else (ample or gross):
         fix = "Export it again from the reference's checkpoint."
-        return fails(f"Its detections differ. {counts}", fix, figure=figure)
+        return fails("Its detections differ.", fix, figure=figure, cost=cost)
     judge = warns if comparison.heads_agree else inconclusive
-    message = f"Its detections differ, on too little evidence: {counts}"
-    return judge(message, BRING_IMAGES, figure=figure)
+    message = "Its detections differ, on too little evidence."
+    return judge(message, BRING_IMAGES, figure=figure, cost=cost)
 
 
 def _near(comparison: Comparison) -> bool:
     return comparison.matches.disagreement > comparison.tolerance.disagreement.fine
 
 
-def _counts(comparison: Comparison) -> tuple[str, Figure]:
+def _cost_of(comparison: Comparison) -> tuple[Cost, Figure]:
     matches, tolerance = comparison.matches, comparison.tolerance
     figure = Figure("disagreement", matches.disagreement, tolerance.disagreement.broken)
     words = (
@@ -72,7 +75,7 @@ def _counts(comparison: Comparison) -> tuple[str, Figure]:
         figure = Figure(
             "share of detections with no partner", 1 - matches.matched, 1 - tolerance.matched
         )
-    return words, figure
+    return Cost(words, matches.expected, matches.missing, matches.extra), figure
 
 
 def _too_few(comparison: Comparison, replays: bool) -> Judgement:

@@ -1,36 +1,31 @@
 """A release can pass only if there was something to hold it against."""
 
 from ssdgate.base.findings import Cause, Check, Figure, fails, inconclusive, passes, warns
+from ssdgate.base.tolerances import LEAST_RESPONSE, Precision
 from ssdgate.base.wording import BRING_IMAGES, CONFIG_NAME
 from ssdgate.checks.rules import Results, a_release, agrees_with_itself, is_wrong_by_itself, rule
 from ssdgate.checks.source import has_other_evidence
 from ssdgate.checks.static.omissions import unread_files
 from ssdgate.diagnosis.quantization import judge_quantization
-from ssdgate.diagnosis.response import (
-    LEAST_RESPONSE,
-    ignores_its_input,
-    more_responsive_preprocessing,
-    response_of,
-)
+from ssdgate.diagnosis.response import ignores_its_input, more_responsive_preprocessing, response_of
 from ssdgate.diagnosis.source import ruling_config
 from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.evaluation import Evaluation
-from ssdgate.formats.detector import Precision
 from ssdgate.release.release import Release
 
 
 @rule(Check.EVIDENCE, a_release)
 def images_can_be_read(evaluation: Evaluation, release: Release) -> Results:
-    unreadable = evaluation.unreadable
+    unreadable = evaluation.images.unreadable
     figure = Figure("unreadable images", len(unreadable), 0)
     if not unreadable:
-        message = f"{_models(evaluation)} models and {evaluation.pictures} images were found."
+        message = f"{_models(evaluation)} models and {evaluation.images.count} images were found."
         return [passes(message, figure=figure)]
     message = (
         f"{len(unreadable)} of {len(release.images)} images could not be read: "
         f"{', '.join(unreadable[:10])}{' ...' if len(unreadable) > 10 else '.'}"
     )
-    judge = warns if evaluation.pictures else inconclusive
+    judge = warns if evaluation.images.count else inconclusive
     return [judge(message, "Replace or remove them.", figure=figure)]
 
 
@@ -112,9 +107,9 @@ def models_are_one_network(evaluation: Evaluation, release: Release) -> Results:
 
 @rule(Check.EVIDENCE, a_release, otherwise="blocked: no model runs")
 def there_is_something_to_judge_by(evaluation: Evaluation, release: Release) -> Results:
-    if has_other_evidence(evaluation):
+    if has_other_evidence(evaluation.release):
         yield passes("There is a second model, or goldens, annotations or a baseline.")
-    elif ruling_config(evaluation):
+    elif ruling_config(evaluation.release):
         yield passes("There is a checkpoint of this network, and its pipeline.config.")
     elif reference := evaluation.reference:
         among = " of its kind" if release.others else ""
@@ -144,7 +139,7 @@ def _evidence_without_a_graph(case: Case) -> str:
     if detector.precision is Precision.FLOAT32:
         second = "a second export of the same checkpoint, such as one in another format"
     # Outputs in an unknown layout give no detections that annotations could score.
-    annotations = "" if detector.unknown_outputs else ", or give --annotations"
+    annotations = "" if detector.head.unknown_outputs else ", or give --annotations"
     return f"Check it together with {second}{annotations}."
 
 
@@ -174,7 +169,7 @@ def reference_works(evaluation: Evaluation, release: Release) -> Results:
 
 @rule(Check.EVIDENCE, a_release, otherwise="blocked: see the checks of the reference")
 def reference_agrees_with_itself(evaluation: Evaluation, _: Release) -> Results:
-    if not (evaluation.pictures and (reference := evaluation.reference) and reference.valid):
+    if not (evaluation.images.count and (reference := evaluation.reference) and reference.valid):
         return
     if agrees_with_itself(reference):
         yield passes(f"The reference, {reference.name}, agrees with itself.")
@@ -190,9 +185,14 @@ def reference_agrees_with_itself(evaluation: Evaluation, _: Release) -> Results:
 @rule(Check.EVIDENCE, a_release, otherwise="it takes your images, and a reference that works")
 def reference_finds_something(evaluation: Evaluation, _: Release) -> Results:
     reference = evaluation.reference
-    if not (evaluation.pictures and not evaluation.generated and reference and reference.valid):
+    if not (
+        evaluation.images.count
+        and not evaluation.images.generated
+        and reference
+        and reference.valid
+    ):
         return
-    if reference.export.detector.unknown_outputs or ignores_its_input(reference):
+    if reference.export.detector.head.unknown_outputs or ignores_its_input(reference):
         return
     if reference.measured.confident:
         yield passes(f"The reference, {reference.name}, finds something in the images.")
@@ -205,5 +205,4 @@ def reference_finds_something(evaluation: Evaluation, _: Release) -> Results:
 
 def _models(evaluation: Evaluation) -> int:
     """Count the files, leaving out those in a format that ssdgate only names."""
-    models = (case.export.model for case in evaluation.cases)
-    return len({a.path for a in models if not (a.problem and a.problem.cause is Cause.CANNOT_RUN)})
+    return len({model.path for model in evaluation.release.runnable_models})

@@ -15,25 +15,24 @@ from ssdgate.base.findings import (
     fails,
     passes,
 )
+from ssdgate.base.tolerances import ON_ONE_IMAGE
 from ssdgate.base.wording import command_line
 from ssdgate.checks.answers import DrawnImage
 from ssdgate.checks.rules import NotRunError, Results, if_paired, rule, valid
 from ssdgate.checks.search import Search, Trial
 from ssdgate.checks.validity import MEND_THE_OUTPUTS
 from ssdgate.evaluation.case import Case, once
-from ssdgate.evaluation.fuzz_cache import Drawn
+from ssdgate.evaluation.fuzz_cache import Drawn, FuzzCache
 from ssdgate.evaluation.fuzz_runner import FuzzResult, FuzzRunner
-from ssdgate.formats.detector import Precision
 from ssdgate.images.files import open_picture
 from ssdgate.images.picture import Picture, Pixels
 from ssdgate.release.golden import pixels_sha256
 from ssdgate.release.request import Request
+from ssdgate.subjects.preprocessing import resize_image
 
 # Puts images to a search. Under one seed each rule meets the same ones, so they are run once.
 Explore = Callable[[Search], None]
 
-# The error on one image that fails. docs/checks.md has the measurements.
-_ON_ONE_IMAGE = {Precision.FLOAT32: 0.01, Precision.FLOAT16: 0.5}
 _BATCHES = 2
 
 
@@ -49,15 +48,20 @@ class _Saved:
 
 
 @once
+def _fuzz_cache(reference: Case) -> FuzzCache:
+    return FuzzCache(reference.subject)
+
+
+@once
 def _examiner(case: Case) -> FuzzRunner | ModelError:
-    evaluation, request = case.evaluation, case.evaluation.release.request
+    request = case.release.request
     if not (request.fuzz or request.replay):
         raise NotRunError("fuzzing is off")
     subject, pair = valid(case), if_paired(case)
     compares = pair is not None and pair.comparison.heads_agree
     try:
         return FuzzRunner(
-            subject, evaluation.first_picture, evaluation.fuzz_cache, compares=compares
+            subject, case.images.first, _fuzz_cache(case.reference or case), compares=compares
         )
     except ModelError as error:
         return error
@@ -109,7 +113,7 @@ def heads_stay_the_references(case: Case, fuzzer: FuzzRunner, explore: Explore) 
     if fuzzer.tolerance is None:
         raise NotRunError("it has no reference whose heads it agrees with on the fixed images")
     # Healthy quantized files are far off on some odd frames, and no calibration mends that.
-    if (limit := _ON_ONE_IMAGE.get(fuzzer.tolerance.precision)) is None:
+    if (limit := ON_ONE_IMAGE.get(fuzzer.tolerance.precision)) is None:
         raise NotRunError("no limit holds for a quantized file on a single image")
 
     def too_far(examined: FuzzResult) -> Judgement | None:
@@ -147,7 +151,7 @@ def batch_equals_its_images(case: Case, fuzzer: FuzzRunner, explore: Explore) ->
         results.add(same := fuzzer.same_in_a_batch(drawn))
         return mixed if same is False else None, 0.0
 
-    search = _search(case, trial, explore, _BATCHES + case.evaluation.release.request.fuzz // 50)
+    search = _search(case, trial, explore, _BATCHES + case.release.request.fuzz // 50)
     return _ending(case, search, "A batch equals its single images") if results - {None} else []
 
 
@@ -167,11 +171,11 @@ def _examining(fuzzer: FuzzRunner, judge: Callable[[FuzzResult], Judgement | Non
 
 
 def _search(case: Case, trial: Trial, explore: Explore, examples: int = 0) -> Search:
-    evaluation, request = case.evaluation, case.evaluation.release.request
-    photos = () if evaluation.generated else evaluation.sample
+    request = case.release.request
+    photos = () if case.images.generated else case.images.sample
     search = Search(trial, seed=request.seed, examples=examples or request.fuzz, photos=photos)
     if request.replay:
-        search.try_one(_Saved(evaluation.release.locate(request.replay)))
+        search.try_one(_Saved(case.release.locate(request.replay)))
     else:
         explore(search)
     return search
@@ -186,13 +190,13 @@ def _ending(case: Case, search: Search, claim: str) -> Results:
 
 
 def _with_picture(case: Case, judgement: Judgement, drawn: Drawn) -> Results:
-    request, spec = case.evaluation.release.request, case.export.spec
-    pixels = spec.resize_image(drawn.picture(""))
+    request, spec = case.release.request, case.export.spec
+    pixels = resize_image(spec, drawn.picture(""))
     try:
-        asked = request.save_images and case.evaluation.release.locate(request.save_images)
-        file = _save(pixels, asked or case.evaluation.scratch)
+        asked = request.save_images and case.release.locate(request.save_images)
+        file = _save(pixels, asked or case.images.scratch)
     except OSError:  # the finding matters more than where its picture is
-        file = _save(pixels, case.evaluation.scratch)
+        file = _save(pixels, case.images.scratch)
     again = f"To see it again: {_replay_command(request, file)}"
     return [replace(judgement, also=again, image=str(file)), DrawnImage(pixels)]
 

@@ -25,28 +25,28 @@ from ssdgate.detection.nms import gather, suppress
 from ssdgate.detection.types import Detections, Nms
 from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.costs import Setting
-from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.images.files import UnreadableImageError, open_picture
 from ssdgate.release.generated import Generated
 from ssdgate.release.golden import Golden, GoldenCase, GoldenDetection, pixels_sha256
+from ssdgate.release.release import Release
 from ssdgate.subjects.model import ModelSubject, tolerance_between
 from ssdgate.subjects.prediction import Prediction
 
 _FIX = "If neither the release nor its goldens were changed, the toolchain is at fault."
 
 
-def _generated(evaluation: Evaluation) -> Generated:
-    if evaluation.release.generated is None:
+def _generated(release: Release) -> Generated:
+    if release.generated is None:
         raise NotRunError("the release has no goldens")
-    return evaluation.release.generated
+    return release.generated
 
 
 def _with_goldens(case: Case) -> tuple[Generated, ModelSubject]:
-    return _generated(case.evaluation), valid(case)
+    return _generated(case.release), valid(case)
 
 
 @rule(Check.GOLDEN, _generated)
-def goldens_are_of_these_weights(_: Evaluation, release: Generated) -> Results:
+def goldens_are_of_these_weights(_: Release, release: Generated) -> Results:
     if release.golden.weights_sha256 == release.manifest.weights_sha256:
         return [passes("The goldens were computed from this release's checkpoint.")]
     message = "The goldens were computed from other weights than this release's checkpoint."

@@ -36,7 +36,7 @@ def heads_match(case: Case, pair: Pair) -> Results:
         case, Check.HEADS, fails(f"Against the reference, it has {errors}.", figure=figure)
     ):
         return proven
-    ample = not case.evaluation.generated and comparison.matches.evidence >= AMPLE_EVIDENCE
+    ample = not case.images.generated and comparison.matches.evidence >= AMPLE_EVIDENCE
     judgement = judge_heads(comparison, ample=ample, fed=pair.own.spec.summary)
     if judgement.outcome is Outcome.PASS and (guess := _unconfirmed(pair)):
         message = f"The heads of {guess} were traced, and it gave no detection to confirm them by."
@@ -52,7 +52,7 @@ def reference_is_not_outvoted(case: Case, pair: Pair) -> Results:
     """Report a default reference that most other files contradict, once for all of them."""
     if pair.as_tensors or not pair.disagrees:
         return []
-    opponents = opponents_of_the_reference(case.evaluation)
+    opponents = opponents_of_the_reference(case)
     if not opponents or case is not opponents[0]:
         raise NotRunError("it does not lead a majority against the reference")
     message = (
@@ -60,13 +60,12 @@ def reference_is_not_outvoted(case: Case, pair: Pair) -> Results:
         "each other, and not with it. What is reported of them may be this file's fault instead."
     )
     fix = "Name the file that you know to be right with --reference."
-    return [inconclusive(message, fix, about=pair.reference_case.name)]
+    return [inconclusive(message, fix, about=pair.reference.name)]
 
 
 def _unconfirmed(pair: Pair) -> str | None:
     for side in (pair.case, pair.reference_case):
-        heads = side.export.detector.heads
-        if heads and heads.traced and not side.measured.replayed:
+        if side.export.detector.head.traced and not side.measured.replayed:
             return side.name
     return None
 

@@ -1,7 +1,4 @@
-"""Whether a label map can be right for a model.
-
-Reports use the first sentence of each message as its title.
-"""
+"""Whether a label map can be right for a model."""
 
 from collections.abc import Sequence
 
@@ -42,22 +39,24 @@ def judge_labels(labels: LabelMap, classes: int) -> Judgement:
     if labels.repeated:
         number = labels.repeated[0]
         message = f"The id {number} has several names, and the API takes {labels.names[number]}."
-        return fails(message, "Give each class an id of its own.", Cause.LABEL_MAP)
+        return fails("", "Give each class an id of its own.", Cause.LABEL_MAP, title=message)
     if not labels.is_list and 0 in labels.names and not labels.starts_with_background:
         message = (
-            f"Its ids start at 0, so every name is off by one. It gives {labels.names[0]} the id "
+            f"It gives {labels.names[0]} the id "
             f"0, which is the background: the model's classes are 1 to {classes}."
         )
-        return fails(message, NumberLabelsFromOne(), Cause.LABEL_MAP)
+        title = "Its ids start at 0, so every name is off by one."
+        return fails(message, NumberLabelsFromOne(), Cause.LABEL_MAP, title=title)
     if not labels.fits(classes):
         return _wrong_length(labels, classes)
     if labels.with_blanks:
         row = [*labels.with_blanks.names.values()].index("") + 1
         message = (
-            f"Its row {row} is blank. Host libraries count it as a class, so the names after "
-            "it go to their neighbours."
+            "Host libraries count it as a class, so the names after it go to their neighbours."
         )
-        return warns(message, "Delete the blank rows.", Cause.LABEL_MAP)
+        return warns(
+            message, "Delete the blank rows.", Cause.LABEL_MAP, title=f"Its row {row} is blank."
+        )
     return passes("It fits the model.")
 
 
@@ -79,25 +78,28 @@ def _wrong_length(labels: LabelMap, classes: int) -> Judgement:
         title = "classes that the model does not have" if size > classes else "too few classes"
         # Training on fewer classes than num_classes works; naming absent classes cannot.
         return (fails if size > classes else warns)(
-            f"It names {title}. Its ids go up to {size}, but the model has {classes} classes.",
+            f"Its ids go up to {size}, but the model has {classes} classes.",
             fix,
             Cause.LABEL_MAP,
             figure=Figure("highest id", size, classes),
+            title=f"It names {title}.",
         )
     besides = " besides the background" if labels.starts_with_background else ""
     counted = f"It names {size}{besides}, but the model has {classes}."
     if size < classes:
         message = (
-            f"It has fewer names than the model has classes. {counted} If it skips unused ids, "
+            f"{counted} If it skips unused ids, "
             "every name after the first gap goes to the wrong class."
         )
         fix = "Ship this model's list, with one row for each class id, unused ones included."
     else:
-        message = f"It has more names than the model has classes. {counted}"
+        message = counted
         fix = "Ship this model's list."
         if size == classes + 1 and not besides and 0 in labels.names:
             fix += f" If its first row, {labels.names[0]}, is the background, call it `background`."
-    return warns(message, fix, Cause.LABEL_MAP, figure=Figure("classes named", size, classes))
+    title = f"It has {'fewer' if size < classes else 'more'} names than the model has classes."
+    figure = Figure("classes named", size, classes)
+    return warns(message, fix, Cause.LABEL_MAP, figure=figure, title=title)
 
 
 def _shifted_by_background(
@@ -118,17 +120,17 @@ def _shifted_by_background(
     if name in from_zero or (from_zero and hosts and not is_packed):
         reader = "A library that reads its metadata" if is_packed else f"The target {hosts[0]}"
         message = (
-            f"Its background row shifts every name by one. {reader} takes row 0, "
-            f"{labels.names[0]}, for class 0, which is {labels.names.get(1)}."
+            f"{reader} takes row 0, {labels.names[0]}, for class 0, which is {labels.names.get(1)}."
         )
-        return warns(message, "Delete that row from the labels.", Cause.LABEL_MAP)
+        title = "Its background row shifts every name by one."
+        return warns(message, "Delete that row from the labels.", Cause.LABEL_MAP, title=title)
     if from_zero and from_one and is_alone and not is_packed:
         return warns(
-            "One list serves models that number their classes differently. "
             f"Its background row, {labels.names[0]}, suits {from_one[0]}, which counts from 1, "
             f"but {from_zero[0]} counts from 0.",
             f"Add 1 to the classes of {from_zero[0]} in the application, or ship a second list "
             "without that row for it.",
             Cause.LABEL_MAP,
+            title="One list serves models that number their classes differently.",
         )
     return None

@@ -19,6 +19,7 @@ from ssdgate.checks.rules import Results, rule, running
 from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.timing import Estimate, Turns
 from ssdgate.subjects.model import ModelSubject
+from ssdgate.subjects.subject import Capability
 
 WARMUP_ROUNDS = 2
 ROUNDS = 11
@@ -45,15 +46,20 @@ WORKER_CLOCK = _WorkerClock()
 Timer = Callable[[Callable[[], None]], object]
 
 
-@rule(Check.LATENCY, running, otherwise="measured, but there is no budget to hold it to")
+@rule(
+    Check.LATENCY,
+    running,
+    Capability.TIMING,
+    otherwise="measured, but there is no budget to hold it to",
+)
 def within_its_milliseconds(case: Case, subject: ModelSubject, timer: Timer) -> Results:
-    release = case.evaluation.release
+    release = case.release
     limit = (
         release.request.max_latency_ms
         or case.export.declared.max_latency_ms
         or release.config.settings.max_latency_ms
     )
-    turns = Turns(subject, None, case.evaluation.first_picture)
+    turns = Turns(subject, None, case.images.first)
 
     def infer() -> None:
         WORKER_CLOCK.seconds += turns.take()
@@ -70,22 +76,22 @@ def within_its_milliseconds(case: Case, subject: ModelSubject, timer: Timer) -> 
             f"It takes {turns.estimate()} ms an image on one thread; the budget is {limit:g} ms."
         )
         figure = Figure("milliseconds", turns.estimate().median, limit)
-        yield _judgement(turns, words, figure, crowded=case.evaluation.shares_machine)
+        yield _judgement(turns, words, figure, crowded=case.shares_machine)
 
 
-@rule(Check.LATENCY, running, otherwise="it has no such budget")
+@rule(Check.LATENCY, running, Capability.TIMING, otherwise="it has no such budget")
 def within_its_ratio_to_the_reference(case: Case, subject: ModelSubject) -> Results:
-    release, reference = case.evaluation.release, case.evaluation.reference
+    release, reference = case.release, case.reference
     ratio = case.export.declared.max_latency_ratio or release.config.settings.max_latency_ratio
     # A ratio that was set for one machine says nothing between two.
-    if release.generated and reference and not (case.export.runtime or reference.export.runtime):
+    if release.generated and reference and not (case.export.python or reference.export.python):
         ratio = ratio or release.generated.max_latency_ratio
     return _in_turns(case, subject, reference, "the reference", ratio)
 
 
-@rule(Check.LATENCY, running, otherwise="it has no baseline that runs")
+@rule(Check.LATENCY, running, Capability.TIMING, otherwise="it has no baseline that runs")
 def within_its_ratio_to_the_baseline(case: Case, subject: ModelSubject) -> Results:
-    ratio = case.evaluation.release.config.settings.baseline_latency_ratio
+    ratio = case.release.config.settings.baseline_latency_ratio
     return _in_turns(case, subject, case.previous, "its baseline", ratio)
 
 
@@ -100,7 +106,7 @@ def _in_turns(
 ) -> Results:
     if not (limit and rival) or rival is case or rival.problem:
         return []
-    turns = Turns(subject, rival.subject, case.evaluation.first_picture)
+    turns = Turns(subject, rival.subject, case.images.first)
     try:
         _settle(turns, limit)
     except ModelError as error:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from ssdgate.base.findings import Cause, Check, Figure, fails, inconclusive, passes, warns
+from ssdgate.base.tolerances import LOST_PART, PART_ALLOWANCE, PART_EVIDENCE
 from ssdgate.base.wording import named_classes
 from ssdgate.checks.blame import constants_of, has_proven_mistakes
 from ssdgate.checks.rules import REPORT_THE_ERROR, NotRunError, Results, paired, rule
@@ -11,10 +12,6 @@ from ssdgate.diagnosis.pair import Pair
 from ssdgate.evaluation.case import Case
 from ssdgate.graph.conv_weights import read_error
 
-# A quantized part fails only when it is plainly lost, on this many confident scores.
-_LOST, _LEAST_CONFIDENT = 0.6, 10
-# One part is noisier than the pool of the highest scores.
-_ALLOWANCE = 10
 _SHOW_THEM = "Give --images pictures that show every class, in small and large sizes."
 
 
@@ -77,10 +74,10 @@ def each_feature_map_agrees(case: Case, parts: PartTally) -> Results:
 def _judge(
     case: Case, errors: Sequence[PartError], noun: str, named: Callable[[Sequence[int]], str]
 ) -> Results:
-    tolerance, generated = paired(case).tolerance, case.evaluation.generated
+    tolerance, generated = paired(case).tolerance, case.images.generated
     quantized = tolerance.precision.quantized
     limits = [
-        max(_LOST, band.broken) if quantized else min(_ALLOWANCE * band.fine, _LOST)
+        max(LOST_PART, band.broken) if quantized else min(PART_ALLOWANCE * band.fine, LOST_PART)
         for band in (tolerance.scores, tolerance.boxes)
     ]
     # Quantized models are unsure of generated scenes, and flip whole classes on them.
@@ -91,7 +88,7 @@ def _judge(
             key=lambda figure: figure.measured - (figure.limit or 0),
         )
         for n, error in enumerate(errors)
-        if not quantized or (error.confident >= _LEAST_CONFIDENT and not generated)
+        if not quantized or (error.confident >= PART_EVIDENCE and not generated)
     }
     worst = max(judged.values(), key=lambda f: f.measured - (f.limit or 0), default=None)
     if worst and (off := [n for n, f in judged.items() if f.measured > (f.limit or 0)]):

@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 from ssdgate.base.findings import Cause, Check, Figure, Outcome, fails, passes, warns
+from ssdgate.base.tolerances import MOST_UNEXPLAINED_BY_NMS
 from ssdgate.checks.blame import blame_alone
 from ssdgate.checks.rules import NotRunError, Results, rule, valid
 from ssdgate.evaluation.case import Case
 from ssdgate.subjects.model import ModelSubject
-
-_MOST_WRONG = 0.01
 
 
 @rule(Check.POSTPROCESS, valid, otherwise="nothing tells its threshold")
@@ -35,7 +34,9 @@ def detections_are_nms_of_its_heads(case: Case, subject: ModelSubject) -> Result
         raise NotRunError("blocked: it has scores under its own threshold")
     if not total:
         raise NotRunError("it has no NMS that can be replayed on its heads")
-    figure = Figure("share of detections that do not replay", wrong / listed, _MOST_WRONG)
+    figure = Figure(
+        "share of detections that do not replay", wrong / listed, MOST_UNEXPLAINED_BY_NMS
+    )
     if not wrong:
         message = (
             f"All {total} replayed detections are what its NMS settings make of its own heads."
@@ -43,13 +44,13 @@ def detections_are_nms_of_its_heads(case: Case, subject: ModelSubject) -> Result
         return [passes(message, figure=figure)]
     # NMS built from many operators may be a variant that NumPy does not model. It is at fault
     # only if the reference, whose export it should be, is modelled.
-    reference = case.evaluation.reference
+    reference = case.reference
     modelled = reference and reference.measured.replayed and not reference.measured.replayed_wrong
     symptom = warns(
         f"{wrong} of {listed} detections are not what its NMS settings make of its own heads.",
         "Look at what comes after the heads: NMS, the class offset and the order of the corners.",
         figure=figure,
     )
-    if (subject.detector.nms_op or modelled) and wrong > _MOST_WRONG * listed:
+    if (subject.detector.head.nms_op or modelled) and wrong > MOST_UNEXPLAINED_BY_NMS * listed:
         symptom = replace(symptom, outcome=Outcome.FAIL, cause=Cause.UNEXPLAINED)
     return blame_alone(case, symptom) or [symptom]

@@ -21,8 +21,9 @@ from ssdgate.evaluation.case import Case, once
 from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.release.release import Export, Release
 from ssdgate.subjects.model import ModelSubject
+from ssdgate.subjects.subject import Capability
 
-About = TypeVar("About", Case, Evaluation)
+About = TypeVar("About", Case, Evaluation, Release)
 Given = TypeVar("Given")
 P = ParamSpec("P")
 Results = Iterable[Judgement | Finding | Measured]
@@ -34,11 +35,18 @@ class NotRunError(Exception):
 
 
 def rule(
-    check: Check, needs: Callable[[About], Given], *, otherwise: str = "it does not apply"
+    check: Check,
+    needs: Callable[[About], Given],
+    *capabilities: Capability,
+    otherwise: str = "it does not apply",
 ) -> Callable[
     [Callable[Concatenate[About, Given, P], Results]], Callable[Concatenate[About, P], Answer]
 ]:
-    """The function gets what `needs` returns. If it judges nothing, it did not run: `otherwise`."""
+    """Make a rule of a function, which gets what the precondition `needs` returns.
+
+    The rule is skipped if the subject lacks one of the capabilities, and with the reason
+    `otherwise` if the function judges nothing.
+    """
 
     def decorate(
         judge: Callable[Concatenate[About, Given, P], Results],
@@ -46,10 +54,14 @@ def rule(
         @wraps(judge)
         def answer(about: About, /, *args: P.args, **options: P.kwargs) -> Answer:
             try:
-                said = list(judge(about, needs(about), *args, **options))
+                given = needs(about)
+                for capability in capabilities:
+                    if isinstance(about, Case) and capability not in about.subject.capabilities:
+                        raise NotRunError(capability.value)
+                said = list(judge(about, given, *args, **options))
             except NotRunError as reason:
                 return NotRun(str(reason))
-            release = about.evaluation.release if isinstance(about, Case) else about.release
+            release = about if isinstance(about, Release) else about.release
             name = about.name if isinstance(about, Case) else None
             measured = tuple(item for item in said if isinstance(item, Measured))
             findings = [
@@ -73,7 +85,7 @@ def a_file(case: Case) -> Export:
 
 
 def readable(case: Case) -> Export:
-    if case.subject is None:
+    if not case.subject.readable:
         raise NotRunError("blocked: see its load check")
     return case.export
 
@@ -81,7 +93,6 @@ def readable(case: Case) -> Export:
 def running(case: Case) -> ModelSubject:
     if case.problem:
         raise NotRunError(f"blocked: see its {case.problem.check} check")
-    assert case.subject
     return case.subject
 
 
@@ -96,7 +107,7 @@ def valid(case: Case) -> ModelSubject:
 def agrees_with_itself(case: Case) -> bool:
     """If not, ssdgate misreads it, and an exact export would fail against it."""
     sample, subject = case.measured.sample, valid(case)
-    comparison = compare(case.evaluation.tolerance(subject, subject), sample, sample)
+    comparison = compare(case.tolerance_with(subject), sample, sample)
     return comparison is None or (
         comparison.boxes_agree
         and (comparison.detections_within_tolerance or comparison.matches.evidence < LEAST_EVIDENCE)
@@ -116,10 +127,10 @@ def has_a_known_fault(case: Case) -> bool:
         return True
     dequantized = judge_quantization(case)
     said = [*(dequantized.said if dequantized else ())]
-    if config := ruling_config(case.evaluation):
+    if config := ruling_config(case.release):
         said += filter(None, (judge(case, *config) for judge in DECODING))
     # Training's own graph stays the reference, since the other exports are made from it.
-    if case.evaluation.release.checkpoints and case.export.model.source_rank is None:
+    if case.release.checkpoints and case.export.model.source_rank is None:
         said.append(origin_of(case).weights)
     return any(judgement.outcome is Outcome.FAIL for judgement in said)
 
@@ -128,7 +139,7 @@ def _is_a_copy(one: Export, other: Export) -> bool:
     same_bytes = one.model.fingerprint == other.model.fingerprint
     return (
         same_bytes
-        and one.runtime == other.runtime
+        and one.python == other.python
         and one.declared == structs.replace(other.declared, path=one.declared.path)
     )
 
@@ -136,14 +147,14 @@ def _is_a_copy(one: Export, other: Export) -> bool:
 @once
 def paired(case: Case) -> Pair:
     valid(case)
-    reference = case.evaluation.reference
+    reference = case.reference
     if reference and reference.export is case.export:
         raise NotRunError("it is the reference")
     if case.export.family:
         raise NotRunError("it is another network than the reference")
     if reference is None or not reference.valid:
         raise NotRunError("blocked: see the checks of the reference")
-    if not case.evaluation.pictures:
+    if not case.images.count:
         raise NotRunError("blocked: no image could be read")
     if is_wrong_by_itself(reference) or not agrees_with_itself(reference):
         raise NotRunError("blocked: see the checks of the reference")

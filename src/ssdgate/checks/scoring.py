@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ssdgate.base.findings import Cause, Judgement, ModelError, fails, inconclusive
-from ssdgate.base.remedies import Declare
+from ssdgate.base.wording import plural
 from ssdgate.checks.answers import MeanAP
 from ssdgate.detection.accuracy import Scored, average_precisions, mean_of
-from ssdgate.diagnosis.application import run_export
-from ssdgate.diagnosis.preprocessing import other_feeds
+from ssdgate.diagnosis.application import detect_all
+from ssdgate.diagnosis.experiments import CHANNELS, SCALING, Experiment, other_scalings, search
+from ssdgate.diagnosis.preprocessing import declaration_of
 from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.measurements import Found
-from ssdgate.formats.detector import Conventions
-from ssdgate.formats.pytorch import TORCHVISION
+from ssdgate.graph.io_spec import IOSpec
+from ssdgate.heads.ssd_outputs import TORCHVISION
 from ssdgate.release.ground_truth import GroundTruth
-from ssdgate.release.spec import IOSpec
 from ssdgate.sidefiles.annotations import Id
 
 ADD_LABELS = "Add the label map that training used."
@@ -63,7 +63,7 @@ def scored(truth: GroundTruth, classes: Mapping[Id, int], found: Found) -> list[
 
 def rests_on(case: Case, own: Scoring) -> str:
     guesses = [] if own.by_name else ["categories are tied to classes by their ids"]
-    guesses += [f"it is fed {case.export.spec.summary}"] if _feeds(case) else []
+    guesses += [f"it is fed {case.export.spec.summary}"] if _open_questions(case) else []
     return f" It rests on a guess: {', and '.join(guesses)}." if guesses else ""
 
 
@@ -88,44 +88,38 @@ def other_classes(case: Case, own: Scoring) -> Judgement | None:
     return inconclusive(message, ADD_LABELS, Cause.LABEL_MAP)
 
 
-def other_feed(case: Case, own: Scoring) -> Judgement | None:
-    if not (feeds := _feeds(case)):
+def other_preprocessing(case: Case, own: Scoring) -> Judgement | None:
+    """Report if preprocessing that no evidence rules out gives a clearly higher mAP."""
+    if not (experiments := _open_questions(case)):
         return None
     found = case.measured.found
-    annotated = (p for p in case.evaluation.open_pictures([]) if p.name in found)
-    pictures = [*islice(annotated, _PICTURES)]
-    usual, maps = _map(own.truth, own.classes, {p.name: found[p.name] for p in pictures}), {}
+    pictures = [*islice((p for p in case.images.open() if p.name in found), _PICTURES)]
+    usual, trial = _map(own.truth, own.classes, {p.name: found[p.name] for p in pictures}), None
+
+    def shortfall(spec: IOSpec) -> float:
+        listed = zip(pictures, detect_all(case.subject, spec, pictures), strict=True)
+        return 1 - _map(own.truth, own.classes, {p.name: (p.size, d) for p, d in listed})
+
     with contextlib.suppress(ModelError):
-        for feed in feeds:
-            assert case.subject
-            listed = zip(pictures, run_export(case.subject, feed, pictures), strict=True)
-            maps[feed] = _map(own.truth, own.classes, {p.name: (p.size, d) for p, d in listed})
-    best = max(maps, key=maps.__getitem__, default=None)
-    if best is None or not _clearly_better(maps[best], usual):
+        trial = search(case.subject.spec, experiments, shortfall, margin=1)
+    if trial is None or not _clearly_better(1 - trial.error, usual):
         return None
     message = (
-        f"Nothing says how it is fed. On {len(pictures)} images its mAP is {usual:.3f} when fed "
-        f"{case.export.spec.summary}, which was the guess, and {maps[best]:.3f} when fed "
-        f"{best.summary}."
+        f"Nothing says how to preprocess its input. On {plural(len(pictures), 'image')} its mAP is "
+        f"{usual:.3f} with {case.export.spec.summary}, which was the guess, and "
+        f"{1 - trial.error:.3f} with {trial.setup.summary}."
     )
-    return inconclusive(message, Declare(channels=best.channels.value, scaling=best.scaling.value))
+    return inconclusive(message, declaration_of(trial.setup))
 
 
-def _feeds(case: Case) -> list[IOSpec]:
-    """The other ways to feed it that no evidence rules out."""
-    fed, training = case.export.spec, case.export.training
+def _open_questions(case: Case) -> list[Experiment]:
+    """Return the experiments on preprocessing that no evidence rules out."""
+    spec, training = case.export.spec, case.export.training
     unstated = training.by_convention or training.from_calibration
-    scaling_open = fed.scaling.guessed or (unstated and fed.scaling == training.scaling)
-    scaling_open = scaling_open or fed.scaling.source == TORCHVISION
-    channels_open = fed.channels.guessed or (
-        fed.scaling.guessed and fed.channels == Conventions().channels
-    )
-    return [
-        other
-        for other in other_feeds(fed)
-        if (scaling_open or other.scaling == fed.scaling)
-        and (channels_open or other.channels == fed.channels)
-    ]
+    scaling = spec.scaling.guessed or (unstated and spec.scaling == training.scaling)
+    scaling = (scaling or spec.scaling.source == TORCHVISION) and bool(other_scalings(spec))
+    channels = spec.channels.guessed or (spec.scaling.guessed and spec.channels == IOSpec.channels)
+    return [SCALING] * scaling + [CHANNELS] * channels
 
 
 def _map(truth: GroundTruth, classes: Mapping[Id, int], found: Found) -> float:

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import islice
 
-from ssdgate.base.findings import Cause, Check, Figure, Judgement, Outcome, passes, warns
+from ssdgate.base.findings import Cause, Check, Cost, Figure, Judgement, Outcome, passes, warns
 from ssdgate.base.remedies import Remedy, SetNms, WriteMetadata
 from ssdgate.base.tolerances import LEAST_EVIDENCE, SETTING_COST
-from ssdgate.base.wording import BRING_IMAGES
+from ssdgate.base.wording import BRING_IMAGES, plural
 from ssdgate.checks.rules import NotRunError, Results, paired, rule, valid
 from ssdgate.detection.types import CONFIDENT, Nms
 from ssdgate.diagnosis.pair import Pair
 from ssdgate.diagnosis.source import ruling_config
 from ssdgate.evaluation.case import Case
-from ssdgate.evaluation.costs import Cost, Setting
+from ssdgate.evaluation.costs import DetectionChange, Setting
 from ssdgate.evaluation.dequantized import PICTURES
 from ssdgate.formats.host_limits import needs_class_blind_nms
 from ssdgate.subjects.model import ModelSubject
@@ -112,13 +111,19 @@ def _against_the_reference(case: Case, pair: Pair, setting: Setting) -> Results:
     comparison = pair.comparison
     if comparison.settings is None or pair.own.detector.outputs is None:
         raise NotRunError("it leaves post-processing to the application")
-    (theirs, ours), cost, name = comparison.settings, comparison.costs.get(setting, Cost()), None
-    if setting is not Setting.IOU and cost.gained > cost.lost:
+    (theirs, ours), change, name = (
+        comparison.settings,
+        comparison.costs.get(setting, DetectionChange()),
+        None,
+    )
+    if setting is not Setting.IOU and change.gained > change.lost:
         # The reference is the one with the tighter limit.
-        cost = Cost(cost.total + cost.gained - cost.lost, cost.gained, cost.lost)
-        theirs, ours, name = ours, theirs, pair.reference_case.name
-    judgement = judge_cost(setting, cost, ours, theirs, generated=case.evaluation.generated)
-    targets = (target.name for target in case.evaluation.release.targets)
+        change = DetectionChange(
+            change.total + change.gained - change.lost, change.gained, change.lost
+        )
+        theirs, ours, name = ours, theirs, pair.reference.name
+    judgement = judge_cost(setting, change, ours, theirs, generated=case.images.generated)
+    targets = (target.name for target in case.release.targets)
     if judgement.fix == SetNms("per_class", True) and needs_class_blind_nms(targets):
         judgement = replace(judgement, also="But that can crash MediaPipe 0.10.18 and older.")
     return [replace(judgement, about=name)]
@@ -126,9 +131,8 @@ def _against_the_reference(case: Case, pair: Pair, setting: Setting) -> Results:
 
 def _threshold_in_metadata(case: Case, subject: ModelSubject) -> list[Judgement]:
     """Judge the threshold that a host library applies to the file's detections by default."""
-    metadata, evaluation, nms = (
+    metadata, nms = (
         subject.detector.metadata,
-        case.evaluation,
         subject.detector.nms or Nms(),
     )
     if (stated := metadata.score_threshold) is None or stated <= nms.score_threshold:
@@ -139,10 +143,10 @@ def _threshold_in_metadata(case: Case, subject: ModelSubject) -> list[Judgement]
         return [warns(message, _TRY_IT, Cause.SCORE_THRESHOLD)] if stated > CONFIDENT else []
     others = [
         _highest_threshold(s.subject)
-        for s in evaluation.same_network
-        if s.subject and s is not case
+        for s in case.same_network
+        if s.subject.readable and s is not case
     ]
-    if (config := ruling_config(evaluation)) and config[1].nms:
+    if (config := ruling_config(case.release)) and config[1].nms:
         others.append(config[1].nms.score_threshold)
     # If no other file has a lower threshold, this one may be meant.
     lower = min((other for other in others if other < stated), default=None)
@@ -151,10 +155,10 @@ def _threshold_in_metadata(case: Case, subject: ModelSubject) -> list[Judgement]
     floor = max(nms.score_threshold, lower or 0.0)
     judgement = judge_cost(
         Setting.THRESHOLD,
-        _lost_below(case, subject, stated, floor=max(floor, CONFIDENT)),
+        _lost_below(case, stated, floor=max(floor, CONFIDENT)),
         replace(nms, score_threshold=stated),
         replace(nms, score_threshold=floor),
-        generated=evaluation.generated,
+        generated=case.images.generated,
         description=f"{lead} by default",
     )
     if judgement.outcome is Outcome.PASS:
@@ -168,39 +172,46 @@ def _highest_threshold(subject: ModelSubject) -> float:
     return max(nms.score_threshold, metadata.score_threshold or 0.0)
 
 
-def _lost_below(case: Case, subject: ModelSubject, threshold: float, *, floor: float) -> Cost:
+def _lost_below(case: Case, threshold: float, *, floor: float) -> DetectionChange:
     """Count the file's detections from `floor` up, and those of them that `threshold` drops."""
-    sample, total, lost = case.measured.sample, 0, 0
-    for number, picture in enumerate(islice(case.evaluation.open_pictures([]), PICTURES)):
-        prediction = sample[number] if number < len(sample) else subject.predict_one(picture)
+    total = lost = 0
+    for _, prediction in case.predictions(PICTURES):
         if (found := prediction.detections) is not None:
             scores = found.scores[found.scores >= floor]
             total, lost = total + len(scores), lost + int((scores < threshold).sum())
-    return Cost(total, lost)
+    return DetectionChange(total, lost)
 
 
 def judge_cost(
-    setting: Setting, cost: Cost, ours: Nms, theirs: Nms, *, generated: bool, description: str = ""
+    setting: Setting,
+    change: DetectionChange,
+    ours: Nms,
+    theirs: Nms,
+    *,
+    generated: bool,
+    description: str = "",
 ) -> Judgement:
-    option, changed = _OPTIONS[setting], max(cost.lost, cost.gained)
+    option, changed = _OPTIONS[setting], max(change.lost, change.gained)
     limit = SETTING_COST if option.can_fail else None
-    figure = Figure("share of confident detections changed", changed / max(cost.total, 1), limit)
+    figure = Figure("share of confident detections changed", changed / max(change.total, 1), limit)
     if not changed and not option.notable(ours, theirs):
         message = f"Its {option.noun} costs no confident detection."
         return passes(message, figure=figure)
-    effect = f"adds {cost.gained} to" if cost.gained > cost.lost else f"loses {cost.lost} of"
-    message = (
-        f"{description or option.describe(ours, theirs)}. That alone {effect} {cost.total} "
-        f"confident detections{' on generated scenes' if generated else ''}."
+    effect = (
+        f"adds {change.gained} to" if change.gained > change.lost else f"loses {change.lost} of"
     )
+    message = f"{description or option.describe(ours, theirs)}."
+    words = f"That alone {effect} {plural(change.total, 'confident detection')}"
+    where = " on generated scenes" if generated else ""
+    cost = Cost(f"{words}{where}.", change.total, change.lost, change.gained)
     # TFLite's operator has no option for it, so a small cost is nothing that its owner can act on.
-    if setting is Setting.CLIPPING and changed <= max(SETTING_COST * cost.total, 1):
-        return passes(message, figure=figure)
+    if setting is Setting.CLIPPING and changed <= max(SETTING_COST * change.total, 1):
+        return passes(message, figure=figure, cost=cost)
     outcome, also = Outcome.WARN, ""
-    if generated or cost.total < LEAST_EVIDENCE:
+    if generated or change.total < LEAST_EVIDENCE:
         if not option.customary(ours, theirs):
             outcome, also = Outcome.INCONCLUSIVE, f"To measure its real cost: {BRING_IMAGES}"
-    elif option.can_fail and changed > SETTING_COST * cost.total:
+    elif option.can_fail and changed > SETTING_COST * change.total:
         outcome = Outcome.FAIL
     fix = option.fix(ours, theirs)
-    return Judgement(outcome, message, fix, option.cause, also=also, figure=figure)
+    return Judgement(outcome, message, fix, option.cause, also=also, figure=figure, cost=cost)

@@ -17,6 +17,7 @@ from ssdgate.base.findings import (
     passes,
     warns,
 )
+from ssdgate.base.tolerances import CONFIG_ANCHOR_GAP
 from ssdgate.base.wording import listed
 from ssdgate.checks.answers import Answer
 from ssdgate.checks.labels import judge_in_release
@@ -27,31 +28,18 @@ from ssdgate.detection.boxes import BoxCoder
 from ssdgate.diagnosis.source import ruling_config
 from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.formats.mo_config import is_made_by_mo
+from ssdgate.heads.head import Decoder
 from ssdgate.images.picture import width_by_height
 from ssdgate.release.release import Release
 from ssdgate.sidefiles.pipeline import Pipeline
 from ssdgate.subjects.model import ModelSubject
-from ssdgate.subjects.raw_output import Decoder
 
 _SHIP_TRAININGS = "Ship the pipeline.config that this checkpoint was trained and exported with."
-_ROUNDED_ANCHORS = 0.02  # 8-bit anchors are within 0.004
 
 
 def _the_model(evaluation: Evaluation) -> ModelSubject:
     """The one that tells best how many classes there are."""
-    # The reference alone may not tell, and under xdist it alone has run.
-    reference = (
-        evaluation.reference.subject
-        if evaluation.reference and evaluation.reference.valid
-        else None
-    )
-    if not (reference and len(reference.class_counts) == 1):
-        evaluation.run(evaluation.same_network)
-    subjects = [
-        s.subject
-        for s in evaluation.same_network
-        if s.valid and s.subject and s.subject.class_counts
-    ]
+    subjects = [c.subject for c in evaluation.same_network if c.valid and c.subject.class_counts]
     if not subjects:
         raise NotRunError("no model tells how many classes there are")
     return min(subjects, key=lambda subject: len(subject.class_counts))
@@ -62,7 +50,9 @@ def _of_each_config(
 ) -> Callable[[Evaluation], Answer]:
     @rule(Check.SIDE_FILES, a_release, otherwise="no pipeline.config and model both tell")
     def each(evaluation: Evaluation, release: Release) -> Results:
-        ruling = None if even_if_ruling else ruling_config(evaluation)  # the exports answer to that
+        ruling = (
+            None if even_if_ruling else ruling_config(evaluation.release)
+        )  # the exports answer to that
         for name, pipeline in release.pipelines.items():
             if ruling and pipeline == ruling[1]:
                 continue
@@ -137,8 +127,8 @@ def config_has_its_anchors(pipeline: Pipeline, model: ModelSubject) -> Judgement
     if anchors is None:
         return None
     gap = np.abs(anchors - coder.anchors).max()
-    figure = Figure("largest gap between anchors", gap, _ROUNDED_ANCHORS)
-    if gap <= _ROUNDED_ANCHORS:
+    figure = Figure("largest gap between anchors", gap, CONFIG_ANCHOR_GAP)
+    if gap <= CONFIG_ANCHOR_GAP:
         return passes("Its anchor_generator gives the model's anchors.", figure=figure)
     message = f"Its anchor_generator gives other anchors than the model's, by up to {gap:.2f}."
     return warns(message, _SHIP_TRAININGS, Cause.CONFIG_MISMATCH, figure=figure)

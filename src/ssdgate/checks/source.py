@@ -7,39 +7,35 @@ from ssdgate.checks.answers import Answer
 from ssdgate.checks.rules import NotRunError, Results, rule, unpaired
 from ssdgate.diagnosis import first_last_layers, source
 from ssdgate.diagnosis.checkpoint_match import Match
-from ssdgate.diagnosis.source import ADD_A_GRAPH, Origin, origin_of, ruling_config
+from ssdgate.diagnosis.source import ADD_A_GRAPH, WeightOrigin, origin_of, ruling_config
 from ssdgate.evaluation.case import Case
-from ssdgate.evaluation.evaluation import Evaluation
+from ssdgate.release.baseline_pairs import predecessors
+from ssdgate.release.release import Release
 from ssdgate.sidefiles.pipeline import Pipeline
 
 
-def has_other_evidence(evaluation: Evaluation) -> bool:
+def has_other_evidence(release: Release) -> bool:
     """Return whether there is a second model, goldens, annotations or an earlier model."""
-    release = evaluation.release
-    own = {case.export.model.fingerprint for case in evaluation.cases}
-    earlier = (case.previous.export.model for case in evaluation.cases if case.previous)
+    own = {export.model.fingerprint for export in release.exports}
+    earlier = (export.model for export in predecessors(release).values())
     # A copy of a file is no evidence for it, and nor is a file that cannot be read.
     replaces = any(old.detector and old.fingerprint not in own for old in earlier)
-    return bool(not evaluation.has_one_model or release.generated or release.truth or replaces)
+    return bool(not release.has_one_model or release.generated or release.truth or replaces)
 
 
-def rests_on_its_source(evaluation: Evaluation) -> bool:
-    return ruling_config(evaluation) is not None and not has_other_evidence(evaluation)
+def rests_on_its_source(release: Release) -> bool:
+    return ruling_config(release) is not None and not has_other_evidence(release)
 
 
 def _if_it_matters(case: Case, judgement: Judgement | None) -> Results:
     """What the checkpoint cannot show is left to other evidence, where there is any."""
-    if (
-        judgement
-        and judgement.outcome is Outcome.INCONCLUSIVE
-        and has_other_evidence(case.evaluation)
-    ):
+    if judgement and judgement.outcome is Outcome.INCONCLUSIVE and has_other_evidence(case.release):
         raise NotRunError(judgement.message)
     return filter(None, [judgement])
 
 
-def _origin(case: Case) -> Origin:
-    if not case.evaluation.release.checkpoints:
+def _origin(case: Case) -> WeightOrigin:
+    if not case.release.checkpoints:
         raise NotRunError("there is no checkpoint of this network")
     unpaired(case)
     if case.export.family:
@@ -49,7 +45,7 @@ def _origin(case: Case) -> Origin:
 
 def _config(case: Case) -> tuple[str, Pipeline]:
     _origin(case)
-    if (config := ruling_config(case.evaluation)) is None:
+    if (config := ruling_config(case.release)) is None:
         raise NotRunError("there is no pipeline.config, or training's own graph is the reference")
     return config
 
@@ -63,12 +59,12 @@ def _match(case: Case) -> Match:
 
 
 @rule(Check.SOURCE, _origin)
-def weights_are_the_checkpoints(case: Case, origin: Origin) -> Results:
+def weights_are_the_checkpoints(case: Case, origin: WeightOrigin) -> Results:
     return _if_it_matters(case, origin.weights)
 
 
 @rule(Check.SOURCE, _origin, otherwise="there is one checkpoint, or it came from none")
-def checkpoint_is_the_newest(_: Case, origin: Origin) -> Results:
+def checkpoint_is_the_newest(_: Case, origin: WeightOrigin) -> Results:
     return filter(None, [origin.age])
 
 

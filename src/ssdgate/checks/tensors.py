@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -18,17 +17,18 @@ from ssdgate.base.findings import (
 )
 from ssdgate.base.remedies import Declare
 from ssdgate.base.scaling import COMMON_SCALINGS
-from ssdgate.base.tolerances import ON_TENSORS
+from ssdgate.base.tolerances import IMPROVEMENT, ON_TENSORS
 from ssdgate.base.wording import BRING_IMAGES
 from ssdgate.checks.blame import constants_of
 from ssdgate.checks.rules import NotRunError, Results, paired, rule
 from ssdgate.detection.tensors import Tensors, gaps, tile
 from ssdgate.diagnosis import weights
+from ssdgate.diagnosis.experiments import CHANNELS, SCALING, search
 from ssdgate.diagnosis.pair import Pair
-from ssdgate.diagnosis.preprocessing import other_feeds, wrong_preprocessing
+from ssdgate.diagnosis.preprocessing import wrong_preprocessing
 from ssdgate.diagnosis.ranges import input_range
 from ssdgate.evaluation.case import Case
-from ssdgate.release.spec import IOSpec
+from ssdgate.graph.io_spec import IOSpec
 from ssdgate.subjects.model import ModelSubject
 
 
@@ -59,8 +59,8 @@ def _judge(pair: Pair) -> list[Judgement]:
         ]
     figure = Figure("tensor error", error, limits.fine)
     words = (
-        f"As tensors, the outputs are off by at most {error:.4f} of what one image differs from "
-        f"another, in {name} (tolerance {limits.fine:g} for {pair.tolerance.precision})."
+        f"As tensors, the RMS difference is {error:.2%} of the variation between images, in {name} "
+        f"(tolerance {limits.fine:.1%} for {pair.tolerance.precision})."
     )
     if error <= limits.fine:
         return [passes(words, figure=figure)]
@@ -73,12 +73,17 @@ def _judge(pair: Pair) -> list[Judgement]:
         return [replace(wrong[0], message=words, figure=figure)]
     if guessed := _under_another_guess(pair, limits.fine):
         return [guessed]
-    for feed in other_feeds(own.spec):
-        after = _worst(pair, theirs, _run(pair, own, feed))
-        if after and after[1] <= min(limits.fine, error / 2):
-            proof = f"{words} Fed {feed.summary}, they are off by {after[1]:.4f}."
-            mistake = wrong_preprocessing(own.spec, feed, proof)
-            return [replace(mistake, figure=figure._replace(after=after[1]))]
+    enough = min(limits.fine, IMPROVEMENT * error)
+    trial = search(
+        own.spec,
+        [SCALING, CHANNELS],
+        lambda spec: _error(pair, theirs, _run(pair, own, spec), enough),
+        enough=enough,
+    )
+    if trial:
+        proof = f"{words} With {trial.setup.summary}, it is {trial.error:.2%}."
+        mistake = wrong_preprocessing(own.spec, trial.setup, proof)
+        return [replace(mistake, figure=figure._replace(after=trial.error))]
     if error <= limits.broken:
         return [
             inconclusive(
@@ -97,22 +102,30 @@ def _under_another_guess(pair: Pair, limit: float) -> Judgement | None:
     sides = pair.reference, pair.own
     if not all(side.spec.scaling.guessed for side in sides):
         return None
-    for scaling in (s for s in COMMON_SCALINGS if s != pair.own.spec.scaling.value):
-        feeds = (replace(s.spec, scaling=replace(s.spec.scaling, value=scaling)) for s in sides)
-        worst = _worst(pair, *map(partial(_run, pair), sides, feeds))
-        if worst and worst[1] <= limit:
-            message = (
-                f"Nothing says how it is fed. As tensors, the outputs are off by at most "
-                f"{worst[1]:.4f} when both files are fed {scaling} (tolerance {limit:g})."
-            )
-            figure = Figure("tensor error", worst[1], limit)
-            return inconclusive(message, Declare(scaling=scaling), figure=figure)
-    return None
+
+    def error(spec: IOSpec) -> float:
+        theirs, ours = (_run(pair, s, replace(s.spec, scaling=spec.scaling)) for s in sides)
+        return _error(pair, theirs, ours, limit)
+
+    if not (trial := search(pair.own.spec, [SCALING.among(*COMMON_SCALINGS)], error, enough=limit)):
+        return None
+    scaling = trial.setup.scaling.value
+    message = (
+        f"Nothing says how to normalize its input. With {scaling} for both files, the RMS "
+        f"difference is {trial.error:.2%} of the variation between images (tolerance {limit:.1%})."
+    )
+    figure = Figure("tensor error", trial.error, limit)
+    return inconclusive(message, Declare(scaling=scaling), figure=figure)
+
+
+def _error(pair: Pair, theirs: Tensors, ours: Tensors, limit: float) -> float:
+    worst = _worst(pair, theirs, ours)
+    return worst[1] if worst and worst[1] <= limit else math.inf
 
 
 def _run(pair: Pair, subject: ModelSubject, contract: IOSpec | None = None) -> Tensors:
     # The scenes make outputs move even where there is only one photo.
-    pictures = [*pair.evaluation.sample, *pair.evaluation.probe_pictures[1:3]]
+    pictures = [*pair.images.sample, *pair.images.probes[1:3]]
     runs = [subject.raw_tensors(picture, contract) for picture in pictures]
     alike = (role for role in runs[0] if len({run[role].shape for run in runs}) == 1)
     return {role: np.stack([run[role] for run in runs]) for role in alike}
@@ -125,8 +138,8 @@ def _worst(pair: Pair, theirs: Tensors, ours: Tensors) -> tuple[str, float] | No
     tiling = tile(wholes, pieces)
     errors = gaps(tiling, wholes, pieces) if tiling else {}
     # Known heads leave out such extras as keypoints.
-    if not errors or (joined.detector.unknown_outputs and len(errors) < len(pieces)):
+    if not errors or (joined.detector.head.unknown_outputs and len(errors) < len(pieces)):
         return None
     role = max(errors, key=errors.__getitem__)
-    tensor = subject.detector.unknown_outputs.get(role)
+    tensor = subject.detector.head.unknown_outputs.get(role)
     return tensor.label if tensor else role, errors[role]

@@ -1,7 +1,7 @@
 """What holds of a sound export on its own: it loads, and its outputs keep their contract."""
 
 from ssdgate.base.findings import Cause, Check, Figure, Judgement, fails, passes, warns
-from ssdgate.base.remedies import SetNms
+from ssdgate.base.remedies import READ_THE_COUNT, SetNms
 from ssdgate.checks.blame import blame_alone, has_proven_mistakes
 from ssdgate.checks.rules import (
     NotRunError,
@@ -13,14 +13,14 @@ from ssdgate.checks.rules import (
     running,
     valid,
 )
-from ssdgate.checks.static.declarations import READ_THE_COUNT
 from ssdgate.checks.static.omissions import unknown_layout
 from ssdgate.diagnosis.quantization import judge_quantization
 from ssdgate.diagnosis.ranges import dummy_ranges, input_range, metadata_range, odd_range
 from ssdgate.evaluation.case import Case
+from ssdgate.heads.detections import Violation
 from ssdgate.release.release import Export
-from ssdgate.subjects.final_output import Violation
 from ssdgate.subjects.model import ModelSubject
+from ssdgate.subjects.subject import Capability
 
 MEND_THE_OUTPUTS = (
     "Export it again. Scores far from [0, 1] come from a missing score converter, "
@@ -32,7 +32,7 @@ MEND_THE_OUTPUTS = (
 def it_loads(case: Case, _: Export) -> Results:
     if case.problem and case.problem.check is Check.LOAD:
         yield case.problem.judgement
-    elif case.subject:
+    elif case.subject.readable:
         yield passes("It runs on {package} {version}.".format_map(case.subject.worker.facts))
 
 
@@ -85,26 +85,8 @@ def head_ranges_were_measured(case: Case, export: Export) -> Results:
         )
 
 
-def _with_heads(case: Case) -> ModelSubject:
-    if not (subject := running(case)).has_heads:
-        raise NotRunError("its heads cannot be tapped")
-    return subject
-
-
-def _with_detections(case: Case) -> ModelSubject:
-    if (subject := running(case)).detector.outputs is None:
-        raise NotRunError("it returns raw heads")
-    return subject
-
-
-def _with_unread_outputs(case: Case) -> ModelSubject:
-    if not (subject := running(case)).detector.unknown_outputs:
-        raise NotRunError("the layout of its outputs is known")
-    return subject
-
-
 def _with_a_valid_count(case: Case) -> ModelSubject:
-    subject = _with_detections(case)
+    subject = running(case)
     if Violation.COUNT in case.measured.violations:
         raise NotRunError("blocked: its count is invalid")
     return subject
@@ -125,38 +107,38 @@ def _never(violation: Violation, case: Case, claim: str) -> Results:
     return blame_alone(case, symptom, evidence=violation is first) or [symptom]
 
 
-@rule(Check.SCORES, _with_unread_outputs)
+@rule(Check.SCORES, running, Capability.UNKNOWN_OUTPUTS)
 def tensors_are_finite(case: Case, _: ModelSubject) -> Results:
     return _never(Violation.TENSORS, case, "Its outputs are finite")
 
 
-@rule(Check.SCORES, _with_heads)
+@rule(Check.SCORES, running, Capability.CANDIDATES)
 def head_scores_lie_in_0_1(case: Case, _: ModelSubject) -> Results:
     return _never(Violation.HEAD_SCORES, case, "Its scores ahead of NMS lie in [0, 1]")
 
 
-@rule(Check.SCORES, _with_heads)
+@rule(Check.SCORES, running, Capability.CANDIDATES)
 def head_boxes_are_finite(case: Case, _: ModelSubject) -> Results:
     return _never(Violation.HEAD_BOXES, case, "Its boxes ahead of NMS are finite")
 
 
-@rule(Check.SCORES, _with_detections, otherwise="it returns no count")
+@rule(Check.SCORES, running, Capability.DETECTIONS, otherwise="it returns no count")
 def count_fits_the_slots(case: Case, subject: ModelSubject) -> Results:
-    if "count" in subject.detector.returned:
+    if "count" in subject.detector.head.returned:
         yield from _never(Violation.COUNT, case, "Its count fits its slots")
 
 
-@rule(Check.SCORES, _with_a_valid_count)
+@rule(Check.SCORES, _with_a_valid_count, Capability.DETECTIONS)
 def scores_lie_in_0_1(case: Case, _: ModelSubject) -> Results:
     return _never(Violation.SCORES, case, "Its scores lie in [0, 1]")
 
 
-@rule(Check.SCORES, _with_a_valid_count)
+@rule(Check.SCORES, _with_a_valid_count, Capability.DETECTIONS)
 def corners_are_ordered(case: Case, _: ModelSubject) -> Results:
     return _never(Violation.CORNERS, case, "Its corners are finite and ordered")
 
 
-@rule(Check.SCORES, _with_a_valid_count)
+@rule(Check.SCORES, _with_a_valid_count, Capability.DETECTIONS)
 def classes_are_whole_and_in_range(case: Case, _: ModelSubject) -> Results:
     return _never(Violation.CLASSES, case, "Its classes are whole and in range")
 
@@ -164,7 +146,7 @@ def classes_are_whole_and_in_range(case: Case, _: ModelSubject) -> Results:
 @rule(Check.SCORES, valid, otherwise="its runtime writes every row")
 def rows_past_the_count_are_empty(case: Case, subject: ModelSubject) -> Results:
     figure = Figure("images with rows past the count", case.measured.pictures_with_leftovers, 0)
-    if figure.measured and "count" not in subject.detector.returned:
+    if figure.measured and "count" not in subject.detector.head.returned:
         message = (
             "When nothing reaches its threshold, it returns one row of garbage instead of none."
         )

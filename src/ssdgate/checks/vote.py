@@ -7,38 +7,33 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ssdgate.base.findings import Outcome
+from ssdgate.base.tolerances import Precision
 from ssdgate.checks.rules import if_paired, is_wrong_by_itself
 from ssdgate.diagnosis.pair import compare
 from ssdgate.diagnosis.source import origin_of, ruling_config
 from ssdgate.diagnosis.weights import compare_weights, other_weights
 from ssdgate.evaluation.case import Case, once
-from ssdgate.evaluation.evaluation import Evaluation
-from ssdgate.formats.detector import Precision
 
 
-def opponents_of_the_reference(evaluation: Evaluation) -> Sequence[Case]:
+def opponents_of_the_reference(case: Case) -> Sequence[Case]:
     """Return the files that agree with each other and outnumber those on the reference's side."""
-    return (
-        _opponents(evaluation.reference)
-        if _is_a_default(evaluation) and evaluation.reference
-        else ()
-    )
+    return _opponents(case.reference) if _is_a_default(case) and case.reference else ()
 
 
 def is_as_faithful_as_the_reference(case: Case) -> bool:
     """Return whether only the order of their names made the other file the reference."""
-    evaluation, reference = case.evaluation, case.evaluation.reference
-    if not (reference and _is_a_default(evaluation) and _disagrees(case)):
+    reference = case.reference
+    if not (reference and _is_a_default(case) and _disagrees(case)):
         return False
-    named = {evaluation.release.locate(path) for path in evaluation.release.request.paths}
+    named = {case.release.locate(path) for path in case.release.request.paths}
     forms = {_form(side) for side in (case, reference)}
     if len(forms) > 1 or named & {*_folders_of_its_own(reference)}:
         return False
     return len(_supporters(reference)) == 1 and not _is_confirmed(reference, [case])
 
 
-def _is_a_default(evaluation: Evaluation) -> bool:
-    return evaluation.release.request.reference is None and evaluation.release.generated is None
+def _is_a_default(case: Case) -> bool:
+    return case.release.request.reference is None and case.release.generated is None
 
 
 def _form(case: Case) -> tuple[str, Precision]:
@@ -48,15 +43,13 @@ def _form(case: Case) -> tuple[str, Precision]:
 def _folders_of_its_own(case: Case) -> list[Path]:
     """Return the model's path, and those folders above it that hold no other model."""
     path = case.export.model.path
-    others = {s.export.model.path for s in case.evaluation.same_network} - {path}
+    others = {s.export.model.path for s in case.same_network} - {path}
     return [p for p in (path, *path.parents) if not any(o.is_relative_to(p) for o in others)]
 
 
 @once
 def _opponents(reference: Case) -> Sequence[Case]:
-    evaluation = reference.evaluation
-    evaluation.run(evaluation.same_network)
-    dissenters = _distinct([case for case in evaluation.same_network if _disagrees(case)])
+    dissenters = _distinct([case for case in reference.same_network if _disagrees(case)])
     sides = ([b for b in dissenters if a is b or _agree(a, b)] for a in dissenters)
     largest = max(sides, key=len, default=[])
     outvoted = len(largest) > len(_supporters(reference))
@@ -71,7 +64,7 @@ def _disagrees(case: Case) -> bool:
 
 def _supporters(reference: Case) -> list[Case]:
     """Return the reference and the files that agree with it."""
-    pairs = ((case, if_paired(case)) for case in reference.evaluation.same_network)
+    pairs = ((case, if_paired(case)) for case in reference.same_network)
     return _distinct([reference, *(s for s, paired in pairs if paired and not paired.disagrees)])
 
 
@@ -81,18 +74,19 @@ def _distinct(cases: Sequence[Case]) -> list[Case]:
 
 
 def _agree(a: Case, b: Case) -> bool:
-    assert a.subject and b.subject  # noqa: PT018
-    tolerance = a.evaluation.tolerance(a.subject, b.subject)
+    tolerance = a.tolerance_with(b.subject)
     comparison = compare(tolerance, a.measured.sample, b.measured.sample)
     return bool(comparison and comparison.agrees)
 
 
 def _is_confirmed(reference: Case, opponents: Sequence[Case]) -> bool:
     """Return whether training's own files show that the reference is right in what is disputed."""
-    evaluation = reference.evaluation
     pairs = filter(None, map(if_paired, opponents))
     if any(other_weights(e, compare_weights(e), differs=True) for e in pairs):
         # Even training's own graph may have been exported from an older checkpoint.
-        checkpoints = evaluation.release.checkpoints
+        checkpoints = reference.release.checkpoints
         return bool(checkpoints) and origin_of(reference).weights.outcome is Outcome.PASS
-    return reference.export.model.source_rank is not None or ruling_config(evaluation) is not None
+    return (
+        reference.export.model.source_rank is not None
+        or ruling_config(reference.release) is not None
+    )

@@ -5,12 +5,13 @@ Boxes are normalized (ymin, xmin, ymax, xmax). Classes count from 0 and leave ou
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+ScoreActivation = Literal["sigmoid", "softmax"]
 
 CONFIDENT = 0.5  # an application would show a detection with this score
 FAINT = 0.3  # the lowest score that takes part in matching

@@ -1,218 +1,199 @@
-"""Mistakes in an application's own code, proved by making each of them and getting its answers."""
+"""Names the mistakes in an application, by making each one and getting the application's answers."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from functools import cache, partial
+from itertools import product, repeat
+from typing import get_args
 
 import numpy as np
 
 from ssdgate.base.findings import Cause, Judgement, fails
-from ssdgate.base.remedies import ChangeApplication, Remedy
-from ssdgate.base.tolerances import LEAST_EVIDENCE
-from ssdgate.checks.static.declarations import READ_THE_COUNT
-from ssdgate.detection.boxes import swap_axes
+from ssdgate.base.remedies import READ_THE_COUNT, ChangeApplication, Remedy
+from ssdgate.base.tolerances import LEAST_EVIDENCE, SAME_ANSWERS, SAME_RESIZE_MODE
 from ssdgate.detection.matching import MatchTally
 from ssdgate.detection.types import CONFIDENT, FAINT, Array, Detections
-from ssdgate.diagnosis.preprocessing import other_feeds
-from ssdgate.images.picture import Picture
-from ssdgate.release.spec import IOSpec
+from ssdgate.diagnosis.experiments import (
+    BOX_ORDER,
+    CHANNELS,
+    CLASS_BASE,
+    COUNT,
+    OUTPUT_ORDER,
+    SCALING,
+    best_trial,
+    search,
+)
+from ssdgate.graph.io_spec import ROLES, IOSpec
+from ssdgate.images.picture import Picture, Resize
+from ssdgate.subjects.function import FunctionSubject
 from ssdgate.subjects.model import ModelSubject
+from ssdgate.subjects.prediction import Prediction, detections_in
 
-Returned = tuple[Array, Array, Array]  # boxes, classes and scores, as the application gave them
-
-_ROLES = ("boxes", "classes", "scores")
-# Given the very pixels that the model takes, only another runtime's rounding is left.
-SAME_ANSWERS = 0.1
+_READING = (OUTPUT_ORDER, BOX_ORDER, CLASS_BASE, COUNT)
 
 
 @dataclass(frozen=True)
-class Repair:
-    """What must be undone in the application's answers."""
+class Answers:
+    """What an application returned for some images."""
 
-    order: tuple[int, ...] = (0, 1, 2)
-    x_first: bool = False
-    shift: int = 0
-    past_the_count: bool = False
+    application: FunctionSubject
+    pictures: Sequence[Picture]
+    predictions: Sequence[Prediction]
 
-    @property
-    def changes(self) -> int:
-        return (self.order != (0, 1, 2)) + self.x_first + bool(self.shift) + self.past_the_count
+    @classmethod
+    def of(cls, application: FunctionSubject, pictures: Sequence[Picture]) -> "Answers":
+        return cls(application, pictures, application.predict(pictures))
+
+    def match(self, expected: Sequence[Detections], spec: IOSpec) -> MatchTally | None:
+        """Match them with a model's detections. Return None if `spec` reads them as invalid."""
+        counts = (None if spec.reads_count.value else len(detections) for detections in expected)
+        reread = map(self.application.reread, self.predictions, repeat(spec), counts)
+        lists = [p.detections for p in reread if p.detections is not None]
+        if len(lists) < len(expected):
+            return None
+        # The application may have a score threshold of its own.
+        lowest = min((float(found.scores.min()) for found in lists if len(found)), default=FAINT)
+        tally = MatchTally()
+        for theirs, ours in zip(expected, lists, strict=True):
+            tally = tally.plus(theirs, ours, cutoffs=(0, lowest - 1e-3 if lowest < 0.9 else 0))
+        return tally
+
+    def scores(self, spec: IOSpec) -> list[Array]:
+        return [p.tensors[spec.output_order.value[2]].ravel() for p in self.predictions]
 
 
 @dataclass(frozen=True)
 class Explanation:
-    subject: ModelSubject
-    spec: IOSpec
-    repair: Repair
-    tally: MatchTally | None
-    same_faint_rows: bool = False  # all that is left to go by when a mistake silences the model
-
-    @property
-    def error(self) -> float:
-        if self.same_faint_rows:
-            return 0.0
-        enough = self.tally and self.tally.evidence >= LEAST_EVIDENCE
-        return self.tally.disagreement if self.tally and enough else math.inf
+    model: ModelSubject
+    spec: IOSpec  # how the application preprocesses images and returns detections
+    error: float
+    causes: tuple[Cause, ...] = ()
+    tally: MatchTally | None = None  # of the application as it is, if no mistake was found
 
 
-def run_export(
-    subject: ModelSubject, spec: IOSpec, pictures: Sequence[Picture]
-) -> list[Detections]:
+def detect_all(model: ModelSubject, spec: IOSpec, pictures: Sequence[Picture]) -> list[Detections]:
+    """Run a model with the preprocessing of `spec`."""
     nothing = Detections(np.empty((0, 4)), np.empty(0), np.empty(0, int))
-    predictions = ((picture, subject.predict_one(picture, spec)) for picture in pictures)
-    return [
-        subject.detections_in(picture, prediction, spec) or nothing
-        for picture, prediction in predictions
-    ]
+    spec = replace(model.spec, channels=spec.channels, scaling=spec.scaling, resize=spec.resize)
+    pairs = ((picture, model.predict_one(picture, spec)) for picture in pictures)
+    return [detections_in(picture, prediction, spec) or nothing for picture, prediction in pairs]
 
 
-def tally_of(
-    expected: Sequence[Detections], answers: Sequence[Returned], repair: Repair
-) -> MatchTally | None:
-    """None if the answers, so repaired, are no detections."""
-    found = [_repaired(answer, repair, len(e)) for answer, e in zip(answers, expected, strict=True)]
-    lists = [detections for detections in found if detections is not None]
-    if len(lists) < len(found):
-        return None
-    # The application may have a threshold of its own.
-    lowest = min((float(d.scores.min()) for d in lists if len(d)), default=FAINT)
-    tally = MatchTally()
-    for theirs, ours in zip(expected, lists, strict=True):
-        tally = tally.plus(theirs, ours, cutoffs=(0, lowest - 1e-3 if lowest < 0.9 else 0))
-    return tally
+def explain(models: Sequence[ModelSubject], answers: Answers) -> Explanation:
+    """Return the fewest mistakes that give the application's answers, or else the nearest model."""
+    own, outputs, plain = answers.application.spec, {}, []
 
+    def expected(model: ModelSubject, spec: IOSpec) -> list[Detections]:
+        if (key := (model, spec.channels, spec.scaling)) not in outputs:
+            outputs[key] = detect_all(model, spec, answers.pictures)
+        return outputs[key]
 
-def explain(
-    subjects: Sequence[ModelSubject], pictures: Sequence[Picture], answers: Sequence[Returned]
-) -> Explanation:
-    """The fewest mistakes that give the application's answers; if none do, no mistake at all."""
-    orders = [(0, 1, 2), (0, 2, 1), (1, 0, 2), (1, 2, 0), (2, 0, 1), (2, 1, 0)]
-    repairs = [Repair(*r) for r in product(orders, (False, True), (0, 1, -1), (False, True))]
-    repairs.sort(key=lambda repair: repair.changes)
-    plain: list[Explanation] = []
-    # As the release says first, and only then fed in other ways.
-    feeds = [(subject, subject.spec) for subject in subjects]
-    feeds += [(subject, other) for subject in subjects for other in other_feeds(subject.spec)]
-    for subject, spec in feeds:
-        if len(plain) == len(subjects) and all(
-            p.tally and p.tally.evidence < LEAST_EVIDENCE for p in plain
-        ):
-            break  # the images show too little, even to an export that is fed rightly
-        expected = run_export(subject, spec, pictures)
-        if spec.scaling != subject.spec.scaling and _same_faint_rows(expected, answers):
-            return Explanation(subject, spec, Repair(), None, same_faint_rows=True)
-        for repair in repairs:
-            found = Explanation(subject, spec, repair, tally_of(expected, answers, repair))
-            if spec is subject.spec and not repair.changes:
-                plain.append(found)
-            if (
-                found.error <= SAME_ANSWERS
-                and found.tally
-                and not _strays(expected, answers, repair, subject)
-            ):
-                return found
+    def error(model: ModelSubject, spec: IOSpec) -> float:
+        theirs = expected(model, spec)
+        if spec.scaling != model.spec.scaling and _same_faint_rows(theirs, answers.scores(spec)):
+            return 0.0
+        found = _disagreement(answers.match(theirs, spec))
+        fits = found <= SAME_ANSWERS and _fits_the_count(model, theirs, answers, spec)
+        return found if fits else math.inf
+
+    for model in models:
+        spec = replace(model.spec, box_order=own.box_order, class_base=own.class_base)
+        tally = answers.match(expected(model, spec), spec)
+        plain.append(Explanation(model, spec, _disagreement(tally), tally=tally))
+        if error(model, spec) <= SAME_ANSWERS:
+            return plain[-1]
+    # Other preprocessing takes more runs, so it comes last, and only if the images show enough.
+    too_few = all(p.tally and p.tally.evidence < LEAST_EVIDENCE for p in plain)
+    rounds = [_READING] if too_few else [_READING, (*_READING, SCALING, CHANNELS)]
+    for experiments, start in product(rounds, plain):
+        measure = partial(error, start.model)
+        if trial := search(start.spec, experiments, measure, enough=SAME_ANSWERS):
+            return Explanation(start.model, trial.setup, trial.error, trial.causes)
     return min(plain, key=lambda found: found.error)
 
 
-def _same_faint_rows(expected: Sequence[Detections], answers: Sequence[Returned]) -> bool:
+def _disagreement(tally: MatchTally | None) -> float:
+    return tally.disagreement if tally and tally.evidence >= LEAST_EVIDENCE else math.inf
+
+
+def _same_faint_rows(expected: Sequence[Detections], scores: Sequence[Array]) -> bool:
+    """Compare the low scores, which are all that is left when a mistake silences the model."""
     theirs = np.concatenate([np.sort(detections.scores) for detections in expected])
-    ours = np.concatenate([np.sort(scores.ravel()) for *_, scores in answers])
+    ours = np.concatenate([*map(np.sort, scores)])
     silent = len(theirs) >= LEAST_EVIDENCE and 0 < theirs.max() < CONFIDENT
     return bool(silent and ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-4, 0))
 
 
-def _strays(
-    expected: Sequence[Detections],
-    answers: Sequence[Returned],
-    repair: Repair,
-    subject: ModelSubject,
+def _fits_the_count(
+    model: ModelSubject, expected: Sequence[Detections], answers: Answers, spec: IOSpec
 ) -> bool:
     """Even one row past the count is a mistake, however few detections it spoils."""
-    nms = subject.detector.nms
-    scores = (answer[repair.order[2]].ravel() for answer in answers)
-    past = any(s[len(e) + 1 :].any() for s, e in zip(scores, expected, strict=True))
-    return nms is not None and not nms.per_class and past != repair.past_the_count
+    nms, pairs = model.detector.nms, zip(answers.scores(spec), expected, strict=True)
+    past = any(scores[len(found) + 1 :].any() for scores, found in pairs)
+    return nms is None or nms.per_class or past != spec.reads_count.value
 
 
-def _repaired(answer: Returned, repair: Repair, count: int) -> Detections | None:
-    boxes, classes, scores = (answer[position] for position in repair.order)
-    if not boxes.size == 4 * classes.size == 4 * scores.size:
-        return None
-    found = Detections(boxes.reshape(-1, 4), scores.ravel(), classes.ravel())
-    found = found.where(np.arange(len(found)) < count) if repair.past_the_count else found
-    with np.errstate(invalid="ignore"):
-        whole = (np.abs(found.classes - np.rint(found.classes)) < 0.1) & (
-            np.abs(found.classes) < 1e6
-        )
-        valid = (
-            whole
-            & (found.scores >= 0)
-            & (found.scores <= 1.01)
-            & np.isfinite(found.boxes).all(axis=1)
-        )
-    if not valid.all():
-        return None
-    boxes = swap_axes(found.boxes) if repair.x_first else found.boxes
-    return Detections(boxes, found.scores, np.rint(found.classes).astype(int) - repair.shift)
+def diagnoses(found: Explanation, application: FunctionSubject) -> Iterator[Judgement]:
+    right, used, name = found.model.spec, found.spec, found.model.name
+    given = ", ".join(ROLES[used.output_order.value.index(role)] for role in ROLES)
+    shift = used.class_base.value - application.spec.class_base.value
+    mistakes: dict[Cause, tuple[str, Remedy | str, str]] = {
+        Cause.NORMALIZATION: (
+            f"with pixels in {used.scaling.value}",
+            ChangeApplication(scaling=right.scaling.value),
+            f"That range is from: {right.scaling.source}.",
+        ),
+        Cause.CHANNEL_ORDER: (
+            f"with {used.channels.value.upper()} input",
+            ChangeApplication(channels=right.channels.value),
+            "OpenCV reads images as BGR.",
+        ),
+        Cause.OUTPUT_ORDER: (
+            f"in the order {given}",
+            f"Take each output by its role: `ssdgate inspect {name}` prints the code.",
+            "",
+        ),
+        Cause.BOX_ORDER: ("with x and y swapped", "Return boxes as ymin, xmin, ymax, xmax.", ""),
+        Cause.CLASS_OFFSET: (
+            f"with classes shifted by {shift:+}",
+            f"Add {-shift} to each class, or give the class_base that it means to use.",
+            "",
+        ),
+        Cause.UNWRITTEN_SLOTS: ("and rows past its count", READ_THE_COUNT, ""),
+    }
+    for cause, (mistake, fix, also) in mistakes.items():
+        if cause in found.causes:
+            evidence = (
+                f"Its answers are those of {name} {mistake} (disagreement {found.error:.2f})."
+            )
+            yield fails(evidence, fix, cause, also=also)
 
 
-def diagnoses(found: Explanation, name: str) -> Iterator[Judgement]:
-    right, fed, repair = found.subject.spec, found.spec, found.repair
-
-    def proved(cause: Cause, mistake: str, fix: Remedy | str, also: str = "") -> Judgement:
-        evidence = f"Its answers are those of {name} {mistake} (disagreement {found.error:.2f})."
-        return fails(evidence, fix, cause, also=also)
-
-    if fed.scaling != right.scaling:
-        fix: Remedy | str = ChangeApplication(scaling=right.scaling.value)
-        also = f"That range is from: {right.scaling.source}."
-        yield proved(Cause.NORMALIZATION, f"when fed {fed.scaling.value}", fix, also)
-    if fed.channels != right.channels:
-        fix, also = ChangeApplication(channels=right.channels.value), "OpenCV reads images as BGR."
-        yield proved(Cause.CHANNEL_ORDER, f"when fed {fed.channels.value.upper()}", fix, also)
-    if repair.order != (0, 1, 2):
-        given = ", ".join(_ROLES[repair.order.index(position)] for position in range(3))
-        fix = f"Take each output by its role: `ssdgate inspect {name}` prints the code."
-        yield proved(Cause.OUTPUT_ORDER, f"in the order {given}", fix)
-    if repair.x_first:
-        yield proved(
-            Cause.BOX_ORDER, "with x and y swapped", "Return boxes as ymin, xmin, ymax, xmax."
-        )
-    if repair.shift:
-        fix = f"Add {-repair.shift} to each class, or give the class_base that it means to use."
-        yield proved(Cause.CLASS_OFFSET, f"with classes shifted by {repair.shift:+}", fix)
-    if repair.past_the_count:
-        yield proved(Cause.UNWRITTEN_SLOTS, "and rows past its count", READ_THE_COUNT)
-
-
-def wrong_resize(
-    found: Explanation, pictures: Sequence[Picture], answers: Sequence[Returned]
-) -> tuple[float, list[Judgement]]:
-    """On images of another shape than the model's. Resize kernels alone differ by up to 0.25."""
-    subject, right = found.subject, found.spec.resize
-
-    def error(expected: list[Detections]) -> float:
-        return replace(found, tally=tally_of(expected, answers, found.repair)).error
-
-    usual, errors = error(run_export(subject, found.spec, pictures)), {}
-    for resize in ("stretch", "pad", "letterbox"):
-        spec = replace(found.spec, resize=replace(right, value=resize))
-        mapped = run_export(subject, spec, pictures)
-        if resize != right.value:
-            errors[f"resized by {resize}"] = error(mapped)
-        if resize != "stretch":
-            size = spec.size.value
-            unmapped = [
-                replace(d, boxes=p.to_input_coords(d.boxes, size, resize))
-                for d, p in zip(mapped, pictures, strict=True)
-            ]
-            errors[f"resized by {resize}, with boxes left on the padded image"] = error(unmapped)
-    best = min(errors, key=errors.__getitem__)
-    if not errors[best] < min(usual - SAME_ANSWERS, 0.6 * usual, 0.35):
-        return usual, []
-    evidence = (
-        f"Its answers are those of images {best}: disagreement {errors[best]:.2f}, not {usual:.2f}."
+def wrong_resize(found: Explanation, answers: Answers) -> tuple[float, list[Judgement]]:
+    """Return the disagreement on images of another shape than the model's, and any cause of it."""
+    right, size, pictures = found.spec.resize, found.spec.size.value, answers.pictures
+    resized = cache(
+        lambda how: detect_all(found.model, found.spec.with_values(resize=how), pictures)
     )
-    fix = f"Resize by {right.value} ({right.source}), and return boxes as shares of the image."
+
+    def error(setup: tuple[Resize, bool]) -> float:
+        (how, padded), expected = setup, resized(setup[0])
+        if padded:
+            pairs = zip(expected, pictures, strict=True)
+            expected = [replace(d, boxes=p.to_input_coords(d.boxes, size, how)) for d, p in pairs]
+        return _disagreement(answers.match(expected, found.spec))
+
+    usual = error((right.value, False))
+    setups = {*product(get_args(Resize), (False, True))} - {(right.value, False), ("stretch", True)}
+    trial = best_trial(((setup, (Cause.RESIZE_MODE,)) for setup in sorted(setups)), error)
+    if trial is None or not trial.error < min(usual - SAME_ANSWERS, 0.6 * usual, SAME_RESIZE_MODE):
+        return usual, []
+    how, padded = trial.setup
+    evidence = (
+        f"Its answers are those of images resized by {how}"
+        f"{', with boxes left on the padded image' * padded}: disagreement {trial.error:.2f}, not "
+        f"{usual:.2f}."
+    )
+    fix = f"Resize by {right.value} ({right.source}), and return boxes normalized to the image."
     return usual, [fails(evidence, fix, Cause.RESIZE_MODE)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ssdgate.base.tolerances import BATCH_NORM_ERROR
 from ssdgate.detection.types import Array
 from ssdgate.diagnosis.weight_differences import Difference, Side, differences, likeness
 from ssdgate.formats.checkpoint import Checkpoint, Variables
@@ -13,7 +14,6 @@ from ssdgate.graph.decay import NEGLIGIBLE_WEIGHT, has_decayed, idle_layers
 from ssdgate.graph.weight_similarity import SEVERAL, Layer, compare_convs, unit
 
 _EPSILONS = (1e-3, 1e-5, 1e-4)  # of batch norm, which no checkpoint holds
-_FITS = 0.03
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,9 @@ def _counterpart(own: ConvWeights, variables: Variables, side: Side) -> ConvWeig
     options = (option for peer in nearest for option in _foldings(peer, own, variables))
     misfit, best = min(options, key=lambda option: option[0], default=(np.inf, None))
     # A head has a plain bias, so there one that does not fit is a difference.
-    if best and (own.head or misfit <= _FITS * (1 + side.quantized) or own.after is None):
+    if best and (
+        own.head or misfit <= BATCH_NORM_ERROR * (1 + side.quantized) or own.after is None
+    ):
         return best
     return replace(own, filters=peers[int(np.argmax(alike))], gain=None, bias=None)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ssdgate.base.findings import Cause, Figure, Judgement, fails, passes
 from ssdgate.base.remedies import SetBoxScales, UseAnchorsOf, UseWeightsOf
+from ssdgate.base.tolerances import SAME_ANCHORS, SAME_SCALES
 from ssdgate.base.wording import listed, named_classes
 from ssdgate.detection.boxes import BoxCoder, iou
 from ssdgate.detection.types import Array
@@ -14,9 +15,6 @@ from ssdgate.diagnosis.pair import Pair
 from ssdgate.diagnosis.weight_differences import Difference, Side, differences
 from ssdgate.diagnosis.weights import readable_reference
 from ssdgate.evaluation.case import Case
-
-SAME_SCALES = 0.01
-_SAME_ANCHORS = 2e-3  # FP16, near 1
 
 
 def only_class_heads_differ(pair: Pair) -> bool:
@@ -27,7 +25,7 @@ def only_class_heads_differ(pair: Pair) -> bool:
 
 def _compare(pair: Pair) -> tuple[Case, list[Difference], int] | None:
     stand_in = readable_reference(pair)
-    cases = (s for s in pair.evaluation.cases if stand_in and s.subject is stand_in)
+    cases = (s for s in pair.case.same_network if stand_in and s.subject is stand_in)
     if (reference_case := next(cases, None)) is None or reference_case is pair.case:
         return None
     exports = reference_case.export, pair.case.export
@@ -66,7 +64,7 @@ def other_constants(found: Sequence[Difference], compared: int, whose: str, file
 
 
 def anchor_rounding(anchors: Array, *, quantized: bool) -> Array:
-    rounding = _SAME_ANCHORS * np.maximum(np.abs(anchors), 1)
+    rounding = SAME_ANCHORS * np.maximum(np.abs(anchors), 1)
     return np.asarray(rounding + quantized * (anchors.max() - min(anchors.min(), 0)) / 255)
 
 
@@ -78,7 +76,7 @@ def side_of(case: Case) -> Side:
 
 def _classes_in(found: Sequence[Difference], pair: Pair) -> str:
     """A head's channels go anchor by anchor, with the classes in order within each."""
-    tapped = next((own for _, own in pair.heads()), None)
+    tapped = next((own for _, own in pair.candidates()), None)
     if tapped is None or any(
         d.conv.head != "scores" or len(d.conv.filters) % tapped.columns for d in found
     ):
@@ -109,7 +107,7 @@ def other_decoding(pair: Pair) -> list[Judgement]:
         )
         figure = Figure("largest gap between anchors", gaps.max(), rounding.flat[gaps.argmax()])
         found.append(
-            fails(evidence, UseAnchorsOf(pair.reference_case.name), Cause.ANCHORS, figure=figure)
+            fails(evidence, UseAnchorsOf(pair.reference.name), Cause.ANCHORS, figure=figure)
         )
     if (rows := np.flatnonzero(rescaled.any(axis=1))).size and _fits_better(
         pair, ours, theirs, rows
@@ -130,7 +128,7 @@ def other_decoding(pair: Pair) -> list[Judgement]:
 def _fits_better(pair: Pair, ours: BoxCoder, theirs: BoxCoder, anchors: Array) -> bool:
     """Other constants are no fault if a converter made up for them in the weights."""
     errors = np.zeros(2)
-    for expected, own in pair.heads():
+    for expected, own in pair.candidates():
         if own.encodings is not None and expected.boxes.shape == theirs.anchors.shape:
             for n, coder in enumerate((ours, theirs)):
                 boxes = coder.decode(own.encodings.reshape(-1, 4))

@@ -8,20 +8,22 @@ import numpy as np
 
 from ssdgate.base.findings import Cause, Figure, Judgement, fails, inconclusive
 from ssdgate.base.remedies import Declare, Remedy, SetBoxScales, SetScoreConverter, UseAnchorsOf
+from ssdgate.base.tolerances import IMPROVEMENT
 from ssdgate.base.wording import listed, named_classes
 from ssdgate.detection.boxes import BoxCoder, swap_axes
 from ssdgate.detection.candidate_errors import CandidateErrors
 from ssdgate.detection.types import Array, Candidates
-from ssdgate.diagnosis.pair import Pair, simplest_repair
+from ssdgate.diagnosis.experiments import CLASS_BASE, best_trial, search
+from ssdgate.diagnosis.pair import Pair
 from ssdgate.evaluation.case import Case
-from ssdgate.subjects.raw_output import RawOutput
+from ssdgate.graph.io_spec import IOSpec
+from ssdgate.heads.head import RawOutput
 
 _TELLING_ANCHORS = 500
 
 
 def missing_converter(case: Case) -> list[Judgement]:
-    heads = case.export.detector.heads
-    if not (case.measured.scores_out_of_range and heads) or heads.converter:
+    if not case.measured.scores_out_of_range or case.export.detector.head.converter:
         return []
     evidence = "No sigmoid or softmax lies between its network and its NMS."
     return [fails(evidence, SetScoreConverter(None), Cause.SCORE_CONVERTER)]
@@ -37,39 +39,38 @@ def shifted_classes(pair: Pair) -> list[Judgement]:
     ):
         return []
 
-    def error(theirs: int, ours: int) -> float:
-        """With so many leading columns of each side left out."""
+    base = pair.own.spec.class_base.value
+
+    def error(spec: IOSpec) -> float:
+        """Return the score error with the first column of one side left out."""
+        theirs, ours = (max(way * (spec.class_base.value - base), 0) for way in (-1, 1))
         width = min(shapes[0][1] - theirs, shapes[1][1] - ours)
 
-        def columns(heads: Candidates, first: int) -> Candidates:
-            return replace(heads, scores=heads.scores[:, first:][:, :width])
+        def columns(side: Candidates, first: int) -> Candidates:
+            return replace(side, scores=side.scores[:, first:][:, :width])
 
-        sides = ((columns(a, theirs), columns(b.candidates, ours)) for a, b in pair.heads())
-        tally = CandidateErrors.of(sides if width else (), tolerance.score_step)
-        return tally.score_error if tally.images else math.inf
+        sides = ((columns(a, theirs), columns(b.candidates, ours)) for a, b in pair.candidates())
+        errors = CandidateErrors.of(sides if width else (), tolerance.score_step)
+        return errors.score_error if errors.images else math.inf
 
-    before, errors = error(0, 0), {"high": error(0, 1), "low": error(1, 0)}
-    way = min(errors, key=errors.__getitem__)
-    # Raw heads do not say whether they have a background, so theirs is only a guess.
-    both_list = pair.own.detector.outputs and pair.reference.detector.outputs
-    if (
-        not both_list
-        or errors[way] > min(tolerance.scores.fine, before / 4)
-        or before < tolerance.scores.broken
-    ):
+    before, trial = error(pair.own.spec), search(pair.own.spec, [CLASS_BASE], error)
+    # Raw outputs do not say whether they have a background, so theirs is only a guess.
+    if not (trial and pair.own.detector.outputs and pair.reference.detector.outputs):
+        return []
+    if trial.error > min(tolerance.scores.fine, before / 4) or before < tolerance.scores.broken:
         return []
     evidence = (
-        f"Its class ids are one too {way}: score error {before:.2f}; "
-        f"{errors[way]:.3f} when shifted."
+        f"Its class ids are one too {'high' if trial.setup.class_base.value > base else 'low'}: "
+        f"score error {before:.2f}; {trial.error:.3f} when shifted."
     )
     fix = "Export it with the background in column 0, and left out of num_classes."
-    figure = Figure("score error", before, tolerance.scores.fine, errors[way])
+    figure = Figure("score error", before, tolerance.scores.fine, trial.error)
     return [fails(evidence, fix, Cause.CLASS_OFFSET, figure=figure)]
 
 
 def reordered_classes(pair: Pair) -> list[Judgement]:
     """After the network, whose weights are the reference's."""
-    pairs = [(theirs.scores, own.candidates.scores) for theirs, own in pair.heads()]
+    pairs = [(theirs.scores, own.candidates.scores) for theirs, own in pair.candidates()]
     if not pairs or pairs[0][0].shape != pairs[0][1].shape:
         return []
 
@@ -109,9 +110,9 @@ def reordered_classes(pair: Pair) -> list[Judgement]:
 
 
 def wrong_converter(pair: Pair) -> list[Judgement]:
-    ours, theirs = pair.own.detector.heads, pair.reference.detector.heads
+    ours, theirs = pair.own.detector.head, pair.reference.detector.head
     comparison = pair.comparison
-    if not (ours and theirs and theirs.converter and comparison.anchors_correspond):
+    if not (theirs.converter and comparison.anchors_correspond):
         return []
     if comparison.scores_agree or not ours.converter:
         return []
@@ -142,41 +143,41 @@ def wrong_coder(pair: Pair) -> list[Judgement]:
     theirs = pair.reference.own_decoder.coder if pair.reference.own_decoder else None
     ours = pair.own.own_decoder.coder if pair.own.own_decoder else None
     raw = pair.own.detector.outputs is None and comparison.heads.has_boxes
-    ours = ours or (theirs if raw and "encodings" in pair.own.detector.returned else None)
+    ours = ours or (theirs if raw and "encodings" in pair.own.detector.head.returned else None)
     if theirs is None or ours is None or comparison.boxes_agree or not comparison.heads.images:
         return []
     if len(ours.anchors) != len(theirs.anchors):
         return []
-    repairs = {
-        (Cause.ANCHORS,): _decoded_by(BoxCoder(theirs.anchors, ours.scales)),
-        (Cause.BOX_CODER,): _decoded_by(BoxCoder(ours.anchors, theirs.scales)),
-        (Cause.BOX_ORDER,): _decoded_by(ours, swap_axes),
-        (Cause.ANCHORS, Cause.BOX_CODER): _decoded_by(theirs),
-    }
     before = _retry(pair, lambda own: own.candidates).box_error
-    errors = {causes: _retry(pair, repair).box_error for causes, repair in repairs.items()}
     if before <= tolerance.boxes.fine:
-        return []  # a corrected feed has mended them already
+        return []  # corrected preprocessing has removed the error already
+    decoders = [
+        (_decoded_by(BoxCoder(theirs.anchors, ours.scales)), (Cause.ANCHORS,)),
+        (_decoded_by(BoxCoder(ours.anchors, theirs.scales)), (Cause.BOX_CODER,)),
+        (_decoded_by(ours, swap_axes), (Cause.BOX_ORDER,)),
+        (_decoded_by(theirs), (Cause.ANCHORS, Cause.BOX_CODER)),
+    ]
+    trial = best_trial(decoders, lambda decode: _retry(pair, decode).box_error)
     # Other weights leave an error that no decoding removes.
     fine = tolerance.boxes.fine if comparison.scores_agree or pair.corrected else before / 4
-    if min(errors.values()) > min(max(fine, tolerance.boxes.fine), before / 2):
+    if trial is None or trial.error > min(max(fine, tolerance.boxes.fine), IMPROVEMENT * before):
         return []
-    causes = simplest_repair(errors)
-    figure = Figure("box error", before, tolerance.boxes.fine, errors[causes])
+    causes = trial.causes
+    figure = Figure("box error", before, tolerance.boxes.fine, trial.error)
     if causes == (Cause.BOX_ORDER,):
         evidence = (
             f"Its box offsets have x and y swapped: box error {before:.3f}; "
-            f"{errors[causes]:.3f} when swapped back."
+            f"{trial.error:.3f} when swapped back."
         )
         if raw and not pair.own.detector.takes_training_range:
-            other = "yxyx" if pair.own.spec.layout.x_first else "xyxy"
+            other = "yxyx" if pair.own.spec.x_first else "xyxy"
             return [inconclusive(evidence, Declare(box_order=other), figure=figure)]
         fix = "Reorder the offsets: TensorFlow has y, x, h, w, and DetectionOutput x, y, w, h."
         return [fails(evidence, fix, Cause.BOX_ORDER, figure=figure)]
-    proof = f"box error {before:.3f}; {errors[causes]:.3f} with the reference's."
+    proof = f"box error {before:.3f}; {trial.error:.3f} with the reference's."
     own_scales, scales = (tuple(c.scales.reshape(-1, 4)[0].tolist()) for c in (ours, theirs))
     diagnoses: dict[Cause, tuple[str, Remedy]] = {
-        Cause.ANCHORS: (f"It has other anchors: {proof}", UseAnchorsOf(pair.reference_case.name)),
+        Cause.ANCHORS: (f"It has other anchors: {proof}", UseAnchorsOf(pair.reference.name)),
         Cause.BOX_CODER: (
             f"Its box scales are {listed(own_scales)}, not {listed(scales)}: {proof}",
             SetBoxScales(tuple(float(f"{scale:.6g}") for scale in scales)),
@@ -196,5 +197,5 @@ def _decoded_by(
 
 
 def _retry(pair: Pair, change: Callable[[RawOutput], Candidates]) -> CandidateErrors:
-    sides = ((theirs, change(ours)) for theirs, ours in pair.heads())
+    sides = ((theirs, change(ours)) for theirs, ours in pair.candidates())
     return CandidateErrors.of(sides, pair.tolerance.score_step)

@@ -56,7 +56,9 @@ def _ahead_of_nms(pair: Pair, found: list[Judgement]) -> None:
     # Another feed can partly make up for a wrong range, which would be one mistake twice.
     partly = bool(weights.other_weights(pair, turns))
     if not (pair.disagrees and only_class_heads_differ(pair)):
-        found += preprocessing.wrong_feed(pair, channels_only=bool(ranges), partly=partly)
+        found += preprocessing.find_wrong_preprocessing(
+            pair, channels_only=bool(ranges), partly=partly
+        )
     found += decoding.wrong_converter(pair) or decoding.shifted_classes(pair)
     found += decoding.wrong_coder(pair)
     found += weights.other_weights(pair, turns)

@@ -7,28 +7,28 @@ import numpy as np
 
 from ssdgate.base.findings import Cause, Figure, Judgement, fails, inconclusive, passes
 from ssdgate.base.scaling import COMMON_SCALINGS, Scaling, calibration_gap
+from ssdgate.base.tolerances import INPUT_RANGE_ERROR, QUANTIZED_INPUT_RANGE_ERROR
 from ssdgate.detection.boxes import swap_axes
 from ssdgate.detection.types import Array
 from ssdgate.diagnosis.checkpoint_match import Match
-from ssdgate.diagnosis.preprocessing import INVERSES, wrong_preprocessing
+from ssdgate.diagnosis.experiments import INVERSE_SCALINGS
+from ssdgate.diagnosis.preprocessing import wrong_preprocessing
 from ssdgate.diagnosis.source import ADD_A_GRAPH
 from ssdgate.evaluation.case import Case
 from ssdgate.graph.conv_weights import ConvWeights
+from ssdgate.graph.io_spec import IOSpec
+from ssdgate.heads.detections import dequantize
 from ssdgate.images.picture import Picture
 from ssdgate.images.scenes import Scene
-from ssdgate.release.spec import IOSpec
-from ssdgate.subjects.final_output import dequantize
 from ssdgate.subjects.model import ModelSubject
+from ssdgate.subjects.preprocessing import preprocess
 
 _GREY, _BRIGHTER = 64, 128
-_SAME = 0.03
-_SAME_IF_QUANTIZED = 0.25  # as far as a calibrated range may fall short
 
 
 def first_layer(case: Case, match: Match, trained: Scaling | None) -> Judgement:
     """What it makes of a picture's pixels, through the feed, the graph and its folded weights."""
     subject = case.subject
-    assert subject
     pairs = zip(subject.detector.convs(), match.convs, strict=True)
     own, peer = next(((k, peer) for k, peer in pairs if not (k.after or k.head)), (None, None))
     tappable = own and (own.reads or own.reads_the_input) and not own.filters.shape[1] % 3
@@ -43,7 +43,9 @@ def first_layer(case: Case, match: Match, trained: Scaling | None) -> Judgement:
     grey, *tinted = (_centre(_input_of(own, subject, picture)) for picture in flat)
     ours, theirs = (_taps(conv) for conv in (own, peer))
     found = ours @ (np.stack(tinted, axis=1) - grey) / _BRIGHTER  # by red, green and blue
-    limit = _SAME_IF_QUANTIZED if subject.detector.precision.quantized else _SAME
+    limit = (
+        QUANTIZED_INPUT_RANGE_ERROR if subject.detector.precision.quantized else INPUT_RANGE_ERROR
+    )
     errors = {}
     for reverse in (False, True):
         seen = found[..., ::-1] if reverse else found
@@ -62,46 +64,47 @@ def first_layer(case: Case, match: Match, trained: Scaling | None) -> Judgement:
     shift = float(surplus @ along / (along @ along)) * np.mean(trained.std) / 255
     error = max(float(np.abs(gains * trained.std - 1).max()), abs(shift))
     figure = Figure("error of the range that its network gets", error, limit)
-    fed = case.export.spec
+    used = case.export.spec
     if reversed_:
-        other = replace(fed.channels, value="rgb" if fed.channels.value == "bgr" else "bgr")
-        return _fed_wrongly(fed, replace(fed, channels=other), "red and blue swapped")
+        other = replace(used.channels, value="rgb" if used.channels.value == "bgr" else "bgr")
+        return _fed_wrongly(used, replace(used, channels=other), "red and blue swapped")
     if error <= limit:
         return passes(f"Its network gets RGB in {trained}, as in training.", figure=figure)
     low = float(np.mean(expected) + shift * 255 / np.mean(trained.std) - _GREY * gains.mean())
     gets = Scaling.between(low, low + 255 * float(gains.mean()))
-    scaling = replace(fed.scaling, value=_making_up_for(fed.scaling.value, gets, trained))
-    wrong = _fed_wrongly(fed, replace(fed, scaling=scaling), f"{gets}, not {trained}")
+    scaling = replace(used.scaling, value=_making_up_for(used.scaling.value, gets, trained))
+    wrong = _fed_wrongly(used, replace(used, scaling=scaling), f"{gets}, not {trained}")
     return replace(wrong, figure=figure)
 
 
-def _fed_wrongly(fed: IOSpec, better: IOSpec, gets: str) -> Judgement:
+def _fed_wrongly(used: IOSpec, better: IOSpec, gets: str) -> Judgement:
     return wrong_preprocessing(
-        fed, better, f"When it is fed {fed.summary}, its network gets {gets}."
+        used, better, f"When it is fed {used.summary}, its network gets {gets}."
     )
 
 
-def _making_up_for(fed: Scaling, gets: Scaling, trained: Scaling) -> Scaling:
+def _making_up_for(used: Scaling, gets: Scaling, trained: Scaling) -> Scaling:
     """The feed that would give its network the trained range."""
-    gain = (fed.value_range[1] - fed.value_range[0]) / (gets.value_range[1] - gets.value_range[0])
+    gain = (used.value_range[1] - used.value_range[0]) / (gets.value_range[1] - gets.value_range[0])
     needed = Scaling.between(
-        *(fed.value_range[0] + (end - gets.value_range[0]) * gain for end in trained.value_range)
+        *(used.value_range[0] + (end - gets.value_range[0]) * gain for end in trained.value_range)
     )
-    known = (*COMMON_SCALINGS, *INVERSES)
-    return next((s for s in known if calibration_gap(needed.value_range, s) < _SAME), needed)
+    known = (*COMMON_SCALINGS, *INVERSE_SCALINGS)
+    return next(
+        (s for s in known if calibration_gap(needed.value_range, s) < INPUT_RANGE_ERROR), needed
+    )
 
 
 def box_heads(case: Case, match: Match) -> Judgement | None:
     """The checkpoint's offsets for one cell must be among those that the file decodes."""
     subject, prediction = case.subject, next(iter(case.measured.sample), None)
-    assert subject
     if not (prediction and prediction.raw) or prediction.raw.encodings is None:
         return None
     decoded, errors = prediction.raw.encodings.reshape(-1, 4), np.zeros(2)
     for own, peer in zip(subject.detector.convs(), match.convs, strict=True):
         if own.head != "boxes" or not (own.reads and peer) or peer.bias is None:
             continue
-        values = _input_of(own, subject, case.evaluation.first_picture)
+        values = _input_of(own, subject, case.images.first)
         side = math.isqrt(peer.filters.shape[1] // values.shape[-1])
         patch = values[:side, :side].ravel()
         if patch.size == peer.filters.shape[1] and not len(peer.filters) % 4:
@@ -129,11 +132,11 @@ def _input_of(conv: ConvWeights, subject: ModelSubject, picture: Picture) -> Arr
     if conv.reads and not conv.reads_the_input:
         (values,), planar = (
             subject.intermediates([conv.reads], picture, spec),
-            subject.worker.runtime.planar,
+            subject.worker.runtime.channels_first,
         )
     else:
-        values = dequantize(spec.preprocess(picture), spec.input.tensor)
-        planar = spec.input.layout == "NCHW"
+        values = dequantize(preprocess(spec, picture), spec.input.tensor)
+        planar = spec.layout == "NCHW"
     values = values.reshape(values.shape[-3:]) if values.ndim < 4 else values[0]
     return np.moveaxis(values, 0, -1) if planar else np.asarray(values)
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from ssdgate.base.findings import Cause, Judgement, fails
 from ssdgate.base.remedies import KeepInFloat, Recalibrate, Remedy
+from ssdgate.base.tolerances import COARSE_LOGIT_STEP, FLOAT_LAYER_ERROR, LOSSY_LAYER, Precision
 from ssdgate.detection.candidate_errors import CandidateErrors
 from ssdgate.detection.types import Array, Candidates
 from ssdgate.diagnosis.pair import Pair
 from ssdgate.diagnosis.weights import readable_reference
-from ssdgate.formats.detector import Precision
 from ssdgate.graph.conv_weights import ConvWeights
 from ssdgate.graph.decay import idle_layers
 from ssdgate.graph.pairing import pair_layers
@@ -23,11 +23,6 @@ from ssdgate.subjects.model import ModelSubject
 
 THE_INPUT = "the input"
 _PICTURES = 4
-# Rounding errors add up: a healthy 8-bit MobileNet is 21% off in its middle layers. So what counts
-# is each layer's own loss, which was 3% at most there, and 13% or more when badly calibrated.
-LOSSY = 0.1
-_FLOAT_NOISE = 0.005
-_COARSE_LOGITS = 0.5
 _PER_CHANNEL = "Quantize weights per channel, or train quantization-aware."
 
 
@@ -82,11 +77,15 @@ def explain_layers(pair: Pair, layers: list[LayerError]) -> list[Judgement]:
     quantized = pair.tolerance.precision.quantized
     for layer in layers:
         if layer.before is None:
-            if quantized or layer.error <= _FLOAT_NOISE:
+            if quantized or layer.error <= FLOAT_LAYER_ERROR:
                 continue
             where = f"Its error is {layer.error:.1%} after {layer.name}, and may start earlier."
             return [fails(where, None, Cause.UNEXPLAINED)]
-        jumps = layer.left > 2 * layer.before + LOSSY if quantized else layer.error > _FLOAT_NOISE
+        jumps = (
+            layer.left > 2 * layer.before + LOSSY_LAYER
+            if quantized
+            else layer.error > FLOAT_LAYER_ERROR
+        )
         if jumps:
             where = (
                 f"Its error jumps from {layer.before:.1%} to {layer.error:.1%} after {layer.name}"
@@ -97,7 +96,7 @@ def explain_layers(pair: Pair, layers: list[LayerError]) -> list[Judgement]:
             return [fails(f"{where}.", None, Cause.UNEXPLAINED)]
     if pair.own.detector.precision is Precision.DYNAMIC:
         return _coarse_weights(pair)  # it has no calibrated ranges that could be wrong
-    lossy = [layer for layer in layers if layer.quantized > LOSSY and layer.reach[1] > 0]
+    lossy = [layer for layer in layers if layer.quantized > LOSSY_LAYER and layer.reach[1] > 0]
     return [_quantization_loss(lossy)] if quantized and lossy else []
 
 
@@ -113,7 +112,7 @@ def _coarse_weights(pair: Pair) -> list[Judgement]:
     names = (conv.name for conv in pair.own.detector.convs())
     losses = {name: _rounding_of_weights(pair, name) for name in names}
     worst = max(losses, key=losses.__getitem__, default=None)
-    if worst is None or losses[worst] <= LOSSY:
+    if worst is None or losses[worst] <= LOSSY_LAYER:
         return []
     evidence = (
         f"Its weights have one 8-bit scale for each whole layer, which changes the filters of "
@@ -126,7 +125,7 @@ def coarse_logits(pair: Pair) -> list[Judgement]:
     """The last layer, whose output no other convolution reads."""
     ranges = pair.own.detector.head_ranges
     step = (ranges[1][1] - ranges[1][0]) / 255 if ranges else 0
-    if step < _COARSE_LOGITS:
+    if step < COARSE_LOGIT_STEP:
         return []
 
     def rounded(heads: Candidates) -> Candidates:
@@ -134,7 +133,7 @@ def coarse_logits(pair: Pair) -> list[Judgement]:
         logits = np.rint(np.log(scores / (1 - scores)) / step) * step
         return replace(heads, scores=1 / (1 + np.exp(-logits)))
 
-    sides = ((theirs, rounded(theirs)) for theirs, _ in pair.heads())
+    sides = ((theirs, rounded(theirs)) for theirs, _ in pair.candidates())
     error = CandidateErrors.of(sides, pair.tolerance.score_step).score_error
     if error <= pair.tolerance.scores.fine:
         return []
@@ -176,11 +175,10 @@ def _activations(pair: Pair, subject: ModelSubject) -> dict[ConvWeights, Array]:
     tensors = [conv.reads for conv in convs if conv.reads]
     spec = pair.corrected.get(subject, subject.spec)
     runs = [
-        subject.intermediates(tensors, picture, spec)
-        for picture in pair.evaluation.sample[:_PICTURES]
+        subject.intermediates(tensors, picture, spec) for picture in pair.images.sample[:_PICTURES]
     ]
     stacked = (np.concatenate(values) for values in zip(*runs, strict=True))
-    planar = subject.worker.runtime.planar
+    planar = subject.worker.runtime.channels_first
     return {
         conv: np.moveaxis(values, 1, -1) if planar else values
         for conv, values in zip(convs, stacked, strict=True)

@@ -1,10 +1,7 @@
 """Mistakes in how a file is fed, proved by feeding it another way."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import product
-from typing import get_args
+from functools import partial
 
 from ssdgate.base.findings import Cause, Figure, Judgement, fails, inconclusive
 from ssdgate.base.remedies import (
@@ -16,21 +13,23 @@ from ssdgate.base.remedies import (
     SetInputSize,
     WriteMetadata,
 )
-from ssdgate.base.scaling import COMMON_SCALINGS, PIXELS, SIGNED_UNIT, UNIT, Scaling
-from ssdgate.base.wording import declaring
-from ssdgate.diagnosis.pair import Pair, simplest_repair
-from ssdgate.evaluation.comparison import Comparison
+from ssdgate.base.scaling import COMMON_SCALINGS, PIXELS
+from ssdgate.base.tolerances import IMPROVEMENT, LEAST_QUANTIZED_GAIN
+from ssdgate.base.wording import declaring, plural
+from ssdgate.diagnosis.experiments import (
+    CHANNELS,
+    RESIZE,
+    SCALING,
+    Experiment,
+    Trial,
+    other_scalings,
+    search,
+)
+from ssdgate.diagnosis.pair import Pair
 from ssdgate.formats.detector import METADATA
-from ssdgate.images.picture import Resize, width_by_height
-from ssdgate.release.spec import IOSpec
+from ssdgate.graph.io_spec import IOSpec
+from ssdgate.images.picture import width_by_height
 from ssdgate.subjects.model import ModelSubject
-
-# On every model measured, swapping channels at least doubled the error.
-_IMPROVEMENT = 0.5
-# Below this, halving a quantized export's error is luck.
-_LEAST_GAIN = 0.03
-# Pixels that survive being normalized one time too many.
-INVERSES = (SIGNED_UNIT.inverse, UNIT.inverse)
 
 
 def wrong_size(pair: Pair) -> list[Judgement]:
@@ -54,32 +53,25 @@ def wrong_size(pair: Pair) -> list[Judgement]:
     return [fails(evidence, SetInputSize(theirs), Cause.INPUT_SIZE)]
 
 
-def wrong_feed(pair: Pair, *, channels_only: bool, partly: bool) -> list[Judgement]:
-    """With `partly`, another mistake is known, so that no feed can remove all of the error."""
-    if pair.comparison.anchors_correspond and pair.comparison.heads.score_error < _least_gain(pair):
+def find_wrong_preprocessing(pair: Pair, *, channels_only: bool, partly: bool) -> list[Judgement]:
+    """With `partly`, another mistake is known, so no preprocessing can remove all of the error."""
+    tolerance, usual = pair.tolerance, pair.compare()
+    least_gain = LEAST_QUANTIZED_GAIN if tolerance.precision.quantized else tolerance.scores.fine
+    if pair.comparison.anchors_correspond and pair.comparison.heads.score_error < least_gain:
         return []
-    before = _error(pair.compare())
+    if usual is None or math.isinf(before := usual.error):
+        return []
     # Swapping the channels of either side restores agreement, so suspect first what a user
-    # declared, then what was guessed. A reference fed on evidence is not a suspect at all.
-    suspects = [
-        pair.own,
-        *([pair.reference] if _doubt(pair.reference.spec) else []),
-    ]
-    for subject in sorted(suspects, key=lambda subject: -_doubt(subject.spec)):
-        options = _alternatives(
-            subject.spec,
-            channels_only,
-            fixed=subject is pair.reference,
-            trained=_network_input(pair, subject),
-        )
-        errors, restoring = {}, {}
-        for spec in options:
-            predictions = pair.rerun(subject, spec)
-            if _restored(result := pair.compare({subject: predictions}), partly):
-                errors[spec], restoring[spec] = _error(result), predictions
-        if best := _best(pair, before, errors):
-            pair.correct(subject, best[0], restoring[best[0]])
-            return list(_explain(pair, subject, *best, before))
+    # declared, then what was guessed. A reference whose spec rests on evidence is no suspect.
+    suspects = [pair.own, *([pair.reference] if _doubt(pair.reference.spec) else [])]
+    for suspect in sorted(suspects, key=lambda subject: -_doubt(subject.spec)):
+        experiments = _experiments(pair, suspect, channels_only)
+        trial = search(suspect.spec, experiments, partial(_error_with, pair, suspect, partly))
+        if trial and trial.error < min(IMPROVEMENT * before, before - least_gain):
+            pair.corrected[suspect] = trial.setup
+            pair.samples[suspect] = suspect.predict(pair.images.sample, trial.setup)
+            changed = (e for e in reversed(experiments) if e.cause in trial.causes)
+            return [_explain(pair, suspect, experiment, trial, before) for experiment in changed]
     return []
 
 
@@ -92,132 +84,77 @@ def _doubt(spec: IOSpec) -> int:
     )
 
 
-def _least_gain(pair: Pair) -> float:
-    tolerance = pair.tolerance
-    return _LEAST_GAIN if tolerance.precision.quantized else tolerance.scores.fine
+def _experiments(pair: Pair, suspect: ModelSubject, channels_only: bool) -> list[Experiment]:
+    """Of the reference, only what was declared, guessed or taken from metadata may change."""
+    spec, other = suspect.spec, (pair.own if suspect is pair.reference else pair.reference).spec
+    scalings, image = other_scalings(spec), spec.input
+    if "float" in image.tensor.dtype:
+        # This one gives its network what the other's gets, through whatever it does itself.
+        own, takes = (image.own_scaling, image.scales_from) if image.own_scaling else (PIXELS,) * 2
+        needed = (other.input.own_scaling or other.scaling.value).then(own.inverse).then(takes)
+        if not any(map(needed.is_close, (spec.scaling.value, *scalings))):
+            scalings.append(needed)
+    wanted = [CHANNELS] if channels_only else [SCALING.among(*scalings), CHANNELS]
+    return [RESIZE] * spec.resize.declared + [
+        experiment
+        for experiment, term in ((e, e.term(spec)) for e in wanted)
+        if suspect is pair.own or term.declared or term.guessed or term.source == METADATA
+    ]
 
 
-def other_feeds(spec: IOSpec) -> Iterator[IOSpec]:
-    return (c for c in _alternatives(spec, False, fixed=False) if c.resize == spec.resize)
-
-
-def _alternatives(
-    spec: IOSpec, channels_only: bool, *, fixed: bool, trained: Scaling | None = None
-) -> Iterator[IOSpec]:
-    """Fewest changes first. With `fixed`, only what was declared or guessed may change."""
-    channels, scaling, tensor = spec.channels, spec.scaling, spec.input.tensor
-    orders, scalings = [channels.value], [scaling.value]
-    if not fixed or channels.declared or channels.guessed:
-        orders.append("rgb" if channels.value == "bgr" else "bgr")
-    if not channels_only and (
-        not fixed or scaling.declared or scaling.guessed or scaling.source == METADATA
-    ):
-        others: tuple[Scaling, ...] = (
-            (PIXELS,) if "float" not in tensor.dtype else (*COMMON_SCALINGS, *INVERSES)
-        )
-        others += _making_up_for_it(spec, trained)
-        scalings += [other for other in others if not other.is_close(scaling.value)]
-    if spec.resize.declared:
-        for resize in (other for other in get_args(Resize) if other != spec.resize.value):
-            yield replace(spec, resize=replace(spec.resize, value=resize))
-    pairs = [*product(orders, scalings)][1:]
-    for order, other in sorted(pairs, key=lambda p: (p[0] != orders[0]) + (p[1] != scalings[0])):
-        yield replace(
-            spec, channels=replace(channels, value=order), scaling=replace(scaling, value=other)
-        )
-
-
-def _network_input(pair: Pair, suspect: ModelSubject) -> Scaling:
-    """What the other side's network gets."""
-    other = (pair.own if suspect is pair.reference else pair.reference).spec
-    return other.input.own_scaling or other.scaling.value
-
-
-def _making_up_for_it(spec: IOSpec, trained: Scaling | None) -> tuple[Scaling, ...]:
-    """The feed that gives its network `trained`, through whatever it does itself."""
-    image = spec.input
-    if trained is None or "float" not in image.tensor.dtype:
-        return ()
-    own, takes = (image.own_scaling, image.scales_from) if image.own_scaling else (PIXELS, PIXELS)
-    needed = trained.then(own.inverse).then(takes)
-    return () if any(map(needed.is_close, (*COMMON_SCALINGS, *INVERSES))) else (needed,)
-
-
-def _error(comparison: Comparison | None) -> float:
-    return comparison.error if comparison else math.inf
-
-
-def _restored(comparison: Comparison | None, partly: bool) -> bool:
-    """Agreement on a blank answer restores nothing: a ruined input can silence both sides."""
-    if comparison is None:
-        return False
-    if comparison.anchors_correspond:
-        return comparison.heads_vary and (
-            partly or comparison.error <= comparison.tolerance.scores.broken
-        )
-    return comparison.detections_within_tolerance
-
-
-def _best(pair: Pair, before: float, errors: dict[IOSpec, float]) -> tuple[IOSpec, float] | None:
-    least = min(errors.values(), default=math.inf)
-    if not least < min(_IMPROVEMENT * before, before - _least_gain(pair)) or math.isinf(before):
-        return None
-    spec = simplest_repair(errors)
-    return spec, errors[spec]
+def _error_with(pair: Pair, suspect: ModelSubject, partly: bool, spec: IOSpec) -> float:
+    """Agreement on a blank answer restores nothing, since a ruined input can silence both sides."""
+    result = pair.compare({suspect: suspect.predict(pair.images.sample, spec)})
+    if result is None:
+        return math.inf
+    restored = result.detections_within_tolerance
+    if result.anchors_correspond:
+        restored = result.heads_vary and (partly or result.error <= pair.tolerance.scores.broken)
+    return result.error if restored else math.inf
 
 
 def _explain(
-    pair: Pair, subject: ModelSubject, better: IOSpec, after: float, before: float
-) -> Iterator[Judgement]:
-    fed, name = subject.spec, pair.name_of(subject)
-    proof = (
-        f"On {len(pair.evaluation.sample)} images, {pair.comparison.measure} {before:.2f} "
-        f"when fed {fed.summary}; {after:.2f} when fed {better.summary}."
+    pair: Pair, suspect: ModelSubject, experiment: Experiment, trial: Trial[IOSpec], before: float
+) -> Judgement:
+    used, better, cause, limits = suspect.spec, trial.setup, experiment.cause, pair.tolerance
+    term, measure = experiment.term(used), pair.comparison.measure
+    evidence = (
+        f"On {plural(len(pair.images.sample), 'image')}, {measure} {before:.2f} with "
+        f"{used.summary}; {trial.error:.2f} with {better.summary}. "
+        f"Its {cause.replace('-', ' ')} was chosen on this ground: {term.source}."
     )
-    limits, aligned = pair.tolerance, pair.comparison.anchors_correspond
-    limit = limits.scores.fine if aligned else limits.disagreement.broken
-    figure = Figure(pair.comparison.measure, before, limit, after)
-    channels, scaling = better.channels.value, better.scaling.value
-    declaration = Declare(channels=channels, scaling=scaling)
-    for cause, was, now in (
-        (Cause.CHANNEL_ORDER, fed.channels, better.channels),
-        (Cause.NORMALIZATION, fed.scaling, better.scaling),
-        (Cause.RESIZE_MODE, fed.resize, better.resize),
-    ):
-        if was == now:
-            continue
-        evidence = f"{proof} Its {cause.replace('-', ' ')} was chosen on this ground: {was.source}."
-        if was.guessed:
-            yield inconclusive(evidence, declaration, about=name, figure=figure)
-            continue
-        fix, also = _remedy(cause, fed, better), ""
-        if isinstance(fix, ReverseChannels | Rescale) and (
-            cause is Cause.CHANNEL_ORDER or scaling in COMMON_SCALINGS
-        ):
-            meant = channels.upper() if cause is Cause.CHANNEL_ORDER else scaling
-            also = f"If it is meant to take {meant}, {declaring(declaration)}."
-        yield fails(evidence, fix, cause, also=also, about=name, figure=figure)
+    limit = limits.scores.fine if pair.comparison.anchors_correspond else limits.disagreement.broken
+    figure, declaration = Figure(measure, before, limit, trial.error), declaration_of(better)
+    if term.guessed:
+        return inconclusive(evidence, declaration, about=suspect.name, figure=figure)
+    fix, also = _remedy(cause, used, better), ""
+    if isinstance(fix, ReverseChannels):
+        also = f"If it is meant to take {better.channels.value.upper()}, {declaring(declaration)}."
+    elif isinstance(fix, Rescale) and fix.takes in COMMON_SCALINGS:
+        also = f"If it is meant to take {fix.takes}, {declaring(declaration)}."
+    return fails(evidence, fix, cause, also=also, about=suspect.name, figure=figure)
 
 
-def wrong_preprocessing(fed: IOSpec, better: IOSpec, evidence: str) -> Judgement:
-    """For proof that `better` is right. If `fed` was a guess, it is ssdgate that was wrong."""
-    swapped = better.channels != fed.channels
-    if (fed.channels if swapped else fed.scaling).guessed:
-        return inconclusive(
-            evidence, Declare(channels=better.channels.value, scaling=better.scaling.value)
-        )
-    cause = Cause.CHANNEL_ORDER if swapped else Cause.NORMALIZATION
-    return fails(evidence, _remedy(cause, fed, better), cause)
+def declaration_of(spec: IOSpec) -> Declare:
+    return Declare(channels=spec.channels.value, scaling=spec.scaling.value)
 
 
-def _remedy(cause: Cause, fed: IOSpec, better: IOSpec) -> Remedy:
+def wrong_preprocessing(used: IOSpec, better: IOSpec, evidence: str) -> Judgement:
+    """Judge a proof that `better` is right. If `used` was a guess, the mistake was ssdgate's."""
+    experiment = CHANNELS if better.channels != used.channels else SCALING
+    if experiment.term(used).guessed:
+        return inconclusive(evidence, declaration_of(better))
+    return fails(evidence, _remedy(experiment.cause, used, better), experiment.cause)
+
+
+def _remedy(cause: Cause, used: IOSpec, better: IOSpec) -> Remedy:
     channels, scaling = better.channels.value, better.scaling.value
     if cause is Cause.RESIZE_MODE:
         return ChangeApplication(resize=better.resize.value)
     if cause is Cause.CHANNEL_ORDER:
-        return ChangeApplication(channels=channels) if fed.channels.declared else ReverseChannels()
-    if fed.scaling.declared:
+        return ChangeApplication(channels=channels) if used.channels.declared else ReverseChannels()
+    if used.scaling.declared:
         return ChangeApplication(scaling=scaling)
-    if fed.scaling.source == METADATA:
+    if used.scaling.source == METADATA:
         return WriteMetadata(scaling=scaling)
-    return Rescale(takes=scaling, should_take=fed.scaling.value)
+    return Rescale(takes=scaling, should_take=used.scaling.value)

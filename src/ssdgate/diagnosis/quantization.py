@@ -36,7 +36,7 @@ def judge_quantization(case: Case) -> QuantizationVerdict | None:
     if comparison.agrees:
         return QuantizationVerdict(pair, [passes(words, figure=figure)])
     loss = explain_loss(pair)
-    gross = comparison.matches.disagreement > GROSS_DISAGREEMENT and not case.evaluation.generated
+    gross = comparison.matches.disagreement > GROSS_DISAGREEMENT and not case.images.generated
     broken = comparison.heads_broken or (gross and comparison.matches.evidence >= AMPLE_EVIDENCE)
     judgement = replace(
         loss.judgement,

@@ -1,16 +1,19 @@
 """What quantization alone does to a file, shown on its float twin."""
 
 import contextlib
+import math
 from dataclasses import dataclass, replace
 
 from ssdgate.base.findings import Cause, Figure, Judgement, ModelError, fails, inconclusive
 from ssdgate.base.remedies import Declare, Recalibrate
+from ssdgate.base.tolerances import IMPROVEMENT, LOSSY_LAYER
 from ssdgate.diagnosis import layers, runtime_kernels
+from ssdgate.diagnosis.experiments import SCALING, search
 from ssdgate.diagnosis.layers import LayerError
 from ssdgate.diagnosis.pair import Pair
-from ssdgate.diagnosis.preprocessing import other_feeds
 from ssdgate.evaluation.case import Case, once
 from ssdgate.evaluation.dequantized import evaluate_dequantized
+from ssdgate.graph.io_spec import IOSpec
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ def explain_loss(pair: Pair) -> Loss:
     with contextlib.suppress(ModelError):
         errors = layers.layer_errors(pair)
         found = layers.coarse_logits(pair) or layers.explain_layers(pair, errors)
-    if errors and errors[0].name == layers.THE_INPUT and errors[0].clipped > layers.LOSSY:
+    if errors and errors[0].name == layers.THE_INPUT and errors[0].clipped > LOSSY_LAYER:
         evidence = (
             f"The range of its input's quantizer cuts off {errors[0].clipped:.0%} of the image."
         )
@@ -54,29 +57,33 @@ def explain_loss(pair: Pair) -> Loss:
 
 
 def _other_guess(pair: Pair) -> list[Judgement]:
-    """Both may have been fed what neither was made for."""
-    own, dequantized, before = pair.own, pair.reference, pair.compare()
-    if not (own.spec.scaling.guessed and before):
+    """Report if they agree under another guess of the normalization that both get."""
+    sides, before = (pair.own, pair.reference), pair.compare()
+    if not (pair.own.spec.scaling.guessed and before):
         return []
-    for feed in (c for c in other_feeds(own.spec) if c.channels == own.spec.channels):
-        alike = replace(dequantized.spec, scaling=feed.scaling)
+
+    def error(spec: IOSpec) -> float:
+        alike = {side: replace(side.spec, scaling=spec.scaling) for side in sides}
         after = pair.compare(
-            {own: pair.rerun(own, feed), dequantized: pair.rerun(dequantized, alike)}
+            {side: side.predict(pair.images.sample, alike[side]) for side in sides}
         )
-        if after and after.heads_agree and after.error < before.error / 2:
-            evidence = (
-                f"That it is fed {own.spec.summary} is a guess. Fed {feed.summary}, the error "
-                f"is {after.error:.2f}."
-            )
-            return [inconclusive(evidence, Declare(scaling=feed.scaling.value))]
-    return []
+        halved = after and after.heads_agree and after.error < IMPROVEMENT * before.error
+        return after.error if after and halved else math.inf
+
+    if not (trial := search(pair.own.spec, [SCALING], error, enough=before.error)):
+        return []
+    evidence = (
+        f"That it takes {pair.own.spec.summary} is a guess. With {trial.setup.summary}, the error "
+        f"is {trial.error:.2f}."
+    )
+    return [inconclusive(evidence, Declare(scaling=trial.setup.scaling.value))]
 
 
 def part_of_quantization(pair: Pair, found: list[Judgement]) -> list[Judgement]:
     """Beside a real reference: is it quantized badly, or wrong in float already?"""
     dequantized = pair_with_dequantized(pair.case) if pair.tolerance.precision.quantized else None
     before = pair.compare()
-    after = dequantized and pair.compare({pair.own: dequantized.sample(dequantized.reference)})
+    after = dequantized and pair.compare({pair.own: dequantized.samples[dequantized.reference]})
     if not (dequantized and before and after and before.anchors_correspond) or before.scores_agree:
         return found
     said = found[0].message if found else ""

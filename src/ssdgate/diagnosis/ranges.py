@@ -2,13 +2,12 @@
 
 from ssdgate.base.findings import Cause, Figure, Judgement, fails, passes, warns
 from ssdgate.base.remedies import Recalibrate, WriteMetadata
-from ssdgate.base.scaling import PIXELS, USUAL_CALIBRATION_GAP, Scaling, calibration_gap
+from ssdgate.base.scaling import PIXELS, Scaling, calibration_gap
+from ssdgate.base.tolerances import USUAL_CALIBRATION_GAP, WRONG_RANGE_GAP
 from ssdgate.formats.detector import Detector
 from ssdgate.release.release import Export
 from ssdgate.release.spec import Training
 
-# No set of real images leaves a quarter of the range unseen.
-_CONTRADICTION = 0.25
 _GAP = "gap to the training range, as a share of it"
 
 
@@ -17,7 +16,7 @@ def input_range(
 ) -> list[Judgement]:
     """With `witnessed`, a reference that is fed by the convention stands for a document."""
     image, scaling = detector.input, training.scaling.value
-    limit = USUAL_CALIBRATION_GAP if disagrees else _CONTRADICTION
+    limit = USUAL_CALIBRATION_GAP if disagrees else WRONG_RANGE_GAP
     if image.network_range and image.own_scaling:
         if (gap := calibration_gap(image.network_range, image.own_scaling)) <= limit:
             return []
@@ -46,7 +45,7 @@ def odd_range(detector: Detector, training: Training) -> list[Judgement]:
     customary = detector.takes_training_range and training.by_convention
     if not (calibrated and (customary or training.from_metadata)) or detector.input.own_scaling:
         return []
-    if (gap := calibration_gap(calibrated, training.scaling.value)) <= _CONTRADICTION:
+    if (gap := calibration_gap(calibrated, training.scaling.value)) <= WRONG_RANGE_GAP:
         return [passes(f"Its input is quantized for the usual range, {training.scaling.value}.")]
     says = "the Object Detection API's MobileNets train on" if customary else "its metadata says"
     evidence = (
@@ -54,7 +53,7 @@ def odd_range(detector: Detector, training: Training) -> list[Judgement]:
         f"{training.scaling.value}."
     )
     fix = "Run `ssdgate check` on it, with its pipeline.config if you have that."
-    return [warns(evidence, fix, Cause.INPUT_RANGE, figure=Figure(_GAP, gap, _CONTRADICTION))]
+    return [warns(evidence, fix, Cause.INPUT_RANGE, figure=Figure(_GAP, gap, WRONG_RANGE_GAP))]
 
 
 def metadata_range(detector: Detector, training: Training) -> list[Judgement]:
@@ -65,14 +64,14 @@ def metadata_range(detector: Detector, training: Training) -> list[Judgement]:
     if calibration_gap(image.calibrated, training.scaling.value) > USUAL_CALIBRATION_GAP:
         return []
     takes_pixels, gap = "int" in image.tensor.dtype, calibration_gap(image.calibrated, stated)
-    if gap <= _CONTRADICTION or (takes_pixels and stated == PIXELS):
+    if gap <= WRONG_RANGE_GAP or (takes_pixels and stated == PIXELS):
         return [passes("Its metadata has the range that its input is quantized for.")]
     evidence = (
         f"Its metadata scales pixels to {stated}, but its input is quantized for "
         f"{Scaling.between(*image.calibrated)}."
     )
     judge = warns if takes_pixels else fails  # hosts do not scale an 8-bit input
-    fix, figure = WriteMetadata(training.scaling.value), Figure(_GAP, gap, _CONTRADICTION)
+    fix, figure = WriteMetadata(training.scaling.value), Figure(_GAP, gap, WRONG_RANGE_GAP)
     return [judge(evidence, fix, Cause.METADATA_MISMATCH, figure=figure)]
 
 

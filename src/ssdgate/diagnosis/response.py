@@ -1,20 +1,19 @@
 """Whether a file's outputs depend on the image at all."""
 
 import contextlib
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from ssdgate.base.findings import ModelError
+from ssdgate.base.tolerances import FAINT_RESPONSE, LEAST_RESPONSE, TIMES_AS_RESPONSIVE
 from ssdgate.detection.types import Array
-from ssdgate.diagnosis.preprocessing import other_feeds
+from ssdgate.diagnosis.experiments import SCALING, search
 from ssdgate.evaluation.case import Case, once
-from ssdgate.release.spec import IOSpec
+from ssdgate.graph.io_spec import IOSpec
 from ssdgate.subjects.prediction import Prediction
 
-LEAST_RESPONSE = 1e-4
-# docs/checks.md has the measurements.
-_FAINT_RESPONSE, _LIVELIER = 0.02, 10
 _NARROWEST_RANGE = 0.1  # that any network is trained on
 
 
@@ -38,26 +37,26 @@ def ignores_its_input(case: Case) -> bool:
 
 def more_responsive_preprocessing(case: Case) -> tuple[IOSpec, float] | None:
     """Pixels that are scaled down once too often leave a nearly flat image."""
-    usual, fed = response_of(case), case.export.spec
+    usual, used = response_of(case), case.export.spec
     own = case.export.detector.input.own_scaling
     flattens = own is not None and own.value_range[1] - own.value_range[0] < _NARROWEST_RANGE
-    if usual is None or (usual > _FAINT_RESPONSE and not flattens):
+    if usual is None or (usual > FAINT_RESPONSE and not flattens):
         return None
-    enough = max((2 if flattens else _LIVELIER) * usual, _FAINT_RESPONSE)
+    enough = max((2 if flattens else TIMES_AS_RESPONSIVE) * usual, FAINT_RESPONSE)
+
+    def least_share(spec: IOSpec) -> float:
+        return enough / response if (response := _response(case, spec) or 0) > enough else math.inf
+
     with contextlib.suppress(ModelError):
-        for feed in (other for other in other_feeds(fed) if other.channels == fed.channels):
-            if (response := _response(case, feed) or 0) > enough:
-                return feed, response
+        if trial := search(used, [SCALING], least_share, enough=1):
+            return trial.setup, enough / trial.error
     return None
 
 
 def _response(case: Case, spec: IOSpec | None) -> float | None:
     """The largest change of one value over unlike pictures. None if it lists nothing on any."""
     subject = case.subject
-    assert subject
-    values = [
-        _values(subject.predict_one(picture, spec)) for picture in case.evaluation.probe_pictures
-    ]
+    values = [_values(subject.predict_one(picture, spec)) for picture in case.images.probes]
     if not any(value.size for value in values):
         return None
     if len({value.shape for value in values}) > 1:
@@ -66,7 +65,7 @@ def _response(case: Case, spec: IOSpec | None) -> float | None:
 
 
 def _values(prediction: Prediction) -> Array:
-    parts: Sequence[Array] = [*prediction.returned.values()]
+    parts: Sequence[Array] = [*prediction.tensors.values()]
     if prediction.candidates:
         parts = prediction.candidates.scores, np.clip(prediction.candidates.boxes, -10, 10)
     elif prediction.detections is not None:

@@ -10,14 +10,16 @@ def faulty_kernels(pair: Pair) -> list[Judgement]:
     for suspect in (pair.own, pair.reference):
         if before is None or not (fast_kernels := suspect.worker.runtime.fast_kernels):
             continue
-        plain = pair.rerun(suspect.with_plain_kernels(), pair.corrected.get(suspect))
+        plain = suspect.with_plain_kernels().predict(
+            pair.images.sample, pair.corrected.get(suspect)
+        )
         after = pair.compare({suspect: plain})
         if after and not (before.agrees or after.heads_broken) and after.error < before.error / 2:
             evidence = (
                 f"The file is sound, but this runtime computes it wrongly: {before.measure} "
                 f"{before.error:.2f}; {after.error:.2f} with the {fast_kernels} off."
             )
-            name = pair.name_of(suspect)
+            name = suspect.name
             figure = Figure(before.measure, before.error, before.tolerance.scores.fine, after.error)
             cause = Cause.RUNTIME_KERNELS
             return [fails(evidence, AvoidFastKernels(), cause, about=name, figure=figure)]

@@ -13,32 +13,32 @@ from ssdgate.base.remedies import (
     UseAnchorsOf,
     UseWeightsOf,
 )
+from ssdgate.base.tolerances import SAME_SCALES
 from ssdgate.base.wording import listed
 from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.diagnosis.checkpoint_match import Match, match_each
-from ssdgate.diagnosis.constants import SAME_SCALES, anchor_rounding, other_constants, side_of
+from ssdgate.diagnosis.constants import anchor_rounding, other_constants, side_of
 from ssdgate.diagnosis.weights import turned_layers
 from ssdgate.evaluation.case import Case, once
-from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.images.picture import width_by_height
+from ssdgate.release.release import Release
 from ssdgate.sidefiles.pipeline import Pipeline
 
 ADD_A_GRAPH = "Check it together with the frozen graph or SavedModel of that checkpoint."
 
 
 @dataclass(frozen=True)
-class Origin:
+class WeightOrigin:
     nearest: Match | None
     weights: Judgement
     age: Judgement | None = None
 
 
-def ruling_config(evaluation: Evaluation) -> tuple[str, Pipeline] | None:
+def ruling_config(release: Release) -> tuple[str, Pipeline] | None:
     """The one that exports answer to. Beside training's own graph, configs answer to that."""
-    release = evaluation.release
     graphs = any(export.model.source_rank is not None for export in release.exports)
-    if not (release.checkpoints and release.pipelines) or (graphs and not evaluation.has_one_model):
+    if not (release.checkpoints and release.pipelines) or (graphs and not release.has_one_model):
         return None
     folders = [{*PurePosixPath(name).parents} for name in release.checkpoints]
 
@@ -50,20 +50,20 @@ def ruling_config(evaluation: Evaluation) -> tuple[str, Pipeline] | None:
 
 
 @once
-def origin_of(case: Case) -> Origin:
+def origin_of(case: Case) -> WeightOrigin:
     ours = side_of(case)
     if not ours.convs:
-        return Origin(
+        return WeightOrigin(
             None, inconclusive("Its weights cannot be read, to compare them.", ADD_A_GRAPH)
         )
-    matches, damaged = match_each(case.evaluation.release.checkpoints, ours)
+    matches, damaged = match_each(case.release.checkpoints, ours)
     same = [match for match in matches if not (match.differs or match.gaps)]
     if damaged and not same:
         message = "The checkpoint {} cannot be read: {}.".format(*next(iter(damaged.items())))
-        return Origin(None, inconclusive(message, "Copy it again from the training run."))
+        return WeightOrigin(None, inconclusive(message, "Copy it again from the training run."))
     nearest = matches[0]
     if not same:
-        return Origin(
+        return WeightOrigin(
             nearest, _of_none(nearest, len(matches), ours.quantized and not ours.verbatim)
         )
     if nearest.unconfirmed:
@@ -72,9 +72,9 @@ def origin_of(case: Case) -> Origin:
             f"{len(nearest.unconfirmed)} layers, such as {nearest.unconfirmed[0]}, was not found "
             "there."
         )
-        return Origin(nearest, inconclusive(message, ADD_A_GRAPH))
+        return WeightOrigin(nearest, inconclusive(message, ADD_A_GRAPH))
     claim = f"It has the weights of {nearest.name}, within rounding, in {len(ours.convs)} layers."
-    return Origin(nearest, passes(claim), _age(same, matches))
+    return WeightOrigin(nearest, passes(claim), _age(same, matches))
 
 
 def _of_none(nearest: Match, count: int, rescales: bool) -> Judgement:
@@ -112,10 +112,10 @@ def input_size(case: Case, name: str, config: Pipeline) -> Judgement | None:
 
 
 def score_converter(case: Case, name: str, config: Pipeline) -> Judgement | None:
-    heads = case.export.detector.heads
-    if heads is None or config.converter is None:
+    head = case.export.detector.head
+    if not head.tensors or config.converter is None:
         return inconclusive(f"Its score converter could not be held against {name}.", ADD_A_GRAPH)
-    used = heads.converter or case.export.declared.score_converter
+    used = head.converter or case.export.declared.score_converter
     if used in (None, config.converter):  # raw logits leave it to the application
         return passes(f"It has the score converter in {name}.") if used else None
     message = f"Its scores come from a {used}, but {name} trains with a {config.converter}."
@@ -161,12 +161,10 @@ def anchors(case: Case, name: str, config: Pipeline) -> Judgement | None:
 def _own_coder(case: Case, name: str) -> BoxCoder | Judgement | None:
     """None where decoding is left to an application of which nothing is declared."""
     subject = case.subject
-    assert subject
     declared = subject.shared_decoder if case.export.anchors is not None else None
     if (decoding := subject.own_decoder or declared) and decoding.coder:
         return decoding.coder
-    heads = subject.detector.heads
-    if subject.detector.outputs is None and heads and heads.decodable:
+    if subject.detector.outputs is None and subject.detector.head.takes_anchors:
         return None
     return inconclusive(f"Its box decoding could not be held against {name}.", ADD_A_GRAPH)
 

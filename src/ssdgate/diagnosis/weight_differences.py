@@ -8,17 +8,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ssdgate.base.tolerances import (
+    BIAS_ERROR,
+    CORRECTED_BIAS_ERROR,
+    FP16_WEIGHT_ERROR,
+    RELATIVE_BIAS_ERROR,
+    WEIGHT_STEPS,
+)
 from ssdgate.detection.types import Array
 from ssdgate.graph.conv_weights import ConvWeights
 from ssdgate.graph.decay import filter_sizes, idle_layers, negligible_weight
 from ssdgate.graph.pairing import pair_layers
 from ssdgate.graph.weight_similarity import unit
 
-# Each file may have rounded by half a step, and a learnt range may lag its weights.
-_STEPS = 2.0
-_FP16 = 2e-3  # of a filter's largest weight
-_BIAS, _BIAS_SHARE = 0.05, 0.01
-_CORRECTED_BIAS = 1.0  # NNCF and POT move biases on purpose; docs/checks.md has by how much
 _FEW = 0.5
 
 
@@ -101,8 +103,10 @@ def _compare(
     if (wrong := np.flatnonzero(excess > 1)).size:
         yield Difference(own, "filters", wrong, float(excess.max()))
     elif peer.bias is not None and own.bias is not None:
-        allowed = (_CORRECTED_BIAS if corrected else _BIAS) + _BIAS_SHARE * np.abs(peer.bias)
-        allowed = allowed + coarse * _STEPS * np.abs(peer.bias).max() / 127
+        allowed = (
+            CORRECTED_BIAS_ERROR if corrected else BIAS_ERROR
+        ) + RELATIVE_BIAS_ERROR * np.abs(peer.bias)
+        allowed = allowed + coarse * WEIGHT_STEPS * np.abs(peer.bias).max() / 127
         if own.reads and own.reads.quantization:  # its step is the input's times the weights'
             allowed = allowed + own.reads.quantization[0] * np.abs(found).max() / 127
         excess = np.abs(own.bias - peer.bias) / allowed
@@ -150,5 +154,5 @@ def _factors(peer: ConvWeights, own: ConvWeights) -> Array:
 def _rounding(filters: Array, side: Side) -> Array:
     """Not the file's own step: quantization-aware weights share one scale for the whole layer."""
     largest = np.abs(filters).max(axis=1, keepdims=True)
-    step = _STEPS * largest.max() / (127 if side.verbatim else 63) if side.quantized else 0
-    return np.asarray(step + _FP16 * largest)
+    step = WEIGHT_STEPS * largest.max() / (127 if side.verbatim else 63) if side.quantized else 0
+    return np.asarray(step + FP16_WEIGHT_ERROR * largest)

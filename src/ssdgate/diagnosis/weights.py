@@ -25,7 +25,7 @@ def other_weights(pair: Pair, layers: list[Layer], *, differs: bool = False) -> 
     may_overrule = pair.own.detector.keeps_filters and differing >= SEVERAL
     if not differing or not (differs or pair.still_disagrees or may_overrule):
         return []
-    fix = UseWeightsOf(pair.reference_case.name)
+    fix = UseWeightsOf(pair.reference.name)
     return [fails(turned_layers(layers, "the reference's"), fix, Cause.WEIGHTS_DIFFER)]
 
 
@@ -43,7 +43,7 @@ def readable_reference(pair: Pair) -> ModelSubject | None:
     """If its weights cannot be read, a float export that agrees with it stands in."""
     if pair.reference.detector.convs():
         return pair.reference
-    for other in pair.evaluation.cases:
+    for other in pair.case.same_network:
         comparison = other.measured.comparison
         if comparison and comparison.heads_agree and not comparison.tolerance.precision.quantized:
             return other.subject

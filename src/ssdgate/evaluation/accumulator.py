@@ -9,7 +9,8 @@ from ssdgate.evaluation.measurements import Measurements
 from ssdgate.images.picture import Picture, Size
 from ssdgate.release.ground_truth import GroundTruth
 from ssdgate.subjects.model import ModelSubject
-from ssdgate.subjects.prediction import Prediction
+from ssdgate.subjects.prediction import Prediction, detections_in
+from ssdgate.subjects.preprocessing import to_image_coords
 
 SAMPLE = 8  # pictures on which diagnosis runs the models again
 
@@ -29,7 +30,7 @@ class Accumulator:
         """Faint detections are most of a replay's work. They are left out while all is well."""
         if self._measured.replayed_wrong or picture.name in self._annotated:
             return own
-        skimmed = Prediction(own.final, own.raw, own.nms, own.returned, floor=FAINT)
+        skimmed = Prediction(own.final, own.raw, own.nms, own.tensors, floor=FAINT)
         return own if skimmed.replay and skimmed.replay.wrong else skimmed
 
     def validate(self, picture: Picture, own: Prediction) -> None:
@@ -50,14 +51,14 @@ class Accumulator:
         subject, annotated = self._runner, picture.name in self._annotated
         if not self._confident and (scored := own.candidates or own.detections):
             self._confident = bool(scored.scores.max() >= CONFIDENT)
-        if annotated and (found := subject.detections_in(picture, own)) is not None:
+        if annotated and (found := detections_in(picture, own, subject.spec)) is not None:
             self._found[picture.name] = picture.size, found
         if self._comparison and expected and not expected.violations:
             self._comparison = self._comparison.plus(expected, own, earlier, picture=picture)
             if annotated and (allowed := self._comparison.allowed(expected, own)) is not None:
                 self._allowed[picture.name] = (
                     picture.size,
-                    subject.to_image_coords(picture, allowed),
+                    to_image_coords(subject.spec, picture, allowed),
                 )
 
     def measurements(self) -> Measurements:

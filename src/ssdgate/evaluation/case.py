@@ -1,34 +1,37 @@
-"""The `ssd_target` fixture's value."""
+"""What a rule is given: one subject with its measurements. It is the `ssd_target` fixture."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from ssdgate.base.errors import UsageError
 from ssdgate.base.findings import ModelError
+from ssdgate.base.tolerances import Tolerance
 from ssdgate.detection.types import Detections
+from ssdgate.evaluation.image_set import ImageSet
 from ssdgate.evaluation.measurements import Measurements
 from ssdgate.images.files import ImageLike, as_picture
-from ssdgate.release.release import Export
-from ssdgate.subjects.model import ModelSubject
-
-if TYPE_CHECKING:
-    from ssdgate.evaluation.evaluation import Evaluation
+from ssdgate.images.picture import Picture
+from ssdgate.release.release import Export, Release
+from ssdgate.subjects.model import ModelSubject, tolerance_between
+from ssdgate.subjects.prediction import Prediction, detections_in
 
 T = TypeVar("T")
 
 
 @dataclass(eq=False, repr=False)
 class Case:
-    """One export within the survey of its release. Only the survey sets its attributes."""
+    """Only the evaluation of its release sets its attributes, and no case can reach that."""
 
-    evaluation: "Evaluation"
-    export: Export
-    subject: ModelSubject | None  # None if its file could not be read
-    problem: ModelError | None  # what stopped it
+    subject: ModelSubject
+    release: Release
+    images: ImageSet
     measured: Measurements = field(default_factory=Measurements)
+    reference: "Case | None" = None  # None if no model runs
+    same_network: Sequence["Case"] = ()  # the reference and all that are compared with it
     previous: "Case | None" = None  # its counterpart in the baseline
+    shares_machine: bool = False  # with other xdist workers
     cache: dict[object, Any] = field(default_factory=dict)  # see `once`
 
     def __repr__(self) -> str:
@@ -36,31 +39,49 @@ class Case:
 
     @property
     def name(self) -> str:
-        return self.export.name
+        return self.subject.name
+
+    @property
+    def export(self) -> Export:
+        return self.subject.export
+
+    @property
+    def problem(self) -> ModelError | None:
+        return self.subject.problem
 
     @property
     def valid(self) -> bool:
-        """It runs and keeps its output contract, so it can be compared."""
+        """Whether it runs and gives valid outputs, so that it can be compared."""
         return self.problem is None and not self.measured.violations
 
     @property
     def class_names(self) -> dict[int, str]:
-        return self.evaluation.class_names()
+        counts = self.reference.subject.class_counts if self.reference else ()
+        return self.release.class_names(*counts)
+
+    def tolerance_with(self, other: ModelSubject) -> Tolerance:
+        usual = tolerance_between(self.subject, other, generated=self.images.generated)
+        return self.release.config.settings.override(usual)
+
+    def predictions(self, count: int) -> Iterator[tuple[Picture, Prediction]]:
+        """Yield its predictions on the first images. Only those beyond the sample are run."""
+        known = self.measured.sample
+        for n, picture in enumerate(self.images.take(count)):
+            yield picture, known[n] if n < len(known) else self.subject.predict_one(picture)
 
     def detect(self, image: ImageLike) -> Detections:
-        subject, picture = self.subject, as_picture(image)
-        if subject is None or self.problem:
+        if self.problem:
             raise UsageError(f"{self.name} does not run: {self.problem}")
-        prediction = subject.predict_one(picture)
-        if (found := subject.detections_in(picture, prediction)) is None:
+        prediction = self.subject.predict_one(picture := as_picture(image))
+        if (found := detections_in(picture, prediction, self.subject.spec)) is None:
             why = "; ".join(prediction.violations.values())
-            why = why or "it returns raw heads, and nothing gives anchors"
+            why = why or "it returns raw outputs, and nothing gives their anchors"
             raise UsageError(f"{self.name} gives no detections: {why}.")
         return found.where((-found.scores).argsort(kind="stable"))
 
 
 def once(work: Callable[[Case], T]) -> Callable[[Case], T]:
-    """For work that several rules share. Its result stays with the subject, and ends with it."""
+    """Cache a function's result in the case, for work that several rules share."""
 
     @wraps(work)
     def recall(case: Case) -> T:

@@ -5,18 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ssdgate.base.tolerances import LEAST_EVIDENCE, ON_FOREIGN_IMAGES, Tolerance
+from ssdgate.base.tolerances import LEAST_EVIDENCE, ON_FOREIGN_IMAGES, UNRELATED_BOXES, Tolerance
 from ssdgate.detection.candidate_errors import CandidateErrors
 from ssdgate.detection.matching import MatchTally
 from ssdgate.detection.nms import USUAL_NMS, Favoured, gather, suppress
 from ssdgate.detection.parts import PartTally
 from ssdgate.detection.types import FAINT, Candidates, Detections, Nms
-from ssdgate.evaluation.costs import Costs, plus_costs
+from ssdgate.evaluation.costs import DetectionChanges, plus_costs
 from ssdgate.images.picture import Picture
 from ssdgate.subjects.prediction import Prediction
 
-# Boxes of the same anchor overlap unless the two files list their anchors in different orders.
-_UNRELATED_BOXES = 0.8
 _WORST = 3
 _WHOLE_IMAGES = 4
 
@@ -36,7 +34,7 @@ class Comparison:
     # The reference against itself one picture earlier: the error of ignoring the image.
     variation: CandidateErrors
     matches: MatchTally = field(default_factory=MatchTally)
-    costs: Costs = field(default_factory=dict)
+    costs: DetectionChanges = field(default_factory=dict)
     settings: tuple[Nms, Nms] | None = None  # the reference's, then the export's
     head_shapes: tuple[tuple[int, ...], ...] = ()
     worst: tuple[Example, ...] = ()
@@ -103,7 +101,7 @@ class Comparison:
     @property
     def anchors_correspond(self) -> bool:
         heads = self.heads
-        shuffled = heads.box_error > _UNRELATED_BOXES and heads.score_error > _UNRELATED_BOXES
+        shuffled = heads.box_error > UNRELATED_BOXES and heads.score_error > UNRELATED_BOXES
         return heads.images > 0 and not (shuffled and self.has_detections)
 
     @property

@@ -20,7 +20,7 @@ class Setting(Enum):
 
 
 @dataclass(frozen=True)
-class Cost:
+class DetectionChange:
     """What one setting does to the reference's confident detections."""
 
     total: int = 0
@@ -28,10 +28,12 @@ class Cost:
     gained: int = 0
 
 
-Costs = Mapping[Setting, Cost]
+DetectionChanges = Mapping[Setting, DetectionChange]
 
 
-def plus_costs(costs: Costs, basis: Candidates, theirs: Nms, ours: Nms) -> Costs:
+def plus_costs(
+    costs: DetectionChanges, basis: Candidates, theirs: Nms, ours: Nms
+) -> DetectionChanges:
     def survivors(nms: Nms) -> set[int]:
         return set(suppress(basis, nms, floor=CONFIDENT).tolist())
 
@@ -39,8 +41,8 @@ def plus_costs(costs: Costs, basis: Candidates, theirs: Nms, ours: Nms) -> Costs
         return costs
     confident, costs = survivors(theirs), dict(costs)
     for setting, changed in _one_by_one(theirs, ours).items():
-        left, cost = survivors(changed), costs.get(setting, Cost())
-        costs[setting] = Cost(
+        left, cost = survivors(changed), costs.get(setting, DetectionChange())
+        costs[setting] = DetectionChange(
             cost.total + len(confident),
             cost.lost + len(confident - left),
             cost.gained + len(left - confident),

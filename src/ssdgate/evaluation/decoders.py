@@ -6,45 +6,46 @@ from dataclasses import replace
 import numpy as np
 
 from ssdgate.base.findings import Cause, Check, ModelError
+from ssdgate.base.tolerances import Precision
 from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import STANDARD_SCALES, BoxCoder
-from ssdgate.evaluation.case import Case
-from ssdgate.formats.detector import Precision
+from ssdgate.heads.head import Decoder, RawOutput
 from ssdgate.release.release import Release
+from ssdgate.subjects.model import ModelSubject
 from ssdgate.subjects.prediction import Prediction
-from ssdgate.subjects.raw_output import Decoder, RawOutput
 
 _LIKELY, _NEARLY_ALL = 0.25, 0.9
 
 
-def resolve_decoders(release: Release, probes: Mapping[Case, Prediction]) -> None:
-    offers = [s.subject.own_decoder for s in probes if s.subject and s.subject.own_decoder]
+def resolve_decoders(release: Release, probes: Mapping[ModelSubject, Prediction]) -> None:
+    offers = [subject.own_decoder for subject in probes if subject.own_decoder]
     raw = {s: r.raw for s, r in probes.items() if r.raw and r.final is None}
-    declared = {case: _declared(release, case, tapped) for case, tapped in raw.items()}
+    declared = {subject: _declared(release, subject, output) for subject, output in raw.items()}
     first = next(iter(raw.items()), None)
-    for case, tapped in raw.items():
-        count = len(tapped.candidates.boxes)
+    for subject, output in raw.items():
+        count = len(output.candidates.boxes)
         choices = [
-            declared[case],
+            declared[subject],
             *offers,
             *declared.values(),
-            *_configured(release, case, tapped),
+            *_configured(release, subject, output),
         ]
         usable = [c for c in choices if c and (not c.coder or len(c.coder.anchors) == count)]
-        assert case.subject
         best = min(usable, key=lambda c: c.coder is None, default=None)
         # The reference's logits decide for all, so that a fault cannot change how a file is read.
-        alike = first if first and first[1].columns == tapped.columns else (case, tapped)
-        case.subject.shared_decoder = _with_its_background(best, *alike)
+        alike = first if first and first[1].columns == output.columns else (subject, output)
+        subject.reader.shared_decoder = _with_its_background(best, *alike)
 
 
-def _with_its_background(known: Decoder | None, case: Case, tapped: RawOutput) -> Decoder | None:
+def _with_its_background(
+    known: Decoder | None, subject: ModelSubject, output: RawOutput
+) -> Decoder | None:
     """A column that wins at nearly every anchor would drown the errors of the real classes."""
-    heads, scores = case.export.detector.heads, tapped.candidates.scores
-    stated = case.export.declared.background is not None or (known and known.classes)
-    if stated or not heads or heads.coder or not tapped.columns == scores.shape[1] > 1:
+    head, scores = subject.detector.head, output.candidates.scores
+    stated = subject.export.declared.background is not None or (known and known.classes)
+    if stated or head.classes or head.coder or not output.columns == scores.shape[1] > 1:
         return known
-    for column in (0, tapped.columns - 1):
+    for column in (0, output.columns - 1):
         wins = (scores.argmax(axis=1) == column) & (scores[:, column] > _LIKELY)
         if wins.mean() > _NEARLY_ALL:
             known = known or Decoder(None, None, None, Precision.FLOAT32)
@@ -52,13 +53,13 @@ def _with_its_background(known: Decoder | None, case: Case, tapped: RawOutput) -
     return known
 
 
-def _declared(release: Release, case: Case, tapped: RawOutput) -> Decoder | None:
-    declared, anchors = case.export.declared, case.export.anchors
+def _declared(release: Release, subject: ModelSubject, output: RawOutput) -> Decoder | None:
+    declared, anchors = subject.export.declared, subject.export.anchors
     if anchors is None:
         return None
-    if len(anchors) != len(tapped.candidates.boxes):
-        case.problem = ModelError(
-            f"It has {len(tapped.candidates.boxes)} anchors, but {declared.anchors} "
+    if len(anchors) != len(output.candidates.boxes):
+        subject.problem = ModelError(
+            f"It has {len(output.candidates.boxes)} anchors, but {declared.anchors} "
             f"has {len(anchors)}.",
             cause=Cause.ANCHORS,
             check=Check.SHAPES,
@@ -66,7 +67,7 @@ def _declared(release: Release, case: Case, tapped: RawOutput) -> Decoder | None
         )
     return Decoder(
         BoxCoder(anchors, np.array(declared.box_scales or STANDARD_SCALES)),
-        _classes(release, tapped.columns, background=declared.background),
+        _classes(release, output.columns, background=declared.background),
         declared.score_converter,
         Precision.FLOAT32,
         "the declared anchors",
@@ -81,9 +82,8 @@ def _classes(release: Release, columns: int, *, background: bool | None) -> int 
     return named if named == columns - 1 else None
 
 
-def _configured(release: Release, case: Case, tapped: RawOutput) -> list[Decoder]:
-    assert case.subject
-    size, count = case.subject.spec.network_size, len(tapped.candidates.boxes)
+def _configured(release: Release, subject: ModelSubject, output: RawOutput) -> list[Decoder]:
+    size, count = subject.spec.network_size, len(output.candidates.boxes)
     decodings = []
     for name, pipeline in release.pipelines.items():
         anchors = generate_anchors(pipeline.anchors, size, count) if pipeline.anchors else None

@@ -1,14 +1,13 @@
 """An export beside its own float twin, surveyed as a pair of their own."""
 
 from dataclasses import replace
-from itertools import islice
 
 from ssdgate.base.findings import ModelError, describe
 from ssdgate.base.scaling import PIXELS, Scaling
 from ssdgate.evaluation.accumulator import Accumulator
 from ssdgate.evaluation.case import Case
 from ssdgate.formats.dequantized import dequantized_model
-from ssdgate.formats.detector import Sourced
+from ssdgate.graph.io_spec import Sourced
 from ssdgate.release.release import Export
 from ssdgate.subjects.model import ModelSubject
 
@@ -17,29 +16,24 @@ PICTURES = 32
 
 def evaluate_dequantized(case: Case) -> tuple[Case, Case] | None:
     """The export as compared with its twin, and the twin. None if it has none that runs."""
-    evaluation, own, export = case.evaluation, case.subject, dequantized_export(case.export)
-    if not (own and export):
+    if not (case.subject.readable and (export := dequantized_export(case.export))):
         return None
-    dequantized = ModelSubject(export, own.worker)
-    dequantized.shared_decoder = own.shared_decoder
-    ours, theirs = (
-        Accumulator(own, evaluation.tolerance(dequantized, own), None),
-        Accumulator(dequantized, None, None),
-    )
+    own, in_float = case.subject, ModelSubject(export, case.subject.worker)
+    in_float.reader.shared_decoder = own.shared_decoder
+    ours = Accumulator(own, case.tolerance_with(in_float), None)
+    theirs, earlier = Accumulator(in_float, None, None), None
     try:
-        dequantized.start(evaluation.probe_pictures)
-        known, earlier = case.measured.sample, None
-        for number, picture in enumerate(islice(evaluation.open_pictures([]), PICTURES)):
-            expected = dequantized.predict_one(picture)
+        in_float.start(case.images.probes)
+        for picture, prediction in case.predictions(PICTURES):
+            expected = in_float.predict_one(picture)
             theirs.add(picture, expected, None, None)
-            prediction = known[number] if number < len(known) else own.predict_one(picture)
             ours.add(picture, prediction, expected, earlier)
             earlier = expected
     except ModelError:
         return None
-    reference_case = Case(evaluation, export, dequantized, None, theirs.measurements())
-    compared = Case(evaluation, case.export, own, None, ours.measurements())
-    return (compared, reference_case) if reference_case.valid else None
+    reference = replace(case, subject=in_float, measured=theirs.measurements(), cache={})
+    compared = replace(case, measured=ours.measurements(), cache={})
+    return (compared, reference) if reference.valid else None
 
 
 def dequantizing_error(export: Export) -> str | None:
@@ -63,7 +57,7 @@ def dequantized_export(export: Export) -> Export | None:
     return replace(
         export,
         model=replace(export.model, detector=detector, fingerprint=fingerprint),
-        known_spec=replace(export.spec, input=detector.input, scaling=_feed(export)),
+        spec=replace(export.spec, input=detector.input, scaling=_feed(export)),
     )
 
 

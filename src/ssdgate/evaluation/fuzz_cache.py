@@ -17,7 +17,7 @@ class Drawn(Protocol):
 
 
 class FuzzCache:
-    def __init__(self, reference: ModelSubject | None) -> None:
+    def __init__(self, reference: ModelSubject) -> None:
         self.reference = reference
         self._pictures: dict[Drawn, Picture] = {}
         self._expected: dict[Picture, Candidates] = {}
@@ -30,7 +30,6 @@ class FuzzCache:
 
     def expected(self, picture: Picture) -> Candidates | None:
         """The reference's heads, if they are valid."""
-        assert self.reference
         return self._expected.get(picture) or self.note(
             picture, self.reference.predict_one(picture)
         )

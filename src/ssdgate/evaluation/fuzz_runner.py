@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ssdgate.base.findings import ModelError
+from ssdgate.base.tolerances import SAME_OUTPUTS
 from ssdgate.detection.candidate_errors import CandidateErrors
 from ssdgate.evaluation.fuzz_cache import Drawn, FuzzCache
 from ssdgate.images.picture import Picture
 from ssdgate.subjects.model import ModelSubject, tolerance_between
 from ssdgate.subjects.prediction import Prediction
-
-_SAME = 1e-5
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class FuzzRunner:
         self.tolerance = tolerance_between(subject, self._reference) if self._reference else None
         subject.predict_one(control_image)
         self._usual = subject.predict_one(control_image)
-        self.repeatable = not _differ(subject.predict_one(control_image), self._usual, _SAME)
+        self.repeatable = not _differ(subject.predict_one(control_image), self._usual, SAME_OUTPUTS)
         self.examined: dict[Drawn, FuzzResult] = {}
 
     def examine(self, drawn: Drawn) -> FuzzResult:
@@ -66,7 +65,9 @@ class FuzzRunner:
 
     def _examine(self, picture: Picture) -> FuzzResult:
         prediction = self._runner.predict_one(picture)
-        if trace := _differ(self._runner.predict_one(self.control_image), self._usual, _SAME):
+        if trace := _differ(
+            self._runner.predict_one(self.control_image), self._usual, SAME_OUTPUTS
+        ):
             self._runner.predict_one(self.control_image)  # so that the next picture starts alike
         if prediction.violations:
             return FuzzResult(violation=next(iter(prediction.violations.values())))
@@ -89,7 +90,7 @@ class FuzzRunner:
 
 def _differ(a: Prediction, b: Prediction, within: float) -> bool:
     if not (a.final or a.raw):
-        tensors = zip(a.returned.values(), b.returned.values(), strict=True)
+        tensors = zip(a.tensors.values(), b.tensors.values(), strict=True)
         return not all(np.allclose(x, y, within, within) for x, y in tensors)
     if a.candidates and b.candidates:
         pairs = [
@@ -101,7 +102,7 @@ def _differ(a: Prediction, b: Prediction, within: float) -> bool:
     if a.detections is None or b.detections is None:
         return (a.detections is None) != (b.detections is None)
     # A tie can change which box is kept, and so the end of the list.
-    shown = max(len(a.detections), len(b.detections)) if within == _SAME else 1
+    shown = max(len(a.detections), len(b.detections)) if within == SAME_OUTPUTS else 1
     ours, theirs = (
         np.sort(np.append(r.scores, np.zeros(shown)))[::-1][:shown]
         for r in (a.detections, b.detections)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from ssdgate.detection.types import Detections
 from ssdgate.evaluation.comparison import Comparison
+from ssdgate.heads.detections import Violation
 from ssdgate.images.picture import Size
-from ssdgate.subjects.final_output import Violation
 from ssdgate.subjects.prediction import Prediction
 
 Found = Mapping[str, tuple[Size, Detections]]  # by annotated image

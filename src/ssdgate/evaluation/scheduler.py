@@ -8,10 +8,10 @@ from itertools import count
 from typing import TypeVar
 
 from ssdgate.base.findings import ModelError
-from ssdgate.evaluation.case import Case
 from ssdgate.images.picture import Picture
 from ssdgate.subjects.model import ModelSubject
 from ssdgate.subjects.prediction import Prediction
+from ssdgate.subjects.preprocessing import resize_image
 
 T = TypeVar("T")
 _AHEAD = 3  # runs of pictures, for each replica
@@ -25,9 +25,9 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def replicas_for(cases: Sequence[Case], pictures: int) -> int:
+def replicas_for(subjects: Sequence[ModelSubject], pictures: int) -> int:
     """How many processes each runtime gets. One core is left to this one."""
-    workers = {case.subject.worker for case in cases if case.subject}
+    workers = {subject.worker for subject in subjects}
     if not workers or any(worker.command for worker in workers):  # whose cores are not known
         return 1
     room = (cores() - 1) // len(workers)
@@ -35,42 +35,41 @@ def replicas_for(cases: Sequence[Case], pictures: int) -> int:
 
 
 def submit(
-    cases: Iterable[Case], work: Callable[[ModelSubject], T], replica: int = 0
-) -> dict[Case, Future[T | None]]:
-    def attempt(case: Case, subject: ModelSubject) -> T | None:
+    subjects: Iterable[ModelSubject], work: Callable[[ModelSubject], T], replica: int = 0
+) -> dict[ModelSubject, Future[T | None]]:
+    """Queue work for each subject that still runs. An error becomes the subject's problem."""
+
+    def attempt(subject: ModelSubject) -> T | None:
         try:
-            return None if case.problem else work(subject)
+            return None if subject.problem else work(subject)
         except ModelError as error:
-            case.problem = error
+            subject.problem = error
             return None
 
-    subjects = ((case, case.subject) for case in cases if case.subject)
-    return {
-        s: subject.worker.replica(replica).lane.submit(attempt, s, subject)
-        for s, subject in subjects
-    }
+    readable = (subject for subject in subjects if subject.readable)
+    return {s: s.worker.replica(replica).lane.submit(attempt, s) for s in readable}
 
 
-def collect(futures: dict[Case, Future[T | None]]) -> dict[Case, T]:
+def collect(futures: dict[ModelSubject, Future[T | None]]) -> dict[ModelSubject, T]:
     """Of the subjects that still run."""
     return {s: result for s, future in futures.items() if (result := future.result()) is not None}
 
 
-def read_all(
-    cases: Sequence[Case], pictures: Iterator[Picture], replicas: int = 1
-) -> Iterator[tuple[Picture, dict[Case, Prediction]]]:
-    specs = [case.subject.spec for case in cases if case.subject]
+def predict_all(
+    subjects: Sequence[ModelSubject], pictures: Iterator[Picture], replicas: int = 1
+) -> Iterator[tuple[Picture, dict[ModelSubject, Prediction]]]:
+    specs = [subject.spec for subject in subjects]
     turns = count()
 
-    def begin_next() -> tuple[list[Picture], dict[Case, Future[list[Prediction] | None]]]:
+    def begin_next() -> tuple[list[Picture], dict[ModelSubject, Future[list[Prediction] | None]]]:
         run: list[Picture] = []
         pixels, replica = 0, next(turns) % replicas
         while len(run) < _RUN and pixels < _RUN_PIXELS and (picture := next(pictures, None)):
-            fed = [spec.resize_image(picture).size for spec in specs]  # not in every lane
+            fed = [resize_image(spec, picture).size for spec in specs]  # not in every lane
             pixels += max([picture.size[0] * picture.size[1], *fed])
             run.append(picture)
         prediction = submit(
-            cases if run else (), lambda r: r.predict(run, replica=replica), replica
+            subjects if run else (), lambda r: r.predict(run, replica=replica), replica
         )
         return run, prediction
 
@@ -80,7 +79,7 @@ def read_all(
             predictions = collect(running[1])
             begun.append(decoder.submit(begin_next))
             for number, picture in enumerate(running[0]):
-                yield picture, {case: own[number] for case, own in predictions.items()}
+                yield picture, {subject: own[number] for subject, own in predictions.items()}
 
 
 def in_order(jobs: Iterable[Callable[[], T]], threads: int) -> Iterator[Future[T]]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 
+from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.evaluation import Evaluation
-from ssdgate.formats.model_file import Runtime
 from ssdgate.release.opening import open_release
-from ssdgate.release.request import Request, RuntimeCommand, Task
+from ssdgate.release.request import Request, Task
 from ssdgate.runtimes.client import Worker
+from ssdgate.runtimes.command import RuntimeCommand
+from ssdgate.runtimes.runtime import Runtime
 
 Workers = dict[tuple[Runtime, RuntimeCommand | None], Worker]
 
@@ -15,6 +17,7 @@ class Session:
     def __init__(self, requests: Iterable[Request | Task], workers: Workers | None = None) -> None:
         """`workers` are already running. The session adds what it lacks, and ends the unused."""
         self.workers = {} if workers is None else workers
+        self._opened: dict[Case, Evaluation] = {}
         self._unused = {*self.workers}
         # The number of each evaluation's request. A request with unrelated models has several.
         self.numbers = {
@@ -27,7 +30,17 @@ class Session:
             self.workers.pop(self._unused.pop()).close()
 
     def open(self, request: Request | Task) -> list[Evaluation]:
-        return [Evaluation(part, self._worker) for part in open_release(request).parts]
+        opened = [Evaluation(part, self._worker) for part in open_release(request).parts]
+        self._opened |= {case: each for each in opened for case in each.cases}
+        return opened
+
+    def prepare(self, case: Case) -> None:
+        """Load a case's model, with its reference and any export whose anchors it needs."""
+        self._opened[case].prepare([case])
+
+    def run(self, case: Case) -> None:
+        """Measure a case and the others of its network."""
+        self._opened[case].run(case.same_network)
 
     def _worker(self, runtime: Runtime, command: RuntimeCommand | None) -> Worker:
         self._unused.discard((runtime, command))

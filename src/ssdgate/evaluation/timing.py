@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from pytest_benchmark.stats import Stats
 
+from ssdgate.base.tolerances import LEAST_TIMING_NOISE
 from ssdgate.images.picture import Picture
 from ssdgate.subjects.model import ModelSubject
+from ssdgate.subjects.preprocessing import preprocess
 
 # The notch of a box plot: about a 95% interval for the median.
 _NOTCH = 1.58
-# Drift between rounds that no spread within them shows.
-_LEAST_NOISE = 0.02
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Estimate:
         for value in values:
             stats.update(value)  # type: ignore[no-untyped-call]
         noise = _NOTCH * stats.iqr / math.sqrt(stats.rounds)
-        return cls(float(stats.median), max(noise, _LEAST_NOISE * stats.median))
+        return cls(float(stats.median), max(noise, LEAST_TIMING_NOISE * stats.median))
 
     def __str__(self) -> str:
         return f"{self.median:.3g} ± {self.noise:.1g}"
@@ -37,7 +37,7 @@ class Turns:
     def __init__(self, own: ModelSubject, rival: ModelSubject | None, picture: Picture) -> None:
         self._own, self._rival, self.taken = own, rival, 0
         self._feeds = {
-            subject: subject.spec.preprocess(picture) for subject in (own, rival) if subject
+            subject: preprocess(subject.spec, picture) for subject in (own, rival) if subject
         }
         self.seconds: dict[ModelSubject, list[float]] = {subject: [] for subject in self._feeds}
 

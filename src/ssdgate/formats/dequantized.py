@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 
-from ssdgate.formats.detector import Detector, Precision
+from ssdgate.base.tolerances import Precision
+from ssdgate.formats.detector import Detector
 from ssdgate.graph.graph import Tensor
 from ssdgate.graph.score_range import ScoreRange
 
@@ -14,16 +15,20 @@ def dequantized_model(detector: Detector) -> Detector | None:
     files = detector.dequantized_files() if detector.precision is not Precision.FLOAT32 else None
     if files is None:
         return None
-    outputs, heads = detector.outputs, detector.heads
+    head = detector.head
+    image = replace(detector.input, tensor=_in_float(detector.input.tensor), calibrated=None)
     return replace(
         detector,
         files=files,
         network_files=None,
         precision=Precision.FLOAT32,
-        input=replace(detector.input, tensor=_in_float(detector.input.tensor), calibrated=None),
-        outputs=outputs and replace(outputs, tensors=_all_in_float(outputs.tensors)),
-        heads=heads and replace(heads, tensors=_all_in_float(heads.tensors)),
-        unknown_outputs=_all_in_float(detector.unknown_outputs),
+        spec=replace(detector.spec, input=image),
+        head=replace(
+            head,
+            outputs=head.outputs and replace(head.outputs, tensors=_all_in_float(head.returned)),
+            tensors=_all_in_float(head.tensors),
+            unknown_outputs=_all_in_float(head.unknown_outputs),
+        ),
         convs=cache(
             lambda: [replace(k, reads=k.reads and _in_float(k.reads)) for k in detector.convs()]
         ),

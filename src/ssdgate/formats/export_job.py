@@ -8,32 +8,22 @@ import numpy as np
 
 from ssdgate.base.errors import CannotError
 from ssdgate.base.scaling import Scaling
+from ssdgate.base.tolerances import Precision
 from ssdgate.detection.boxes import BoxCoder
-from ssdgate.detection.types import Array, Nms
-from ssdgate.formats.detector import Precision, ScoreActivation
+from ssdgate.detection.types import Array, Nms, ScoreActivation
 from ssdgate.graph.graph import Tensor
+from ssdgate.graph.io_spec import IOSpec
 
 STAMP = "exported by ssdgate"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Form:
-    """A file as its application meets it."""
+@dataclass(frozen=True)
+class Kind:
+    """A kind of file to write. Where its spec has only defaults, its format's usual form applies."""
 
+    file_name: str = ""
     precision: Precision = Precision.FLOAT32
-    dtype: str = "float32"
-    layout: str = "NHWC"
-    channels: str = "rgb"
-    scaling: Scaling | None = None  # None: as is usual in its format
-    input_name: str | None = None
-    # In order, each with its role or "other". Empty: as is usual in its format.
-    outputs: Sequence[tuple[str, Tensor]] = ()
-    class_base: int = 1
-    logits: bool = False  # of raw heads
-
-    @property
-    def roles(self) -> list[str]:
-        return [role for role, _ in self.outputs]
+    spec: IOSpec = field(default_factory=IOSpec.of_type)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +32,7 @@ class Source:
 
     path: Path
     format: str
-    form: Form
+    spec: IOSpec
     size: tuple[int, int]
     network_scaling: Scaling
     coder: BoxCoder | None
@@ -54,7 +44,8 @@ class Source:
 @dataclass(frozen=True, kw_only=True)
 class ExportJob:
     source: Source
-    form: Form
+    precision: Precision
+    spec: IOSpec
     nms: Nms
     output: Path
     replaces: Path | None = None  # a file of its format, whose names and metadata it keeps
@@ -77,12 +68,12 @@ class ExportJob:
 
     def outputs_of_the_source(self) -> list[tuple[Tensor, str]]:
         """For a conversion of the whole source: each output to keep, and its new name."""
-        own = self.source.form.outputs
-        if not self.form.outputs:
+        own = self.source.spec.outputs
+        if not self.spec.outputs:
             return [(tensor, tensor.label) for role, tensor in own if role != "other"]
         known = {r if r != "other" else t.label.removesuffix(":0"): t for r, t in own}
         kept = []
-        for role, tensor in self.form.outputs:
+        for role, tensor in self.spec.outputs:
             key = role if role != "other" else tensor.label.removesuffix(":0")
             if key not in known:
                 raise CannotError(f"Its source has no output for its {key}. Export it again.")
@@ -97,4 +88,4 @@ class Tools:
     package: str  # in `formats`, with the modules `mending` and `exporting`
     patches: frozenset[type] = frozenset()  # the remedies for which `patch` has a way
     sources: tuple[str, ...] = ()  # the formats that it can be made from
-    kinds: Mapping[str, tuple[str, Form]] = field(default_factory=dict)  # of --to, with a file name
+    kinds: Mapping[str, Kind] = field(default_factory=dict)  # by the names that --to takes

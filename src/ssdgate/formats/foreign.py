@@ -9,11 +9,11 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from ssdgate.base import limits
-from ssdgate.base.findings import Cause, Outcome, cannot_run
+from ssdgate.base.findings import Cause, Outcome, SupportingFileError, cannot_run
 from ssdgate.base.protobuf import raw_fields
 from ssdgate.base.wording import LEAVE_IT_OUT
 from ssdgate.formats.detector import Detector
-from ssdgate.formats.model_file import FileFormat, SupportingFileError
+from ssdgate.formats.model_file import FileFormat
 
 _FIX = f"Test it in its own runtime, and check the model that it was made from. {LEAVE_IT_OUT}"
 _NCNN_MAGIC = 7767517

@@ -4,11 +4,19 @@ import hashlib
 from pathlib import Path
 
 from ssdgate.base import limits
-from ssdgate.base.findings import Cause, ModelError, cannot_run, corrupt_file, describe
+from ssdgate.base.findings import (
+    Cause,
+    ModelError,
+    NoNetworkError,
+    SupportingFileError,
+    cannot_run,
+    corrupt_file,
+    describe,
+)
 from ssdgate.base.remedies import Rename
 from ssdgate.base.wording import LEAVE_IT_OUT
 from ssdgate.formats.detector import Detector
-from ssdgate.formats.model_file import FileFormat, ModelFile, NoNetworkError, SupportingFileError
+from ssdgate.formats.model_file import FileFormat, ModelFile
 from ssdgate.formats.registry import FORMATS
 
 _HEAD_BYTES = 16384

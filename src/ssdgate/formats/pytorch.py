@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
-from ssdgate.base.findings import Cause, Outcome
-from ssdgate.base.scaling import UNIT
-from ssdgate.formats.detector import Conventions, Detector, Sourced, Wiring
-from ssdgate.formats.model_file import FileFormat, SupportingFileError
+from ssdgate.base.findings import Cause, Outcome, SupportingFileError
+from ssdgate.formats.detector import Detector
+from ssdgate.formats.model_file import FileFormat
 from ssdgate.graph.graph import Graph, Op, Tensor
-
-TORCHVISION = "torchvision's convention"
+from ssdgate.graph.nms_settings import caps_box_sizes
 
 # As its two ONNX exporters, OpenVINO's converter, onnx2tf and ai-edge-torch name a layer.
 _LAYER = re.compile(
@@ -29,24 +26,6 @@ def made_it(graph: Graph, outputs: Mapping[str, Tensor]) -> bool:
         len(tensor.shape or ()) == 1 and tensor.shape != (1,) for tensor in outputs.values()
     )
     return named or outputs.keys() >= _RAW_HEADS or (unbatched and caps_box_sizes(graph))
-
-
-def caps_box_sizes(graph: Graph) -> bool:
-    sources = (graph.copied_from(node.inputs[0]) for node in graph.find(Op.EXP) if node.inputs)
-    return any(names and graph.nodes[names[-1]].op is Op.MINIMUM for names in sources)
-
-
-def conventions(usual: Conventions, wiring: Wiring) -> Conventions:
-    if not wiring.from_pytorch:
-        return usual
-    rgb = Sourced("rgb", "PyTorch's convention")
-    return replace(
-        usual,
-        channels=rgb if usual.channels == Conventions().channels else usual.channels,
-        usual_scaling=Sourced(UNIT, TORCHVISION) if wiring.by_torchvision else usual.usual_scaling,
-        forced=False,
-        from_pytorch=True,
-    )
 
 
 def _is_pickled(head: bytes, path: Path) -> bool:

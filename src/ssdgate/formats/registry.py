@@ -1,7 +1,7 @@
 """Every format. A file is of the first that recognises it."""
 
 from ssdgate.formats import foreign, pytorch, unrunnable
-from ssdgate.formats.model_file import FileFormat, Host, Runtime
+from ssdgate.formats.model_file import FileFormat, Host
 from ssdgate.formats.onnx.format import ONNX
 from ssdgate.formats.openvino.format import IR
 from ssdgate.formats.tensorflow.format import FROZEN_GRAPH, SAVED_MODEL, SUPPORTING
@@ -18,14 +18,6 @@ FORMATS: list[FileFormat] = [
     pytorch.PICKLE,
     *foreign.FORMATS,
 ]
-
-
-def runtimes() -> dict[str, Runtime]:
-    return {
-        file_format.runtime.name: file_format.runtime
-        for file_format in FORMATS
-        if file_format.runtime
-    }
 
 
 def hosts() -> dict[str, Host]:

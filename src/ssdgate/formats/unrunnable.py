@@ -3,9 +3,9 @@
 import zlib
 from pathlib import Path
 
-from ssdgate.base.findings import Cause, Outcome
+from ssdgate.base.findings import Cause, Outcome, SupportingFileError
 from ssdgate.formats.detector import Detector
-from ssdgate.formats.model_file import FileFormat, SupportingFileError
+from ssdgate.formats.model_file import FileFormat
 from ssdgate.formats.openvino.model import is_ir
 from ssdgate.formats.tensorflow.files import is_text, opens_like_a_graph
 from ssdgate.formats.tensorflow.savedmodel import is_saved_model

@@ -36,7 +36,7 @@ def initial_config(folder: Path, on_progress: OnProgress) -> tuple[str, Verdict]
     (report,) = child.run_suites([request], on_progress).reports
     old = read_text(file) if (file := folder / CONFIG_NAME).is_file() else _NEW
     config = tomlkit.parse("\n".join([*old.splitlines(), ""]))
-    exports = [export for export in release.exports if export.known_spec]
+    exports = [export for export in release.exports if export.runtime]
     config["required_formats"] = sorted({export.model.format for export in exports})
     tables = config.get("artifact", tomlkit.aot())
     # An entry with wildcards stays as it is, and each of its files gets one of its own.
@@ -78,9 +78,9 @@ def _pin(table: Table, export: Export, entry: ArtifactEntry, unit: float | None)
     if outputs:
         if outputs.order:
             pin("outputs", [*outputs.order])
-        pin("box_order", contract.layout.box_order)
+        pin("box_order", contract.box_order.value)
         pin("box_units", entry.contract["box_units"].value.replace("shares", "normalized"))
-        pin("class_base", contract.layout.class_base)
+        pin("class_base", contract.class_base.value)
     if unit and entry.latency_ms and entry.role != "reference":
         ratio = entry.latency_ms / unit
         allowed = max(math.ceil(_HEADROOM * ratio), _LEAST_RATIO)

@@ -52,7 +52,7 @@ def _outline(name: str, artifact: ModelFile, note: str | None = None) -> Descrip
         if artifact.file_format.ports and artifact.size <= limits.MODEL_BYTES:
             inputs, outputs = artifact.file_format.ports(artifact.path)
     detector = artifact.detector
-    known = detector.returned if detector and not detector.unknown_outputs else {}
+    known = detector.head.returned if detector and not detector.head.unknown_outputs else {}
     roles = {tensor.ref: role for role, tensor in known.items()}
     return Description(
         path=name,
@@ -67,15 +67,15 @@ def _outline(name: str, artifact: ModelFile, note: str | None = None) -> Descrip
 
 
 def _describe(export: Export, release: Release) -> Description:
-    artifact, detector, contract = export.model, export.model.detector, export.known_spec
-    if detector is None or contract is None:
+    artifact, detector, contract = export.model, export.model.detector, export.spec
+    if detector is None:
         return _outline(export.name, artifact)
     return replace(
         _outline(export.name, artifact),
         precision=detector.precision,
         contract=contract_terms(detector, contract),
         postprocessing=_postprocessing(detector),
-        oldest_runtime=describe_oldest(artifact),
+        oldest_runtime=describe_oldest(export),
         highest_score=detector.score_range().highest,
         snippet=write_snippet(export, release),
     )
@@ -86,7 +86,7 @@ def _postprocessing(detector: Detector) -> str:
     if nms is None:
         return (
             "not recognised"
-            if detector.outputs or detector.unknown_outputs
+            if detector.outputs or detector.head.unknown_outputs
             else "none: it returns raw heads"
         )
     limits = {

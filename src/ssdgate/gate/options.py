@@ -5,14 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ssdgate.release.request import (
-    DEFAULT_FUZZ,
-    Request,
-    RuntimeCommand,
-    Target,
-    milliseconds,
-    whole_number,
-)
+from ssdgate.release.request import DEFAULT_FUZZ, Request, Target, milliseconds, whole_number
+from ssdgate.runtimes.command import RuntimeCommand
 
 T = TypeVar("T")
 

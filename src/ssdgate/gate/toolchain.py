@@ -9,8 +9,9 @@ from ssdgate.base.errors import UsageError
 from ssdgate.gate import child
 from ssdgate.gate.child import OnProgress
 from ssdgate.release.golden import MANIFEST_NAME, read_manifest
-from ssdgate.release.request import Request, RuntimeCommand, Task
+from ssdgate.release.request import Request, Task
 from ssdgate.report.toolchain import ToolchainReport, tabulate
+from ssdgate.runtimes.command import RuntimeCommand
 
 
 def check_releases(

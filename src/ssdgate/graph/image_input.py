@@ -9,8 +9,8 @@ from ssdgate.base import limits
 from ssdgate.base.findings import cannot_run, not_a_detector
 from ssdgate.base.scaling import PIXELS, UNIT, Scaling, Triple
 from ssdgate.detection.types import Array
-from ssdgate.formats.detector import ImageInput
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
+from ssdgate.graph.io_spec import ImageInput
 
 _IMAGE_DTYPES = ("uint8", "int8", "float16", "float32", "float64", "int32")
 

@@ -5,11 +5,25 @@ from dataclasses import replace
 
 from ssdgate.base import limits
 from ssdgate.base.findings import Cause, ModelError
-from ssdgate.detection.types import Nms
+from ssdgate.detection.types import Nms, ScoreActivation
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
-from ssdgate.heads.ssd_graph import score_converter
 
 _NO_LIMIT = 2**24  # exporters write a huge integer to mean "no limit"
+
+
+def score_converter(graph: Graph, name: str) -> ScoreActivation | None:
+    """Return the sigmoid or softmax that a tensor's values went through, if any."""
+    path = graph.path(name, Op.SIGMOID, Op.SOFTMAX)
+    if not path:
+        return None
+    return "sigmoid" if path[-1].op is Op.SIGMOID else "softmax"
+
+
+def converts_twice(graph: Graph, name: str) -> bool:
+    """Return whether a tensor's values went through a sigmoid or softmax twice in a row."""
+    path = graph.path(name, Op.SIGMOID, Op.SOFTMAX)
+    source = graph.copied_from(path[-1].inputs[0]) if path else []
+    return bool(source) and graph.nodes[source[-1]].op in (Op.SIGMOID, Op.SOFTMAX)
 
 
 def api_settings(graph: Graph, nms: Node) -> Nms | None:
@@ -130,3 +144,9 @@ def _scalar(graph: Graph, name: str) -> float | None:
     if value is None and (bounded := graph.path(name, Op.MINIMUM)):
         value = graph.operand(bounded[-1])
     return float(value.flat[0]) if value is not None and value.size == 1 else None
+
+
+def caps_box_sizes(graph: Graph) -> bool:
+    """Return whether box sizes are limited ahead of their exponential, as in torchvision."""
+    sources = (graph.copied_from(node.inputs[0]) for node in graph.find(Op.EXP) if node.inputs)
+    return any(names and graph.nodes[names[-1]].op is Op.MINIMUM for names in sources)

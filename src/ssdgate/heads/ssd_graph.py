@@ -1,28 +1,17 @@
-"""Where a graph computes its heads: ahead of its NMS, or as its outputs."""
+"""Finds an SSD's scores and boxes in its graph: ahead of its NMS, or as its outputs."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from typing import Any
 
-from ssdgate.formats.detector import HeadTaps, ScoreActivation
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
+from ssdgate.graph.nms_settings import converts_twice, score_converter
+
+Fields = dict[str, Any]  # the arguments of an `SsdHead`
 
 
-def score_converter(graph: Graph, name: str) -> ScoreActivation | None:
-    path = graph.path(name, Op.SIGMOID, Op.SOFTMAX)
-    if not path:
-        return None
-    return "sigmoid" if path[-1].op is Op.SIGMOID else "softmax"
-
-
-def converts_twice(graph: Graph, name: str) -> bool:
-    """A sigmoid or softmax of what one has already made a probability."""
-    path = graph.path(name, Op.SIGMOID, Op.SOFTMAX)
-    source = graph.copied_from(path[-1].inputs[0]) if path else []
-    return bool(source) and graph.nodes[source[-1]].op in (Op.SIGMOID, Op.SOFTMAX)
-
-
-def heads_ahead_of(graph: Graph, named: Mapping[str, Tensor], nms: Node) -> HeadTaps | None:
+def heads_ahead_of(graph: Graph, named: Mapping[str, Tensor], nms: Node) -> Fields:
+    """Find the scores and boxes that enter an NMS. The head has no tensors if that fails."""
     converter = score_converter(graph, nms.inputs[1])
     decoding = graph.path(nms.inputs[0], Op.EXP)[::-1]
     tensors: dict[str, Tensor | None]
@@ -35,24 +24,27 @@ def heads_ahead_of(graph: Graph, named: Mapping[str, Tensor], nms: Node) -> Head
         )
     else:
         converting = graph.path(nms.inputs[1], Op.SIGMOID, Op.SOFTMAX)
-        tensors = {"scores": _tap(converting[-1:]), "boxes": _tap(_stacked_corners(decoding))}
+        tensors = {
+            "scores": _fetchable(converting[-1:]),
+            "boxes": _fetchable(_stacked_corners(decoding)),
+        }
         logits = False
     if not all(tensors.values()):
-        return None
+        return {}
     if decoding:
         tensors["encodings"] = _offsets(graph, decoding)
-    return HeadTaps(
-        tensors={role: tensor for role, tensor in tensors.items() if tensor},
-        converter=converter,
-        converted_twice=converts_twice(graph, nms.inputs[1]),
-        logits=logits,
-        traced=not exported,
-    )
+    return {
+        "tensors": {role: tensor for role, tensor in tensors.items() if tensor},
+        "converter": converter,
+        "converted_twice": converts_twice(graph, nms.inputs[1]),
+        "logits": logits,
+        "traced": not exported,
+    }
 
 
 def raw_heads(
     graph: Graph, computed: list[Tensor], others: list[Tensor], *, from_pytorch: bool
-) -> HeadTaps | None:
+) -> Fields | None:
     """`others` are the outputs that do not depend on the image."""
     if len(computed) != 2 or any(t.shape and len(t.shape) < 2 for t in computed):
         return None
@@ -78,22 +70,22 @@ def raw_heads(
     )
     offsets = _offsets(graph, decoding) if corners and from_pytorch else None
     anchors = [] if decoding else [t for t in others if _holds_corners(graph, t, like=boxes)]
-    taps = HeadTaps(
-        tensors={"scores": scores, "boxes" if corners else "encodings": boxes}
+    head: Fields = {
+        "tensors": {"scores": scores, "boxes" if corners else "encodings": boxes}
         | ({"corner_anchors": anchors[0]} if anchors else {}),
-        inner={"encodings": offsets} if offsets else {},
-        x_first=from_pytorch or bool(anchors),
-        converter=converter,
-        converted_twice=converts_twice(graph, scores.node),
-        logits=converter is None,
-        decodable=not decoding,
-    )
+        "inner": {"encodings": offsets} if offsets else {},
+        "x_first": from_pytorch or bool(anchors),
+        "converter": converter,
+        "converted_twice": converts_twice(graph, scores.node),
+        "logits": converter is None,
+        "takes_anchors": not decoding,
+    }
     has_background = (
         converter == "softmax"
         or "detection_boxes" in boxes.label
         or scores.label.startswith("raw_outputs/")
     )
-    return taps if has_background else replace(taps, background=None)
+    return head if has_background else head | {"background": None}
 
 
 def has_a_row_per_anchor(
@@ -137,8 +129,8 @@ def _stacked_corners(decoding: list[Node]) -> list[Node]:
 
 
 def _offsets(graph: Graph, decoding: list[Node]) -> Tensor | None:
-    return _tap(graph.path(decoding[0].name, Op.CONCAT)[-1:])
+    return _fetchable(graph.path(decoding[0].name, Op.CONCAT)[-1:])
 
 
-def _tap(nodes: list[Node]) -> Tensor | None:
+def _fetchable(nodes: list[Node]) -> Tensor | None:
     return next((Tensor(node.ref, node.name, node.name) for node in nodes if node.ref), None)

@@ -5,115 +5,79 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ssdgate.base.wording import CONFIG_NAME
 from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import STANDARD_SCALES, BoxCoder
-from ssdgate.detection.types import FAINT, Array
-from ssdgate.formats.detector import HeadTaps
-from ssdgate.release.release import Export, Release
-from ssdgate.sidefiles.pipeline import Pipeline
+from ssdgate.detection.types import Array
+from ssdgate.graph.io_spec import IOSpec
+from ssdgate.heads.head import Head, Hints
+from ssdgate.heads.snippets import guess, nms_lines
 
-PRINT = "print(ids, scores, boxes)  # ymin, xmin, ymax, xmax, normalized to 0..1"
-THRESHOLD = f"threshold = {FAINT}  # the lowest score to keep; choose it for your application"
-_NMS = """\
-rows, classes = np.nonzero(scores >= threshold)
-order = np.argsort(-scores[rows, classes], kind="stable")
-boxes, scores, ids = boxes[rows[order]], scores[rows, classes][order], classes[order] + 1
-areas, kept = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1), np.ones(len(ids), bool)
-for n in range(len(ids)):  # NMS within each class
-    sides = np.minimum(boxes[n, 2:], boxes[:, 2:]) - np.maximum(boxes[n, :2], boxes[:, :2])
-    shared = sides.clip(0).prod(axis=1)
-    beaten = kept[n] & (ids == ids[n]) & (shared > {iou:.3g} * (areas[n] + areas - shared))
-    kept[n + 1 :] &= ~beaten[n + 1 :]
-ids, scores, boxes = ids[kept], scores[kept], boxes[kept]  # ids as in a label map, from 1"""
 _EXACT = 1e-5
 
 
-def guess(what: str, *keys: str) -> str:
-    """Return the comment that marks the next line's value as a guess, and says how to settle it."""
-    settle = f" Declare {' and '.join(keys)} in {CONFIG_NAME}." if keys else ""
-    return f"# GUESS: {what}.{settle}"
-
-
-def decoding_lines(export: Export, release: Release) -> Iterator[str]:
-    detector, declared = export.detector, export.declared
-    if (heads := detector.heads) is None:
-        yield "# Their layout is not known. Decode them as the training code does, drop the scores"
-        yield f"# under a threshold such as {FAINT}, and apply NMS."
-        yield f"print([output.shape for output in ({', '.join(detector.returned)})])"
-        return
-    config = next(iter(release.pipelines.values()), None)
-    count, width = _rows(heads)
-    y_first = "[:, [1, 0, 3, 2]]" if export.spec.layout.x_first else ""
-    stated = declared.box_order or heads.coder or config
-    order = (
-        []
-        if stated
-        else [guess(f"the boxes are ordered {export.spec.layout.box_order}", "box_order")]
-    )
-    if "boxes" in heads.tensors:
+def decoding_lines(head: Head, spec: IOSpec, hints: Hints) -> Iterator[str]:
+    config, (count, width) = hints.config, _rows(head)
+    y_first = "[:, [1, 0, 3, 2]]" if spec.x_first else ""
+    stated = spec.box_order.declared or head.coder or config
+    order = [] if stated else [guess(f"the boxes are ordered {spec.box_order.value}", "box_order")]
+    if "boxes" in head.tensors:
         yield from order
         yield f"boxes = boxes.reshape(-1, 4){y_first}"
-    elif "corner_anchors" in heads.tensors:
+    elif "corner_anchors" in head.tensors:
         yield "anchors = corner_anchors.reshape(-1, 4)"
         yield "sizes = np.tile(anchors[:, 2:] - anchors[:, :2], 2)"
         yield from order
         yield f"boxes = (anchors + encodings.reshape(-1, 4) * sizes){y_first}"
-    elif export.training.from_pytorch and export.anchors is None:
+    elif hints.from_pytorch and hints.anchors is None:
         yield "# Raw heads. For the lines that decode them, declare its anchors in ssdgate.toml."
         return
-    elif found := _coder(export, config, count):
+    elif found := _coder(head, spec, hints, count):
         yield from order
-        if not heads.coder and export.anchors is not None and not declared.box_scales:
+        if not head.coder and hints.anchors is not None and not hints.box_scales:
             yield guess("the offsets have the usual scales", "box_scales")
-        yield from _decode(*found, width, x_first=export.spec.layout.x_first)
+        yield from _decode(*found, width, x_first=spec.x_first)
     else:
         yield "# Raw heads. For the lines that decode them, give its pipeline.config too, or"
         yield "# declare its anchors in ssdgate.toml."
         return
     yield "scores = scores.reshape(len(boxes), -1).astype(float)"
-    converter = heads.converter or declared.score_converter or (config and config.converter)
-    if heads.logits and not converter:
+    converter = head.converter or hints.converter or (config and config.converter)
+    if head.logits and not converter:
         yield guess("the function that turns logits into scores", "score_converter")
-    converter = converter or ("softmax" if export.training.from_pytorch else None)
-    if heads.logits and converter == "softmax":
+    converter = converter or ("softmax" if hints.from_pytorch else None)
+    if head.logits and converter == "softmax":
         yield "scores = np.exp(scores - scores.max(axis=1, keepdims=True))"
         yield "scores /= scores.sum(axis=1, keepdims=True)"
-    elif heads.logits:
+    elif head.logits:
         yield "scores = 0.5 + 0.5 * np.tanh(scores / 2)  # a sigmoid"
-    background, known = _has_background(export, release, config, count)
+    background, known = _has_background(head, hints, count)
     if not known:
         yield guess(f"{'column 0' if background else 'no column'} is the background", "background")
     if background:
         yield "scores = scores[:, 1:]  # column 0 is the background"
-    yield THRESHOLD
     if not (config and config.nms):
         yield guess("NMS uses the usual IoU limit of 0.6, since no pipeline.config gives one")
-    yield _NMS.format(iou=config.nms.iou if config and config.nms else 0.6)
-    yield PRINT
+    yield from nms_lines(config.nms.iou if config and config.nms else 0.6)
 
 
-def _rows(heads: HeadTaps) -> tuple[int, int]:
+def _rows(head: Head) -> tuple[int, int]:
     """How many anchors there are, or 0 if no shape says; and the numbers for each."""
-    shape = heads.tensors.get(
-        "boxes", heads.tensors.get("encodings", heads.tensors["scores"])
-    ).shape
+    shape = head.tensors.get("boxes", head.tensors.get("encodings", head.tensors["scores"])).shape
     sides = [side or 0 for side in (shape or (1, 0))[1:]]
     width = (sides[-1] if len(sides) > 1 else 4) or 4
     return math.prod(sides) // width, width
 
 
-def _coder(export: Export, config: Pipeline | None, count: int) -> tuple[BoxCoder, str] | None:
-    heads = export.detector.heads
-    assert heads
-    if heads.coder:
-        return heads.coder, "its metadata"
-    if export.anchors is not None and heads.decodable:
-        scales = np.array(export.declared.box_scales or STANDARD_SCALES)
-        return BoxCoder(export.anchors, scales), "the declared anchors"
-    if not (config and config.anchors and heads.decodable):
+def _coder(head: Head, spec: IOSpec, hints: Hints, count: int) -> tuple[BoxCoder, str] | None:
+    config = hints.config
+    if head.coder:
+        return head.coder, "its metadata"
+    if hints.anchors is not None and head.takes_anchors:
+        scales = np.array(hints.box_scales or STANDARD_SCALES)
+        return BoxCoder(hints.anchors, scales), "the declared anchors"
+    if not (config and config.anchors and head.takes_anchors):
         return None
-    anchors = generate_anchors(config.anchors, export.spec.network_size, count or None)
+    anchors = generate_anchors(config.anchors, spec.network_size, count or None)
     coder = None if anchors is None else BoxCoder(anchors, np.array(config.box_scales))
     return (coder, "pipeline.config") if coder else None
 
@@ -168,20 +132,16 @@ def _rounded(values: Array) -> object:
     return np.round(values.astype(float), 7).tolist()
 
 
-def _has_background(
-    export: Export, release: Release, config: Pipeline | None, count: int
-) -> tuple[bool, bool]:
+def _has_background(head: Head, hints: Hints, count: int) -> tuple[bool, bool]:
     """Return whether the first column of scores is the background, and whether that is known."""
-    heads = export.detector.heads
-    assert heads
-    shape = heads.tensors["scores"].shape or (None,)
+    shape = head.tensors["scores"].shape or (None,)
     columns = math.prod(side or 1 for side in shape[1:]) // count if count else shape[-1]
-    if export.declared.background is not None:
-        return export.declared.background, True
-    named = max(release.class_names(columns - 1, columns), default=-1) + 1 if columns else 0
-    classes = (config and config.classes) or named
+    if hints.background is not None:
+        return hints.background, True
+    named = max(hints.class_names(columns - 1, columns), default=-1) + 1 if columns else 0
+    classes = (hints.config and hints.config.classes) or named
     if classes and columns and columns - classes in (0, 1):
         return columns > classes, True
-    softmax = export.declared.score_converter in (None, "softmax") and heads.logits
-    usual = heads.background == 0 or (export.training.from_pytorch and softmax)
+    softmax = hints.converter in (None, "softmax") and head.logits
+    usual = head.background == 0 or (hints.from_pytorch and softmax)
     return usual and columns != 1, columns == 1

@@ -44,9 +44,10 @@ def _start_workers(tasks: list[Task]) -> "Workers":
     """Start the runtimes that the file suffixes suggest. The session ends any that are unused."""
     from ssdgate.formats.registry import FORMATS
     from ssdgate.runtimes.client import Worker
+    from ssdgate.runtimes.registry import runtimes_for
 
     suffixes = {file.suffix for task in tasks if not task.request.runtimes for file in _files(task)}
-    runtimes = {f.runtime for f in FORMATS if f.runtime and f.suffix in suffixes}
+    runtimes = {r for f in FORMATS if f.suffix in suffixes for r in runtimes_for(f.format)[:1]}
     workers: Workers = {(runtime, None): Worker(runtime) for runtime in runtimes}
     for worker in workers.values():
         worker.lane.submit(worker.start)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from ssdgate.base import bundle
 from ssdgate.base.errors import UsageError
 from ssdgate.plugin.merging import ANSWERED, MERGER, Answered
 from ssdgate.plugin.running import is_xdist_worker, open_session
@@ -56,10 +57,12 @@ def _cover(request: pytest.FixtureRequest) -> None:
         request.config.hook.pytest_ssdgate_progress(stage=stage, done=done, total=total)
 
     evaluation, case = request.param
-    evaluation.shares_machine = is_xdist_worker(request.config)
-    evaluation.run(
-        [*filter(None, [case])] if evaluation.shares_machine else evaluation.cases, progress
-    )
+    for each in evaluation.cases:
+        each.shares_machine = is_xdist_worker(request.config)
+    # An xdist worker loads only what its test needs. A user's test may need the whole release.
+    is_known = case or request.path.resolve().is_relative_to(bundle.SUITES.resolve())
+    only_its_own = is_xdist_worker(request.config) and is_known
+    evaluation.run([*filter(None, [case])] if only_its_own else evaluation.cases, progress)
 
 
 @pytest.fixture
@@ -83,8 +86,9 @@ def ssd_expect(request: pytest.FixtureRequest) -> Callable[[Answer], None]:
     """Turn a check's answer into the test's result."""
     from ssdgate.plugin.expectation import end_test, settle
 
-    case = request.getfixturevalue("ssd_target") if "ssd_target" in request.fixturenames else None
-    evaluation = case.evaluation if case else request.getfixturevalue("ssd_survey")
+    fixture = "ssd_target" if "ssd_target" in request.fixturenames else "ssd_survey"
+    request.getfixturevalue(fixture)
+    evaluation, case = request.node.callspec.params[fixture]
 
     def expect(answer: Answer) -> None:
         __tracebackhide__ = True

@@ -24,10 +24,9 @@ def _release(evaluation: Evaluation) -> Iterator[str]:
     yield f"exports: {', '.join(case.export.short_name for case in evaluation.cases)}"
     why = "as given" if request.reference else "the most faithful"
     yield f"reference: {reference.export.short_name} ({why})"
-    others = (case.subject for case in evaluation.same_network[1:] if case.subject)
-    tolerances = {
-        evaluation.tolerance(reference.subject, own) for own in others if reference.subject
-    }
+    others = (case for case in evaluation.same_network[1:] if case.subject.readable)
+    compared = others if reference.subject.readable else ()
+    tolerances = {case.tolerance_with(reference.subject) for case in compared}
     for tolerance in sorted(tolerances, key=lambda tolerance: tolerance.precision.rank):
         yield (
             f"tolerances, {tolerance.precision}: score error {tolerance.scores.fine:g}, box error "

@@ -12,10 +12,7 @@ def predecessors(release: Release) -> dict[Export, Export]:
         lambda export: export.short_name,
         lambda export: export.model.path.parts[-2:],
         lambda export: export.model.path.name,
-        lambda export: (
-            _precision(export),
-            export.known_spec and export.known_spec.input.tensor.dtype,
-        ),
+        lambda export: (_precision(export), export.spec.dtype),
         _precision,
         lambda export: None,
     )

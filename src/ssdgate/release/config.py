@@ -21,8 +21,9 @@ from ssdgate.base.wording import CONFIG_NAME
 from ssdgate.detection.types import Array
 from ssdgate.formats.identify import format_of, read_head
 from ssdgate.release import stored
-from ssdgate.release.request import RuntimeCommand, Task
+from ssdgate.release.request import Task
 from ssdgate.release.settings import Declaration, Settings, Waiver
+from ssdgate.runtimes.command import RuntimeCommand
 
 
 @dataclass(frozen=True)

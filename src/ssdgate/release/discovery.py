@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ssdgate.base.errors import UsageError
-from ssdgate.base.findings import Cause
+from ssdgate.base.findings import Cause, SupportingFileError
 from ssdgate.base.paths import files_under, real, shown
 from ssdgate.formats.checkpoint import Checkpoint
 from ssdgate.formats.identify import dead_link, identify, read_head
 from ssdgate.formats.mo_config import is_mo_config
-from ssdgate.formats.model_file import ModelFile, SupportingFileError
+from ssdgate.formats.model_file import ModelFile
 from ssdgate.release.archives import is_archive
 from ssdgate.release.golden import is_golden
 from ssdgate.release.other_kinds import is_alone_in, is_of_another_kind, labels_another_kind

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from ssdgate.base.environment import install
 from ssdgate.base.errors import UsageError
-from ssdgate.base.findings import ModelError, cannot_run
+from ssdgate.base.findings import ModelError, SupportingFileError, cannot_run
 from ssdgate.formats.identify import DAMAGED
-from ssdgate.formats.model_file import ModelFile, SupportingFileError
+from ssdgate.formats.model_file import ModelFile
 from ssdgate.release.defects import Defect, find_defect, read_defects
 from ssdgate.release.discovery import Contents
 from ssdgate.release.golden import Conversion, Golden, Manifest, read_golden, read_manifest

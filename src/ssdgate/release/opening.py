@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import common_folder, real
+from ssdgate.graph.io_spec import IOSpec
 from ssdgate.release.archives import with_archives_unpacked
 from ssdgate.release.baseline_pairs import predecessors
 from ssdgate.release.config import Config, read_anchors, read_configs
@@ -16,10 +17,12 @@ from ssdgate.release.ground_truth import read_truth
 from ssdgate.release.pictures import images_of
 from ssdgate.release.ranking import chosen_checkpoints, reference_first
 from ssdgate.release.release import Export, Release
-from ssdgate.release.request import Request, RuntimeCommand, Target, Task
+from ssdgate.release.request import Request, Target, Task
 from ssdgate.release.side_files import SideFiles, assign_side_files
 from ssdgate.release.spec import infer_spec
 from ssdgate.release.training import infer_training
+from ssdgate.runtimes.command import RuntimeCommand
+from ssdgate.runtimes.registry import runtimes_for
 
 
 def open_release(given: Request | Task) -> Release:
@@ -57,12 +60,13 @@ def open_release(given: Request | Task) -> Release:
                 name=name,
                 short_name=name.removeprefix(folder),
                 model=artifact,
-                known_spec=infer_spec(detector, declared, training) if detector else None,
+                spec=infer_spec(detector, declared, training) if detector else IOSpec.of_type(),
                 declared=declared,
                 anchors=read_anchors(Path(declared.anchors)) if declared.anchors else None,
                 training=training,
                 family=number,
-                runtime=None,
+                runtime=next(iter(runtimes_for(artifact.format)), None) if detector else None,
+                python=None,
                 defect=generated.defect_of(artifact) if generated else None,
             )
             exports += _on_each_runtime(export, request.runtimes, config.runtimes)
@@ -156,12 +160,17 @@ def _open_baseline(task: Task, config: Config) -> Release:
 
 
 def _on_each_runtime(export: Export, *sources: tuple[RuntimeCommand, ...]) -> list[Export]:
-    """The commands come from the first source that has any for its runtime."""
-    runtime = export.model.runtime
-    for source in sources:
-        if own := dict.fromkeys(r for r in source if runtime and r.name == runtime.name):
+    """Return the export once for each command, from the first source that names any for it."""
+    able = {runtime.name: runtime for runtime in runtimes_for(export.model.format)}
+    for source in sources if export.runtime else ():
+        if own := dict.fromkeys(python for python in source if python.name in able):
             return [
-                replace(export, runtime=r, short_name=f"{export.short_name} on {r.command}")
-                for r in own
+                replace(
+                    export,
+                    runtime=able[python.name],
+                    python=python,
+                    short_name=f"{export.short_name} on {python.command}",
+                )
+                for python in own
             ]
     return [export]

@@ -5,8 +5,8 @@ import math
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from ssdgate.base.findings import Cause
-from ssdgate.formats.model_file import ModelFile, SupportingFileError
+from ssdgate.base.findings import Cause, SupportingFileError
+from ssdgate.formats.model_file import ModelFile
 from ssdgate.sidefiles.labels import read_label_map
 
 
@@ -59,5 +59,4 @@ def _classes(model: ModelFile) -> int | None:
     detector = model.detector
     if detector and detector.outputs and detector.outputs.classes:
         return detector.outputs.classes
-    shape = detector.heads.tensors["scores"].shape if detector and detector.heads else None
-    return shape[-1] if shape else None
+    return detector.head.score_columns if detector else None

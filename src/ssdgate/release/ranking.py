@@ -43,11 +43,11 @@ def _reference_rank(model: ModelFile) -> tuple[float, ...]:
     nms, rank = detector.nms, model.source_rank
     nms_rank = nms and (not nms.per_class, nms.score_threshold, -(nms.max_detections or math.inf))
     return (
-        bool(detector.unknown_outputs),
+        bool(detector.head.unknown_outputs),
         math.inf if rank is None else rank,
         detector.precision.rank,
         detector.outputs is None,
-        detector.conventions.forced,
-        not (detector.conventions.from_pytorch and detector.keeps_filters),
+        detector.forced,
+        not (detector.head.from_pytorch and detector.keeps_filters),
         *(nms_rank or ()),
     )

@@ -3,59 +3,58 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ssdgate.base.findings import Check, Finding, Judgement
+from ssdgate.base.findings import Cause, Check, Finding, Judgement
 from ssdgate.base.pytorch_wording import for_pytorch
-from ssdgate.base.remedies import Remedy
+from ssdgate.base.remedies import AvoidFastKernels, Remedy
 from ssdgate.base.wording import worded
 from ssdgate.detection.types import Array
 from ssdgate.formats.checkpoint import Checkpoint
 from ssdgate.formats.detector import Detector
 from ssdgate.formats.model_file import ModelFile
+from ssdgate.graph.io_spec import IOSpec
 from ssdgate.release.config import Config
 from ssdgate.release.defects import Defect
 from ssdgate.release.generated import Generated
 from ssdgate.release.ground_truth import GroundTruth
-from ssdgate.release.request import Request, RuntimeCommand, Target, Task
+from ssdgate.release.request import Request, Target, Task
 from ssdgate.release.settings import Declaration
-from ssdgate.release.spec import IOSpec, Training
+from ssdgate.release.spec import Training
+from ssdgate.runtimes.command import RuntimeCommand
+from ssdgate.runtimes.runtime import Runtime
 from ssdgate.sidefiles.labels import LabelMap
 from ssdgate.sidefiles.pipeline import Pipeline
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Export:
-    """One artifact on one runtime. It has no contract if it could not be read."""
+    """One model file on one runtime, with all that the release says about it."""
 
     name: str
     short_name: str
     model: ModelFile
-    known_spec: IOSpec | None
+    spec: IOSpec  # only the defaults, if the file could not be read
     declared: Declaration
     anchors: Array | None  # as declared
     training: Training
     family: int  # 0 for the reference's network
-    runtime: RuntimeCommand | None  # None: this Python
+    runtime: Runtime | None  # None if the file could not be read
+    python: RuntimeCommand | None  # that hosts the runtime; None for this Python
     defect: Defect | None
 
     @property
     def detector(self) -> Detector:
-        """This and `spec` are for a file that could be read."""
-        assert self.model.detector
-        return self.model.detector
-
-    @property
-    def spec(self) -> IOSpec:
-        assert self.known_spec
-        return self.known_spec
+        return self.model.readable
 
     @property
     def command(self) -> str | None:
-        return self.runtime.command if self.runtime else None
+        return self.python.command if self.python else None
 
     def word(self, remedy: Remedy) -> str:
-        return (self.training.from_pytorch and for_pytorch(remedy)) or self.model.file_format.word(
-            remedy
-        )
+        """Return a remedy in the words of the tools that made or run this file."""
+        if isinstance(remedy, AvoidFastKernels) and self.runtime:
+            return self.runtime.avoiding_fast_kernels or worded(remedy)
+        in_pytorch = self.training.from_pytorch and for_pytorch(remedy)
+        return in_pytorch or self.model.file_format.word(remedy)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +93,16 @@ class Release:
     def locate(self, path: Path) -> Path:
         """Return where a path that the user gave, or that a report shows, really is."""
         return Task(self.request, mounts=self.mounts).locate(path)
+
+    @property
+    def has_one_model(self) -> bool:
+        """Copies count as one model, and a file that ssdgate can never run does not count."""
+        return len({model.fingerprint for model in self.runnable_models}) <= 1
+
+    @property
+    def runnable_models(self) -> list[ModelFile]:
+        models = (export.model for export in self.exports)
+        return [m for m in models if not (m.problem and m.problem.cause is Cause.CANNOT_RUN)]
 
     def finding(self, check: Check, name: str | None, judgement: Judgement) -> Finding:
         """With its remedy in the words of the toolchain that made the file."""

@@ -1,40 +1,15 @@
 """What the user asked to have checked."""
 
 import atexit
-import os
 import re
-import shlex
 import shutil
 import tempfile
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
+from ssdgate.runtimes.command import RuntimeCommand
+
 DEFAULT_FUZZ = 24
-
-
-@dataclass(frozen=True)
-class RuntimeCommand:
-    """A command that starts Python, here or on another machine, to host one runtime."""
-
-    name: str
-    command: str
-    folder: Path  # where it is run
-
-    def __post_init__(self) -> None:
-        from ssdgate.formats.registry import runtimes  # here, so that the plugin loads no NumPy
-
-        if self.name not in runtimes() or not self.words:
-            raise ValueError(
-                f"name one of {', '.join(runtimes())} and a Python command, "
-                "as in tflite='ssh pi python3'"
-            )
-
-    @property
-    def words(self) -> list[str]:
-        # On Windows a backslash separates folders.
-        escaped = self.command.replace("\\", "\\\\") if os.name == "nt" else self.command
-        words = shlex.split(escaped)
-        return [*map(os.path.expanduser, words[:1]), *words[1:]]
 
 
 @dataclass(frozen=True)
@@ -46,11 +21,12 @@ class Target:
 
     @classmethod
     def parse(cls, text: str) -> "Target":
-        from ssdgate.formats.registry import hosts, runtimes
+        from ssdgate.formats.registry import hosts
+        from ssdgate.runtimes.registry import runtimes
 
         if (text := text.replace(" ", "").lower()) in hosts():
             return cls(text)
-        known = [name for name, runtime in runtimes().items() if runtime.table]
+        known = [name for name, runtime in runtimes().items() if runtime.op_table]
         parts = re.fullmatch(r"(\w+)==(\d{1,4}\.\d{1,3})(\.\d+)?", text)
         if parts is None or parts[1] not in known:
             raise ValueError(

@@ -1,16 +1,19 @@
 """The keys of ssdgate.toml. It is a stored format: add keys, never change or remove one."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
 
 from ssdgate.base.findings import Cause, Check
 from ssdgate.base.scaling import Scaling, Triple
-from ssdgate.formats.detector import BoxUnits, Precision, ScoreActivation
-from ssdgate.formats.registry import FORMATS
+from ssdgate.base.tolerances import Band, Precision, Tolerance
+from ssdgate.detection.types import ScoreActivation
+from ssdgate.graph.io_spec import BoxUnits
 from ssdgate.images.picture import Resize
 from ssdgate.release.request import Target
+from ssdgate.runtimes.registry import RUNTIMES
 
 Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e12)]
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -19,7 +22,7 @@ if TYPE_CHECKING:
     Format = str
     WrittenUnits = BoxUnits
 else:
-    Format = Literal[tuple(file_format.format for file_format in FORMATS if file_format.runtime)]
+    Format = Literal[tuple(dict.fromkeys(name for runtime in RUNTIMES for name in runtime.formats))]
     WrittenUnits = Literal["normalized", "pixels", "shares"]
 
 
@@ -111,6 +114,21 @@ class Settings(_Table, frozen=True):
     runtimes: dict[str, str | tuple[str, ...]] = {}
     artifact: tuple[Declaration, ...] = ()
     waiver: tuple[Waiver, ...] = ()
+
+    def override(self, tolerance: Tolerance) -> Tolerance:
+        """Apply the user's own limits. Such a limit has no inconclusive band."""
+        given = self.tolerances.get(tolerance.precision, Limits())
+
+        def band(limit: float | None, usual: Band) -> Band:
+            return usual if limit is None else Band(limit, limit)
+
+        return replace(
+            tolerance,
+            scores=band(given.score_error, tolerance.scores),
+            boxes=band(given.box_error, tolerance.boxes),
+            disagreement=band(given.disagreement, tolerance.disagreement),
+            matched=tolerance.matched if given.matched is None else given.matched,
+        )
 
     def __post_init__(self) -> None:
         for target in self.targets:

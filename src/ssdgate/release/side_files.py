@@ -122,10 +122,10 @@ def _class_counts(family: Sequence[ModelFile]) -> set[int]:
     """Return the numbers of classes that the family may have, as its files state them."""
     counts = set()
     for detector in (model.detector for model in family if model.detector):
-        scores = detector.heads.tensors["scores"].shape if detector.heads else None
         if detector.outputs and detector.outputs.classes:
             return {detector.outputs.classes}
-        counts |= {scores[-1], scores[-1] - 1} if scores and scores[-1] else set()
+        if columns := detector.head.score_columns:
+            counts |= {columns} if detector.head.classes else {columns, columns - 1}
     return counts
 
 

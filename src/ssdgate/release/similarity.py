@@ -6,9 +6,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ssdgate.base.tolerances import Precision
 from ssdgate.detection.types import Array
 from ssdgate.formats.checkpoint import Checkpoint
-from ssdgate.formats.detector import Detector, Precision
+from ssdgate.formats.detector import Detector
 from ssdgate.graph.conv_weights import ConvWeights
 from ssdgate.graph.decay import idle_layers
 from ssdgate.graph.weight_similarity import SEVERAL, Layer, compare_convs

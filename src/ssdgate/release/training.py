@@ -11,19 +11,19 @@ from ssdgate.base.scaling import (
     MEAN_SUBTRACTED,
     PIXELS,
     SIGNED_UNIT,
-    USUAL_CALIBRATION_GAP,
     Scaling,
     calibration_gap,
 )
+from ssdgate.base.tolerances import USUAL_CALIBRATION_GAP
 from ssdgate.base.wording import CONFIG_NAME
-from ssdgate.formats.detector import METADATA, Detector, Sourced
+from ssdgate.formats.detector import METADATA, Detector
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.graph.conv_weights import ConvWeights
+from ssdgate.graph.io_spec import IOSpec, Sourced, by_convention
 from ssdgate.images.picture import Resize, Size
 from ssdgate.release.spec import Training
 from ssdgate.sidefiles.pipeline import Pipeline
 
-_USUAL_SIZE = (300, 300)
 _DEPTHWISE = 9  # weights in a filter, as MobileNets have
 _FAINT_WEIGHTS = 0.1  # of a first layer, over its biases
 
@@ -52,12 +52,14 @@ def infer_training(
     for scaling in filter(None, (d.input.own_scaling for d in whole if customary)):
         if not described and any(map(scaling.is_close, (IMAGENET, MEAN_SUBTRACTED))):
             described = Sourced(scaling, "the preprocessing in a whole model")
-    from_pytorch = not graphs and any(d.conventions.from_pytorch for d in detectors)
+    from_pytorch = not graphs and any(d.head.from_pytorch for d in detectors)
     if from_pytorch and not (documented or described) and (known := _in_pytorch(models, declared)):
         described, calibrated = known, None
     depthwise = from_pytorch and any(k.filters.shape[1] == _DEPTHWISE for k in detectors[0].convs())
-    usual = Sourced(SIGNED_UNIT, "the convention of MobileNets")
-    usual = Sourced(IMAGENET, "PyTorch's convention") if from_pytorch and not depthwise else usual
+    usual = by_convention(SIGNED_UNIT, "the convention of MobileNets")
+    usual = (
+        by_convention(IMAGENET, "PyTorch's convention") if from_pytorch and not depthwise else usual
+    )
     if not (customary or documented or described) and _has_weights_for_pixels(detectors):
         usual = Sourced(PIXELS, "the small weights of its first layer")
         if calibrated and calibrated.value not in (PIXELS, MEAN_SUBTRACTED):
@@ -136,7 +138,7 @@ def _resize(
         return Sourced(own, "the graph's own preprocessing")
     if configured:
         return Sourced(configured[0], "the image resizer in pipeline.config")
-    return Sourced("stretch", "the convention of SSDs", guessed=True)
+    return IOSpec.resize
 
 
 def _size(detectors: Sequence[Detector], pipelines: Sequence[Pipeline]) -> Sourced[Size]:
@@ -146,4 +148,4 @@ def _size(detectors: Sequence[Detector], pipelines: Sequence[Pipeline]) -> Sourc
     for detector in detectors:
         if detector.input.network_size:
             return Sourced(detector.input.network_size, "another export")
-    return Sourced(_USUAL_SIZE, "a guess: the usual size", guessed=True)
+    return IOSpec.size

@@ -85,7 +85,7 @@ def recalibrate(
     if scaling and not export.spec.scaling.declared:
         dequantized = replace(
             dequantized,
-            known_spec=replace(
+            spec=replace(
                 dequantized.spec, scaling=replace(dequantized.spec.scaling, value=scaling)
             ),
         )
@@ -136,7 +136,6 @@ def _dequantized(export: Export) -> Export:
 def _intermediates(
     case: Case, dequantized: Export, refs: Sequence[str], pictures: Iterable[Picture]
 ) -> Iterator[tuple[str, Array]]:
-    assert case.subject
     subject, tensors = (
         ModelSubject(dequantized, case.subject.worker),
         [Tensor(ref, ref) for ref in refs],
@@ -147,10 +146,9 @@ def _intermediates(
 
 def _sigmoid_heads(detector: Detector) -> list[str]:
     """Raw logits in one column can be for nothing else."""
-    if (heads := detector.heads) is None:
-        return []
-    one_column = (heads.tensors["scores"].shape or ())[-1:] == (1,)
-    if heads.converter == "sigmoid" or (heads.converter is None and one_column):
+    head = detector.head
+    one_column = head.score_columns == 1
+    if head.converter == "sigmoid" or (head.converter is None and one_column):
         return [conv.name for conv in detector.convs() if conv.head == "scores"]
     return []
 

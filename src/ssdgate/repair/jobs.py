@@ -31,6 +31,7 @@ from ssdgate.repair.working_copy import WorkingCopy
 from ssdgate.report.model import Images, Report, verdict_of
 from ssdgate.report.repairs import Repairs, Unrepaired
 from ssdgate.report.snippet import write_snippet
+from ssdgate.runtimes.registry import runtimes
 
 _ROUNDS = 6
 _NO_REPAIR = "No repair answers it. Export it again, or give the model that it was made from too."
@@ -213,9 +214,9 @@ def _new_snippets(current: RepairRound, before: dict[str, str | None]) -> Iterat
 
 
 def _snippet(case: Case, findings: Sequence[Finding] = ()) -> str | None:
-    if case.export.known_spec is None:
+    if not case.subject.readable:
         return None
-    return write_snippet(reexport.as_corrected(case.export, findings), case.evaluation.release)
+    return write_snippet(reexport.as_corrected(case.export, findings), case.release)
 
 
 def _best_source(current: RepairRound) -> Case:
@@ -245,12 +246,11 @@ def _require_targets_to_take(kind: str, wanted: Sequence[str], release: Release)
     assert file_format.tools
     for target in release.request.targets:
         if host := hosts().get(target.name):
-            precision = file_format.tools.kinds[kind][1].precision
+            precision = file_format.tools.kinds[kind].precision
             takes = host in file_format.hosts and host.precision in (None, precision)
             advice = f"Ask for {host.kind}."
         else:
-            runtimes = (kinds()[other].runtime for other in wanted)
-            takes = any(runtime and runtime.name == target.name for runtime in runtimes)
+            takes = any(kinds()[k].format in runtimes()[target.name].formats for k in wanted)
             advice = "Drop the target, or ask for a kind that it runs."
         if not takes:
             raise CannotError(f"{target} does not take {kind}. {advice}")

@@ -12,12 +12,12 @@ from packaging.version import Version
 from ssdgate.base import remedies as r
 from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import Cause, Finding
+from ssdgate.base.tolerances import Precision
 from ssdgate.base.wording import listed
 from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.evaluation.case import Case
 from ssdgate.formats import edits
-from ssdgate.formats.detector import Precision
 from ssdgate.formats.host_limits import needs_class_blind_nms
 from ssdgate.formats.registry import hosts
 from ssdgate.repair.calibration import recalibrate, worst_layers
@@ -166,7 +166,6 @@ def _keep_in_float(current: RepairRound, case: Case, finding: Finding) -> None:
 
 
 def _downgrade(current: RepairRound, case: Case, finding: Finding) -> None:
-    assert case.subject
     worker = case.subject.worker
     wanted = [p.version for p in current.release.targets if p.name == worker.runtime.name]
     if not (version := min(filter(None, wanted), key=Version, default=None)):
@@ -187,7 +186,7 @@ def _refit(
 
 
 def _describe(current: RepairRound, case: Case, finding: Finding) -> None:
-    case.evaluation.prepare([case])
+    current.session.evaluator.prepare(case)
     _refit(current, case, finding, description_of(case), "write-metadata")
 
 
@@ -201,18 +200,18 @@ def _move_scaling(current: RepairRound, case: Case, finding: Finding, remedy: r.
 
 
 def _set_coder(current: RepairRound, case: Case, findings: Sequence[Finding]) -> None:
-    coder, found = _coder_of(case), {}
+    coder, found = _coder_of(current, case), {}
     for finding in findings:
         if isinstance(remedy := finding.remedy, r.SetBoxScales):
             coder = replace(coder, scales=np.array(remedy.scales))
             found[finding.cause] = finding, f"Its box scales are now {listed(remedy.scales)}."
         elif isinstance(remedy, r.UseAnchorsOf):
-            pipeline = case.evaluation.release.pipelines.get(remedy.file)
+            pipeline = case.release.pipelines.get(remedy.file)
             size, count = case.export.spec.network_size, len(coder.anchors)
             if pipeline and pipeline.anchors:
                 anchors = generate_anchors(pipeline.anchors, size, count)
             else:
-                anchors = _coder_of(current.cases[remedy.file]).anchors
+                anchors = _coder_of(current, current.cases[remedy.file]).anchors
             coder = replace(coder, anchors=coder.anchors if anchors is None else anchors)
             found[finding.cause] = finding, f"It now has the anchors of {remedy.file}."
     model = case.export.model
@@ -221,9 +220,9 @@ def _set_coder(current: RepairRound, case: Case, findings: Sequence[Finding]) ->
         current.record(case.name, finding, r.action_of(finding.remedy), words)
 
 
-def _coder_of(case: Case) -> BoxCoder:
-    case.evaluation.prepare([case])
-    decoding = case.subject and (case.subject.own_decoder or case.subject.shared_decoder)
+def _coder_of(current: RepairRound, case: Case) -> BoxCoder:
+    current.session.evaluator.prepare(case)
+    decoding = case.subject.own_decoder or case.subject.shared_decoder
     if not (decoding and decoding.coder):
         raise CannotError(f"The anchors of {case.name} could not be worked out.")
     return decoding.coder

@@ -85,7 +85,7 @@ def candidate_repairs(
     # No edit gives a file other weights, and a new export would undo any edit.
     if not any(finding.cause is Cause.WEIGHTS_DIFFER for finding in failures):
         yield patches.steps_for(current, case, findings)
-    if failures and (case.problem or case is not case.evaluation.same_network[0]):
+    if failures and (case.problem or case is not case.same_network[0]):
         rebuild = partial(reexport.rebuild, current, case, failures)
         yield iter([("export", rebuild)])
         if any(finding.cause is Cause.HOST_MISMATCH for finding in failures):
@@ -116,7 +116,7 @@ def _file_repairs(current: RepairRound, name: str, findings: Sequence[Finding]) 
         elif case and _needs_another_format(case, finding):
             for kind in _kinds_for_hosts(current):
                 if current.log.is_new(RELEASE, kind):
-                    sources = current.sources(case.evaluation)
+                    sources = current.sources(case)
                     yield (
                         kind,
                         partial(reexport.add_export, current, kind, sources, path.parent, finding),
@@ -171,6 +171,6 @@ def _add_formats(current: RepairRound, finding: Finding) -> None:
 def _convert(current: RepairRound, case: Case, finding: Finding) -> None:
     model = case.export.model
     kind = next(iter(_kinds_for_hosts(current)), next(iter(kinds())))
-    sources = current.sources(case.evaluation) or [reexport.make_runnable_source(current, model)]
+    sources = current.sources(case) or [reexport.make_runnable_source(current, model)]
     added = reexport.add_export(current, kind, sources, model.path.parent, finding)
     current.copy.add(added, instead_of=model.path)

@@ -12,12 +12,12 @@ from ssdgate.base import remedies as r
 from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import Cause, Finding
 from ssdgate.base.scaling import Scaling
+from ssdgate.base.tolerances import Precision
 from ssdgate.detection.nms import USUAL_NMS
 from ssdgate.detection.types import CONFIDENT, LEAVES_SLOTS, Nms
 from ssdgate.evaluation.case import Case
-from ssdgate.formats.detector import Precision
 from ssdgate.formats.edits import Describe
-from ssdgate.formats.export_job import ExportJob, Form, Source
+from ssdgate.formats.export_job import ExportJob, Kind, Source
 from ssdgate.formats.host_limits import needs_class_blind_nms
 from ssdgate.formats.model_file import FileFormat, ModelFile
 from ssdgate.formats.registry import FORMATS, hosts, kinds
@@ -43,7 +43,7 @@ def as_corrected(export: Export, findings: Sequence[Finding]) -> Export:
             keys |= {"mean": scaling.mean, "std": scaling.std}
         declared = structs.replace(declared, **keys)
     spec = infer_spec(export.detector, declared, export.training)
-    return replace(export, declared=declared, known_spec=spec)
+    return replace(export, declared=declared, spec=spec)
 
 
 def rebuild(
@@ -58,26 +58,24 @@ def rebuild(
             "The target needs a file with another input than the application is declared to feed. "
             "Remove that declaration if only the host library feeds it."
         )
-    sources = [other for other in current.sources(case.evaluation) if other is not case]
-    if model.detector and model.detector.conventions.from_pytorch:
+    sources = [other for other in current.sources(case) if other is not case]
+    if model.detector and model.detector.head.from_pytorch:
         # Only another export from PyTorch has the same inputs and outputs to pass on.
-        sources.sort(key=lambda other: not other.export.detector.conventions.from_pytorch)
+        sources.sort(key=lambda other: not other.export.detector.head.from_pytorch)
     source = choose_source(file_format, sources)
     require_the_same_model(current, case, sources)
     old = None
-    if model.detector and not model.detector.unknown_outputs:
+    if model.detector and not model.detector.head.unknown_outputs:
         old = as_corrected(
             case.export, [f for f in current.report.findings if f.artifact == case.name]
         )
-    form = form_of(old) if old else _form_by_its_ports(case.export, file_format)
+    form = kind_of(old) if old else _form_by_its_ports(case.export, file_format)
     for host in filter(None, (hosts().get(p.name) for p in current.release.targets)):
         if host in file_format.hosts:
             form = replace(form, precision=host.precision or form.precision)
             if Cause.HOST_MISMATCH in causes:
-                form, old = (
-                    _kind(host.kind)[1] if any_input else replace(form, outputs=(), logits=False),
-                    None,
-                )
+                usual = replace(form, spec=replace(form.spec, outputs=(), logits=False))
+                form, old = _kind(host.kind) if any_input else usual, None
     # A file that does not keep the old one's inputs and outputs still keeps its metadata.
     inherits = None
     if old is None and model.detector and file_format is model.file_format and file_format.hosts:
@@ -99,8 +97,8 @@ def rebuild(
 def add_export(
     current: RepairRound, kind: str, sources: Sequence[Case], folder: Path, finding: Finding | None
 ) -> Path:
-    file_format, (name, form) = kinds()[kind], _kind(kind)
-    source, path = choose_source(file_format, sources), folder / name
+    file_format, form = kinds()[kind], _kind(kind)
+    source, path = choose_source(file_format, sources), folder / form.file_name
     while True:
         with contextlib.suppress(NameTakenError):
             if not path.exists():
@@ -130,7 +128,7 @@ def make_runnable_source(current: RepairRound, model: ModelFile) -> Case:
     )
 
 
-def _kind(kind: str) -> tuple[str, Form]:
+def _kind(kind: str) -> Kind:
     tools = kinds()[kind].tools
     assert tools
     return tools.kinds[kind]
@@ -157,15 +155,15 @@ def _by_suffix(model: ModelFile) -> FileFormat:
     raise CannotError("Nothing tells what format it was in. Export it again.")
 
 
-def _form_by_its_ports(export: Export, file_format: FileFormat) -> Form:
+def _form_by_its_ports(export: Export, file_format: FileFormat) -> Kind:
     """Return the form of a file that is no readable detector, as far as its input shows it."""
     assert file_format.tools
     image = None
     with contextlib.suppress(Exception):  # it is damaged, in any way
         image = file_format.ports(export.model.path)[0][0] if file_format.ports else None
     dtype = export.declared.dtype or (image and image.dtype)
-    forms = [form for _, form in file_format.tools.kinds.values()] or [Form()]
-    form = next((form for form in forms if form.dtype == dtype), forms[0])
+    forms = [*file_format.tools.kinds.values()] or [Kind()]
+    form = next((form for form in forms if form.spec.dtype == dtype), forms[0])
     # An integer input with no scale takes plain pixels, and the network behind it is in float.
     in_float = image is not None and not image.quantization and form.precision.calibrated
     return replace(form, precision=Precision.FLOAT32) if in_float else form
@@ -200,23 +198,14 @@ def choose_source(file_format: FileFormat, candidates: Sequence[Case]) -> Case:
     )
 
 
-def form_of(export: Export) -> Form:
-    detector, spec = export.detector, export.spec
-    roles = {tensor.ref: role for role, tensor in detector.returned.items()}
-    ports = export.model.file_format.ports
-    ordered = all(tensor.position is not None for tensor in detector.returned.values())
-    outputs = ports(export.model.path)[1] if ports and ordered else detector.returned.values()
-    return Form(
-        precision=detector.precision,
-        dtype=spec.input.tensor.dtype,
-        layout=spec.input.layout,
-        channels=spec.channels.value,
-        scaling=spec.scaling.value,
-        input_name=spec.input.tensor.label,
-        outputs=[(roles.get(tensor.ref, "other"), tensor) for tensor in outputs],
-        class_base=spec.layout.class_base,
-        logits=bool(not detector.outputs and detector.heads and detector.heads.logits),
-    )
+def kind_of(export: Export) -> Kind:
+    """Return the precision of a file, and its spec with every output in order."""
+    returned, ports = export.detector.head.returned, export.model.file_format.ports
+    roles = {tensor.ref: role for role, tensor in returned.items()}
+    ordered = all(tensor.position is not None for tensor in returned.values())
+    tensors = ports(export.model.path)[1] if ports and ordered else returned.values()
+    outputs = tuple((roles.get(tensor.ref, "other"), tensor) for tensor in tensors)
+    return Kind(precision=export.detector.precision, spec=replace(export.spec, outputs=outputs))
 
 
 def network_scaling(export: Export) -> Scaling:
@@ -227,7 +216,7 @@ def description_of(case: Case) -> Describe:
     """What host libraries must do to pixels, and a name for each class."""
     names = case.class_names
     classes = max(
-        [*(case.subject.class_counts[:1] if case.subject else ()), *(n + 1 for n in names)],
+        [*case.subject.class_counts[:1], *(n + 1 for n in names)],
         default=0,
     )
     labels = [names.get(number, "???") for number in range(classes)] if names else []
@@ -238,7 +227,7 @@ def export_model(
     current: RepairRound,
     file_format: FileFormat,
     source: Case,
-    form: Form,
+    form: Kind,
     output: Path,
     *,
     replacing: Export | None = None,
@@ -248,19 +237,22 @@ def export_model(
     Raises `NameTakenError` if one of its files would overwrite a part of another model.
     """
     session, calibration = current.session, current.calibration
+    session.evaluator.prepare(source)
     facts = _source_of(source)
     pixels = []
     if form.precision.calibrated:
         spec = source.export.spec
         pixels = [
-            p.resized(facts.size, spec.resize.value, spec.fill) for p in calibration.pictures()
+            p.resized(facts.size, spec.resize.value, spec.pad_value or (0, 0, 0))
+            for p in calibration.pictures()
         ]
     folder, own = session.new_folder(), replacing.detector.nms if replacing else None
-    targets = (target.name for target in source.evaluation.release.targets)
+    targets = (target.name for target in source.release.targets)
     class_blind = bool(file_format.hosts) and needs_class_blind_nms(targets)
     job = ExportJob(
         source=facts,
-        form=form,
+        precision=form.precision,
+        spec=form.spec,
         nms=_nms_for_export(facts.nms, own, class_blind=class_blind),
         output=folder / output.name,
         replaces=replacing.model.path if replacing else None,
@@ -280,9 +272,8 @@ def export_model(
 
 
 def _source_of(case: Case) -> Source:
-    case.evaluation.prepare([case])
     export, subject = case.export, case.subject
-    if case.problem or subject is None:
+    if case.problem:
         raise CannotError(f"Its source, {case.name}, does not run. {case.problem}")
     if export.spec.sides or export.spec.size.guessed:
         raise CannotError(
@@ -291,19 +282,19 @@ def _source_of(case: Case) -> Source:
         )
     decoding, pipelines = (
         subject.own_decoder or subject.shared_decoder,
-        case.evaluation.release.pipelines,
+        case.release.pipelines,
     )
     configured = (pipeline.nms for pipeline in pipelines.values() if pipeline.nms)
     return Source(
         path=export.model.path,
         format=export.model.format,
-        form=form_of(export),
+        spec=kind_of(export).spec,
         size=export.spec.network_size,
         network_scaling=network_scaling(export),
         coder=decoding.coder if decoding else None,
         classes=(decoding and decoding.classes) or next(iter(subject.class_counts), None),
         converter=decoding.converter if decoding else None,
-        nms=subject.predict_one(case.evaluation.first_picture).nms or next(configured, USUAL_NMS),
+        nms=subject.predict_one(case.images.first).nms or next(configured, USUAL_NMS),
     )
 
 

@@ -18,7 +18,7 @@ def interface_changes(old: Detector, new: Detector) -> Iterator[str]:
         yield f"Its precision is now {new.precision} instead of {old.precision}."
     if (was := _type_of(old.input.tensor)) != (now := _type_of(new.input.tensor)):
         yield f"Its input is now {now} instead of {was}."
-    before, after = ({role: t.dtype for role, t in d.returned.items()} for d in (old, new))
+    before, after = ({role: t.dtype for role, t in d.head.returned.items()} for d in (old, new))
     if before != after:
         listed = ", ".join(f"{role} as {dtype}" for role, dtype in after.items())
         yield f"It now returns {listed}."
@@ -44,7 +44,7 @@ def limit_on_scores(new: Detector) -> str | None:
 
 def _interface(detector: Detector) -> object:
     image = detector.input
-    return detector.precision, image.tensor.dtype, image.layout, {*detector.returned}
+    return detector.precision, image.tensor.dtype, image.layout, {*detector.head.returned}
 
 
 def _type_of(tensor: Tensor) -> str:

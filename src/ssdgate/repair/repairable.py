@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ssdgate.base import remedies
 from ssdgate.base.findings import Cause, Check, Finding, Outcome
-from ssdgate.formats.detector import Precision
+from ssdgate.base.tolerances import Precision
 from ssdgate.formats.edits import OrderOutputs
 from ssdgate.formats.registry import FORMATS
 from ssdgate.report.model import Report

@@ -49,13 +49,13 @@ class RepairRound:
     def calibration(self) -> Calibration:
         return Calibration.half_of(self.copy.given.images)
 
-    def sources(self, evaluation: Evaluation) -> list[Case]:
+    def sources(self, beside: Case | Evaluation) -> list[Case]:
         """The reference, and what agrees with it. A target's demands do not matter here."""
         found = [f for f in self.report.findings if f.check not in (Check.TARGET, Check.MO_CONFIG)]
         broken = {f.artifact for f in found if f.outcome is Outcome.FAIL}
         valid = {f.artifact for f in found if (f.check, f.outcome) == (Check.HEADS, Outcome.PASS)}
         valid |= {entry.path for entry in self.report.artifacts if entry.role == "reference"}
-        return [case for case in evaluation.same_network if case.name in valid - broken]
+        return [case for case in beside.same_network if case.name in valid - broken]
 
     def before_and_after(self, name: str) -> tuple[Detector | None, Detector | None]:
         """Return a model as the user gave it and as it is now. Either is None if unreadable."""

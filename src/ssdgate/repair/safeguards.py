@@ -23,27 +23,26 @@ def mark_disputed_files(current: RepairRound) -> None:
     failures = (f for f in current.report.findings if f.outcome is Outcome.FAIL)
     for name in {finding.artifact or "" for finding in failures if finding.check in _COMPARISONS}:
         case = current.cases.get(name)
-        if case and (reason := _why_disputed(case)):
+        if case and (reason := _why_disputed(current, case)):
             current.log.disputed.add(name)
             current.log.refusals[name] = reason
 
 
-def _why_disputed(case: Case) -> str | None:
-    evaluation = case.evaluation
-    cases = evaluation.same_network
+def _why_disputed(current: RepairRound, case: Case) -> str | None:
+    cases = case.same_network
     if len(cases) == len({other.export.model.format for other in cases}) == 2:
         return None  # one file cannot outvote another, so nothing needs to be run
-    evaluation.run(evaluation.same_network)
-    if evaluation.reference is None or evaluation.reference is case:
+    current.session.evaluator.run(case)
+    if case.reference is None or case.reference is case:
         return None
-    if opponents := opponents_of_the_reference(evaluation):
+    if opponents := opponents_of_the_reference(case):
         reason = f"{' and '.join(s.name for s in opponents)} agree with each other, and not with it"
     elif is_as_faithful_as_the_reference(case):
         reason = "both have one format and precision, and nothing shows which of them is right"
     else:
         return None
     return (
-        f"It was not changed to match {evaluation.reference.name}, since {reason}. Name the file "
+        f"It was not changed to match {case.reference.name}, since {reason}. Name the file "
         "that you know to be right with --reference."
     )
 

@@ -3,7 +3,6 @@
 import contextlib
 import math
 from collections.abc import Iterator
-from itertools import islice
 
 from ssdgate.base.findings import Check, Finding, ModelError, Outcome
 from ssdgate.base.tolerances import LEAST_EVIDENCE
@@ -11,6 +10,7 @@ from ssdgate.detection.types import CONFIDENT
 from ssdgate.evaluation.case import Case
 from ssdgate.repair.regressions import limit_on_scores, regressions
 from ssdgate.repair.rounds import RepairRound
+from ssdgate.subjects.prediction import detections_in
 
 # The objects of one image share its light and its scale, so they do not count as many.
 _MIN_IMAGES = 5
@@ -33,26 +33,25 @@ def unverified_repairs(current: RepairRound) -> Iterator[Finding]:
         for caveat in dict.fromkeys(filter(None, inconclusive)):
             yield Finding(Check.EVIDENCE, name, Outcome.INCONCLUSIVE, caveat)
         on_photos = new and calibrated and current.calibration.images
-        if on_photos and (lack := _lack_of_objects(current.cases[name])):
+        if on_photos and (lack := _lack_of_objects(current, current.cases[name])):
             yield Finding(Check.EVIDENCE, name, Outcome.INCONCLUSIVE, lack, fix=_BRING_IMAGES)
 
 
-def _lack_of_objects(case: Case) -> str | None:
+def _lack_of_objects(current: RepairRound, case: Case) -> str | None:
     """Return what the images lack for judging a calibration, or None if they are enough.
 
     Ranges that were measured on images without the objects cut off the activations that the
     objects cause, and on other such images nothing shows that.
     """
-    evaluation, counts = case.evaluation, list[int]()
-    evaluation.prepare([case])
-    subject = (evaluation.reference or case).subject
-    assert subject
-    if subject.detector.unknown_outputs:
+    current.session.evaluator.prepare(case)
+    counts = list[int]()
+    subject = (case.reference or case).subject
+    if subject.detector.head.unknown_outputs:
         return "Its outputs give no detections, so nothing shows that the images hold its objects."
     with contextlib.suppress(ModelError):  # the gate has reported it
-        for picture in islice(evaluation.open_pictures([]), _MAX_IMAGES):
+        for picture in case.images.take(_MAX_IMAGES):
             prediction = subject.predict_one(picture)
-            if (found := subject.detections_in(picture, prediction)) is not None:
+            if (found := detections_in(picture, prediction, subject.spec)) is not None:
                 counts.append(int((found.scores >= CONFIDENT).sum()))
             else:  # without anchors there is no NMS, so at most one object is certain
                 counts.append(

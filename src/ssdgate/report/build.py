@@ -7,8 +7,8 @@ from ssdgate.checks.answers import Latency, MeanAP, Measured
 from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.formats.detector import METADATA, Detector
+from ssdgate.graph.io_spec import IOSpec
 from ssdgate.images.picture import width_by_height
-from ssdgate.release.spec import IOSpec
 from ssdgate.report.model import Accuracy, ArtifactEntry, Images, Report, Term
 from ssdgate.subjects.model import ModelSubject
 
@@ -27,7 +27,11 @@ def overview_of(evaluation: Evaluation) -> Report:
     )
     return Report(
         verdict="inconclusive",
-        images=Images(evaluation.pictures, evaluation.generated, tuple(evaluation.unreadable)),
+        images=Images(
+            evaluation.images.count,
+            evaluation.images.generated,
+            tuple(evaluation.images.unreadable),
+        ),
         labels=evaluation.class_names(),
         artifacts=(*(entry_of(case) for case in evaluation.cases), *others),
         findings=(),
@@ -35,7 +39,7 @@ def overview_of(evaluation: Evaluation) -> Report:
 
 
 def entry_of(case: Case, measured: Sequence[Measured] = ()) -> ArtifactEntry:
-    artifact, subject, group = case.export.model, case.subject, case.evaluation.release.group
+    artifact, subject, group = case.export.model, case.subject, case.release.group
     latency = next((item for item in measured if isinstance(item, Latency)), None)
     accuracy = next((item for item in measured if isinstance(item, MeanAP)), None)
     comparison = case.measured.comparison
@@ -44,11 +48,11 @@ def entry_of(case: Case, measured: Sequence[Measured] = ()) -> ArtifactEntry:
         path=case.export.name,
         format=artifact.format,
         sha256=artifact.sha256,
-        role="reference" if case is case.evaluation.reference else "export",
+        role="reference" if case is case.reference else "export",
         command=case.export.command,
-        precision=subject.detector.precision if subject else None,
-        runtime=subject.worker.facts if subject else {},
-        contract=_terms(subject) if subject else {},
+        precision=subject.detector.precision if subject.readable else None,
+        runtime=subject.worker.facts if subject.readable else {},
+        contract=_terms(subject) if subject.readable else {},
         size_bytes=artifact.size,
         latency_ms=latency.median_ms if latency else None,
         latency_p90_ms=latency.p90_ms if latency else None,
@@ -63,15 +67,15 @@ def entry_of(case: Case, measured: Sequence[Measured] = ()) -> ArtifactEntry:
 
 def _terms(subject: ModelSubject) -> dict[str, Term]:
     terms = contract_terms(subject.detector, replace(subject.spec, box_units=subject.box_units))
-    if subject.detector.outputs is None and subject.detector.heads:
-        own = METADATA if subject.detector.heads.coder else "the graph"
+    if subject.detector.outputs is None and subject.detector.head.tensors:
+        own = METADATA if subject.detector.head.coder else "the graph"
         lent = (
             replace(subject.own_decoder, source=own)
             if subject.own_decoder
             else subject.shared_decoder
         )
         undecoded = Term("none", "nothing gives them, so its heads are compared as tensors")
-        if {"boxes", "corner_anchors"} & subject.detector.returned.keys():
+        if {"boxes", "corner_anchors"} & subject.detector.head.returned.keys():
             undecoded = Term("its own", "the graph")
         terms["anchors"] = (
             Term(str(len(lent.coder.anchors)), lent.source) if lent and lent.coder else undecoded
@@ -79,24 +83,24 @@ def _terms(subject: ModelSubject) -> dict[str, Term]:
     return terms
 
 
-def contract_terms(detector: Detector, contract: IOSpec) -> dict[str, Term]:
-    outputs, tensor = detector.outputs, contract.input.tensor
+def contract_terms(detector: Detector, spec: IOSpec) -> dict[str, Term]:
+    outputs, tensor = detector.outputs, spec.input.tensor
     terms = {
-        "input": Term(f"{tensor.label} {tensor.dtype} {contract.input.layout}", "the file"),
-        "size": Term(width_by_height(contract.size.value), contract.size.source),
-        "channels": Term(contract.channels.value, contract.channels.source),
-        "normalization": Term(str(contract.scaling.value), contract.scaling.source),
-        "resize": Term(contract.resize.value, contract.resize.source),
+        "input": Term(f"{tensor.label} {tensor.dtype} {spec.layout}", "the file"),
+        "size": Term(width_by_height(spec.size.value), spec.size.source),
+        "channels": Term(spec.channels.value, spec.channels.source),
+        "normalization": Term(str(spec.scaling.value), spec.scaling.source),
+        "resize": Term(spec.resize.value, spec.resize.source),
     }
-    if contract.sides:
-        words = "short side {}, long side up to {}".format(*contract.sides)
-        terms["size"] = Term(words, contract.size.source)
+    if spec.sides:
+        words = "short side {}, long side up to {}".format(*spec.sides)
+        terms["size"] = Term(words, spec.size.source)
         terms["resize"] = Term("keeps its aspect", "the image resizer in pipeline.config")
-    roles = ", ".join(f"{role}: {t.label}" for role, t in detector.returned.items())
-    raw = "a layout that is not known" if detector.unknown_outputs else "the graph's raw heads"
+    roles = ", ".join(f"{role}: {t.label}" for role, t in detector.head.returned.items())
+    raw = "a layout that is not known" if detector.head.unknown_outputs else "the graph's raw heads"
     terms["outputs"] = Term(roles, outputs.source if outputs else raw)
     if outputs:
-        terms["class_base"] = Term(str(contract.layout.class_base), outputs.source)
-        terms["box_order"] = Term(contract.layout.box_order, outputs.source)
-        terms["box_units"] = Term(contract.box_units.value, contract.box_units.source)
+        terms["class_base"] = Term(str(spec.class_base.value), spec.class_base.source)
+        terms["box_order"] = Term(spec.box_order.value, spec.box_order.source)
+        terms["box_units"] = Term(spec.box_units.value, spec.box_units.source)
     return terms

@@ -15,6 +15,7 @@ from ssdgate.evaluation.comparison import Example
 from ssdgate.images.picture import Pixels
 from ssdgate.report.pictures import Box, Exhibit, SideBySide
 from ssdgate.subjects.model import ModelSubject
+from ssdgate.subjects.preprocessing import to_image_coords
 
 _LONGEST_SIDE = 480
 
@@ -25,7 +26,7 @@ def exhibit_of(case: Case, measured: Sequence[Measured]) -> Exhibit:
     return Exhibit(
         artifact=case.name,
         command=case.export.command,
-        worst=tuple(_side_by_side(example, subject, names) for example in worst if subject),
+        worst=tuple(_side_by_side(example, subject, names) for example in worst),
         scores=comparison.heads.pairs if comparison else (),
         layers=next((dict(m.by_layer) for m in measured if isinstance(m, LayerErrors)), {}),
         drawn=next((_encoded(m.pixels, "PNG") for m in measured if isinstance(m, DrawnImage)), b""),
@@ -37,7 +38,7 @@ def _side_by_side(example: Example, subject: ModelSubject, names: Mapping[int, s
     scale = _LONGEST_SIDE / max(picture.size)
     height, width = (max(round(side * scale), 1) for side in picture.size)
     expected, found = (
-        subject.to_image_coords(picture, d.where(d.scores >= FAINT))
+        to_image_coords(subject.spec, picture, d.where(d.scores >= FAINT))
         for d in (example.expected, example.found)
     )
     rows, columns, _ = match_detections(expected, found)

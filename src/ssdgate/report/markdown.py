@@ -12,11 +12,13 @@ def as_markdown(report: Report) -> str:
     lines = [f"## ssdgate: {report.verdict.upper()}", "", f"{_escape(summary.heading)}.", ""]
     for problem in reversed(summary.problems):
         lines += [f"### {problem.outcome.upper()}: {_escape(', '.join(problem.names))}", ""]
-        for account in problem.accounts:
-            milder = "" if account.outcome is problem.outcome else f"{account.outcome.upper()}: "
-            cause = f"`{account.cause}` " if account.cause else ""
-            lines.append(f"- {milder}{cause}{_escape(account.title)}")
-            lines += (f"  - {_escape(line)}" for line in account.lines)
+        for diagnosis in problem.diagnoses:
+            milder = (
+                "" if diagnosis.outcome is problem.outcome else f"{diagnosis.outcome.upper()}: "
+            )
+            cause = f"`{diagnosis.cause}` " if diagnosis.cause else ""
+            lines.append(f"- {milder}{cause}{_escape(diagnosis.title)}")
+            lines += (f"  - {_escape(line)}" for line in diagnosis.lines)
         lines += [""]
     rows = [["artifact", *summary.columns], ["---"] * (1 + len(summary.columns))]
     rows += [

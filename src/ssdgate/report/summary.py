@@ -1,6 +1,5 @@
 """What every form of the report shows: the table of outcomes, the problems and the verdict."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -21,7 +20,6 @@ _COLUMNS = {
     "mAP": (Check.ACCURACY,),
     "latency": (Check.LATENCY,),
 }
-_A_COST = re.compile(r"confident detections? (are|is) missing|^(That alone|Its mAP is) ")
 _ALWAYS_SHOWN = ("shapes", "scores", "parity", "latency")
 _WORDS = {
     Outcome.FAIL: "failed",
@@ -38,7 +36,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Account:
+class Diagnosis:
     """All that is said of one cause in one file."""
 
     outcome: Outcome
@@ -69,7 +67,7 @@ class Problem:
 
     outcome: Outcome
     names: tuple[str, ...]
-    accounts: tuple[Account, ...]  # the worst first
+    diagnoses: tuple[Diagnosis, ...]  # the worst first
 
 
 def problems(findings: Iterable[Finding], folder: str = "") -> list[Problem]:
@@ -79,36 +77,35 @@ def problems(findings: Iterable[Finding], folder: str = "") -> list[Problem]:
         by_file[_name(f.artifact, f.command, folder)][f.outcome, f.cause or f.message].append(f)
     blocks = defaultdict(list)
     for name, by_cause in by_file.items():
-        accounts = sorted(map(_account, by_cause.values()), key=lambda a: -_rank(a.outcome))
-        blocks[tuple(accounts)].append(name)
+        diagnoses = sorted(map(_diagnosis, by_cause.values()), key=lambda a: -_rank(a.outcome))
+        blocks[tuple(diagnoses)].append(name)
     found = (
-        Problem(accounts[0].outcome, tuple(names), accounts) for accounts, names in blocks.items()
+        Problem(diagnoses[0].outcome, tuple(names), diagnoses)
+        for diagnoses, names in blocks.items()
     )
     return sorted(found, key=lambda problem: _rank(problem.outcome))
 
 
 def terms_in(found: Iterable[Problem]) -> dict[str, str]:
-    accounts = (account for problem in found for account in problem.accounts)
-    return meanings(text for account in accounts for text in (account.title, *account.lines))
+    diagnoses = (diagnosis for problem in found for diagnosis in problem.diagnoses)
+    return meanings(text for diagnosis in diagnoses for text in (diagnosis.title, *diagnosis.lines))
 
 
-def _account(findings: Sequence[Finding]) -> Account:
-    sentences = (s for f in findings for s in re.split(r"(?<=\.) (?=[A-Z\d])", f.message))
-    said = [*dict.fromkeys(sentences)]
-    cost = [s for s in said if _A_COST.search(s)] if findings[0].cause else []
-    advice = (f"Waived, {f.waiver}" if f.waiver else f.fix and f"Fix: {f.fix}" for f in findings)
+def _diagnosis(findings: Sequence[Finding]) -> Diagnosis:
+    def joined(texts: Iterable[str]) -> str:
+        """Leave out a text that another already contains, as several checks report one symptom."""
+        distinct = [*dict.fromkeys(filter(None, texts))]
+        return " ".join(t for t in distinct if not any(t in o for o in distinct if o != t))
+
     first = findings[0]
-    # A label map can be wrong in many ways, and each finding's first sentence says which.
-    heading = (
-        said.pop(0) if (first.check, first.cause) == (Check.SIDE_FILES, Cause.LABEL_MAP) else ""
-    )
-    return Account(
+    advice = (f"Waived, {f.waiver}" if f.waiver else f.fix and f"Fix: {f.fix}" for f in findings)
+    return Diagnosis(
         first.outcome,
         first.cause,
-        " ".join(sentence for sentence in said if sentence not in cost),
-        " ".join(cost),
+        joined(f.evidence if first.cause else f.message for f in findings),
+        joined(f.cost.description for f in findings if f.cost and first.cause),
         tuple(dict.fromkeys(filter(None, advice))),
-        heading,
+        first.title or "",
     )
 
 

@@ -45,13 +45,13 @@ def show_problems(problems: Sequence[Problem], console: Console) -> None:
     for problem in problems:
         heading = Text(problem.outcome.upper(), STYLES[problem.outcome])
         console.print(Text.assemble("\n", heading, " ", plain(", ".join(problem.names), "bold")))
-        for account in problem.accounts:
-            same = account.outcome is problem.outcome
-            milder = "" if same else f"Also {account.outcome.upper()}: "
-            cause = f"[{account.cause}] " if account.cause else ""
-            _show_indented(plain(f"{milder}{cause}{account.title}"), console)
-            for line in account.lines:
-                _show_indented(plain(line, "cyan" if line in account.advice else ""), console, 4)
+        for diagnosis in problem.diagnoses:
+            same = diagnosis.outcome is problem.outcome
+            milder = "" if same else f"Also {diagnosis.outcome.upper()}: "
+            cause = f"[{diagnosis.cause}] " if diagnosis.cause else ""
+            _show_indented(plain(f"{milder}{cause}{diagnosis.title}"), console)
+            for line in diagnosis.lines:
+                _show_indented(plain(line, "cyan" if line in diagnosis.advice else ""), console, 4)
     if terms := terms_in(problems):
         console.print("\nTerms used above:", style="dim")
         for term, meaning in terms.items():

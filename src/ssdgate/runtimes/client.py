@@ -12,11 +12,10 @@ from ssdgate.base.environment import child_environment, install
 from ssdgate.base.findings import ModelError, cannot_run, corrupt_file
 from ssdgate.base.process import ChildEndedError
 from ssdgate.detection.types import Array
-from ssdgate.formats.detector import Program
-from ssdgate.formats.model_file import Runtime
-from ssdgate.release.request import RuntimeCommand
+from ssdgate.runtimes.command import RuntimeCommand
 from ssdgate.runtimes.process import WorkerProcess
 from ssdgate.runtimes.refusals import OUT_OF_MEMORY, explain_refusal
+from ssdgate.runtimes.runtime import Program, Runtime
 from ssdgate.runtimes.worker import Blob, Header
 
 # Far above real use: a cold TensorFlow import on a busy machine has taken 54 s.
@@ -108,9 +107,7 @@ class Worker:
         except _RefusedError as error:
             if OUT_OF_MEMORY.search(str(error)):
                 self._end_process()  # what it did get is never given back
-            raise explain_refusal(
-                self.runtime.name, str(error), ran_before=error.ran_before
-            ) from error
+            raise explain_refusal(self.runtime, str(error), ran_before=error.ran_before) from error
 
     def close(self) -> None:
         self._unusable = cannot_run("The run has ended.")

@@ -4,19 +4,10 @@ import re
 
 from ssdgate.base.findings import Cause, ModelError, Outcome, cannot_run, corrupt_file
 from ssdgate.base.wording import LEAVE_IT_OUT
+from ssdgate.runtimes.runtime import Runtime
 
-_LACKS_A_FEATURE = re.compile(
-    r"Didn't find op for builtin opcode|builtin_code out of range|Op type not registered"
-    r"|No op named|NodeDef mentions attr|doesn't contain the operation|unsupported opset"
-    r"|Unsupported model IR version|official released onnx opset versions"
-)
-# Only these are known to accuse the file: it does not parse, or contradicts itself.
-_IS_DAMAGED = re.compile(
-    r"valid Flatbuffer|model identifier|DecodeError|DataLoss|Incorrect weights|Empty weights"
-    r"|was not true|failed to (prepare|invoke)|out of bounds|invalidly specified|overflowed"
-    r"|Dimensions must be equal|Incompatible shapes|Unknown input node|While validating node"
-    r"|INVALID_PROTOBUF|INVALID_GRAPH|Type Error:|(Type|Shape)InferenceError|[iI]nvalid model"
-)
+# Several runtimes say these of a file that contradicts itself.
+_IS_DAMAGED = re.compile("out of bounds|overflowed|Incompatible shapes|[iI]nvalid model")
 # ONNX Runtime's words for taking a row from a tensor that has none.
 _READS_AN_EMPTY_TENSOR = re.compile(r"inclusive range \[0,-1\]|must be 1 instead of 0\b")
 OUT_OF_MEMORY = re.compile("MemoryError|bad_alloc|ResourceExhausted|Failed to allocate")
@@ -26,10 +17,10 @@ class UndecidedRefusalError(ModelError):
     """The runtime refused to run a file, and nothing shows which of the two is at fault."""
 
 
-def explain_refusal(runtime: str, words: str, *, ran_before: bool = False) -> ModelError:
+def explain_refusal(runtime: Runtime, words: str, *, ran_before: bool = False) -> ModelError:
     """Return the error for a refusal. `ran_before` says that it ran on an image of this size."""
-    message = f"The {runtime} runtime refuses it: {words}"
-    if _LACKS_A_FEATURE.search(words):
+    message = f"The {runtime.name} runtime refuses it: {words}"
+    if runtime.version_errors and re.search(runtime.version_errors, words):
         fix = (
             "Upgrade the runtime (`ssdgate inspect` names the oldest that will do), or export "
             "with the toolchain of that runtime's version."
@@ -45,12 +36,14 @@ def explain_refusal(runtime: str, words: str, *, ran_before: bool = False) -> Mo
             fix="Check it on such a CPU, with --runtime. For a file that runs on any CPU, save it "
             "with ORT_ENABLE_EXTENDED.",
         )
-    if _IS_DAMAGED.search(words):
+    if _IS_DAMAGED.search(words) or (
+        runtime.damage_errors and re.search(runtime.damage_errors, words)
+    ):
         return corrupt_file(message)
     if (ran_before or _READS_AN_EMPTY_TENSOR.search(words)) and not OUT_OF_MEMORY.search(words):
         when = "runs on some images, but fails on others" if ran_before else "reads an empty tensor"
         return ModelError(
-            f"It {when}. The {runtime} runtime says: {words}",
+            f"It {when}. The {runtime.name} runtime says: {words}",
             cause=Cause.UNEXPLAINED,
             fix="Export it again with post-processing that allows for any number of detections, "
             "including none.",

@@ -9,8 +9,7 @@ from ssdgate.base import limits
 from ssdgate.base.scaling import IMAGENET, MEAN_SUBTRACTED, SIGNED_UNIT, Scaling
 from ssdgate.detection.anchors import AnchorGenerator, MultiscaleAnchors, SsdAnchors
 from ssdgate.detection.boxes import STANDARD_SCALES
-from ssdgate.detection.types import Nms
-from ssdgate.formats.detector import ScoreActivation
+from ssdgate.detection.types import Nms, ScoreActivation
 from ssdgate.images.picture import Resize, Size
 from ssdgate.sidefiles.text import decode, read_text
 from ssdgate.sidefiles.text_proto import Message, boolean, first_message, number, parse

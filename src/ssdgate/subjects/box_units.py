@@ -6,10 +6,10 @@ import numpy as np
 
 from ssdgate.detection.boxes import BoxCoder, area
 from ssdgate.detection.types import Array
-from ssdgate.formats.detector import BoxUnits
+from ssdgate.graph.io_spec import BoxUnits
+from ssdgate.heads.detections import FinalOutput
+from ssdgate.heads.head import RawOutput
 from ssdgate.images.picture import Size
-from ssdgate.subjects.final_output import FinalOutput
-from ssdgate.subjects.raw_output import RawOutput
 
 # A wrong box coder can blow a box up, but leaves its centre near the frame.
 _FARTHEST_SHARE = 2.5
@@ -25,32 +25,32 @@ def units_of(boxes: Array, size: Size) -> BoxUnits | None:
     return "pixels" if _FARTHEST_SHARE < np.median(reach) <= max(size) else "shares"
 
 
-class UnitGauge:
+class BoxUnitConverter:
     """Turns one file's boxes into shares. Its first boxes settle their units, for good."""
 
     def __init__(self, size: Size, network_size: Size) -> None:
         self._size, self._frame = size, np.array(size * 2, np.float32)
         self._inner_size, self._inner = network_size, np.array(network_size * 2, np.float32)
         self.of_detections: BoxUnits | None = None
-        self._of_heads: BoxUnits | None = None
+        self._of_candidates: BoxUnits | None = None
 
-    def listed(self, listed: FinalOutput) -> FinalOutput:
-        if (found := listed.detections) is None:
-            return listed
+    def final(self, final: FinalOutput) -> FinalOutput:
+        if (found := final.detections) is None:
+            return final
         self.of_detections = self.of_detections or units_of(found.boxes, self._size)
         if self.of_detections != "pixels":
-            return listed
+            return final
         found = replace(found, boxes=found.boxes / self._frame)
-        return replace(listed, detections=found, box_step=listed.box_step / min(self._size))
+        return replace(final, detections=found, box_step=final.box_step / min(self._size))
 
-    def tapped(self, tapped: RawOutput) -> RawOutput:
-        heads, coder = tapped.candidates, tapped.coder
-        if not heads.decoded:
-            return tapped
-        self._of_heads = self._of_heads or units_of(heads.boxes, self._inner_size)
-        if self._of_heads != "pixels":
-            return tapped
+    def raw(self, raw: RawOutput) -> RawOutput:
+        candidates, coder = raw.candidates, raw.coder
+        if not candidates.decoded:
+            return raw
+        self._of_candidates = self._of_candidates or units_of(candidates.boxes, self._inner_size)
+        if self._of_candidates != "pixels":
+            return raw
         coder = coder and BoxCoder(coder.anchors / self._inner, coder.scales)
         return replace(
-            tapped, candidates=replace(heads, boxes=heads.boxes / self._inner), coder=coder
+            raw, candidates=replace(candidates, boxes=candidates.boxes / self._inner), coder=coder
         )

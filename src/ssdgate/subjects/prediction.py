@@ -1,4 +1,4 @@
-"""What one target returned for one picture."""
+"""What one subject returned for one image."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,10 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from ssdgate.detection.nms import Favoured, are_the_same, gather, locate, suppress
+from ssdgate.detection.nms import USUAL_NMS, Favoured, are_the_same, gather, locate, suppress
 from ssdgate.detection.types import Array, Candidates, Detections, Nms
-from ssdgate.subjects.final_output import FinalOutput, Violation, Violations
-from ssdgate.subjects.raw_output import RawOutput
+from ssdgate.graph.io_spec import IOSpec
+from ssdgate.heads.detections import FinalOutput, Violation, Violations
+from ssdgate.heads.head import RawOutput
+from ssdgate.images.picture import Picture
+from ssdgate.subjects.preprocessing import to_image_coords
 
 # Rounding in float32, where the runtime and NumPy start from the very same numbers.
 _EXACT_TIE = 2e-6
@@ -31,7 +34,7 @@ class Prediction:
     raw: RawOutput | None
     nms: Nms | None
     # Its outputs as they came, so that they can be read in another layout without another run.
-    returned: Mapping[str, Array] = field(default_factory=dict)
+    tensors: Mapping[str, Array] = field(default_factory=dict)
     floor: float = 0.0  # the lowest score that is replayed
 
     @property
@@ -45,7 +48,7 @@ class Prediction:
     @cached_property
     def violations(self) -> Violations:
         parts = (self.final, self.raw)
-        if not any(parts) and not all(np.isfinite(a).all() for a in self.returned.values()):
+        if not any(parts) and not all(np.isfinite(a).all() for a in self.tensors.values()):
             return {Violation.TENSORS: "a value is not finite"}
         return {b: words for part in parts if part for b, words in part.violations.items()}
 
@@ -67,3 +70,11 @@ class Prediction:
         expected = suppress(heads, self.nms, floor=self.floor, favoured=favoured)
         total = max(len(expected), len(detections))
         return Replay(kept, total, total - len(np.intersect1d(expected, kept)))
+
+
+def detections_in(picture: Picture, prediction: Prediction, spec: IOSpec) -> Detections | None:
+    """Return the detections, normalized to the image. Raw outputs go through the usual NMS."""
+    found, candidates = prediction.detections, prediction.candidates
+    if prediction.final is None and candidates and candidates.decoded and not prediction.violations:
+        found = gather(candidates, suppress(candidates, USUAL_NMS))
+    return None if found is None else to_image_coords(spec, picture, found)

@@ -7,11 +7,10 @@ from packaging.version import Version
 
 from ssdgate.base.findings import Cause, Outcome
 from ssdgate.checks.static.versions import oldest_release
-from ssdgate.formats.detector import Detector, Sourced
-from ssdgate.formats.model_file import ModelFile
+from ssdgate.formats.detector import Detector
+from ssdgate.graph.io_spec import IOSpec, Sourced
 from ssdgate.images.picture import width_by_height
 from ssdgate.release.release import Export, Release
-from ssdgate.release.spec import IOSpec
 
 
 class Reliance(NamedTuple):
@@ -51,21 +50,19 @@ def _sourced(cause: Cause, what: str, before: Sourced[Any], after: Sourced[Any])
 
 def output_reliances(old: Export, new: Export) -> Iterator[Reliance]:
     def order(detector: Detector) -> str:
-        by_position = sorted(detector.returned.items(), key=lambda item: item[1].position or 0)
+        by_position = sorted(detector.head.returned.items(), key=lambda item: item[1].position or 0)
         return ", ".join(
             f"{role} ({tensor.label if tensor.position is None else tensor.position})"
             for role, tensor in by_position
         )
 
-    was, now, layouts = old.detector, new.detector, (old.spec.layout, new.spec.layout)
+    was, now = old.detector, new.detector
     yield Reliance(Cause.OUTPUT_ORDER, "order of outputs", order(was), order(now))
-    if was.outputs and now.outputs and was.returned.keys() == now.returned.keys():
-        before, after = layouts
-        yield Reliance(Cause.CLASS_OFFSET, "first class id", before.class_base, after.class_base)
-        yield Reliance(
-            Cause.BOX_ORDER, "first box coordinate", before.box_order[0], after.box_order[0]
-        )
-    if was.nms and now.nms and was.nms_op:  # applications allocate their buffers by it
+    if was.outputs and now.outputs and was.head.returned.keys() == now.head.returned.keys():
+        before, after = ((e.spec.class_base.value, e.spec.box_order.value[0]) for e in (old, new))
+        yield Reliance(Cause.CLASS_OFFSET, "first class id", before[0], after[0])
+        yield Reliance(Cause.BOX_ORDER, "first box coordinate", before[1], after[1])
+    if was.nms and now.nms and was.head.nms_op:  # applications allocate their buffers by it
         yield Reliance(
             Cause.DETECTION_CAP,
             "number of slots",
@@ -92,7 +89,7 @@ def class_reliances(
         yield Reliance(Cause.LABEL_MAP, "number of classes", before[0], after[0], outcome)
 
 
-def runtime_reliances(release: Release, was: ModelFile, now: ModelFile) -> Iterator[Reliance]:
+def runtime_reliances(release: Release, was: Export, now: Export) -> Iterator[Reliance]:
     assert now.runtime
     if any(target.name == now.runtime.name for target in release.targets):
         return  # the config says which version matters

@@ -6,15 +6,21 @@ Each function says nothing of a file about which nothing of its kind is declared
 from collections.abc import Callable, Iterator
 
 from ssdgate.base.findings import Cause, Figure, Judgement, fails, inconclusive, passes, warns
-from ssdgate.base.remedies import ChangeApplication, Declare, NameOutputs, WriteMetadata
+from ssdgate.base.remedies import (
+    READ_THE_COUNT,
+    ChangeApplication,
+    Declare,
+    NameOutputs,
+    WriteMetadata,
+)
 from ssdgate.base.scaling import PIXELS
 from ssdgate.base.wording import listed, worded
 from ssdgate.detection.types import LEAVES_SLOTS
-from ssdgate.formats.detector import BoxUnits, Outputs, Sourced
+from ssdgate.graph.io_spec import BoxUnits, Sourced
+from ssdgate.heads.detections import Outputs
 from ssdgate.release.release import Export
 from ssdgate.release.settings import Declaration
 
-READ_THE_COUNT = ChangeApplication(reads_count=True)
 _RESIZING = {
     "stretch": "stretches images",
     "pad": "pads images below and to the right",
@@ -190,7 +196,7 @@ def count(export: Export) -> Iterator[Judgement]:
     if export.declared.reads_count or nms is None:
         return
     figure = Figure("score threshold", nms.score_threshold, LEAVES_SLOTS)
-    writes_all = not (export.model.runtime and export.model.runtime.leaves_rows_unwritten)
+    writes_all = not (export.runtime and export.runtime.leaves_rows_unwritten)
     if writes_all or not nms.leaves_slots_empty:
         yield passes("Its NMS writes every row, so the application may ignore the count.")
     else:

@@ -24,9 +24,9 @@ def unread_files(release: Release) -> Iterator[Judgement]:
 
 
 def unknown_layout(detector: Detector) -> Judgement | None:
-    if not detector.unknown_outputs:
+    if not detector.head.unknown_outputs:
         return None
-    labels = ", ".join(tensor.label for tensor in detector.unknown_outputs.values())
+    labels = ", ".join(tensor.label for tensor in detector.head.unknown_outputs.values())
     return warns(
         f"Its outputs ({labels[:300]}) are in no layout that ssdgate knows. They can be compared "
         "as tensors, but give no detections.",

@@ -21,24 +21,24 @@ def check_targets(release: Release) -> Iterator[Judgement]:
 
 def _check(target: Target, exports: dict[str, Export]) -> Iterator[tuple[str, Judgement]]:
     if (host := hosts().get(target.name)) is None:
-        for name, model in ((name, export.model) for name, export in exports.items()):
-            if model.runtime and model.runtime.name == target.name:
-                yield name, check_version(model, target)
+        for name, export in exports.items():
+            if export.runtime and export.runtime.name == target.name:
+                yield name, check_version(export, target)
         return
     # With no file of its format, it says how to make one.
     candidates = {name: e for name, e in exports.items() if host in e.model.file_format.hosts}
     for name, export in (candidates or exports).items():
         model = export.model
         if model.problem is None or model.problem.cause is Cause.CANNOT_RUN:
-            yield name, host.judge(model, export.known_spec.scaling if export.known_spec else None)
+            yield name, host.judge(model, export.spec.scaling if model.detector else None)
 
 
 def check_mo_configs(release: Release) -> Iterator[Judgement]:
-    graphs = (e for e in release.exports if is_cut_by_mo_configs(e.model) and e.known_spec)
+    graphs = (e for e in release.exports if is_cut_by_mo_configs(e.model) and e.runtime)
     graph = next(graphs, None)
     for name, config in release.mo_configs.items():
-        if graph and graph.known_spec:
-            size = graph.known_spec.size.value
+        if graph:
+            size = graph.spec.size.value
             yield check_mo_config(name, config, graph.model.path, graph.name, size)
         else:
             message = "It was not checked: there is no frozen graph to hold it against."

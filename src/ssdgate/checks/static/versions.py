@@ -6,31 +6,31 @@ from packaging.version import Version
 
 from ssdgate.base.findings import Cause, Judgement, fails, inconclusive, passes
 from ssdgate.base.remedies import DropAttributes, Remedy, UpgradeRuntime
-from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.op_table import IGNORES_UNKNOWN_ATTRIBUTES, Table
+from ssdgate.release.release import Export
 from ssdgate.release.request import Target
 
 _LISTED = 12
 
 
-def oldest_release(model: ModelFile) -> str | None:
+def oldest_release(export: Export) -> str | None:
     """The oldest one in its runtime's table that lacks nothing."""
-    table, needs = _table_and_needs(model)
+    table, needs = _table_and_needs(export)
     return next((r for r in table.added if not _lacking(table, needs, Version(r))), None)
 
 
-def describe_oldest(model: ModelFile) -> str | None:
-    runtime = model.runtime
-    if runtime is None or runtime.table is None:
+def describe_oldest(export: Export) -> str | None:
+    runtime = export.runtime
+    if runtime is None or runtime.op_table is None:
         return None
-    oldest, releases = oldest_release(model), [*runtime.table().added]
+    oldest, releases = oldest_release(export), [*runtime.op_table().added]
     if oldest is None:
         return f"no {runtime.name} up to {releases[-1]} has all that it needs"
     return f"{runtime.name} {oldest}{' or older' if oldest == releases[0] else ''}"
 
 
-def check_version(model: ModelFile, target: Target) -> Judgement:
-    (table, needs), runtime = _table_and_needs(model), model.runtime
+def check_version(export: Export, target: Target) -> Judgement:
+    (table, needs), runtime = _table_and_needs(export), export.runtime
     assert target.version and runtime  # noqa: PT018
     wanted, first = Version(target.version), Version(next(iter(table.added)))
     lacking = _lacking(table, needs, max(wanted, first))
@@ -50,20 +50,20 @@ def check_version(model: ModelFile, target: Target) -> Judgement:
     named = [_worded(feature, table.since, first) for feature in lacking[:_LISTED]]
     more = f" and {len(lacking) - _LISTED} more" if len(lacking) > _LISTED else ""
     fixes: list[Remedy | str] = [runtime.converting_for.format(target.version)]
-    if oldest := oldest_release(model):
+    if oldest := oldest_release(export):
         fixes.insert(0, UpgradeRuntime(runtime.name, oldest))
     if all(needs.get(feature) for feature in lacking):
         fixes.insert(0, DropAttributes(tuple(lacking)))
-    others = (fix if isinstance(fix, str) else model.file_format.word(fix) for fix in fixes[1:])
+    others = (fix if isinstance(fix, str) else export.word(fix) for fix in fixes[1:])
     also = " ".join(f"Or {other[0].lower()}{other[1:]}" for other in others)
     message = f"{target} lacks {', '.join(named)}{more}."
     return fails(message, fixes[0], Cause.VERSION_SKEW, also=also)
 
 
-def _table_and_needs(model: ModelFile) -> tuple[Table, Mapping[str, bool]]:
-    runtime, detector = model.runtime, model.detector
-    assert runtime and detector  # noqa: PT018
-    return runtime.table() if runtime.table else Table({}, {}), detector.needs
+def _table_and_needs(export: Export) -> tuple[Table, Mapping[str, bool]]:
+    runtime, detector = export.runtime, export.detector
+    assert runtime
+    return runtime.op_table() if runtime.op_table else Table({}, {}), detector.needs
 
 
 def _lacking(table: Table, needs: Mapping[str, bool], release: Version) -> list[str]:

@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper, version_converter
 
 from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import ModelError
-from ssdgate.formats.detector import Precision
+from ssdgate.base.tolerances import Precision
 from ssdgate.formats.export_job import STAMP, ExportJob
 from ssdgate.formats.onnx import file
 from ssdgate.formats.onnx.dataflow import dataflow
@@ -36,11 +36,11 @@ def export(job: ExportJob) -> None:
     del model.graph.output[:]
     model.graph.output.extend(ports[name] for name in names)
     image = file.ports(model.graph)[0][0].ref
-    rename(model, names | {image: job.form.input_name or image})
-    if job.form.precision is Precision.FLOAT16:
+    rename(model, names | {image: job.spec.input.tensor.label or image})
+    if job.precision is Precision.FLOAT16:
         _unlist_weights(model)
         _weights_to_float16(model)
-    elif job.form.precision.quantized:
+    elif job.precision.quantized:
         _unlist_weights(model)
         model = _quantized(model, job)
     _keep_metadata(model, job.replaces)
@@ -64,7 +64,7 @@ def _convert_with_tf2onnx(job: ExportJob, outputs: list[str]) -> Any:
 
     from ssdgate.formats.tensorflow.freezing import frozen
 
-    image = f"{job.source.form.input_name}:0"
+    image = f"{job.source.spec.input.tensor.label}:0"
     graph = frozen(job.source.path)
     return tf2onnx.convert.from_graph_def(graph, None, [image], outputs, _OPSET)[0]
 
@@ -118,11 +118,10 @@ def _has_decayed_weights(model: Any) -> bool:
 def _quantized(model: Any, job: ExportJob) -> Any:
     from onnxruntime import quantization
 
-    takes, image = job.source.form, file.ports(model.graph)[0][0]
-    assert takes.scaling
+    takes, image = job.source.spec, file.ports(model.graph)[0][0]
     batches = (
         {image.ref: (values[0] if len(image.shape or "NCHW") == 3 else values).astype(image.dtype)}
-        for values in job.calibration(takes.scaling, takes.channels, takes.layout)
+        for values in job.calibration(takes.scaling.value, takes.channels.value, takes.layout)
     )
 
     class Reader:
@@ -133,7 +132,7 @@ def _quantized(model: Any, job: ExportJob) -> Any:
     unsigned = quantization.QuantType.QUInt8
     options: dict[str, Any] = {"op_types_to_quantize": ["Conv"], "weight_type": unsigned}
     activations, opset = _quantization_of(job.replaces)
-    if job.form.precision is not Precision.DYNAMIC:
+    if job.precision is not Precision.DYNAMIC:
         options["activation_type"] = unsigned
         # With unsigned weights, the quantizer loses the biases of layers that have decayed.
         if activations == "int8" or _has_decayed_weights(model):
@@ -153,7 +152,7 @@ def _quantized(model: Any, job: ExportJob) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         before, after = Path(folder, "float.onnx"), Path(folder, "quantized.onnx")
         save(model, before)
-        if job.form.precision is Precision.DYNAMIC:
+        if job.precision is Precision.DYNAMIC:
             quantization.quantize_dynamic(before, after, **options)
         else:
             quantization.quantize_static(before, after, Reader(), **options)

@@ -3,8 +3,6 @@
 import contextlib
 import importlib.util
 import re
-from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 from google.protobuf.empty_pb2 import Empty
@@ -15,12 +13,11 @@ from ssdgate.base import limits
 from ssdgate.base import remedies as r
 from ssdgate.base.environment import install
 from ssdgate.base.findings import cannot_run
-from ssdgate.base.remedies import AvoidFastKernels, Recalibrate, Remedy
+from ssdgate.base.remedies import Recalibrate, Remedy
 from ssdgate.base.wording import worded
-from ssdgate.formats.detector import Detector, Program
-from ssdgate.formats.export_job import Form, Tools
-from ssdgate.formats.model_file import FileFormat, Runtime, by_position
-from ssdgate.formats.op_table import table_of
+from ssdgate.formats.detector import Detector
+from ssdgate.formats.export_job import Kind, Tools
+from ssdgate.formats.model_file import FileFormat
 from ssdgate.graph.graph import Ports
 
 _GRAPH_FIELD = 7
@@ -62,25 +59,8 @@ def _ports(path: Path) -> Ports:
     return ports(parse(path).graph)
 
 
-def _probe(_: object) -> dict[str, bytes]:
-    from ssdgate.formats.onnx.editing import smallest_model
-
-    return {"model": smallest_model()}
-
-
-def _snippet(path: str, detector: Detector) -> Iterator[str]:
-    yield f'session = ort.InferenceSession({path!a}, providers=["CPUExecutionProvider"])'
-    yield f"outputs = session.run(None, {{{detector.input.tensor.ref!a}: x}})"
-    yield by_position(detector)
-
-
 def _word(remedy: Remedy) -> str:
     match remedy:
-        case AvoidFastKernels():
-            return (
-                "Set graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL in its "
-                "SessionOptions: 8-bit sums can overflow on CPUs without VNNI."
-            )
         case Recalibrate("wrong-range", scaling) if scaling:
             return "Calibrate on varied images, each as (pixel - {}) / {}.".format(*scaling.written)
     return worded(remedy)
@@ -93,7 +73,6 @@ ONNX = FileFormat(
     companions=_companions,
     suffix=".onnx",
     ports=_ports,
-    snippet=_snippet,
     word=_word,
     tools=Tools(
         package="onnx",
@@ -102,17 +81,6 @@ ONNX = FileFormat(
             | {r.KeepInFloat, r.ExportForInference, r.UpgradeRuntime}
         ),
         sources=("onnx", "saved_model", "frozen_graph"),
-        kinds={"onnx": ("model.onnx", Form())},
-    ),
-    runtime=Runtime(
-        name="onnxruntime",
-        extra="onnx",
-        adapter=Path(__file__).with_name("adapter.py").read_text("utf-8"),
-        probe=Program(files=_probe, input="x", outputs=("y",)),
-        imports="import onnxruntime as ort",
-        table=partial(table_of, "onnx"),
-        converting_for="Export it with an opset and an IR version that onnxruntime {} has.",
-        fast_kernels="graph optimizations",
-        planar=True,
+        kinds={"onnx": Kind("model.onnx")},
     ),
 )

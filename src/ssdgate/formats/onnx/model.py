@@ -11,10 +11,11 @@ import onnx
 
 from ssdgate.base.findings import Cause, ModelError, cannot_run, parsing
 from ssdgate.base.remedies import ExportForInference
+from ssdgate.base.tolerances import Precision
 from ssdgate.base.wording import LEAVE_IT_OUT
 from ssdgate.detection.types import Array
 from ssdgate.formats import pytorch
-from ssdgate.formats.detector import Conventions, Detector, Files, ImageInput, Precision
+from ssdgate.formats.detector import Detector, Files
 from ssdgate.formats.onnx import file
 from ssdgate.formats.onnx.dataflow import dataflow
 from ssdgate.formats.onnx.dequantizing import float_model
@@ -23,7 +24,9 @@ from ssdgate.formats.onnx.quantizers import activation_type, measured_range, qua
 from ssdgate.graph.conv_weights import ConvWeights, as_float, read_conv_weights
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
 from ssdgate.graph.image_input import find_image_input
-from ssdgate.heads.final_outputs import trace_outputs
+from ssdgate.graph.io_spec import ImageInput, IOSpec
+from ssdgate.heads.head import Network
+from ssdgate.heads.registry import recognise_head
 
 _STANDARD = ("", "ai.onnx")
 _BUILT_IN = (*_STANDARD, "ai.onnx.ml", "com.microsoft", "com.microsoft.nchwc")
@@ -45,10 +48,8 @@ def read(path: Path) -> Detector:
     image = find_image_input(graph, [_with_coding(tensor, quantized) for tensor in inputs])
     named = {tensor.label: _with_coding(tensor, quantized) for tensor in outputs}
     from_pytorch = model.producer_name == "pytorch" or pytorch.made_it(graph, named)
-    wiring, precision = (
-        trace_outputs(graph, named, from_pytorch=from_pytorch),
-        _precision(model, graph),
-    )
+    head = recognise_head(Network(graph, image, named, from_pytorch))
+    precision = _precision(model, graph)
 
     def dequantized_files() -> Files | None:
         dequantized = float_model(model, graph, quantized, image.tensor.node)
@@ -64,7 +65,7 @@ def read(path: Path) -> Detector:
         return next(nearest, as_float(node)) if node.op in (Op.COPY, Op.CONV) else as_float(node)
 
     def convs() -> list[ConvWeights]:
-        return read_conv_weights(graph, wiring.taps, _kernel_layout, tap)
+        return read_conv_weights(graph, head.tensors, _kernel_layout, tap)
 
     blocked = _has_blocked_weights(model)
     opsets = (f"opset {o.version}" for o in model.opset_import if o.domain in _STANDARD)
@@ -77,17 +78,13 @@ def read(path: Path) -> Detector:
         convs=list if blocked else cache(convs),
         blocked_convs=cache(convs) if blocked else list,
         keeps_filters=not precision.quantized or model.producer_name in _PLAIN_QUANTIZERS,
-        score_range=lambda: wiring.score_range(
+        score_range=lambda: head.score_range(
             graph, {n: t.value_range for n, t in quantized.items()}
         ),
         needs=dict.fromkeys([f"IR version {model.ir_version}", *opsets], False),
-        input=_with_its_range(image, graph, quantized),
-        outputs=wiring.outputs,
-        heads=wiring.heads,
-        unknown_outputs=wiring.unknown_outputs,
-        nms=wiring.nms,
-        flaw=_training_mode(model, graph) or wiring.flaw,
-        conventions=pytorch.conventions(Conventions(), wiring),
+        spec=head.conventions(IOSpec(input=_with_its_range(image, graph, quantized))),
+        head=head,
+        flaw=_training_mode(model, graph) or head.flaw,
     )
 
 

@@ -12,7 +12,6 @@ from ssdgate.base import remedies
 from ssdgate.base.errors import CannotError
 from ssdgate.detection.types import Array
 from ssdgate.formats import edits
-from ssdgate.formats.detector import ImageInput
 from ssdgate.formats.onnx import file
 from ssdgate.formats.onnx.dataflow import dataflow, operands
 from ssdgate.formats.onnx.dequantizing import float_model
@@ -20,6 +19,7 @@ from ssdgate.formats.onnx.model import read
 from ssdgate.formats.onnx.quantizers import quantized_tensors
 from ssdgate.formats.op_table import table_of
 from ssdgate.graph.graph import Graph, Op
+from ssdgate.graph.io_spec import ImageInput
 
 
 def patch(path: Path, edit: edits.Edit) -> None:
@@ -33,8 +33,8 @@ def patch(path: Path, edit: edits.Edit) -> None:
             shape = (3, 1, 1) if image.layout == "NCHW" else (3,)
             for kind, values in (("Div", needed.std), ("Sub", needed.mean)):
                 _prepend(model, image, kind, np.array(values, image.tensor.dtype).reshape(shape))
-        case remedies.SetScoreConverter(converter) if detector.heads:
-            _set_converter(model, graph, detector.heads.tensors["scores"].node, converter)
+        case remedies.SetScoreConverter(converter) if "scores" in detector.head.tensors:
+            _set_converter(model, graph, detector.head.tensors["scores"].node, converter)
         case remedies.NameOutputs(names):
             old_names = [port.name for port in model.graph.output]
             rename(model, dict(zip(old_names, names, strict=False)))

@@ -11,10 +11,11 @@ from defusedxml.ElementTree import fromstring
 from openvino.preprocess import PrePostProcessor
 
 from ssdgate.base.errors import CannotError
-from ssdgate.formats.detector import Precision
-from ssdgate.formats.export_job import STAMP, ExportJob, Form
+from ssdgate.base.tolerances import Precision
+from ssdgate.formats.export_job import STAMP, ExportJob
 from ssdgate.formats.openvino.file import model_info
 from ssdgate.formats.openvino.patching import priors_of
+from ssdgate.graph.io_spec import IOSpec
 
 # The operator sets moved to the top of the package in 2025.
 ops: Any = importlib.import_module(
@@ -24,20 +25,20 @@ _CUT_AT_THE_HEADS = ("saved_model", "frozen_graph", "tflite")
 
 
 def export(job: ExportJob) -> None:
-    source, form = job.source, job.form
+    source, spec = job.source, job.spec
     with tempfile.TemporaryDirectory() as folder:
-        if source.format in _CUT_AT_THE_HEADS and {*form.roles} <= {"rows", "encodings", "scores"}:
+        if source.format in _CUT_AT_THE_HEADS and {*spec.roles} <= {"rows", "encodings", "scores"}:
             model = _from_the_network(job, Path(folder))
         else:
             model = _whole(job, Path(folder))
-        if form.input_name:
-            model.get_parameters()[0].set_friendly_name(form.input_name)
-            model.input(0).get_tensor().add_names({form.input_name})
-        if form.channels == "bgr":
+        if spec.input.tensor.label:
+            model.get_parameters()[0].set_friendly_name(spec.input.tensor.label)
+            model.input(0).get_tensor().add_names({spec.input.tensor.label})
+        if spec.channels.value == "bgr":
             model.set_rt_info("True", ["conversion_parameters", "reverse_input_channels"])
         _keep_model_info(model, job.replaces)
         model.set_rt_info(STAMP, "origin")
-        float16 = form.precision in (Precision.FLOAT16, Precision.DYNAMIC)
+        float16 = job.precision in (Precision.FLOAT16, Precision.DYNAMIC)
         ov.save_model(model, str(job.output), compress_to_fp16=float16)
 
 
@@ -51,29 +52,29 @@ def _keep_model_info(model: Any, replaced: Path | None) -> None:
 def _from_the_network(job: ExportJob, folder: Path) -> Any:
     from ssdgate.formats.tflite.network import RAW_OUTPUTS, float_network
 
-    form, trained = job.form, job.source.network_scaling
-    network = float_network(job.source, trained, "rgb", logits=form.logits)
+    spec, trained = job.spec, job.source.network_scaling
+    network = float_network(job.source, trained, "rgb", logits=spec.logits)
     (file := folder / "network.tflite").write_bytes(network.pack())
-    model = _quantized_if_asked(ov.convert_model(str(file)), job, Form(scaling=trained))
+    model = _quantized_if_asked(ov.convert_model(str(file)), job, IOSpec.of_type(scaling=trained))
     heads = {
         role: next(r for r in model.get_results() if name in r.output(0).get_names()).input_value(0)
         for role, name in zip(("encodings", "scores"), RAW_OUTPUTS, strict=True)
     }
-    heads |= {} if "scores" in form.roles else {"rows": _detection_output(job, **heads)}
-    for role, tensor in form.outputs:
+    heads |= {} if "scores" in spec.roles else {"rows": _detection_output(job, **heads)}
+    for role, tensor in spec.outputs:
         heads[role].get_tensor().set_names({tensor.label})
     model = ov.Model(
-        [heads[role] for role in form.roles or ["rows"]], model.get_parameters(), "ssd"
+        [heads[role] for role in spec.roles or ["rows"]], model.get_parameters(), "ssd"
     )
-    if not (form.scaling or trained).is_close(trained):
+    if not (spec.known_scaling or trained).is_close(trained):
         # The input is not normalized, so its name must not say that it is.
         model.get_parameters()[0].set_friendly_name("image_tensor")
         model.input(0).get_tensor().set_names({"image_tensor"})
-    return _with_preprocessing(model, Form(scaling=trained), form)
+    return _with_preprocessing(model, IOSpec.of_type(scaling=trained), spec)
 
 
 def _detection_output(job: ExportJob, encodings: Any, scores: Any) -> Any:
-    (coder, classes), nms, base = job.decoding(), job.nms, job.form.class_base
+    (coder, classes), nms, base = job.decoding(), job.nms, job.spec.class_base.value
     if missing := classes + base - scores.get_shape()[-1]:  # its background column
         ends = ([0, 0, max(missing, 0)], [0, 0, 0])
         scores = (
@@ -124,23 +125,29 @@ def _whole(job: ExportJob, folder: Path) -> Any:
     for key in {*records} & {"conversion_parameters", "model_info"}:
         for name, value in getattr(records[key], "value", records[key]).items():  # wrapped in 2024
             model.set_rt_info(str(getattr(value, "value", value)), [key, name])
-    model = _quantized_if_asked(model, job, source.form)
-    return _with_preprocessing(model, source.form, job.form) if job.form.outputs else model
+    model = _quantized_if_asked(model, job, source.spec)
+    return _with_preprocessing(model, source.spec, job.spec) if job.spec.outputs else model
 
 
-def _with_preprocessing(model: Any, takes: Form, form: Form) -> Any:
-    """Add the preprocessing that turns the input that `form` describes into what `takes` does."""
-    assert takes.scaling
+def _with_preprocessing(model: Any, takes: IOSpec, spec: IOSpec) -> Any:
+    """Add the preprocessing that turns the input that `spec` describes into what `takes` does."""
     steps = PrePostProcessor(model)
-    image, needed = steps.input(0), (form.scaling or takes.scaling).inverse.then(takes.scaling)
-    rescales = not (form.scaling or takes.scaling).is_close(takes.scaling)
-    same = (form.layout, form.channels, form.dtype) == (takes.layout, takes.channels, takes.dtype)
+    image, needed = (
+        steps.input(0),
+        (spec.known_scaling or takes.scaling.value).inverse.then(takes.scaling.value),
+    )
+    rescales = not (spec.known_scaling or takes.scaling.value).is_close(takes.scaling.value)
+    same = (spec.layout, spec.channels.value, spec.dtype) == (
+        takes.layout,
+        takes.channels.value,
+        takes.dtype,
+    )
     if same and not rescales:
         return model
-    image.tensor().set_layout(ov.Layout(form.layout))
-    image.tensor().set_element_type(ov.Type(np.dtype(form.dtype)))
+    image.tensor().set_layout(ov.Layout(spec.layout))
+    image.tensor().set_element_type(ov.Type(np.dtype(spec.dtype)))
     image.model().set_layout(ov.Layout(takes.layout))
-    if form.channels != takes.channels:
+    if spec.channels.value != takes.channels.value:
         image.preprocess().reverse_channels()
     if rescales:
         image.preprocess().convert_element_type(ov.Type.f32)
@@ -148,14 +155,13 @@ def _with_preprocessing(model: Any, takes: Form, form: Form) -> Any:
     return steps.build()
 
 
-def _quantized_if_asked(model: Any, job: ExportJob, takes: Form) -> Any:
-    if job.form.precision is not Precision.INT8:
+def _quantized_if_asked(model: Any, job: ExportJob, takes: IOSpec) -> Any:
+    if job.precision is not Precision.INT8:
         return model
     import nncf  # only this needs it
     from nncf.quantization.range_estimator import RangeEstimatorParametersSet
 
-    assert takes.scaling
-    images = [*job.calibration(takes.scaling, takes.channels, takes.layout)]
+    images = [*job.calibration(takes.scaling.value, takes.channels.value, takes.layout)]
     # The default averages each image's extremes, which clips the rare activations of objects.
     advanced = nncf.AdvancedQuantizationParameters(
         activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX,

@@ -11,8 +11,8 @@ import numpy as np
 
 from ssdgate.base import limits
 from ssdgate.base.findings import Cause, ModelError, corrupt_file
+from ssdgate.base.tolerances import Precision
 from ssdgate.detection.types import Array
-from ssdgate.formats.detector import Precision
 from ssdgate.graph.graph import Node, Op, Tensor, ops_by_name
 
 _PADDING = 4096

@@ -12,23 +12,18 @@ from ssdgate.base.findings import Cause, ModelError, Outcome, parsing
 from ssdgate.base.scaling import PIXELS, Scaling, Triple
 from ssdgate.detection.types import Array, Nms
 from ssdgate.formats import pytorch
-from ssdgate.formats.detector import (
-    Conventions,
-    Detector,
-    Files,
-    HeadTaps,
-    ImageInput,
-    Outputs,
-    Sourced,
-    Wiring,
-)
+from ssdgate.formats.detector import Detector, Files
 from ssdgate.formats.openvino import file
 from ssdgate.formats.openvino.dequantizing import float_xml, quantizers, ranges_of
 from ssdgate.graph.conv_weights import read_conv_weights
 from ssdgate.graph.graph import Graph, Node, Op, Ports, Tensor
 from ssdgate.graph.image_input import find_image_input
-from ssdgate.heads.final_outputs import trace_outputs
-from ssdgate.heads.ssd_graph import converts_twice, score_converter
+from ssdgate.graph.io_spec import ImageInput, IOSpec, Sourced, by_convention, guessed
+from ssdgate.graph.nms_settings import converts_twice, score_converter
+from ssdgate.heads.detections import Outputs
+from ssdgate.heads.head import Head, Network
+from ssdgate.heads.registry import recognise_head
+from ssdgate.heads.ssd import SsdHead
 
 _DETECTION_OUTPUT = "DetectionOutput"
 _OLDEST_VERSION = 10
@@ -67,9 +62,9 @@ def read(path: Path) -> Detector:
     outputs = file.named_outputs(net, layers)
     operator = net.find(f"layers/layer[@type='{_DETECTION_OUTPUT}']")
     if operator is None:
-        wiring = trace_outputs(graph, outputs, from_pytorch=pytorch.made_it(graph, outputs))
+        head = recognise_head(Network(graph, image, outputs, pytorch.made_it(graph, outputs)))
     else:
-        wiring = _detection_output_wiring(graph, operator, outputs)
+        head = _detection_output_head(graph, operator, outputs)
 
     def files(xml: bytes | None = None) -> Files:
         weights = path.with_suffix(".bin")
@@ -84,21 +79,15 @@ def read(path: Path) -> Detector:
         dequantized_files=dequantized_files,
         quantized=lambda: [node.ref or "" for node in quantizers(graph, image.tensor.node)],
         precision=file.precision(net),
-        convs=cache(lambda: read_conv_weights(graph, wiring.taps, _kernel_layout)),
-        score_range=lambda: wiring.score_range(graph, ranges_of(graph, image.tensor.node)),
+        convs=cache(lambda: read_conv_weights(graph, head.tensors, _kernel_layout)),
+        score_range=lambda: head.score_range(graph, ranges_of(graph, image.tensor.node)),
         needs=dict.fromkeys([f"IR version {version}", *file.opsets(net)], False),
-        input=image,
-        outputs=wiring.outputs,
-        heads=wiring.heads,
-        unknown_outputs=wiring.unknown_outputs,
-        nms=wiring.nms,
-        nms_op=wiring.nms_op,
-        flaw=wiring.flaw,
-        conventions=pytorch.conventions(
-            _of_model_api(file.model_info(net))
-            or _conventions(file.converter_flags(net), image, operator is not None),
-            wiring,
+        spec=head.conventions(
+            _of_model_api(file.model_info(net), image)
+            or _of_converter(file.converter_flags(net), image, operator is not None)
         ),
+        head=head,
+        flaw=head.flaw,
     )
 
 
@@ -110,7 +99,9 @@ def ports(path: Path) -> Ports:
     return [file.parameter(*numbered) for numbered in enumerate(inputs)], outputs
 
 
-def _of_model_api(info: dict[str, str]) -> Conventions | None:
+def _of_model_api(info: dict[str, str], image: ImageInput) -> IOSpec | None:
+    """Return the preprocessing that the IR states for OpenVINO's Model API, if it does."""
+
     def flag(name: str) -> bool:
         return info.get(name, "").lower() in ("true", "yes", "1")
 
@@ -121,24 +112,26 @@ def _of_model_api(info: dict[str, str]) -> Conventions | None:
 
     if flag("embedded_processing"):
         source = "its model_info says that preprocessing is built in"
-        return Conventions(channels=Sourced("bgr", source), stated_scaling=Sourced(PIXELS, source))
+        return IOSpec(input=image, channels=Sourced("bgr", source), scaling=Sourced(PIXELS, source))
     if info.keys().isdisjoint(("mean_values", "scale_values", "reverse_input_channels")):
         return None
     scaling = Scaling(per_channel("mean_values", 0), per_channel("scale_values", 1))
     channels = "rgb" if flag("reverse_input_channels") else "bgr"
-    return Conventions(
+    return IOSpec(
+        input=image,
         channels=Sourced(channels, "its model_info"),
-        stated_scaling=Sourced(scaling, "its model_info"),
+        scaling=Sourced(scaling, "its model_info"),
     )
 
 
-def _conventions(flags: dict[str, str], image: ImageInput, gives_rows: bool) -> Conventions:
+def _of_converter(flags: dict[str, str], image: ImageInput, gives_rows: bool) -> IOSpec:
+    """Return the preprocessing that the converter's recorded flags imply."""
     # Recent versions of mo leave out a framework that they deduced.
     from_caffe = flags.get("framework") == "caffe" or any(
         flags.get(name, "").endswith((".caffemodel", ".prototxt"))
         for name in ("input_model", "input_proto")
     )
-    channels = Conventions().channels
+    channels, scaling = IOSpec.channels, IOSpec.scaling
     from_tensorflow = "input_model" in flags or "tensor" in image.tensor.label
     if flags.get("reverse_input_channels") == "True":
         order = "rgb" if from_caffe else "bgr"
@@ -146,17 +139,15 @@ def _conventions(flags: dict[str, str], image: ImageInput, gives_rows: bool) -> 
     elif from_caffe:
         channels = Sourced("bgr", "converted from Caffe")
     elif gives_rows and not from_tensorflow:
-        channels = Sourced("bgr", "a guess: the Open Model Zoo's convention", guessed=True)
-    scales = any(flags.get(name, "").strip("()[]") not in ("", "None") for name in _SCALING_FLAGS)
-    legacy = gives_rows and "MO_version" in flags
-    return Conventions(
-        channels=channels,
-        stated_scaling=Sourced(PIXELS, "converted with mean or scale values") if scales else None,
-        usual_scaling=Sourced(PIXELS, "Model Optimizer's convention") if legacy else None,
-    )
+        channels = guessed("bgr", "a guess: the Open Model Zoo's convention")
+    if any(flags.get(name, "").strip("()[]") not in ("", "None") for name in _SCALING_FLAGS):
+        scaling = Sourced(PIXELS, "converted with mean or scale values")
+    elif gives_rows and "MO_version" in flags:
+        scaling = by_convention(PIXELS, "Model Optimizer's convention")
+    return IOSpec(input=image, channels=channels, scaling=scaling)
 
 
-def _detection_output_wiring(graph: Graph, operator: Element, named: dict[str, Tensor]) -> Wiring:
+def _detection_output_head(graph: Graph, operator: Element, named: dict[str, Tensor]) -> Head:
     data, node = file.attributes(operator), graph.nodes[operator.attrib["id"]]
 
     def flag(name: str, default: str = "false") -> bool:
@@ -182,15 +173,9 @@ def _detection_output_wiring(graph: Graph, operator: Element, named: dict[str, T
         and flag("normalized")
     )
     if not plain_ssd:
-        return Wiring(outputs, None)
+        return SsdHead(outputs=outputs)
     producers = (graph.nodes[name] for name in node.inputs)
     encodings, scores, priors = (Tensor(p.ref or "", p.ref or "", p.name) for p in producers)
-    heads = HeadTaps(
-        tensors={"scores": scores, "encodings": encodings, "priors": priors},
-        converter=score_converter(graph, scores.node),
-        converted_twice=converts_twice(graph, scores.node),
-        background=background if background >= 0 else None,
-    )
     nms = Nms(
         best_class_only=flag("decrease_label_id"),  # which also selects MXNet's NMS
         iou=float(data["nms_threshold"]),
@@ -199,7 +184,15 @@ def _detection_output_wiring(graph: Graph, operator: Element, named: dict[str, T
         top_k=limit("top_k"),
         clip_first=flag("clip_before_nms"),
     )
-    return Wiring(outputs, heads, nms, _DETECTION_OUTPUT)
+    return SsdHead(
+        outputs=outputs,
+        nms=nms,
+        nms_op=_DETECTION_OUTPUT,
+        tensors={"scores": scores, "encodings": encodings, "priors": priors},
+        converter=score_converter(graph, scores.node),
+        converted_twice=converts_twice(graph, scores.node),
+        background=background if background >= 0 else None,
+    )
 
 
 def _kernel_layout(stored: Array, conv: Node) -> Array:

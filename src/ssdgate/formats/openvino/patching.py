@@ -103,8 +103,8 @@ def patch(path: Path, edit: edits.Edit) -> None:
             operator = ir.operator
             file.attributes(operator)["variance_encoded_in_target"] = "false"
             ir.connect(ir.constant(priors_of(coder), _dtype(operator)), operator, 2)
-        case remedies.SetScoreConverter(converter) if detector.heads:
-            _set_converter(ir, detector.heads.tensors["scores"].node, converter)
+        case remedies.SetScoreConverter(converter) if "scores" in detector.head.tensors:
+            _set_converter(ir, detector.head.tensors["scores"].node, converter)
         case remedies.ReverseChannels():
             indices = (ir.constant(np.array(values), "I64") for values in ([2, 1, 0], axis))
             ir.after(image, "Gather", *indices)

@@ -21,7 +21,7 @@ def float_flatbuffer(source: Source) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "graph.pb")).write_bytes(graph_def.SerializeToString())
         detector = graphdef.read(file)
-    heads = detector.heads
+    heads = detector.head if "scores" in detector.head.tensors else None
     if not heads or "encodings" not in heads.tensors or heads.x_first:
         raise CannotError("The heads of its source were not found, so it cannot be cut there.")
     ends = [heads.tensors[role] for role in ("encodings", "scores")]

@@ -9,10 +9,9 @@ from google.protobuf.message import DecodeError
 from tensorboard.compat.proto import graph_pb2, meta_graph_pb2
 
 from ssdgate.base import limits
-from ssdgate.base.findings import Cause, ModelError, Outcome
+from ssdgate.base.findings import Cause, ModelError, Outcome, SupportingFileError
 from ssdgate.base.remedies import Rename
 from ssdgate.formats.detector import Detector
-from ssdgate.formats.model_file import SupportingFileError
 from ssdgate.formats.tensorflow.bundle import data_files
 
 _VARIABLES = {"Variable", "VariableV2", "VarHandleOp"}

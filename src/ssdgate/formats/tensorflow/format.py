@@ -1,47 +1,15 @@
 """The records of TensorFlow's formats."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
-from pathlib import Path, PurePosixPath
-
-from tensorboard.compat.proto import graph_pb2, types_pb2
+from pathlib import Path
 
 from ssdgate.base import remedies as r
 from ssdgate.base.remedies import Remedy, SetNms
 from ssdgate.base.wording import worded
-from ssdgate.formats.detector import Detector, Program
-from ssdgate.formats.export_job import Form, Tools
-from ssdgate.formats.model_file import FileFormat, Runtime
-from ssdgate.formats.op_table import table_of
+from ssdgate.formats.export_job import Kind, Tools
+from ssdgate.formats.model_file import FileFormat
 from ssdgate.formats.tensorflow import files, graphdef, opencv, savedmodel
 from ssdgate.formats.tensorflow.bundle import data_files
 from ssdgate.formats.tensorflow.checkpoint import read_checkpoint
-
-
-def _smallest_graph(taps: Sequence[str]) -> dict[str, bytes]:
-    graph = graph_pb2.GraphDef()
-    graph.node.add(name="x", op="Placeholder").attr["dtype"].type = types_pb2.DT_FLOAT
-    graph.node.add(name="y", op="Relu", input=["x"]).attr["T"].type = types_pb2.DT_FLOAT
-    return {"graph": graph.SerializeToString()}
-
-
-def _in_a_session(detector: Detector, *loading: str) -> Iterator[str]:
-    yield "session = tf.Session(graph=tf.Graph())"
-    yield "with session.graph.as_default():"
-    yield from (f"    {line}" for line in loading)
-    yield f"names = {[tensor.ref for tensor in detector.returned.values()]!a}"
-    feed = f"{{{detector.input.tensor.ref!a}: x}}"
-    yield f"{', '.join(detector.returned)} = session.run(names, {feed})"
-
-
-def _graph_snippet(path: str, detector: Detector) -> Iterator[str]:
-    prediction = f'graph = tf.GraphDef.FromString(open({path!a}, "rb").read())'
-    return _in_a_session(detector, prediction, 'tf.import_graph_def(graph, name="")')
-
-
-def _saved_model_snippet(path: str, detector: Detector) -> Iterator[str]:
-    arguments = f"{list(detector.tags)!a}, {str(PurePosixPath(path).parent)!a}"
-    return _in_a_session(detector, f"tf.saved_model.loader.load(session, {arguments})")
 
 
 def _word(remedy: Remedy) -> str:
@@ -54,15 +22,6 @@ def _named_like_a_graph(path: Path) -> bool:
     return path.suffix.lower() == ".pb" and path.name not in savedmodel.SIDECARS
 
 
-_RUNTIME = Runtime(
-    name="tensorflow",
-    extra="tensorflow",
-    adapter=Path(__file__).with_name("adapter.py").read_text("utf-8"),
-    probe=Program(files=_smallest_graph, input="x:0", outputs=("y:0",)),
-    imports="import tensorflow.compat.v1 as tf",
-    table=partial(table_of, "tensorflow"),
-    converting_for="Export the checkpoint with the TensorFlow that is to load it.",
-)
 _DOWNGRADES: frozenset[type] = frozenset({r.DropAttributes, r.UpgradeRuntime})
 SAVED_MODEL = FileFormat(
     "saved_model",
@@ -71,10 +30,8 @@ SAVED_MODEL = FileFormat(
     companions=savedmodel.companions,
     suffix=".pb",
     named_like=_named_like_a_graph,
-    runtime=_RUNTIME,
     word=_word,
     ports=savedmodel.ports,
-    snippet=_saved_model_snippet,
     tools=Tools(package="tensorflow", patches=_DOWNGRADES),
     source_rank=0,
 )
@@ -86,15 +43,13 @@ FROZEN_GRAPH = FileFormat(
     suffix=".pb",
     named_like=_named_like_a_graph,
     misnamed=files.binary_named_as_text,
-    runtime=_RUNTIME,
     word=_word,
     ports=graphdef.ports,
-    snippet=_graph_snippet,
     tools=Tools(
         package="tensorflow",
         patches=_DOWNGRADES,
         sources=("saved_model", "frozen_graph"),
-        kinds={"frozen-graph": ("frozen_inference_graph.pb", Form())},
+        kinds={"frozen-graph": Kind("frozen_inference_graph.pb")},
     ),
     source_rank=1,
 )

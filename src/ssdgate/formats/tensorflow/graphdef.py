@@ -8,9 +8,10 @@ from typing import Any
 
 from tensorboard.compat.proto import graph_pb2, types_pb2
 
+from ssdgate.base.tolerances import Precision
 from ssdgate.detection.types import Array
 from ssdgate.formats import pytorch
-from ssdgate.formats.detector import Conventions, Detector, Files, Precision
+from ssdgate.formats.detector import Detector, Files
 from ssdgate.formats.op_table import table_of
 from ssdgate.formats.tensorflow.dataflow import dataflow
 from ssdgate.formats.tensorflow.exposing import is_inner
@@ -20,7 +21,10 @@ from ssdgate.formats.tensorflow.safety import all_nodes, screen_graph
 from ssdgate.graph.conv_weights import read_conv_weights
 from ssdgate.graph.graph import Graph, Node, Ports, Tensor
 from ssdgate.graph.image_input import find_image_input
-from ssdgate.heads.final_outputs import API_OUTPUTS, trace_outputs
+from ssdgate.graph.io_spec import IOSpec
+from ssdgate.heads.detections import API_OUTPUTS
+from ssdgate.heads.head import Network
+from ssdgate.heads.registry import recognise_head
 
 _DTYPES = {
     "DT_FLOAT": "float32",
@@ -84,20 +88,16 @@ def detector(
     tags: tuple[str, ...] = (),
 ) -> Detector:
     image = find_image_input(graph, inputs)
-    wiring = trace_outputs(graph, outputs, from_pytorch=pytorch.made_it(graph, outputs))
+    head = recognise_head(Network(graph, image, outputs, pytorch.made_it(graph, outputs)))
     return Detector(
         files=files,
         tags=tags,
         precision=_precision(graph_def),
-        convs=cache(lambda: read_conv_weights(graph, wiring.taps, _kernel_layout)),
+        convs=cache(lambda: read_conv_weights(graph, head.tensors, _kernel_layout)),
         needs=_needs(graph_def),
-        input=image,
-        outputs=wiring.outputs,
-        heads=wiring.heads,
-        unknown_outputs=wiring.unknown_outputs,
-        nms=wiring.nms,
-        flaw=wiring.flaw,
-        conventions=pytorch.conventions(Conventions(), wiring),
+        spec=head.conventions(IOSpec(input=image)),
+        head=head,
+        flaw=head.flaw,
     )
 
 

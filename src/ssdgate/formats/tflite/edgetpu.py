@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ssdgate.base.findings import Cause, Judgement, fails, passes, warns
+from ssdgate.base.tolerances import Precision
 from ssdgate.base.wording import plural
-from ssdgate.formats.detector import Precision
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.tflite.file import COMPILED_FOR, EDGE_TPU, File, vector
 from ssdgate.graph.graph import Graph, Op, Tensor

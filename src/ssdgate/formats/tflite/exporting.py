@@ -4,7 +4,7 @@ import numpy as np
 
 from ssdgate.base.errors import CannotError
 from ssdgate.base.scaling import PIXELS, Scaling
-from ssdgate.formats.detector import Precision
+from ssdgate.base.tolerances import Precision
 from ssdgate.formats.export_job import STAMP, ExportJob
 from ssdgate.formats.tflite.editable import EditableModel
 from ssdgate.formats.tflite.file import POSTPROCESS, TF1_ORDER
@@ -17,21 +17,21 @@ _MIN_WEIGHTS_TO_QUANTIZE = 1024  # as in TensorFlow's converter
 
 
 def export(job: ExportJob) -> None:
-    form, takes = job.form, _input_scaling(job)
-    roles = form.roles or [*TF1_ORDER]
-    if form.layout != "NHWC" or {*roles} not in ({*TF1_ORDER}, {"encodings", "scores"}):
+    spec, takes = job.spec, _input_scaling(job)
+    roles = spec.roles or [*TF1_ORDER]
+    if spec.layout != "NHWC" or {*roles} not in ({*TF1_ORDER}, {"encodings", "scores"}):
         raise CannotError("A new TFLite file would have other inputs or outputs. Export it again.")
-    model = float_network(job.source, takes, form.channels, logits=form.logits)
-    if form.precision is Precision.INT8:
+    model = float_network(job.source, takes, spec.channels.value, logits=spec.logits)
+    if job.precision is Precision.INT8:
         from ssdgate.formats.tensorflow.private import quantized  # imports TensorFlow
 
         model = EditableModel(
-            quantized(model.pack(), [*job.calibration(takes, form.channels, "NHWC")])
+            quantized(model.pack(), [*job.calibration(takes, spec.channels.value, "NHWC")])
         )
         model.root.signatureDefs = None
-    elif form.precision is not Precision.FLOAT32:
-        _compress_weights(model, form.precision)
-    _set_input_type(model, form.dtype, takes)
+    elif job.precision is not Precision.FLOAT32:
+        _compress_weights(model, job.precision)
+    _set_input_type(model, spec.dtype, takes)
     outputs = dict(zip(("encodings", "scores"), model.main.outputs, strict=True))
     outputs = _add_postprocessing(model, job) if "count" in roles else outputs
     model.main.outputs = [outputs[role] for role in roles]
@@ -46,8 +46,8 @@ def export(job: ExportJob) -> None:
 
 def _input_scaling(job: ExportJob) -> Scaling:
     """Return the input's real range. An 8-bit input cannot have a mean for each channel."""
-    trained, declared = job.source.network_scaling, job.form.scaling
-    if "int" not in job.form.dtype or declared not in (None, PIXELS):
+    trained, declared = job.source.network_scaling, job.spec.known_scaling
+    if "int" not in job.spec.dtype or declared not in (None, PIXELS):
         return declared or trained
     return trained if len({*trained.mean}) == len({*trained.std}) == 1 else PIXELS
 
@@ -102,7 +102,7 @@ def _add_postprocessing(model: EditableModel, job: ExportJob) -> dict[str, int]:
 
 
 def _set_output_types(model: EditableModel, job: ExportJob) -> None:
-    for position, (_, wanted) in enumerate(job.form.outputs):
+    for position, (_, wanted) in enumerate(job.spec.outputs):
         if wanted.value_range:
             result = model.main.outputs[position]
             quantized = model.main.outputs[position] = model.add_like(result, wanted.dtype)

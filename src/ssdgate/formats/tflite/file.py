@@ -10,8 +10,8 @@ import numpy as np
 import tflite
 
 from ssdgate.base import limits
+from ssdgate.base.tolerances import Precision
 from ssdgate.detection.types import Array
-from ssdgate.formats.detector import Precision
 from ssdgate.formats.tflite.schemas import Model, SubGraph
 from ssdgate.formats.tflite.tables import Table
 from ssdgate.graph.graph import Node, Op, Tensor, ops_by_name

@@ -1,43 +1,23 @@
 """The record of TFLite."""
 
-from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 from ssdgate.base import remedies as r
-from ssdgate.base.remedies import AvoidFastKernels, Remedy, SetNms
+from ssdgate.base.remedies import Remedy, SetNms
+from ssdgate.base.tolerances import Precision
 from ssdgate.base.wording import worded
-from ssdgate.formats.detector import Detector, Precision, Program
 from ssdgate.formats.edits import OrderOutputs
-from ssdgate.formats.export_job import Form, Tools
-from ssdgate.formats.model_file import FileFormat, Host, Runtime, by_position
-from ssdgate.formats.op_table import table_of
+from ssdgate.formats.export_job import Kind, Tools
+from ssdgate.formats.model_file import FileFormat, Host
 from ssdgate.formats.tflite import model
 from ssdgate.formats.tflite.edgetpu import for_the_edge_tpu
 from ssdgate.formats.tflite.file import POSTPROCESS
 from ssdgate.formats.tflite.libraries import LIBRARIES, judge
 from ssdgate.formats.tflite.metadata import is_uniform
-from ssdgate.formats.tflite.smallest import smallest_flatbuffer
-
-
-def _snippet(path: str, detector: Detector) -> Iterator[str]:
-    source = detector.input.tensor
-    yield f"model = Interpreter({path!a})"
-    if source.shape and None in source.shape[1:]:
-        yield f"model.resize_tensor_input({source.ref}, x.shape)"
-    yield "model.allocate_tensors()"
-    yield f'model.set_tensor(model.get_input_details()[{source.position}]["index"], x)'
-    yield "model.invoke()"
-    yield 'outputs = [model.get_tensor(out["index"]) for out in model.get_output_details()]'
-    yield by_position(detector)
+from ssdgate.graph.io_spec import IOSpec
 
 
 def _word(remedy: Remedy) -> str:
-    if isinstance(remedy, AvoidFastKernels):
-        return (
-            "Run it without the XNNPACK delegate (experimental_op_resolver_type=OpResolverType."
-            "BUILTIN_WITHOUT_DEFAULT_DELEGATES), or on another version of the runtime."
-        )
     if isinstance(remedy, r.Rescale) and not is_uniform(remedy.takes):
         return (
             f"Move that scaling into the network, so that it takes {remedy.should_take}, and say "
@@ -60,7 +40,6 @@ TFLITE = FileFormat(
     suffix=".tflite",
     named_like=lambda path: path.suffix.lower() in (".tflite", ".lite"),
     ports=model.ports,
-    snippet=_snippet,
     word=_word,
     tools=Tools(
         package="tflite",
@@ -70,10 +49,10 @@ TFLITE = FileFormat(
         ),
         sources=("saved_model", "frozen_graph", "tflite"),
         kinds={
-            "tflite-float": ("model_float.tflite", Form()),
-            "tflite-fp16": ("model_fp16.tflite", Form(precision=Precision.FLOAT16)),
-            "tflite-int8": ("model_int8.tflite", Form(precision=Precision.INT8, dtype="int8")),
-            "tflite-uint8": ("model_uint8.tflite", Form(precision=Precision.INT8, dtype="uint8")),
+            "tflite-float": Kind("model_float.tflite"),
+            "tflite-fp16": Kind("model_fp16.tflite", Precision.FLOAT16),
+            "tflite-int8": Kind("model_int8.tflite", Precision.INT8, IOSpec.of_type("int8")),
+            "tflite-uint8": Kind("model_uint8.tflite", Precision.INT8, IOSpec.of_type("uint8")),
         },
     ),
     hosts=(
@@ -82,16 +61,5 @@ TFLITE = FileFormat(
             Host(name, partial(judge, name, needs), "tflite-uint8")
             for name, needs in LIBRARIES.items()
         ),
-    ),
-    runtime=Runtime(
-        name="tflite",
-        extra="litert",
-        adapter=Path(__file__).with_name("adapter.py").read_text("utf-8"),
-        probe=Program(files=lambda _: {"model": smallest_flatbuffer()}, input="0", outputs=("0",)),
-        imports="from ai_edge_litert.interpreter import Interpreter",
-        table=partial(table_of, "tflite"),
-        converting_for="Convert it with the TFLiteConverter of TensorFlow {}.",
-        fast_kernels="delegate",
-        leaves_rows_unwritten=True,
     ),
 )

@@ -66,7 +66,7 @@ def apply_host_edit(
 
 def _roles(detector: Detector, outputs: int) -> list[str]:
     """Return the role of each output. Metadata calls box offsets "boxes" too."""
-    roles = {tensor.position: role for role, tensor in detector.returned.items()}
+    roles = {tensor.position: role for role, tensor in detector.head.returned.items()}
     return [roles.get(n, "other").replace("encodings", "boxes") for n in range(outputs)]
 
 

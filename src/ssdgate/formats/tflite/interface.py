@@ -3,21 +3,23 @@
 from dataclasses import dataclass
 
 from ssdgate.base.scaling import Scaling
-from ssdgate.formats.detector import Metadata, Sourced, Wiring
+from ssdgate.formats.detector import Metadata
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.tflite.file import POSTPROCESS, File, vector
 from ssdgate.formats.tflite.labels import packed_file
 from ssdgate.formats.tflite.metadata import label_file_names, read_metadata, subgraph_metadata
-from ssdgate.formats.tflite.model import postprocess_wiring
+from ssdgate.formats.tflite.model import postprocess_head
 from ssdgate.formats.tflite.tables import Table
 from ssdgate.graph.graph import Graph, Tensor
+from ssdgate.graph.io_spec import Sourced
+from ssdgate.heads.head import Head
 
 
 @dataclass(frozen=True, kw_only=True)
 class Interface:
     inputs: list[Tensor]
     outputs: list[Tensor]
-    wiring: Wiring
+    head: Head
     takes: Sourced[Scaling] | None
     signatures: list[dict[str, str]]  # the role behind each output's name
     subgraphs: int
@@ -29,24 +31,24 @@ class Interface:
 
     @property
     def roles(self) -> tuple[str, ...]:
-        return tuple(_role(self.wiring, tensor.ref) for tensor in self.outputs)
+        return tuple(_role(self.head, tensor.ref) for tensor in self.outputs)
 
 
 def read_interface(model: ModelFile, takes: Sourced[Scaling] | None) -> Interface:
     file, detector = File(content := model.path.read_bytes()), model.detector
     operator = next((op for name, op in file.operators if name == POSTPROCESS), None)
-    wiring, entries = Wiring(None, None), subgraph_metadata(file)
+    head, entries = Head(), subgraph_metadata(file)
     if detector:
-        wiring = Wiring(detector.outputs, detector.heads, detector.nms, detector.nms_op)
+        head = detector.head
     elif operator:
-        wiring = postprocess_wiring(file, Graph(file.nodes()), operator)
+        head = postprocess_head(file, Graph(file.nodes()), operator)
     return Interface(
         inputs=[file.tensors[index] for index in file.inputs],
         outputs=[file.tensors[index] for index in file.outputs],
-        wiring=wiring,
+        head=head,
         takes=takes,
         signatures=[
-            {o.Name().decode(): _role(wiring, str(o.TensorIndex())) for o in vector(s, "Outputs")}
+            {o.Name().decode(): _role(head, str(o.TensorIndex())) for o in vector(s, "Outputs")}
             for s in vector(file.model, "SignatureDefs")
         ],
         subgraphs=file.model.SubgraphsLength(),
@@ -60,6 +62,6 @@ def read_interface(model: ModelFile, takes: Sourced[Scaling] | None) -> Interfac
     )
 
 
-def _role(wiring: Wiring, ref: str) -> str:
-    tensors = wiring.outputs.tensors if wiring.outputs else wiring.taps
+def _role(head: Head, ref: str) -> str:
+    tensors = head.outputs.tensors if head.outputs else head.tensors
     return next((role for role, tensor in tensors.items() if tensor.ref == ref), "other")

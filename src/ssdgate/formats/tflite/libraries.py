@@ -17,7 +17,6 @@ from ssdgate.base.findings import (
 from ssdgate.base.remedies import Rescale, SetNms, WriteMetadata
 from ssdgate.base.scaling import PIXELS, UNIT, Scaling
 from ssdgate.base.wording import plural, worded
-from ssdgate.formats.detector import Sourced
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.tflite import metadata
 from ssdgate.formats.tflite.file import EDGE_TPU, TF1_ORDER, TF2_ORDER
@@ -30,6 +29,7 @@ from ssdgate.formats.tflite.labels import (
 from ssdgate.formats.tflite.metadata import Y_FIRST, is_uniform
 from ssdgate.formats.tflite.schemas import AXIS_LABELS, VALUE_LABELS
 from ssdgate.formats.tflite.tables import Table
+from ssdgate.graph.io_spec import Sourced
 
 Problems = Iterator[Judgement]
 Requirements = Callable[[Interface], Problems]
@@ -100,7 +100,7 @@ def pycoral(file: Interface) -> Problems:
         yield from _in_order(roles, TF1_ORDER[::-1], "output_0 to output_3 of its signature")
     else:
         yield from _in_order(file.roles, TF1_ORDER if file.roles[3] == "count" else TF2_ORDER)
-    nms = file.wiring.nms
+    nms = file.head.nms
     if nms and nms.leaves_slots_empty:
         message = (
             f"Its score threshold of {nms.score_threshold:.2g} leaves garbage in the rows past the "
@@ -157,7 +157,7 @@ def _uniform_scaling(file: Interface) -> Problems:
 
 def _no_duplicate_boxes(file: Interface) -> Problems:
     """Warn if two detections can have the same box, which crashes old releases of MediaPipe."""
-    nms, outputs = file.wiring.nms, file.wiring.outputs
+    nms, outputs = file.head.nms, file.head.outputs
     if nms and nms.per_class and outputs and outputs.classes != 1:
         yield warns(
             "Its per-class NMS can return one box under several classes, which crashes "
@@ -190,9 +190,9 @@ def _takes_one_of(file: Interface, offered: Sequence[Scaling]) -> Problems:
 
 def _four_outputs(file: Interface, *, dequantized: bool = False) -> Problems:
     """Check for boxes, classes, scores and a count, in float unless the host dequantizes them."""
-    outputs = file.wiring.outputs
+    outputs = file.head.outputs
     if outputs is None or sorted(file.roles) != sorted(TF1_ORDER):
-        if len(file.outputs) == 4 and not file.wiring.heads:
+        if len(file.outputs) == 4 and not file.head.tensors:
             yield inconclusive("The roles of its four outputs are not known.", _WITH_POSTPROCESSING)
         else:
             yield fails(
@@ -216,8 +216,8 @@ def _in_order(roles: Sequence[str], read: Sequence[str], what: str = "its output
 
 
 def _raw_heads(file: Interface) -> Problems:
-    heads, stated = file.wiring.heads, metadata.detector_options(file.entries).decoding
-    if heads is None or "encodings" not in heads.tensors or not heads.decodable:
+    heads, stated = file.head, metadata.detector_options(file.entries).decoding
+    if "encodings" not in heads.tensors or not heads.takes_anchors:
         yield inconclusive(
             "Its two outputs are not known to be scores and offsets.", _WITH_POSTPROCESSING
         )
@@ -261,7 +261,7 @@ def _valid_metadata(file: Interface, outputs: Problems, label_type: int) -> Prob
         yield fails("Its input is float, and its metadata has no normalization.", fix)
     roles = tuple("boxes" if role == "encodings" else role for role in file.roles)
     named = tuple(map(metadata.role_of, entries.outputs))
-    usual = TF1_ORDER if file.wiring.outputs else ("boxes", "scores")
+    usual = TF1_ORDER if file.head.outputs else ("boxes", "scores")
     if (read := named if {*named} == {*usual} else usual) != roles:
         message = (
             f"It would read its outputs as {', '.join(read)}, but they are {', '.join(roles)}."
@@ -271,7 +271,7 @@ def _valid_metadata(file: Interface, outputs: Problems, label_type: int) -> Prob
     by_role = dict(zip(roles, entries.outputs, strict=True))
     if not metadata.has_normalized_corners(by_role["boxes"]):
         yield fails("Its metadata does not mark boxes as BOUNDARIES and RATIO.", _WRITE_METADATA)
-    elif file.wiring.outputs and file.metadata.box_index != Y_FIRST:
+    elif file.head.outputs and file.metadata.box_index != Y_FIRST:
         yield fails("Its metadata would swap x and y.", WriteMetadata(box_index=Y_FIRST))
     yield from _valid_labels(file, by_role[usual[1]], label_type)
 
@@ -281,7 +281,7 @@ def _valid_labels(file: Interface, entry: Table, label_type: int) -> Problems:
     if not listed:
         yield warns("Its detections would have no names.", _WRITE_METADATA)
         return
-    outputs, stated = file.wiring.outputs, metadata.detector_options(file.entries).decoding
+    outputs, stated = file.head.outputs, metadata.detector_options(file.entries).decoding
     classes = outputs.classes if outputs else stated.num_classes
     labels = file.label_files[name := listed[0].name]
     if problem := problem_with_labels(name, labels, classes, has_background=not outputs):

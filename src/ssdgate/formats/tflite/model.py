@@ -10,17 +10,7 @@ from flatbuffers import flexbuffers
 from ssdgate.base.findings import Cause, ModelError, cannot_run, parsing
 from ssdgate.detection.types import Array, Nms
 from ssdgate.formats import pytorch
-from ssdgate.formats.detector import (
-    METADATA,
-    Conventions,
-    Detector,
-    Files,
-    HeadTaps,
-    ImageInput,
-    Outputs,
-    Sourced,
-    Wiring,
-)
+from ssdgate.formats.detector import METADATA, Detector, Files
 from ssdgate.formats.tflite.dequantizing import float_flatbuffer
 from ssdgate.formats.tflite.file import (
     COMPILED_FOR,
@@ -34,8 +24,12 @@ from ssdgate.formats.tflite.metadata import read_metadata
 from ssdgate.graph.conv_weights import read_conv_weights
 from ssdgate.graph.graph import Graph, Node, Op, Ports
 from ssdgate.graph.image_input import find_image_input
-from ssdgate.heads.final_outputs import trace_outputs
-from ssdgate.heads.ssd_graph import converts_twice, score_converter
+from ssdgate.graph.io_spec import ImageInput, IOSpec, Sourced
+from ssdgate.graph.nms_settings import converts_twice, score_converter
+from ssdgate.heads.detections import Outputs
+from ssdgate.heads.head import Head, Network
+from ssdgate.heads.registry import recognise_head
+from ssdgate.heads.ssd import SsdHead
 
 _EXPORT_FOR_TFLITE = (
     "Export the checkpoint with export_tflite_ssd_graph.py (TF1) or export_tflite_graph_tf2.py "
@@ -59,14 +53,17 @@ def read(path: Path) -> Detector:
         named = file.named_outputs()
         by_onnx2tf = any("/tf.nn.convolution" in tensor.label for tensor in file.tensors)
         from_pytorch = by_onnx2tf or pytorch.made_it(graph, named)
-        wiring = trace_outputs(graph, named, from_pytorch=from_pytorch)
+        head = recognise_head(Network(graph, image, named, from_pytorch))
     else:
-        wiring = postprocess_wiring(file, graph, operator)
+        head = postprocess_head(file, graph, operator)
 
     with parsing():
         metadata = read_metadata(file, content, image.tensor.position or 0)
-    if wiring.heads and not wiring.outputs and metadata.coder:
-        wiring = replace(wiring, heads=replace(wiring.heads, coder=metadata.coder, x_first=False))
+    if head.tensors and not head.outputs and metadata.coder:
+        head = replace(head, coder=metadata.coder, x_first=False)
+    spec = IOSpec(input=replace(image, calibrated=_calibrated(file, graph, image)))
+    if metadata.scaling:
+        spec = replace(spec, scaling=Sourced(metadata.scaling, METADATA))
 
     return Detector(
         files=_files(content),
@@ -80,32 +77,20 @@ def read(path: Path) -> Detector:
         precision=file.precision(),
         convs=cache(
             lambda: read_conv_weights(
-                graph, wiring.taps, _kernel_layout, lambda n: file.tensors[int(n.name)]
+                graph, head.tensors, _kernel_layout, lambda n: file.tensors[int(n.name)]
             )
         ),
         keeps_filters=True,
-        flaw=wiring.flaw,
+        flaw=head.flaw,
         needs=file.needs(),
         metadata=metadata,
-        conventions=pytorch.conventions(
-            Conventions(
-                stated_scaling=Sourced(metadata.scaling, METADATA) if metadata.scaling else None,
-                takes_training_range=operator is not None,
-                # The built-in NMS is what a server graph becomes when it is forced through.
-                forced=operator is None and wiring.outputs is not None,
-            ),
-            wiring,
-        ),
-        head_ranges=_head_ranges(file, graph, wiring.heads),
-        score_range=lambda: wiring.score_range(
-            graph, {t.node: t.value_range for t in file.tensors}
-        ),
-        input=replace(image, calibrated=_calibrated(file, graph, image)),
-        outputs=wiring.outputs,
-        heads=wiring.heads,
-        unknown_outputs=wiring.unknown_outputs,
-        nms=wiring.nms,
-        nms_op=wiring.nms_op,
+        expects_normalized_input=operator is not None,
+        # The built-in NMS is what a server graph becomes when it is forced through.
+        forced=operator is None and head.outputs is not None and not head.from_pytorch,
+        head_ranges=_head_ranges(file, graph, head),
+        score_range=lambda: head.score_range(graph, {t.node: t.value_range for t in file.tensors}),
+        spec=head.conventions(spec),
+        head=head,
     )
 
 
@@ -148,7 +133,7 @@ def _refuse_wrong_exporter(file: File, graph: Graph) -> None:
     )
 
 
-def postprocess_wiring(file: File, graph: Graph, operator: Any) -> Wiring:
+def postprocess_head(file: File, graph: Graph, operator: Any) -> Head:
     with parsing():
         options = flexbuffers.Loads(file.options(operator))
     encodings, scores, anchors = (file.tensors[index] for index in vector(operator, "Inputs"))
@@ -178,13 +163,6 @@ def postprocess_wiring(file: File, graph: Graph, operator: Any) -> Wiring:
         by_operator=True,
         in_pixels="its anchors" if in_pixels else None,
     )
-    heads = HeadTaps(
-        tensors={"scores": scores, "encodings": encodings, "anchors": anchors},
-        converter=score_converter(graph, scores.node),
-        converted_twice=converts_twice(graph, scores.node),
-        classes=classes,
-        scales=tuple(float(options[f"{axis}_scale"]) for axis in "yxhw"),
-    )
     nms = Nms(
         per_class=regular,
         iou=float(options["nms_iou_threshold"]),
@@ -192,7 +170,16 @@ def postprocess_wiring(file: File, graph: Graph, operator: Any) -> Wiring:
         max_detections=int(options["max_detections"]),
         max_per_class=int(options.get("detections_per_class", 100)) if regular else None,
     )
-    return Wiring(outputs, heads, nms, POSTPROCESS)
+    return SsdHead(
+        outputs=outputs,
+        nms=nms,
+        nms_op=POSTPROCESS,
+        tensors={"scores": scores, "encodings": encodings, "anchors": anchors},
+        converter=score_converter(graph, scores.node),
+        converted_twice=converts_twice(graph, scores.node),
+        classes=classes,
+        scales=tuple(float(options[f"{axis}_scale"]) for axis in "yxhw"),
+    )
 
 
 def _calibrated(file: File, graph: Graph, image: ImageInput) -> tuple[float, float] | None:
@@ -204,12 +191,10 @@ def _calibrated(file: File, graph: Graph, image: ImageInput) -> tuple[float, flo
     return next(filter(None, ranges), None)
 
 
-def _head_ranges(
-    file: File, graph: Graph, heads: HeadTaps | None
-) -> tuple[tuple[float, float], ...] | None:
-    if heads is None or "encodings" not in heads.tensors:
+def _head_ranges(file: File, graph: Graph, head: Head) -> tuple[tuple[float, float], ...] | None:
+    if "encodings" not in head.tensors:
         return None
-    paths = [graph.path(heads.tensors[role].node, Op.CONV) for role in ("encodings", "scores")]
+    paths = [graph.path(head.tensors[role].node, Op.CONV) for role in ("encodings", "scores")]
     ranges = [
         value_range
         for path in paths

@@ -21,12 +21,11 @@ def float_network(
     """Return a model that maps an NHWC image to box offsets (y first) and scores."""
     if source.format == "tflite":
         model = _without_postprocessing(source)
-        own, order = source.form.scaling, source.form.channels
+        own, order = source.spec.scaling.value, source.spec.channels.value
     else:
         from ssdgate.formats.tensorflow.cutting import float_flatbuffer  # imports TensorFlow
 
         model, own, order = EditableModel(float_flatbuffer(source)), source.network_scaling, "rgb"
-    assert own
     model.root.signatureDefs, model.root.metadata, model.packed_files = None, None, {}
     _set_score_activation(model, source, logits)
     scaled = not takes.is_close(own)
@@ -43,8 +42,8 @@ def float_network(
 
 
 def _without_postprocessing(source: Source) -> EditableModel:
-    model, heads = EditableModel(source.path.read_bytes()), read(source.path).heads
-    if not heads or "encodings" not in heads.tensors or heads.x_first or len(model.main.inputs) > 1:
+    model, heads = EditableModel(source.path.read_bytes()), read(source.path).head
+    if "encodings" not in heads.tensors or heads.x_first or len(model.main.inputs) > 1:
         raise CannotError("Its source does not have the SSD heads of the Object Detection API.")
     model.main.outputs = [int(heads.tensors[role].ref) for role in ("encodings", "scores")]
     ranges.convert_to_float(model, range(len(model.tensors)))

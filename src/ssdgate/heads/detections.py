@@ -1,4 +1,4 @@
-"""From a model's output tensors to detections, noting each rule of the contract they break."""
+"""Reads and validates the final detections that a model returns."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,11 +9,47 @@ import numpy as np
 from ssdgate.base.findings import Check, ModelError
 from ssdgate.detection.boxes import swap_axes
 from ssdgate.detection.types import Array, Detections
-from ssdgate.formats.detector import Outputs
 from ssdgate.graph.graph import Tensor
+from ssdgate.graph.io_spec import IOSpec
 
 _ROUNDING = 1e-5
 _COARSEST_SHARE = 0.05
+
+
+API_ROLES = {
+    "boxes": "detection_boxes",
+    "classes": "detection_classes",
+    "scores": "detection_scores",
+    "count": "num_detections",
+}
+API_OUTPUTS = (*API_ROLES.values(), "raw_detection_boxes", "raw_detection_scores")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outputs:
+    """Detections, as the tensors boxes, classes, scores and perhaps count; or as rows of 7."""
+
+    tensors: Mapping[str, Tensor]
+    class_base: int
+    classes: int | None = None
+    rows_per_detection: int = 1
+    source: str
+    by_operator: bool = False  # so that roles, box order and class base are facts, not conventions
+    defined: bool = True  # by an operator or by standard names, so that nothing is a guess
+    x_first: bool = False
+    in_pixels: str | None = None  # what in the file shows that its boxes are
+    pixels_are_usual: bool = False  # in its framework
+    misnamed: tuple[str, ...] = ()  # the roles whose tensors bear the name of another
+
+    @property
+    def box_order(self) -> str:
+        return "xyxy" if self.x_first else "yxyx"
+
+    @property
+    def order(self) -> tuple[str, ...] | None:
+        """The role at each position, if the outputs have positions."""
+        roles = {t.position: role for role, t in self.tensors.items() if t.position is not None}
+        return tuple(roles.get(n, "other") for n in range(max(roles) + 1)) if roles else None
 
 
 class Violation(Enum):
@@ -52,18 +88,6 @@ def dequantize(array: Array, tensor: Tensor) -> Array:
     return np.asarray((array.astype(np.float32) - zero) * np.float32(scale))
 
 
-def one_of_batch(array: Array, role: str, row: int, batch: int) -> Array:
-    if role == "rows" and array.ndim == 4:
-        listed = np.cumsum(array[0, 0, :, 0] == -1) == 0
-        own = array[0, 0, listed & (array[0, 0, :, 0] == row)]
-        padding = np.full(
-            (max(array.shape[2] // batch - len(own), 0), array.shape[3]), -1, own.dtype
-        )
-        return np.concatenate([own, padding])[None, None]
-    shared = role in ("anchors", "priors") or array.shape[:1] != (batch,)
-    return array if shared else array[row : row + 1]
-
-
 def bad_shapes(arrays: Mapping[str, Array], expected: str) -> ModelError:
     found = ", ".join(f"{role} {a.dtype}{list(a.shape)}" for role, a in arrays.items())
     return ModelError(
@@ -83,9 +107,11 @@ def score_violations(
     return {violation: f"{noun} is {wrong[np.argmax(np.abs(wrong))]:.3g}, not in [0, 1]"}
 
 
-def read_outputs(outputs: Outputs, arrays: Mapping[str, Array], classes: int | None) -> FinalOutput:
+def read_outputs(
+    outputs: Outputs, arrays: Mapping[str, Array], spec: IOSpec, classes: int | None
+) -> FinalOutput:
     if "rows" in arrays:
-        return _read_rows(outputs, arrays, classes)
+        return _read_rows(arrays, spec, classes)
     boxes, labels, scores = (arrays[role] for role in ("boxes", "classes", "scores"))
     steps = {role: (t.quantization or (0.0,))[0] for role, t in outputs.tensors.items()}
     valid = (
@@ -103,7 +129,7 @@ def read_outputs(outputs: Outputs, arrays: Mapping[str, Array], classes: int | N
 
     values = {role: dequantize(a, outputs.tensors[role]).ravel() for role, a in arrays.items()}
     stride = outputs.rows_per_detection
-    listed = Detections(_y_first(values["boxes"], outputs), values["scores"], values["classes"])
+    listed = Detections(_y_first(values["boxes"], spec), values["scores"], values["classes"])
     slots = len(listed) // stride
     count = float(values["count"][0]) if "count" in values else slots
     if not (
@@ -121,7 +147,7 @@ def read_outputs(outputs: Outputs, arrays: Mapping[str, Array], classes: int | N
     found = listed.where(slice(0, end, stride))
     return FinalOutput(
         *_validated(
-            found, outputs, classes, step, steps["classes"], slots if "count" in values else None
+            found, spec, classes, step, steps["classes"], slots if "count" in values else None
         ),
         score_step=steps["scores"],
         box_step=steps["boxes"],
@@ -129,7 +155,7 @@ def read_outputs(outputs: Outputs, arrays: Mapping[str, Array], classes: int | N
     )
 
 
-def _read_rows(outputs: Outputs, arrays: Mapping[str, Array], classes: int | None) -> FinalOutput:
+def _read_rows(arrays: Mapping[str, Array], spec: IOSpec, classes: int | None) -> FinalOutput:
     rows = arrays["rows"]
     if rows.shape[:2] + rows.shape[3:] != (1, 1, 7) or rows.dtype.kind != "f":
         raise bad_shapes(arrays, "float rows [1, 1, N, 7]")
@@ -137,17 +163,17 @@ def _read_rows(outputs: Outputs, arrays: Mapping[str, Array], classes: int | Non
     # A full list has no terminator.
     (ends,) = (rows[:, 0] == -1).nonzero()
     used = rows[: ends[0]] if len(ends) else rows
-    found = Detections(_y_first(used[:, 3:], outputs), used[:, 2], used[:, 1])
-    return FinalOutput(*_validated(found, outputs, classes, 0.0, 0.0, len(rows)))
+    found = Detections(_y_first(used[:, 3:], spec), used[:, 2], used[:, 1])
+    return FinalOutput(*_validated(found, spec, classes, 0.0, 0.0, len(rows)))
 
 
-def _y_first(boxes: Array, outputs: Outputs) -> Array:
-    return swap_axes(boxes.reshape(-1, 4)) if outputs.x_first else boxes.reshape(-1, 4)
+def _y_first(boxes: Array, spec: IOSpec) -> Array:
+    return swap_axes(boxes.reshape(-1, 4)) if spec.x_first else boxes.reshape(-1, 4)
 
 
 def _validated(
     found: Detections,
-    outputs: Outputs,
+    spec: IOSpec,
     classes: int | None,
     step: float,
     class_step: float,
@@ -159,7 +185,7 @@ def _validated(
         valid = np.isfinite(boxes).all(axis=1) & (boxes[:, :2] <= boxes[:, 2:]).all(axis=1)
         corners = ", ".join(f"{corner:.3g}" for corner in boxes[~valid][0])
         violations[Violation.CORNERS] = f"a box is ({corners}), not finite (ymin, xmin, ymax, xmax)"
-    first = outputs.class_base
+    first = spec.class_base.value
     last = first + (classes or np.inf) - 1
     labels = np.rint(found.classes)
     # Quantized outputs turn 7 into 6.98, so round; never truncate.

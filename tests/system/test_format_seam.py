@@ -1,4 +1,4 @@
-"""A new format needs one record and one line. This file is all there is of the format `toy`.
+"""A new format needs two records and two lines. This file is all there is of the format `toy`.
 
 A toy file is a line of magic and a NumPy archive. Its network is one 16 x 16 convolution, and its
 runtime is NumPy.
@@ -15,11 +15,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ssdgate.formats.detector import Detector, HeadTaps, ImageInput, Precision, Program
-from ssdgate.formats.model_file import FileFormat, Runtime
+from ssdgate.base.tolerances import Precision
+from ssdgate.formats.detector import Detector
+from ssdgate.formats.model_file import FileFormat
 from ssdgate.graph.graph import Tensor
+from ssdgate.graph.io_spec import ImageInput, IOSpec
+from ssdgate.heads.ssd import SsdHead
+from ssdgate.runtimes.runtime import Program, Runtime
 
-REGISTER = "import toy; from ssdgate.formats import registry; registry.BACKENDS.append(toy.TOY)"
+REGISTER = """
+import toy
+from ssdgate.formats.registry import FORMATS
+from ssdgate.runtimes.registry import RUNTIMES
+FORMATS.append(toy.TOY)
+RUNTIMES.append(toy.NUMPY)
+"""
 MAGIC, SIDE = b"TOY SSD\n", 64
 
 
@@ -53,31 +63,26 @@ def read(path):
     return Detector(
         files=lambda taps: {"archive": path.read_bytes().removeprefix(MAGIC)},
         precision=Precision.FLOAT32,
-        input=ImageInput(tensor=image, layout="NHWC", size=(SIDE, SIDE)),
-        outputs=None,
-        heads=HeadTaps(tensors=heads, logits=True, background=None),
+        spec=IOSpec(input=ImageInput(tensor=image, layout="NHWC", size=(SIDE, SIDE))),
+        head=SsdHead(tensors=heads, logits=True, background=None),
     )
 
 
-def snippet(path, detector):
+def snippet(path, model):
     yield f"files = {{'archive': open({path!a}, 'rb').read()[{len(MAGIC)}:]}}"
     yield "model = toy.Adapter().load({'outputs': ['scores', 'encodings']}, files)"
     yield "scores, encodings = model(x, False)"
 
 
-TOY = FileFormat(
-    "toy",
-    lambda head, path: head.startswith(MAGIC),
-    read,
-    suffix=".toy",
+TOY = FileFormat("toy", lambda head, path: head.startswith(MAGIC), read, suffix=".toy")
+NUMPY = Runtime(
+    name="toy",
+    formats=("toy",),
+    extra="toy",
+    adapter=ADAPTER,
+    probe=Program(files=lambda _: {"archive": archive()}, input="", outputs=()),
+    imports="import toy",
     snippet=snippet,
-    runtime=Runtime(
-        name="toy",
-        extra="toy",
-        adapter=ADAPTER,
-        probe=Program(files=lambda taps: {"archive": archive()}, input="", outputs=()),
-        imports="import toy",
-    ),
 )
 
 
@@ -100,7 +105,8 @@ def run(tmp_path_factory):
     (folder / "ssdgate.toml").write_text('required_formats = ["toy"]')
 
     def python(*arguments):
-        env = os.environ | {"PYTHONPATH": str(site)}
+        path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+        env = os.environ | {"PYTHONPATH": path}
         command = [sys.executable, *arguments]
         return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
 

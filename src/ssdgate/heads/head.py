@@ -1,0 +1,181 @@
+"""A head knows how one kind of detector lays out its outputs, and how to decode them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import numpy as np
+
+from ssdgate.base.findings import ModelError
+from ssdgate.base.tolerances import Precision
+from ssdgate.detection.boxes import BoxCoder
+from ssdgate.detection.types import Array, Candidates, Nms, ScoreActivation
+from ssdgate.graph.graph import Graph, Node, Op, Tensor
+from ssdgate.graph.io_spec import ImageInput, IOSpec, by_convention
+from ssdgate.graph.score_range import ScoreRange, ValueRange, read_score_range
+from ssdgate.heads.detections import (
+    FinalOutput,
+    Outputs,
+    Violation,
+    Violations,
+    read_outputs,
+    score_violations,
+)
+from ssdgate.heads.snippets import detection_lines
+from ssdgate.sidefiles.pipeline import Pipeline
+
+
+@dataclass(frozen=True)
+class Network:
+    """What a head is recognised from. A file's name is never part of that."""
+
+    graph: Graph
+    input: ImageInput
+    outputs: Mapping[str, Tensor]  # by name; one tensor may have several
+    from_pytorch: bool = False
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [*dict.fromkeys(self.outputs.values())]
+
+    @property
+    def nms_nodes(self) -> list[Node]:
+        return self.graph.find(Op.NMS, Op.COMBINED_NMS)
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """The constants that turn raw outputs into candidates. One export can use another's."""
+
+    coder: BoxCoder | None
+    classes: int | None
+    converter: ScoreActivation | None
+    precision: Precision  # of the file that it comes from, which may have rounded its anchors
+    source: str = "another export"
+    background: int | None = None  # its column, where `classes` is not known
+
+
+@dataclass(frozen=True)
+class RawOutput:
+    """One image's result ahead of NMS."""
+
+    candidates: Candidates
+    violations: Violations
+    encodings: Array | None  # the box offsets, for a head that has anchors
+    coder: BoxCoder | None  # the file's own
+    columns: int  # of its scores, with any background
+
+    @classmethod
+    def of(
+        cls,
+        candidates: Candidates,
+        encodings: Array | None = None,
+        coder: BoxCoder | None = None,
+        columns: int = 0,
+    ) -> "RawOutput":
+        """Validate the candidates. NMS drops a NaN silently, so detections would not show it."""
+        scores = candidates.scores
+        violations = score_violations(scores, Violation.HEAD_SCORES, "a score ahead of NMS")
+        if not np.isfinite(candidates.boxes).all():
+            violations[Violation.HEAD_BOXES] = "a box ahead of NMS is not finite"
+        return cls(candidates, violations, encodings, coder, columns or scores.shape[1])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hints:
+    """What the rest of a release says about decoding one file, for its printed code."""
+
+    anchors: Array | None = None  # these four are as declared
+    box_scales: tuple[float, ...] | None = None
+    converter: ScoreActivation | None = None
+    background: bool | None = None
+    config: Pipeline | None = None
+    from_pytorch: bool = False
+    # Takes the class counts that the model may have, and returns the label map that fits best.
+    class_names: Callable[..., Mapping[int, str]] = lambda *counts: {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Head:
+    """The outputs of one file. This base class is for a file that shows only final detections.
+
+    A new kind of detector is a subclass with `recognise`, `decode` and `candidate_lines`, and one
+    line in `heads/registry.py`. Every check, diagnosis and report then applies to it.
+    """
+
+    name: ClassVar[str] = "detections"
+
+    outputs: Outputs | None = None  # its final detections, if it returns those
+    nms: Nms | None = None
+    nms_op: str | None = None  # set if one operator with known semantics does all post-processing
+    # By role, the tensors that `decode` gets. Beside `outputs` they are intermediate tensors.
+    tensors: Mapping[str, Tensor] = field(default_factory=dict)
+    inner: Mapping[str, Tensor] = field(default_factory=dict)  # more of those, for raw outputs
+    unknown_outputs: Mapping[str, Tensor] = field(default_factory=dict)
+    traced: bool = False  # `tensors` were found by following edges, so a run must confirm them
+    converter: ScoreActivation | None = None  # the one that the model uses
+    converted_twice: bool = False
+    logits: bool = False  # the scores in `tensors` come ahead of the converter
+    classes: int | None = None
+    background: int | None = None  # its column, if `classes` does not settle that
+    x_first: bool = False  # of the boxes in `tensors`
+    takes_anchors: bool = False  # its boxes are offsets that anchors decode
+    coder: BoxCoder | None = None  # anchors that the file states outside its graph
+    from_pytorch: bool = False
+    flaw: ModelError | None = None
+
+    @classmethod
+    def recognise(cls, network: Network) -> "Head | None":
+        """Return the head if the network proves to have this layout, and else None."""
+        raise NotImplementedError
+
+    def conventions(self, spec: IOSpec) -> IOSpec:
+        """Add what this kind of detector implies to what the file states."""
+        if not self.from_pytorch or spec.channels != IOSpec.channels:
+            return spec
+        return replace(spec, channels=by_convention("rgb", "PyTorch's convention"))
+
+    def decode(
+        self, values: Mapping[str, Array], spec: IOSpec, shared: Decoder | None
+    ) -> RawOutput:
+        """Turn the dequantized values of `tensors` into candidates, with y first."""
+        raise NotImplementedError
+
+    def decode_detections(
+        self, arrays: Mapping[str, Array], spec: IOSpec, classes: int | None
+    ) -> FinalOutput:
+        """Turn the values of `outputs` into detections."""
+        assert self.outputs
+        return read_outputs(self.outputs, arrays, spec, classes)
+
+    def snippet(self, spec: IOSpec, hints: Hints) -> Iterator[str]:
+        """Yield Python that turns the outputs, which are named by role, into detections."""
+        if self.outputs:
+            yield from detection_lines(self.outputs, spec)
+        else:
+            yield from self.candidate_lines(spec, hints)
+
+    def candidate_lines(self, spec: IOSpec, hints: Hints) -> Iterator[str]:
+        """Yield the snippet for raw outputs. It usually ends with `nms_lines`."""
+        raise NotImplementedError
+
+    @property
+    def returned(self) -> Mapping[str, Tensor]:
+        """The model's outputs that ssdgate reads, by role."""
+        return self.outputs.tensors if self.outputs else self.tensors or self.unknown_outputs
+
+    @property
+    def score_columns(self) -> int | None:
+        """How many scores each candidate has, with any background, if the file states it."""
+        shape = self.tensors["scores"].shape if "scores" in self.tensors else None
+        return self.classes or (shape[-1] if shape else None)
+
+    def score_range(self, graph: Graph, ranges: Mapping[str, ValueRange | None]) -> ScoreRange:
+        """Return what the ranges of the quantized nodes allow the scores to be."""
+        scores = self.tensors.get("scores")
+        return read_score_range(
+            graph,
+            {name: limits for name, limits in ranges.items() if limits},
+            scores.node if scores and self.logits and not self.converter else None,
+            scores.shape[-1] if scores and scores.shape else None,
+        )

@@ -1,0 +1,87 @@
+"""Outputs in a layout that no head knows, and models that are not detectors at all."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import ClassVar
+
+from ssdgate.base.findings import Cause, ModelError, NoNetworkError, cannot_run, not_a_detector
+from ssdgate.base.wording import LEAVE_IT_OUT
+from ssdgate.detection.types import FAINT
+from ssdgate.graph.graph import Graph, Node, Op, Tensor
+from ssdgate.graph.io_spec import IOSpec
+from ssdgate.heads.detections import API_OUTPUTS
+from ssdgate.heads.head import Head, Hints, Network
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnknownHead(Head):
+    """Such outputs give no detections, but can be compared as tensors."""
+
+    name: ClassVar[str] = "unknown"
+
+    @classmethod
+    def recognise(cls, network: Network) -> Head:
+        """Raise `ModelError` if even that comparison is not possible."""
+        graph = network.graph
+        if error := other_kind_of_model(network):
+            raise error
+        computed = computed_outputs(network)
+        if len(computed) > 1 and not any(_is_a_list(graph, tensor) for tensor in computed):
+            return cls(unknown_outputs={f"output_{n}": t for n, t in enumerate(computed)})
+        labels = ", ".join(dict.fromkeys(tensor.label for tensor in network.tensors)) or "none"
+        raise cannot_run(
+            f"It was not checked: its outputs ({labels[:300]}) are in no layout of an SSD's.",
+            fix=f"If it is an SSD, name its outputs {', '.join(API_OUTPUTS[:4])}. {LEAVE_IT_OUT}",
+        )
+
+    def candidate_lines(self, spec: IOSpec, hints: Hints) -> Iterator[str]:
+        yield "# Their layout is not known. Decode them as the training code does, drop the scores"
+        yield f"# under a threshold such as {FAINT}, and apply NMS."
+        yield f"print([output.shape for output in ({', '.join(self.returned)},)])"
+
+
+def computed_outputs(network: Network) -> list[Tensor]:
+    """Return the outputs that come from a convolution, in a model that has no NMS."""
+    outputs = [] if network.nms_nodes else network.tensors
+    return [tensor for tensor in outputs if network.graph.path(tensor.node, Op.CONV)]
+
+
+def _is_a_list(graph: Graph, output: Tensor) -> bool:
+    """Return whether an output lists detections, whose order changes on the least noise."""
+    sources = graph.ancestors(output.node, stop=[Op.CONV])
+    return any(
+        node.op in (Op.SELECT, Op.TOP_K) and graph.path(node.name, Op.CONV) for node in sources
+    )
+
+
+def other_kind_of_model(network: Network) -> ModelError | None:
+    """Return the error for a classifier, a segmenter or a file with no network."""
+    graph, outputs = network.graph, network.tensors
+    if network.nms_nodes:
+        return None
+    if not graph.find(Op.CONV, Op.POOL):
+        return NoNetworkError(
+            "It is not a detector: it has no convolution.",
+            cause=Cause.NOT_A_DETECTOR,
+            fix=f"Export it again, and check which tensors are its outputs. {LEAVE_IT_OUT}",
+        )
+    if not graph.find(Op.CONV):
+        return not_a_detector("it has no convolution")
+    paths = {tensor: path for tensor in outputs if (path := graph.path(tensor.node, Op.CONV))}
+    if paths and all(_sums_the_image_up(graph, *output) for output in paths.items()):
+        return not_a_detector("it gives one vector for the whole image, as a classifier does")
+    # A detector's grid has at most a cell for every 8 pixels.
+    shapes = [tensor.shape for tensor in paths]
+    if len(shapes) == 1 and shapes[0] and len(shapes[0]) == 4 and (shapes[0][2] or 0) > 96:
+        return not_a_detector("it gives a value for each pixel, as a segmenter does")
+    return None
+
+
+def _sums_the_image_up(graph: Graph, output: Tensor, path: list[Node]) -> bool:
+    if any(node.op is Op.CONCAT for node in takewhile(lambda n: n.op is not Op.POOL, path)):
+        return False  # the feature maps of an SSD, perhaps flattened
+    if output.shape:
+        return sum(side != 1 for side in output.shape[1:]) <= 1
+    last_stretch = [*path, *graph.path(path[-1].inputs[0], Op.CONV)]
+    return any(node.op is Op.POOL for node in last_stretch)

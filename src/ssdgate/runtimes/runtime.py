@@ -1,0 +1,57 @@
+"""The record that describes a runtime, and what a worker needs to run one model on it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ssdgate.formats.detector import Files
+from ssdgate.formats.model_file import ModelFile
+from ssdgate.formats.op_table import Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Program:
+    """A model with the tensors to feed and fetch. A worker loads equal programs only once."""
+
+    fingerprint: str = ""
+    files: Files = field(compare=False)
+    input: str
+    outputs: tuple[str, ...]
+    intermediates: tuple[str, ...] = ()
+    takes_string: bool = False
+    plain_kernels: bool = False  # no delegate, and no integer kernels
+    tags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Runtime:
+    name: str  # as in --runtime and --target
+    formats: tuple[str, ...]  # that it loads
+    extra: str  # of ssdgate's, which installs it
+    adapter: str  # source code for the worker, whose docstring says what that must define
+    probe: Program  # the smallest model: a runtime works if it can run this
+    imports: str  # the line that a snippet needs
+    # Lines that run the file at a path on `x`, and name each returned tensor by its role.
+    snippet: Callable[[str, ModelFile], Iterable[str]]
+    # Regular expressions for its error messages: about a damaged file, and about one too new.
+    damage_errors: str | None = None
+    version_errors: str | None = None
+    op_table: Callable[[], Table] | None = None
+    lacked_before: tuple[str, str] | None = None  # a release older than the table, and a feature
+    converting_for: str = "Convert it with the tools of version {}."
+    fast_kernels: str | None = None  # what a program with plain kernels turns off
+    avoiding_fast_kernels: str | None = None  # how a user does that
+    channels_first: bool = False  # of its intermediate tensors
+    leaves_rows_unwritten: bool = False  # past the count
+
+
+def adapter_beside(module: str) -> str:
+    """Return the source of the adapter.py in the folder of that module's file."""
+    return Path(module).with_name("adapter.py").read_text("utf-8")
+
+
+def name_outputs(model: ModelFile) -> str:
+    """Return the line of a snippet that names each of its `outputs` by its role."""
+    returned = model.readable.head.returned
+    taken = (f"outputs[{tensor.position}]" for tensor in returned.values())
+    return f"{', '.join(returned)} = {', '.join(taken)}"
