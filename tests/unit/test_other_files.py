@@ -173,7 +173,7 @@ def test_heads_with_channels_first_are_not_read_as_four_anchors(tmp_path):
 
     # A file that states no shapes shows them only when it runs.
     arrays = {"encodings": np.zeros((1, 4, 8400)), "scores": np.zeros((1, 80, 8400))}
+    head = SsdHead(tensors={role: Tensor(role, role) for role in arrays})
     with pytest.raises(ModelError, match="one row for each anchor") as refusal:
-        head = SsdHead(tensors={role: Tensor(role, role) for role in arrays})
         head.decode(arrays, IOSpec.of_type(), None)
     assert refusal.value.outcome == "inconclusive"

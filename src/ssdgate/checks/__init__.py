@@ -11,6 +11,7 @@ from typing import Any
 
 from hypothesis.strategies import SearchStrategy
 
+from ssdgate.base.findings import Figure, fails, inconclusive, passes, warns
 from ssdgate.checks import (
     accuracy,
     alone,
@@ -32,6 +33,7 @@ from ssdgate.checks import (
     validity,
 )
 from ssdgate.checks.answers import Answer, NotRun, all_of
+from ssdgate.checks.custom import rule
 from ssdgate.checks.latency import WORKER_CLOCK
 from ssdgate.checks.search import Search
 from ssdgate.evaluation.case import Case
@@ -40,13 +42,17 @@ from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.evaluation.fuzz_cache import Drawn
 from ssdgate.images import strategies
 from ssdgate.subjects.function import Detect
+from ssdgate.subjects.subject import Capability
 
 __all__ = [
     "WORKER_CLOCK",
+    "Capability",
+    "Figure",
     "accuracy_holds",
     "application_agrees",
     "declarations_hold",
     "detections_agree",
+    "fails",
     "fits_its_source",
     "fits_its_targets",
     "fits_the_baseline",
@@ -55,13 +61,17 @@ __all__ = [
     "heads_agree",
     "holds_alone",
     "holds_on_any_scene",
+    "inconclusive",
     "loads",
     "matches_goldens",
     "mo_configs_fit",
+    "passes",
+    "rule",
     "scores_are_valid",
     "settings_agree",
     "shapes_are_valid",
     "side_files_agree",
+    "warns",
     "within_budget",
 ]
 

@@ -1,4 +1,4 @@
-"""Names the mistakes in an application, by making each one and getting the application's answers."""
+"""Names the mistakes in an application, by making each one and getting the same answers."""
 
 import math
 from collections.abc import Iterator, Sequence

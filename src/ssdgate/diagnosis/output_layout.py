@@ -23,7 +23,8 @@ _FIXES = {
     "TensorFlow graph. If the numbering is intended, declare class_base.",
     Cause.BOX_ORDER: "Export boxes as ymin, xmin, ymax, xmax. If x is meant to be first, declare "
     "box_order.",
-    Cause.OUTPUT_ORDER: "Export it with detection_classes and detection_scores on the right tensors.",
+    Cause.OUTPUT_ORDER: "Export it with detection_classes and detection_scores on the right "
+    "tensors.",
 }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import wraps
+from pathlib import Path
 from typing import Any, TypeVar
 
 from ssdgate.base.errors import UsageError
@@ -40,6 +41,14 @@ class Case:
     @property
     def name(self) -> str:
         return self.subject.name
+
+    @property
+    def path(self) -> Path:
+        return self.export.model.path
+
+    @property
+    def size_bytes(self) -> int:
+        return self.export.model.size
 
     @property
     def export(self) -> Export:

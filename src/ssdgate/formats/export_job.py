@@ -19,7 +19,7 @@ STAMP = "exported by ssdgate"
 
 @dataclass(frozen=True)
 class Kind:
-    """A kind of file to write. Where its spec has only defaults, its format's usual form applies."""
+    """A kind of file to write. Where its spec has only defaults, the format's usual ones apply."""
 
     file_name: str = ""
     precision: Precision = Precision.FLOAT32

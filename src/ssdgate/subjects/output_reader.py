@@ -16,7 +16,7 @@ from ssdgate.subjects.prediction import Prediction
 
 
 class OutputReader:
-    """The arrays are a model's outputs, followed by any intermediate tensors that its head needs."""
+    """The arrays are a model's outputs, followed by the intermediate tensors of its head."""
 
     def __init__(self, head: Head, spec: IOSpec) -> None:
         self.head, self.units = head, BoxUnitConverter(spec.size.value, spec.network_size)
