@@ -37,9 +37,8 @@ def main(folder: Path) -> None:
     files = {run: folder / f"{run}.json" for run in RUNS}
     if missing := [run for run, file in files.items() if not file.exists()]:
         sys.exit(f"There is no result for {', '.join(missing)}. Run tox first.")
-    reports = {
-        r: msgspec.json.decode(f.read_bytes(), type=ToolchainReport) for r, f in files.items()
-    }
+    decode = msgspec.json.Decoder(ToolchainReport).decode
+    reports = {run: decode(file.read_bytes()) for run, file in files.items()}
     versions = ([run, listed(r.converters), ", ".join(r.runtimes)] for run, r in reports.items())
     defects = (
         [f"`{defect.path}`", listed(defect.versions), defect.cause, defect.workaround]

@@ -41,9 +41,8 @@ def measure(python: str) -> dict[str, Any]:
     asked = [(code, version) for code in names for version in _VERSIONS]
     models = [smallest_flatbuffer(), *map(smallest_flatbuffer, asked)]
     samples = json.dumps([base64.b64encode(model).decode() for model in models])
-    run = subprocess.run(
-        [python, "-I", "-c", _PROBE], input=samples, capture_output=True, text=True
-    )
+    command = [python, "-I", "-c", _PROBE]
+    run = subprocess.run(command, input=samples, capture_output=True, text=True)
     if run.returncode:
         sys.exit(f"{python} could not ask tflite-support: {run.stderr[-1500:]}")
     version, answers = json.loads(run.stdout)

@@ -23,9 +23,7 @@ def main(answers_folder: Path, packages: list[str]) -> None:
         replies = threads.map(partial(ask, answers=answers_folder), releases)
         answers = dict(zip(releases, replies, strict=True))
     for runtime in ("tflite", "openvino", "onnx"):
-        asked = {
-            r.version: {*answer[runtime]} for r, answer in answers.items() if runtime in answer
-        }
+        asked = {r.version: {*facts[runtime]} for r, facts in answers.items() if runtime in facts}
         if known := {v: has for v, has in asked.items() if has and _UNRELEASED not in has}:
             _write(runtime, known)
     if graphs := {r.version: answer for r, answer in answers.items() if "ops" in answer}:

@@ -109,17 +109,15 @@ def worded(remedy: r.Remedy) -> str:
         case r.WriteMetadata(scaling, _, box_index, threshold):
             if threshold is not None:
                 return (
-                    f"Write its metadata again, with a global_score_threshold of {threshold:.2g}, "
+                    f"Rewrite its metadata with a global_score_threshold of {threshold:.2g}, "
                     "and filter by score in the application."
                 )
             if box_index:
-                return f"Write its metadata again, with the bounding box index {list(box_index)}."
+                return f"Rewrite its metadata with the bounding box index {list(box_index)}."
             if scaling is None:
-                return "Write its metadata again with tflite-support 0.3 or later."
+                return "Rewrite its metadata with tflite-support 0.3 or later."
             mean, std = scaling.written
-            return (
-                f"Write its metadata again, with input_norm_mean {mean} and input_norm_std {std}."
-            )
+            return f"Rewrite its metadata with input_norm_mean {mean} and input_norm_std {std}."
         case r.DropAttributes():
             return "Delete those attributes, which all have their default values."
         case r.UpgradeRuntime(runtime, version):
@@ -166,9 +164,8 @@ def declaring(keys: r.Keys) -> str:
 
 def _application_steps(keys: r.Keys) -> str:
     """Return a clause that describes what an application with these keys does."""
-    roles = (
-        f"{role} = outputs[{n}]" for n, role in enumerate(keys.outputs or ()) if role != "other"
-    )
+    outputs = enumerate(keys.outputs or ())
+    roles = (f"{role} = outputs[{n}]" for n, role in outputs if role != "other")
     image = " in ".join(map(str, filter(None, [(keys.channels or "").upper(), keys.scaling])))
     steps = (
         image and f"pass the image as {image}",

@@ -29,10 +29,9 @@ def as_coco(images: Sequence[Scored]) -> tuple[dict[str, Any], list[dict[str, An
     }
     results = []
     for number, image in enumerate(images, 1):
-        corners = clip(image.found.boxes.astype(float)) * (image.size * 2)
-        listed = zip(
-            corners.tolist(), image.found.scores.tolist(), image.found.classes.tolist(), strict=True
-        )
+        found = image.found
+        corners = clip(found.boxes.astype(float)) * (image.size * 2)
+        listed = zip(corners.tolist(), found.scores.tolist(), found.classes.tolist(), strict=True)
         results += [
             {"image_id": number, "category_id": c, "score": s, "bbox": [x, y, x2 - x, y2 - y]}
             for (y, x, y2, x2), s, c in listed
@@ -49,9 +48,8 @@ def average_precisions(images: Sequence[Scored]) -> dict[int, float]:
     if not classes or not results:
         return dict.fromkeys(classes, 0.0)
     truth = COCO(dataset)
-    evaluation = COCOeval_faster(
-        truth, truth.loadRes(results), "bbox", print_function=lambda *_: None
-    )
+    detections = truth.loadRes(results)
+    evaluation = COCOeval_faster(truth, detections, "bbox", print_function=lambda *_: None)
     evaluation.evaluate()
     evaluation.accumulate()
     precisions = np.asarray(evaluation.eval["precision"])[:, :, :, 0, -1].mean(axis=(0, 1))

@@ -130,9 +130,8 @@ def locate(detections: Detections, heads: Candidates, *, step: float = 0.0) -> A
         ours, theirs = some.boxes[rows], heads.boxes[indices // classes]
         near = np.abs(clip(ours) - clip(theirs)).max(axis=1) <= _SAME_BOX + step
         # Some formats clip their boxes and some do not, so an unclipped match only breaks ties.
-        order = np.flatnonzero(near)[
-            np.argsort(np.abs(ours - theirs).max(axis=1)[near], kind="stable")
-        ]
+        distances = np.abs(ours - theirs).max(axis=1)[near]
+        order = np.flatnonzero(near)[np.argsort(distances, kind="stable")]
         taken = set(found.tolist())
         for row, index in zip((start + rows[order]).tolist(), indices[order].tolist(), strict=True):
             # Two anchors can give the very same detection; each may explain only one row.

@@ -56,9 +56,8 @@ def gaps(tiling: Tiling, wholes: Tensors, pieces: Tensors) -> dict[str, float]:
             expected = flat[:, start : (start := start + found.shape[1])]
             # A feature map that hardly responds to any image uses the whole tensor's variation.
             scale = max(_variation(expected), variation)
-            errors[piece.name] = (
-                float(np.sqrt(np.mean((expected - found) ** 2)) / scale) if scale else np.inf
-            )
+            rms = np.sqrt(np.mean((expected - found) ** 2))
+            errors[piece.name] = float(rms / scale) if scale else np.inf
     return errors
 
 

@@ -35,7 +35,6 @@ def filter_sizes(conv: ConvWeights) -> Array:
 
 
 def has_decayed(conv: ConvWeights) -> bool:
-    """Return whether all of a layer's weights are negligible."""
     return bool(filter_sizes(conv).max(initial=0) <= NEGLIGIBLE_WEIGHT)
 
 

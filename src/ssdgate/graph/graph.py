@@ -111,31 +111,19 @@ class Graph:
 
     def upstream_of(self, names: Iterable[str]) -> "Graph":
         """Return the subgraph that must run to compute these nodes."""
-        parents: dict[str, str] = {}
-        for name in names:
-            deque(self._walk(name, parents, through=lambda node: True), maxlen=0)
-        return Graph(node for node in self.nodes.values() if node.name in parents)
+        reached = self._reached(names, lambda node: True, downstream=False)
+        return Graph(node for node in self.nodes.values() if node.name in reached)
 
     def downstream_of(self, names: Iterable[str]) -> set[str]:
         """Return these nodes and all nodes whose values depend on them."""
-        reached: dict[str, str] = {}
-        for name in names:
-            walk = self._walk(
-                name, reached, through=lambda n: n.op is not Op.SHAPE, downstream=True
-            )
-            deque(walk, maxlen=0)
-        return {*reached}
+        return self._reached(names, lambda node: node.op is not Op.SHAPE, downstream=True)
 
     def after_layers(self, labels: Collection[str]) -> set[str]:
         """Return these convolutions and the nodes that follow them, up to the next convolution."""
-        starts = (node.name for node in self.find(Op.CONV) if node.label in labels)
-        reached = set()
-        for start in starts:
-            reached.add(start)
-            for name in self.consumers[start]:
-                walk = self._walk(name, {}, through=lambda n: n.op is not Op.CONV, downstream=True)
-                reached |= {node.name for node in walk if node.op is not Op.CONV}
-        return reached
+        starts = {node.name for node in self.find(Op.CONV) if node.label in labels}
+        readers = (name for start in starts for name in self.consumers[start])
+        reached = self._reached(readers, lambda node: node.op is not Op.CONV, downstream=True)
+        return starts | {name for name in reached if self.nodes[name].op is not Op.CONV}
 
     def constant(self, name: str) -> Array | None:
         copies = (self.nodes[source] for source in self.copied_from(name))
@@ -143,7 +131,7 @@ class Graph:
 
     def copied_from(self, name: str) -> list[str]:
         """Return this node and the chain of nodes that it is a copy of, nearest first."""
-        walk = self._walk(name, {}, through=lambda node: node.op is Op.COPY, first_only=True)
+        walk = self._walk(name, {}, through=lambda node: node.op is Op.COPY, values_only=True)
         return [node.name for node in walk]
 
     def operand(self, node: Node) -> Array | None:
@@ -176,6 +164,14 @@ class Graph:
             path.append(self.nodes[parents[path[-1].name]])
         return path[::-1]
 
+    def _reached(
+        self, starts: Iterable[str], through: Callable[[Node], bool], *, downstream: bool
+    ) -> set[str]:
+        parents: dict[str, str] = {}
+        for start in starts:
+            deque(self._walk(start, parents, through=through, downstream=downstream), maxlen=0)
+        return {*parents}
+
     def _walk(
         self,
         start: str,
@@ -183,7 +179,6 @@ class Graph:
         *,
         through: Callable[[Node], bool],
         downstream: bool = False,
-        first_only: bool = False,
         values_only: bool = False,
     ) -> Iterator[Node]:
         queue = deque([start])
@@ -195,7 +190,7 @@ class Graph:
             yield node
             if through(node):
                 neighbours = self.consumers[node.name] if downstream else node.inputs
-                one = first_only or (values_only and node.op in _PASS_THROUGH)
+                one = values_only and node.op in _PASS_THROUGH
                 for name in neighbours[:1] if one else neighbours:
                     if name not in parents:
                         parents[name] = node.name

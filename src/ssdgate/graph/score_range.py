@@ -26,14 +26,11 @@ class ScoreRange:
 
     def widened(self, ranges: Mapping[str, ValueRange]) -> dict[str, ValueRange]:
         """Return these ranges, widened where necessary to hold every possible score."""
-
-        def widen(value_range: ValueRange, needed: ValueRange) -> ValueRange:
-            return min(value_range[0], needed[0]), max(value_range[1], needed[1])
-
-        return {
-            ref: widen(value_range, self.needed.get(ref, value_range))
-            for ref, value_range in ranges.items()
-        }
+        widened = dict(ranges)
+        for ref in ranges.keys() & self.needed.keys():
+            (low, high), needed = ranges[ref], self.needed[ref]
+            widened[ref] = min(low, needed[0]), max(high, needed[1])
+        return widened
 
 
 def read_score_range(
@@ -62,9 +59,8 @@ def read_score_range(
         highest.append(min([top, *(ranges[name][1] for name in downstream if name in ranges)]))
     # Constants, such as a bias that is added on its own, keep their ranges.
     computed = graph.downstream_of(node.name for node in graph.find(Op.CONV))
-    refs = {
-        name: graph.nodes[name].ref or name for name in needed.keys() & ranges.keys() & computed
-    }
+    limiting = needed.keys() & ranges.keys() & computed
+    refs = {name: graph.nodes[name].ref or name for name in limiting}
     return ScoreRange(
         max(highest) if refs else None,
         ranges={ref: ranges[name] for name, ref in refs.items()},

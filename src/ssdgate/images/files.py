@@ -37,9 +37,8 @@ def find_images(folder: Path) -> dict[str, Path]:
         if path.suffix.lower() in _SUFFIXES or _RARER_SUFFIX.fullmatch(path.suffix.lower())
     }
     if not found:
-        raise UsageError(
-            f"--images {folder}: no image found. Give a folder of {', '.join(_SUFFIXES)} files."
-        )
+        kinds = ", ".join(_SUFFIXES)
+        raise UsageError(f"--images {folder}: no image found. Give a folder of {kinds} files.")
     return found
 
 

@@ -38,9 +38,8 @@ def degenerate_frames() -> st.SearchStrategy[Frame]:
     """Generate flat, striped or noisy frames from 1x1 to 1x2000. Shrinks to one black pixel."""
     colours = _levels.map(lambda level: (level,) * 3) | _saturated | _colours
     patterns = st.sampled_from(["rows", "columns", "noise"])
-    return st.builds(Frame, colours) | st.builds(
-        Frame, colours, patterns, colours, st.integers(1, 32), _sizes
-    )
+    patterned = st.builds(Frame, colours, patterns, colours, st.integers(1, 32), _sizes)
+    return st.builds(Frame, colours) | patterned
 
 
 def photo_edits(photos: Sequence[Path | Picture]) -> st.SearchStrategy[Edit]:

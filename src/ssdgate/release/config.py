@@ -101,9 +101,8 @@ def _merged(files: dict[Path, Settings]) -> Settings:
                 merged = replace(merged, **{key: earlier + value})
             elif value != getattr(default, key) and key != "runtimes":
                 if earlier not in (value, getattr(default, key)):
-                    raise UsageError(
-                        f"{path}: another config sets {key} too. Choose one with --config."
-                    )
+                    message = f"{path}: another config sets {key} too. Choose one with --config."
+                    raise UsageError(message)
                 merged = replace(merged, **{key: value})
     return merged
 

@@ -60,9 +60,7 @@ def find_families(
 
 def nearest_families(path: Path, families: Sequence[Sequence[Path]]) -> list[int]:
     """Return the indices of the families that are nearest to a file in the folder tree."""
-    depths = [
-        max(len({*path.parents} & {*model.parents}) for model in family) for family in families
-    ]
+    depths = [max(len({*path.parents} & {*p.parents}) for p in family) for family in families]
     return [number for number, depth in enumerate(depths) if depth == max(depths)]
 
 
@@ -176,6 +174,5 @@ def _variant(model: ModelFile) -> object:
 
 
 def _weights_differ(a: ModelFile, b: ModelFile) -> bool:
-    return bool(
-        a.detector and b.detector and similarity.weights_gap(a.detector, b.detector) is None
-    )
+    ours, theirs = a.detector, b.detector
+    return bool(ours and theirs and similarity.weights_gap(ours, theirs) is None)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ssdgate.base.findings import Cause, SupportingFileError
 from ssdgate.formats.model_file import ModelFile
+from ssdgate.release.families import nearest_families
 from ssdgate.sidefiles.labels import read_label_map
 
 
@@ -28,12 +29,9 @@ def labels_another_kind(
 
     It belongs to the nearest model in the folder tree. In a tie, the number of classes decides.
     """
-
-    def nearness(artifacts: Iterable[ModelFile]) -> int:
-        return max((len({*labels.parents} & {*a.path.parents}) for a in artifacts), default=0)
-
-    if nearness(set_aside) != nearness(models):
-        return nearness(set_aside) > nearness(models)
+    groups = [[model.path for model in group] for group in (set_aside, models)]
+    if len(nearest := nearest_families(labels, groups)) == 1:
+        return nearest == [0]
     try:
         count = max(read_label_map(labels).by_class, default=-1) + 1
     except (OSError, ValueError):  # it is reported later, as the detectors' label map

@@ -17,7 +17,7 @@ def reference_first(task: Task, models: dict[str, ModelFile]) -> list[str]:
     chosen = [n for n in names if wanted in ((p := real(models[n].path)), p.parent)]
     if len(chosen) != 1:
         raise UsageError(
-            f"--reference {task.request.reference}: that is not one model. Name the model's file."
+            f"--reference {task.request.reference}: that is not one model. Name its file."
         )
     return [*chosen, *(name for name in names if name not in chosen)]
 

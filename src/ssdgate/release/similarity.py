@@ -112,7 +112,6 @@ def has_these_weights(checkpoint: Checkpoint, detector: Detector) -> bool:
 
 
 def layer_shapes(convs: Iterable[ConvWeights]) -> Counter[tuple[int, ...]]:
-    """Count the layers of each shape."""
     return Counter(conv.filters.shape for conv in convs)
 
 

@@ -40,9 +40,7 @@ def clear(path: Path, inputs: Iterable[Path | None] = ()) -> None:
     if path.is_file() and real(path) in map(real, filter(None, inputs)):
         raise UsageError(f"{path} is an input. Choose another file for the report.")
     if path.is_file() and not _is_a_report(path):
-        raise UsageError(
-            f"{path} exists, and is not an ssdgate report. Choose another file, or delete it."
-        )
+        raise UsageError(f"{path} exists, and is not a report. Choose another file, or delete it.")
     write(path, b"")
     if path.is_file():
         path.resolve().unlink()

@@ -21,9 +21,8 @@ def as_markdown(report: Report) -> str:
             lines += (f"  - {_escape(line)}" for line in diagnosis.lines)
         lines += [""]
     rows = [["artifact", *summary.columns], ["---"] * (1 + len(summary.columns))]
-    rows += [
-        [_escape(summary.name(m)), *(c.text for c in summary.cells(m))] for m in summary.models
-    ]
+    for model in summary.models:
+        rows.append([_escape(summary.name(model)), *(cell.text for cell in summary.cells(model))])
     lines += [f"| {' | '.join(row)} |" for row in rows]
     notes = [*summary.notes, *(f"{term}: {meaning}" for term, meaning in summary.terms.items())]
     return "\n".join([*lines, *(f"\n{_escape(note)}" for note in notes), ""])

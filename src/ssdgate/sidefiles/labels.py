@@ -18,9 +18,7 @@ _BACKGROUND_OR_CLASS = re.compile(
     r"[\W_]*(none|null|nothing|empty|void|unknown|dummy|no[ _-]?object)[\W_]*", re.IGNORECASE
 )
 _UNUSED = re.compile(r"\?\?\?|n/a|", re.IGNORECASE)
-_OTHER_LISTS = re.compile(
-    "requirements|readme|licen[cs]e|note|train|val|test|version", re.IGNORECASE
-)
+_OTHER_LISTS = re.compile("(?i)requirements|readme|licen[cs]e|train|val|test|version")
 _NAMED_LIKE_LABELS = re.compile(
     r"(label(s|_?map|_?list)?|classes|class_?names)(?![a-z]).*\.txt$|\.(names|labels)$"
 )

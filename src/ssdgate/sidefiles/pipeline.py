@@ -23,14 +23,7 @@ _SCALINGS = {
     "inception": SIGNED_UNIT,
 }
 _CONVERTERS: dict[str, ScoreActivation] = {"SIGMOID": "sigmoid", "SOFTMAX": "softmax"}
-_SECTIONS = (
-    "model",
-    "graph_rewriter",
-    "train_config",
-    "train_input_reader",
-    "eval_config",
-    "eval_input_reader",
-)
+_SECTION = re.compile("model|graph_rewriter|(train|eval)_(config|input_reader)")
 _UNMODELLED_ANCHORS = {"height_stride", "width_stride", "height_offset", "width_offset"}
 _MAX_LEVELS = 16
 
@@ -49,7 +42,8 @@ class Pipeline:
 
 
 def is_pipeline(head: bytes) -> bool:
-    return first_message(head) in _SECTIONS and re.search(r"\bssd\b", decode(head)) is not None
+    opens = _SECTION.fullmatch(first_message(head) or "")
+    return bool(opens and re.search(r"\bssd\b", decode(head)))
 
 
 def read_pipeline(path: Path) -> Pipeline:

@@ -37,9 +37,8 @@ message_type { name: "Example" field { name: "features" number: 1 type_name: "Fe
 
 def find_records(path: Path) -> list[Path]:
     """Return the TFRecord files at a path, which is a file, a folder or a prefix of shards."""
-    files = (
-        files_under(path) if path.exists() else path.parent.glob(f"{glob.escape(path.name)}-*-of-*")
-    )
+    shards = f"{glob.escape(path.name)}-*-of-*"
+    files = files_under(path) if path.exists() else path.parent.glob(shards)
     return sorted(f for f in files if "tfevents" not in f.name and _is_a_record(f))
 
 

@@ -1,6 +1,7 @@
 """Converts a quantized ONNX model to float. Every tensor keeps its name."""
 
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,6 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ssdgate.detection.types import Array
-from ssdgate.formats.onnx.editing import copy_of
 from ssdgate.formats.onnx.file import attributes
 from ssdgate.graph.graph import Graph, Op, Tensor
 
@@ -24,7 +24,7 @@ def float_model(model: Any, graph: Graph, quantized: Mapping[str, Tensor], image
     computed = graph.downstream_of([image])
     if not (to_float := quantized.keys() & computed):
         return None
-    dequantized, nodes = copy_of(model), []
+    dequantized, nodes = deepcopy(model), []
     for node in model.graph.node:
         result = node.output[0]
         is_qdq = node.op_type in ("QuantizeLinear", "DequantizeLinear")

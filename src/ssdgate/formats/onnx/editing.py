@@ -1,6 +1,7 @@
 """Makes copies of a model that return intermediate tensors, and a minimal model."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import onnx
@@ -17,16 +18,11 @@ def with_outputs(model: Any, outputs: Sequence[str]) -> bytes:
 
 def cut_after(model: Any, outputs: Sequence[str]) -> bytes:
     """Serialize the model up to the last node that these outputs need."""
-    cut = copy_of(model)
+    cut = deepcopy(model)
     nodes = enumerate(cut.graph.node, 1)
     del cut.graph.node[max((n for n, node in nodes if {*node.output} & {*outputs}), default=0) :]
     del cut.graph.output[:]
     return with_outputs(cut, outputs)
-
-
-def copy_of(model: Any) -> Any:
-    (copy := onnx.ModelProto()).CopyFrom(model)
-    return copy
 
 
 def smallest_model(ir_version: int = 6, opset: int = 11) -> bytes:

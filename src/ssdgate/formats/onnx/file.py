@@ -138,10 +138,8 @@ def _load_external(tensor: Any, model: Path) -> int:
     start, size = int(entries.get("offset", 0)), file.stat().st_size
     width = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
     length = int(entries.get("length", 0)) or math.prod(tensor.dims) * width
-    if min(start, length) < 0 or start + length > size:
-        raise corrupt_file(
-            f"It needs {start + length:,} bytes of weights; {location} has {size:,}."
-        )
+    if (end := start + length) > size or min(start, length) < 0:
+        raise corrupt_file(f"It needs {end:,} bytes of weights; {location} has {size:,}.")
     with file.open("rb") as data:
         data.seek(start)
         tensor.raw_data = data.read(length)

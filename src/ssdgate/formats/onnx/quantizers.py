@@ -32,9 +32,8 @@ def quantized_tensors(model: Any, graph: Graph) -> dict[str, Tensor]:
 def activation_type(model: Any, graph: Graph) -> str | None:
     """Return the integer type of most of the quantized tensors that the model computes."""
     computed = {name for node in model.graph.node for name in node.output}
-    types = Counter(
-        t.dtype for name, t in quantized_tensors(model, graph).items() if name in computed
-    )
+    quantized = quantized_tensors(model, graph)
+    types = Counter(tensor.dtype for name, tensor in quantized.items() if name in computed)
     return types.most_common(1)[0][0] if types else None
 
 

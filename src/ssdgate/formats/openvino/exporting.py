@@ -131,23 +131,16 @@ def _whole(job: ExportJob, folder: Path) -> Any:
 
 def _with_preprocessing(model: Any, takes: IOSpec, spec: IOSpec) -> Any:
     """Add the preprocessing that turns the input that `spec` describes into what `takes` does."""
-    steps = PrePostProcessor(model)
-    image, needed = (
-        steps.input(0),
-        (spec.known_scaling or takes.scaling.value).inverse.then(takes.scaling.value),
-    )
-    rescales = not (spec.known_scaling or takes.scaling.value).is_close(takes.scaling.value)
-    same = (spec.layout, spec.channels.value, spec.dtype) == (
-        takes.layout,
-        takes.channels.value,
-        takes.dtype,
-    )
-    if same and not rescales:
+    given, wanted = spec.known_scaling or takes.scaling.value, takes.scaling.value
+    rescales, reverses = not given.is_close(wanted), spec.channels.value != takes.channels.value
+    if (spec.layout, spec.dtype) == (takes.layout, takes.dtype) and not (rescales or reverses):
         return model
+    steps = PrePostProcessor(model)
+    image, needed = steps.input(0), given.inverse.then(wanted)
     image.tensor().set_layout(ov.Layout(spec.layout))
     image.tensor().set_element_type(ov.Type(np.dtype(spec.dtype)))
     image.model().set_layout(ov.Layout(takes.layout))
-    if spec.channels.value != takes.channels.value:
+    if reverses:
         image.preprocess().reverse_channels()
     if rescales:
         image.preprocess().convert_element_type(ov.Type.f32)

@@ -159,9 +159,8 @@ def parameter(position: int, layer: Element) -> Tensor:
     shape = _shape(layer.findall("output/port")[0]) or None
     # The runtime converts float32 to whatever float type the file stores.
     dtype = "float32" if _dtype(layer).startswith("float") else _dtype(layer) or "float32"
-    return Tensor(
-        str(position), layer.attrib["name"], layer.attrib["id"], shape, dtype, position=position
-    )
+    name, node = layer.attrib["name"], layer.attrib["id"]
+    return Tensor(str(position), name, node, shape, dtype, position=position)
 
 
 def named_outputs(net: Element, layers: dict[str, Element]) -> dict[str, Tensor]:

@@ -53,10 +53,8 @@ class _EditableIr:
         content = values.astype(dtype).tobytes()
         self.weights += bytes(-len(self.weights) % 8)
         place = {"offset": str(len(self.weights)), "size": str(len(content))}
-        shape = ",".join(map(str, values.shape))
-        layer = self.add(
-            "constant", "Const", {"element_type": element_type, "shape": shape, **place}
-        )
+        data = {"element_type": element_type, "shape": ",".join(map(str, values.shape)), **place}
+        layer = self.add("constant", "Const", data)
         port = SubElement(SubElement(layer, "output"), "port", id="0", precision=precision)
         for side in values.shape:
             SubElement(port, "dim").text = str(side)

@@ -56,9 +56,8 @@ def float_entries(index: Path) -> dict[str, Entry]:
                 shape = tuple(max(side.size, 0) for side in sides)
                 limits.require_tensor_within_limit(shape)
                 file = index.with_suffix(f".data-{fields.get(3, 0):05}-of-{shards:05}")
-                entries[name] = Entry(
-                    file, fields.get(4, 0), _FLOATS[fields[1]], shape, fields.get(6, 0)
-                )
+                offset, checksum = fields.get(4, 0), fields.get(6, 0)
+                entries[name] = Entry(file, offset, _FLOATS[fields[1]], shape, checksum)
         return entries if all(map(Path.is_file, {e.file for e in entries.values()})) else {}
     except Exception:  # a damaged index raises errors of every type
         return {}

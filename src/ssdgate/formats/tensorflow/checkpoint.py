@@ -9,7 +9,7 @@ import numpy as np
 
 from ssdgate.detection.types import Array
 from ssdgate.formats.checkpoint import Checkpoint, Norm, Variables
-from ssdgate.formats.tensorflow.bundle import Entry, float_entries
+from ssdgate.formats.tensorflow.bundle import float_entries
 
 _OPTIMIZER_SLOT = re.compile(r"\.OPTIMIZER_SLOT|/(Adam|Momentum|RMSProp|Adagrad)(_\d)?$")
 
@@ -32,16 +32,13 @@ def read_checkpoint(path: Path) -> Checkpoint | None:
         )
 
     number = re.search(r"-(\d{1,12})$", index.stem)
+    blanks = ((name, np.empty(entry.shape, bool)) for name, entry in convs.items())
     return Checkpoint(
         path=index,
         number=int(number[1]) if number else None,
-        shapes=Counter(shape for item in convs.items() for shape in _shapes(*item)),
+        shapes=Counter(f.shape for name, blank in blanks for f in _filters(name, blank)),
         read=read,
     )
-
-
-def _shapes(name: str, entry: Entry) -> Iterator[tuple[int, ...]]:
-    return (f.shape for f in _filters(name, np.empty(entry.shape, bool)))
 
 
 def _filters(name: str, stored: Array) -> Iterator[Array]:
@@ -59,9 +56,8 @@ def _norms(vectors: dict[str, Array]) -> Iterator[Norm]:
         if found and mean is not None:
             # TF1 also stores a moving average of each trained variable, and may export that.
             for suffix in (rest, f"{rest}/ExponentialMovingAverage"):
-                scale, offset = (
-                    vectors.get(f"{scope}{part}{suffix}") for part in ("gamma", "beta")
-                )
+                scale = vectors.get(f"{scope}gamma{suffix}")
+                offset = vectors.get(f"{scope}beta{suffix}")
                 if suffix == rest or offset is not None:
                     yield Norm(
                         np.ones_like(mean) if scale is None else scale,

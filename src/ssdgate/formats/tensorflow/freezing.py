@@ -36,9 +36,8 @@ def frozen_from(
     changed.graph_def.CopyFrom(graph.as_graph_def())
     with v1.Session(graph=tf.Graph(), config=v1.ConfigProto(allow_soft_placement=True)) as session:
         v1.saved_model.loader.load(session, [*meta.meta_info_def.tags], str(path.parent))
-        flat = v1.graph_util.convert_variables_to_constants(
-            session, private.inlined(changed, [*ends]), [*ends]
-        )
+        inlined = private.inlined(changed, [*ends])
+        flat = v1.graph_util.convert_variables_to_constants(session, inlined, [*ends])
     names = {name: name.partition("/")[2] for name in ends}
     return _renamed(flat, names | {name.partition(":")[0]: key for name, key in inputs.items()})
 

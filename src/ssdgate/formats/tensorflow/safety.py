@@ -60,9 +60,8 @@ def screen_graph(graph_def: Any, *, allowed: Collection[str] = ()) -> None:
             "custom or contrib operators.",
         )
     if unverified := [op for op in others if op not in functions]:
-        raise cannot_run(
-            f"It was not run: {', '.join(unverified[:10])} is not known to be harmless."
-        )
+        names = ", ".join(unverified[:10])
+        raise cannot_run(f"It was not run: {names} is not known to be harmless.")
 
 
 def screen_saved_model(meta: Any, graph: Graph) -> None:
@@ -95,9 +94,10 @@ def _harmless() -> set[str]:
 def _prints_to_the_console(node: Any) -> bool:
     if node.op != "PrintV2":
         return False
-    stream = node.attr["output_stream"].s if "output_stream" in node.attr else b""
-    named_by_caller = "output_stream" in node.attr and node.attr["output_stream"].placeholder
-    return not named_by_caller and _CONSOLE.fullmatch(stream) is not None
+    if "output_stream" not in node.attr:
+        return True
+    stream = node.attr["output_stream"]  # a placeholder lets a function's caller choose it
+    return not stream.placeholder and _CONSOLE.fullmatch(stream.s) is not None
 
 
 def _run_by(graph_def: Any, roots: Iterable[str]) -> list[Any]:

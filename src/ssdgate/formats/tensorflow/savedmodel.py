@@ -75,9 +75,8 @@ def read(path: Path) -> Detector:
         raise corrupt_file(f"It has two graphs with the tags {tags}.")
     values = _restored(graph, float_entries(path.parent / "variables" / "variables.index"))
     graph = graph.upstream_of(tensor.node for tensor in outputs.values())
-    graph.nodes |= {
-        n: replace(graph.nodes[n], value=values[n]) for n in values.keys() & graph.nodes
-    }
+    for name in values.keys() & graph.nodes:
+        graph.nodes[name] = replace(graph.nodes[name], value=values[name])
     return graphdef.detector(meta.graph_def, graph, inputs, outputs, files, tags)
 
 

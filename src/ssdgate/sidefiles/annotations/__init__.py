@@ -10,14 +10,7 @@ import yaml
 from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import files_under
 from ssdgate.sidefiles.annotations import coco, examples, markup, table, yolo
-from ssdgate.sidefiles.annotations.model import (
-    Annotated,
-    Annotations,
-    Id,
-    Truth,
-    by_names,
-    with_units,
-)
+from ssdgate.sidefiles.annotations.model import Annotated, Annotations, Id, Truth, with_units
 from ssdgate.sidefiles.records import find_records, read_examples
 
 __all__ = ["Annotated", "Annotations", "Id", "Truth", "are_records", "read_annotations"]
@@ -53,7 +46,7 @@ def read_annotations(path: Path) -> Annotations:
                 yolo_rows[file] = rows
         file = path
         if xml_images:
-            return with_units(by_names(xml_images))
+            return with_units(Annotations.by_names(xml_images))
         if any(yolo_rows.values()):
             return yolo.to_annotations(yolo_rows, path if path.is_dir() else path.parent)
         if records := find_records(path):

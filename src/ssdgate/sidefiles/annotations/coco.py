@@ -58,12 +58,8 @@ def read_coco(path: Path) -> Annotations:
         area = found.bbox[2] * found.bbox[3] if found.area is None else found.area
         truths[image].append(Truth(category, found.bbox, area, bool(found.iscrowd)))
     images = (
-        Annotated(
-            (image.file_name,),
-            size_of(image.height or 0, image.width or 0),
-            (*truths[_id(image.id)],),
-        )
-        for image in coco.images
+        Annotated((i.file_name,), size_of(i.height or 0, i.width or 0), (*truths[_id(i.id)],))
+        for i in coco.images
     )
     return Annotations(tuple(images), categories)
 

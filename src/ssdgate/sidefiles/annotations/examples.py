@@ -4,14 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import zip_longest
 
-from ssdgate.sidefiles.annotations.model import (
-    UNIT_SIZE,
-    Annotated,
-    Annotations,
-    Id,
-    Truth,
-    by_corners,
-)
+from ssdgate.sidefiles.annotations.model import UNIT_SIZE, Annotated, Annotations, Id, Truth
 from ssdgate.sidefiles.records import Features
 
 
@@ -49,4 +42,4 @@ def _objects(name: str, features: Features) -> Iterator[tuple[Truth, str]]:
     for number, encoded, many, hard, *corners in zip_longest(ids, texts, crowd, difficult, *sides):
         text = encoded.decode(errors="replace") if encoded else ""
         category = text if number is None else number
-        yield by_corners(category, corners, crowd=bool(many), difficult=bool(hard)), text
+        yield Truth.from_corners(category, corners, crowd=bool(many), difficult=bool(hard)), text

@@ -9,14 +9,7 @@ from defusedxml.ElementTree import fromstring
 
 from ssdgate.base import limits
 from ssdgate.base.paths import normalized
-from ssdgate.sidefiles.annotations.model import (
-    Annotated,
-    Truth,
-    around,
-    by_corners,
-    clean_name,
-    size_of,
-)
+from ssdgate.sidefiles.annotations.model import Annotated, Truth, around, clean_name, size_of
 from ssdgate.sidefiles.text import read_text
 
 _AREAS = ("box", "polygon", "mask", "ellipse")
@@ -48,7 +41,7 @@ def _cvat_image(image: Element) -> Annotated:
     for shape in image:
         label = shape.get("label")
         if shape.tag in _AREAS:
-            truths.append(by_corners(clean_name(label or ""), _cvat_corners(shape, name)))
+            truths.append(Truth.from_corners(clean_name(label or ""), _cvat_corners(shape, name)))
         # A tag describes the whole image, and keypoints are grouped with their object's box.
         elif label and shape.tag != "tag" and shape.get("group_id") not in boxed_groups:
             raise ValueError(
@@ -85,7 +78,7 @@ def _voc_object(element: Element) -> Truth:
     if not (name := clean_name(element.findtext("name") or "")):
         raise ValueError("an <object> has no <name>")
     difficult = (element.findtext("difficult") or "").strip().lower() in ("1", "true")
-    return by_corners(name, corners, difficult=difficult)
+    return Truth.from_corners(name, corners, difficult=difficult)
 
 
 def _number(element: Element, path: str, default: str = "") -> float:

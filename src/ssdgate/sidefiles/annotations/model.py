@@ -20,6 +20,14 @@ class Truth:
         if not all(map(math.isfinite, (*self.box, self.area))) or min(self.box[2:]) < 0:
             raise ValueError(f"a box has x, y, width and height {self.box}")
 
+    @classmethod
+    def from_corners(
+        cls, category: Id, corners: Iterable[float], *, crowd: bool = False, difficult: bool = False
+    ) -> "Truth":
+        left, top, right, bottom = corners
+        width, height = right - left, bottom - top
+        return cls(category, (left, top, width, height), width * height, crowd, difficult)
+
 
 @dataclass(frozen=True)
 class Annotated:
@@ -32,6 +40,13 @@ class Annotated:
 class Annotations:
     images: tuple[Annotated, ...]
     categories: dict[Id, str]
+
+    @classmethod
+    def by_names(cls, images: Iterable[Annotated]) -> "Annotations":
+        """Collect annotations of a format that lists no categories, using the names as ids."""
+        images = tuple(images)
+        names = sorted({str(truth.category) for image in images for truth in image.truths})
+        return cls(images, {name: name for name in names})
 
 
 UNIT_SIZE = (1.0, 1.0)  # the size of an image whose boxes are normalized to 0..1
@@ -63,21 +78,6 @@ def with_units(annotations: Annotations) -> Annotations:
         for image in annotations.images
     )
     return replace(annotations, images=tuple(images))
-
-
-def by_corners(
-    category: Id, corners: Iterable[float], *, crowd: bool = False, difficult: bool = False
-) -> Truth:
-    left, top, right, bottom = corners
-    width, height = right - left, bottom - top
-    return Truth(category, (left, top, width, height), width * height, crowd, difficult)
-
-
-def by_names(images: Iterable[Annotated]) -> Annotations:
-    """Collect annotations of a format that lists no categories, using the names as ids."""
-    images = tuple(images)
-    names = sorted({str(truth.category) for image in images for truth in image.truths})
-    return Annotations(images, {name: name for name in names})
 
 
 def clean_name(name: object) -> str:

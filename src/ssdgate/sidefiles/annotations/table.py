@@ -10,15 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from ssdgate.base import limits
-from ssdgate.sidefiles.annotations.model import (
-    Annotated,
-    Annotations,
-    Truth,
-    by_corners,
-    by_names,
-    clean_name,
-    size_of,
-)
+from ssdgate.sidefiles.annotations.model import Annotated, Annotations, Truth, clean_name, size_of
 from ssdgate.sidefiles.text import read_text
 
 Row = dict[str, str]
@@ -52,7 +44,8 @@ def read_csv(path: Path) -> Annotations:
         except ValueError as error:
             raise ValueError(f"in a row of {name} (line {line}), {error}") from error
         sizes[name] = size or sizes.get(name)
-    return by_names(Annotated((name,), sizes[name], (*own,)) for name, own in truths.items())
+    images = (Annotated((name,), sizes[name], (*own,)) for name, own in truths.items())
+    return Annotations.by_names(images)
 
 
 def _find_header(text: str) -> tuple[str, list[str]]:
@@ -110,7 +103,7 @@ def _objects(row: Row, marks: set[str]) -> list[Truth]:
     """Return the row's box, or nothing for a row that lists an image without objects."""
     if row["class"]:
         corners = [_number(row, corner, marks) for corner in _CORNERS]
-        return [by_corners(clean_name(row["class"]), corners)]
+        return [Truth.from_corners(clean_name(row["class"]), corners)]
     if any(re.search("[2-9]", row[corner]) for corner in _CORNERS):  # 0 and -1 are placeholders
         raise ValueError("a box has no class")
     return []

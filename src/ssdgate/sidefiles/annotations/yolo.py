@@ -16,7 +16,6 @@ from ssdgate.sidefiles.annotations.model import (
     Id,
     Truth,
     around,
-    by_corners,
     clean_name,
     is_normalized,
 )
@@ -51,9 +50,7 @@ def to_annotations(files: dict[Path, list[Row]], folder: Path) -> Annotations:
     config = next(filter(None, configs.values()), None)
     poses = _are_poses([row for rows in files.values() for row in rows], config and config[1])
     images = tuple(
-        Annotated(
-            (str(normalized(file)),), UNIT_SIZE, tuple(_box(row, file, poses) for row in rows)
-        )
+        Annotated((str(normalized(file)),), UNIT_SIZE, (*(_box(r, file, poses) for r in rows),))
         for file, rows in files.items()
     )
     used = {truth.category for image in images for truth in image.truths}
@@ -150,4 +147,4 @@ def _box(row: Row, file: Path, is_pose: bool) -> Truth:
     is_polygon = not is_pose and len(values) > 5 and not len(values) % 2
     if is_polygon and not is_normalized(values):
         raise ValueError(f"a polygon in {file.name} is not normalized to 0..1")
-    return by_corners(int(row[0]) + 1, around(values) if is_polygon else _corners(row))
+    return Truth.from_corners(int(row[0]) + 1, around(values) if is_polygon else _corners(row))
