@@ -12,7 +12,7 @@ from ssdgate.base import remedies
 from ssdgate.formats.tflite import model as tflite_model
 from ssdgate.formats.tflite.libraries import TASK_LIBRARY_OPERATORS
 from ssdgate.release.request import Target
-from ssdgate.repair.repairable import is_fixable
+from ssdgate.repair.planner import is_fixable
 from support.describing import FLOAT, LABELS, described
 from support.editing import edited_tflite
 from support.hosts import detected_by, interpreted, python_with, run_in

@@ -12,11 +12,10 @@ import pytest
 from msgspec import structs
 
 from ssdgate.base import remedies
-from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import Cause, Check, Finding, Outcome
 from ssdgate.cli import main
 from ssdgate.release.request import Target
-from ssdgate.repair import jobs, patches
+from ssdgate.repair import jobs, planner
 from ssdgate.repair.calibration import Calibration
 from ssdgate.repair.log import RepairLog
 from ssdgate.repair.rounds import RepairRound
@@ -40,7 +39,7 @@ def broken(float_model, uint8_model, tmp_path):
     return folder
 
 
-def test_the_line_that_check_prints_mends_the_release(broken, release, tmp_path):
+def test_the_line_that_check_prints_repairs_the_release(broken, release, tmp_path):
     before = contents(broken)
     checked = ssdgate(
         "check", broken.name, "--images", release / "images", "--fuzz=0", cwd=tmp_path
@@ -100,8 +99,8 @@ def done(release, float_model, uint8_model, tmp_path_factory):
     shutil.copy(uint8_model, folder / "misnamed.onnx")
 
     def given(*paths, target=None, **options):
-        platforms = (Target.parse(target),) if target else ()
-        return request(*paths, images=images, targets=platforms, **options)
+        targets = (Target.parse(target),) if target else ()
+        return request(*paths, images=images, targets=targets, **options)
 
     asked = {
         "healthy": given(float_model, uint8_model),
@@ -139,17 +138,17 @@ def test_each_ending(case, verdict, taken, done):
     assert bool(repairs.unrepaired) == (verdict == "fail")
 
 
-def test_a_model_is_not_bent_to_fit_its_application(done, uint8_model):
+def test_a_model_is_not_changed_to_fit_its_application(done, uint8_model):
     folder, (left,) = done[0], done[1]["application"].unrepaired
     assert (folder / "application" / uint8_model.name).read_bytes() == uint8_model.read_bytes()
     assert (left.cause, "in the application" in left.reason) == ("channel-order", True)
     assert "BGR" not in done[1]["application"].snippets[left.artifact]
 
 
-def test_a_repair_that_fails_is_taken_back(done, uint8_model):
+def test_a_repair_that_fails_is_rolled_back(done, uint8_model):
     folder, (left,) = done[0], done[1]["old target"].unrepaired
     assert (folder / "old target" / uint8_model.name).read_bytes() == uint8_model.read_bytes()
-    assert "tried, and taken back" in left.reason
+    assert "tried and rolled back" in left.reason
 
 
 def test_a_file_whose_contract_is_new_gets_a_snippet(done):
@@ -160,30 +159,29 @@ def test_a_file_whose_contract_is_new_gets_a_snippet(done):
 def test_a_layer_is_kept_in_float_unless_the_target_forbids_it(
     target, release, float_model, uint8_model, tmp_path
 ):
-    platforms = (Target.parse(target),) if target else ()
-    asked = request(
-        uint8_model, reference=float_model, images=release / "images", targets=platforms
-    )
+    targets = (Target.parse(target),) if target else ()
+    asked = request(uint8_model, reference=float_model, images=release / "images", targets=targets)
     with open_repair_session() as session:
         copy = jobs.open_working_copy(session, asked, tmp_path / "out")
         copy.copy_the_release()
         current = RepairRound(session, copy, RepairLog(), jobs.NO_REPORT)
-        subject = current.evaluations[0].cases[1]
-        remedy = remedies.KeepInFloat((subject.export.detector.convs()[3].name,))
+        case = current.evaluations[0].cases[1]
+        remedy = remedies.KeepInFloat((case.export.detector.convs()[3].name,))
         finding = Finding(
-            Check.HEADS, subject.name, Outcome.FAIL, "", Cause.QUANTIZATION_LOSS, remedy=remedy
+            Check.HEADS, case.name, Outcome.FAIL, "", Cause.QUANTIZATION_LOSS, remedy=remedy
         )
         finding = structs.replace(finding, measured=0.3, limit=0.12)
-        current.record(subject.name, finding, "recalibrate", "", calibrated=True)
-        ((_, step),) = patches.steps_for(current, subject, [finding])
+        current.record(case.name, finding, "recalibrate", "", calibrated=True)
+        # Unlike a failure, this leads to no re-export.
+        unverified = structs.replace(finding, outcome=Outcome.INCONCLUSIVE)
+        current.report = structs.replace(jobs.NO_REPORT, findings=(unverified,))
+        assert planner.apply_next_repairs(current) == (target is None)
         if target:
-            with pytest.raises(CannotError, match="quantization-aware"):
-                step()
+            assert "quantization-aware" in current.log.refusals[case.name]
             return
-        step()
         for_the_tpu = replace(copy.task.request, targets=(Target("edgetpu"),))
         report = check_all({"": replace(copy.task, request=for_the_tpu)})[""]
-    (failure,) = findings(report, "fail", artifact=subject.name)
+    (failure,) = findings(report, "fail", artifact=case.name)
     assert "computes in float (1 " in failure.message
 
 

@@ -56,7 +56,7 @@ def check(options: argparse.Namespace) -> int:
 
 
 def _suggest_a_repair(request: Request, report: Report) -> None:
-    from ssdgate.repair.repairable import is_fixable  # it loads every format
+    from ssdgate.repair.planner import is_fixable  # it loads every format
 
     if is_fixable(report, strict=request.strict):
         names = (Path(f"fixed-{n}".removesuffix("-1")) for n in count(1))

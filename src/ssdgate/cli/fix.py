@@ -89,6 +89,6 @@ def _run(
     with common.progress("Reading the release") as advance, open_repair_session(advance) as session:
         (repairs,) = session.run([job(session)])
     for form, path in wanted.items():
-        files.write_report(path, form, repairs, session.exhibits)
+        files.write_report(path, form, repairs, session.last_run.exhibits)
     terminal.show(repairs, common.console())
     return exit_code(repairs.verdict)

@@ -86,7 +86,7 @@ class _Reporter:
         task = self._tasks[number]
         if (folder := task.repairable_folder) is None:
             return False
-        from ssdgate.repair.repairable import is_fixable
+        from ssdgate.repair.planner import is_fixable
 
         report = config.stash[MERGER].releases[number].report()
         ours = tuple(

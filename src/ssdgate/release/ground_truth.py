@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,7 +69,10 @@ class GroundTruth:
         return {category: category - 1 for category in ids if category} or None
 
 
-def read_truth(path: Path, images: Mapping[str, Path]) -> GroundTruth:
+def read_truth(
+    path: Path, images: Mapping[str, Path], left_out: Collection[str] = ()
+) -> GroundTruth:
+    """Read the annotations of the images. Those in `left_out` count as if they were not listed."""
     annotations = read_annotations(path)
     try:
         found = match_images(annotations.images, images)
@@ -77,8 +80,10 @@ def read_truth(path: Path, images: Mapping[str, Path]) -> GroundTruth:
         raise UsageError(f"{path}: {error}.") from error
     if not found:
         raise UsageError(f"{path} annotates none of the images. Give their folder with --images.")
+    kept = {name: image for name, image in found.items() if name not in left_out}
     # An image that is listed twice with the same boxes is one image.
-    return GroundTruth(found, annotations.categories, len({*annotations.images}))
+    listed = len({*annotations.images}) - (len(found) - len(kept))
+    return GroundTruth(kept, annotations.categories, listed)
 
 
 def _plain(name: str) -> str:

@@ -87,11 +87,11 @@ def open_release(given: Request | Task) -> Release:
         empty_side_files=tuple(contents.empty),
         unreadable=contents.unreadable,
         packed=tuple(contents.packed),
-        images=images,
+        images={name: path for name, path in images.items() if name not in task.calibration_images},
         generated=generated,
         targets=tuple(dict.fromkeys(targets)),
         config=config,
-        truth=read_truth(annotations, images) if annotations else None,
+        truth=read_truth(annotations, images, task.calibration_images) if annotations else None,
         baseline=_open_baseline(task, config) if request.baseline else None,
     )
     if release.truth and (spellings := release.truth.misspelt(release.class_names())):
@@ -146,8 +146,11 @@ def _exclusions(task: Task, config: Config) -> Callable[[Path], bool]:
     """Return a test for excluded paths, which include a baseline kept inside the release."""
     request = task.request
     kept = real(request.base / request.baseline) if request.baseline else None
-    if kept and any(real(task.locate(path)) in kept.parents for path in request.paths):
-        return lambda path: config.excludes(path) or real(path).is_relative_to(kept)
+    roots = task.original_roots or map(task.locate, request.paths)
+    if kept and any(real(root) in kept.parents for root in roots):
+        return lambda path: (
+            config.excludes(path) or real(config.originals.get(path, path)).is_relative_to(kept)
+        )
     return config.excludes
 
 

@@ -27,8 +27,7 @@ def images_of(task: Task, generated: Generated | None) -> dict[str, Path]:
             found = _files_or_records(beside if beside.is_dir() else beside.parent, task)
     if request.annotations and are_records(task.locate(request.annotations)):
         found = _as_stored(found, task)
-    calibration_images = {*task.calibration_images}
-    return {name: path for name, path in found.items() if name not in calibration_images}
+    return found
 
 
 def _files_or_records(path: Path, task: Task) -> dict[str, Path]:

@@ -80,6 +80,7 @@ class Task:
     configs: tuple[Path, ...] | None = None  # replace the configs that lie in the copy
     declarations_only: bool = False  # use only the [[artifact]] entries of the configs
     originals: tuple[tuple[Path, Path], ...] = ()  # pairs of a copied file and its original
+    original_roots: tuple[Path, ...] = ()  # where the user's own paths are
     calibration_images: tuple[str, ...] = ()  # these are left out of every check
     # Fuzzing and latency are skipped if the other checks show that a file in here needs repair.
     repairable_folder: Path | None = None

@@ -1,1 +1,1 @@
-"""`ssdgate fix` and `ssdgate export`: changes to a copy of a release, each proved by the gate."""
+"""`ssdgate fix` and `ssdgate export`: they change a copy of a release, and verify each change."""

@@ -1,4 +1,4 @@
-"""New quantization ranges, measured on the file's own float twin."""
+"""Measures new quantization ranges on a file's own dequantized model."""
 
 import contextlib
 from collections import defaultdict
@@ -12,6 +12,7 @@ import numpy as np
 from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import ModelError
 from ssdgate.base.scaling import Scaling
+from ssdgate.base.wording import plural
 from ssdgate.detection.types import Array
 from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.dequantized import dequantized_export
@@ -29,17 +30,17 @@ from ssdgate.repair.session import RepairSession
 from ssdgate.subjects.model import ModelSubject
 
 _MAX_IMAGES, _SCENES, _TO_RANK_LAYERS = 100, 48, 8
-_FLOAT_ONE_IN = 6  # one layer in so many is left in float at a time
+_FLOAT_ONE_IN = 6  # each attempt keeps one layer in this many in float
 
 
 @dataclass(frozen=True)
 class Calibration:
-    images: Mapping[str, Path]  # none: generated scenes, other than those that the gate runs
-    used: tuple[str, ...]  # those, and any copies of them
+    images: Mapping[str, Path]  # if empty, generated scenes that the checks do not use
+    used: tuple[str, ...]  # the names of those images, and of any copies of them
 
     @classmethod
     def half_of(cls, images: Mapping[str, Path]) -> "Calibration":
-        """Spread over the folder, which may be sorted by class or by day."""
+        """Choose images from all over the folder, since it may be sorted by class or by day."""
         names = [name for name, path in images.items() if path.is_file()]
         chosen = names[1 :: max(2, len(names) // _MAX_IMAGES)][:_MAX_IMAGES]
         sizes = {images[name].stat().st_size for name in chosen}
@@ -49,7 +50,7 @@ class Calibration:
                 hashes[name] = sha256_of(images[name])
         seen = {hashes.get(name) for name in chosen}
         used = tuple(name for name, digest in hashes.items() if digest in seen)
-        if len(used) == len(names):  # nothing would be left to judge by
+        if len(used) == len(names):  # no image would be left to verify on
             return cls({}, ())
         return cls({name: images[name] for name in chosen}, used)
 
@@ -59,16 +60,16 @@ class Calibration:
 
     def _photos(self) -> Iterator[Picture]:
         for name, path in self.images.items():
-            with contextlib.suppress(UnreadableImageError):  # the gate has reported it
+            with contextlib.suppress(UnreadableImageError):  # the checks have reported it
                 yield open_picture(path, name)
 
     def __str__(self) -> str:
         if not self.images:
-            return f"{_SCENES} generated scenes"
-        return f"{len(self.images)} of the images, and verified on the others"
+            return f"Calibrated on {_SCENES} generated scenes."
+        return f"Calibrated on {plural(len(self.images), 'image')} and verified on the others."
 
 
-def recalibrate(
+def measure_ranges(
     session: RepairSession,
     case: Case,
     path: Path,
@@ -77,18 +78,14 @@ def recalibrate(
     scaling: Scaling | None,
     placeholders: bool,
 ) -> bool:
-    """`path` is the subject's file, or a copy. Returns whether its activations were guessed."""
+    """Recalibrate the file, or its copy at `path`. Return whether activations had to be guessed."""
     export, file_format = case.export, case.export.model.file_format
     guessed = session.patch(file_format, path, StateActivations(placeholders))
     model, _ = identify(path, read_head(path)) or (export.model, [])
     dequantized, ranges = _dequantized(replace(export, model=model)), dict[str, ValueRange]()
     if scaling and not export.spec.scaling.declared:
-        dequantized = replace(
-            dequantized,
-            spec=replace(
-                dequantized.spec, scaling=replace(dequantized.spec.scaling, value=scaling)
-            ),
-        )
+        own = replace(dequantized.spec.scaling, value=scaling)
+        dequantized = replace(dequantized, spec=replace(dequantized.spec, scaling=own))
     for ref, values in _intermediates(
         case, dequantized, dequantized.detector.quantized(), calibration.pictures()
     ):
@@ -100,8 +97,8 @@ def recalibrate(
 
 
 def allow_every_score(session: RepairSession, file_format: FileFormat, path: Path) -> None:
-    """Widen the ranges of a new file's scores, which its converter cut to what calibration saw."""
-    with contextlib.suppress(ModelError):  # the gate will report a file that cannot be read
+    """Widen a new file's score ranges, which its converter limited to the calibration's scores."""
+    with contextlib.suppress(ModelError):  # the checks will report a file that cannot be read
         detector = file_format.read(path)
         scores = detector.score_range()
         if (ranges := scores.widened(scores.ranges)) != scores.ranges:
@@ -109,7 +106,7 @@ def allow_every_score(session: RepairSession, file_format: FileFormat, path: Pat
 
 
 def worst_layers(case: Case, calibration: Calibration) -> list[str]:
-    """Those whose steps are coarsest beside the values that they usually give."""
+    """Return the layers whose quantization steps are largest relative to their usual outputs."""
     convs = case.export.detector.convs()
     steps = {
         k.reads.ref: (k.after, k.reads.quantization[0])
@@ -129,23 +126,21 @@ def worst_layers(case: Case, calibration: Calibration) -> list[str]:
 def _dequantized(export: Export) -> Export:
     dequantized = dequantized_export(export) if export.model.detector else None
     if dequantized is None or not dequantized.detector.quantized():
-        raise CannotError("It has no float twin to measure ranges on. Calibrate it again.")
+        raise CannotError("It cannot be dequantized to measure new ranges. Quantize it again.")
     return dequantized
 
 
 def _intermediates(
     case: Case, dequantized: Export, refs: Sequence[str], pictures: Iterable[Picture]
 ) -> Iterator[tuple[str, Array]]:
-    subject, tensors = (
-        ModelSubject(dequantized, case.subject.worker),
-        [Tensor(ref, ref) for ref in refs],
-    )
+    subject = ModelSubject(dequantized, case.subject.worker)
+    tensors = [Tensor(ref, ref) for ref in refs]
     for picture in pictures:
         yield from zip(refs, subject.intermediates(tensors, picture, dequantized.spec), strict=True)
 
 
 def _sigmoid_heads(detector: Detector) -> list[str]:
-    """Raw logits in one column can be for nothing else."""
+    """Return the class heads whose logits go through a sigmoid, as a single column always does."""
     head = detector.head
     one_column = head.score_columns == 1
     if head.converter == "sigmoid" or (head.converter is None and one_column):
@@ -154,9 +149,9 @@ def _sigmoid_heads(detector: Detector) -> list[str]:
 
 
 def _with_black_and_white(picture: Picture) -> Picture:
-    """A black pixel and a white one, so that the input's range is all of training's.
+    """Add a black and a white pixel, so that the calibrated input covers the training range.
 
-    Whole frames of those would do too, but drive some networks to values that no photo does.
+    Whole black or white images would too, but they drive some networks to unrealistic values.
     """
 
     def draw(size: Size) -> Pixels:

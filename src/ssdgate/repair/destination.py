@@ -80,7 +80,7 @@ def claim(out: Path) -> Iterator[Destination]:
             raise UsageError(message) from error
         except OSError as error:
             raise UsageError(f"--out {out}: {error.strerror}. Choose another folder.") from error
-        require_empty(out)  # another run may have ended since the first look
+        require_empty(out)  # another run may have ended since the first check
         try:
             yield destination
         finally:

@@ -1,4 +1,4 @@
-"""`fix` and `export` from end to end: change the copy, gate it, and go on until nothing helps."""
+"""`fix` and `export` from end to end: change the copy, check it, and repeat while that helps."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,21 +12,20 @@ from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import Cause, Check, Finding, ModelError, Outcome
 from ssdgate.evaluation.case import Case
 from ssdgate.formats.registry import hosts, kinds
+from ssdgate.gate.child import PartialReport
 from ssdgate.release.opening import open_release
 from ssdgate.release.release import Release
 from ssdgate.release.request import Request, Task
 from ssdgate.repair import reexport
 from ssdgate.repair.destination import claim
-from ssdgate.repair.log import RepairLog
-from ssdgate.repair.planner import RELEASE, apply_next_repairs
+from ssdgate.repair.log import RELEASE, RepairLog
+from ssdgate.repair.planner import apply_next_repairs, is_application_fault, why_unrepairable
 from ssdgate.repair.proxy_reference import add_proxy_reference
 from ssdgate.repair.reexport import description_of
-from ssdgate.repair.regressions import interface_changes
-from ssdgate.repair.repairable import is_application_fault, why_unrepairable
 from ssdgate.repair.rounds import RepairRound
 from ssdgate.repair.safeguards import mark_disputed_files
 from ssdgate.repair.session import Job, RepairSession
-from ssdgate.repair.verification import unverified_repairs
+from ssdgate.repair.verification import interface_changes, unverified_repairs
 from ssdgate.repair.working_copy import WorkingCopy
 from ssdgate.report.model import Images, Report, verdict_of
 from ssdgate.report.repairs import Repairs, Unrepaired
@@ -34,7 +33,12 @@ from ssdgate.report.snippet import write_snippet
 from ssdgate.runtimes.registry import runtimes
 
 _ROUNDS = 6
-_NO_REPAIR = "No repair answers it. Export it again, or give the model that it was made from too."
+_NO_REPAIR = "No repair applies. Export it again, or also give the model that it was made from."
+# These checks ask whether a file is fit to ship, which does not matter for a mere reference.
+_ABOUT_SHIPPING = (
+    *(Check.TARGET, Check.SIDE_FILES, Check.CONTRACT),
+    *(Check.BASELINE, Check.ACCURACY, Check.LATENCY),
+)
 NO_REPORT = Report(verdict="fail", images=Images(0, False), artifacts=(), findings=())
 
 
@@ -44,12 +48,12 @@ def fix(session: RepairSession, request: Request, out: Path) -> Job[Repairs]:
     first = yield from _run_checks(session, copy, log)
     before = {name: _snippet(case) for name, case in first.cases.items()}
     failures = [f for f in first.report.findings if f.outcome is Outcome.FAIL]
-    mark_disputed_files(first)  # now, since a witness takes the place of the default reference
+    mark_disputed_files(first)  # now, before a proxy replaces the default reference
     if add_proxy_reference(first):
         first = _with_failures((yield from _run_checks(session, copy, log)), failures)
     current = yield from _repair_until_done(first)
     if _roll_back_failures(current):
-        current = yield from _run_checks(session, copy, log)
+        current = yield from _run_checks(session, copy, log, complete=True)
     repairs = _final_report(
         _with_failures(current, _unresolved(current, failures)), first.report, before, {}
     )
@@ -85,7 +89,7 @@ def export(
     failed = _roll_back_failures(current)
     refused |= {name: log.refusals[name] for name in failed}
     if failed and log.applied:
-        current = yield from _run_checks(session, copy, log)
+        current = yield from _run_checks(session, copy, log, complete=True)
     repairs = _final_report(current, None, {}, refused)
     if log.applied:
         copy.publish()
@@ -98,20 +102,20 @@ def open_working_copy(session: RepairSession, request: Request, out: Path) -> Wo
     return WorkingCopy(given, out, destination, session.new_folder())
 
 
-def _run_checks(session: RepairSession, copy: WorkingCopy, log: RepairLog) -> Job[RepairRound]:
-    """A witness or a source is not shipped, so its targets and its settings do not matter."""
-    task = copy.task
+def _run_checks(
+    session: RepairSession, copy: WorkingCopy, log: RepairLog, *, complete: bool = False
+) -> Job[RepairRound]:
+    """Check the working copy. Unless `complete` is set, this may give a `PartialReport`."""
+    task = replace(copy.task, repairable_folder=None if complete else copy.folder)
     report = yield task
 
     def matters(finding: Finding) -> bool:
         if not finding.artifact or copy.holds(task.locate(Path(finding.artifact))):
             return True
-        of_shipping = finding.check in (Check.TARGET, Check.SIDE_FILES, Check.CONTRACT)
-        return not (
-            of_shipping
-            or finding.cause is Cause.SCORE_THRESHOLD
-            or isinstance(finding.remedy, remedies.SetNms)
+        of_nms = finding.cause is Cause.SCORE_THRESHOLD or isinstance(
+            finding.remedy, remedies.SetNms
         )
+        return not (of_nms or finding.check in _ABOUT_SHIPPING)
 
     findings = tuple(filter(matters, report.findings))
     report = structs.replace(report, findings=findings, verdict=verdict_of(findings))
@@ -119,9 +123,9 @@ def _run_checks(session: RepairSession, copy: WorkingCopy, log: RepairLog) -> Jo
 
 
 def _with_failures(current: RepairRound, failures: Sequence[Finding]) -> RepairRound:
-    """Add earlier failures of files that the last run of the gate no longer fails.
+    """Add the earlier failures of files that no longer fail in the latest report.
 
-    A file that failed by itself can be merely inconclusive beside a temporary reference, which has
+    A file that failed by itself can be merely inconclusive beside a proxy reference, which has
     other tolerances. It is still the same file, so it must be repaired or reported.
     """
     report = current.report
@@ -140,20 +144,28 @@ def _unresolved(current: RepairRound, failures: Sequence[Finding]) -> list[Findi
 
 
 def _repair_until_done(current: RepairRound) -> Job[RepairRound]:
-    for _ in range(_ROUNDS):
-        if not apply_next_repairs(current):
-            break
-        current = yield from _run_checks(current.session, current.copy, current.log)
-    return current
+    """Repair and check in turns, until a report with every check leads to no further change."""
+    rounds_left = _ROUNDS
+    while True:
+        changed = rounds_left > 0 and apply_next_repairs(current)
+        if not (changed or isinstance(current.report, PartialReport)):
+            return current
+        rounds_left -= changed
+        complete = not (changed and rounds_left)
+        current = yield from _run_checks(
+            current.session, current.copy, current.log, complete=complete
+        )
 
 
 def _roll_back_failures(current: RepairRound) -> list[str]:
-    """A file that still fails goes back to what it was, or is not written."""
+    """Restore each changed file that still fails, remove each such new file, and name them."""
     copy, log, rolled_back = current.copy, current.log, []
     failures = [f for f in current.report.findings if f.outcome is Outcome.FAIL]
-    for finding in (
-        f for f in failures if not is_application_fault(f) and f.cause is not Cause.TOO_SLOW
-    ):
+    for finding in failures:
+        # These do not show that a repair is wrong.
+        unrelated = finding.cause is Cause.TOO_SLOW or finding.check is Check.BASELINE
+        if unrelated or is_application_fault(finding):
+            continue
         name = finding.artifact or ""
         case, applied = current.cases.get(name), log.applied.get(name, [])
         if case is None or all(repair.action == "rename" for repair in applied):
@@ -164,11 +176,11 @@ def _roll_back_failures(current: RepairRound) -> list[str]:
         elif earlier := copy.remove_new_model(model):
             log.applied.pop(copy.name_of(earlier), None)
             log.refusals[copy.name_of(earlier)] = (
-                f"{name} was exported in its stead, and taken back. It failed: {finding.message}"
+                f"{name} was exported to replace it, but failed and was removed: {finding.message}"
             )
         tried = " ".join(dict.fromkeys(repair.description for repair in log.applied.pop(name)))
         log.refusals[name] = (
-            f"This was tried, and taken back: {tried} It still failed: {finding.message} "
+            f"This repair was tried and rolled back: {tried} It still failed: {finding.message} "
             f"{log.refusals.get(name, '')}"
         ).strip()
         rolled_back.append(name)
@@ -182,7 +194,13 @@ def _final_report(
     refused: Mapping[str, str],
 ) -> Repairs:
     log, report = current.log, current.report
-    findings = (*report.findings, *unverified_repairs(current))
+    findings = (
+        *(
+            structs.replace(f, outcome=Outcome.FAIL) if current.fails(f) else f
+            for f in report.findings
+        ),
+        *unverified_repairs(current),
+    )
     for name, applied in log.applied.items():
         old, new = current.before_and_after(name)
         if old and new and (changed := " ".join(interface_changes(old, new))):
@@ -205,6 +223,7 @@ def _final_report(
 
 
 def _new_snippets(current: RepairRound, before: dict[str, str | None]) -> Iterator[tuple[str, str]]:
+    """Yield the code for each file that the application must now treat differently."""
     for name, case in current.cases.items():
         findings = [f for f in current.report.findings if f.artifact == name]
         misused = any(f.outcome is Outcome.FAIL and is_application_fault(f) for f in findings)
@@ -220,7 +239,7 @@ def _snippet(case: Case, findings: Sequence[Finding] = ()) -> str | None:
 
 
 def _best_source(current: RepairRound) -> Case:
-    """It becomes the reference, with the configs that say how it is fed and decoded."""
+    """Return the model to export from, and make it the reference, along with its side files."""
     copy, release = current.copy, current.copy.given
     if len(release.parts) > 1:
         firsts = ", ".join(part.exports[0].name for part in release.parts)
@@ -238,7 +257,7 @@ def _best_source(current: RepairRound) -> Case:
         finding = best.model.problem.finding(best.name)
         raise CannotError(f"{best.name} cannot be its source. {finding.message} {finding.fix}")
     copy.reference = copy.outside(Path(best.name))
-    return current.session.evaluator.open(Task(release.request, mounts=release.mounts))[0].cases[0]
+    return current.session.models.open(Task(release.request, mounts=release.mounts))[0].cases[0]
 
 
 def _require_targets_to_take(kind: str, wanted: Sequence[str], release: Release) -> None:
@@ -251,7 +270,7 @@ def _require_targets_to_take(kind: str, wanted: Sequence[str], release: Release)
             advice = f"Ask for {host.kind}."
         else:
             takes = any(kinds()[k].format in runtimes()[target.name].formats for k in wanted)
-            advice = "Drop the target, or ask for a kind that it runs."
+            advice = "Drop the target, or ask for a kind that it can run."
         if not takes:
             raise CannotError(f"{target} does not take {kind}. {advice}")
 

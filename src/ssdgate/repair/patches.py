@@ -1,8 +1,7 @@
 """Repairs that change a few numbers or operators of a file, and leave the rest as it is."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,23 +10,20 @@ from packaging.version import Version
 
 from ssdgate.base import remedies as r
 from ssdgate.base.errors import CannotError
-from ssdgate.base.findings import Cause, Finding
+from ssdgate.base.findings import Cause
 from ssdgate.base.tolerances import Precision
-from ssdgate.base.wording import listed
+from ssdgate.base.wording import listed, plural
 from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.evaluation.case import Case
 from ssdgate.formats import edits
-from ssdgate.formats.host_limits import needs_class_blind_nms
-from ssdgate.formats.registry import hosts
-from ssdgate.repair.calibration import recalibrate, worst_layers
+from ssdgate.repair.calibration import measure_ranges, worst_layers
 from ssdgate.repair.reexport import description_of
-from ssdgate.repair.repairable import is_lossy, may_be_reordered
-from ssdgate.repair.rounds import RepairRound
+from ssdgate.repair.rounds import Fault
+from ssdgate.sidefiles.text import read_text
 
-Step = tuple[object, Callable[[], object]]  # what it is known by, and how it is taken
-# Remedies that are an edit as they stand.
-_Direct = (
+# The remedies that a format can apply as they are.
+DirectRemedy = (
     r.SetNms
     | r.SetScoreConverter
     | r.ReverseChannels
@@ -35,194 +31,173 @@ _Direct = (
     | r.NameOutputs
     | r.ExportForInference
 )
-
-RANGE_CAUSES = (Cause.INPUT_RANGE, Cause.DUMMY_RANGES, Cause.QUANTIZATION_LOSS)
-_SETTINGS = {
-    "per_class": "Its NMS now works class by class.",
-    "iou": "Its IoU limit is now {:.2g}.",
+_NMS_CHANGES = {
+    "per_class": "It now uses per-class NMS.",
+    "iou": "Its IoU threshold is now {:.2g}.",
     "score_threshold": "Its score threshold is now {:.2g}, so filter by score in the application.",
-    "cap": "It now keeps {} detections.",
-    "class_cap": "It now keeps {} detections of each class.",
-    "top_k": "It now lets {} candidates of each class into NMS.",
+    "cap": "Its max detections is now {}.",
+    "class_cap": "Its max detections per class is now {}.",
+    "top_k": "It now passes up to {} candidates of each class to NMS.",
 }
 _GUESSED = (
-    "Its ranges were placeholders, and nothing in it says where its activations were, so those "
-    "of a MobileNet were assumed. Give the frozen graph or SavedModel too."
+    "Its ranges were placeholders, and the file does not show which layers had activation "
+    "functions, so those of a MobileNet were assumed. Give the frozen graph or SavedModel too."
 )
 
 
-def steps_for(current: RepairRound, case: Case, findings: Sequence[Finding]) -> Iterator[Step]:
-    """Ranges come last, since they are measured on the file as the other steps leave it."""
-    tools = case.export.model.file_format.tools
-    if not (tools and case.export.model.detector):
-        return
-    by_cause = [f for f in findings if f.cause in RANGE_CAUSES]
-    for finding in findings:
-        remedy = finding.remedy
-        refused = finding.cause is Cause.HOST_MISMATCH and r.WriteMetadata in tools.patches
-        if finding.cause is Cause.VERSION_SKEW and r.UpgradeRuntime in tools.patches:
-            yield "downgrade", partial(_downgrade, current, case, finding)
-        elif refused and remedy is None:
-            yield "metadata", partial(_describe, current, case, finding)
-        elif refused and isinstance(remedy, r.Rescale):
-            yield remedy, partial(_move_scaling, current, case, finding, remedy)
-        elif may_be_reordered(finding) and edits.OrderOutputs in tools.patches:
-            order = edits.OrderOutputs(case.export.declared.outputs or ())
-            yield order, partial(_refit, current, case, finding, order, "order-outputs")
-        elif type(remedy) not in tools.patches or _would_crash_a_host(current, case, remedy):
-            continue
-        elif isinstance(remedy, r.WriteMetadata):
-            yield remedy, partial(_refit, current, case, finding, remedy, "write-metadata")
-        elif isinstance(remedy, r.SetBoxScales | r.UseAnchorsOf):
-            yield "coder", partial(_set_coder, current, case, findings)
-        elif isinstance(remedy, _Direct):
-            key = remedy if isinstance(remedy, r.SetNms | r.NameOutputs) else type(remedy)
-            yield key, partial(_edit, current, case, finding, remedy, _result_of(remedy))
-    if r.Recalibrate not in tools.patches or not case.export.detector.precision.calibrated:
-        return
-    applied = current.log.applied.get(case.name, [])
-    if not any(repair.calibrated for repair in applied):
-        yield from [("ranges", partial(_recalibrate, current, case, by_cause))] if by_cause else []
-    elif lossy := next(filter(is_lossy, findings), None):
-        times = min(
-            sum(repair.action == "keep-in-float" for repair in applied), 1
-        )  # so, twice at most
-        yield ("float", times), partial(_keep_in_float, current, case, lossy)
+def rename(fault: Fault) -> None:
+    path, remedy, copy = fault.path, fault.finding.remedy, fault.current.copy
+    assert isinstance(remedy, r.Rename)
+    if (target := path.with_suffix(remedy.suffix)).exists():
+        raise CannotError(f"It should be named {target.name}, but that file already exists.")
+    path.rename(target)
+    copy.originals[target] = copy.originals[path]
+    copy.add(target, instead_of=path)
+    del copy.replaced[target]  # the new name stays, even if a later repair is rolled back
+    replace(fault, name=copy.name_of(target)).record(f"It was renamed from {path.name}.", "rename")
 
 
-def _result_of(remedy: _Direct) -> str:
+def renumber_labels(fault: Fault) -> None:
+    # Strings and comments are matched too, so that nothing in them is taken for an id.
+    ids = re.compile(r"""(?:"[^"\n]*"|'[^'\n]*'|#.*)|(\bid\s*:\s*)(\d+)""")
+    text = ids.sub(lambda m: f"{m[1]}{int(m[2]) + 1}" if m[1] else m[0], read_text(fault.path))
+    fault.path.write_bytes(text.encode())
+    fault.record("Its ids now count from 1.")
+
+
+def apply_remedy(fault: Fault) -> None:
+    remedy = fault.finding.remedy
+    assert isinstance(remedy, DirectRemedy)
+    fault.patch(remedy)
+    fault.record(_result_of(remedy))
+
+
+def _result_of(remedy: DirectRemedy) -> str:
     match remedy:
         case r.SetNms(option, value):
-            return _SETTINGS[option].format(value)
+            return _NMS_CHANGES[option].format(value)
         case r.SetScoreConverter(converter):
             return f"Its logits now go through one {converter or 'score converter'}."
         case r.ReverseChannels():
-            return "It now swaps red and blue back, ahead of its network."
+            return "It now swaps the red and blue channels back before its first layer."
         case r.Rescale(should_take=should_take):
-            return f"It now takes {should_take}, and scales that as training did."
+            return f"It now takes {should_take}, and normalizes that as training did."
         case r.NameOutputs(names):
             return f"Its outputs are now named {', '.join(names)}."
         case r.ExportForInference():
-            return "Its batch norm and dropout now work as in inference."
+            return "Its batch norm and dropout are now in inference mode."
 
 
-def _would_crash_a_host(current: RepairRound, case: Case, remedy: r.Remedy | None) -> bool:
-    targets = (target.name for target in current.release.targets)
-    for_hosts = bool(case.export.model.file_format.hosts)
-    return remedy == r.SetNms("per_class", True) and for_hosts and needs_class_blind_nms(targets)
-
-
-def set_ranges(current: RepairRound, case: Case, path: Path, findings: Sequence[Finding]) -> bool:
-    scalings = (f.remedy.scaling for f in findings if isinstance(f.remedy, r.Recalibrate))
-    return recalibrate(
-        current.session,
-        case,
+def set_ranges(fault: Fault, path: Path) -> bool:
+    """Recalibrate the file, or its copy at `path`. Return whether activations had to be guessed."""
+    scalings = (f.remedy.scaling for f in fault.findings if isinstance(f.remedy, r.Recalibrate))
+    return measure_ranges(
+        fault.current.session,
+        fault.case,
         path,
-        current.calibration,
+        fault.current.calibration,
         scaling=next(filter(None, scalings), None),
-        placeholders=any(finding.cause is Cause.DUMMY_RANGES for finding in findings),
+        placeholders=any(finding.cause is Cause.DUMMY_RANGES for finding in fault.findings),
     )
 
 
-def _edit(
-    current: RepairRound,
-    case: Case,
-    finding: Finding,
-    edit: edits.Edit,
-    words: str,
-    action: str = "",
-) -> None:
-    model = case.export.model
-    current.session.patch(model.file_format, model.path, edit)
-    current.record(case.name, finding, action or r.action_of(finding.remedy), words)
-
-
-def _recalibrate(current: RepairRound, case: Case, findings: Sequence[Finding]) -> None:
-    guessed = set_ranges(current, case, case.export.model.path, findings)
-    for finding in {finding.cause: finding for finding in findings}.values():
-        current.record(
-            case.name,
+def recalibrate(fault: Fault) -> None:
+    guessed = set_ranges(fault, fault.case.export.model.path)
+    for finding in {finding.cause: finding for finding in fault.findings}.values():
+        fault.current.record(
+            fault.name,
             finding,
             "recalibrate",
-            "Its ranges were measured anew, on its own weights in float.",
+            "It was recalibrated, using the file's own dequantized weights.",
             calibrated=True,
-            caveat=_GUESSED if guessed and current.copy.proxy_folders else "",
+            caveat=_GUESSED if guessed and fault.current.copy.proxy_folders else "",
         )
 
 
-def _keep_in_float(current: RepairRound, case: Case, finding: Finding) -> None:
-    for target in current.release.targets:
-        if (host := hosts().get(target.name)) and host.precision is Precision.INT8:
+def keep_in_float(fault: Fault) -> None:
+    for target, host in fault.current.hosts.items():
+        if host.precision is Precision.INT8:
             raise CannotError(
-                f"Some layers lose too much in 8 bits, and {target} takes no others. Train it "
-                "quantization-aware."
+                f"Some layers lose too much accuracy in 8 bits, and {target} supports no other "
+                "precision. Use quantization-aware training."
             )
-    named = finding.remedy.layers if isinstance(finding.remedy, r.KeepInFloat) else ()
-    if not (layers := named or worst_layers(case, current.calibration)):
-        raise CannotError("No layer stands out, to be left in float. Train it quantization-aware.")
-    words = f"It now computes {len(layers)} more layers in float, such as {layers[0]}."
-    blamed = structs.replace(finding, cause=Cause.QUANTIZATION_LOSS)
-    _edit(current, case, blamed, edits.InFloat(layers), words, "keep-in-float")
+    remedy = fault.finding.remedy
+    named = remedy.layers if isinstance(remedy, r.KeepInFloat) else ()
+    if not (layers := named or worst_layers(fault.case, fault.current.calibration)):
+        raise CannotError("No layer would gain from float. Use quantization-aware training.")
+    fault.patch(edits.InFloat(layers))
+    words = f"It now computes {plural(len(layers), 'more layer')} in float, such as {layers[0]}."
+    blamed = structs.replace(fault.finding, cause=Cause.QUANTIZATION_LOSS)
+    fault.current.record(fault.name, blamed, "keep-in-float", words)
 
 
-def _downgrade(current: RepairRound, case: Case, finding: Finding) -> None:
-    worker = case.subject.worker
-    wanted = [p.version for p in current.release.targets if p.name == worker.runtime.name]
+def downgrade(fault: Fault) -> None:
+    worker = fault.case.subject.worker
+    wanted = [t.version for t in fault.current.release.targets if t.name == worker.runtime.name]
     if not (version := min(filter(None, wanted), key=Version, default=None)):
         worker.start()
         version = worker.facts["version"]
+    fault.patch(edits.Downgrade(version))
     words = f"It now has only operators and attributes that {worker.runtime.name} {version} knows."
-    _edit(current, case, finding, edits.Downgrade(version), words, "downgrade")
+    fault.record(words, "downgrade")
 
 
-def _refit(
-    current: RepairRound, case: Case, finding: Finding, edit: edits.Edit, action: str
-) -> None:
-    """Apply an edit that reports its own changes, so that the report leaves none of them out."""
-    model = case.export.model
-    if not (words := current.session.patch(model.file_format, model.path, edit)):
-        raise CannotError(f"No change to its metadata helps. {finding.fix}")
-    current.record(case.name, finding, action, words)
+def write_metadata(fault: Fault) -> None:
+    assert isinstance(fault.finding.remedy, r.WriteMetadata)
+    _patch_metadata(fault, fault.finding.remedy, "write-metadata")
 
 
-def _describe(current: RepairRound, case: Case, finding: Finding) -> None:
-    current.session.evaluator.prepare(case)
-    _refit(current, case, finding, description_of(case), "write-metadata")
+def complete_metadata(fault: Fault) -> None:
+    fault.current.session.models.prepare(fault.case)
+    _patch_metadata(fault, description_of(fault.case), "write-metadata")
 
 
-def _move_scaling(current: RepairRound, case: Case, finding: Finding, remedy: r.Rescale) -> None:
-    if case.export.declared.scaling:
+def order_outputs(fault: Fault) -> None:
+    order = edits.OrderOutputs(fault.case.export.declared.outputs or ())
+    _patch_metadata(fault, order, "order-outputs")
+
+
+def move_scaling(fault: Fault) -> None:
+    remedy = fault.finding.remedy
+    assert isinstance(remedy, r.Rescale)
+    if fault.case.export.declared.scaling:
         raise CannotError(
-            "Its scaling would have to move into the network, but the application is declared to "
-            "apply it. Remove that mean and std if only the host library feeds it."
+            "Its normalization would have to move into the network, but the application is "
+            "declared to apply it. Remove that mean and std if only the host library runs it."
         )
-    _refit(current, case, finding, edits.MoveScaling(remedy.takes, remedy.should_take), "rescale")
+    _patch_metadata(fault, edits.MoveScaling(remedy.takes, remedy.should_take), "rescale")
 
 
-def _set_coder(current: RepairRound, case: Case, findings: Sequence[Finding]) -> None:
-    coder, found = _coder_of(current, case), {}
-    for finding in findings:
+def _patch_metadata(fault: Fault, edit: edits.Edit, action: str) -> None:
+    """Apply an edit that describes its own changes, so that the report leaves none of them out."""
+    if not (words := fault.patch(edit)):
+        raise CannotError(f"No change to its metadata helps. {fault.finding.fix}")
+    fault.record(words, action)
+
+
+def set_box_coder(fault: Fault) -> None:
+    case, coder, changes = fault.case, _coder_of(fault, fault.case), {}
+    for finding in fault.findings:
         if isinstance(remedy := finding.remedy, r.SetBoxScales):
             coder = replace(coder, scales=np.array(remedy.scales))
-            found[finding.cause] = finding, f"Its box scales are now {listed(remedy.scales)}."
+            changes[finding.cause] = finding, f"Its box scales are now {listed(remedy.scales)}."
         elif isinstance(remedy, r.UseAnchorsOf):
             pipeline = case.release.pipelines.get(remedy.file)
             size, count = case.export.spec.network_size, len(coder.anchors)
             if pipeline and pipeline.anchors:
                 anchors = generate_anchors(pipeline.anchors, size, count)
             else:
-                anchors = _coder_of(current, current.cases[remedy.file]).anchors
+                anchors = _coder_of(fault, fault.current.cases[remedy.file]).anchors
             coder = replace(coder, anchors=coder.anchors if anchors is None else anchors)
-            found[finding.cause] = finding, f"It now has the anchors of {remedy.file}."
-    model = case.export.model
-    current.session.patch(model.file_format, model.path, edits.SetCoder(coder))
-    for finding, words in found.values():
-        current.record(case.name, finding, r.action_of(finding.remedy), words)
+            changes[finding.cause] = finding, f"It now has the anchors of {remedy.file}."
+    fault.patch(edits.SetCoder(coder))
+    for finding, words in changes.values():
+        replace(fault, findings=[finding]).record(words)
 
 
-def _coder_of(current: RepairRound, case: Case) -> BoxCoder:
-    current.session.evaluator.prepare(case)
+def _coder_of(fault: Fault, case: Case) -> BoxCoder:
+    fault.current.session.models.prepare(case)
     decoding = case.subject.own_decoder or case.subject.shared_decoder
     if not (decoding and decoding.coder):
-        raise CannotError(f"The anchors of {case.name} could not be worked out.")
+        raise CannotError(f"The anchors of {case.name} could not be determined.")
     return decoding.coder

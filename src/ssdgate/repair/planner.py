@@ -1,176 +1,306 @@
-"""Chooses the next repair of each file: the least invasive that has not been tried."""
+"""The list of repairs, and the choice among them. `check` reads it too, to suggest `fix`."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import get_args
 
 from ssdgate.base import remedies as r
 from ssdgate.base.errors import CannotError
-from ssdgate.base.findings import Cause, Finding, ModelError, Outcome
-from ssdgate.evaluation.case import Case
-from ssdgate.formats.mo_config import MO_KIND
-from ssdgate.formats.registry import hosts, kinds
+from ssdgate.base.findings import Cause, Check, Finding, ModelError, Outcome
+from ssdgate.base.tolerances import Precision
+from ssdgate.formats.edits import OrderOutputs
+from ssdgate.formats.host_limits import needs_class_blind_nms
+from ssdgate.formats.model_file import FileFormat
+from ssdgate.formats.registry import FORMATS
 from ssdgate.repair import patches, reexport
-from ssdgate.repair.patches import Step
-from ssdgate.repair.repairable import FOR_A_HOST, calls_for_repair, is_lossy, why_unrepairable
-from ssdgate.repair.rounds import RepairRound
+from ssdgate.repair.log import RELEASE
+from ssdgate.repair.rounds import Fault, RepairRound
 from ssdgate.repair.safeguards import mark_disputed_files
-from ssdgate.sidefiles.text import read_text
+from ssdgate.report.model import Report
 
-RELEASE = "the release"
+RANGE_CAUSES = (Cause.INPUT_RANGE, Cause.DUMMY_RANGES, Cause.QUANTIZATION_LOSS)
+HOST_CAUSES = (Cause.NOT_EDGETPU_READY, Cause.HOST_MISMATCH)
+
+_USE_TRAINING_FILE = "Only you have the file that training used. Replace this one with it."
+_EXPORT_IT = "It is not an exported model. Export the checkpoint, and give that file."
+_UNREPAIRABLE: dict[Cause | None, str] = {
+    Cause.CONFIG_MISMATCH: _USE_TRAINING_FILE,
+    Cause.LABEL_MAP: _USE_TRAINING_FILE,
+    Cause.TRAINING_GRAPH: _EXPORT_IT,
+    Cause.NOT_FROZEN: _EXPORT_IT,
+    Cause.NOT_A_DETECTOR: "It is not a detector. Remove it from the release.",
+    Cause.TOO_SLOW: "No repair makes it faster. `ssdgate export` can write an 8-bit file.",
+}
+_APPLICATION_FAULT = (
+    "The mistake is in the application, so the model was not changed. Correct the application "
+    "and its declaration."
+)
+_DIFFERS_FROM_BASELINE = (
+    "No repair changes a file to match its baseline. Export it as the baseline was exported, or "
+    "waive the difference in ssdgate.toml."
+)
 
 
-def open_findings(current: RepairRound) -> dict[str, list[Finding]]:
-    """By the file that they are about, if that is one of the copy's."""
-    found, task = defaultdict(list), current.copy.task
-    references = {e.path for e in current.report.artifacts if e.role == "reference"}
-    alone = sum(e.role in ("reference", "export") for e in current.report.artifacts) == 1
-    calibrated = {
-        n for n, applied in current.log.applied.items() if any(d.calibrated for d in applied)
-    }
-    for finding in current.report.findings:
-        name = finding.artifact
-        # A repair goes on until it is proved. A new export stays all 8-bit unless it fails.
-        unproved = name in calibrated - current.log.added and is_lossy(finding)
-        if not (calls_for_repair(finding) or (unproved and finding.outcome is not Outcome.WAIVED)):
-            continue
-        # The others are held to a reference as it is.
-        disputed = name in references and not alone and finding.outcome is not Outcome.FAIL
-        ours = name is None or current.copy.holds(task.locate(Path(name)))
-        if ours and not (disputed or why_unrepairable(finding)):
-            found[name or RELEASE].append(finding)
-    return found
+@dataclass(frozen=True)
+class FileInfo:
+    """What decides, apart from the finding, whether a repair applies to a file."""
+
+    file_format: FileFormat | None = None  # None if it is not a model
+    precision: Precision | None = None  # None if it cannot be read
+    may_patch: bool = True
+    may_reexport: bool = False
+    was_recalibrated: bool = False
+    needs_class_blind_nms: bool = False  # because a target can crash on per-class NMS
+
+    def supports(self, patch: type) -> bool:
+        tools = self.file_format and self.file_format.tools
+        return bool(self.may_patch and self.precision and tools and patch in tools.patches)
+
+
+@dataclass(frozen=True, eq=False)
+class Repair:
+    applies: Callable[[Finding, FileInfo], bool]
+    apply: Callable[[Fault], None]  # gets all the findings of one file that it applies to
+    per_remedy: bool = False  # each distinct remedy is a repair of its own
+    attempts: int = 1  # on one file, in successive rounds
+    last: bool = False  # it measures the file, so the other repairs of its round come first
+
+
+def _by_remedy(*kinds: type) -> Callable[[Finding, FileInfo], bool]:
+    def applies(finding: Finding, file: FileInfo) -> bool:
+        if finding.remedy == r.SetNms("per_class", True) and file.needs_class_blind_nms:
+            return False
+        supported = isinstance(finding.remedy, kinds) and file.supports(type(finding.remedy))
+        return supported and not _has_unsupported_scaling(finding, file)
+
+    return applies
+
+
+def _is_refused_by_a_host(finding: Finding, file: FileInfo) -> bool:
+    return finding.cause is Cause.HOST_MISMATCH and file.supports(r.WriteMetadata)
+
+
+def _has_unsupported_scaling(finding: Finding, file: FileInfo) -> bool:
+    return _is_refused_by_a_host(finding, file) and isinstance(finding.remedy, r.Rescale)
+
+
+def _needs_another_format(finding: Finding, file: FileInfo) -> bool:
+    return finding.cause in HOST_CAUSES and bool(file.file_format and not file.file_format.hosts)
+
+
+def _has_ranges(file: FileInfo) -> bool:
+    return file.supports(r.Recalibrate) and bool(file.precision and file.precision.calibrated)
+
+
+def _needs_reexport(finding: Finding, file: FileInfo) -> bool:
+    adds_a_file = finding.cause is Cause.CONVERTER_INPUT or _needs_another_format(finding, file)
+    return file.may_reexport and finding.outcome is Outcome.FAIL and not adds_a_file
+
+
+# From the least invasive to the most. In each round, a file gets the first group that changes it.
+REPAIRS = (
+    (
+        Repair(lambda f, _: isinstance(f.remedy, r.Rename), patches.rename),
+        Repair(lambda f, _: isinstance(f.remedy, r.NumberLabelsFromOne), patches.renumber_labels),
+        Repair(lambda f, _: f.cause is Cause.MO_CONFIG_MISMATCH, reexport.replace_mo_config),
+        Repair(lambda f, _: f.cause is Cause.MISSING_FORMAT, reexport.add_required_formats),
+        Repair(
+            lambda f, file: f.cause is Cause.CONVERTER_INPUT and file.file_format is not None,
+            reexport.convert,
+        ),
+        Repair(_needs_another_format, reexport.add_for_hosts),
+    ),
+    (
+        Repair(
+            lambda f, file: f.cause is Cause.VERSION_SKEW and file.supports(r.UpgradeRuntime),
+            patches.downgrade,
+        ),
+        Repair(
+            lambda f, file: _is_refused_by_a_host(f, file) and f.remedy is None,
+            patches.complete_metadata,
+        ),
+        Repair(_has_unsupported_scaling, patches.move_scaling, per_remedy=True),
+        Repair(
+            lambda f, file: _may_be_reordered(f) and file.supports(OrderOutputs),
+            patches.order_outputs,
+        ),
+        Repair(_by_remedy(r.WriteMetadata), patches.write_metadata, per_remedy=True),
+        Repair(_by_remedy(r.SetBoxScales, r.UseAnchorsOf), patches.set_box_coder),
+        *(
+            Repair(_by_remedy(kind), patches.apply_remedy, kind in (r.SetNms, r.NameOutputs))
+            for kind in get_args(patches.DirectRemedy)
+        ),
+        Repair(
+            lambda f, file: (
+                f.cause in RANGE_CAUSES and _has_ranges(file) and not file.was_recalibrated
+            ),
+            patches.recalibrate,
+            last=True,
+        ),
+        Repair(
+            lambda f, file: _is_rounding_error(f) and _has_ranges(file) and file.was_recalibrated,
+            patches.keep_in_float,
+            attempts=2,
+            last=True,
+        ),
+    ),
+    (Repair(_needs_reexport, reexport.rebuild),),
+    (
+        Repair(
+            lambda f, file: _needs_reexport(f, file) and f.cause is Cause.HOST_MISMATCH,
+            partial(reexport.rebuild, any_input=True),
+        ),
+    ),
+)
 
 
 def apply_next_repairs(current: RepairRound) -> bool:
-    """Returns whether anything was changed."""
-    changed = False
+    """Give each faulty file its least invasive untried repairs. Return whether any file changed."""
+    log, at_start = current.log, current.log.recorded
     mark_disputed_files(current)
     for name, findings in open_findings(current).items():
-        for group in candidate_repairs(current, name, findings):
-            taken = [
-                _succeeds(current, name, step)
-                for key, step in group
-                if current.log.is_new(name, key)
-            ]
-            if any(taken):
-                changed = True
+        file, before = _file_info(current, name, findings), log.recorded
+        for group in REPAIRS:
+            for (repair, remedy), its_findings in _applicable(group, findings, file):
+                log.attempts[name, repair, remedy] += 1
+                if log.attempts[name, repair, remedy] <= repair.attempts:
+                    try:
+                        repair.apply(Fault(current, name, its_findings))
+                    except (CannotError, ModelError) as error:
+                        log.refusals[name] = str(error)
+            if log.recorded > before:
                 break
-    return changed
+    return log.recorded > at_start
 
 
-def _succeeds(current: RepairRound, name: str, step: Callable[[], object]) -> bool:
-    """Run a step and return True, or record why it cannot be done and return False."""
-    try:
-        step()
-    except (CannotError, ModelError) as error:
-        current.log.refusals[name] = str(error)
-        return False
-    return True
+def _applicable(
+    group: Collection[Repair], findings: Sequence[Finding], file: FileInfo
+) -> list[tuple[tuple[Repair, r.Remedy | None], list[Finding]]]:
+    """Return the repairs that apply, each with its findings, in the order of the findings."""
+    found = defaultdict(list)
+    for finding in findings:
+        for repair in (repair for repair in group if repair.applies(finding, file)):
+            found[repair, finding.remedy if repair.per_remedy else None].append(finding)
+    return sorted(found.items(), key=lambda item: item[0][0].last)
 
 
-def candidate_repairs(
-    current: RepairRound, name: str, findings: Sequence[Finding]
-) -> Iterator[Iterator[Step]]:
-    yield _file_repairs(current, name, findings)
-    case = current.cases.get(name)
+def _file_info(current: RepairRound, name: str, findings: Sequence[Finding]) -> FileInfo:
+    if (case := current.cases.get(name)) is None:
+        return FileInfo()
+    model, targets = case.export.model, (target.name for target in current.release.targets)
     renames = any(isinstance(finding.remedy, r.Rename) for finding in findings)
-    if case is None or renames or name in current.log.disputed:
-        return
-    failures = [
-        f for f in findings if f.outcome is Outcome.FAIL and not _needs_another_format(case, f)
-    ]
-    # No edit gives a file other weights, and a new export would undo any edit.
-    if not any(finding.cause is Cause.WEIGHTS_DIFFER for finding in failures):
-        yield patches.steps_for(current, case, findings)
-    if failures and (case.problem or case is not case.same_network[0]):
-        rebuild = partial(reexport.rebuild, current, case, failures)
-        yield iter([("export", rebuild)])
-        if any(finding.cause is Cause.HOST_MISMATCH for finding in failures):
-            yield iter([("export for the host", partial(rebuild, any_input=True))])
-
-
-def _needs_another_format(case: Case, finding: Finding) -> bool:
-    """By a new file of another format."""
-    for_its_format = case.export.model.file_format.hosts
-    return finding.cause is Cause.CONVERTER_INPUT or (
-        finding.cause in FOR_A_HOST and not for_its_format
+    may_change = not renames and name not in current.log.disputed
+    # No patch gives a file other weights, and the re-export would undo any patch.
+    stale = any((f.cause, f.outcome) == (Cause.WEIGHTS_DIFFER, Outcome.FAIL) for f in findings)
+    is_the_reference = not case.problem and case is case.same_network[0]
+    return FileInfo(
+        model.file_format,
+        model.detector.precision if model.detector else None,
+        may_patch=may_change and not stale,
+        may_reexport=may_change and not is_the_reference,
+        was_recalibrated=current.log.was_calibrated(name),
+        needs_class_blind_nms=bool(model.file_format.hosts) and needs_class_blind_nms(targets),
     )
 
 
-def _file_repairs(current: RepairRound, name: str, findings: Sequence[Finding]) -> Iterator[Step]:
-    path, case = current.copy.task.locate(Path(name)), current.cases.get(name)
-    for finding in findings:
-        if isinstance(finding.remedy, r.Rename):
-            yield "rename", partial(_rename, current, path, finding, finding.remedy.suffix)
-        elif isinstance(finding.remedy, r.NumberLabelsFromOne):
-            yield "labels", partial(_number_from_one, current, path, finding)
-        elif finding.cause is Cause.MO_CONFIG_MISMATCH:
-            yield "convert", partial(_convert_without, current, path, finding)
-        elif finding.cause is Cause.MISSING_FORMAT:
-            yield "formats", partial(_add_formats, current, finding)
-        elif case and finding.cause is Cause.CONVERTER_INPUT:
-            yield "convert", partial(_convert, current, case, finding)
-        elif case and _needs_another_format(case, finding):
-            for kind in _kinds_for_hosts(current):
-                if current.log.is_new(RELEASE, kind):
-                    sources = current.sources(case)
-                    yield (
-                        kind,
-                        partial(reexport.add_export, current, kind, sources, path.parent, finding),
-                    )
+def is_fixable(report: Report, *, strict: bool = False) -> bool:
+    """Return whether a repair applies to any failure, as far as the report alone shows.
 
+    With `strict`, a failure may be only a warning, and a warning gets no re-export.
+    """
+    failures = [finding for finding in report.findings if finding.outcome is Outcome.FAIL]
+    entries = {entry.path: entry for entry in report.artifacts}
+    formats = {file_format.format: file_format for file_format in FORMATS}
+    broken = {finding.artifact for finding in failures}
+    valid = [entry for entry in report.artifacts if entry.precision and entry.path not in broken]
+    sources = {entry.format for entry in valid if not Precision(entry.precision or "").quantized}
+    has_a_reference = any(entry.role == "reference" for entry in valid)
 
-def _kinds_for_hosts(current: RepairRound) -> list[str]:
-    return [host.kind for p in current.release.targets if (host := hosts().get(p.name))]
-
-
-def _rename(current: RepairRound, path: Path, finding: Finding, suffix: str) -> None:
-    if (target := path.with_suffix(suffix)).exists():
-        raise CannotError(f"It should be named {target.name}, but there is such a file already.")
-    path.rename(target)
-    current.copy.originals[target] = current.copy.originals[path]
-    current.copy.add(target, instead_of=path)
-    del current.copy.replaced[target]  # the new name stays, whatever becomes of the file
-    current.record(current.copy.name_of(target), finding, "rename", f"It was named {path.name}.")
-
-
-def _number_from_one(current: RepairRound, path: Path, finding: Finding) -> None:
-    # Names and comments are matched too, so that nothing in them is taken for an id.
-    ids = re.compile(r"""(?:"[^"\n]*"|'[^'\n]*'|#.*)|(\bid\s*:\s*)(\d+)""")
-    text = ids.sub(lambda m: f"{m[1]}{int(m[2]) + 1}" if m[1] else m[0], read_text(path))
-    path.write_bytes(text.encode())
-    name = current.copy.name_of(path)
-    current.record(name, finding, r.action_of(finding.remedy), "Its ids now count from 1.")
-
-
-def _convert_without(current: RepairRound, config: Path, finding: Finding) -> None:
-    sources = current.sources(current.evaluations[0])
-    model = reexport.add_export(current, MO_KIND, sources, config.parent, finding)
-    config.unlink()
-    current.copy.add(model, instead_of=config)
-    words = "It was left out, since the new IR needs no such config."
-    current.record(current.copy.name_of(config), finding, "leave-out", words)
-
-
-def _add_formats(current: RepairRound, finding: Finding) -> None:
-    there = {export.model.format for export in current.release.all_exports}
-    for required in {*current.release.config.settings.required_formats} - there:
-        kind = next(
-            (kind for kind, file_format in kinds().items() if file_format.format == required), None
+    def file_of(finding: Finding) -> FileInfo:
+        entry = entries.get(finding.artifact or "")
+        if entry is None or (file_format := formats.get(entry.format)) is None:
+            return FileInfo()
+        has_a_source = (
+            has_a_reference and file_format.tools and sources & {*file_format.tools.sources}
         )
-        if kind is None:
-            raise CannotError(f"ssdgate cannot write a {required}. Export one.")
-        reexport.add_export(
-            current, kind, current.sources(current.evaluations[0]), current.copy.folder, finding
+        # Today's converters rarely write a file that an old runtime can load.
+        helps = finding.check is not Check.TARGET and (not strict or finding.remedy)
+        return FileInfo(
+            file_format,
+            Precision(entry.precision) if entry.precision else None,
+            may_reexport=bool(has_a_source and helps) or finding.cause in HOST_CAUSES,
         )
 
+    repairable = (finding for finding in failures if not why_unrepairable(finding))
+    return any(_applicable(group, [f], file_of(f)) for f in repairable for group in REPAIRS)
 
-def _convert(current: RepairRound, case: Case, finding: Finding) -> None:
-    model = case.export.model
-    kind = next(iter(_kinds_for_hosts(current)), next(iter(kinds())))
-    sources = current.sources(case) or [reexport.make_runnable_source(current, model)]
-    added = reexport.add_export(current, kind, sources, model.path.parent, finding)
-    current.copy.add(added, instead_of=model.path)
+
+def open_findings(current: RepairRound) -> dict[str, list[Finding]]:
+    """Return the findings that call for a repair, by the name of their file in the working copy."""
+    found, task, log = defaultdict(list), current.copy.task, current.log
+    roles = [(entry.path, entry.role) for entry in current.report.artifacts]
+    alone = sum(role in ("reference", "export") for _, role in roles) == 1
+    for finding in current.report.findings:
+        name = finding.artifact or RELEASE
+        # The other files are compared with the reference, so only a failure may change it.
+        protected = (name, "reference") in roles and not alone
+        # A recalibration goes on until it is verified. A new export stays 8-bit unless it fails.
+        unverified = log.was_calibrated(name) and name not in log.added
+        unverified &= _is_rounding_error(finding) and finding.outcome is not Outcome.WAIVED
+        wanted = current.fails(finding) or (
+            not protected and (calls_for_repair(finding) or unverified)
+        )
+        ours = not finding.artifact or current.copy.holds(task.locate(Path(name)))
+        if wanted and ours and not why_unrepairable(finding):
+            found[name].append(finding)
+    return found
+
+
+def calls_for_repair(finding: Finding) -> bool:
+    """Return whether this is a failure, or a milder finding whose repair carries no risk."""
+    harmless = isinstance(finding.remedy, r.SetNms)
+    if isinstance(finding.remedy, r.WriteMetadata):
+        # Someone chose the threshold in the metadata, so it stays unless it loses detections.
+        harmless = finding.remedy.score_threshold is None or bool(finding.measured)
+    mild = finding.outcome in (Outcome.WARN, Outcome.INCONCLUSIVE)
+    return finding.outcome is Outcome.FAIL or (harmless and mild)
+
+
+def why_unrepairable(finding: Finding) -> str | None:
+    """Return why `fix` leaves this finding to the user, or None if it may try a repair."""
+    if is_application_fault(finding):
+        return _APPLICATION_FAULT
+    if finding.check is Check.BASELINE:
+        return _DIFFERS_FROM_BASELINE
+    if isinstance(finding.remedy, r.NumberLabelsFromOne):
+        return None
+    return _UNREPAIRABLE.get(finding.cause)
+
+
+def is_application_fault(finding: Finding) -> bool:
+    declared = finding.check is Check.CONTRACT and finding.remedy is None
+    misused = isinstance(finding.remedy, r.ChangeApplication) and not _may_be_reordered(finding)
+    return declared or misused
+
+
+def _may_be_reordered(finding: Finding) -> bool:
+    """Return whether `fix` can give the file the order of outputs that the application reads.
+
+    That changes no value, and the application may be a plugin that the user cannot change. A
+    finding does not state the file's format, so the file's name has to tell.
+    """
+    remedy, path = finding.remedy, Path(finding.artifact or "")
+    if not (isinstance(remedy, r.ChangeApplication) and remedy.outputs):
+        return False
+    named = (f for f in FORMATS if f.named_like and f.named_like(path))
+    return any(f.tools and OrderOutputs in f.tools.patches for f in named)
+
+
+def _is_rounding_error(finding: Finding) -> bool:
+    """Return whether a file is out of tolerance, with no known cause other than quantization."""
+    of_rounding = finding.cause in (None, Cause.UNEXPLAINED, Cause.QUANTIZATION_LOSS)
+    too_large = (finding.measured or 0) > (finding.limit or 0)
+    return finding.check in (Check.HEADS, Check.TWIN) and of_rounding and too_large

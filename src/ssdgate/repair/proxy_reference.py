@@ -1,4 +1,4 @@
-"""What a repair of the reference itself is proved against: the original, or its float twin."""
+"""A repair of the reference itself is verified against the original, or its dequantized model."""
 
 import contextlib
 
@@ -6,44 +6,40 @@ from ssdgate.base import remedies as r
 from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import Cause, Check, Finding, ModelError
 from ssdgate.formats.edits import InFloat
-from ssdgate.repair import patches
-from ssdgate.repair.planner import open_findings
-from ssdgate.repair.repairable import FOR_A_HOST
-from ssdgate.repair.rounds import RepairRound
+from ssdgate.repair.patches import set_ranges
+from ssdgate.repair.planner import HOST_CAUSES, RANGE_CAUSES, open_findings
+from ssdgate.repair.rounds import Fault, RepairRound
 
 
 def add_proxy_reference(current: RepairRound) -> bool:
-    """Returns whether there is one now, so that the copy must be gated again."""
-    found = open_findings(current)
-    if not found or current.copy.proxy_folders or len(current.evaluations) > 1:
+    """Add a proxy reference if the reference itself needs repair, and return whether it did."""
+    found, copy = open_findings(current), current.copy
+    if not found or copy.proxy_folders or len(current.evaluations) > 1:
         return False
     case = current.evaluations[0].same_network[0]
-    model, findings = case.export.model, found.get(case.name, [])
+    model = case.export.model
+    # A low mAP is only a symptom of the other findings.
+    findings = [f for f in found.get(case.name, []) if f.cause is not Cause.ACCURACY_DROP]
     if not (findings and model.detector) or case.problem:
         return False
-    range_faults = [finding for finding in findings if finding.cause in patches.RANGE_CAUSES]
-    harmless = [
-        finding
-        for finding in findings
-        if _leaves_network_unchanged(finding, bool(model.file_format.hosts))
-    ]
-    # An original with any other fault would be a false witness.
+    range_faults = [finding for finding in findings if finding.cause in RANGE_CAUSES]
+    harmless = [f for f in findings if _leaves_network_unchanged(f, bool(model.file_format.hosts))]
     if len(range_faults) + len(harmless) < len(findings):
-        return False
-    with contextlib.suppress(CannotError, ModelError):  # the repair will meet the same
+        return False  # the proxy would have the remaining fault too
+    with contextlib.suppress(CannotError, ModelError):  # the repair will report the same error
         proxy = current.session.copy_model(model.file_format, model.path)
         if range_faults:
-            patches.set_ranges(current, case, proxy, range_faults)  # of its input and outputs
+            # Its input and outputs stay quantized, so they need correct ranges.
+            set_ranges(Fault(current, case.name, range_faults), proxy)
             current.session.patch(model.file_format, proxy, InFloat())
-            current.copy.calibration_images = current.calibration.used
-        current.copy.originals[proxy] = current.copy.originals.get(model.path, model.path)
-        current.copy.set_proxy_reference(proxy, "float twin" if range_faults else "original")
+            copy.calibration_images = current.calibration.used
+        copy.originals[proxy] = copy.originals.get(model.path, model.path)
+        copy.set_proxy_reference(proxy, "dequantized" if range_faults else "original")
         return True
     return False
 
 
 def _leaves_network_unchanged(finding: Finding, suits_hosts: bool) -> bool:
-    for_a_target = finding.cause is Cause.VERSION_SKEW or (
-        finding.cause in FOR_A_HOST and suits_hosts
-    )
+    for_a_host = finding.cause in HOST_CAUSES and suits_hosts
+    for_a_target = finding.cause is Cause.VERSION_SKEW or for_a_host
     return isinstance(finding.remedy, r.SetNms) or (finding.check is Check.TARGET and for_a_target)

@@ -1,4 +1,4 @@
-"""Repairs that end in a new file: in a broken one's place, or beside one that a target refuses."""
+"""Repairs that export a new file: in place of a broken one, or beside one that a target refuses."""
 
 import contextlib
 import shutil
@@ -19,12 +19,13 @@ from ssdgate.evaluation.case import Case
 from ssdgate.formats.edits import Describe
 from ssdgate.formats.export_job import ExportJob, Kind, Source
 from ssdgate.formats.host_limits import needs_class_blind_nms
+from ssdgate.formats.mo_config import MO_KIND
 from ssdgate.formats.model_file import FileFormat, ModelFile
-from ssdgate.formats.registry import FORMATS, hosts, kinds
+from ssdgate.formats.registry import FORMATS, kinds
 from ssdgate.release.release import Export
 from ssdgate.release.spec import infer_spec
 from ssdgate.repair.calibration import allow_every_score
-from ssdgate.repair.rounds import RepairRound
+from ssdgate.repair.rounds import Fault, RepairRound
 from ssdgate.repair.safeguards import require_the_same_model
 
 _USUAL_MAX_DETECTIONS = 10
@@ -35,7 +36,7 @@ class NameTakenError(CannotError):
 
 
 def as_corrected(export: Export, findings: Sequence[Finding]) -> Export:
-    """As its application must treat it, which is not always as that is declared to."""
+    """Return the export with the application's declaration corrected as the findings ask."""
     declared = export.declared
     for remedy in (f.remedy for f in findings if isinstance(f.remedy, r.ChangeApplication)):
         keys = {key: value for key, value in structs.asdict(remedy).items() if value is not None}
@@ -46,31 +47,32 @@ def as_corrected(export: Export, findings: Sequence[Finding]) -> Export:
     return replace(export, declared=declared, spec=spec)
 
 
-def rebuild(
-    current: RepairRound, case: Case, findings: Sequence[Finding], *, any_input: bool = False
-) -> None:
-    """With the old file's input and outputs, as far as those can be read and a host takes them."""
+def rebuild(fault: Fault, *, any_input: bool = False) -> None:
+    """Export the file again, keeping its input and outputs if they are known and suit the host.
+
+    With `any_input`, it gets the input that the host library needs instead.
+    """
+    current, case, findings = fault.current, fault.case, fault.findings
     model, causes = case.export.model, {f.cause for f in findings}
     file_format = model.file_format if model.file_format.tools else _by_suffix(model)
     declared = case.export.declared
     if any_input and (declared.scaling or declared.dtype or declared.layout):
         raise CannotError(
-            "The target needs a file with another input than the application is declared to feed. "
-            "Remove that declaration if only the host library feeds it."
+            "The target needs a different input than the one declared for the application. Remove "
+            "that declaration if only the host library runs the file."
         )
     sources = [other for other in current.sources(case) if other is not case]
     if model.detector and model.detector.head.from_pytorch:
-        # Only another export from PyTorch has the same inputs and outputs to pass on.
+        # Only another export from PyTorch has the same inputs and outputs.
         sources.sort(key=lambda other: not other.export.detector.head.from_pytorch)
     source = choose_source(file_format, sources)
     require_the_same_model(current, case, sources)
     old = None
     if model.detector and not model.detector.head.unknown_outputs:
-        old = as_corrected(
-            case.export, [f for f in current.report.findings if f.artifact == case.name]
-        )
-    form = kind_of(old) if old else _form_by_its_ports(case.export, file_format)
-    for host in filter(None, (hosts().get(p.name) for p in current.release.targets)):
+        own = [finding for finding in current.report.findings if finding.artifact == case.name]
+        old = as_corrected(case.export, own)
+    form = kind_of(old) if old else _kind_by_its_input(case.export, file_format)
+    for host in current.hosts.values():
         if host in file_format.hosts:
             form = replace(form, precision=host.precision or form.precision)
             if Cause.HOST_MISMATCH in causes:
@@ -87,16 +89,56 @@ def rebuild(
             f"The old file could not be read, so the new one is {form.precision}. {described}"
         )
     earlier = [repair.finding for repair in current.log.applied.pop(case.name, ())]
-    # What only a first repair brought to light is no fault of the user's file.
+    # A finding that appeared only after an earlier repair is not a fault of the user's file.
     blamed = [*filter(None, earlier)] or findings
     for finding in {finding.cause: finding for finding in reversed(blamed)}.values():
-        words = f"It was exported anew from {source.name}. {described}".strip()
+        words = f"It was re-exported from {source.name}. {described}".strip()
         current.record(case.name, finding, "export", words, calibrated=form.precision.calibrated)
+
+
+def replace_mo_config(fault: Fault) -> None:
+    current, config = fault.current, fault.path
+    sources = current.sources(current.evaluations[0])
+    added = add_export(current, MO_KIND, sources, config.parent, fault.finding)
+    config.unlink()
+    current.copy.add(added, instead_of=config)
+    fault.record("It was left out, since the new IR needs no such config.", "leave-out")
+
+
+def add_required_formats(fault: Fault) -> None:
+    current = fault.current
+    present = {export.model.format for export in current.release.all_exports}
+    for required in {*current.release.config.settings.required_formats} - present:
+        kind = next((kind for kind, its in kinds().items() if its.format == required), None)
+        if kind is None:
+            raise CannotError(f"ssdgate cannot write the format {required}. Export it yourself.")
+        sources = current.sources(current.evaluations[0])
+        add_export(current, kind, sources, current.copy.folder, fault.finding)
+
+
+def convert(fault: Fault) -> None:
+    """Convert a converter's input to what the targets take, or else to the default kind."""
+    current, model = fault.current, fault.case.export.model
+    kind = next((host.kind for host in current.hosts.values()), next(iter(kinds())))
+    sources = current.sources(fault.case) or [make_runnable_source(current, model)]
+    added = add_export(current, kind, sources, model.path.parent, fault.finding)
+    current.copy.add(added, instead_of=model.path)
+
+
+def add_for_hosts(fault: Fault) -> None:
+    """Add the kind of file that each host takes, once for the whole release."""
+    current = fault.current
+    for kind in (host.kind for host in current.hosts.values()):
+        current.log.attempts[kind] += 1
+        if current.log.attempts[kind] == 1:
+            sources = current.sources(fault.case)
+            add_export(current, kind, sources, fault.path.parent, fault.finding)
 
 
 def add_export(
     current: RepairRound, kind: str, sources: Sequence[Case], folder: Path, finding: Finding | None
 ) -> Path:
+    """Export a new file of this kind into `folder`, under a free name, and return its path."""
     file_format, form = kinds()[kind], _kind(kind)
     source, path = choose_source(file_format, sources), folder / form.file_name
     while True:
@@ -106,7 +148,7 @@ def add_export(
                 break
         path = path.with_stem(f"{path.stem}_new")
     _describe(current, file_format, source, path)
-    if source.export.training.from_pytorch:  # the whole of it was converted, so it is fed alike
+    if source.export.training.from_pytorch:  # converted whole, so the same declaration applies
         original = source.export.model.path
         current.copy.originals[path] = current.copy.originals.get(original, original)
     current.copy.add(path)
@@ -118,11 +160,11 @@ def add_export(
 
 
 def make_runnable_source(current: RepairRound, model: ModelFile) -> Case:
-    """A converter's input cannot run, so a graph that can is made of its network."""
+    """Make a runnable graph from a converter's input, such as tflite_graph.pb, and return it."""
     graph = current.session.new_folder() / "graph.pb"
     current.session.call(model.file_format, "exporting.stand_in", model.path, graph)
     current.copy.set_proxy_reference(graph, f"runnable copy of {model.path.name}")
-    evaluations = current.session.evaluator.open(current.copy.task)
+    evaluations = current.session.models.open(current.copy.task)
     return next(
         s for evaluation in evaluations for s in evaluation.cases if s.export.model.path == graph
     )
@@ -141,6 +183,7 @@ def _describe(
     path: Path,
     inherits: Path | None = None,
 ) -> str:
+    """Write the metadata of a new file, if its format has any, and return what was written."""
     if not (file_format.tools and r.WriteMetadata in file_format.tools.patches):
         return ""
     facts = replace(description_of(source), inherits=inherits)
@@ -152,14 +195,14 @@ def _by_suffix(model: ModelFile) -> FileFormat:
     for file_format in FORMATS:
         if file_format.suffix == suffix and file_format.tools and file_format.tools.kinds:
             return file_format
-    raise CannotError("Nothing tells what format it was in. Export it again.")
+    raise CannotError("Its format cannot be determined. Export it again.")
 
 
-def _form_by_its_ports(export: Export, file_format: FileFormat) -> Kind:
-    """Return the form of a file that is no readable detector, as far as its input shows it."""
+def _kind_by_its_input(export: Export, file_format: FileFormat) -> Kind:
+    """Return the kind of a file that cannot be read as a detector, as far as its input shows it."""
     assert file_format.tools
     image = None
-    with contextlib.suppress(Exception):  # it is damaged, in any way
+    with contextlib.suppress(Exception):  # it may be damaged in any way
         image = file_format.ports(export.model.path)[0][0] if file_format.ports else None
     dtype = export.declared.dtype or (image and image.dtype)
     forms = [*file_format.tools.kinds.values()] or [Kind()]
@@ -193,7 +236,7 @@ def choose_source(file_format: FileFormat, candidates: Sequence[Case]) -> Case:
         )
     raise CannotError(
         f"No other float model in the release passes its checks, so there is nothing to make a new "
-        f"{wanted} file from. Export it again, or add a sound model in one of these formats: "
+        f"{wanted} file from. Export it again, or add a correct model in one of these formats: "
         f"{listed}."
     )
 
@@ -213,7 +256,7 @@ def network_scaling(export: Export) -> Scaling:
 
 
 def description_of(case: Case) -> Describe:
-    """What host libraries must do to pixels, and a name for each class."""
+    """Return the normalization and class names that host libraries need in the metadata."""
     names = case.class_names
     classes = max(
         [*case.subject.class_counts[:1], *(n + 1 for n in names)],
@@ -237,7 +280,7 @@ def export_model(
     Raises `NameTakenError` if one of its files would overwrite a part of another model.
     """
     session, calibration = current.session, current.calibration
-    session.evaluator.prepare(source)
+    session.models.prepare(source)
     facts = _source_of(source)
     pixels = []
     if form.precision.calibrated:
@@ -277,13 +320,11 @@ def _source_of(case: Case) -> Source:
         raise CannotError(f"Its source, {case.name}, does not run. {case.problem}")
     if export.spec.sides or export.spec.size.guessed:
         raise CannotError(
-            f"Its source, {case.name}, has no fixed size. Give a pipeline.config with a "
+            f"Its source, {case.name}, has no fixed input size. Give a pipeline.config with a "
             "fixed_shape_resizer, and export the checkpoint with that."
         )
-    decoding, pipelines = (
-        subject.own_decoder or subject.shared_decoder,
-        case.release.pipelines,
-    )
+    decoding = subject.own_decoder or subject.shared_decoder
+    pipelines = case.release.pipelines
     configured = (pipeline.nms for pipeline in pipelines.values() if pipeline.nms)
     return Source(
         path=export.model.path,
@@ -304,19 +345,16 @@ def _nms_for_export(source: Nms, own: Nms | None, *, class_blind: bool) -> Nms:
     With `class_blind` a target can crash on per-class NMS, which is then kept only if the old file
     had it.
     """
-    # Applications allocate by the old file's cap.
-    max_detections = (
-        own.max_detections
-        if own and (own.max_detections or 0) >= _USUAL_MAX_DETECTIONS
-        else source.max_detections
-    )
+    # Applications size their buffers by the old file's max detections.
+    has_enough = own and (own.max_detections or 0) >= _USUAL_MAX_DETECTIONS
+    max_detections = (own if own and has_enough else source).max_detections
     threshold = (own if own and own.score_threshold <= CONFIDENT else source).score_threshold
     if class_blind and not (own and own.per_class):
         # The threshold is not raised, because class-blind NMS leaves unused rows unwritten.
         return replace(
             source, per_class=False, max_detections=max_detections, score_threshold=threshold
         )
-    # Faint candidates only slow NMS down.
+    # Candidates with very low scores only slow NMS down.
     return replace(
         source, max_detections=max_detections, score_threshold=max(threshold, LEAVES_SLOTS)
     )

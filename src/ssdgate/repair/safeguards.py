@@ -1,4 +1,4 @@
-"""Whether the evidence allows a file to be changed. A repair needs more of it than a verdict."""
+"""Decides whether a file may be changed, which takes more evidence than failing it does."""
 
 import contextlib
 from collections.abc import Sequence
@@ -17,10 +17,10 @@ _COMPARISONS = (Check.HEADS, Check.CONSTANTS, Check.PARTS, Check.DETECTIONS)
 
 
 def mark_disputed_files(current: RepairRound) -> None:
-    """Keep every file unchanged that fails against a reference which may be the wrong one."""
+    """Mark the files that fail against a doubtful reference, so that they are not changed."""
     if current.copy.reference:
         return
-    failures = (f for f in current.report.findings if f.outcome is Outcome.FAIL)
+    failures = filter(current.fails, current.report.findings)
     for name in {finding.artifact or "" for finding in failures if finding.check in _COMPARISONS}:
         case = current.cases.get(name)
         if case and (reason := _why_disputed(current, case)):
@@ -32,7 +32,7 @@ def _why_disputed(current: RepairRound, case: Case) -> str | None:
     cases = case.same_network
     if len(cases) == len({other.export.model.format for other in cases}) == 2:
         return None  # one file cannot outvote another, so nothing needs to be run
-    current.session.evaluator.run(case)
+    current.session.models.run(case)
     if case.reference is None or case.reference is case:
         return None
     if opponents := opponents_of_the_reference(case):

@@ -1,4 +1,4 @@
-"""The children that repairs need: workers that run models, and one that edits and converts them."""
+"""The processes that repairs need: the pytest child, workers for models, and the converter."""
 
 import contextlib
 import shutil
@@ -13,28 +13,26 @@ from ssdgate.formats.edits import Edit
 from ssdgate.formats.export_job import ExportJob
 from ssdgate.formats.identify import format_of, read_head
 from ssdgate.formats.model_file import FileFormat
-from ssdgate.gate import child
-from ssdgate.gate.child import OnProgress
+from ssdgate.gate.child import OnProgress, Progress, Results, SuiteRunner, open_runner
 from ssdgate.release.request import Task
 from ssdgate.report.model import Report
-from ssdgate.report.pictures import Exhibit
 from ssdgate.runtimes.converter import ConverterProcess, time_limit
 
 T = TypeVar("T")
-# It yields each request that it wants gated, so that many jobs can share one run of the suites.
+# A job yields each task that it wants checked, so that many jobs can share one run of the suites.
 Job = Generator[Task, Report, T]
 
 
 class RepairSession:
-    def __init__(self, scratch: Path, on_progress: OnProgress) -> None:
-        self._scratch, self._on_progress = scratch, on_progress
+    def __init__(self, runner: SuiteRunner) -> None:
+        self._runner = runner
+        self.models = Session(())  # for repairs that read or run a model in this process
         self._converter = ConverterProcess("ssdgate.formats", scratch=self.new_folder())
-        self.evaluator = Session(())
         self.claims = contextlib.ExitStack()  # the output folders, which are released at the end
-        self.exhibits: Sequence[Exhibit] = ()  # of the last run of the suites
+        self.last_run = Results([], [])
 
     def new_folder(self) -> Path:
-        return Path(tempfile.mkdtemp(dir=self._scratch))
+        return Path(tempfile.mkdtemp(dir=self._runner.scratch))
 
     def patch(self, file_format: FileFormat, path: Path, edit: Edit) -> Any:
         return self.call(file_format, "patching.patch", path, edit)
@@ -45,12 +43,12 @@ class RepairSession:
     def call(self, file_format: FileFormat, function: str, *arguments: object) -> Any:
         if file_format.tools is None:
             raise CannotError("ssdgate cannot change files of its format.")
-        self._on_progress(child.Progress("Writing the models", 0, 0))
+        self._runner.on_progress(Progress("Writing the models"))
         name = f"{file_format.tools.package}.{function}"
         return self._converter.call(name, *arguments, limit=limit_for(*arguments))
 
     def copy_model(self, file_format: FileFormat, path: Path) -> Path:
-        """With its weights, in a new folder."""
+        """Copy a model and its weight files to a new folder, and return the path of the copy."""
         folder = self.new_folder()
         for file in (path, *file_format.companions(path)):
             (target := folder / file.relative_to(path.parent)).parent.mkdir(exist_ok=True)
@@ -58,28 +56,26 @@ class RepairSession:
         return folder / path.name
 
     def run(self, jobs: Sequence[Job[T]]) -> list[T]:
+        """Run the jobs side by side, and return the result of each."""
         results: dict[Job[T], T] = {}
         replies: dict[Job[T], Any] = dict.fromkeys(jobs)
         while replies:
-            requests = {}
+            tasks = {}
             for job, reply in replies.items():
                 try:
-                    requests[job] = job.send(reply)
+                    tasks[job] = job.send(reply)
                 except StopIteration as ending:
                     results[job] = ending.value
             replies = {}
-            if requests:
-                checked = child.run_suites([*requests.values()], self._on_progress)
-                replies, self.exhibits = (
-                    dict(zip(requests, checked.reports, strict=True)),
-                    checked.exhibits,
-                )
+            if tasks:
+                self.last_run = self._runner.run([*tasks.values()])
+                replies = dict(zip(tasks, self.last_run.reports, strict=True))
         return [results[job] for job in jobs]
 
     def close(self) -> None:
         with self.claims:
             self._converter.close()
-            self.evaluator.close()
+            self.models.close()
 
 
 def limit_for(*arguments: object) -> float:
@@ -96,11 +92,6 @@ def limit_for(*arguments: object) -> float:
 
 
 @contextlib.contextmanager
-def open_repair_session(
-    on_progress: OnProgress = lambda progress: None,
-) -> Iterator[RepairSession]:
-    with (
-        tempfile.TemporaryDirectory(prefix="ssdgate-") as scratch,
-        contextlib.closing(RepairSession(Path(scratch), on_progress)) as session,
-    ):
+def open_repair_session(on_progress: OnProgress | None = None) -> Iterator[RepairSession]:
+    with open_runner(on_progress) as runner, contextlib.closing(RepairSession(runner)) as session:
         yield session

@@ -1,35 +1,40 @@
-"""What a repair needs, beyond a pass at the gate, to count as proved."""
+"""What a repair needs, beyond passing the checks, to count as verified."""
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from ssdgate.base.findings import Check, Finding, ModelError, Outcome
+from ssdgate.base.findings import Cause, Check, Finding, ModelError, Outcome
 from ssdgate.base.tolerances import LEAST_EVIDENCE
+from ssdgate.base.wording import plural
 from ssdgate.detection.types import CONFIDENT
 from ssdgate.evaluation.case import Case
-from ssdgate.repair.regressions import limit_on_scores, regressions
+from ssdgate.formats.detector import Detector
+from ssdgate.graph.graph import Tensor
 from ssdgate.repair.rounds import RepairRound
 from ssdgate.subjects.prediction import detections_in
 
-# The objects of one image share its light and its scale, so they do not count as many.
+# The objects of one image share its lighting and scale, so they are not independent evidence.
 _MIN_IMAGES = 5
-# Any model raises a false alarm now and then, so a few detections in many images show nothing.
+# Any model gives occasional false positives, so a few detections in many images show nothing.
 _MIN_FRACTION, _MAX_IMAGES = 1 / 3, 100
-_BRING_IMAGES = "Give --images a folder of 60 or more pictures in which the model finds objects."
+_BRING_IMAGES = "Give --images a folder of 60 or more images in which the model finds objects."
+_LOWEST_TOP_SCORE = 0.99
+_NEED_ANOTHER_INTERFACE = frozenset(
+    {Cause.HOST_MISMATCH, Cause.NOT_EDGETPU_READY, Cause.INPUT_TYPE}
+)
 
 
 def unverified_repairs(current: RepairRound) -> Iterator[Finding]:
-    """Yield an inconclusive finding for each reason why a written file is not proved."""
+    """Yield an inconclusive finding for each reason why a written file is not verified."""
     for name, applied in sorted(current.log.applied.items()):
         old, new = current.before_and_after(name)
-        calibrated = any(repair.calibrated for repair in applied)
+        calibrated = current.log.was_calibrated(name)
         inconclusive: list[str | None] = [repair.caveat for repair in applied]
         if new:
-            inconclusive += regressions(
-                old, new, {repair.finding.cause for repair in applied if repair.finding}
-            )
-            inconclusive.append(limit_on_scores(new) if calibrated else None)
+            causes = {repair.finding.cause for repair in applied if repair.finding}
+            inconclusive += _regressions(old, new, causes)
+            inconclusive.append(_limit_on_scores(new) if calibrated else None)
         for caveat in dict.fromkeys(filter(None, inconclusive)):
             yield Finding(Check.EVIDENCE, name, Outcome.INCONCLUSIVE, caveat)
         on_photos = new and calibrated and current.calibration.images
@@ -38,34 +43,70 @@ def unverified_repairs(current: RepairRound) -> Iterator[Finding]:
 
 
 def _lack_of_objects(current: RepairRound, case: Case) -> str | None:
-    """Return what the images lack for judging a calibration, or None if they are enough.
+    """Return what the images lack for verifying a calibration, or None if they are enough.
 
     Ranges that were measured on images without the objects cut off the activations that the
     objects cause, and on other such images nothing shows that.
     """
-    current.session.evaluator.prepare(case)
+    current.session.models.prepare(case)
     counts = list[int]()
     subject = (case.reference or case).subject
     if subject.detector.head.unknown_outputs:
-        return "Its outputs give no detections, so nothing shows that the images hold its objects."
-    with contextlib.suppress(ModelError):  # the gate has reported it
+        return "Its outputs give no detections, so the images may not show its objects."
+    with contextlib.suppress(ModelError):  # the checks have reported it
         for picture in case.images.take(_MAX_IMAGES):
             prediction = subject.predict_one(picture)
             if (found := detections_in(picture, prediction, subject.spec)) is not None:
                 counts.append(int((found.scores >= CONFIDENT).sum()))
             else:  # without anchors there is no NMS, so at most one object is certain
-                counts.append(
-                    bool(
-                        prediction.candidates
-                        and prediction.candidates.best_scores.max() >= CONFIDENT
-                    )
-                )
+                candidates = prediction.candidates
+                counts.append(bool(candidates and candidates.best_scores.max() >= CONFIDENT))
     detections, images = sum(counts), sum(map(bool, counts))
     needed = max(_MIN_IMAGES, math.ceil(_MIN_FRACTION * len(counts)))
     if detections >= LEAST_EVIDENCE and images >= needed:
         return None
     return (
-        f"Of the {len(counts)} images that it was verified on, {images} show an object, with "
-        f"{detections} confident detections. Proving a calibration takes {LEAST_EVIDENCE} "
-        f"detections in {needed} images."
+        f"It was verified on {plural(len(counts), 'image')}, with "
+        f"{plural(detections, 'confident detection')} in {images} of them. Verifying a "
+        f"calibration takes {LEAST_EVIDENCE} detections in {needed} images."
     )
+
+
+def interface_changes(old: Detector, new: Detector) -> Iterator[str]:
+    """Yield a sentence for each change that the application or the device may notice."""
+    if old.precision is not new.precision:
+        yield f"Its precision is now {new.precision} instead of {old.precision}."
+    if (was := _type_of(old.input.tensor)) != (now := _type_of(new.input.tensor)):
+        yield f"Its input is now {now} instead of {was}."
+    before, after = ({role: t.dtype for role, t in d.head.returned.items()} for d in (old, new))
+    if before != after:
+        listed = ", ".join(f"{role} as {dtype}" for role, dtype in after.items())
+        yield f"It now returns {listed}."
+
+
+def _regressions(
+    old: Detector | None, new: Detector, causes: Collection[Cause | None]
+) -> Iterator[str]:
+    """Yield a sentence for each loss that the repair of these causes does not justify."""
+    if old and _interface(old) != _interface(new) and _NEED_ANOTHER_INTERFACE.isdisjoint(causes):
+        yield "Its precision, input or outputs differ from those of the file that it replaces."
+    if old and old.metadata.labels and not new.metadata.labels:
+        yield "The labels in its metadata are gone."
+
+
+def _limit_on_scores(new: Detector) -> str | None:
+    """Return a sentence if the ranges of a newly calibrated file cut off its highest scores."""
+    highest = new.score_range().highest
+    if highest is None or highest >= _LOWEST_TOP_SCORE:
+        return None
+    return f"Its quantization ranges allow no score above {highest:.2f}."
+
+
+def _interface(detector: Detector) -> object:
+    image = detector.input
+    return detector.precision, image.tensor.dtype, image.layout, {*detector.head.returned}
+
+
+def _type_of(tensor: Tensor) -> str:
+    shape = ", ".join(str(side or "?") for side in tensor.shape or ())
+    return f"{tensor.dtype} [{shape}]"

@@ -1,6 +1,6 @@
-"""Searches a file that cannot be read for the weights of a model.
+"""Searches an unreadable file for the weights of a model.
 
-A file that is cut short, or that the wrong exporter wrote, still holds many of its weights. If it
+A file that is truncated, or that the wrong exporter wrote, still holds many of its weights. If it
 holds a model's class weights, which no other training shares, it was an export of that model.
 """
 
@@ -42,7 +42,7 @@ def holds_weights_of(content: bytes, convs: Sequence[ConvWeights]) -> bool:
 def _as_stored(conv: ConvWeights) -> Iterator[Array]:
     """Yield runs of a layer's weights that lie side by side in one format or another."""
     largest = conv.filters[np.abs(conv.filters).sum(axis=1).argmax()]
-    runs = [largest, conv.filters.T.ravel()]  # channels last; filters last
+    runs = [largest, conv.filters.T.ravel()]  # with channels last, and with filters last
     if not len(largest) % 9:
         runs.append(largest.reshape(9, -1).T.ravel())  # channels first, if it is 3x3
     for run in (run[:_MAX_WEIGHTS].astype(float) for run in runs):

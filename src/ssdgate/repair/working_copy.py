@@ -1,10 +1,11 @@
-"""The copy that is worked on. It goes by its final names, and takes them only when it is done."""
+"""The working copy of a release. Reports show its files under --out before they are moved there."""
 
 import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from ssdgate.base.errors import UsageError
 from ssdgate.base.paths import files_under, normalized, real, shown
@@ -14,21 +15,23 @@ from ssdgate.release.release import Release
 from ssdgate.release.request import Task
 from ssdgate.repair.destination import Destination
 
+_NOT_COPIED = ("images", "annotations", "baseline", "config", "replay", "save_images")
+
 
 @dataclass
 class WorkingCopy:
-    given: Release
+    given: Release  # the user's original
     out: Path  # as the user wrote it
     destination: Destination
     scratch: Path
-    roots: list[Path] = field(default_factory=list)  # all that is gated, by name
+    roots: list[Path] = field(default_factory=list)  # the paths to check, as reports show them
     reference: Path | None = None
-    originals: dict[Path, Path] = field(default_factory=dict)
+    originals: dict[Path, Path] = field(default_factory=dict)  # of each copied file
     calibration_images: tuple[str, ...] = ()
-    is_a_copy: bool = True
-    # Files that bear witness, but are not written: their names, and where they are.
+    is_a_copy: bool = True  # False for `export`, which starts with an empty folder
+    # Proxy references, which are left out of the output. Maps a displayed path to its real folder.
     proxy_folders: dict[Path, Path] = field(default_factory=dict)
-    # For each new file that is gated in another's stead: that other file.
+    # Maps each new file to the file in whose place it is checked.
     replaced: dict[Path, Path] = field(default_factory=dict)
 
     @property
@@ -39,16 +42,18 @@ class WorkingCopy:
     def task(self) -> Task:
         given = self.given.request
         places = (*self.proxy_folders.items(), (self.out, self.folder))
+        inputs: dict[str, Any] = {
+            name: self.outside(path) for name in _NOT_COPIED if (path := getattr(given, name))
+        }
+        # Warnings become failures only in the final report, so that none causes a rollback.
         request = replace(
-            given,
-            paths=tuple(self.roots),
-            reference=self.reference,
-            images=given.images and self.outside(given.images),
-            config=given.config and self.outside(given.config),
+            given, paths=tuple(self.roots), reference=self.reference, strict=False, **inputs
         )
         return Task(
             request,
+            scratch=self.scratch,
             mounts=(*(((given.base / n).absolute(), p) for n, p in places), *self.given.mounts),
+            original_roots=tuple(map(self.given.locate, given.paths)),
             configs=tuple(self.given.config.files),
             declarations_only=not self.is_a_copy,
             originals=tuple(self.originals.items()),
@@ -56,7 +61,7 @@ class WorkingCopy:
         )
 
     def outside(self, path: Path) -> Path:
-        """A name of the user's that cannot be taken for one in `out`, as ../x could in `.`."""
+        """Return a user's path so that it does not seem to lie in `out`, as ../x does in `.`."""
         located = (self.given.request.base / path).absolute()
         inside = located.is_relative_to((self.given.request.base / self.out).absolute())
         return normalized(located) if inside else path
@@ -94,7 +99,7 @@ class WorkingCopy:
             self.reference = self.reference or self.outside(request.reference)
 
     def add(self, file: Path, *, instead_of: Path | None = None) -> None:
-        """Gate this file too."""
+        """Add a file to those that are checked."""
         if instead_of:
             self.drop(instead_of)
             self.replaced[file] = instead_of
@@ -116,7 +121,7 @@ class WorkingCopy:
             self._copy(file, model.path if file == original else place)
 
     def remove_new_model(self, model: ModelFile) -> Path | None:
-        """Remove a new model. If it stood in for another file, restore that and return it."""
+        """Remove a new model. If it replaced another file, restore that and return it."""
         self.remove([model.path, *model.file_format.companions(model.path)])
         self.drop(model.path)
         if earlier := self.replaced.pop(model.path, None):
@@ -130,7 +135,7 @@ class WorkingCopy:
             file.unlink(missing_ok=True)
 
     def needed_by_others(self, own: Sequence[Path]) -> set[Path]:
-        """Return the files of every model in the copy, gated or not, but the one with `own`."""
+        """Return the files of every model in the copy, except the one whose files are `own`."""
         needed = set()
         for path in (file for file in files_under(self.folder) if file not in own):
             if file_format := format_of(path, read_head(path)):
@@ -138,7 +143,7 @@ class WorkingCopy:
         return needed
 
     def set_proxy_reference(self, file: Path, title: str) -> None:
-        """`file` lies in a folder of its own, which reports call `title`."""
+        """Make `file` the reference. It lies in a folder of its own, which reports call `title`."""
         self.proxy_folders[self.out / f"({title})"] = file.parent
         self.roots += filter(None, [self.reference])
         self.reference = self.out / f"({title})" / file.name
@@ -159,7 +164,7 @@ class WorkingCopy:
         self.originals[target] = file
 
     def _copy_of(self, path: Path) -> Path | None:
-        """Of a file, of the folder of a SavedModel, or of a checkpoint's prefix."""
+        """Return the name of the copy of a file, a SavedModel folder or a checkpoint prefix."""
         for copied, original in self.originals.items():
             name = self.out / copied.relative_to(self.folder)
             if real(path) in (real(original), real(original).with_suffix("")):

@@ -1,10 +1,10 @@
-"""`check` suggests `fix` only where that has a way."""
+"""`check` suggests `fix` only where a repair applies."""
 
 import pytest
 
 from ssdgate.base import remedies as r
 from ssdgate.base.findings import Cause, Check, Finding, Outcome
-from ssdgate.repair.repairable import calls_for_repair, is_fixable, why_unrepairable
+from ssdgate.repair.planner import calls_for_repair, is_fixable, why_unrepairable
 from ssdgate.report.model import ArtifactEntry, Images, Report
 
 STALE = Check.HEADS, Cause.WEIGHTS_DIFFER, r.UseWeightsOf("a")
@@ -34,7 +34,7 @@ STALE = Check.HEADS, Cause.WEIGHTS_DIFFER, r.UseWeightsOf("a")
         ("tflite", "labels", (Check.SIDE_FILES, Cause.LABEL_MAP, None), False),
     ],
 )
-def test_each_prospect(reference, about, said, expected):
+def test_which_failures_are_fixable(reference, about, said, expected):
     check, cause, remedy = said
     report = Report(
         verdict="fail",
