@@ -1,18 +1,33 @@
-"""What `ssdgate check` and `ssdgate inspect` do, for programs."""
+"""The commands `check`, `inspect`, `fix` and `export`, as functions.
+
+Each keyword argument is the command-line option of that name. A release that fails gives a report,
+not an exception. Misuse raises `UsageError`.
+"""
 
 import os
+import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ssdgate.base.errors import UsageError
-from ssdgate.base.findings import Finding
-from ssdgate.gate import child
-from ssdgate.release.request import DEFAULT_FUZZ, Request, Target, Task, milliseconds, whole_number
+from ssdgate.base.paths import real
+from ssdgate.base.wording import printable
+from ssdgate.gate.child import OnProgress, Results, run_suites
+from ssdgate.gate.options import REPORT_FORMS, request_from_keywords
+from ssdgate.release.request import DEFAULT_FUZZ, Request, Task
+from ssdgate.report import files
 from ssdgate.report.inspection import Inspection
+from ssdgate.report.junit import as_junit
 from ssdgate.report.model import Report
+from ssdgate.report.repairs import Repairs
 
-__all__ = ["Finding", "Inspection", "Report", "UsageError", "check", "inspect"]
+__all__ = [
+    *("check", "export", "fix", "inspect"),
+    *("Finding", "Inspection", "Repairs", "Report", "UsageError"),
+]
 
 PathLike = str | os.PathLike[str]
 
@@ -28,49 +43,128 @@ def check(
     fuzz: int = DEFAULT_FUZZ,
     seed: int = 0,
     strict: bool = False,
+    replay: PathLike | None = None,
+    save_images: PathLike | None = None,
+    runtimes: Iterable[str] = (),
+    json: PathLike | None = None,
+    html: PathLike | None = None,
+    markdown: PathLike | None = None,
+    junit: PathLike | None = None,
+    verbose: bool = False,
+    on_progress: OnProgress | None = None,
 ) -> Report:
-    """A release that fails is a report, not an exception. Misuse raises UsageError."""
-    try:
-        request = Request(
-            paths=_paths(paths),
-            images=_path(images),
-            annotations=_path(annotations),
-            reference=_path(reference),
-            baseline=_path(baseline),
-            config=_path(config),
-            max_latency_ms=None if max_latency_ms is None else milliseconds(str(max_latency_ms)),
-            fuzz=whole_number(str(fuzz)),
-            seed=whole_number(str(seed)),
-            strict=strict,
-            base=Path.cwd(),
-        )
-    except ValueError as error:
-        raise UsageError(
-            f"max_latency_ms, fuzz and seed take positive numbers, not {error}."
-        ) from error
-    return child.run_suites([request]).reports[0]
+    """Check that the exports of a release are valid and agree with each other."""
+    options = {**locals()}
+    request = request_from_keywords(options)
+    report_files = _prepare_report_files(options, request)
+    results = run_suites([request], on_progress)
+    _write_outputs(report_files, results.reports[0], results, verbose=verbose)
+    return results.reports[0]
 
 
-def inspect(*paths: PathLike, targets: Iterable[str] = ()) -> Inspection:
-    """`targets` are written as for `--target`: "tflite==2.14", "edgetpu"."""
-    # `check` reads models in its child, and need not wait for these imports.
+def inspect(
+    *paths: PathLike, targets: Iterable[str] = (), json: PathLike | None = None
+) -> Inspection:
+    """Describe each file without running it. A target is such as "tflite==2.14" or "edgetpu"."""
+    request = request_from_keywords({"paths": paths, "targets": targets})
+    # Imported here and below, so that `check` starts its child without waiting for NumPy.
     from ssdgate.gate.inspecting import inspect_release
     from ssdgate.release.opening import open_release
 
-    try:
-        parsed = tuple(map(Target.parse, targets))
-    except ValueError as error:
-        raise UsageError(f"{error}.") from error
+    report_files = _prepare_report_files({"json": json}, request)
     with tempfile.TemporaryDirectory(prefix="ssdgate-") as scratch:
-        request = Request(paths=_paths(paths), targets=parsed, base=Path.cwd())
-        return inspect_release(open_release(Task(request, scratch=Path(scratch))))
+        inspection = inspect_release(open_release(Task(request, scratch=Path(scratch))))
+    for path in report_files.values():
+        files.write_json(path, inspection)
+    return inspection
 
 
-def _paths(paths: tuple[PathLike, ...]) -> tuple[Path, ...]:
-    if not paths:
-        raise UsageError("Name at least one folder or file.")
-    return tuple(map(Path, paths))
+def fix(
+    *paths: PathLike,
+    out: PathLike,
+    targets: Iterable[str] = (),
+    images: PathLike | None = None,
+    annotations: PathLike | None = None,
+    reference: PathLike | None = None,
+    baseline: PathLike | None = None,
+    config: PathLike | None = None,
+    max_latency_ms: float | None = None,
+    fuzz: int = DEFAULT_FUZZ,
+    seed: int = 0,
+    strict: bool = False,
+    replay: PathLike | None = None,
+    save_images: PathLike | None = None,
+    runtimes: Iterable[str] = (),
+    json: PathLike | None = None,
+    html: PathLike | None = None,
+    markdown: PathLike | None = None,
+    junit: PathLike | None = None,
+    verbose: bool = False,
+    on_progress: OnProgress | None = None,
+) -> Repairs:
+    """Write a repaired copy of a release to the new or empty folder `out`, and check it."""
+    options = {**locals()}
+    from ssdgate.repair import jobs
+
+    return _run_job(jobs.fix, request_from_keywords(options), options)
 
 
-def _path(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path)
+def export(
+    *paths: PathLike,
+    out: PathLike,
+    to: str | Iterable[str] = (),
+    targets: Iterable[str] = (),
+    images: PathLike | None = None,
+    runtimes: Iterable[str] = (),
+    json: PathLike | None = None,
+    html: PathLike | None = None,
+    on_progress: OnProgress | None = None,
+) -> Repairs:
+    """Write new exports of a model to `out`, and check them. `to` defaults to what targets take."""
+    options = {**locals()}
+    from ssdgate.formats.registry import hosts, kinds
+    from ssdgate.repair import jobs
+
+    request = request_from_keywords(options)
+    suited = [host.kind for target in request.targets if (host := hosts().get(target.name))]
+    wanted = [*dict.fromkeys([to] if isinstance(to, str) else [*to] or suited)]
+    if not wanted or not kinds().keys() >= {*wanted}:
+        raise UsageError(f"Give --to one of {', '.join(kinds())}.")
+    return _run_job(partial(jobs.export, wanted=wanted), request, options)
+
+
+def _run_job(job: Callable[..., Any], request: Request, options: Mapping[str, Any]) -> Repairs:
+    from ssdgate.repair.destination import require_empty
+    from ssdgate.repair.session import open_repair_session
+
+    require_empty(out := Path(options["out"]))
+    for path in filter(None, map(options.get, (*REPORT_FORMS, "junit", "save_images"))):
+        if real(path).is_relative_to(real(out)):
+            raise UsageError(f"{path} lies in --out, which is only for the release. Move it.")
+    report_files = _prepare_report_files(options, request)
+    with open_repair_session(options["on_progress"]) as session:
+        repairs: Repairs = session.run([job(session, request, out=out)])[0]
+    _write_outputs(report_files, repairs, session.last_run, verbose=options.get("verbose", False))
+    return repairs
+
+
+def _prepare_report_files(options: Mapping[str, Any], request: Request) -> dict[str, Path]:
+    """Return the report files by their form, after removing any that an earlier run left."""
+    wanted = {form: Path(options[form]) for form in (*REPORT_FORMS, "junit") if options.get(form)}
+    inputs = (request.annotations, request.reference, request.baseline, request.config)
+    files.require_distinct(wanted)
+    for path in wanted.values():
+        files.clear(path, (*request.paths, *inputs))
+    return wanted
+
+
+def _write_outputs(
+    report_files: Mapping[str, Path], report: Report, results: Results, *, verbose: bool
+) -> None:
+    if verbose:
+        print(*map(printable, results.log.splitlines()), sep="\n", file=sys.stderr)
+    for form, path in report_files.items():
+        if form == "junit":
+            files.write(path, as_junit(report) if isinstance(report, Repairs) else results.junit)
+        else:
+            files.write_report(path, form, report, results.exhibits)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from ssdgate import api
 from ssdgate.release.request import Target, Task
 from support import cases
 from support.repairing import actions, exporting, fixing, run_all, trouble
@@ -158,3 +159,18 @@ def test_other_sources(corpus, tmp_path):
     assert (refused.verdict, (tmp_path / "refused").exists()) == ("fail", False)
     # It was given a float model, so the advice must not be to give one.
     assert "converts only these: saved model, frozen graph, tflite" in refused.unrepaired[0].reason
+
+
+def test_map_is_not_measured_on_calibration_images(corpus, tmp_path):
+    folder = corpus / "retrained"
+    repairs = api.fix(
+        folder / "faulty/calibration_0_1",
+        out=tmp_path / "out",
+        images=folder / "images",
+        annotations=folder / "instances.json",
+        fuzz=0,
+    )
+    assert "recalibrate" in actions(repairs)
+    assert {entry.accuracy.images for entry in repairs.artifacts} == {repairs.images.count} == {12}
+    (counted,) = (f for f in repairs.findings if f.measure == "annotated images found")
+    assert (counted.outcome, counted.measured, counted.limit) == ("pass", 12, 12)

@@ -12,7 +12,7 @@ from pathlib import Path
 import tomlkit
 
 from ssdgate.base.errors import UsageError
-from ssdgate.gate.options import TARGET_OPTION, add_check_options, request_from
+from ssdgate.gate.options import CHECK_OPTIONS, add_options, request_from
 from ssdgate.release.opening import open_release
 from ssdgate.report.model import exit_code
 from support.repairing import exporting, fixing, run_all
@@ -35,8 +35,8 @@ class Row:
     out: Path
 
     def _parsed(self):
-        add_check_options(add := (parser := argparse.ArgumentParser()).add_argument)
-        add("--target", **TARGET_OPTION)
+        add = (parser := argparse.ArgumentParser()).add_argument
+        add_options(add, "target", *CHECK_OPTIONS)
         add("--to", action="append")
         add("--out")
         return parser.parse_args([*self.options, "--fuzz=0"])

@@ -161,7 +161,7 @@ def test_waiver_shows_with_its_reason_and_warns_when_it_matches_nothing(reports)
         ),
         ("[[waiver]]\nreason = 'a'\ncause = 'nms_mode'", "line 3: .* Did you mean nms-mode"),
         ("[[waiver]]\nreason = ' '\ncause = 'nms-mode'", "needs a reason"),
-        ("targets = ['tflite']", "is no target"),
+        ("targets = ['tflite']", "is not a target"),
     ],
 )
 def test_bad_config_is_refused_with_its_place(text, words, float_model, tmp_path):

@@ -5,15 +5,20 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from dataclasses import replace
 
+import psutil
 import pytest
+from defusedxml import ElementTree
 from msgspec import structs
 
-from ssdgate.base import remedies
+from ssdgate import api
+from ssdgate.base import bundle, remedies
 from ssdgate.base.findings import Cause, Check, Finding, Outcome
 from ssdgate.cli import main
+from ssdgate.plugin import reporter
 from ssdgate.release.request import Target
 from ssdgate.repair import jobs, planner
 from ssdgate.repair.calibration import Calibration
@@ -41,12 +46,13 @@ def broken(float_model, uint8_model, tmp_path):
 
 def test_the_line_that_check_prints_repairs_the_release(broken, release, tmp_path):
     before = contents(broken)
-    checked = ssdgate(
-        "check", broken.name, "--images", release / "images", "--fuzz=0", cwd=tmp_path
-    )
+    options = [f"--images={release / 'images'}", "--max-latency-ms=9000.0", "--fuzz=0"]
+    checked = ssdgate("check", broken.name, *options, cwd=tmp_path)
     program, *arguments = shlex.split(checked.stdout.splitlines()[-1])
-    assert (checked.returncode, program, arguments[0]) == (1, "ssdgate", "fix")
-    fixed = ssdgate(*arguments, "--json=report.json", "--html=report.html", cwd=tmp_path)
+    assert (checked.returncode, program) == (1, "ssdgate")
+    assert arguments == ["fix", broken.name, *options, "--out=fixed"]
+    reports = "--json=report.json", "--html=report.html", "--markdown=report.md", "--junit=r.xml"
+    fixed = ssdgate(*arguments, *reports, "--verbose", cwd=tmp_path)
     report, after = json.loads((tmp_path / "report.json").read_text()), contents(tmp_path / "fixed")
     (change,) = report["changes"]
     assert (fixed.returncode, report["verdict"], contents(broken)) == (0, "pass", before)
@@ -56,6 +62,54 @@ def test_the_line_that_check_prints_repairs_the_release(broken, release, tmp_pat
     assert report["snippets"] == {}
     for text in (fixed.stdout, (tmp_path / "report.html").read_text()):
         assert "Its box scales are now 10, 10, 5, 5. Box error: " in text
+    assert (tmp_path / "report.md").read_text().startswith("## ssdgate:")
+    assert ElementTree.parse(tmp_path / "r.xml").find("testsuite").get("failures") == "0"
+    assert " passed" in fixed.stderr
+
+
+SCRIPT = """
+import sys
+from ssdgate import api
+
+print("started")
+fixed = api.fix(sys.argv[1], out="fixed", images=sys.argv[2], fuzz=0)
+exported = api.export("fixed/float.tflite", out="exported", to="tflite-fp16", images=sys.argv[2])
+for repairs in (fixed, exported):
+    print(repairs.verdict, *(change.action for change in repairs.changes))
+"""
+
+
+def test_fix_and_export_work_from_a_script_with_no_main_guard(broken, release, tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    command = [sys.executable, "script.py", broken, release / "images"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=400)
+    assert result.stdout == "started\npass set-box-scales\npass export\n", result.stderr
+    assert (tmp_path / "exported" / "model_fp16.tflite").exists()
+
+
+@pytest.mark.parametrize(("is_healthy", "rounds"), [(True, 1), (False, 2)])
+def test_the_rounds_share_their_workers_and_only_the_last_one_fuzzes(
+    is_healthy, rounds, broken, release, uint8_model, tmp_path, capsys
+):
+    if is_healthy:
+        shutil.copy(uint8_model, broken / "small.tflite")
+    workers = []
+
+    def note_the_workers(progress):
+        if progress.stage == "Checking" and progress.done == progress.total:
+            (child,) = (p for p in psutil.Process().children() if "--noconftest" in p.cmdline())
+            workers.append(frozenset(worker.pid for worker in child.children()))
+
+    options = {"images": release / "images", "fuzz": 2, "verbose": True}
+    repairs = api.fix(broken, out=tmp_path / "out", on_progress=note_the_workers, **options)
+    assert (repairs.verdict, len(workers), len({*workers})) == ("pass", rounds, 1)
+    assert findings(repairs, "pass", check="fuzz", artifact="small")
+    assert capsys.readouterr().err.count(" passed") == rounds
+
+
+def test_the_slow_suites_are_those_of_fuzzing_and_latency():
+    for name in reporter.SLOW_SUITES:
+        assert (bundle.SUITES / name).is_file()
 
 
 @pytest.mark.parametrize(
@@ -64,6 +118,7 @@ def test_the_line_that_check_prints_repairs_the_release(broken, release, tmp_pat
         (["fix", "--out", "{release}"], "is not empty"),
         (["fix", "--out", "{release}/NOTES.md/x"], "cannot be written"),
         (["fix", "--out", "{out}", "--json", "{out}/report.json"], "lies in --out"),
+        (["fix", "--out", "{out}", "--save-images", "{out}/found"], "lies in --out"),
         (["export", "--out", "{out}"], "Give --to one of tflite-float"),
         (["export", "--out", "{out}", "--to", "coreml"], "Give --to one of"),
     ],
@@ -97,6 +152,18 @@ def done(release, float_model, uint8_model, tmp_path_factory):
         file.set_options(max_detections=1)
     (folder / "cut.tflite").write_bytes(float_model.read_bytes()[:999])
     shutil.copy(uint8_model, folder / "misnamed.onnx")
+    with edited_tflite(uint8_model, folder / "scales.tflite") as file:
+        file.set_options(w_scale=2.0)
+    with edited_tflite(float_model, folder / "other.tflite") as file:
+        file.set_options(w_scale=2.0)
+    shutil.copy(float_model, folder / "a.tflite")
+    (previous := folder / "with its baseline" / "previous").mkdir(parents=True)
+    for place in (previous, previous.parent):
+        shutil.copy(float_model, place)
+    shutil.copy(uint8_model, previous)
+    shutil.copy(folder / "scales.tflite", previous.parent / uint8_model.name)
+    (previous.parent / "ssdgate.toml").write_text("baseline_latency_ratio = 1000")
+    (stale := folder / "stale.toml").write_text("waiver = [{ cause = 'anchors', reason = 'Old.' }]")
 
     def given(*paths, target=None, **options):
         targets = (Target.parse(target),) if target else ()
@@ -111,6 +178,10 @@ def done(release, float_model, uint8_model, tmp_path_factory):
         "misnamed": given(folder / "misnamed.onnx", reference=float_model),
         "old target": given(uint8_model, reference=float_model, target="tflite==1.11"),
         "host": given(float_model, uint8_model, release / "label_map.pbtxt", target="mediapipe"),
+        "disputed": given(folder / "a.tflite", folder / "other.tflite"),
+        "too slow": given(folder / "scales.tflite", reference=float_model, max_latency_ms=1e-6),
+        "baseline": given(previous.parent, baseline=previous),
+        "strict": given(float_model, folder / "scales.tflite", config=stale, strict=True),
     }
     wanted = {name: fixing(one, folder / name) for name, one in asked.items()}
     for_the_tpu = given(float_model, target="edgetpu")
@@ -129,6 +200,10 @@ def done(release, float_model, uint8_model, tmp_path_factory):
         ("misnamed", "pass", {"rename"}),
         ("old target", "fail", set()),
         ("host", "pass", {"write-metadata"}),
+        ("disputed", "fail", set()),
+        ("too slow", "fail", {"set-box-scales"}),
+        ("baseline", "pass", {"set-box-scales"}),
+        ("strict", "fail", {"set-box-scales"}),
         ("against its target", "fail", set()),
     ],
 )
@@ -136,6 +211,18 @@ def test_each_ending(case, verdict, taken, done):
     repairs = done[1][case]
     assert (repairs.verdict, actions(repairs)) == (verdict, taken), trouble(repairs)
     assert bool(repairs.unrepaired) == (verdict == "fail")
+    assert not any("tests gave an answer" in finding.message for finding in repairs.findings)
+    assert all(entry.latency_ms for entry in repairs.artifacts if entry.precision)
+
+
+def test_a_failure_that_only_the_last_round_finds_is_reported(done):
+    assert [left.cause for left in done[1]["too slow"].unrepaired] == ["too-slow"]
+
+
+def test_a_baseline_inside_the_release_is_compared_and_not_checked(done):
+    repairs = done[1]["baseline"]
+    assert [entry.role for entry in repairs.artifacts] == ["reference", "export", *["excluded"] * 2]
+    assert findings(repairs, "pass", check="baseline", artifact="uint8")
 
 
 def test_a_model_is_not_changed_to_fit_its_application(done, uint8_model):

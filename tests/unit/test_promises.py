@@ -37,7 +37,8 @@ IDS = {
 OPTIONS = {
     "check": """images annotations reference baseline config max-latency-ms fuzz seed replay
         save-images strict runtime json html markdown junit verbose""",
-    "fix": "out images reference config target json html runtime fuzz seed replay",
+    "fix": """out images reference config target json html runtime fuzz seed replay annotations
+        baseline max-latency-ms save-images strict markdown junit verbose""",
     "export": "out to images target json html runtime",
     "inspect": "target json",
     "init": "force",
@@ -48,9 +49,13 @@ ON_A_TARGET = """loads shapes_are_valid scores_are_valid declarations_hold match
     heads_agree follows_own_settings settings_agree detections_agree fits_the_baseline
     accuracy_holds"""
 ON_A_SURVEY = "has_evidence side_files_agree fits_its_targets mo_configs_fit"
+CHECK_KEYWORDS = """images annotations reference baseline config max_latency_ms fuzz seed strict
+    replay save_images runtimes json html markdown junit verbose on_progress"""
 PARAMETERS = {
-    api.check: "paths images annotations reference baseline config max_latency_ms fuzz seed strict",
-    api.inspect: "paths targets",
+    api.check: f"paths {CHECK_KEYWORDS}",
+    api.fix: f"paths out targets {CHECK_KEYWORDS}",
+    api.export: "paths out to targets images runtimes json html on_progress",
+    api.inspect: "paths targets json",
     checks.application_agrees: "survey detect model class_base",
     checks.holds_on_any_scene: "subject scenes",
     checks.within_budget: "subject benchmark",

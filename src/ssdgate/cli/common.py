@@ -6,6 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -13,9 +14,10 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, Ti
 
 from ssdgate.gate import child
 from ssdgate.gate.child import OnProgress
-from ssdgate.report.terminal import plain
+from ssdgate.report import terminal
+from ssdgate.report.model import Report, exit_code
 
-EXIT_CODES = "Exit: 0 pass, 1 fail, 2 misuse, 3 inconclusive, 4 internal error."
+_EXIT_CODES = "Exit: 0 pass, 1 fail, 2 misuse, 3 inconclusive, 4 internal error."
 _LOG_WIDTH = 100
 _CI_SECONDS, _LOG_SECONDS = 5, 60
 
@@ -25,11 +27,36 @@ def add_command(commands: Any, run: Callable[[argparse.Namespace], int]) -> argp
         run.__name__,
         help=run.__doc__,
         description=run.__doc__,
-        epilog=EXIT_CODES,
+        epilog=_EXIT_CODES,
         allow_abbrev=False,
     )
     parser.set_defaults(run=run)
     return parser
+
+
+def add_release_command(
+    commands: Any, run: Callable[[argparse.Namespace], int]
+) -> argparse.ArgumentParser:
+    parser = add_command(commands, run)
+    parser.add_argument(
+        "paths", nargs="+", type=Path, metavar="PATH", help="folders, files or both"
+    )
+    return parser
+
+
+def call(function: Callable[..., Report], options: argparse.Namespace) -> Report:
+    """Call a function of the API with the parsed options, and show its progress."""
+    plurals = {"runtime": "runtimes", "target": "targets"}
+    keywords = {plurals.get(name, name): value for name, value in vars(options).items()}
+    del keywords["run"], keywords["paths"]
+    with progress("Reading the release") as on_progress:
+        return function(*options.paths, **keywords, on_progress=on_progress)
+
+
+def show(report: Report) -> int:
+    """Print a report, and return its exit code."""
+    terminal.show(report, console())
+    return exit_code(report.verdict)
 
 
 def add_paths_option(parser: argparse.ArgumentParser, default: str) -> None:
@@ -48,14 +75,14 @@ def add_paths_option(parser: argparse.ArgumentParser, default: str) -> None:
 
 class _Output(Console):
     def on_broken_pipe(self) -> None:
-        """A reader that has seen enough, as `head` has, must not change the exit code."""
+        """Stop printing, so that a reader such as `head` does not change the exit code."""
         self.quiet = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def say(words: str) -> None:
     for line in words.splitlines():
-        console().print(plain(line), soft_wrap=True)
+        console().print(terminal.plain(line), soft_wrap=True)
 
 
 def console() -> Console:
@@ -64,7 +91,7 @@ def console() -> Console:
 
 @contextlib.contextmanager
 def progress(stage: str) -> Iterator[OnProgress]:
-    """On standard error: a bar on a terminal, and else a plain line now and then."""
+    """Show progress on standard error: a bar on a terminal, and otherwise an occasional line."""
     errors = Console(stderr=True)
     if not errors.is_terminal:
         yield _plain_lines(every=_CI_SECONDS if os.environ.get("CI") else _LOG_SECONDS)
@@ -93,9 +120,7 @@ def _plain_lines(every: float) -> OnProgress:
         nonlocal due
         if time.monotonic() >= due:
             due = time.monotonic() + every
-            print(
-                event.stage + (f": {event.done} of {event.total}" if event.total else ""),
-                file=sys.stderr,
-            )
+            count = f": {event.done} of {event.total}" if event.total else ""
+            print(event.stage + count, file=sys.stderr)
 
     return advance

@@ -18,11 +18,7 @@ def register(commands: Any) -> None:
     add("--seed", type=whole_number, default=0, metavar="N", help="default: 0")
     common.add_paths_option(parser, "frozen graph, TFLite float and uint8, IR")
     add(
-        "--fault",
-        action="append",
-        default=[],
-        metavar="CAUSE",
-        help="make that mistake; repeatable",
+        "--fault", action="append", default=[], metavar="CAUSE", help="plant this fault; repeatable"
     )
     add("--force", action="store_true", help="replace a release that was generated before")
     add("--list", action="store_true", help="list the models, the paths and the faults")

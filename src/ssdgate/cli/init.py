@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ssdgate.base.errors import ExitCode, UsageError
+from ssdgate.base.wording import CONFIG_NAME
 from ssdgate.cli import common
 from ssdgate.report import files
 
@@ -16,13 +17,12 @@ def register(commands: Any) -> None:
 
 
 def init(options: argparse.Namespace) -> int:
-    """write an ssdgate.toml that pins how each export is fed and read"""
-    from ssdgate.base.wording import CONFIG_NAME
+    """write an ssdgate.toml that declares each export's input and outputs"""
     from ssdgate.gate.initial_config import initial_config
 
     config = options.folder / CONFIG_NAME
     if not options.folder.is_dir():
-        raise UsageError(f"{options.folder} is no folder. Name the one that holds the exports.")
+        raise UsageError(f"{options.folder} is not a folder. Name the one that holds the exports.")
     if config.exists() and not options.force:
         raise UsageError(f"{config} exists. Edit it, or update it with --force.")
     with common.progress("Reading the release") as advance:
@@ -32,7 +32,5 @@ def init(options: argparse.Namespace) -> int:
     files.write(config, text.encode())
     common.say(f"Wrote {config}. Check that it says what your application does.")
     if verdict == "fail":
-        common.say(
-            "The release fails `ssdgate check` as it is, so mend that before you rely on the pins."
-        )
+        common.say("The release fails `ssdgate check`. Fix that before you rely on this config.")
     return ExitCode.PASS

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ssdgate.cli import common
-from ssdgate.gate.options import RUNTIME_OPTION
+from ssdgate.gate.options import add_options
 from ssdgate.report import files
 from ssdgate.report.model import exit_code
 
@@ -18,7 +18,7 @@ def register(commands: Any) -> None:
     add("--from", type=Path, metavar="DIR", dest="kept", help="only check releases kept earlier")
     parser.add_argument("--force", action="store_true", help="let --keep replace earlier releases")
     common.add_paths_option(parser, "all")
-    parser.add_argument("--runtime", **RUNTIME_OPTION)
+    add_options(parser.add_argument, "runtime")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the table as JSON")
 
 

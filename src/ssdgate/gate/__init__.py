@@ -1,1 +1,1 @@
-"""From a request to a verdict: what each command does, apart from its arguments and output."""
+"""What each command does, apart from parsing its arguments and printing its output."""

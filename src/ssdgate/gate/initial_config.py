@@ -1,4 +1,4 @@
-"""The config that `ssdgate init` writes: today's contracts, as declarations."""
+"""The config that `ssdgate init` writes: a declaration of each export as it is now."""
 
 import json
 import math
@@ -18,8 +18,8 @@ from ssdgate.release.request import Request
 from ssdgate.report.model import ArtifactEntry, Verdict
 from ssdgate.sidefiles.text import read_text
 
-_HEADROOM = 3  # machines differ that much in which runtime they favour
-_LEAST_RATIO = 2
+_HEADROOM = 3  # latency ratios between runtimes vary this much from machine to machine
+_MIN_RATIO = 2
 _NEW = """\
 # What the application does with each export. `ssdgate check` fails an export that no longer fits.
 # exclude = ["old/*"]
@@ -30,7 +30,7 @@ schema = 1
 
 
 def initial_config(folder: Path, on_progress: OnProgress) -> tuple[str, Verdict]:
-    """An existing config gets today's pins. Its other keys and its comments stay."""
+    """Return the config, and the verdict. An existing config keeps its other keys and comments."""
     request = Request(paths=(Path(),), fuzz=0, base=folder.absolute())
     release = open_release(request)
     (report,) = child.run_suites([request], on_progress).reports
@@ -42,11 +42,11 @@ def initial_config(folder: Path, on_progress: OnProgress) -> tuple[str, Verdict]
     # An entry with wildcards stays as it is, and each of its files gets one of its own.
     declared = {t["path"]: t for t in tables if locate(folder, t["path"]).exists()}
     entries = {entry.path: entry for entry in report.artifacts}
-    units = {a.group: a.latency_ms for a in report.artifacts if a.role == "reference"}
+    reference_ms = {a.group: a.latency_ms for a in report.artifacts if a.role == "reference"}
     for export in exports:
         table = declared.get(export.declared.path, tomlkit.table())
         table.setdefault("path", shown(export.model.path.relative_to(request.base)))
-        _pin(table, export, entries[export.name], units.get(entries[export.name].group))
+        _declare(table, export, entries[export.name], reference_ms.get(entries[export.name].group))
         if export.declared.path not in declared:
             tables.append(table)
     if tables:
@@ -54,8 +54,10 @@ def initial_config(folder: Path, on_progress: OnProgress) -> tuple[str, Verdict]
     return tomlkit.dumps(config), report.verdict
 
 
-def _pin(table: Table, export: Export, entry: ArtifactEntry, unit: float | None) -> None:
-    def pin(key: str, value: object, why: str = "", *, guessed: bool = False) -> None:
+def _declare(
+    table: Table, export: Export, entry: ArtifactEntry, reference_ms: float | None
+) -> None:
+    def put(key: str, value: object, why: str = "", *, guessed: bool = False) -> None:
         item = tomlkit.item(value)
         if guessed:  # left for the user to confirm
             line = f"{key} = {item.as_string()}"
@@ -64,24 +66,24 @@ def _pin(table: Table, export: Export, entry: ArtifactEntry, unit: float | None)
         elif table.get(key) != value:
             table[key] = item.comment(printable(why)) if why else item
 
-    contract, outputs = export.spec, export.detector.outputs
-    image, scaling = contract.input, contract.scaling
+    spec, outputs = export.spec, export.detector.outputs
+    image, scaling = spec.input, spec.scaling
     if image.size:
-        pin("size", [*image.size], "height, width")
-    pin("dtype", image.tensor.dtype)
-    pin("layout", image.layout)
-    for key, term in (("resize", contract.resize), ("channels", contract.channels)):
-        pin(key, term.value, term.source, guessed=term.guessed)
+        put("size", [*image.size], "height, width")
+    put("dtype", image.tensor.dtype)
+    put("layout", image.layout)
+    for key, term in (("resize", spec.resize), ("channels", spec.channels)):
+        put(key, term.value, term.source, guessed=term.guessed)
     mean, std = map(json.loads, scaling.value.written)
-    pin("mean", mean, scaling.source, guessed=scaling.guessed)
-    pin("std", std, "it is fed (pixel - mean) / std", guessed=scaling.guessed)
+    put("mean", mean, scaling.source, guessed=scaling.guessed)
+    put("std", std, "the input is (pixel - mean) / std", guessed=scaling.guessed)
     if outputs:
         if outputs.order:
-            pin("outputs", [*outputs.order])
-        pin("box_order", contract.box_order.value)
-        pin("box_units", entry.contract["box_units"].value.replace("shares", "normalized"))
-        pin("class_base", contract.class_base.value)
-    if unit and entry.latency_ms and entry.role != "reference":
-        ratio = entry.latency_ms / unit
-        allowed = max(math.ceil(_HEADROOM * ratio), _LEAST_RATIO)
-        pin("max_latency_ratio", allowed, f"to the reference; now {ratio:.2g}")
+            put("outputs", [*outputs.order])
+        put("box_order", spec.box_order.value)
+        put("box_units", entry.contract["box_units"].value.replace("shares", "normalized"))
+        put("class_base", spec.class_base.value)
+    if reference_ms and entry.latency_ms and entry.role != "reference":
+        ratio = entry.latency_ms / reference_ms
+        allowed = max(math.ceil(_HEADROOM * ratio), _MIN_RATIO)
+        put("max_latency_ratio", allowed, f"to the reference; now {ratio:.2g}")

@@ -1,4 +1,4 @@
-"""Describes each file of a release, and what is wrong with it on its face."""
+"""Describes each file of a release, and the faults that show without running it."""
 
 import contextlib
 from collections.abc import Iterator
@@ -43,21 +43,21 @@ def inspect_release(release: Release) -> Inspection:
     )
 
 
-def _outline(name: str, artifact: ModelFile, note: str | None = None) -> Description:
-    """All that any file which parses can tell."""
+def _outline(name: str, model: ModelFile, note: str | None = None) -> Description:
+    """Return the inputs and outputs of any file that parses, whether or not it is a detector."""
     inputs: list[Tensor] = []
     outputs: list[Tensor] = []
-    # What keeps it from parsing is reported as its problem.
+    # A file that does not parse is reported by its `problem`.
     with contextlib.suppress(Exception):
-        if artifact.file_format.ports and artifact.size <= limits.MODEL_BYTES:
-            inputs, outputs = artifact.file_format.ports(artifact.path)
-    detector = artifact.detector
+        if model.file_format.ports and model.size <= limits.MODEL_BYTES:
+            inputs, outputs = model.file_format.ports(model.path)
+    detector = model.detector
     known = detector.head.returned if detector and not detector.head.unknown_outputs else {}
     roles = {tensor.ref: role for role, tensor in known.items()}
     return Description(
         path=name,
-        format=artifact.format,
-        sha256=artifact.sha256,
+        format=model.format,
+        sha256=model.sha256,
         note=note,
         inputs=tuple(Port(t.label, t.dtype, t.shape, t.quantization) for t in inputs),
         outputs=tuple(
@@ -67,13 +67,13 @@ def _outline(name: str, artifact: ModelFile, note: str | None = None) -> Descrip
 
 
 def _describe(export: Export, release: Release) -> Description:
-    artifact, detector, contract = export.model, export.model.detector, export.spec
+    model, detector, spec = export.model, export.model.detector, export.spec
     if detector is None:
-        return _outline(export.name, artifact)
+        return _outline(export.name, model)
     return replace(
-        _outline(export.name, artifact),
+        _outline(export.name, model),
         precision=detector.precision,
-        contract=contract_terms(detector, contract),
+        contract=contract_terms(detector, spec),
         postprocessing=_postprocessing(detector),
         oldest_runtime=describe_oldest(export),
         highest_score=detector.score_range().highest,
@@ -84,11 +84,8 @@ def _describe(export: Export, release: Release) -> Description:
 def _postprocessing(detector: Detector) -> str:
     nms = detector.nms
     if nms is None:
-        return (
-            "not recognised"
-            if detector.outputs or detector.head.unknown_outputs
-            else "none: it returns raw heads"
-        )
+        has_outputs = detector.outputs or detector.head.unknown_outputs
+        return "not recognised" if has_outputs else "none: it returns raw heads"
     limits = {
         "in all": nms.max_detections,
         "of a class": nms.max_per_class,
@@ -110,8 +107,10 @@ def _problems(release: Release, export: Export) -> Iterator[Finding]:
         yield release.finding(problem.check, export.name, problem.judgement)
     if detector is None:
         return
-    said = {
-        Check.LOAD: [unknown_layout(detector) or passes("It reads as an SSD. It was not run.")],
+    by_check = {
+        Check.LOAD: [
+            unknown_layout(detector) or passes("It was recognised as an SSD, but not run.")
+        ],
         Check.SHAPES: [
             *input_range(detector, export.training),
             *odd_range(detector, export.training),
@@ -120,5 +119,5 @@ def _problems(release: Release, export: Export) -> Iterator[Finding]:
         ],
         Check.CONTRACT: [found for judge in declarations.ALL for found in judge(export)],
     }
-    for check, judgements in said.items():
+    for check, judgements in by_check.items():
         yield from (release.finding(check, export.name, judgement) for judgement in judgements)

@@ -1,4 +1,4 @@
-"""The pytest plugin. It is inert, and imports no NumPy, until a test asks for a fixture of its."""
+"""The pytest plugin. It does nothing, and imports no NumPy, until a test uses its fixtures."""
 
 import argparse
 import tempfile
@@ -11,7 +11,7 @@ import pytest
 from ssdgate.base import bundle
 from ssdgate.base.errors import UsageError
 from ssdgate.base.wording import printable
-from ssdgate.gate.options import REPORT_FORMS, add_check_options
+from ssdgate.gate.options import PLUGIN_OPTIONS, REPORT_FORMS, add_options
 from ssdgate.plugin.fixtures import (
     pytest_generate_tests,
     ssd_expect,
@@ -31,11 +31,11 @@ __all__ = ["pytest_generate_tests", "ssd_expect", "ssd_release", "ssd_survey", "
 class _Hooks:
     @pytest.hookspec(firstresult=True)
     def pytest_ssdgate_requests(self, config: pytest.Config) -> Sequence[Request | Task] | None:
-        """The releases to check when the command line names none."""
+        """Return the releases to check when the command line names none."""
 
     @pytest.hookspec
     def pytest_ssdgate_progress(self, stage: str, done: int, total: int) -> None:
-        """How far a survey has come."""
+        """Called as the evaluation of a release advances."""
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -45,12 +45,12 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("ssdgate").addoption
     add("--ssdgate-release", action="append", type=Path, metavar="PATH", help="models to check")
-    add_check_options(add, PREFIX)
+    add_options(add, *PLUGIN_OPTIONS, prefix=PREFIX)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
-    _spare_the_benchmark_folder(config.option)
+    _avoid_benchmark_folder(config.option)
     config.stash[MERGER] = Merger()
     config.pluginmanager.register(config.stash[MERGER])
     try:
@@ -63,18 +63,18 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection(session: pytest.Session) -> None:
-    """Each xdist worker adds its own copy of the suites, wherever ssdgate is installed there."""
+    """Add the suites. Each xdist worker does this itself, since it may be on another machine."""
     config = session.config
     given = [
         (config.invocation_params.dir / arg.partition("::")[0]).resolve() for arg in config.args
     ]
-    among = any(bundle.SUITES.resolve() in (path, *path.parents) for path in given)
-    if config.option.ssdgate_release and not among:
+    already_given = any(bundle.SUITES.resolve() in (path, *path.parents) for path in given)
+    if config.option.ssdgate_release and not already_given:
         config.args = [*config.args, str(bundle.SUITES)]
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:
-    """Under xdist only the workers collect, and they print nothing."""
+    """Return the header under xdist, where only the workers collect and they print nothing."""
     if not (config.option.ssdgate_release and config.pluginmanager.has_plugin("dsession")):
         return []
     from ssdgate.plugin.header import header
@@ -86,7 +86,7 @@ def pytest_report_header(config: pytest.Config) -> list[str]:
 
 
 def pytest_report_collectionfinish(config: pytest.Config) -> list[str]:
-    """Only now is it known whether any test is about a release."""
+    """Return the header. Only after collection is it known whether a test is about a release."""
     if SESSION not in config.stash or config.get_verbosity() < 0:
         return []
     from ssdgate.plugin.header import header
@@ -111,8 +111,8 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
             files.write_report(path, form, merged.report(), merged.exhibits())
 
 
-def _spare_the_benchmark_folder(options: argparse.Namespace) -> None:
-    """pytest-benchmark comes with ssdgate, and would leave an empty folder after every run."""
+def _avoid_benchmark_folder(options: argparse.Namespace) -> None:
+    """Keep pytest-benchmark, which ssdgate installs, from leaving an empty folder in every run."""
     uses = (getattr(options, f"benchmark_{use}", None) for use in ("save", "autosave", "compare"))
     if getattr(options, "benchmark_storage", "") == "file://./.benchmarks" and not any(uses):
         options.benchmark_storage = f"file://{tempfile.gettempdir()}"

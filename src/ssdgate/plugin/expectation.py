@@ -1,4 +1,4 @@
-"""How a check's answer ends a pytest test."""
+"""Turns a check's answer into the result of a pytest test."""
 
 import re
 import warnings
@@ -15,8 +15,8 @@ from ssdgate.release.release import Export, Release
 from ssdgate.release.waivers import apply_waivers
 
 
-def settle(answer: Answer, export: Export | None, release: Release) -> list[Finding]:
-    """The findings as they are reported: after known defects, waivers and --strict."""
+def final_findings(answer: Answer, export: Export | None, release: Release) -> list[Finding]:
+    """Return the findings as they are reported, after known defects, waivers and --strict."""
     if isinstance(answer, NotRun):
         return []
     findings = list(answer)
@@ -34,21 +34,21 @@ def settle(answer: Answer, export: Export | None, release: Release) -> list[Find
 
 
 def end_test(answer: Answer, findings: list[Finding]) -> None:
-    """Inconclusive is not a pass, so it fails."""
+    """Skip, warn, fail or xfail the test. An inconclusive finding is not a pass, so it fails."""
     __tracebackhide__ = True
     if isinstance(answer, NotRun):
         pytest.skip(answer.reason)
     for finding in findings:
         if finding.outcome is Outcome.WARN:
             warnings.warn(printable(finding), GateWarning, stacklevel=2)
-    if stoppers := [f for f in findings if f.outcome in (Outcome.INCONCLUSIVE, Outcome.FAIL)]:
-        pytest.fail("\n".join(map(printable, stoppers)), pytrace=False)
+    if failures := [f for f in findings if f.outcome in (Outcome.INCONCLUSIVE, Outcome.FAIL)]:
+        pytest.fail("\n".join(map(printable, failures)), pytrace=False)
     if waived := [f for f in findings if f.outcome is Outcome.WAIVED]:
         pytest.xfail(printable(waived[0].waiver or waived[0].message))
 
 
 def _expected_to_fail(findings: list[Finding], defect: Defect) -> list[Finding]:
-    """A strict xfail: the path must not reach its goldens, and must fail in the known way."""
+    """Apply a known defect as a strict xfail: the export must fail, and in the known way."""
     first = findings[0]
     if first.outcome is Outcome.FAIL and re.search(defect.symptom, first.message):
         message = f"A known defect: {defect.cause}"

@@ -52,7 +52,7 @@ def evaluation_of(item: pytest.Function) -> Evaluation:
     return evaluation
 
 
-def _cover(request: pytest.FixtureRequest) -> None:
+def _evaluate(request: pytest.FixtureRequest) -> None:
     def progress(stage: str, done: int, total: int) -> None:
         request.config.hook.pytest_ssdgate_progress(stage=stage, done=done, total=total)
 
@@ -68,7 +68,7 @@ def _cover(request: pytest.FixtureRequest) -> None:
 @pytest.fixture
 def ssd_survey(request: pytest.FixtureRequest) -> Evaluation:
     """Each release in turn, for checks on the whole of it."""
-    _cover(request)
+    _evaluate(request)
     evaluation: Evaluation = request.param[0]
     return evaluation
 
@@ -76,7 +76,7 @@ def ssd_survey(request: pytest.FixtureRequest) -> Evaluation:
 @pytest.fixture
 def ssd_target(request: pytest.FixtureRequest) -> Case:
     """Each model of each release in turn: `name`, `class_names` and `detect(image)`."""
-    _cover(request)
+    _evaluate(request)
     case: Case = request.param[1]
     return case
 
@@ -84,7 +84,7 @@ def ssd_target(request: pytest.FixtureRequest) -> Case:
 @pytest.fixture
 def ssd_expect(request: pytest.FixtureRequest) -> Callable[[Answer], None]:
     """Turn a check's answer into the test's result."""
-    from ssdgate.plugin.expectation import end_test, settle
+    from ssdgate.plugin.expectation import end_test, final_findings
 
     fixture = "ssd_target" if "ssd_target" in request.fixturenames else "ssd_survey"
     request.getfixturevalue(fixture)
@@ -92,7 +92,7 @@ def ssd_expect(request: pytest.FixtureRequest) -> Callable[[Answer], None]:
 
     def expect(answer: Answer) -> None:
         __tracebackhide__ = True
-        findings = settle(answer, case.export if case else None, evaluation.release)
+        findings = final_findings(answer, case.export if case else None, evaluation.release)
         number = open_session(request.config).numbers[evaluation]
         answered = request.node.stash.setdefault(ANSWERED, Answered(number, evaluation, case))
         answered.findings.extend(findings)

@@ -1,4 +1,4 @@
-"""What a run is about, before its tests: exports, runtimes, reference, tolerances and seed."""
+"""The header of a pytest run: exports, reference, tolerances, images, seed and runtimes."""
 
 import contextlib
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ def _runtime(worker: Worker, with_version: bool) -> str:
     name = worker.runtime.name + (f" on {worker.command.command}" if worker.command else "")
     if not with_version:
         return name
-    with contextlib.suppress(ModelError):  # its exports report this
+    with contextlib.suppress(ModelError):  # the tests of its exports report this
         worker.start()
         return "{} ({package} {version})".format(name, **worker.facts)
     return f"{name} (not working)"

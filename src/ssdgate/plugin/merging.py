@@ -30,7 +30,7 @@ ANSWERED = pytest.StashKey[Answered]()
 
 
 class Merger:
-    """In an xdist worker it only sends, and in the controller it only receives."""
+    """Sends and receives the parts. Under xdist, workers send and the controller receives."""
 
     def __init__(self) -> None:
         self.tests: Counter[Evaluation] = Counter()

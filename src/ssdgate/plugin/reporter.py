@@ -17,7 +17,7 @@ from ssdgate.plugin.running import SESSION
 from ssdgate.release.request import Task
 
 # A release that is about to be repaired skips these, since it will be checked again.
-_SLOW_SUITES = ("test_fuzz.py", "test_latency.py")
+SLOW_SUITES = ("test_fuzz.py", "test_latency.py")
 
 
 def run_pytest(
@@ -49,13 +49,13 @@ class _Reporter:
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         if any(task.repairable_folder for task in self._tasks):
-            items.sort(key=lambda item: item.path.name in _SLOW_SUITES)
+            items.sort(key=lambda item: item.path.name in SLOW_SUITES)
         if any(task.request.fuzz for task in self._tasks):
             warm_up_hypothesis()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Function) -> None:
-        if item.path.name not in _SLOW_SUITES:
+        if item.path.name not in SLOW_SUITES:
             return
         number = self._session.numbers[evaluation_of(item)]
         if number not in self._skips_slow_suites:

@@ -14,7 +14,7 @@ WORKER_KEY = "ssdgate_releases"
 
 
 def shared_folder(config: pytest.Config) -> Path:
-    """Named by the controller, which also removes it; made by whoever needs it first."""
+    """Return the folder of the releases. The controller names it, and removes it at the end."""
     if inherited := getattr(config, "workerinput", {}).get(WORKER_KEY):
         return Path(inherited)
     if _FOLDER not in config.stash:

@@ -1,4 +1,4 @@
-"""What the user asked to have checked."""
+"""What the user asked to have checked, and what ssdgate adds to that."""
 
 import atexit
 import re
@@ -14,7 +14,7 @@ DEFAULT_FUZZ = 24
 
 @dataclass(frozen=True)
 class Target:
-    """Where a release is meant to run: one release of a runtime, or a host."""
+    """Where a release is meant to run: a runtime version, a device or a host library."""
 
     name: str
     version: str | None = None
@@ -30,8 +30,8 @@ class Target:
         parts = re.fullmatch(r"(\w+)==(\d{1,4}\.\d{1,3})(\.\d+)?", text)
         if parts is None or parts[1] not in known:
             raise ValueError(
-                f"{text!r} is no target. Write {', '.join(hosts())}, or one of {', '.join(known)} "
-                "with a version, as in tflite==2.14"
+                f"{text!r} is not a target. Write {', '.join(hosts())}, or one of "
+                f"{', '.join(known)} with a version, as in tflite==2.14"
             )
         return cls(parts[1], parts[2])
 

@@ -62,7 +62,7 @@ def fix(session: RepairSession, request: Request, out: Path) -> Job[Repairs]:
 
 
 def export(
-    session: RepairSession, request: Request, wanted: Sequence[str], out: Path
+    session: RepairSession, request: Request, *, wanted: Sequence[str], out: Path
 ) -> Job[Repairs]:
     copy, log = open_working_copy(session, request, out), RepairLog()
     copy.is_a_copy = False

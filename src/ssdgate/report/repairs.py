@@ -36,3 +36,10 @@ class Repairs(Report, frozen=True, kw_only=True):
     changes: tuple[Change, ...]
     unrepaired: tuple[Unrepaired, ...] = ()
     snippets: dict[str, str] = msgspec.field(default_factory=dict)  # for files whose I/O changed
+
+    def label_of(self, left: Unrepaired) -> str:
+        """Return the heading for a file that still fails, or that `export` did not write."""
+        found = {
+            (f.artifact or "the release", f.cause) for f in self.findings if f.outcome == "fail"
+        }
+        return "NOT REPAIRED" if (left.artifact, left.cause) in found else "NOT WRITTEN"

@@ -68,7 +68,7 @@ def _show_repairs(report: Repairs, console: Console) -> None:
         line = f"{change.description} {change.figures}"
         sections["WROTE", change.artifact].append((change.cause, line))
     for left in report.unrepaired:
-        sections["NOT WRITTEN", left.artifact].append((left.cause, left.reason))
+        sections[report.label_of(left), left.artifact].append((left.cause, left.reason))
     for (word, name), lines in sections.items():
         style = STYLES[Outcome.PASS if word == "WROTE" else Outcome.FAIL]
         console.print(Text.assemble("\n", (word, style), " ", plain(name, "bold")))

@@ -21,6 +21,11 @@ class RuntimeCommand:
                 "as in tflite='ssh pi python3'"
             )
 
+    @classmethod
+    def parse(cls, text: str) -> "RuntimeCommand":
+        name, _, command = text.partition("=")
+        return cls(name, command, Path.cwd())
+
     @property
     def words(self) -> list[str]:
         # On Windows a backslash separates folders.
