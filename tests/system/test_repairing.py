@@ -107,7 +107,7 @@ def test_the_rounds_share_their_workers_and_only_the_last_one_fuzzes(
     assert capsys.readouterr().err.count(" passed") == rounds
 
 
-def test_the_slow_suites_are_those_of_fuzzing_and_latency():
+def test_the_suites_that_wait_for_the_last_round_exist():
     for name in reporter.SLOW_SUITES:
         assert (bundle.SUITES / name).is_file()
 
@@ -154,9 +154,10 @@ def done(release, float_model, uint8_model, tmp_path_factory):
     shutil.copy(uint8_model, folder / "misnamed.onnx")
     with edited_tflite(uint8_model, folder / "scales.tflite") as file:
         file.set_options(w_scale=2.0)
-    with edited_tflite(float_model, folder / "other.tflite") as file:
+    (pair := folder / "pair").mkdir()
+    shutil.copy(float_model, pair / "a.tflite")
+    with edited_tflite(float_model, pair / "b.tflite") as file:
         file.set_options(w_scale=2.0)
-    shutil.copy(float_model, folder / "a.tflite")
     (previous := folder / "with its baseline" / "previous").mkdir(parents=True)
     for place in (previous, previous.parent):
         shutil.copy(float_model, place)
@@ -178,7 +179,7 @@ def done(release, float_model, uint8_model, tmp_path_factory):
         "misnamed": given(folder / "misnamed.onnx", reference=float_model),
         "old target": given(uint8_model, reference=float_model, target="tflite==1.11"),
         "host": given(float_model, uint8_model, release / "label_map.pbtxt", target="mediapipe"),
-        "disputed": given(folder / "a.tflite", folder / "other.tflite"),
+        "disputed": given(pair),
         "too slow": given(folder / "scales.tflite", reference=float_model, max_latency_ms=1e-6),
         "baseline": given(previous.parent, baseline=previous),
         "strict": given(float_model, folder / "scales.tflite", config=stale, strict=True),
@@ -213,6 +214,13 @@ def test_each_ending(case, verdict, taken, done):
     assert bool(repairs.unrepaired) == (verdict == "fail")
     assert not any("tests gave an answer" in finding.message for finding in repairs.findings)
     assert all(entry.latency_ms for entry in repairs.artifacts if entry.precision)
+
+
+def test_a_round_that_changes_nothing_is_followed_by_a_complete_one(done):
+    repairs = done[1]["disputed"]
+    assert "--reference" in repairs.unrepaired[0].reason
+    assert repairs.label_of(repairs.unrepaired[0]) == "NOT REPAIRED"
+    assert [bool(entry.latency_ms) for entry in repairs.artifacts] == [True, True]
 
 
 def test_a_failure_that_only_the_last_round_finds_is_reported(done):
