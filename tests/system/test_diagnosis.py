@@ -183,9 +183,9 @@ def test_no_model_is_run_twice_on_the_same_feed(release, float_model, tmp_path, 
         other_bias(file)
     runs, run = Counter(), Worker.run
 
-    def counted(worker, program, image, *, tapped=False):
-        runs[program, tapped, image.tobytes()] += 1
-        return run(worker, program, image, tapped=tapped)
+    def counted(worker, program, image, *, intermediates=False):
+        runs[program, intermediates, image.tobytes()] += 1
+        return run(worker, program, image, intermediates=intermediates)
 
     given = request(tmp_path, reference=float_model, images=release / "images")
     with closing(Session([given])) as session:

@@ -40,7 +40,7 @@ class Adapter:
     def load(self, spec, files):
         weights = dict(np.load(io.BytesIO(files["archive"])))
 
-        def run(image, tapped):
+        def run(image, intermediates):
             if not weights:  # the probe
                 return [image]
             cells = image.reshape(4, 16, 4, 16, 3).mean(axis=(1, 3)).reshape(1, 16, 3) / 255 - 0.5
@@ -61,7 +61,7 @@ def read(path):
     image = Tensor("image", "image", shape=(1, SIDE, SIDE, 3), dtype="uint8")
     heads = {role: Tensor(role, role) for role in ("scores", "encodings")}
     return Detector(
-        files=lambda taps: {"archive": path.read_bytes().removeprefix(MAGIC)},
+        files=lambda refs: {"archive": path.read_bytes().removeprefix(MAGIC)},
         precision=Precision.FLOAT32,
         spec=IOSpec(input=ImageInput(tensor=image, layout="NHWC", size=(SIDE, SIDE))),
         head=SsdHead(tensors=heads, logits=True, background=None),

@@ -64,9 +64,12 @@ def test_one_wrong_detection_ends_the_skimming(asked):
         right = runner.predict_one(picture)
     fewer = replace(right.final, detections=right.detections.where(slice(1, None)))
     wrong, pool = replace(right, listed=fewer), Accumulator(runner, None, None)
-    assert (pool.skimmed(picture, right).floor, pool.skimmed(picture, wrong).floor) == (0.3, 0)
+    assert (
+        pool.without_low_scores(picture, right).floor,
+        pool.without_low_scores(picture, wrong).floor,
+    ) == (0.3, 0)
     pool.validate(picture, wrong)
-    assert pool.skimmed(picture, right) is right
+    assert pool.without_low_scores(picture, right) is right
 
 
 @pytest.mark.parametrize("orientation", [1, 6])

@@ -34,12 +34,12 @@ def test_worker_that_hangs_is_ended_and_replaced():
     with closing(Worker(TFLITE_RUNTIME)) as worker:
         worker.run(TFLITE_RUNTIME.probe, PROBE_IMAGE)
         stuck = worker._process._process
-        worker._patience = 2
+        worker._timeout = 2
         stuck.send_signal(signal.SIGSTOP)
         with pytest.raises(ModelError, match="hangs the tflite runtime"):
             worker.run(TFLITE_RUNTIME.probe, PROBE_IMAGE)
         assert stuck.returncode is not None
-        worker._patience = 60
+        worker._timeout = 60
         assert worker.run(TFLITE_RUNTIME.probe, PROBE_IMAGE).arrays[0].tolist() == [1]
 
 

@@ -29,7 +29,7 @@ def read(values, *, class_base=0, quantized=None):
 
 def test_garbage_past_the_count_is_noted_but_not_read():
     listed = read(SOUND)
-    assert (listed.violations, listed.leftovers, listed.detections.classes.tolist()) == (
+    assert (listed.violations, listed.has_stale_rows, listed.detections.classes.tolist()) == (
         {},
         True,
         [2],

@@ -20,18 +20,18 @@ class Accumulator:
         self, subject: ModelSubject, tolerance: Tolerance | None, truth: GroundTruth | None
     ) -> None:
         """With no `tolerance`, it is compared with nothing."""
-        self._runner, self._annotated = subject, truth.images if truth else {}
+        self._subject, self._annotated = subject, truth.images if truth else {}
         self._measured, self._confident, self._sample = Measurements(), False, list[Prediction]()
         self._comparison = Comparison.empty(tolerance) if tolerance else None
         self._found: dict[str, tuple[Size, Detections]] = {}
         self._allowed: dict[str, tuple[Size, Detections]] = {}
 
-    def skimmed(self, picture: Picture, own: Prediction) -> Prediction:
+    def without_low_scores(self, picture: Picture, own: Prediction) -> Prediction:
         """Faint detections are most of a replay's work. They are left out while all is well."""
         if self._measured.replayed_wrong or picture.name in self._annotated:
             return own
-        skimmed = Prediction(own.final, own.raw, own.nms, own.tensors, floor=FAINT)
-        return own if skimmed.replay and skimmed.replay.wrong else skimmed
+        partial = Prediction(own.final, own.raw, own.nms, own.tensors, floor=FAINT)
+        return own if partial.replay and partial.replay.wrong else partial
 
     def validate(self, picture: Picture, own: Prediction) -> None:
         self._measured = self._measured.plus(picture.name, own)
@@ -48,7 +48,7 @@ class Accumulator:
         self._sample += [own] if len(self._sample) < SAMPLE else []
         if own.violations:
             return
-        subject, annotated = self._runner, picture.name in self._annotated
+        subject, annotated = self._subject, picture.name in self._annotated
         if not self._confident and (scored := own.candidates or own.detections):
             self._confident = bool(scored.scores.max() >= CONFIDENT)
         if annotated and (found := detections_in(picture, own, subject.spec)) is not None:

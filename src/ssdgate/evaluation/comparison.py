@@ -21,7 +21,7 @@ _WHOLE_IMAGES = 4
 
 @dataclass(frozen=True)
 class Example:
-    badness: tuple[int, float]  # detections without a partner, then the summed score error
+    error: tuple[int, float]  # detections without a partner, then the summed score error
     picture: Picture
     expected: Detections
     found: Detections
@@ -70,29 +70,29 @@ class Comparison:
                 ):
                     variation = variation.plus(reference.candidates, before)
         matches, costs, settings, worst = self.matches, self.costs, self.settings, self.worst
-        basis = _basis(reference)
-        if basis and (own.detections is not None or (own.candidates and own.candidates.decoded)):
+        source = _source_candidates(reference)
+        if source and (own.detections is not None or (own.candidates and own.candidates.decoded)):
             settings = _settings(reference, own)
-            matches, expected, found = self._match(basis, reference, own, aligned)
-            costs = plus_costs(costs, basis, *settings)
+            matches, expected, found = self._match(source, reference, own, aligned)
+            costs = plus_costs(costs, source, *settings)
             alone = matches.missing + matches.extra - self.matches.missing - self.matches.extra
-            badness = alone, heads.scores.part - self.heads.scores.part
-            if picture and (len(worst) < _WORST or badness >= worst[0].badness):
-                examples = (*worst, Example(badness, picture, expected, found))
-                worst = tuple(sorted(examples, key=lambda example: example.badness)[-_WORST:])
+            error = alone, heads.scores.part - self.heads.scores.part
+            if picture and (len(worst) < _WORST or error >= worst[0].error):
+                examples = (*worst, Example(error, picture, expected, found))
+                worst = tuple(sorted(examples, key=lambda example: example.error)[-_WORST:])
         return Comparison(
             self.tolerance, heads, variation, matches, costs, settings, shapes, worst, parts
         )
 
     def allowed(self, reference: Prediction, own: Prediction) -> Detections | None:
         """All that the reference would detect under the export's settings."""
-        if (basis := _basis(reference)) is None:
+        if (source := _source_candidates(reference)) is None:
             return None
         nms = _settings(reference, own)[1] if own.final else USUAL_NMS
         # Ties go the export's way, as in the replay.
-        same_anchors = own.candidates and basis.scores.shape == own.candidates.scores.shape
+        same_anchors = own.candidates and source.scores.shape == own.candidates.scores.shape
         favoured = Favoured(own.replay.kept, 1e-6) if own.replay and same_anchors else None
-        return gather(basis, suppress(basis, nms, favoured=favoured))
+        return gather(source, suppress(source, nms, favoured=favoured))
 
     @property
     def has_detections(self) -> bool:
@@ -178,31 +178,31 @@ class Comparison:
         )
 
     def _match(
-        self, basis: Candidates, reference: Prediction, own: Prediction, aligned: bool
+        self, source: Candidates, reference: Prediction, own: Prediction, aligned: bool
     ) -> tuple[MatchTally, Detections, Detections]:
         """Compare under the export's settings, whose own cost is counted apart."""
         tie, (theirs, nms) = self.tolerance.tie, _settings(reference, own)
-        aligned = aligned and basis is reference.candidates
+        aligned = aligned and source is reference.candidates
         found, kept = own.detections, own.replay.kept if own.replay else None
         if found is None:
             assert own.candidates
             kept = suppress(own.candidates, nms, floor=FAINT)
             found = gather(own.candidates, kept)
-        survivors = suppress(basis, nms, floor=FAINT)
+        survivors = suppress(source, nms, floor=FAINT)
         if not len(survivors) and found.scores.max(initial=0) < FAINT:
             nothing = found.where(slice(0))
             return self.matches, nothing, nothing
         if aligned and kept is not None and not np.array_equal(survivors, kept):
-            survivors = suppress(basis, nms, floor=FAINT, favoured=Favoured(kept, tie))
-        expected = gather(basis, survivors)
+            survivors = suppress(source, nms, floor=FAINT, favoured=Favoured(kept, tie))
+        expected = gather(source, survivors)
         cutoff = _cutoff(expected, nms)
-        if basis is not reference.candidates and reference.detections is not None:
+        if source is not reference.candidates and reference.detections is not None:
             cutoff = max(cutoff, _cutoff(reference.detections, theirs))
         cutoffs = cutoff + tie, _cutoff(found, nms) + tie
         return self.matches.plus(expected, found, cutoffs=cutoffs), expected, found
 
 
-def _basis(reference: Prediction) -> Candidates | None:
+def _source_candidates(reference: Prediction) -> Candidates | None:
     """What the reference's detections can be worked out from, under any settings."""
     if reference.detections is None:
         return (

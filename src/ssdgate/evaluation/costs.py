@@ -32,15 +32,15 @@ DetectionChanges = Mapping[Setting, DetectionChange]
 
 
 def plus_costs(
-    costs: DetectionChanges, basis: Candidates, theirs: Nms, ours: Nms
+    costs: DetectionChanges, source: Candidates, theirs: Nms, ours: Nms
 ) -> DetectionChanges:
     def survivors(nms: Nms) -> set[int]:
-        return set(suppress(basis, nms, floor=CONFIDENT).tolist())
+        return set(suppress(source, nms, floor=CONFIDENT).tolist())
 
-    if costs and basis.top_score < CONFIDENT:
+    if costs and source.top_score < CONFIDENT:
         return costs
     confident, costs = survivors(theirs), dict(costs)
-    for setting, changed in _one_by_one(theirs, ours).items():
+    for setting, changed in _with_each_setting(theirs, ours).items():
         left, cost = survivors(changed), costs.get(setting, DetectionChange())
         costs[setting] = DetectionChange(
             cost.total + len(confident),
@@ -51,7 +51,7 @@ def plus_costs(
 
 
 @cache
-def _one_by_one(theirs: Nms, ours: Nms) -> dict[Setting, Nms]:
+def _with_each_setting(theirs: Nms, ours: Nms) -> dict[Setting, Nms]:
     """Theirs, with each setting that differs made ours."""
     each = {s: replace(theirs, **{name: getattr(ours, name) for name in s.value}) for s in Setting}
     return {setting: changed for setting, changed in each.items() if changed != theirs}

@@ -18,7 +18,7 @@ _LIKELY, _NEARLY_ALL = 0.25, 0.9
 
 
 def resolve_decoders(release: Release, probes: Mapping[ModelSubject, Prediction]) -> None:
-    offers = [subject.own_decoder for subject in probes if subject.own_decoder]
+    from_models = [subject.own_decoder for subject in probes if subject.own_decoder]
     raw = {s: r.raw for s, r in probes.items() if r.raw and r.final is None}
     declared = {subject: _declared(release, subject, output) for subject, output in raw.items()}
     first = next(iter(raw.items()), None)
@@ -26,7 +26,7 @@ def resolve_decoders(release: Release, probes: Mapping[ModelSubject, Prediction]
         count = len(output.candidates.boxes)
         choices = [
             declared[subject],
-            *offers,
+            *from_models,
             *declared.values(),
             *_configured(release, subject, output),
         ]
@@ -34,10 +34,10 @@ def resolve_decoders(release: Release, probes: Mapping[ModelSubject, Prediction]
         best = min(usable, key=lambda c: c.coder is None, default=None)
         # The reference's logits decide for all, so that a fault cannot change how a file is read.
         alike = first if first and first[1].columns == output.columns else (subject, output)
-        subject.reader.shared_decoder = _with_its_background(best, *alike)
+        subject.reader.shared_decoder = _with_background(best, *alike)
 
 
-def _with_its_background(
+def _with_background(
     known: Decoder | None, subject: ModelSubject, output: RawOutput
 ) -> Decoder | None:
     """A column that wins at nearly every anchor would drown the errors of the real classes."""
@@ -84,11 +84,11 @@ def _classes(release: Release, columns: int, *, background: bool | None) -> int 
 
 def _configured(release: Release, subject: ModelSubject, output: RawOutput) -> list[Decoder]:
     size, count = subject.spec.network_size, len(output.candidates.boxes)
-    decodings = []
+    decoders = []
     for name, pipeline in release.pipelines.items():
         anchors = generate_anchors(pipeline.anchors, size, count) if pipeline.anchors else None
         coder = None if anchors is None else BoxCoder(anchors, np.array(pipeline.box_scales))
-        decodings.append(
+        decoders.append(
             Decoder(coder, pipeline.classes, pipeline.converter, Precision.FLOAT32, name)
         )
-    return decodings
+    return decoders

@@ -57,15 +57,15 @@ def dequantized_export(export: Export) -> Export | None:
     return replace(
         export,
         model=replace(export.model, detector=detector, fingerprint=fingerprint),
-        spec=replace(export.spec, input=detector.input, scaling=_feed(export)),
+        spec=replace(export.spec, input=detector.input, scaling=_scaling(export)),
     )
 
 
-def _feed(export: Export) -> Sourced[Scaling]:
+def _scaling(export: Export) -> Sourced[Scaling]:
     """What training gave the network, if anything tells; else what the file makes of pixels."""
-    image, fed, training = export.detector.input, export.spec.scaling, export.training
-    if image.tensor.value_range is None or fed.value != PIXELS:
-        return fed
+    image, given, training = export.detector.input, export.spec.scaling, export.training
+    if image.tensor.value_range is None or given.value != PIXELS:
+        return given
     told = training.is_documented or training.by_convention or training.from_metadata
     trained = training.scaling.value
     # One 8-bit range cannot hold a mean for each channel, which is no fault of calibration.

@@ -23,7 +23,7 @@ from ssdgate.subjects.model import ModelSubject
 from ssdgate.subjects.prediction import Prediction
 
 Progress = Callable[[str, int, int], None]  # stage, done, total
-_REPLAYED_WHOLE, _THEN_EVERY = 32, 64  # of the images; see `Accumulator.skimmed`
+_FULLY_REPLAYED, _THEN_EVERY = 32, 64  # of the images; see `Accumulator.without_low_scores`
 
 
 class Evaluation:
@@ -48,7 +48,7 @@ class Evaluation:
             case.previous = self.earlier[replaced[case.export]] if case.export in replaced else None
         self._probes: dict[ModelSubject, Prediction] = {}
         self._measured: set[Case] = set()
-        self._broke_off = False
+        self._interrupted = False
 
     @property
     def reference(self) -> Case | None:
@@ -59,15 +59,15 @@ class Evaluation:
 
     def run(self, wanted: Sequence[Case], progress: Progress = lambda *_: None) -> None:
         """Measure `wanted`, and only what else their rules need. Under xdist that is one export."""
-        if self._broke_off:
+        if self._interrupted:
             raise InternalError("The evaluation broke off, so its statistics are incomplete.")
         if not (self._measured and self._measured.issuperset(wanted)):
-            self._broke_off = True
+            self._interrupted = True
             progress("Loading the models", 0, 0)
             fresh = [case for case in self.prepare(wanted) if case not in self._measured]
             self._measure(fresh, progress)
             self._measured.update(fresh)
-            self._broke_off = False
+            self._interrupted = False
         if not self._measured.issuperset(self.same_network) and self._needs_the_others(wanted):
             self.run(self.same_network, progress)
 
@@ -113,9 +113,11 @@ class Evaluation:
         return floats
 
     def _start(self, cases: Sequence[Case]) -> None:
-        cold = dict.fromkeys(case.subject for case in cases if case.subject not in self._probes)
+        unstarted = dict.fromkeys(
+            case.subject for case in cases if case.subject not in self._probes
+        )
         probe = partial(self._probe, self.images.probes)
-        self._probes |= scheduler.collect(scheduler.submit(cold, probe))
+        self._probes |= scheduler.collect(scheduler.submit(unstarted, probe))
 
     def _probe(self, probes: Sequence[Picture], subject: ModelSubject) -> Prediction:
         """Start a model, and return its prediction on the first probe."""
@@ -143,13 +145,13 @@ class Evaluation:
         # Outputs must be valid on a black image, but its quantization noise would skew the errors.
         black, earlier = black_picture(), None
         running = [*dict.fromkeys([*filter(None, [reference]), *totals])]
-        crowded = any(case.shares_machine for case in self.cases)
-        replicas = 1 if crowded else scheduler.replicas_for(running, total)
+        shares_machine = any(case.shares_machine for case in self.cases)
+        replicas = 1 if shares_machine else scheduler.replicas_for(running, total)
         pictures = chain([black], images.open(images.unreadable, replicas))
         for picture, predictions in scheduler.predict_all(running, pictures, replicas):
-            if images.count >= _REPLAYED_WHOLE and images.count % _THEN_EVERY:
+            if images.count >= _FULLY_REPLAYED and images.count % _THEN_EVERY:
                 predictions = {
-                    s: totals[s].skimmed(picture, p) if s in totals else p
+                    s: totals[s].without_low_scores(picture, p) if s in totals else p
                     for s, p in predictions.items()
                 }
             expected = predictions.get(reference) if reference else None
@@ -164,7 +166,7 @@ class Evaluation:
             if picture is not black:
                 images.count += 1
                 images.sample = [*images.sample, picture][:SAMPLE]
-            if images.count < _REPLAYED_WHOLE or not images.count % SAMPLE:
+            if images.count < _FULLY_REPLAYED or not images.count % SAMPLE:
                 progress("Running the images", images.count, total)
         for case in (case for case in fresh if case.subject in totals):
             case.measured = totals[case.subject].measurements()

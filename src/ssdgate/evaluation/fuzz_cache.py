@@ -8,8 +8,8 @@ from ssdgate.subjects.model import ModelSubject
 from ssdgate.subjects.prediction import Prediction
 
 # The first ones stay: each search starts from the beginning again.
-_MOST_PICTURES = 32
-_MOST_BYTES = 2**27
+_MAX_IMAGES = 32
+_MAX_BYTES = 2**27
 
 
 class Drawn(Protocol):
@@ -24,7 +24,7 @@ class FuzzCache:
 
     def picture(self, drawn: Drawn) -> Picture:
         picture = self._pictures.get(drawn) or drawn.picture("a drawn image")
-        if len(self._pictures) < _MOST_PICTURES:
+        if len(self._pictures) < _MAX_IMAGES:
             self._pictures[drawn] = picture
         return picture
 
@@ -35,8 +35,8 @@ class FuzzCache:
         )
 
     def note(self, picture: Picture, reference: Prediction) -> Candidates | None:
-        heads = None if reference.violations else reference.candidates
-        fits = heads and heads.scores.nbytes * (len(self._expected) + 1) <= _MOST_BYTES
-        if heads and fits and picture in self._pictures.values():
-            self._expected[picture] = heads
-        return heads
+        candidates = None if reference.violations else reference.candidates
+        fits = candidates and candidates.scores.nbytes * (len(self._expected) + 1) <= _MAX_BYTES
+        if candidates and fits and picture in self._pictures.values():
+            self._expected[picture] = candidates
+        return candidates

@@ -37,7 +37,7 @@ class FuzzRunner:
         compares: bool,
     ) -> None:
         """`control_image` is the fixed image that it runs again after each drawn one."""
-        self._runner, self.control_image, self._drawings = subject, control_image, fuzz_cache
+        self._subject, self.control_image, self._cache = subject, control_image, fuzz_cache
         self._reference = fuzz_cache.reference if compares else None
         self.tolerance = tolerance_between(subject, self._reference) if self._reference else None
         subject.predict_one(control_image)
@@ -48,34 +48,34 @@ class FuzzRunner:
     def examine(self, drawn: Drawn) -> FuzzResult:
         if drawn not in self.examined:
             try:
-                self.examined[drawn] = self._examine(self._drawings.picture(drawn))
+                self.examined[drawn] = self._examine(self._cache.picture(drawn))
             except ModelError as error:
                 self.examined[drawn] = FuzzResult(refusal=error)
         return self.examined[drawn]
 
     def same_in_a_batch(self, drawn: Drawn) -> bool | None:
         """None if it takes no batch. Many files declare any batch size, and take only 1."""
-        picture = self._drawings.picture(drawn)
+        picture = self._cache.picture(drawn)
         with contextlib.suppress(ModelError):
-            alone = self._runner.predict_one(picture), self._usual
-            if together := self._runner.predict_batch([picture, self.control_image]):
-                noise = max(tolerance_between(self._runner).tie, 1e-3)
+            alone = self._subject.predict_one(picture), self._usual
+            if together := self._subject.predict_batch([picture, self.control_image]):
+                noise = max(tolerance_between(self._subject).tie, 1e-3)
                 return not any(_differ(a, b, noise) for a, b in zip(alone, together, strict=True))
         return None
 
     def _examine(self, picture: Picture) -> FuzzResult:
-        prediction = self._runner.predict_one(picture)
+        prediction = self._subject.predict_one(picture)
         if trace := _differ(
-            self._runner.predict_one(self.control_image), self._usual, SAME_OUTPUTS
+            self._subject.predict_one(self.control_image), self._usual, SAME_OUTPUTS
         ):
-            self._runner.predict_one(self.control_image)  # so that the next picture starts alike
+            self._subject.predict_one(self.control_image)  # so that the next picture starts alike
         if prediction.violations:
             return FuzzResult(violation=next(iter(prediction.violations.values())))
-        if self._runner is self._drawings.reference:
-            self._drawings.note(picture, prediction)
+        if self._subject is self._cache.reference:
+            self._cache.note(picture, prediction)
         expected = None
         with contextlib.suppress(ModelError):  # the reference's own search reports this
-            expected = self._drawings.expected(picture) if self._reference else None
+            expected = self._cache.expected(picture) if self._reference else None
         if not (expected and prediction.candidates and self.tolerance):
             return FuzzResult(leaves_a_trace=trace)
         tally = CandidateErrors(self.tolerance.score_step).plus(expected, prediction.candidates)

@@ -37,22 +37,22 @@ class Measurements:
 
     def plus(self, picture: str, prediction: Prediction) -> "Measurements":
         """Its counts alone. `Accumulator` keeps the rest."""
-        listed, heads, replay = prediction.final, prediction.candidates, prediction.replay
-        violations, below, wild = dict(self.violations), 0, False
+        final, candidates, replay = prediction.final, prediction.candidates, prediction.replay
+        violations, below, out_of_range = dict(self.violations), 0, False
         for violation, words in prediction.violations.items():
             known = violations.get(violation, ViolationCount(0, picture, words))
             violations[violation] = replace(known, pictures=known.pictures + 1)
-        if heads and prediction.violations:
-            wild = bool(((heads.scores < -0.01) | (heads.scores > 1.01)).any())
-        if listed and prediction.nms and prediction.detections:
-            lowest = prediction.nms.score_threshold - listed.step - 1e-3
+        if candidates and prediction.violations:
+            out_of_range = bool(((candidates.scores < -0.01) | (candidates.scores > 1.01)).any())
+        if final and prediction.nms and prediction.detections:
+            lowest = prediction.nms.score_threshold - final.step - 1e-3
             below = int((prediction.detections.scores < lowest).sum())
         return Measurements(
             pictures=self.pictures + 1,
             violations=violations,
             pictures_with_leftovers=self.pictures_with_leftovers
-            + bool(listed and listed.leftovers),
-            scores_out_of_range=self.scores_out_of_range or wild,
+            + bool(final and final.has_stale_rows),
+            scores_out_of_range=self.scores_out_of_range or out_of_range,
             replayed=self.replayed + (replay.total if replay else 0),
             listed=self.listed
             + (max(replay.total, len(prediction.detections or ())) if replay else 0),

@@ -16,8 +16,8 @@ from ssdgate.subjects.preprocessing import resize_image
 T = TypeVar("T")
 _AHEAD = 3  # runs of pictures, for each replica
 # A worker that keeps to one model for a few pictures finds its weights still in the cache.
-_RUN, _RUN_PIXELS = 8, 3_000_000
-_MOST_REPLICAS = 4
+_CHUNK, _CHUNK_PIXELS = 8, 3_000_000
+_MAX_REPLICAS = 4
 _PICTURES_FOR_A_REPLICA = 400  # which repay the seconds that it takes to start
 
 
@@ -31,7 +31,7 @@ def replicas_for(subjects: Sequence[ModelSubject], pictures: int) -> int:
     if not workers or any(worker.command for worker in workers):  # whose cores are not known
         return 1
     room = (cores() - 1) // len(workers)
-    return max(min(room, pictures // _PICTURES_FOR_A_REPLICA, _MOST_REPLICAS), 1)
+    return max(min(room, pictures // _PICTURES_FOR_A_REPLICA, _MAX_REPLICAS), 1)
 
 
 def submit(
@@ -47,7 +47,7 @@ def submit(
             return None
 
     readable = (subject for subject in subjects if subject.readable)
-    return {s: s.worker.replica(replica).lane.submit(attempt, s) for s in readable}
+    return {s: s.worker.replica(replica).executor.submit(attempt, s) for s in readable}
 
 
 def collect(futures: dict[ModelSubject, Future[T | None]]) -> dict[ModelSubject, T]:
@@ -62,16 +62,16 @@ def predict_all(
     turns = count()
 
     def begin_next() -> tuple[list[Picture], dict[ModelSubject, Future[list[Prediction] | None]]]:
-        run: list[Picture] = []
+        chunk: list[Picture] = []
         pixels, replica = 0, next(turns) % replicas
-        while len(run) < _RUN and pixels < _RUN_PIXELS and (picture := next(pictures, None)):
-            fed = [resize_image(spec, picture).size for spec in specs]  # not in every lane
-            pixels += max([picture.size[0] * picture.size[1], *fed])
-            run.append(picture)
+        while len(chunk) < _CHUNK and pixels < _CHUNK_PIXELS and (picture := next(pictures, None)):
+            given = [resize_image(spec, picture).size for spec in specs]  # not in every lane
+            pixels += max([picture.size[0] * picture.size[1], *given])
+            chunk.append(picture)
         prediction = submit(
-            subjects if run else (), lambda r: r.predict(run, replica=replica), replica
+            subjects if chunk else (), lambda r: r.predict(chunk, replica=replica), replica
         )
-        return run, prediction
+        return chunk, prediction
 
     with ThreadPoolExecutor(1) as decoder:
         begun = deque(decoder.submit(begin_next) for _ in range(_AHEAD * replicas))

@@ -51,7 +51,7 @@ class Session:
     def warm_up(self) -> None:
         """Start the workers in the background. A failure is raised when a model needs one."""
         for worker in self.workers.values():
-            worker.lane.submit(worker.start)
+            worker.executor.submit(worker.start)
 
     def close(self) -> None:
         for worker in self.workers.values():

@@ -36,17 +36,17 @@ class Estimate:
 class Turns:
     def __init__(self, own: ModelSubject, rival: ModelSubject | None, picture: Picture) -> None:
         self._own, self._rival, self.taken = own, rival, 0
-        self._feeds = {
+        self._inputs = {
             subject: preprocess(subject.spec, picture) for subject in (own, rival) if subject
         }
-        self.seconds: dict[ModelSubject, list[float]] = {subject: [] for subject in self._feeds}
+        self.seconds: dict[ModelSubject, list[float]] = {subject: [] for subject in self._inputs}
 
     def take(self) -> float:
         self.taken += 1
-        for subject, feed in self._feeds.items():
+        for subject, tensor in self._inputs.items():
             if self._rival:
-                subject.time(feed)  # the other has just had the processor's caches
-            self.seconds[subject].append(subject.time(feed))
+                subject.time(tensor)  # the other has just had the processor's caches
+            self.seconds[subject].append(subject.time(tensor))
         return self.seconds[self._own][-1]
 
     def measure(self, rounds: int, *, fresh: int) -> None:
@@ -66,8 +66,8 @@ class Turns:
 
     def network_share(self, rounds: int) -> float | None:
         """How much of its time it takes to reach the heads."""
-        network, feed = self._own.without_postprocessing(), self._feeds[self._own]
+        network, tensor = self._own.without_postprocessing(), self._inputs[self._own]
         if network is None:
             return None
-        shares = [network.time(feed) / max(self._own.time(feed), 1e-9) for _ in range(rounds)]
-        return min(Estimate.of(shares[1:]).median, 1.0)
+        ratios = [network.time(tensor) / max(self._own.time(tensor), 1e-9) for _ in range(rounds)]
+        return min(Estimate.of(ratios[1:]).median, 1.0)

@@ -19,7 +19,7 @@ _RAW_HEADS = {"bbox_regression", "cls_logits"}
 _LEGACY_MAGIC = bytes.fromhex("8a0a6cfc9c46f9206aa85019")
 
 
-def made_it(graph: Graph, outputs: Mapping[str, Tensor]) -> bool:
+def is_from_pytorch(graph: Graph, outputs: Mapping[str, Tensor]) -> bool:
     named = any(_LAYER.search(node.label) for node in graph.find(Op.CONV))
     # torchvision alone both caps the sizes of boxes and returns them with no batch axis.
     unbatched = any(

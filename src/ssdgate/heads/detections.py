@@ -13,7 +13,7 @@ from ssdgate.graph.graph import Tensor
 from ssdgate.graph.io_spec import IOSpec
 
 _ROUNDING = 1e-5
-_COARSEST_SHARE = 0.05
+_MAX_NORMALIZED_STEP = 0.05
 
 
 API_ROLES = {
@@ -74,7 +74,7 @@ class FinalOutput:
     violations: Violations
     score_step: float = 0.0  # how coarsely quantized outputs are rounded
     box_step: float = 0.0
-    leftovers: bool = False  # slots past the count hold something
+    has_stale_rows: bool = False  # slots past the count hold something
 
     @property
     def step(self) -> float:
@@ -129,8 +129,8 @@ def read_outputs(
 
     values = {role: dequantize(a, outputs.tensors[role]).ravel() for role, a in arrays.items()}
     stride = outputs.rows_per_detection
-    listed = Detections(_y_first(values["boxes"], spec), values["scores"], values["classes"])
-    slots = len(listed) // stride
+    every_row = Detections(_y_first(values["boxes"], spec), values["scores"], values["classes"])
+    slots = len(every_row) // stride
     count = float(values["count"][0]) if "count" in values else slots
     if not (
         0 <= count < slots + 0.5
@@ -143,15 +143,15 @@ def read_outputs(
         )
     end = round(count) * stride
     # A step in pixels says nothing of how far a score may be off.
-    step = max(steps["boxes"] * (steps["boxes"] < _COARSEST_SHARE), steps["scores"])
-    found = listed.where(slice(0, end, stride))
+    step = max(steps["boxes"] * (steps["boxes"] < _MAX_NORMALIZED_STEP), steps["scores"])
+    found = every_row.where(slice(0, end, stride))
     return FinalOutput(
         *_validated(
             found, spec, classes, step, steps["classes"], slots if "count" in values else None
         ),
         score_step=steps["scores"],
         box_step=steps["boxes"],
-        leftovers=end < len(listed) and bool((listed.scores[end:] != 0).any()),
+        has_stale_rows=end < len(every_row) and bool((every_row.scores[end:] != 0).any()),
     )
 
 

@@ -10,7 +10,7 @@ from ssdgate.graph.nms_settings import converts_twice, score_converter
 Fields = dict[str, Any]  # the arguments of an `SsdHead`
 
 
-def heads_ahead_of(graph: Graph, named: Mapping[str, Tensor], nms: Node) -> Fields:
+def head_before_nms(graph: Graph, named: Mapping[str, Tensor], nms: Node) -> Fields:
     """Find the scores and boxes that enter an NMS. The head has no tensors if that fails."""
     converter = score_converter(graph, nms.inputs[1])
     decoding = graph.path(nms.inputs[0], Op.EXP)[::-1]
@@ -42,7 +42,7 @@ def heads_ahead_of(graph: Graph, named: Mapping[str, Tensor], nms: Node) -> Fiel
     }
 
 
-def raw_heads(
+def head_of_raw_outputs(
     graph: Graph, computed: list[Tensor], others: list[Tensor], *, from_pytorch: bool
 ) -> Fields | None:
     """`others` are the outputs that do not depend on the image."""

@@ -13,7 +13,7 @@ from ssdgate.graph.nms_settings import (
 )
 from ssdgate.heads.detections import API_OUTPUTS, API_ROLES, Outputs
 from ssdgate.heads.head import Network
-from ssdgate.heads.ssd_graph import Fields, heads_ahead_of, raw_heads
+from ssdgate.heads.ssd_graph import Fields, head_before_nms, head_of_raw_outputs
 from ssdgate.heads.unknown import computed_outputs, other_kind_of_model
 
 TORCHVISION = "torchvision's convention"
@@ -25,25 +25,25 @@ _WORDS = {"boxes": "box", "classes": "label|class", "scores": "score|conf"}
 
 def recognise_ssd(network: Network) -> Fields | None:
     """Return the head of an SSD that returns detections or raw outputs."""
-    graph, suppressors, from_pytorch = network.graph, network.nms_nodes, network.from_pytorch
-    listed = _by_data_flow(graph, network.tensors, suppressors, from_pytorch)
-    named = _by_the_apis_names(graph, network.outputs, suppressors)
-    if head := (listed or named) if from_pytorch else (named or listed):
+    graph, nms_nodes, from_pytorch = network.graph, network.nms_nodes, network.from_pytorch
+    traced = _by_data_flow(graph, network.tensors, nms_nodes, from_pytorch)
+    named = _by_api_names(graph, network.outputs, nms_nodes)
+    if head := (traced or named) if from_pytorch else (named or traced):
         return head
     if other_kind_of_model(network):
         return None
     computed = computed_outputs(network)
     others = [tensor for tensor in network.tensors if tensor not in computed]
-    return raw_heads(graph, computed, others, from_pytorch=from_pytorch)
+    return head_of_raw_outputs(graph, computed, others, from_pytorch=from_pytorch)
 
 
-def _by_the_apis_names(
-    graph: Graph, outputs: Mapping[str, Tensor], suppressors: list[Node]
+def _by_api_names(
+    graph: Graph, outputs: Mapping[str, Tensor], nms_nodes: list[Node]
 ) -> Fields | None:
     named = {name.removesuffix(":0").rpartition("/")[2]: t for name, t in outputs.items()}
     source = "the Object Detection API's output names"
     anonymous = ["Identity", *(f"Identity_{n}" for n in range(1, len(_TF2_KEYS)))]
-    if suppressors and all(name in named for name in anonymous):
+    if nms_nodes and all(name in named for name in anonymous):
         named = {key: named[name] for key, name in zip(_TF2_KEYS, anonymous, strict=True)}
         source = "the order of a frozen TF2 signature"
     tensors = {role: named[name] for role, name in API_ROLES.items() if name in named}
@@ -51,19 +51,19 @@ def _by_the_apis_names(
         return None
     in_pixels = _multiplied_by_the_size(graph, tensors["boxes"])
     found = Outputs(tensors=tensors, class_base=1, source=source, in_pixels=in_pixels)
-    if not suppressors:
+    if not nms_nodes:
         return {"outputs": found}
-    nms = suppressors[0]
-    return heads_ahead_of(graph, named, nms) | {"outputs": found, "nms": api_settings(graph, nms)}
+    nms = nms_nodes[0]
+    return head_before_nms(graph, named, nms) | {"outputs": found, "nms": api_settings(graph, nms)}
 
 
 def _by_data_flow(
-    graph: Graph, outputs: list[Tensor], suppressors: list[Node], from_pytorch: bool
+    graph: Graph, outputs: list[Tensor], nms_nodes: list[Node], from_pytorch: bool
 ) -> Fields | None:
     """Tell the outputs apart by where their values come from, since exporters choose any names."""
-    if not suppressors:
+    if not nms_nodes:
         return None
-    later, nms = graph.downstream_of(node.name for node in suppressors), suppressors[0]
+    later, nms = graph.downstream_of(node.name for node in nms_nodes), nms_nodes[0]
     # Traced on a batch, torchvision returns three outputs for each image.
     first = graph.downstream_of([nms.name])
     own = [tensor for tensor in outputs if tensor.node in first]
@@ -95,7 +95,7 @@ def _by_data_flow(
     )
     if settings is None and nms.inputs[5:]:  # no other export can be held to soft NMS
         return None
-    return heads_ahead_of(graph, {}, nms) | {
+    return head_before_nms(graph, {}, nms) | {
         "outputs": found,
         "nms": settings,
         "x_first": from_pytorch,
@@ -120,9 +120,9 @@ def _roles(graph: Graph, outputs: list[Tensor], later: set[str]) -> dict[str, Te
     counts = counts or [t for t in outputs[: 4 * (len(outputs) == 4)] if t.shape == (None,)]
     found = {"count": counts[0]} if len(counts) == 1 else {}
     for role, own in tests.items():
-        spare = [t for t in outputs if t.node in later and t not in found.values()]
-        rounds = ([*filter(test, spare)] for test in own)
-        named = [tensor for tensor in spare if _named_as(tensor) == role]
+        unused = [t for t in outputs if t.node in later and t not in found.values()]
+        rounds = ([*filter(test, unused)] for test in own)
+        named = [tensor for tensor in unused if _named_as(tensor) == role]
         if not (sure := next((chosen for chosen in (*rounds, named) if len(chosen) == 1), None)):
             return None
         found[role] = sure[0]

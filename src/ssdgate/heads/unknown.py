@@ -69,7 +69,7 @@ def other_kind_of_model(network: Network) -> ModelError | None:
     if not graph.find(Op.CONV):
         return not_a_detector("it has no convolution")
     paths = {tensor: path for tensor in outputs if (path := graph.path(tensor.node, Op.CONV))}
-    if paths and all(_sums_the_image_up(graph, *output) for output in paths.items()):
+    if paths and all(_is_global_vector(graph, *output) for output in paths.items()):
         return not_a_detector("it gives one vector for the whole image, as a classifier does")
     # A detector's grid has at most a cell for every 8 pixels.
     shapes = [tensor.shape for tensor in paths]
@@ -78,7 +78,7 @@ def other_kind_of_model(network: Network) -> ModelError | None:
     return None
 
 
-def _sums_the_image_up(graph: Graph, output: Tensor, path: list[Node]) -> bool:
+def _is_global_vector(graph: Graph, output: Tensor, path: list[Node]) -> bool:
     if any(node.op is Op.CONCAT for node in takewhile(lambda n: n.op is not Op.POOL, path)):
         return False  # the feature maps of an SSD, perhaps flattened
     if output.shape:

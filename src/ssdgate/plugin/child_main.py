@@ -50,7 +50,7 @@ def _start_workers(tasks: list[Task]) -> "Workers":
     runtimes = {r for f in FORMATS if f.suffix in suffixes for r in runtimes_for(f.format)[:1]}
     workers: Workers = {(runtime, None): Worker(runtime) for runtime in runtimes}
     for worker in workers.values():
-        worker.lane.submit(worker.start)
+        worker.executor.submit(worker.start)
     return workers
 
 

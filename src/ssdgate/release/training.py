@@ -25,7 +25,7 @@ from ssdgate.release.spec import Training
 from ssdgate.sidefiles.pipeline import Pipeline
 
 _DEPTHWISE = 9  # weights in a filter, as MobileNets have
-_FAINT_WEIGHTS = 0.1  # of a first layer, over its biases
+_SMALL_WEIGHTS = 0.1  # of a first layer, over its biases
 
 
 def infer_training(
@@ -42,14 +42,14 @@ def infer_training(
     whole = [d for d in detectors if d.input.own_resize and d.outputs]
     # The file under test must not set how its reference is fed, where the exporter has a custom.
     # Only the range of another of the API's feature extractors outweighs that.
-    customary = any(detector.takes_training_range for detector in detectors)
+    conventional = any(detector.takes_training_range for detector in detectors)
     # Where calibration bears that custom out, it is metadata that says otherwise which is wrong.
-    confirmed = customary and calibrated and calibrated.value == SIGNED_UNIT
-    if customary and calibrated and calibrated.value not in (IMAGENET, MEAN_SUBTRACTED):
+    confirmed = conventional and calibrated and calibrated.value == SIGNED_UNIT
+    if conventional and calibrated and calibrated.value not in (IMAGENET, MEAN_SUBTRACTED):
         calibrated = None
     stated = (d.metadata.scaling for d in detectors if not (d.input.own_scaling or confirmed))
     described = next((Sourced(s, METADATA) for s in stated if s and s != PIXELS), None)
-    for scaling in filter(None, (d.input.own_scaling for d in whole if customary)):
+    for scaling in filter(None, (d.input.own_scaling for d in whole if conventional)):
         if not described and any(map(scaling.is_close, (IMAGENET, MEAN_SUBTRACTED))):
             described = Sourced(scaling, "the preprocessing in a whole model")
     from_pytorch = not graphs and any(d.head.from_pytorch for d in detectors)
@@ -60,7 +60,7 @@ def infer_training(
     usual = (
         by_convention(IMAGENET, "PyTorch's convention") if from_pytorch and not depthwise else usual
     )
-    if not (customary or documented or described) and _has_weights_for_pixels(detectors):
+    if not (conventional or documented or described) and _has_weights_for_pixels(detectors):
         usual = Sourced(PIXELS, "the small weights of its first layer")
         if calibrated and calibrated.value not in (PIXELS, MEAN_SUBTRACTED):
             calibrated = None
@@ -68,10 +68,10 @@ def infer_training(
         from_pytorch=from_pytorch,
         scaling=documented or described or calibrated or usual,
         size=_size(detectors, pipelines),
-        resize=_resize(graphs or whole, pipelines, beside_tflite=customary),
+        resize=_resize(graphs or whole, pipelines, beside_tflite=conventional),
         sides=next((pipeline.sides for pipeline in pipelines if pipeline.size), None),
         is_documented=documented is not None,
-        by_convention=customary and not (documented or described or calibrated),
+        by_convention=conventional and not (documented or described or calibrated),
         from_calibration=not (documented or described) and calibrated is not None,
     )
 
@@ -83,16 +83,16 @@ def _has_weights_for_pixels(detectors: Sequence[Detector]) -> bool:
     its biases do. docs/inputs.md has the measurements.
     """
 
-    def is_faint(first: ConvWeights) -> bool:
+    def is_small(first: ConvWeights) -> bool:
         if first.gain is None or first.bias is None:
             return False
         weights = np.linalg.norm(first.filters * first.gain[:, None])
-        return bool(weights < _FAINT_WEIGHTS * np.linalg.norm(first.bias))
+        return bool(weights < _SMALL_WEIGHTS * np.linalg.norm(first.bias))
 
     if any(detector.input.own_scaling for detector in detectors):
         return False
     firsts = [conv for d in detectors for conv in d.convs()[:1] if conv.sees_the_image]
-    return bool(firsts) and all(map(is_faint, firsts))
+    return bool(firsts) and all(map(is_small, firsts))
 
 
 def _documented(
@@ -111,11 +111,11 @@ def _in_pytorch(
     models: Sequence[ModelFile], declared: Sequence[Scaling | None]
 ) -> Sourced[Scaling] | None:
     """Raw heads do not say how they were normalized, but a whole model or a declaration does."""
-    for model, fed in zip_longest(models, declared):
+    for model, scaling in zip_longest(models, declared):
         if (detector := model.detector) and detector.input.own_scaling:
             return Sourced(detector.input.own_scaling, "the preprocessing in a whole model")
-        if detector and fed and detector.outputs is None:
-            return Sourced(fed, f"declared in {CONFIG_NAME}")
+        if detector and scaling and detector.outputs is None:
+            return Sourced(scaling, f"declared in {CONFIG_NAME}")
     return None
 
 

@@ -69,7 +69,7 @@ def _terms(subject: ModelSubject) -> dict[str, Term]:
     terms = contract_terms(subject.detector, replace(subject.spec, box_units=subject.box_units))
     if subject.detector.outputs is None and subject.detector.head.tensors:
         own = METADATA if subject.detector.head.coder else "the graph"
-        lent = (
+        decoder = (
             replace(subject.own_decoder, source=own)
             if subject.own_decoder
             else subject.shared_decoder
@@ -78,7 +78,9 @@ def _terms(subject: ModelSubject) -> dict[str, Term]:
         if {"boxes", "corner_anchors"} & subject.detector.head.returned.keys():
             undecoded = Term("its own", "the graph")
         terms["anchors"] = (
-            Term(str(len(lent.coder.anchors)), lent.source) if lent and lent.coder else undecoded
+            Term(str(len(decoder.coder.anchors)), decoder.source)
+            if decoder and decoder.coder
+            else undecoded
         )
     return terms
 

@@ -20,7 +20,7 @@ from ssdgate.runtimes.worker import Blob, Header
 
 # Far above real use: a cold TensorFlow import on a busy machine has taken 54 s.
 # A model gets a quarter of this, and a sixtieth more for each megabyte.
-PATIENCE_SECONDS = 180.0
+TIMEOUT_SECONDS = 180.0
 PROBE_IMAGE = np.ones(1, np.float32)
 
 
@@ -37,58 +37,60 @@ class _RefusedError(Exception):
 
 
 class Worker:
-    """It runs one thing at a time. Work that should not be waited for goes through `lane`."""
+    """It runs one thing at a time. Work that should not be waited for goes through `executor`."""
 
     def __init__(
         self,
         runtime: Runtime,
         command: RuntimeCommand | None = None,
         *,
-        patience: float = PATIENCE_SECONDS,
+        timeout: float = TIMEOUT_SECONDS,
     ) -> None:
         self.runtime = runtime
         self.facts: dict[str, str] = {}
-        self.command, self._patience = command, patience
+        self.command, self._timeout = command, timeout
         self._process: WorkerProcess | None = None
         self._loaded: dict[Program, str] = {}
         self._megabytes: dict[Program, float] = {}
         self._ran: set[object] = set()  # each program, with the kind of input that it ran on
         self.load_seconds: dict[Program, float] = {}
-        self.lane = ThreadPoolExecutor(1)
-        self._turn = threading.RLock()
+        self.executor = ThreadPoolExecutor(1)
+        self._lock = threading.RLock()
         self._unusable: ModelError | None = None
         self._replicas: list[Worker] = []
-        self._making = threading.Lock()
+        self._replica_lock = threading.Lock()
 
-    def run(self, program: Program, image: Array, *, tapped: bool = False) -> Inference:
-        return self.run_each(program, [image], tapped=tapped)[0]
+    def run(self, program: Program, image: Array, *, intermediates: bool = False) -> Inference:
+        return self.run_each(program, [image], intermediates=intermediates)[0]
 
     def run_each(
         self,
         program: Program,
         images: Sequence[Array],
         *,
-        tapped: bool = False,
-        widened: Header | None = None,
+        intermediates: bool = False,
+        scaling: Header | None = None,
     ) -> list[Inference]:
-        """With `widened`, they are pixels that the worker turns to float, as `widen` says."""
-        with self._turn:
+        """With `scaling`, they are pixels that the worker turns to float, as `normalize` says."""
+        with self._lock:
             self.start()
-            return self._run_or_blame(program, images, {"tapped": tapped, "widened": widened})
+            return self._run_or_explain(
+                program, images, {"intermediates": intermediates, "scaling": scaling}
+            )
 
     def replica(self, number: int) -> "Worker":
         """Another process of the same runtime, for another core. Number 0 is this one."""
-        with self._making:
+        with self._replica_lock:
             while len(self._replicas) < number:
-                self._replicas.append(Worker(self.runtime, self.command, patience=self._patience))
+                self._replicas.append(Worker(self.runtime, self.command, timeout=self._timeout))
         return self._replicas[number - 1] if number else self
 
     def start(self) -> None:
-        with self._turn:
+        with self._lock:
             if self._process is None:
                 self._start()
 
-    def _run_or_blame(
+    def _run_or_explain(
         self, program: Program, images: Sequence[Array], how: Header
     ) -> list[Inference]:
         try:
@@ -111,7 +113,7 @@ class Worker:
 
     def close(self) -> None:
         self._unusable = cannot_run("The run has ended.")
-        self.lane.shutdown(wait=False, cancel_futures=True)
+        self.executor.shutdown(wait=False, cancel_futures=True)
         self._end_process()
         for replica in self._replicas:
             replica.close()
@@ -131,9 +133,9 @@ class Worker:
             env = {k: v for k, v in env.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
         python, folder = (command.words, command.folder) if command else ([sys.executable], None)
         try:
-            self._process = WorkerProcess(python, folder, env, self._patience)
+            self._process = WorkerProcess(python, folder, env, self._timeout)
             # A broken installation can import well and crash later, which would accuse the file.
-            self._run(self.runtime.probe, [PROBE_IMAGE], {"tapped": False, "widened": None})
+            self._run(self.runtime.probe, [PROBE_IMAGE], {"intermediates": False, "scaling": None})
         except (ChildEndedError, _RefusedError) as error:
             self._end_process()
             self._unusable = self._missing(str(error))
@@ -187,11 +189,11 @@ class Worker:
         assert self._process
         # Only the probe waits for the runtime's import.
         starting = program is self.runtime.probe
-        patience = (
-            self._patience if starting else self._patience * (0.25 + self._megabytes[program] / 60)
+        timeout = (
+            self._timeout if starting else self._timeout * (0.25 + self._megabytes[program] / 60)
         )
-        replies = self._process.ask(requests, patience)
-        kinds = [(program, *map(r.get, ("dtype", "shape", "tapped"))) for r, _ in requests]
+        replies = self._process.ask(requests, timeout)
+        kinds = [(program, *map(r.get, ("dtype", "shape", "intermediates"))) for r, _ in requests]
         answers = [*zip(kinds, (reply for reply, _ in replies), strict=True)]
         self._ran.update(kind for kind, reply in answers if "arrays" in reply)
         for kind, reply in answers:

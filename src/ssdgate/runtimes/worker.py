@@ -49,7 +49,7 @@ def receive(stream: IO[bytes]) -> tuple[Header, list[bytes]]:
     return header, blobs
 
 
-def widen(pixels: Any, mean: Any, std: Any) -> Any:
+def normalize(pixels: Any, mean: Any, std: Any) -> Any:
     """Return normalized float pixels. The worker does this, since uint8 is cheaper to send."""
     import numpy as np
 
@@ -81,9 +81,9 @@ class Server:
         import numpy as np
 
         image = np.frombuffer(blobs[0], request["dtype"]).reshape(request["shape"])
-        image = widen(image, **request["widened"]) if request["widened"] else image.copy()
+        image = normalize(image, **request["scaling"]) if request["scaling"] else image.copy()
         started = time.perf_counter()
-        results = self.models[request["model"]](image, request["tapped"])
+        results = self.models[request["model"]](image, request["intermediates"])
         seconds = time.perf_counter() - started
         arrays = [np.asarray(result) for result in results]
         if any(array.dtype.kind not in "biuf" for array in arrays):

@@ -12,7 +12,7 @@ from ssdgate.heads.head import RawOutput
 from ssdgate.images.picture import Size
 
 # A wrong box coder can blow a box up, but leaves its centre near the frame.
-_FARTHEST_SHARE = 2.5
+_MAX_NORMALIZED_CENTRE = 2.5
 
 
 def units_of(boxes: Array, size: Size) -> BoxUnits | None:
@@ -22,7 +22,7 @@ def units_of(boxes: Array, size: Size) -> BoxUnits | None:
         reach = (boxes[:, :2] + boxes[:, 2:]).max(axis=1) / 2
     if not len(boxes):
         return None
-    return "pixels" if _FARTHEST_SHARE < np.median(reach) <= max(size) else "shares"
+    return "pixels" if _MAX_NORMALIZED_CENTRE < np.median(reach) <= max(size) else "shares"
 
 
 class BoxUnitConverter:

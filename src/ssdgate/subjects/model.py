@@ -122,7 +122,7 @@ class ModelSubject(Subject):
         spec = spec or self.spec
         inputs, scaling = preprocess_for_worker(spec, images)
         runs = self.worker.replica(replica).run_each(
-            self._program, inputs, tapped=self._with_intermediates, widened=scaling
+            self._program, inputs, intermediates=self._with_intermediates, scaling=scaling
         )
         rows = (self.reader.row(run.arrays, 0, spec.input.batch or 1) for run in runs)
         return [self.reader.read(row, spec) for row in rows]
@@ -143,14 +143,14 @@ class ModelSubject(Subject):
     def intermediates(self, tensors: Sequence[Tensor], image: Picture, spec: IOSpec) -> list[Array]:
         """Return the dequantized values of these tensors."""
         program = replace(self._program, intermediates=tuple(tensor.ref for tensor in tensors))
-        arrays = self.worker.run(program, preprocess(spec, image), tapped=True).arrays
+        arrays = self.worker.run(program, preprocess(spec, image), intermediates=True).arrays
         return [*map(dequantize, arrays[len(program.outputs) :], tensors)]
 
     def raw_tensors(self, image: Picture, spec: IOSpec | None = None) -> dict[str, Array]:
         """Return its outputs if their layout is unknown, and else the network's own values."""
         spec, reader = spec or self.spec, self.reader
         run = self.worker.run(
-            self._program, preprocess(spec, image), tapped=self._with_intermediates
+            self._program, preprocess(spec, image), intermediates=self._with_intermediates
         )
         arrays = reader.row(run.arrays, 0, spec.input.batch or 1)
         if unknown := self.detector.head.unknown_outputs:

@@ -44,7 +44,7 @@ class OutputReader:
         stale = _is_a_stale_row(arrays, candidates, nms, spec.class_base.value)
         arrays = {role: values[:0] for role, values in arrays.items()} if stale else arrays
         final = self.units.final(self.head.decode_detections(arrays, spec, classes))
-        final = replace(final, leftovers=True) if stale else final
+        final = replace(final, has_stale_rows=True) if stale else final
         if nms and nms.max_detections is None:
             nms = _limited(nms, final.slots)
         return Prediction(final, prediction.raw, nms, prediction.tensors)

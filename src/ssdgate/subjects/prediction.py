@@ -16,7 +16,7 @@ from ssdgate.subjects.preprocessing import to_image_coords
 
 # Rounding in float32, where the runtime and NumPy start from the very same numbers.
 _EXACT_TIE = 2e-6
-_MOST_REPLAYED = 5000  # the replay is quadratic
+_MAX_REPLAYED = 5000  # the replay is quadratic
 
 
 @dataclass(frozen=True)
@@ -54,20 +54,20 @@ class Prediction:
 
     @cached_property
     def replay(self) -> Replay | None:
-        detections, heads = self.detections, self.candidates
-        if self.violations or not (self.final and heads and self.nms) or detections is None:
+        detections, candidates = self.detections, self.candidates
+        if self.violations or not (self.final and candidates and self.nms) or detections is None:
             return None
-        if len(detections) > _MOST_REPLAYED:
+        if len(detections) > _MAX_REPLAYED:
             return None
         if self.floor:
             detections = detections.where(detections.scores >= self.floor)
-            plain = suppress(heads, self.nms, floor=self.floor)
-            if are_the_same(detections, gather(heads, plain), step=self.final.step):
+            plain = suppress(candidates, self.nms, floor=self.floor)
+            if are_the_same(detections, gather(candidates, plain), step=self.final.step):
                 return Replay(plain, len(plain), 0)
-        located = locate(detections, heads, step=self.final.step)
+        located = locate(detections, candidates, step=self.final.step)
         kept = located[located >= 0]
         favoured = Favoured(kept, _EXACT_TIE + self.final.step)
-        expected = suppress(heads, self.nms, floor=self.floor, favoured=favoured)
+        expected = suppress(candidates, self.nms, floor=self.floor, favoured=favoured)
         total = max(len(expected), len(detections))
         return Replay(kept, total, total - len(np.intersect1d(expected, kept)))
 

@@ -11,7 +11,7 @@ from ssdgate.graph.io_spec import IOSpec
 from ssdgate.images.encoding import as_example, as_image_file
 from ssdgate.images.picture import Picture, Pixels
 
-_LEAST_SIDE = 33  # the Object Detection API's feature extractors assert it
+_MIN_SIDE = 33  # the Object Detection API's feature extractors assert it
 
 
 def resize_image(spec: IOSpec, picture: Picture, like: Picture | None = None) -> Pixels:
@@ -21,7 +21,7 @@ def resize_image(spec: IOSpec, picture: Picture, like: Picture | None = None) ->
     (height, width), (short, longest) = (like or picture).size, spec.sides
     scale = min(short / min(height, width), longest / max(height, width))
     return picture.pixels(
-        (max(round(height * scale), _LEAST_SIDE), max(round(width * scale), _LEAST_SIDE))
+        (max(round(height * scale), _MIN_SIDE), max(round(width * scale), _MIN_SIDE))
     )
 
 

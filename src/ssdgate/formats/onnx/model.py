@@ -45,9 +45,9 @@ def read(path: Path) -> Detector:
         graph = dataflow(model.graph)
         inputs, outputs = file.ports(model.graph)
         quantized = quantized_tensors(model, graph)
-    image = find_image_input(graph, [_with_coding(tensor, quantized) for tensor in inputs])
-    named = {tensor.label: _with_coding(tensor, quantized) for tensor in outputs}
-    from_pytorch = model.producer_name == "pytorch" or pytorch.made_it(graph, named)
+    image = find_image_input(graph, [_with_quantization(tensor, quantized) for tensor in inputs])
+    named = {tensor.label: _with_quantization(tensor, quantized) for tensor in outputs}
+    from_pytorch = model.producer_name == "pytorch" or pytorch.is_from_pytorch(graph, named)
     head = recognise_head(Network(graph, image, named, from_pytorch))
     precision = _precision(model, graph)
 
@@ -57,7 +57,7 @@ def read(path: Path) -> Detector:
 
     unscaled = {n.output[0] for n in model.graph.node if n.op_type == "DynamicQuantizeLinear"}
 
-    def tap(node: Node) -> Tensor:
+    def fetchable(node: Node) -> Tensor:
         """Ahead of a DequantizeLinear, so that the runtime still fuses that."""
         if node.name in unscaled:  # the scale of these codes is known only while it runs
             return as_float(graph.nodes[node.inputs[0]])
@@ -65,13 +65,13 @@ def read(path: Path) -> Detector:
         return next(nearest, as_float(node)) if node.op in (Op.COPY, Op.CONV) else as_float(node)
 
     def convs() -> list[ConvWeights]:
-        return read_conv_weights(graph, head.tensors, _kernel_layout, tap)
+        return read_conv_weights(graph, head.tensors, _kernel_layout, fetchable)
 
     blocked = _has_blocked_weights(model)
     opsets = (f"opset {o.version}" for o in model.opset_import if o.domain in _STANDARD)
     return Detector(
         files=_files(model, content),
-        network_files=lambda taps: {"model": cut_after(model, taps)},
+        network_files=lambda refs: {"model": cut_after(model, refs)},
         dequantized_files=dequantized_files,
         quantized=lambda: sorted(quantized.keys() & graph.downstream_of([image.tensor.node])),
         precision=precision,
@@ -82,14 +82,17 @@ def read(path: Path) -> Detector:
             graph, {n: t.value_range for n, t in quantized.items()}
         ),
         needs=dict.fromkeys([f"IR version {model.ir_version}", *opsets], False),
-        spec=head.conventions(IOSpec(input=_with_its_range(image, graph, quantized))),
+        spec=head.conventions(IOSpec(input=_with_range(image, graph, quantized))),
         head=head,
         flaw=_training_mode(model, graph) or head.flaw,
     )
 
 
 def _files(model: Any, content: bytes) -> Files:
-    return lambda taps: {"model": content, "tapped": with_outputs(model, taps) if taps else b""}
+    return lambda refs: {
+        "model": content,
+        "with_intermediates": with_outputs(model, refs) if refs else b"",
+    }
 
 
 def _refuse_custom_operators(model: Any) -> None:
@@ -143,12 +146,12 @@ def _precision(model: Any, graph: Graph) -> Precision:
     return Precision.FLOAT16 if stored & {"float16", "bfloat16"} else Precision.FLOAT32
 
 
-def _with_coding(tensor: Tensor, quantized: Mapping[str, Tensor]) -> Tensor:
+def _with_quantization(tensor: Tensor, quantized: Mapping[str, Tensor]) -> Tensor:
     known = quantized.get(tensor.ref)
     return replace(tensor, quantization=known.quantization) if known else tensor
 
 
-def _with_its_range(image: ImageInput, graph: Graph, quantized: Mapping[str, Tensor]) -> ImageInput:
+def _with_range(image: ImageInput, graph: Graph, quantized: Mapping[str, Tensor]) -> ImageInput:
     """The last quantizer ahead of the network, which follows any scaling of its own."""
     lead_in = graph.path(image.tensor.node, Op.CONV, downstream=True)[:-1]
     found = measured_range(

@@ -62,7 +62,9 @@ def read(path: Path) -> Detector:
     outputs = file.named_outputs(net, layers)
     operator = net.find(f"layers/layer[@type='{_DETECTION_OUTPUT}']")
     if operator is None:
-        head = recognise_head(Network(graph, image, outputs, pytorch.made_it(graph, outputs)))
+        head = recognise_head(
+            Network(graph, image, outputs, pytorch.is_from_pytorch(graph, outputs))
+        )
     else:
         head = _detection_output_head(graph, operator, outputs)
 

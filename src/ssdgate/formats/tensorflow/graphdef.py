@@ -40,18 +40,18 @@ def read(path: Path) -> Detector:
     screen_graph(graph_def)
     refuse_if_for_opencv(path)
     graph = dataflow(graph_def)
-    inputs, outputs = _ends(graph_def, graph)
+    inputs, outputs = _inputs_and_outputs(graph_def, graph)
     return detector(graph_def, graph, inputs, outputs, lambda _: {"graph": path.read_bytes()})
 
 
 def ports(path: Path) -> Ports:
     graph_def = graph_pb2.GraphDef.FromString(path.read_bytes())
-    inputs, outputs = _ends(graph_def, dataflow(graph_def))
+    inputs, outputs = _inputs_and_outputs(graph_def, dataflow(graph_def))
     types = {n.name: n.attr["T"].type for n in graph_def.node if "T" in n.attr}
     return inputs, [replace(t, dtype=_dtype(types.get(t.node, 0))) for t in outputs.values()]
 
 
-def _ends(graph_def: Any, graph: Graph) -> tuple[list[Tensor], dict[str, Tensor]]:
+def _inputs_and_outputs(graph_def: Any, graph: Graph) -> tuple[list[Tensor], dict[str, Tensor]]:
     inputs = [
         describe(f"{node.name}:0", node.name, node.attr["dtype"].type, _shape(node), node.name)
         for node in graph_def.node
@@ -88,7 +88,7 @@ def detector(
     tags: tuple[str, ...] = (),
 ) -> Detector:
     image = find_image_input(graph, inputs)
-    head = recognise_head(Network(graph, image, outputs, pytorch.made_it(graph, outputs)))
+    head = recognise_head(Network(graph, image, outputs, pytorch.is_from_pytorch(graph, outputs)))
     return Detector(
         files=files,
         tags=tags,
@@ -109,10 +109,10 @@ def _needs(graph_def: Any) -> dict[str, bool]:
         needs[node.op] = False
         for name in (name for name in node.attr if not name.startswith("_")):
             feature = f"{node.op}.{name}"
-            spare = feature in defaults and (
+            optional = feature in defaults and (
                 node.attr[name].SerializeToString().hex() == defaults[feature]
             )
-            needs[feature] = spare and needs.get(feature, True)
+            needs[feature] = optional and needs.get(feature, True)
     return needs
 
 

@@ -65,7 +65,7 @@ def read(path: Path) -> Detector:
     def files(intermediates: Sequence[str]) -> dict[str, bytes]:
         others = {f.relative_to(path.parent).as_posix(): f.read_bytes() for f in companions(path)}
         if any(map(is_inner, intermediates)):
-            others["tapped"] = _exposing(path.read_bytes(), intermediates)
+            others["with_intermediates"] = _exposing(path.read_bytes(), intermediates)
         return {"saved_model.pb": path.read_bytes(), **others}
 
     inputs, outputs = list(tensors(signature.inputs).values()), tensors(signature.outputs)

@@ -52,7 +52,7 @@ def read(path: Path) -> Detector:
     if operator is None:
         named = file.named_outputs()
         by_onnx2tf = any("/tf.nn.convolution" in tensor.label for tensor in file.tensors)
-        from_pytorch = by_onnx2tf or pytorch.made_it(graph, named)
+        from_pytorch = by_onnx2tf or pytorch.is_from_pytorch(graph, named)
         head = recognise_head(Network(graph, image, named, from_pytorch))
     else:
         head = postprocess_head(file, graph, operator)
@@ -70,7 +70,7 @@ def read(path: Path) -> Detector:
         dequantized_files=lambda: (
             _files(dequantized) if (dequantized := float_flatbuffer(content)) else None
         ),
-        network_files=lambda taps: {"model": cut_after(content, taps)},
+        network_files=lambda refs: {"model": cut_after(content, refs)},
         quantized=lambda: [
             t.ref for t in file.tensors if t.value_range and int(t.ref) not in file.constants
         ],
@@ -101,7 +101,7 @@ def ports(path: Path) -> Ports:
 
 
 def _files(content: bytes) -> Files:
-    return lambda taps: {"model": content, "tapped": with_outputs(content, taps)}
+    return lambda refs: {"model": content, "with_intermediates": with_outputs(content, refs)}
 
 
 def _refuse_compiled(file: File, graph: Graph) -> None:

@@ -44,12 +44,14 @@ class Adapter:
             }
             return session, states
 
-        def run(image: Any, tapped: bool) -> Any:
-            tapped = tapped and bool(spec["intermediates"])
-            if tapped not in sessions:
-                sessions[tapped] = start(files["tapped" if tapped else "model"])
-            session, states = sessions[tapped]
-            fetches = spec["outputs"] + (spec["intermediates"] if tapped else [])
+        def run(image: Any, intermediates: bool) -> Any:
+            intermediates = intermediates and bool(spec["intermediates"])
+            if intermediates not in sessions:
+                sessions[intermediates] = start(
+                    files["with_intermediates" if intermediates else "model"]
+                )
+            session, states = sessions[intermediates]
+            fetches = spec["outputs"] + (spec["intermediates"] if intermediates else [])
             names = list(dict.fromkeys(fetches))
             results = dict(zip(names, session.run(names, {**states, spec["input"]: image})))
             return [results[name] for name in fetches]

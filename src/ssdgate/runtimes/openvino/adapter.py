@@ -17,11 +17,11 @@ class Adapter:
     def load(self, spec: dict[str, Any], files: dict[str, bytes]) -> Any:
         requests: dict[bool, Any] = {}
 
-        def start(taps: list[str]) -> Any:
+        def start(refs: list[str]) -> Any:
             model = self.core.read_model(files["xml"], files["bin"])
             layers = {layer.get_friendly_name(): layer for layer in model.get_ops()}
             ports = []
-            for kind, _, name in (ref.partition(":") for ref in spec["outputs"] + taps):
+            for kind, _, name in (ref.partition(":") for ref in spec["outputs"] + refs):
                 if kind == "output":
                     ports.append(model.output(int(name)))
                 else:
@@ -31,7 +31,7 @@ class Adapter:
                 model = self.openvino.Model(results, model.get_parameters())
                 ports = model.outputs
             positions = [model.get_result_index(port) for port in ports]
-            if taps:
+            if refs:
                 # An FP16 IR of version 10 rounds its outputs, and NMS saw the unrounded values.
                 steps = self.openvino.preprocess.PrePostProcessor(model)
                 for position, port in enumerate(model.outputs):
@@ -51,10 +51,10 @@ class Adapter:
                     request.get_input_tensor(position).data[...] = 0
             return request, positions
 
-        def run(image: Any, tapped: bool) -> Any:
-            if tapped not in requests:
-                requests[tapped] = start(spec["intermediates"] if tapped else [])
-            request, positions = requests[tapped]
+        def run(image: Any, intermediates: bool) -> Any:
+            if intermediates not in requests:
+                requests[intermediates] = start(spec["intermediates"] if intermediates else [])
+            request, positions = requests[intermediates]
             results = request.infer({int(spec["input"]): image})
             return [results[position] for position in positions]
 

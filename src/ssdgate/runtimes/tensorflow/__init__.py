@@ -11,7 +11,7 @@ from ssdgate.formats.op_table import table_of
 from ssdgate.runtimes.runtime import Program, Runtime, adapter_beside
 
 
-def _smallest_graph(taps: Sequence[str]) -> dict[str, bytes]:
+def _smallest_graph(refs: Sequence[str]) -> dict[str, bytes]:
     graph = graph_pb2.GraphDef()
     graph.node.add(name="x", op="Placeholder").attr["dtype"].type = types_pb2.DT_FLOAT
     graph.node.add(name="y", op="Relu", input=["x"]).attr["T"].type = types_pb2.DT_FLOAT

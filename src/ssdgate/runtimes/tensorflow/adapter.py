@@ -24,13 +24,15 @@ class Adapter:
         self.facts = {"package": "tensorflow", "version": tf.__version__}
 
     def load(self, spec: dict[str, Any], files: dict[str, bytes]) -> Any:
-        exposing = files.pop("tapped", None)  # a saved_model.pb that returns its inner tensors too
+        exposing = files.pop(
+            "with_intermediates", None
+        )  # a saved_model.pb that returns its inner tensors too
         models = {False: self._start(spec, files)}
 
-        def run(image: Any, tapped: bool) -> Any:
-            if tapped and exposing and True not in models:
+        def run(image: Any, intermediates: bool) -> Any:
+            if intermediates and exposing and True not in models:
                 models[True] = self._start(spec, {**files, "saved_model.pb": exposing})
-            return models.get(tapped, models[False])(image, tapped)
+            return models.get(intermediates, models[False])(image, intermediates)
 
         return run
 
@@ -63,10 +65,10 @@ class Adapter:
             and tensor.dtype != tf.string
         }
 
-        def run(image: Any, tapped: bool) -> Any:
+        def run(image: Any, intermediates: bool) -> Any:
             if spec["takes_string"]:
                 image = image.tobytes() if source.shape.dims == [] else [image.tobytes()]
-            fetches = spec["outputs"] + (spec["intermediates"] if tapped else [])
+            fetches = spec["outputs"] + (spec["intermediates"] if intermediates else [])
             return session.run(fetches, {**states, spec["input"]: image})
 
         return run

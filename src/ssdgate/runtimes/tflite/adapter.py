@@ -49,15 +49,17 @@ class Adapter:
             }
             return interpreter, states
 
-        def run(image: Any, tapped: bool) -> Any:
-            key = tapped, image.shape
+        def run(image: Any, intermediates: bool) -> Any:
+            key = intermediates, image.shape
             if key not in interpreters:
-                interpreters[key] = start(files["tapped" if tapped else "model"], image.shape)
+                interpreters[key] = start(
+                    files["with_intermediates" if intermediates else "model"], image.shape
+                )
             interpreter, states = interpreters[key]
             for tensor, value in {**states, index: image}.items():
                 interpreter.set_tensor(tensor, value)
             interpreter.invoke()
-            fetches = spec["outputs"] + (spec["intermediates"] if tapped else [])
+            fetches = spec["outputs"] + (spec["intermediates"] if intermediates else [])
             return [interpreter.get_tensor(int(tensor)) for tensor in fetches]
 
         return run
