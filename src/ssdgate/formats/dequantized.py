@@ -1,4 +1,4 @@
-"""The float twin of a quantized file: its own weights, with no tensor rounded or clipped."""
+"""Builds a dequantized model: a file's own weights, with no activation rounded or clipped."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,7 +11,7 @@ from ssdgate.graph.score_range import ScoreRange
 
 
 def dequantized_model(detector: Detector) -> Detector | None:
-    """Its tensors keep their names. None if the file is float32, or no twin can be built."""
+    """Return the model in float32, or None if it already is or cannot be dequantized."""
     files = detector.dequantized_files() if detector.precision is not Precision.FLOAT32 else None
     if files is None:
         return None

@@ -24,11 +24,11 @@ METADATA = "the TFLite metadata"
 class Metadata:
     scaling: Scaling | None = None
     roles: tuple[str, ...] | None = None  # of its outputs, in order
-    roles_assumed: bool = False  # as hosts do when a standard name is missing
+    roles_assumed: bool = False  # a standard name is missing, so libraries assume an order
     box_index: tuple[int, ...] | None = None  # where left, top, right and bottom are
     labels: LabelMap | None = None
     score_threshold: float | None = None  # which the Task Library applies by default
-    calibrates_scores: bool = False  # hosts then transform the scores ahead of that threshold
+    calibrates_scores: bool = False  # libraries then transform scores before thresholding
     coder: BoxCoder | None = field(default=None, compare=False)  # for raw heads
 
 
@@ -37,7 +37,7 @@ class Detector:
     """What a format's reader found in a model file."""
 
     files: Files
-    network_files: Files | None = None  # cut after the head, for a runtime that runs all or nothing
+    network_files: Files | None = None  # the model cut before its post-processing, for timing
     dequantized_files: Callable[[], Files | None] = lambda: None
     quantized: Callable[[], Sequence[str]] = tuple  # the refs of its quantized activations
     tags: tuple[str, ...] = ()  # of a SavedModel
@@ -45,11 +45,11 @@ class Detector:
     spec: IOSpec  # as far as the file and the conventions of its format tell
     head: Head
     convs: Callable[[], list[ConvWeights]] = list
-    # Its layers, if their filters are padded and stored in an unknown order. Their biases are not.
+    # Replaces `convs` if the filters are padded and reordered. Only the biases are usable.
     blocked_convs: Callable[[], list[ConvWeights]] = list
-    keeps_filters: bool = False  # no tool that made it reorders or rescales filters across layers
-    flaw: ModelError | None = None  # a fault that leaves no point in running it
-    # The runtime features that it uses, each with whether it could do without that one.
+    keeps_filters: bool = False  # its converter neither reorders nor rescales filters
+    flaw: ModelError | None = None  # a fault so serious that the model is not run
+    # The runtime features that it uses, each with whether it is optional.
     needs: Mapping[str, bool] = field(default_factory=dict)
     head_ranges: tuple[tuple[float, float], ...] | None = None  # of 8-bit box offsets and logits
     score_range: Callable[[], ScoreRange] = ScoreRange
@@ -71,6 +71,6 @@ class Detector:
 
     @property
     def takes_training_range(self) -> bool:
-        """Whether it leaves normalization to the application, as TFLite exports of the API do."""
+        """Whether the application must normalize its input, as for the API's TFLite exports."""
         named = "normalized_input_image_tensor" in self.input.tensor.label
         return named or self.expects_normalized_input

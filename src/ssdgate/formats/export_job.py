@@ -1,4 +1,4 @@
-"""What a format's `export(recipe)` is given, to make a new file from a sound one."""
+"""The arguments of a format's `export`, which makes a new file from a correct one."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ STAMP = "exported by ssdgate"
 
 @dataclass(frozen=True)
 class Kind:
-    """A kind of file to write. Where its spec has only defaults, the format's usual ones apply."""
+    """A kind of file to write. Whatever its spec leaves unset gets the format's default."""
 
     file_name: str = ""
     precision: Precision = Precision.FLOAT32
@@ -28,7 +28,7 @@ class Kind:
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
-    """A sound file, and what running it showed."""
+    """The correct file to export from, and what running it showed."""
 
     path: Path
     format: str
@@ -58,7 +58,7 @@ class ExportJob:
             yield np.ascontiguousarray(values.transpose(0, 3, 1, 2) if layout == "NCHW" else values)
 
     def decoding(self) -> tuple[BoxCoder, int]:
-        """The source's anchors and its number of classes."""
+        """Return the source's box coder and its number of classes."""
         if self.source.coder is None or self.source.classes is None:
             raise CannotError(
                 "The anchors of its source could not be worked out. Give its pipeline.config too, "
@@ -67,7 +67,7 @@ class ExportJob:
         return self.source.coder, self.source.classes
 
     def outputs_of_the_source(self) -> list[tuple[Tensor, str]]:
-        """For a conversion of the whole source: each output to keep, and its new name."""
+        """Return each output of the source that a conversion keeps, with its new name."""
         own = self.source.spec.outputs
         if not self.spec.outputs:
             return [(tensor, tensor.label) for role, tensor in own if role != "other"]
@@ -83,9 +83,9 @@ class ExportJob:
 
 @dataclass(frozen=True, kw_only=True)
 class Tools:
-    """How a format is mended and made. Both run in a child, so they go by their names."""
+    """How to patch and export a format. A child process imports the code by its package name."""
 
-    package: str  # in `formats`, with the modules `mending` and `exporting`
-    patches: frozenset[type] = frozenset()  # the remedies for which `patch` has a way
+    package: str  # in `formats`, with the modules `patching` and `exporting`
+    patches: frozenset[type] = frozenset()  # the remedies that `patch` can apply
     sources: tuple[str, ...] = ()  # the formats that it can be made from
     kinds: Mapping[str, Kind] = field(default_factory=dict)  # by the names that --to takes

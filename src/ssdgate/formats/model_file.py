@@ -18,24 +18,26 @@ from ssdgate.graph.io_spec import Sourced
 
 @dataclass(frozen=True)
 class Host:
-    """A device or library that takes only some files of a format."""
+    """A target device or library, which accepts only some files of a format."""
 
     name: str  # as in --target
-    judge: Callable[["ModelFile", Sourced[Scaling] | None], Judgement]  # and what it must be fed
-    kind: str = ""  # of `ssdgate export`, that suits it best
+    judge: Callable[
+        ["ModelFile", Sourced[Scaling] | None], Judgement
+    ]  # also gets the normalization
+    kind: str = ""  # the kind of `ssdgate export` that suits it best
     precision: Precision | None = None  # the only one that it takes
 
 
 @dataclass(frozen=True, eq=False)
 class FileFormat:
-    """For a format that ssdgate only names, `read` raises an error that says why it is not run."""
+    """A file format. If ssdgate cannot run it, `read` raises an error that says why."""
 
     format: str
     recognises: Callable[[bytes, Path], bool]  # by the file's first bytes
     read: Callable[[Path], Detector]
     companions: Callable[[Path], list[Path]] = lambda path: []
     suffix: str | None = None
-    # Names that only a model of this format would bear, if its suffix does not tell.
+    # Whether a file's name suggests this format, where the suffix alone is not enough.
     named_like: Callable[[Path], bool] | None = None
     misnamed: Callable[[Path, Detector | None], ModelError | None] = lambda path, detector: None
     ports: Callable[[Path], Ports] | None = None  # of any file that parses, detector or not
@@ -43,7 +45,7 @@ class FileFormat:
     word: Callable[[Remedy], str] = worded
     hosts: tuple[Host, ...] = ()
     tools: Tools | None = None
-    source_rank: int | None = None  # among the training framework's own graphs; 0 is the truest
+    source_rank: int | None = None  # preference among training's own formats; 0 is the best
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -62,12 +64,12 @@ class ModelFile:
 
     @property
     def source_rank(self) -> int | None:
-        """A graph that was converted from PyTorch is not training's own."""
+        """Return the rank of its format as a source, or None if it was converted from PyTorch."""
         converted = self.detector and self.detector.head.from_pytorch
         return None if converted else self.file_format.source_rank
 
     @property
     def readable(self) -> Detector:
-        """Its detector, for a file that is known to have been read."""
+        """Return the detector of a file that is known to be readable."""
         assert self.detector
         return self.detector

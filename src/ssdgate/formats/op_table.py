@@ -1,4 +1,4 @@
-"""What each release of each runtime supports. `python -m tools.op_tables` asks them.
+"""The features of each release of each runtime, as collected by `python -m tools.op_tables`.
 
 A feature is an operator, an attribute (`Cast.Truncate`), a TFLite operator with its version
 (`CONV_2D 5`), an OpenVINO operator set, or an IR version.

@@ -1,4 +1,4 @@
-"""What PyTorch leaves in a model of any format, and its own files, which are never unpickled."""
+"""Recognises models converted from PyTorch, and PyTorch's own files, which are never unpickled."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from ssdgate.formats.model_file import FileFormat
 from ssdgate.graph.graph import Graph, Op, Tensor
 from ssdgate.graph.nms_settings import caps_box_sizes
 
-# As its two ONNX exporters, OpenVINO's converter, onnx2tf and ai-edge-torch name a layer.
+# Layer names from its two ONNX exporters, OpenVINO's converter, onnx2tf and ai-edge-torch.
 _LAYER = re.compile(
     r"^(/.*Conv|node_(Conv|conv)|Conv_\d+(/WithoutBiases)?$|wa/)|__module\.|aten::|torch(vision)?\."
     r"|/tf\.nn\.convolution"
@@ -21,10 +21,8 @@ _LEGACY_MAGIC = bytes.fromhex("8a0a6cfc9c46f9206aa85019")
 
 def is_from_pytorch(graph: Graph, outputs: Mapping[str, Tensor]) -> bool:
     named = any(_LAYER.search(node.label) for node in graph.find(Op.CONV))
-    # torchvision alone both caps the sizes of boxes and returns them with no batch axis.
-    unbatched = any(
-        len(tensor.shape or ()) == 1 and tensor.shape != (1,) for tensor in outputs.values()
-    )
+    # Only torchvision both limits the sizes of boxes and returns them with no batch axis.
+    unbatched = any(len(t.shape or ()) == 1 and t.shape != (1,) for t in outputs.values())
     return named or outputs.keys() >= _RAW_HEADS or (unbatched and caps_box_sizes(graph))
 
 

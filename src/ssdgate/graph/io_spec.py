@@ -60,9 +60,9 @@ class ImageInput:
     batch: int | None = 1  # None: any
     encoding: Literal["file", "example"] | None = None  # of a string input
     own_resize: Resize | None = None  # of a model that takes images of any size
-    resized_to: tuple[int, int] | None = None  # by itself, ahead of the network
+    resized_to: tuple[int, int] | None = None  # the size that it resizes to internally
     own_scaling: Scaling | None = None  # what it does to pixels ahead of the network
-    scales_from: Scaling = PIXELS  # what it must be fed for that
+    scales_from: Scaling = PIXELS  # the input range that `own_scaling` expects
     has_batch_axis: bool = True
     network_range: tuple[float, float] | None = None  # of a quantizer after its own scaling
     calibrated: tuple[float, float] | None = None  # the range that its quantizer can hold

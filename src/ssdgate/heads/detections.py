@@ -7,6 +7,7 @@ from enum import Enum, auto
 import numpy as np
 
 from ssdgate.base.findings import Check, ModelError
+from ssdgate.base.wording import plural
 from ssdgate.detection.boxes import swap_axes
 from ssdgate.detection.types import Array, Detections
 from ssdgate.graph.graph import Tensor
@@ -27,19 +28,19 @@ API_OUTPUTS = (*API_ROLES.values(), "raw_detection_boxes", "raw_detection_scores
 
 @dataclass(frozen=True, kw_only=True)
 class Outputs:
-    """Detections, as the tensors boxes, classes, scores and perhaps count; or as rows of 7."""
+    """The outputs that hold detections: boxes, classes, scores and count, or rows of 7."""
 
     tensors: Mapping[str, Tensor]
     class_base: int
     classes: int | None = None
     rows_per_detection: int = 1
     source: str
-    by_operator: bool = False  # so that roles, box order and class base are facts, not conventions
-    defined: bool = True  # by an operator or by standard names, so that nothing is a guess
+    by_operator: bool = False  # an operator defines the roles, box order and class base
+    defined: bool = True  # an operator or standard names define the layout
     x_first: bool = False
-    in_pixels: str | None = None  # what in the file shows that its boxes are
+    in_pixels: str | None = None  # the evidence that its boxes are in pixels, if there is any
     pixels_are_usual: bool = False  # in its framework
-    misnamed: tuple[str, ...] = ()  # the roles whose tensors bear the name of another
+    misnamed: tuple[str, ...] = ()  # the roles whose tensors are named after another role
 
     @property
     def box_order(self) -> str:
@@ -47,13 +48,13 @@ class Outputs:
 
     @property
     def order(self) -> tuple[str, ...] | None:
-        """The role at each position, if the outputs have positions."""
+        """Return the role of each output in order, if the outputs have positions."""
         roles = {t.position: role for role, t in self.tensors.items() if t.position is not None}
         return tuple(roles.get(n, "other") for n in range(max(roles) + 1)) if roles else None
 
 
 class Violation(Enum):
-    """The ways in which outputs can be invalid, in the order of the chain."""
+    """The ways in which outputs can be invalid, from the network to the final detections."""
 
     TENSORS = auto()  # in a layout that is not known
     HEAD_SCORES = auto()
@@ -64,17 +65,17 @@ class Violation(Enum):
     CLASSES = auto()
 
 
-Violations = Mapping[Violation, str]  # each with its worst value, in words
+Violations = Mapping[Violation, str]  # each with a message that gives the worst value
 
 
 @dataclass(frozen=True)
 class FinalOutput:
-    detections: Detections | None  # None if they break a rule
+    detections: Detections | None  # None if they are invalid
     slots: int | None  # None if the outputs grow with the detections
     violations: Violations
     score_step: float = 0.0  # how coarsely quantized outputs are rounded
     box_step: float = 0.0
-    has_stale_rows: bool = False  # slots past the count hold something
+    has_stale_rows: bool = False  # rows past the count are not zero
 
     @property
     def step(self) -> float:
@@ -132,23 +133,17 @@ def read_outputs(
     every_row = Detections(_y_first(values["boxes"], spec), values["scores"], values["classes"])
     slots = len(every_row) // stride
     count = float(values["count"][0]) if "count" in values else slots
-    if not (
-        0 <= count < slots + 0.5
-        and abs(count - round(count)) <= _ROUNDING + steps.get("count", 0.0)
-    ):
-        return FinalOutput(
-            None,
-            slots,
-            {Violation.COUNT: f"the count is {count:g}, which does not fit {slots} slots"},
-        )
+    margin = _ROUNDING + steps.get("count", 0.0)
+    if not (0 <= count < slots + 0.5 and abs(count - round(count)) <= margin):
+        message = f"the count is {count:g}, which does not fit {plural(slots, 'slot')}"
+        return FinalOutput(None, slots, {Violation.COUNT: message})
     end = round(count) * stride
-    # A step in pixels says nothing of how far a score may be off.
+    # A quantization step in pixels must not widen the margin for scores.
     step = max(steps["boxes"] * (steps["boxes"] < _MAX_NORMALIZED_STEP), steps["scores"])
     found = every_row.where(slice(0, end, stride))
+    limit = slots if "count" in values else None
     return FinalOutput(
-        *_validated(
-            found, spec, classes, step, steps["classes"], slots if "count" in values else None
-        ),
+        *_validated(found, spec, classes, step, steps["classes"], limit),
         score_step=steps["scores"],
         box_step=steps["boxes"],
         has_stale_rows=end < len(every_row) and bool((every_row.scores[end:] != 0).any()),
@@ -190,9 +185,8 @@ def _validated(
     labels = np.rint(found.classes)
     # Quantized outputs turn 7 into 6.98, so round; never truncate.
     with np.errstate(invalid="ignore"):
-        valid = np.abs(found.classes - np.minimum(np.maximum(labels, first), last)) <= min(
-            _ROUNDING + class_step, 0.5
-        )
+        nearest = np.minimum(np.maximum(labels, first), last)
+        valid = np.abs(found.classes - nearest) <= min(_ROUNDING + class_step, 0.5)
     if not valid.all():
         label = found.classes[~valid][0]
         limit = f"to {last:g}" if classes else "up"

@@ -27,7 +27,7 @@ from ssdgate.sidefiles.pipeline import Pipeline
 
 @dataclass(frozen=True)
 class Network:
-    """What a head is recognised from. A file's name is never part of that."""
+    """The parts of a model from which its head is recognised. The file name is never used."""
 
     graph: Graph
     input: ImageInput
@@ -52,7 +52,7 @@ class Decoder:
     converter: ScoreActivation | None
     precision: Precision  # of the file that it comes from, which may have rounded its anchors
     source: str = "another export"
-    background: int | None = None  # its column, where `classes` is not known
+    background: int | None = None  # the background column, if `classes` is not known
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class RawOutput:
 class Hints:
     """What the rest of a release says about decoding one file, for its printed code."""
 
-    anchors: Array | None = None  # these four are as declared
+    anchors: Array | None = None  # this and the next three come from the config
     box_scales: tuple[float, ...] | None = None
     converter: ScoreActivation | None = None
     background: bool | None = None
@@ -110,14 +110,14 @@ class Head:
     nms_op: str | None = None  # set if one operator with known semantics does all post-processing
     # By role, the tensors that `decode` gets. Beside `outputs` they are intermediate tensors.
     tensors: Mapping[str, Tensor] = field(default_factory=dict)
-    inner: Mapping[str, Tensor] = field(default_factory=dict)  # more of those, for raw outputs
+    inner: Mapping[str, Tensor] = field(default_factory=dict)  # intermediate ones, for raw outputs
     unknown_outputs: Mapping[str, Tensor] = field(default_factory=dict)
     traced: bool = False  # `tensors` were found by following edges, so a run must confirm them
     converter: ScoreActivation | None = None  # the one that the model uses
     converted_twice: bool = False
     logits: bool = False  # the scores in `tensors` come ahead of the converter
     classes: int | None = None
-    background: int | None = None  # its column, if `classes` does not settle that
+    background: int | None = None  # the background column, if `classes` does not tell
     x_first: bool = False  # of the boxes in `tensors`
     takes_anchors: bool = False  # its boxes are offsets that anchors decode
     coder: BoxCoder | None = None  # anchors that the file states outside its graph

@@ -130,7 +130,7 @@ def _own_coder(head: SsdHead, values: Mapping[str, Array], anchors: int) -> BoxC
 
 @lru_cache(32)
 def _coder(role: str, content: bytes, anchors: int, scales: tuple[float, ...]) -> BoxCoder:
-    """They are the same for every image, unless its size changes."""
+    """Build a box coder. It is cached, since anchors change only with the image size."""
     values = np.frombuffer(content, np.float32)
     if role == "anchors":
         return BoxCoder(values.reshape(-1, 4), np.array(scales))

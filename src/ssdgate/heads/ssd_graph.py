@@ -17,11 +17,10 @@ def head_before_nms(graph: Graph, named: Mapping[str, Tensor], nms: Node) -> Fie
     tensors: dict[str, Tensor | None]
     exported = "raw_detection_scores" in named and "raw_detection_boxes" in named
     if exported:
-        tensors = {"scores": named["raw_detection_scores"], "boxes": named["raw_detection_boxes"]}
+        scores = named["raw_detection_scores"]
+        tensors = {"scores": scores, "boxes": named["raw_detection_boxes"]}
         # Until mid-2019 the API exported logits under this name.
-        logits = converter is not None and not score_converter(
-            graph, named["raw_detection_scores"].node
-        )
+        logits = converter is not None and not score_converter(graph, scores.node)
     else:
         converting = graph.path(nms.inputs[1], Op.SIGMOID, Op.SOFTMAX)
         tensors = {
@@ -45,10 +44,10 @@ def head_before_nms(graph: Graph, named: Mapping[str, Tensor], nms: Node) -> Fie
 def head_of_raw_outputs(
     graph: Graph, computed: list[Tensor], others: list[Tensor], *, from_pytorch: bool
 ) -> Fields | None:
-    """`others` are the outputs that do not depend on the image."""
+    """Return the head of a model with no NMS. `others` are its constant outputs."""
     if len(computed) != 2 or any(t.shape and len(t.shape) < 2 for t in computed):
         return None
-    # With three classes and a background both are four wide, so the width cannot come first.
+    # Width is tried last: with three classes and a background, both are four wide.
     for is_scores in (
         lambda t: score_converter(graph, t.node) is not None,
         lambda t: re.search("class|cls|conf|score|logit", t.label.lower()) is not None,
@@ -63,7 +62,7 @@ def head_of_raw_outputs(
     if not has_a_row_per_anchor(boxes.shape, scores.shape):
         return None
     converter = score_converter(graph, scores.node)
-    # MediaPipe's Model Maker gives that name to offsets, which come straight from a convolution.
+    # The name is not enough: MediaPipe's Model Maker calls raw offsets "detection_boxes".
     decoding = graph.path(boxes.node, Op.EXP)[::-1]
     corners = bool(decoding) and (
         "detection_boxes" in boxes.label or (from_pytorch and bool(_stacked_corners(decoding)))
@@ -109,7 +108,7 @@ def has_a_row_per_anchor(
 
 
 def _holds_corners(graph: Graph, output: Tensor, *, like: Tensor) -> bool:
-    """Some exporters, such as ST's, return the anchors too. Offsets then move each corner."""
+    """Return whether an output holds anchors as corners, as in exports from ST's tools."""
     if not (output.shape and like.shape and output.shape[1:] == like.shape[1:]):
         return False
     stored = (node.value() for node in graph.values_in(output.node) if node.value)
@@ -118,13 +117,12 @@ def _holds_corners(graph: Graph, output: Tensor, *, like: Tensor) -> bool:
 
 
 def _stacked_corners(decoding: list[Node]) -> list[Node]:
-    """A box coder ends by adding half sizes to centres, stacking, and perhaps transposing."""
+    """Find the end of box decoding: the concat after the sums, or the transpose after that."""
     sums = next((n for n, node in enumerate(decoding) if node.op in (Op.ADD, Op.SUBTRACT)), None)
     for n, node in enumerate(decoding):
         if sums is not None and n > sums and node.op is Op.CONCAT:
-            return [after for after in decoding[n + 1 : n + 2] if after.op is Op.TRANSPOSE] or [
-                node
-            ]
+            transposes = [after for after in decoding[n + 1 : n + 2] if after.op is Op.TRANSPOSE]
+            return transposes or [node]
     return []
 
 

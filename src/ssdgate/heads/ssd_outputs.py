@@ -1,4 +1,4 @@
-"""The outputs of a model that has no single post-processing operator."""
+"""Identifies the outputs of an SSD that has no single post-processing operator."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -93,7 +93,7 @@ def _by_data_flow(
         if "count" in tensors
         else list_settings(graph, nms, tensors["scores"])
     )
-    if settings is None and nms.inputs[5:]:  # no other export can be held to soft NMS
+    if settings is None and nms.inputs[5:]:  # soft NMS, which cannot be compared
         return None
     return head_before_nms(graph, {}, nms) | {
         "outputs": found,

@@ -1,4 +1,4 @@
-"""The end of a snippet for raw heads: from offsets and scores to detections."""
+"""Writes the part of a snippet that turns an SSD's raw outputs into detections."""
 
 import math
 from collections.abc import Iterator
@@ -61,7 +61,7 @@ def decoding_lines(head: Head, spec: IOSpec, hints: Hints) -> Iterator[str]:
 
 
 def _rows(head: Head) -> tuple[int, int]:
-    """How many anchors there are, or 0 if no shape says; and the numbers for each."""
+    """Return the number of anchors (0 if it is unknown) and the width of each box row."""
     shape = head.tensors.get("boxes", head.tensors.get("encodings", head.tensors["scores"])).shape
     sides = [side or 0 for side in (shape or (1, 0))[1:]]
     width = (sides[-1] if len(sides) > 1 else 4) or 4
@@ -100,24 +100,20 @@ def _decode(coder: BoxCoder, source: str, width: int, *, x_first: bool) -> Itera
 
 
 def _grids(anchors: Array) -> list[tuple[object, ...]]:
-    """The feature maps that give these anchors, row by row. Empty if they lie on no grids."""
+    """Return the feature maps that generate these anchors, or nothing if no grids do."""
     grids: list[tuple[object, ...]] = []
     while len(anchors):
         same = np.abs(anchors - anchors[0]) < _EXACT
         shapes = _leading(same[:, :2].all(axis=1))
         cells = anchors[: len(anchors) // shapes * shapes].reshape(-1, shapes, 4)
-        cells = cells[
-            : _leading(np.abs(cells[..., 2:] - cells[0, :, 2:]).max(axis=(1, 2)) < _EXACT)
-        ]
+        same_sizes = np.abs(cells[..., 2:] - cells[0, :, 2:]).max(axis=(1, 2)) < _EXACT
+        cells = cells[: _leading(same_sizes)]
         columns = _leading(np.abs(cells[:, 0, 0] - cells[0, 0, 0]) < _EXACT)
         rows, first = len(cells) // columns, cells[0, 0, :2]
         step = (cells[-1, 0, :2] - first) / np.maximum([rows - 1, columns - 1], 1)
         centres = np.indices((rows, columns)).reshape(2, -1, 1).transpose(1, 2, 0) * step + first
-        if (
-            len(centres) != len(cells)
-            or len(grids) > 16
-            or np.abs(cells[..., :2] - centres).max() > _EXACT
-        ):
+        fits = len(centres) == len(cells) and len(grids) <= 16
+        if not fits or np.abs(cells[..., :2] - centres).max() > _EXACT:
             return []
         grids.append((rows, columns, _rounded(first), _rounded(step), _rounded(cells[0, :, 2:])))
         anchors = anchors[len(cells) * shapes :]

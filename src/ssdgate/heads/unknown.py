@@ -22,7 +22,7 @@ class UnknownHead(Head):
 
     @classmethod
     def recognise(cls, network: Network) -> Head:
-        """Raise `ModelError` if even that comparison is not possible."""
+        """Return this head, or raise `ModelError` if the outputs cannot be compared at all."""
         graph = network.graph
         if error := other_kind_of_model(network):
             raise error
@@ -48,7 +48,7 @@ def computed_outputs(network: Network) -> list[Tensor]:
 
 
 def _is_a_list(graph: Graph, output: Tensor) -> bool:
-    """Return whether an output lists detections, whose order changes on the least noise."""
+    """Return whether an output lists detections, whose order the slightest noise can change."""
     sources = graph.ancestors(output.node, stop=[Op.CONV])
     return any(
         node.op in (Op.SELECT, Op.TOP_K) and graph.path(node.name, Op.CONV) for node in sources

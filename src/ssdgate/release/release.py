@@ -67,7 +67,7 @@ class Release:
     label_maps: dict[str, LabelMap]
     empty_side_files: tuple[str, ...]
     mo_configs: dict[str, Path]
-    images: dict[str, Path]  # none: use generated scenes
+    images: dict[str, Path]  # if empty, generated scenes are used
     generated: Generated | None
     targets: tuple[Target, ...]
     config: Config
@@ -76,8 +76,8 @@ class Release:
     checkpoints: dict[str, Checkpoint] = field(default_factory=dict)  # of its network
     unreadable: dict[str, str] = field(default_factory=dict)  # files, and why
     mounts: tuple[tuple[Path, Path], ...] = ()  # as in `Task`
-    packed: tuple[str, ...] = ()  # archives that were left so
-    # Unrelated models are judged apart: each group is a release, which knows of the others.
+    packed: tuple[str, ...] = ()  # archives that were not unpacked
+    # Unrelated models are checked separately: each group is a release of its own.
     groups: tuple["Release", ...] = ()
     group: int = 0
     others: tuple[Export, ...] = ()
@@ -96,7 +96,7 @@ class Release:
 
     @property
     def has_one_model(self) -> bool:
-        """Copies count as one model, and a file that ssdgate can never run does not count."""
+        """Whether there is only one model, leaving out copies and files that cannot be run."""
         return len({model.fingerprint for model in self.runnable_models}) <= 1
 
     @property
@@ -105,13 +105,13 @@ class Release:
         return [m for m in models if not (m.problem and m.problem.cause is Cause.CANNOT_RUN)]
 
     def finding(self, check: Check, name: str | None, judgement: Judgement) -> Finding:
-        """With its remedy in the words of the toolchain that made the file."""
+        """Return a judgement as a finding, with its fix worded for the file's toolchain."""
         name = judgement.about or name
         words = (export.word for export in self.all_exports if export.name == name)
         return judgement.finding(check, name, next(words, worded))
 
     def class_names(self, *counts: int) -> dict[int, str]:
-        """Counting from 0, from the label map that best fits a model with so many classes."""
+        """Return names by 0-based class, from the label map that best fits these class counts."""
         maps = [labels.read_for(counts) for labels in self.label_maps.values()]
         fitting = [m for m in maps if max(m.by_class, default=0) + 1 in counts]
         fitting = fitting or [m for m in maps if m.certain and any(map(m.fits, counts))]

@@ -16,14 +16,14 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
-    """What the release as a whole says about the network's own input."""
+    """The input that the network was trained on, as far as the release shows."""
 
     scaling: Sourced[Scaling]
     size: Sourced[Size]
     resize: Sourced[Resize]
     sides: tuple[int, int] | None  # as in `Pipeline`
     is_documented: bool  # a TensorFlow graph or pipeline.config gives the scaling
-    by_convention: bool  # only the custom of its exporter does
+    by_convention: bool  # only the exporter's convention gives it
     from_calibration: bool
     from_pytorch: bool = False
 
@@ -56,7 +56,7 @@ def infer_spec(detector: Detector, declared: Declaration, training: Training) ->
 def _output_format(
     detector: Detector, declared: Declaration, training: Training
 ) -> tuple[Sourced[str], Sourced[int]]:
-    """Return the box order and the first class id. No declaration overrules an operator's."""
+    """Return the box order and the first class id. The config cannot override an operator."""
     head, outputs = detector.head, detector.outputs
     if outputs is None:
         x_first = bool(head.tensors) and not head.coder and (head.x_first or training.from_pytorch)
@@ -77,13 +77,10 @@ def _declared(value: T | None) -> Sourced[T] | None:
 def _scaling(detector: Detector, training: Training) -> Sourced[Scaling]:
     image, own = detector.input, detector.spec.scaling
     value_range, trained = image.tensor.value_range, training.scaling.value
-    # One 8-bit range cannot hold a mean for each channel. Host libraries feed pixels regardless.
+    # One 8-bit range cannot express a mean per channel. Target libraries pass pixels anyway.
     by_channel = len({*trained.mean}) > 1 and not (image.own_scaling or detector.metadata.scaling)
-    if (
-        value_range
-        and by_channel
-        and calibration_gap(value_range, trained) <= USUAL_CALIBRATION_GAP
-    ):
+    fits = value_range and calibration_gap(value_range, trained) <= USUAL_CALIBRATION_GAP
+    if by_channel and fits:
         return training.scaling
     if "int" in image.tensor.dtype or image.encoding:
         return Sourced(PIXELS, f"its {image.tensor.dtype} input takes pixels")

@@ -1,4 +1,4 @@
-"""Evidence of the range and size that the network was trained on, strongest first."""
+"""Infers the input range and size that the network was trained on."""
 
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -25,7 +25,7 @@ from ssdgate.release.spec import Training
 from ssdgate.sidefiles.pipeline import Pipeline
 
 _DEPTHWISE = 9  # weights in a filter, as MobileNets have
-_SMALL_WEIGHTS = 0.1  # of a first layer, over its biases
+_SMALL_WEIGHTS = 0.1  # the norm of a first layer's weights, divided by that of its biases
 
 
 def infer_training(
@@ -33,17 +33,17 @@ def infer_training(
     pipelines: Sequence[Pipeline],
     declared: Sequence[Scaling | None] = (),
 ) -> Training:
-    """`models` come most faithful first, and `declared` is how the application feeds each."""
+    """Weigh the evidence. `models` come best first, and `declared` is each one's normalization."""
     detectors = [model.detector for model in models if model.detector]
     # Only training's own graphs count: a converted file's preprocessing may be the very mistake.
     graphs = [m.detector for m in models if m.detector and m.source_rank is not None]
     documented, calibrated = _documented(graphs, pipelines), _calibrated(detectors)
-    # Whole models of any size brought their preprocessing along from training's graph.
+    # A complete model that takes any size still has the preprocessing of the training graph.
     whole = [d for d in detectors if d.input.own_resize and d.outputs]
-    # The file under test must not set how its reference is fed, where the exporter has a custom.
-    # Only the range of another of the API's feature extractors outweighs that.
+    # If the exporter has a convention, the file under test must not decide how the reference is
+    # normalized, unless it shows the range of another of the API's feature extractors.
     conventional = any(detector.takes_training_range for detector in detectors)
-    # Where calibration bears that custom out, it is metadata that says otherwise which is wrong.
+    # If calibration confirms the convention, then metadata that contradicts it is wrong.
     confirmed = conventional and calibrated and calibrated.value == SIGNED_UNIT
     if conventional and calibrated and calibrated.value not in (IMAGENET, MEAN_SUBTRACTED):
         calibrated = None
@@ -57,9 +57,8 @@ def infer_training(
         described, calibrated = known, None
     depthwise = from_pytorch and any(k.filters.shape[1] == _DEPTHWISE for k in detectors[0].convs())
     usual = by_convention(SIGNED_UNIT, "the convention of MobileNets")
-    usual = (
-        by_convention(IMAGENET, "PyTorch's convention") if from_pytorch and not depthwise else usual
-    )
+    if from_pytorch and not depthwise:
+        usual = by_convention(IMAGENET, "PyTorch's convention")
     if not (conventional or documented or described) and _has_weights_for_pixels(detectors):
         usual = Sourced(PIXELS, "the small weights of its first layer")
         if calibrated and calibrated.value not in (PIXELS, MEAN_SUBTRACTED):
@@ -110,7 +109,7 @@ def _documented(
 def _in_pytorch(
     models: Sequence[ModelFile], declared: Sequence[Scaling | None]
 ) -> Sourced[Scaling] | None:
-    """Raw heads do not say how they were normalized, but a whole model or a declaration does."""
+    """Return the normalization that a complete model contains, or that the config declares."""
     for model, scaling in zip_longest(models, declared):
         if (detector := model.detector) and detector.input.own_scaling:
             return Sourced(detector.input.own_scaling, "the preprocessing in a whole model")

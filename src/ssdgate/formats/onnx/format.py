@@ -1,4 +1,4 @@
-"""The record of ONNX."""
+"""Describes the ONNX format."""
 
 import contextlib
 import importlib.util
@@ -24,7 +24,7 @@ _GRAPH_FIELD = 7
 
 
 def _is_onnx(head: bytes, path: Path) -> bool:
-    """It has no mark of its own: only an IR version, and a graph among its fields."""
+    """Look for an IR version and a graph field, since ONNX has no magic number."""
     if not re.match(rb"\x08[\x02-\x7f][\x12\x1a\x22\x28\x32\x3a\x42]", head):
         return False
     with contextlib.suppress(DecodeError):

@@ -1,4 +1,4 @@
-"""ONNX models, from PyTorch's exporters, tf2onnx and the quantizers."""
+"""Reads ONNX models from PyTorch's exporters, tf2onnx and the quantizers."""
 
 import math
 from collections.abc import Mapping
@@ -35,7 +35,7 @@ _LEGACY = ("Affine", "Crop", "DynamicSlice", "ImageScaler", "Scale", "ScaledTanh
 _LOADS_A_LIBRARY = ("EPContext", "Snpe")
 # Others, such as NNCF, move biases and rescale filters.
 _PLAIN_QUANTIZERS = ("onnx.quantize", "tf2onnx")
-_WEIGHTS = 64  # elements, as opposed to the small constants of any graph
+_WEIGHTS = 64  # the fewest elements that count as weights, not as a small constant
 
 
 def read(path: Path) -> Detector:
@@ -58,8 +58,8 @@ def read(path: Path) -> Detector:
     unscaled = {n.output[0] for n in model.graph.node if n.op_type == "DynamicQuantizeLinear"}
 
     def fetchable(node: Node) -> Tensor:
-        """Ahead of a DequantizeLinear, so that the runtime still fuses that."""
-        if node.name in unscaled:  # the scale of these codes is known only while it runs
+        """Return the tensor to fetch: the one before any DequantizeLinear, to keep that fused."""
+        if node.name in unscaled:  # its scale is known only at run time
             return as_float(graph.nodes[node.inputs[0]])
         nearest = (quantized[name] for name in (node.name, *node.inputs[:1]) if name in quantized)
         return next(nearest, as_float(node)) if node.op in (Op.COPY, Op.CONV) else as_float(node)
@@ -131,7 +131,7 @@ def _training_mode(model: Any, graph: Graph) -> ModelError | None:
 
 
 def _precision(model: Any, graph: Graph) -> Precision:
-    """Inputs and outputs stay float32, so the nodes must tell."""
+    """Return the precision that the nodes show, since inputs and outputs stay float32."""
     kinds = {node.op_type for node in file.all_nodes(model)}
     if kinds & {"QuantizeLinear", "QLinearConv"}:
         wide = activation_type(model, graph) in ("uint16", "int16")
@@ -152,7 +152,7 @@ def _with_quantization(tensor: Tensor, quantized: Mapping[str, Tensor]) -> Tenso
 
 
 def _with_range(image: ImageInput, graph: Graph, quantized: Mapping[str, Tensor]) -> ImageInput:
-    """The last quantizer ahead of the network, which follows any scaling of its own."""
+    """Add the range of the last quantizer before the first convolution to the input."""
     lead_in = graph.path(image.tensor.node, Op.CONV, downstream=True)[:-1]
     found = measured_range(
         next((quantized[n.name] for n in reversed(lead_in) if n.name in quantized), None)

@@ -1,4 +1,4 @@
-"""The record of OpenVINO IR."""
+"""Describes the OpenVINO IR format."""
 
 from ssdgate.base import remedies as r
 from ssdgate.base.remedies import Remedy, ReverseChannels, SetNms

@@ -1,4 +1,4 @@
-"""OpenVINO IR: an XML graph, with its weights in a .bin file of the same name."""
+"""Reads OpenVINO IR: an XML graph, with its weights in a .bin file of the same name."""
 
 import re
 from functools import cache
@@ -31,10 +31,7 @@ _SCALING_FLAGS = ("mean_values", "scale_values", "scale")
 
 
 def is_ir(head: bytes, path: Path) -> bool:
-    return (
-        re.match(rb"(?s)(\xef\xbb\xbf)?\s*(?>(<\?.*?\?>|<!--.*?-->)\s*)*<net[\s>]", head)
-        is not None
-    )
+    return bool(re.match(rb"(?s)(\xef\xbb\xbf)?\s*(?>(<\?.*?\?>|<!--.*?-->)\s*)*<net[\s>]", head))
 
 
 def read(path: Path) -> Detector:
@@ -119,11 +116,8 @@ def _of_model_api(info: dict[str, str], image: ImageInput) -> IOSpec | None:
         return None
     scaling = Scaling(per_channel("mean_values", 0), per_channel("scale_values", 1))
     channels = "rgb" if flag("reverse_input_channels") else "bgr"
-    return IOSpec(
-        input=image,
-        channels=Sourced(channels, "its model_info"),
-        scaling=Sourced(scaling, "its model_info"),
-    )
+    source = "its model_info"
+    return IOSpec(input=image, channels=Sourced(channels, source), scaling=Sourced(scaling, source))
 
 
 def _of_converter(flags: dict[str, str], image: ImageInput, gives_rows: bool) -> IOSpec:

@@ -1,4 +1,4 @@
-"""The records of TensorFlow's formats."""
+"""Describes TensorFlow's formats."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Frozen TensorFlow graphs, and the graph inside a SavedModel."""
+"""Reads frozen TensorFlow graphs, and the graph inside a SavedModel."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -53,9 +53,9 @@ def ports(path: Path) -> Ports:
 
 def _inputs_and_outputs(graph_def: Any, graph: Graph) -> tuple[list[Tensor], dict[str, Tensor]]:
     inputs = [
-        describe(f"{node.name}:0", node.name, node.attr["dtype"].type, _shape(node), node.name)
-        for node in graph_def.node
-        if node.op == "Placeholder"
+        describe(f"{n.name}:0", n.name, n.attr["dtype"].type, n.attr["shape"].shape, n.name)
+        for n in graph_def.node
+        if n.op == "Placeholder"
     ]
     outputs = {
         name: Tensor(node.ref, name, name)
@@ -102,7 +102,7 @@ def detector(
 
 
 def _needs(graph_def: Any) -> dict[str, bool]:
-    """An attribute can be done without if it holds its default wherever it stands."""
+    """Return the features used. An attribute is optional if it always has its default value."""
     defaults, needs = table_of("tensorflow").defaults, {}
     functions = {function.signature.name for function in graph_def.library.function}
     for node in (node for node in all_nodes(graph_def) if node.op not in functions):
@@ -118,13 +118,8 @@ def _needs(graph_def: Any) -> dict[str, bool]:
 
 def _kernel_layout(stored: Array, conv: Node) -> Array:
     height, width = stored.shape[:2]
-    return (stored.reshape(height, width, 1, -1) if conv.depthwise else stored).transpose(
-        3, 0, 1, 2
-    )
-
-
-def _shape(placeholder: Any) -> Any:
-    return placeholder.attr["shape"].shape
+    filters = stored.reshape(height, width, 1, -1) if conv.depthwise else stored
+    return filters.transpose(3, 0, 1, 2)
 
 
 def _precision(graph_def: Any) -> Precision:

@@ -1,4 +1,4 @@
-"""The record of TFLite."""
+"""Describes the TFLite format."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""TFLite flatbuffers."""
+"""Reads TFLite models."""
 
 from dataclasses import replace
 from functools import cache
@@ -85,7 +85,7 @@ def read(path: Path) -> Detector:
         needs=file.needs(),
         metadata=metadata,
         expects_normalized_input=operator is not None,
-        # The built-in NMS is what a server graph becomes when it is forced through.
+        # Built-in NMS operators show that a graph meant for serving was converted.
         forced=operator is None and head.outputs is not None and not head.from_pytorch,
         head_ranges=_head_ranges(file, graph, head),
         score_range=lambda: head.score_range(graph, {t.node: t.value_range for t in file.tensors}),
@@ -105,7 +105,7 @@ def _files(content: bytes) -> Files:
 
 
 def _refuse_compiled(file: File, graph: Graph) -> None:
-    """A compiler for an accelerator leaves one operator in place of the network."""
+    """Raise `ModelError` if an accelerator's compiler replaced the network with one operator."""
     custom = [name for name in file.custom if name != POSTPROCESS and not name.startswith("Flex")]
     for name in custom:
         if name in COMPILED_FOR or not graph.find(Op.CONV):
@@ -183,10 +183,8 @@ def postprocess_head(file: File, graph: Graph, operator: Any) -> Head:
 
 
 def _calibrated(file: File, graph: Graph, image: ImageInput) -> tuple[float, float] | None:
-    """The range of the input's quantizer, which a float input has one operator further on."""
-    nearby = [
-        name for name in graph.consumers[image.tensor.node] if graph.nodes[name].op is Op.COPY
-    ]
+    """Return the input's quantization range. For a float input, the next operator has it."""
+    nearby = [n for n in graph.consumers[image.tensor.node] if graph.nodes[n].op is Op.COPY]
     ranges = (t.value_range for t in (image.tensor, *(file.tensors[int(name)] for name in nearby)))
     return next(filter(None, ranges), None)
 
@@ -195,11 +193,7 @@ def _head_ranges(file: File, graph: Graph, head: Head) -> tuple[tuple[float, flo
     if "encodings" not in head.tensors:
         return None
     paths = [graph.path(head.tensors[role].node, Op.CONV) for role in ("encodings", "scores")]
-    ranges = [
-        value_range
-        for path in paths
-        if path and (value_range := file.tensors[int(path[-1].name)].value_range)
-    ]
+    ranges = [*filter(None, (file.tensors[int(p[-1].name)].value_range for p in paths if p))]
     return tuple(ranges) if len(ranges) == 2 else None
 
 
