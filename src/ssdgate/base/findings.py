@@ -1,4 +1,4 @@
-"""The one vocabulary in which every check answers."""
+"""The findings that checks report, and the errors that become findings."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
@@ -113,7 +113,7 @@ class Finding(msgspec.Struct, frozen=True):
     command: str | None = None  # the --runtime command that ran the artifact
     image: str | None = None  # a PNG file that shows it
     waiver: str | None = None  # what waived it, and why
-    measure: str | None = None  # what the next two are of
+    measure: str | None = None  # what `measured` and `limit` measure
     measured: float | None = None
     limit: float | None = None
     after: float | None = None  # `measured` again, with the one change that proved the cause
@@ -130,9 +130,8 @@ class Finding(msgspec.Struct, frozen=True):
     def __str__(self) -> str:
         cause = f" [{self.cause}]" if self.cause else ""
         fix = f" Fix: {self.fix}" if self.fix else ""
-        return (
-            f"{self.outcome.upper()}{cause} {self.artifact or 'the release'}: {self.message}{fix}"
-        )
+        name = self.artifact or "the release"
+        return f"{self.outcome.upper()}{cause} {name}: {self.message}{fix}"
 
 
 class Figure(NamedTuple):
@@ -144,11 +143,11 @@ class Figure(NamedTuple):
 
 @dataclass(frozen=True)
 class Judgement:
-    """A finding as a rule or a diagnosis gives it: not yet tied to a check, a file or its tools."""
+    """A finding from a rule or a diagnosis, before it is tied to a check and a file."""
 
     outcome: Outcome
     message: str
-    fix: Remedy | str | None = None  # a sentence only where no program could apply it
+    fix: Remedy | str | None = None  # text only if no program could apply it
     cause: Cause | None = None
     _: KW_ONLY
     also: str = ""  # follows the fix
@@ -164,13 +163,12 @@ class Judgement:
         remedy = None if isinstance(self.fix, str) else self.fix
         fix = word(remedy) if remedy else self.fix
         measure, measured, limit, after = self.figure or (None,) * 4
+        cost = self.cost.description if self.cost else ""
         return Finding(
             check,
             self.about or artifact,
             self.outcome,
-            " ".join(
-                filter(None, (self.title, self.message, self.cost.description if self.cost else ""))
-            ),
+            " ".join(filter(None, (self.title, self.message, cost))),
             self.cause,
             f"{fix or ''} {self.also}".strip() or None,
             image=self.image,
@@ -191,7 +189,7 @@ fails = partial(Judgement, Outcome.FAIL)
 
 
 class ModelError(Exception):
-    """Something that stops one artifact from being checked further, and no other."""
+    """An error that stops the checks of one file, while the other files go on."""
 
     def __init__(
         self,
@@ -212,7 +210,7 @@ class ModelError(Exception):
 
 
 class SupportingFileError(ModelError):
-    """A file that is no model, but belongs beside one. It fails only if it is offered as one."""
+    """A file that accompanies a model. It fails only if the user gives it as a model."""
 
 
 class NoNetworkError(ModelError):
@@ -230,12 +228,12 @@ def describe(error: Exception) -> str:
 
 @contextlib.contextmanager
 def parsing() -> Iterator[None]:
-    """Around a file's parser alone: an error in what follows may as well be ssdgate's."""
+    """Report any error as a corrupt file. Wrap only a parser, or bugs would be hidden too."""
     try:
         yield
     except ModelError:
         raise
-    except Exception as error:  # parsers meet damage with errors of every type
+    except Exception as error:  # parsers raise errors of every type on damaged files
         raise corrupt_file(f"It is cut short or damaged ({describe(error)}).") from error
 
 

@@ -27,23 +27,23 @@ class Precision(StrEnum):
         return self in (Precision.INT16, Precision.INT8)
 
 
-# Confident detections: with fewer there is no verdict on them, and no close one.
+# The confident detections needed for any verdict on them, and for a verdict near the limit.
 LEAST_EVIDENCE = 10
 AMPLE_EVIDENCE = 30
-# No healthy pair comes near this disagreement, on any sample.
+# Correct exports never come near this disagreement, on any images.
 GROSS_DISAGREEMENT = 0.6
-# The score error of a quantized export that fails, on images unlike those it was made for.
+# The score error at which a quantized export fails on images unlike its calibration data.
 ON_FOREIGN_IMAGES = 0.4
-# The share of confident detections that a post-processing setting may cost.
+# The fraction of confident detections that a post-processing setting may lose.
 SETTING_COST = 0.1
-# The error on one drawn image that fails. No limit holds for quantized files.
+# The error on one fuzzed image at which a file fails. Quantized files have no limit.
 ON_ONE_IMAGE = {Precision.FLOAT32: 0.01, Precision.FLOAT16: 0.5}
 SAME_OUTPUTS = 1e-5  # of two runs on one image
 # Boxes of the same anchor overlap, unless two files list their anchors in different orders.
 UNRELATED_BOXES = 0.8
 # One class or feature map is noisier than the highest scores together, by this factor.
 PART_ALLOWANCE = 10
-# A quantized one fails only with this error, on so many confident scores.
+# A quantized class or feature map fails only with this error, on this many confident scores.
 LOST_PART, PART_EVIDENCE = 0.6, 10
 MOST_UNEXPLAINED_BY_NMS = 0.01  # of a file's detections, under its own NMS settings
 LOOSEST_IOU = 0.8  # the defaults of detection frameworks lie between 0.3 and 0.7
@@ -70,13 +70,13 @@ USUAL_CALIBRATION_GAP = 0.1  # calibration images need not hold pure black or wh
 WRONG_RANGE_GAP = 0.25  # no set of real images leaves a quarter of the range unseen
 INPUT_RANGE_ERROR, QUANTIZED_INPUT_RANGE_ERROR = 0.03, 0.25  # as measured at the first layer
 
-# Rounding errors add up: a healthy 8-bit MobileNet is 21% off in its middle layers. So what counts
+# Rounding errors add up: a correct 8-bit MobileNet is 21% off in its middle layers. So what counts
 # is each layer's own loss, which was 3% at most there, and 13% or more when badly calibrated.
 LOSSY_LAYER = 0.1
 FLOAT_LAYER_ERROR = 0.005
 COARSE_LOGIT_STEP = 0.5
 
-# When a change that diagnosis tries counts as a proof.
+# How much an experiment must improve the result for diagnosis to name its cause.
 IMPROVEMENT = 0.5  # on every model measured, swapping channels at least doubled the error
 LEAST_QUANTIZED_GAIN = 0.03  # below this, halving a quantized export's error is luck
 NEARLY_AS_GOOD = 1.5  # times the least error, within which the smaller change is preferred
@@ -90,7 +90,7 @@ OTHER_RESIZE_KERNEL = 0.4  # healthy pairs reach 0.36 with another resize kernel
 
 @dataclass(frozen=True)
 class Band:
-    """An error up to `fine` passes and one over `broken` fails; between them it proves nothing."""
+    """An error up to `fine` passes, one over `broken` fails, and one between is inconclusive."""
 
     fine: float
     broken: float
@@ -147,7 +147,7 @@ _BY_PRECISION = {
 }
 
 
-# For outputs of an unknown layout, as shares of what one image differs from another.
+# For outputs of an unknown layout: the RMS difference, divided by the variation between images.
 ON_TENSORS = {
     Precision.FLOAT32: Band(0.002, 0.002),
     Precision.FLOAT16: Band(0.03, 0.06),
@@ -158,7 +158,7 @@ ON_TENSORS = {
 
 
 def tolerance_for(*precisions: Precision, generated: bool = False) -> Tolerance:
-    """That of the coarsest precision. Generated scenes make quantized models noisier."""
+    """Return the tolerance of the coarsest precision, wider if it is quantized and `generated`."""
     tolerance = _BY_PRECISION[max(precisions, key=lambda precision: precision.rank)]
     if generated and tolerance.precision.quantized:
         return replace(tolerance, scores=Band(min(tolerance.scores.fine, 0.1), ON_FOREIGN_IMAGES))

@@ -1,4 +1,4 @@
-"""From one export's readings, picture by picture, to its measurements."""
+"""Accumulates one export's predictions, image by image, into its measurements."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from ssdgate.subjects.model import ModelSubject
 from ssdgate.subjects.prediction import Prediction, detections_in
 from ssdgate.subjects.preprocessing import to_image_coords
 
-SAMPLE = 8  # pictures on which diagnosis runs the models again
+SAMPLE = 8  # the number of images on which diagnosis runs the models again
 
 
 class Accumulator:
@@ -27,7 +27,7 @@ class Accumulator:
         self._allowed: dict[str, tuple[Size, Detections]] = {}
 
     def without_low_scores(self, picture: Picture, own: Prediction) -> Prediction:
-        """Faint detections are most of a replay's work. They are left out while all is well."""
+        """Skip low scores in the NMS replay, which they slow down, unless a replay has failed."""
         if self._measured.replayed_wrong or picture.name in self._annotated:
             return own
         partial = Prediction(own.final, own.raw, own.nms, own.tensors, floor=FAINT)
@@ -43,7 +43,7 @@ class Accumulator:
         expected: Prediction | None,
         earlier: Prediction | None,
     ) -> None:
-        """`expected` is the reference's reading, and `earlier` its one of the picture before."""
+        """Add an image. The reference gave `expected` on it, and `earlier` on the one before."""
         self.validate(picture, own)
         self._sample += [own] if len(self._sample) < SAMPLE else []
         if own.violations:
@@ -56,10 +56,8 @@ class Accumulator:
         if self._comparison and expected and not expected.violations:
             self._comparison = self._comparison.plus(expected, own, earlier, picture=picture)
             if annotated and (allowed := self._comparison.allowed(expected, own)) is not None:
-                self._allowed[picture.name] = (
-                    picture.size,
-                    to_image_coords(subject.spec, picture, allowed),
-                )
+                allowed = to_image_coords(subject.spec, picture, allowed)
+                self._allowed[picture.name] = picture.size, allowed
 
     def measurements(self) -> Measurements:
         return replace(

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 @dataclass(eq=False, repr=False)
 class Case:
-    """Only the evaluation of its release sets its attributes, and no case can reach that."""
+    """One export under test. `Evaluation` sets its attributes, and rules only read them."""
 
     subject: ModelSubject
     release: Release

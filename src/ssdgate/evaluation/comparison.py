@@ -1,4 +1,4 @@
-"""One export beside the reference, stage by stage, pooled over pictures."""
+"""Compares one export with the reference at each stage, summed over images."""
 
 import math
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ _WHOLE_IMAGES = 4
 
 @dataclass(frozen=True)
 class Example:
-    error: tuple[int, float]  # detections without a partner, then the summed score error
+    error: tuple[int, float]  # unmatched detections, then the summed score error
     picture: Picture
     expected: Detections
     found: Detections
@@ -31,7 +31,7 @@ class Example:
 class Comparison:
     tolerance: Tolerance
     heads: CandidateErrors
-    # The reference against itself one picture earlier: the error of ignoring the image.
+    # The reference against itself on the previous image: the error of a model that ignores images.
     variation: CandidateErrors
     matches: MatchTally = field(default_factory=MatchTally)
     costs: DetectionChanges = field(default_factory=dict)
@@ -42,9 +42,8 @@ class Comparison:
 
     @classmethod
     def empty(cls, tolerance: Tolerance) -> "Comparison":
-        return cls(
-            tolerance, CandidateErrors(tolerance.score_step), CandidateErrors(tolerance.score_step)
-        )
+        step = tolerance.score_step
+        return cls(tolerance, CandidateErrors(step), CandidateErrors(step))
 
     def plus(
         self,
@@ -61,13 +60,10 @@ class Comparison:
             if aligned := shapes[0] == shapes[1]:
                 heads = heads.plus(reference.candidates, own.candidates)
                 parts = self._parts(reference.candidates, own.candidates) if picture else parts
-                # Once it is plain that they vary, skimmed pictures need not show it again.
+                # Once the candidates are known to vary, partly replayed images skip this.
                 before = earlier.candidates if earlier and not earlier.violations else None
-                if (
-                    before
-                    and before.scores.shape == shapes[0]
-                    and not (own.floor and self.heads_vary)
-                ):
+                skip = own.floor and self.heads_vary
+                if before and before.scores.shape == shapes[0] and not skip:
                     variation = variation.plus(reference.candidates, before)
         matches, costs, settings, worst = self.matches, self.costs, self.settings, self.worst
         source = _source_candidates(reference)
@@ -85,11 +81,11 @@ class Comparison:
         )
 
     def allowed(self, reference: Prediction, own: Prediction) -> Detections | None:
-        """All that the reference would detect under the export's settings."""
+        """Return what the reference would detect with the export's NMS settings."""
         if (source := _source_candidates(reference)) is None:
             return None
         nms = _settings(reference, own)[1] if own.final else USUAL_NMS
-        # Ties go the export's way, as in the replay.
+        # Ties are broken in the export's favour, as in the replay.
         same_anchors = own.candidates and source.scores.shape == own.candidates.scores.shape
         favoured = Favoured(own.replay.kept, 1e-6) if own.replay and same_anchors else None
         return gather(source, suppress(source, nms, favoured=favoured))
@@ -106,12 +102,12 @@ class Comparison:
 
     @property
     def heads_vary(self) -> bool:
-        """Heads that ignore the image agree with anything, so they must move more than they err."""
+        """Whether the candidates change between images by more than their error."""
         return self.variation.score_error > max(2 * self.heads.score_error, 0.01)
 
     @property
     def other_network(self) -> bool:
-        """One network may show its background column or not, but never other anchors."""
+        """Whether the anchors or classes differ in number, apart from a background column."""
         if not self.head_shapes:
             return False
         (anchors, classes), (own_anchors, own_classes) = self.head_shapes
@@ -119,7 +115,7 @@ class Comparison:
 
     @property
     def detections_decide(self) -> bool:
-        """The heads say nothing, either way."""
+        """Whether only detections can be compared, since the anchors do not correspond."""
         return not self.anchors_correspond and not self.other_network
 
     @property
@@ -138,7 +134,7 @@ class Comparison:
     def heads_broken(self) -> bool:
         heads, tolerance = self.heads, self.tolerance
         scores, doubtful = tolerance.scores.broken, tolerance.scores.fine < tolerance.scores.broken
-        # Photos in which it finds nothing are as foreign to a quantized model as generated scenes.
+        # A quantized model is as noisy on photos with no objects as on generated scenes.
         if doubtful and self.has_detections and self.matches.evidence < LEAST_EVIDENCE:
             scores = max(scores, ON_FOREIGN_IMAGES)
         beyond = heads.score_error > scores or heads.box_error > tolerance.boxes.broken
@@ -146,11 +142,8 @@ class Comparison:
 
     @property
     def detections_within_tolerance(self) -> bool:
-        matches, tolerance = self.matches, self.tolerance
-        return (
-            matches.matched >= tolerance.matched
-            and matches.disagreement <= tolerance.disagreement.broken
-        )
+        close = self.matches.disagreement <= self.tolerance.disagreement.broken
+        return close and self.matches.matched >= self.tolerance.matched
 
     @property
     def measure(self) -> str:
@@ -158,7 +151,7 @@ class Comparison:
 
     @property
     def error(self) -> float:
-        """By the sharpest measure that applies; infinite if there is too little evidence."""
+        """The score error, or else the disagreement; infinite if there is too little evidence."""
         if self.anchors_correspond:
             return self.heads.score_error
         return self.matches.disagreement if self.matches.evidence >= LEAST_EVIDENCE else math.inf
@@ -173,14 +166,13 @@ class Comparison:
         # In float even the lowest scores are exact, so a few images show every class and map.
         sharp = not self.tolerance.precision.quantized and self.heads.images < _WHOLE_IMAGES
         parts = self.parts or PartTally.empty(reference)
-        return parts.plus(
-            reference, own, floor=0 if sharp else FAINT, step=self.tolerance.score_step
-        )
+        floor = 0 if sharp else FAINT
+        return parts.plus(reference, own, floor=floor, step=self.tolerance.score_step)
 
     def _match(
         self, source: Candidates, reference: Prediction, own: Prediction, aligned: bool
     ) -> tuple[MatchTally, Detections, Detections]:
-        """Compare under the export's settings, whose own cost is counted apart."""
+        """Match detections under the export's NMS settings, whose cost is counted separately."""
         tie, (theirs, nms) = self.tolerance.tie, _settings(reference, own)
         aligned = aligned and source is reference.candidates
         found, kept = own.detections, own.replay.kept if own.replay else None
@@ -203,32 +195,30 @@ class Comparison:
 
 
 def _source_candidates(reference: Prediction) -> Candidates | None:
-    """What the reference's detections can be worked out from, under any settings."""
+    """Return the candidates from which the reference's detections follow under any settings."""
     if reference.detections is None:
-        return (
-            reference.candidates if reference.candidates and reference.candidates.decoded else None
-        )
+        candidates = reference.candidates
+        return candidates if candidates and candidates.decoded else None
     if reference.replay and not reference.replay.wrong:
         return reference.candidates
     return Candidates.of(reference.detections)
 
 
 def _settings(reference: Prediction, own: Prediction) -> tuple[Nms, Nms]:
-    """Each side's settings. What a file does not tell is taken to be as in the other."""
+    """Return the NMS settings of both. Those that a file does not state are the other's."""
 
     def complete(prediction: Prediction, other: Prediction) -> Nms:
         if prediction.nms:
             return prediction.nms
         if prediction.final:
-            return Nms(
-                iou=other.nms.iou if other.nms else 1.0, max_detections=prediction.final.slots
-            )
+            iou = other.nms.iou if other.nms else 1.0
+            return Nms(iou=iou, max_detections=prediction.final.slots)
         return other.nms or Nms(max_detections=other.final.slots if other.final else 100)
 
     return complete(reference, own), complete(own, reference)
 
 
 def _cutoff(detections: Detections, nms: Nms) -> float:
-    """The score below which a list says nothing."""
+    """Return the score below which detections may be missing from the list."""
     full = len(detections) > 0 and len(detections) == nms.max_detections
     return float(detections.scores.min()) if full else nms.score_threshold

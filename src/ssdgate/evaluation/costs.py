@@ -1,4 +1,4 @@
-"""What each post-processing setting of an export would alone do to the reference's detections."""
+"""Measures how each NMS setting of an export, taken alone, changes the reference's detections."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from ssdgate.detection.types import CONFIDENT, Candidates, Nms
 
 
 class Setting(Enum):
-    """Post-processing settings that are costed together, as the fields of `Nms`."""
+    """Groups of `Nms` fields whose cost is measured together."""
 
     CLASS_BLIND = ("per_class", "best_class_only")
     IOU = ("iou",)
@@ -52,6 +52,6 @@ def plus_costs(
 
 @cache
 def _with_each_setting(theirs: Nms, ours: Nms) -> dict[Setting, Nms]:
-    """Theirs, with each setting that differs made ours."""
+    """Return `theirs` once for each setting that differs, with that one taken from `ours`."""
     each = {s: replace(theirs, **{name: getattr(ours, name) for name in s.value}) for s in Setting}
     return {setting: changed for setting, changed in each.items() if changed != theirs}

@@ -1,6 +1,6 @@
-"""How raw heads are decoded: as declared, else as another export does, else by pipeline.config."""
+"""Chooses how raw outputs are decoded: as declared, as in another export, or by pipeline.config."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -40,7 +40,7 @@ def resolve_decoders(release: Release, probes: Mapping[ModelSubject, Prediction]
 def _with_background(
     known: Decoder | None, subject: ModelSubject, output: RawOutput
 ) -> Decoder | None:
-    """A column that wins at nearly every anchor would drown the errors of the real classes."""
+    """Mark a column that wins at nearly every anchor as the background: it would hide errors."""
     head, scores = subject.detector.head, output.candidates.scores
     stated = subject.export.declared.background is not None or (known and known.classes)
     if stated or head.classes or head.coder or not output.columns == scores.shape[1] > 1:
@@ -75,20 +75,16 @@ def _declared(release: Release, subject: ModelSubject, output: RawOutput) -> Dec
 
 
 def _classes(release: Release, columns: int, *, background: bool | None) -> int | None:
-    """Unless declared, a column more than the label map has names is the background."""
+    """Return the number of classes, from `background` or else from the label map."""
     if background is not None:
         return columns - background
     named = max(release.class_names(columns - 1, columns), default=-1) + 1
     return named if named == columns - 1 else None
 
 
-def _configured(release: Release, subject: ModelSubject, output: RawOutput) -> list[Decoder]:
+def _configured(release: Release, subject: ModelSubject, output: RawOutput) -> Iterator[Decoder]:
     size, count = subject.spec.network_size, len(output.candidates.boxes)
-    decoders = []
     for name, pipeline in release.pipelines.items():
         anchors = generate_anchors(pipeline.anchors, size, count) if pipeline.anchors else None
         coder = None if anchors is None else BoxCoder(anchors, np.array(pipeline.box_scales))
-        decoders.append(
-            Decoder(coder, pipeline.classes, pipeline.converter, Precision.FLOAT32, name)
-        )
-    return decoders
+        yield Decoder(coder, pipeline.classes, pipeline.converter, Precision.FLOAT32, name)

@@ -1,4 +1,4 @@
-"""An export beside its own float twin, surveyed as a pair of their own."""
+"""Compares an export with its own dequantized model."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ PICTURES = 32
 
 
 def evaluate_dequantized(case: Case) -> tuple[Case, Case] | None:
-    """The export as compared with its twin, and the twin. None if it has none that runs."""
+    """Return cases for the export and its dequantized model, or None if that cannot be run."""
     if not (case.subject.readable and (export := dequantized_export(case.export))):
         return None
     own, in_float = case.subject, ModelSubject(export, case.subject.worker)
@@ -37,7 +37,7 @@ def evaluate_dequantized(case: Case) -> tuple[Case, Case] | None:
 
 
 def dequantizing_error(export: Export) -> str | None:
-    """Return the error that prevents building a file's float twin, if there is one."""
+    """Return the error that prevents dequantizing a file, if there is one."""
     try:
         dequantized_model(export.detector)
     except Exception as error:
@@ -46,14 +46,14 @@ def dequantizing_error(export: Export) -> str | None:
 
 
 def dequantized_export(export: Export) -> Export | None:
-    """Return the float twin of a file, or None if it has none or it cannot be built."""
+    """Return a file's dequantized model, or None if it has none or it cannot be built."""
     try:
         detector = dequantized_model(export.detector)
-    except Exception:  # the twin check reports it, through `dequantizing_error`
+    except Exception:  # reported through `dequantizing_error`
         return None
     if detector is None:
         return None
-    fingerprint = f"twin of {export.model.fingerprint}"
+    fingerprint = f"dequantized {export.model.fingerprint}"
     return replace(
         export,
         model=replace(export.model, detector=detector, fingerprint=fingerprint),
@@ -62,7 +62,7 @@ def dequantized_export(export: Export) -> Export | None:
 
 
 def _scaling(export: Export) -> Sourced[Scaling]:
-    """What training gave the network, if anything tells; else what the file makes of pixels."""
+    """Return training's normalization if it is known, or else the input's quantization range."""
     image, given, training = export.detector.input, export.spec.scaling, export.training
     if image.tensor.value_range is None or given.value != PIXELS:
         return given

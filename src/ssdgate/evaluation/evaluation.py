@@ -23,11 +23,11 @@ from ssdgate.subjects.model import ModelSubject
 from ssdgate.subjects.prediction import Prediction
 
 Progress = Callable[[str, int, int], None]  # stage, done, total
-_FULLY_REPLAYED, _THEN_EVERY = 32, 64  # of the images; see `Accumulator.without_low_scores`
+_FULLY_REPLAYED, _THEN_EVERY = 32, 64  # images; see `without_low_scores`
 
 
 class Evaluation:
-    """It is the `ssd_survey` fixture. The plugin and the repairs run it, and rules only read it."""
+    """Measures a release. It is the `ssd_survey` fixture, which rules only read."""
 
     def __init__(
         self, release: Release, worker_for: Callable[[Runtime, RuntimeCommand | None], Worker]
@@ -72,7 +72,7 @@ class Evaluation:
             self.run(self.same_network, progress)
 
     def _needs_the_others(self, wanted: Sequence[Case]) -> bool:
-        """The others vote on a disagreement, and may tell the classes if the reference cannot."""
+        """Return whether the other exports must run, to settle a disagreement or the classes."""
         if wanted:
             return any(c and not c.agrees for c in (case.measured.comparison for case in wanted))
         reference = self.reference
@@ -80,7 +80,7 @@ class Evaluation:
         return len(counts) != 1 and bool(self.release.pipelines or self.release.label_maps)
 
     def prepare(self, wanted: Sequence[Case]) -> list[Case]:
-        """Load these models and those that they need, and return them all."""
+        """Load these models and those that they depend on, and return them all."""
         first, previous = self.same_network[0], [c.previous for c in wanted if c.previous]
         self._start([*wanted, *previous, first])
         # A reference that the user chose is never replaced by another.
@@ -95,9 +95,8 @@ class Evaluation:
             (self.release, self.same_network, needed),
             (self.release.baseline, [*self.earlier.values()], previous),
         ):
-            if release and any(
-                c.subject.readable and not c.subject.detector.outputs for c in users
-            ):
+            raw = any(c.subject.readable and not c.subject.detector.outputs for c in users)
+            if release and raw:
                 self._start(group)  # any of them may have the anchors
                 started = (case.subject for case in group if case.subject in self._probes)
                 resolve_decoders(release, {subject: self._probes[subject] for subject in started})
@@ -124,7 +123,7 @@ class Evaluation:
         try:
             return subject.start(probes)[0]
         except UndecidedRefusalError:
-            # If it runs on any other image, the worker blames the file for the next refusal.
+            # If it runs on another image, the next refusal is known to be the file's fault.
             for picture in self.images.take(SAMPLE):
                 with contextlib.suppress(UndecidedRefusalError):
                     subject.predict_one(picture)
@@ -155,13 +154,11 @@ class Evaluation:
                     for s, p in predictions.items()
                 }
             expected = predictions.get(reference) if reference else None
-            for accumulator, own in (
-                (totals[s], predictions[s]) for s in totals if s in predictions
-            ):
+            for subject in (subject for subject in totals if subject in predictions):
                 if picture is black:
-                    accumulator.validate(picture, own)
+                    totals[subject].validate(picture, predictions[subject])
                 else:
-                    accumulator.add(picture, own, expected, earlier)
+                    totals[subject].add(picture, predictions[subject], expected, earlier)
             earlier = expected
             if picture is not black:
                 images.count += 1

@@ -1,4 +1,4 @@
-"""Under one seed the exports meet mostly the same drawn images, so each is worked out once."""
+"""Caches fuzzed images and the reference's results, since one seed gives all exports the same."""
 
 from typing import Protocol
 
@@ -7,7 +7,7 @@ from ssdgate.images.picture import Picture
 from ssdgate.subjects.model import ModelSubject
 from ssdgate.subjects.prediction import Prediction
 
-# The first ones stay: each search starts from the beginning again.
+# The first images are kept, because each search starts from the beginning again.
 _MAX_IMAGES = 32
 _MAX_BYTES = 2**27
 
@@ -29,10 +29,9 @@ class FuzzCache:
         return picture
 
     def expected(self, picture: Picture) -> Candidates | None:
-        """The reference's heads, if they are valid."""
-        return self._expected.get(picture) or self.note(
-            picture, self.reference.predict_one(picture)
-        )
+        """Return the reference's candidates, if they are valid."""
+        known = self._expected.get(picture)
+        return known or self.note(picture, self.reference.predict_one(picture))
 
     def note(self, picture: Picture, reference: Prediction) -> Candidates | None:
         candidates = None if reference.violations else reference.candidates

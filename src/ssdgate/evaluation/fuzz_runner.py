@@ -1,4 +1,4 @@
-"""What one export does on single drawn images. Each is examined once, for every rule."""
+"""Runs one export on fuzzed images. Each image is examined once, for all rules."""
 
 import contextlib
 from dataclasses import dataclass
@@ -18,8 +18,8 @@ from ssdgate.subjects.prediction import Prediction
 class FuzzResult:
     refusal: ModelError | None = None  # it did not run
     violation: str | None = None
-    leaves_a_trace: bool = False  # in the result of the next image
-    error: float = 0.0  # of its heads, as in the heads check
+    leaves_a_trace: bool = False  # it changed the result of the next image
+    error: float = 0.0  # of its candidates, as in the heads check
     largest_gap: float = 0.0  # between one of its scores and the reference's
 
     @property
@@ -36,7 +36,7 @@ class FuzzRunner:
         *,
         compares: bool,
     ) -> None:
-        """`control_image` is the fixed image that it runs again after each drawn one."""
+        """`control_image` runs after each fuzzed image, to show state that leaks between runs."""
         self._subject, self.control_image, self._cache = subject, control_image, fuzz_cache
         self._reference = fuzz_cache.reference if compares else None
         self.tolerance = tolerance_between(subject, self._reference) if self._reference else None
@@ -54,7 +54,7 @@ class FuzzRunner:
         return self.examined[drawn]
 
     def same_in_a_batch(self, drawn: Drawn) -> bool | None:
-        """None if it takes no batch. Many files declare any batch size, and take only 1."""
+        """Return whether batching leaves its results unchanged, or None if it takes no batch."""
         picture = self._cache.picture(drawn)
         with contextlib.suppress(ModelError):
             alone = self._subject.predict_one(picture), self._usual
@@ -65,10 +65,9 @@ class FuzzRunner:
 
     def _examine(self, picture: Picture) -> FuzzResult:
         prediction = self._subject.predict_one(picture)
-        if trace := _differ(
-            self._subject.predict_one(self.control_image), self._usual, SAME_OUTPUTS
-        ):
-            self._subject.predict_one(self.control_image)  # so that the next picture starts alike
+        control = self._subject.predict_one(self.control_image)
+        if trace := _differ(control, self._usual, SAME_OUTPUTS):
+            self._subject.predict_one(self.control_image)  # to reset its state
         if prediction.violations:
             return FuzzResult(violation=next(iter(prediction.violations.values())))
         if self._subject is self._cache.reference:
@@ -79,7 +78,7 @@ class FuzzRunner:
         if not (expected and prediction.candidates and self.tolerance):
             return FuzzResult(leaves_a_trace=trace)
         tally = CandidateErrors(self.tolerance.score_step).plus(expected, prediction.candidates)
-        # Borrowed anchors may be rounded, which is no fault of this file's.
+        # Another export's anchors may be rounded, which is no fault of this file.
         exact_boxes = self.tolerance.boxes.fine <= self.tolerance.scores.fine
         return FuzzResult(
             leaves_a_trace=trace,

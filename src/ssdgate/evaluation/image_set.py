@@ -44,7 +44,7 @@ class ImageSet:
 
     @cached_property
     def probes(self) -> list[Picture]:
-        """A few unlike images. Two are the user's, since a threshold may empty the others."""
+        """A few varied images. Two are the user's, since the others may give no detections."""
         photos = () if self.generated else self.take(2)
         return [black_picture(), *default_pictures()[:2], *photos]
 

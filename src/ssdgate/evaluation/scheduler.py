@@ -1,4 +1,4 @@
-"""Keeps every core busy: each worker has a thread, and pictures are decoded ahead of them."""
+"""Runs models in parallel: each worker has a thread, and images are decoded ahead of them."""
 
 import os
 from collections import deque
@@ -14,11 +14,11 @@ from ssdgate.subjects.prediction import Prediction
 from ssdgate.subjects.preprocessing import resize_image
 
 T = TypeVar("T")
-_AHEAD = 3  # runs of pictures, for each replica
-# A worker that keeps to one model for a few pictures finds its weights still in the cache.
+_AHEAD = 3  # chunks of images that are queued for each replica
+# Running one model on a chunk of images keeps its weights in the CPU cache.
 _CHUNK, _CHUNK_PIXELS = 8, 3_000_000
 _MAX_REPLICAS = 4
-_PICTURES_FOR_A_REPLICA = 400  # which repay the seconds that it takes to start
+_PICTURES_FOR_A_REPLICA = 400  # enough to be worth the time that it takes to start
 
 
 def cores() -> int:
@@ -26,7 +26,7 @@ def cores() -> int:
 
 
 def replicas_for(subjects: Sequence[ModelSubject], pictures: int) -> int:
-    """How many processes each runtime gets. One core is left to this one."""
+    """Return how many processes each runtime gets, leaving one core for this one."""
     workers = {subject.worker for subject in subjects}
     if not workers or any(worker.command for worker in workers):  # whose cores are not known
         return 1
@@ -51,7 +51,7 @@ def submit(
 
 
 def collect(futures: dict[ModelSubject, Future[T | None]]) -> dict[ModelSubject, T]:
-    """Of the subjects that still run."""
+    """Wait for the results, and leave out the subjects that failed."""
     return {s: result for s, future in futures.items() if (result := future.result()) is not None}
 
 
@@ -65,13 +65,13 @@ def predict_all(
         chunk: list[Picture] = []
         pixels, replica = 0, next(turns) % replicas
         while len(chunk) < _CHUNK and pixels < _CHUNK_PIXELS and (picture := next(pictures, None)):
-            given = [resize_image(spec, picture).size for spec in specs]  # not in every lane
+            given = [
+                resize_image(spec, picture).size for spec in specs
+            ]  # resize once, not in each thread
             pixels += max([picture.size[0] * picture.size[1], *given])
             chunk.append(picture)
-        prediction = submit(
-            subjects if chunk else (), lambda r: r.predict(chunk, replica=replica), replica
-        )
-        return chunk, prediction
+        active = subjects if chunk else ()
+        return chunk, submit(active, lambda s: s.predict(chunk, replica=replica), replica)
 
     with ThreadPoolExecutor(1) as decoder:
         begun = deque(decoder.submit(begin_next) for _ in range(_AHEAD * replicas))
@@ -83,7 +83,7 @@ def predict_all(
 
 
 def in_order(jobs: Iterable[Callable[[], T]], threads: int) -> Iterator[Future[T]]:
-    """With so many of them under way at once."""
+    """Yield the futures of the jobs in order, running `threads` of them at once."""
     with ThreadPoolExecutor(threads) as pool:
         begun: deque[Future[T]] = deque()
         for job in jobs:

@@ -1,4 +1,4 @@
-"""Timing on the worker's clock, in turns with any rival so that both meet the same load."""
+"""Times a model on the worker's clock, alternating with any rival so that both see equal load."""
 
 import math
 from collections.abc import Sequence
@@ -45,19 +45,19 @@ class Turns:
         self.taken += 1
         for subject, tensor in self._inputs.items():
             if self._rival:
-                subject.time(tensor)  # the other has just had the processor's caches
+                subject.time(tensor)  # warm the CPU caches, which the other model just used
             self.seconds[subject].append(subject.time(tensor))
         return self.seconds[self._own][-1]
 
     def measure(self, rounds: int, *, fresh: int) -> None:
-        """Take `fresh` more turns, and keep the last `rounds`."""
+        """Time `fresh` more rounds, and keep the last `rounds`."""
         for _ in range(fresh):
             self.take()
         for seconds in self.seconds.values():
             del seconds[:-rounds]
 
     def estimate(self) -> Estimate:
-        """In milliseconds, or as a ratio to the rival."""
+        """Return its time in milliseconds, or as a ratio to the rival's."""
         unit = np.maximum(self.seconds[self._rival], 1e-9) if self._rival else 1e-3
         return Estimate.of((np.array(self.seconds[self._own]) / unit).tolist())
 
@@ -65,7 +65,7 @@ class Turns:
         return 1000 * float(np.percentile(self.seconds[self._own], 90))
 
     def network_share(self, rounds: int) -> float | None:
-        """How much of its time it takes to reach the heads."""
+        """Return the fraction of its time that is spent before post-processing."""
         network, tensor = self._own.without_postprocessing(), self._inputs[self._own]
         if network is None:
             return None

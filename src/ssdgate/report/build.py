@@ -1,4 +1,4 @@
-"""What a report says of a survey, apart from the findings."""
+"""Builds the parts of a report that describe an evaluation, apart from its findings."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -14,7 +14,7 @@ from ssdgate.subjects.model import ModelSubject
 
 
 def overview_of(evaluation: Evaluation) -> Report:
-    release = evaluation.release
+    release, images = evaluation.release, evaluation.images
     others = (
         ArtifactEntry(
             path=name,
@@ -27,11 +27,7 @@ def overview_of(evaluation: Evaluation) -> Report:
     )
     return Report(
         verdict="inconclusive",
-        images=Images(
-            evaluation.images.count,
-            evaluation.images.generated,
-            tuple(evaluation.images.unreadable),
-        ),
+        images=Images(images.count, images.generated, tuple(images.unreadable)),
         labels=evaluation.class_names(),
         artifacts=(*(entry_of(case) for case in evaluation.cases), *others),
         findings=(),
@@ -69,19 +65,14 @@ def _terms(subject: ModelSubject) -> dict[str, Term]:
     terms = contract_terms(subject.detector, replace(subject.spec, box_units=subject.box_units))
     if subject.detector.outputs is None and subject.detector.head.tensors:
         own = METADATA if subject.detector.head.coder else "the graph"
-        decoder = (
-            replace(subject.own_decoder, source=own)
-            if subject.own_decoder
-            else subject.shared_decoder
-        )
+        decoder = subject.own_decoder or subject.shared_decoder
         undecoded = Term("none", "nothing gives them, so its heads are compared as tensors")
         if {"boxes", "corner_anchors"} & subject.detector.head.returned.keys():
             undecoded = Term("its own", "the graph")
-        terms["anchors"] = (
-            Term(str(len(decoder.coder.anchors)), decoder.source)
-            if decoder and decoder.coder
-            else undecoded
-        )
+        terms["anchors"] = undecoded
+        if decoder and decoder.coder:
+            source = own if subject.own_decoder else decoder.source
+            terms["anchors"] = Term(str(len(decoder.coder.anchors)), source)
     return terms
 
 

@@ -1,4 +1,4 @@
-"""A few lines of Python that feed and read one particular file."""
+"""Writes the Python code that preprocesses an image, runs one file and reads its outputs."""
 
 from collections.abc import Iterator, Mapping
 
@@ -47,7 +47,7 @@ def _preprocess(export: Export) -> Iterator[str]:
         corner = (0, 0) if spec.resize.value == "pad" else (0.5, 0.5)
         fill = tuple(round(value) for value in spec.pad_value or (0, 0, 0))
         yield f"image = ImageOps.pad(image, ({width}, {height}), Image.BILINEAR, {fill}, {corner})"
-        yield "x = np.asarray(image, np.float32)  # boxes will be shares of the padded image"
+        yield "x = np.asarray(image, np.float32)  # boxes will be relative to the padded image"
     # Training's own graph or config shows that the model comes from a framework that uses RGB.
     if spec.channels.assumed and not export.training.is_documented:
         yield guess(f"it takes its channels as {spec.channels.value.upper()}", "channels")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ssdgate.base.findings import Cause, Check, Finding, Outcome, worst
 from ssdgate.base.paths import common_folder
+from ssdgate.base.wording import plural
 from ssdgate.report.model import ArtifactEntry, Report
 from ssdgate.report.terms import TITLES, meanings
 
@@ -37,7 +38,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """All that is said of one cause in one file."""
+    """Everything that the report says about one cause in one file."""
 
     outcome: Outcome
     cause: Cause | None
@@ -55,7 +56,7 @@ class Diagnosis:
 
     @property
     def lines(self) -> list[str]:
-        """Below its title."""
+        """The lines below its title."""
         evidence = self.evidence if self.evidence != self.title else ""
         labelled = (("Evidence", evidence), ("Cost", self.cost))
         return [*(f"{label}: {words}" for label, words in labelled if words), *self.advice]
@@ -63,7 +64,7 @@ class Diagnosis:
 
 @dataclass(frozen=True)
 class Problem:
-    """One artifact, or several of which the very same is said."""
+    """The diagnoses of one file, or of several files that have the same ones."""
 
     outcome: Outcome
     names: tuple[str, ...]
@@ -71,7 +72,7 @@ class Problem:
 
 
 def problems(findings: Iterable[Finding], folder: str = "") -> list[Problem]:
-    """From the mildest to the worst."""
+    """Group the findings that did not pass into problems, from the mildest to the worst."""
     by_file: dict[str, dict[object, list[Finding]]] = defaultdict(lambda: defaultdict(list))
     for f in (finding for finding in findings if finding.outcome is not Outcome.PASS):
         by_file[_name(f.artifact, f.command, folder)][f.outcome, f.cause or f.message].append(f)
@@ -79,10 +80,7 @@ def problems(findings: Iterable[Finding], folder: str = "") -> list[Problem]:
     for name, by_cause in by_file.items():
         diagnoses = sorted(map(_diagnosis, by_cause.values()), key=lambda a: -_rank(a.outcome))
         blocks[tuple(diagnoses)].append(name)
-    found = (
-        Problem(diagnoses[0].outcome, tuple(names), diagnoses)
-        for diagnoses, names in blocks.items()
-    )
+    found = (Problem(shared[0].outcome, tuple(names), shared) for shared, names in blocks.items())
     return sorted(found, key=lambda problem: _rank(problem.outcome))
 
 
@@ -128,8 +126,8 @@ class Summary:
     @property
     def heading(self) -> str:
         images, where = self.report.images, f" in {self.folder[:-1]}" if self.folder[:-1] else ""
-        kind = "generated scenes" if images.generated else "images"
-        return f"{self._count}{where}, on {images.count} {kind}"
+        kind = "generated scene" if images.generated else "image"
+        return f"{self._count}{where}, on {plural(images.count, kind)}"
 
     @property
     def notes(self) -> list[str]:
@@ -145,7 +143,7 @@ class Summary:
         return [*notes, *filter(None, map(self._rescoring, self.models))]
 
     def _rescoring(self, model: ArtifactEntry) -> str | None:
-        """Explain an mAP that was held to another figure than the reference's in the table."""
+        """Return a note if the mAP was compared with another figure than the table shows."""
         references = (m for m in self.models if (m.role, m.group) == ("reference", model.group))
         shown = next((reference.accuracy for reference in references), None)
         used = model.accuracy and model.accuracy.reference_map
@@ -159,9 +157,7 @@ class Summary:
     @property
     def tally(self) -> str:
         outcomes = Counter(worst(f.outcome for f in self.findings_on(m)) for m in self.models)
-        parts = [
-            f"{outcomes[outcome]} {word}" for outcome, word in _WORDS.items() if outcomes[outcome]
-        ]
+        parts = [f"{outcomes[key]} {word}" for key, word in _WORDS.items() if outcomes[key]]
         failed = {f.artifact for f in self.report.findings if f.outcome is Outcome.FAIL}
         if beside := failed - {model.path for model in self.models} - {None}:
             parts.append(f"{len(beside)} of the files beside them failed")
@@ -176,20 +172,14 @@ class Summary:
 
     def cells(self, model: ArtifactEntry) -> list[Cell]:
         findings = self.findings_on(model)
-        return [
-            _cell(
-                model,
-                column,
-                [finding for finding in findings if finding.check in _COLUMNS[column]],
-            )
-            for column in self.columns
-        ]
+        by_column = {c: [f for f in findings if f.check in _COLUMNS[c]] for c in self.columns}
+        return [_cell(model, column, found) for column, found in by_column.items()]
 
     @property
     def _count(self) -> str:
         files = len({model.path for model in self.models})
         runs = f" in {len(self.models)} runs" if len(self.models) > files else ""
-        return f"{files} model{'' if files == 1 else 's'}{runs}"
+        return f"{plural(files, 'model')}{runs}"
 
 
 def _cell(model: ArtifactEntry, column: str, findings: Sequence[Finding]) -> Cell:
@@ -198,7 +188,7 @@ def _cell(model: ArtifactEntry, column: str, findings: Sequence[Finding]) -> Cel
         if model.role == "reference":
             return Cell(None, "reference")
         if all(finding.check is Check.POSTPROCESS for finding in findings):
-            outcome = None  # following its own settings is not yet parity
+            outcome = None  # following its own NMS settings does not show parity
     if column == "latency" and model.latency_ms is not None:
         return Cell(outcome, f"{model.latency_ms:5.1f} ms {outcome or 'measured'}")
     if column == "mAP" and model.accuracy:

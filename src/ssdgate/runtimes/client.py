@@ -1,4 +1,4 @@
-"""One runtime as the gate sees it. Its process is replaced whenever a model kills it."""
+"""Runs models in a runtime's worker process, which is replaced whenever a model crashes it."""
 
 import sys
 import threading
@@ -37,7 +37,7 @@ class _RefusedError(Exception):
 
 
 class Worker:
-    """It runs one thing at a time. Work that should not be waited for goes through `executor`."""
+    """Runs one model at a time. Submit work to `executor` to avoid waiting for it."""
 
     def __init__(
         self,
@@ -71,15 +71,14 @@ class Worker:
         intermediates: bool = False,
         scaling: Header | None = None,
     ) -> list[Inference]:
-        """With `scaling`, they are pixels that the worker turns to float, as `normalize` says."""
+        """Run each image. With `scaling`, they are pixels that the worker must normalize."""
         with self._lock:
             self.start()
-            return self._run_or_explain(
-                program, images, {"intermediates": intermediates, "scaling": scaling}
-            )
+            options = {"intermediates": intermediates, "scaling": scaling}
+            return self._run_or_explain(program, images, options)
 
     def replica(self, number: int) -> "Worker":
-        """Another process of the same runtime, for another core. Number 0 is this one."""
+        """Return another process of the same runtime, for another core. Number 0 is this one."""
         with self._replica_lock:
             while len(self._replicas) < number:
                 self._replicas.append(Worker(self.runtime, self.command, timeout=self._timeout))
@@ -97,7 +96,7 @@ class Worker:
             return self._run(program, images, how)
         except ChildEndedError as error:
             self._end_process()
-            # Silence behind a command may be its link's.
+            # With a custom command, a hang may be the connection's fault.
             if error.verb is None or (self.command and error.verb == "hangs"):
                 raise cannot_run(
                     f"It was not checked: its {self.runtime.name} worker ended ({error}).",
@@ -108,7 +107,7 @@ class Worker:
             ) from error
         except _RefusedError as error:
             if OUT_OF_MEMORY.search(str(error)):
-                self._end_process()  # what it did get is never given back
+                self._end_process()  # it would never free what it has allocated
             raise explain_refusal(self.runtime, str(error), ran_before=error.ran_before) from error
 
     def close(self) -> None:
@@ -134,7 +133,7 @@ class Worker:
         python, folder = (command.words, command.folder) if command else ([sys.executable], None)
         try:
             self._process = WorkerProcess(python, folder, env, self._timeout)
-            # A broken installation can import well and crash later, which would accuse the file.
+            # A broken installation can import and then crash, which would be blamed on the file.
             self._run(self.runtime.probe, [PROBE_IMAGE], {"intermediates": False, "scaling": None})
         except (ChildEndedError, _RefusedError) as error:
             self._end_process()
@@ -189,10 +188,8 @@ class Worker:
         assert self._process
         # Only the probe waits for the runtime's import.
         starting = program is self.runtime.probe
-        timeout = (
-            self._timeout if starting else self._timeout * (0.25 + self._megabytes[program] / 60)
-        )
-        replies = self._process.ask(requests, timeout)
+        factor = 1 if starting else 0.25 + self._megabytes[program] / 60
+        replies = self._process.ask(requests, self._timeout * factor)
         kinds = [(program, *map(r.get, ("dtype", "shape", "intermediates"))) for r, _ in requests]
         answers = [*zip(kinds, (reply for reply, _ in replies), strict=True)]
         self._ran.update(kind for kind, reply in answers if "arrays" in reply)

@@ -1,4 +1,4 @@
-"""What a runtime means when it refuses a file."""
+"""Explains the errors with which a runtime refuses a file."""
 
 import re
 
@@ -6,7 +6,7 @@ from ssdgate.base.findings import Cause, ModelError, Outcome, cannot_run, corrup
 from ssdgate.base.wording import LEAVE_IT_OUT
 from ssdgate.runtimes.runtime import Runtime
 
-# Several runtimes say these of a file that contradicts itself.
+# Several runtimes report an inconsistent file in these words.
 _IS_DAMAGED = re.compile("out of bounds|overflowed|Incompatible shapes|[iI]nvalid model")
 # ONNX Runtime's words for taking a row from a tensor that has none.
 _READS_AN_EMPTY_TENSOR = re.compile(r"inclusive range \[0,-1\]|must be 1 instead of 0\b")

@@ -11,7 +11,7 @@ from ssdgate.formats.op_table import Table
 
 @dataclass(frozen=True, kw_only=True)
 class Program:
-    """A model with the tensors to feed and fetch. A worker loads equal programs only once."""
+    """A model with its input and the tensors to fetch. A worker loads equal programs once."""
 
     fingerprint: str = ""
     files: Files = field(compare=False)
@@ -27,8 +27,8 @@ class Program:
 class Runtime:
     name: str  # as in --runtime and --target
     formats: tuple[str, ...]  # that it loads
-    extra: str  # of ssdgate's, which installs it
-    adapter: str  # source code for the worker, whose docstring says what that must define
+    extra: str  # the extra of ssdgate that installs it
+    adapter: str  # source code that the worker runs; worker.py says what it must define
     probe: Program  # the smallest model: a runtime works if it can run this
     imports: str  # the line that a snippet needs
     # Lines that run the file at a path on `x`, and name each returned tensor by its role.

@@ -1,4 +1,4 @@
-"""Whether a file's boxes are shares of its input or pixels, as the boxes themselves show."""
+"""Tells from a model's boxes whether they are normalized to 0..1 or in pixels."""
 
 from dataclasses import replace
 
@@ -11,12 +11,12 @@ from ssdgate.heads.detections import FinalOutput
 from ssdgate.heads.head import RawOutput
 from ssdgate.images.picture import Size
 
-# A wrong box coder can blow a box up, but leaves its centre near the frame.
+# A wrong box coder can make a box huge, but leaves its centre near the image.
 _MAX_NORMALIZED_CENTRE = 2.5
 
 
 def units_of(boxes: Array, size: Size) -> BoxUnits | None:
-    """None if there is no box to tell by."""
+    """Return the units that the boxes seem to have, or None if no box is valid."""
     with np.errstate(all="ignore"):
         boxes = boxes[np.isfinite(boxes).all(axis=1) & (area(boxes) > 0)]
         reach = (boxes[:, :2] + boxes[:, 2:]).max(axis=1) / 2
@@ -26,7 +26,7 @@ def units_of(boxes: Array, size: Size) -> BoxUnits | None:
 
 
 class BoxUnitConverter:
-    """Turns one file's boxes into shares. Its first boxes settle their units, for good."""
+    """Normalizes one model's boxes to 0..1. Its first boxes decide the units of all others."""
 
     def __init__(self, size: Size, network_size: Size) -> None:
         self._size, self._frame = size, np.array(size * 2, np.float32)

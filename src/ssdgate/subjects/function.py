@@ -19,7 +19,7 @@ Detect = Callable[[Pixels], Any]
 
 
 class FunctionSubject(Subject):
-    """It does its own preprocessing, so only the output side of its spec has any effect."""
+    """A function as a subject. It preprocesses for itself, so its spec describes only outputs."""
 
     def __init__(self, detect: Detect, *, class_base: int = 0) -> None:
         self._detect, self.name = detect, getattr(detect, "__qualname__", "the application")
@@ -34,7 +34,7 @@ class FunctionSubject(Subject):
         return [self.reread(answer, spec or self.spec) for answer in answers]
 
     def reread(self, prediction: Prediction, spec: IOSpec, rows: int | None = None) -> Prediction:
-        """Only the first `rows` are read, if that is given."""
+        """Read the outputs as `spec` says, and only the first `rows` if that is given."""
         boxes, classes, scores = (prediction.tensors[role] for role in spec.output_order.value)
         found = None
         if boxes.size == 4 * classes.size == 4 * scores.size:

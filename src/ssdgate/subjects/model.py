@@ -28,7 +28,7 @@ from ssdgate.subjects.subject import Capability, Subject
 
 
 class ModelSubject(Subject):
-    """If its file could not be read, it has a `problem` from the start and cannot be run."""
+    """A model on a runtime. If its file is unreadable, it has a `problem` and cannot be run."""
 
     def __init__(self, export: Export, worker: Worker | None) -> None:
         self.export, self.name, self.spec, self._worker = export, export.name, export.spec, worker
@@ -110,7 +110,7 @@ class ModelSubject(Subject):
         return predictions
 
     def adopt_decoder(self, predictions: Sequence[Prediction]) -> None:
-        """Record how it decodes its candidates, for the exports that do not say."""
+        """Record how it decodes its candidates, for use by exports that have no anchors."""
         raw = [prediction.raw for prediction in predictions if prediction.raw]
         coder, classes = raw[0].coder or _recover_coder(raw), raw[0].candidates.scores.shape[1]
         detector = self.detector
@@ -147,11 +147,10 @@ class ModelSubject(Subject):
         return [*map(dequantize, arrays[len(program.outputs) :], tensors)]
 
     def raw_tensors(self, image: Picture, spec: IOSpec | None = None) -> dict[str, Array]:
-        """Return its outputs if their layout is unknown, and else the network's own values."""
+        """Return the network's raw scores and boxes, or all outputs if their layout is unknown."""
         spec, reader = spec or self.spec, self.reader
-        run = self.worker.run(
-            self._program, preprocess(spec, image), intermediates=self._with_intermediates
-        )
+        tensor = preprocess(spec, image)
+        run = self.worker.run(self._program, tensor, intermediates=self._with_intermediates)
         arrays = reader.row(run.arrays, 0, spec.input.batch or 1)
         if unknown := self.detector.head.unknown_outputs:
             return dict(zip(unknown, map(dequantize, arrays, unknown.values()), strict=True))
@@ -220,9 +219,7 @@ class ModelSubject(Subject):
 def tolerance_between(*subjects: ModelSubject, generated: bool = False) -> Tolerance:
     """Return the tolerance of the coarsest precision, which for boxes includes shared anchors."""
     own = [subject.detector.precision for subject in subjects]
-    shared = [
-        r.shared_decoder.precision for r in subjects if r.shared_decoder and r.shared_decoder.coder
-    ]
+    shared = [d.precision for subject in subjects if (d := subject.shared_decoder) and d.coder]
     for_boxes = tolerance_for(*own, *shared)
     return replace(
         tolerance_for(*own, generated=generated),
@@ -239,7 +236,7 @@ def _replays(predictions: Sequence[Prediction]) -> bool:
 
 
 def _recover_coder(probes: list[RawOutput]) -> BoxCoder | None:
-    """Solve for a graph's anchors and scales, and return them if they decode every picture."""
+    """Solve for a graph's anchors and scales, and return them if they decode every image."""
     pairs = [
         (probe.encodings.reshape(-1, 4), probe.candidates.boxes)
         for probe in probes

@@ -27,9 +27,8 @@ class OutputReader:
     def read(self, arrays: Sequence[Array], spec: IOSpec) -> Prediction:
         raw = None
         if self.head_tensors and (tail := arrays[len(self.outputs) :]):
-            raw = self.units.raw(
-                self.head.decode(self.head_values(tail), spec, self.shared_decoder)
-            )
+            values = self.head_values(tail)
+            raw = self.units.raw(self.head.decode(values, spec, self.shared_decoder))
         tensors = dict(zip(self.outputs, arrays, strict=False))
         return self.reread(Prediction(None, raw, self.head.nms, tensors), spec)
 
@@ -70,9 +69,8 @@ def _one_of_batch(array: Array, role: str, row: int, batch: int) -> Array:
     if role == "rows" and array.ndim == 4:
         final = np.cumsum(array[0, 0, :, 0] == -1) == 0
         own = array[0, 0, final & (array[0, 0, :, 0] == row)]
-        padding = np.full(
-            (max(array.shape[2] // batch - len(own), 0), array.shape[3]), -1, own.dtype
-        )
+        missing = max(array.shape[2] // batch - len(own), 0)
+        padding = np.full((missing, array.shape[3]), -1, own.dtype)
         return np.concatenate([own, padding])[None, None]
     shared = role in ("anchors", "priors") or array.shape[:1] != (batch,)
     return array if shared else array[row : row + 1]

@@ -21,9 +21,9 @@ _MAX_REPLAYED = 5000  # the replay is quadratic
 
 @dataclass(frozen=True)
 class Replay:
-    """A file's detections beside a NumPy NMS of its own heads, under its own settings."""
+    """A model's detections, compared with NumPy's NMS of its candidates under its settings."""
 
-    kept: Array  # where its detections are in its heads
+    kept: Array  # the index of each detection among the candidates
     total: int
     wrong: int
 

@@ -47,7 +47,7 @@ def preprocess_for_worker(
 ) -> tuple[list[Array], dict[str, object] | None]:
     """Return an input for each image, and the mean and std that the worker must still apply.
 
-    Floats are four times the bytes, so a float32 input crosses the pipe as pixels.
+    A float32 input is sent as pixels, which take a quarter of the bytes.
     """
     if spec.dtype != "float32":
         return [preprocess(spec, picture) for picture in pictures], None
@@ -75,11 +75,9 @@ def _lay_out(spec: IOSpec, values: Array) -> Array:
 def _normalize(spec: IOSpec, pixels: Array) -> Array:
     tensor, scaling = spec.input.tensor, spec.scaling.value
     if scaling == PIXELS:
-        return (
-            (pixels ^ 128).view(np.int8)
-            if tensor.dtype == "int8"
-            else pixels.astype(tensor.dtype, copy=False)
-        )
+        if tensor.dtype == "int8":
+            return (pixels ^ 128).view(np.int8)
+        return pixels.astype(tensor.dtype, copy=False)
     # One number for all channels is several times faster than three.
     mean, std = (
         np.array(v if len({*v}) > 1 else v[0], np.float32) for v in (scaling.mean, scaling.std)

@@ -47,9 +47,8 @@ class Adapter:
         def run(image: Any, intermediates: bool) -> Any:
             intermediates = intermediates and bool(spec["intermediates"])
             if intermediates not in sessions:
-                sessions[intermediates] = start(
-                    files["with_intermediates" if intermediates else "model"]
-                )
+                content = files["with_intermediates" if intermediates else "model"]
+                sessions[intermediates] = start(content)
             session, states = sessions[intermediates]
             fetches = spec["outputs"] + (spec["intermediates"] if intermediates else [])
             names = list(dict.fromkeys(fetches))

@@ -24,9 +24,7 @@ class Adapter:
         self.facts = {"package": "tensorflow", "version": tf.__version__}
 
     def load(self, spec: dict[str, Any], files: dict[str, bytes]) -> Any:
-        exposing = files.pop(
-            "with_intermediates", None
-        )  # a saved_model.pb that returns its inner tensors too
+        exposing = files.pop("with_intermediates", None)  # another saved_model.pb
         models = {False: self._start(spec, files)}
 
         def run(image: Any, intermediates: bool) -> Any:

@@ -52,9 +52,8 @@ class Adapter:
         def run(image: Any, intermediates: bool) -> Any:
             key = intermediates, image.shape
             if key not in interpreters:
-                interpreters[key] = start(
-                    files["with_intermediates" if intermediates else "model"], image.shape
-                )
+                content = files["with_intermediates" if intermediates else "model"]
+                interpreters[key] = start(content, image.shape)
             interpreter, states = interpreters[key]
             for tensor, value in {**states, index: image}.items():
                 interpreter.set_tensor(tensor, value)
