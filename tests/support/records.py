@@ -9,8 +9,8 @@ from ssdgate.base.tolerances import Precision
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.detection.nms import gather, suppress
 from ssdgate.detection.types import Candidates, Nms
-from ssdgate.evaluation.accumulator import Accumulator
 from ssdgate.evaluation.evaluation import Evaluation
+from ssdgate.evaluation.measurements import Accumulator
 from ssdgate.formats.detector import Detector
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.tflite.format import TFLITE

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from ssdgate.evaluation import evaluation, scheduler
-from ssdgate.evaluation.accumulator import Accumulator
+from ssdgate.evaluation.measurements import Accumulator
 from ssdgate.evaluation.session import Session
 from ssdgate.images.files import open_picture
 from support.running import request

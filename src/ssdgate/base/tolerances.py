@@ -142,10 +142,7 @@ _INT8 = Tolerance(
 _DYNAMIC = replace(_INT8, precision=Precision.DYNAMIC, scores=Band(0.06, 0.25), score_step=0.0)
 # As in a dynamic-range file, nearly all of the error comes from the 8-bit weights.
 _INT16 = replace(_DYNAMIC, precision=Precision.INT16)
-_BY_PRECISION = {
-    tolerance.precision: tolerance for tolerance in (_FLOAT32, _FLOAT16, _INT16, _DYNAMIC, _INT8)
-}
-
+_BY_PRECISION = {t.precision: t for t in (_FLOAT32, _FLOAT16, _INT16, _DYNAMIC, _INT8)}
 
 # For outputs of an unknown layout: the RMS difference, divided by the variation between images.
 ON_TENSORS = {

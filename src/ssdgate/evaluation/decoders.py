@@ -24,12 +24,8 @@ def resolve_decoders(release: Release, probes: Mapping[ModelSubject, Prediction]
     first = next(iter(raw.items()), None)
     for subject, output in raw.items():
         count = len(output.candidates.boxes)
-        choices = [
-            declared[subject],
-            *from_models,
-            *declared.values(),
-            *_configured(release, subject, output),
-        ]
+        configured = _configured(release, subject, output)
+        choices = [declared[subject], *from_models, *declared.values(), *configured]
         usable = [c for c in choices if c and (not c.coder or len(c.coder.anchors) == count)]
         best = min(usable, key=lambda c: c.coder is None, default=None)
         # The reference's logits decide for all, so that a fault cannot change how a file is read.

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from ssdgate.base.findings import ModelError, describe
 from ssdgate.base.scaling import PIXELS, Scaling
-from ssdgate.evaluation.accumulator import Accumulator
 from ssdgate.evaluation.case import Case
+from ssdgate.evaluation.measurements import Accumulator
 from ssdgate.formats.dequantized import dequantized_model
 from ssdgate.graph.io_spec import Sourced
 from ssdgate.release.release import Export

@@ -7,10 +7,10 @@ from itertools import chain
 
 from ssdgate.base.errors import InternalError
 from ssdgate.evaluation import scheduler
-from ssdgate.evaluation.accumulator import SAMPLE, Accumulator
 from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.decoders import resolve_decoders
 from ssdgate.evaluation.image_set import ImageSet
+from ssdgate.evaluation.measurements import SAMPLE, Accumulator
 from ssdgate.images.picture import Picture
 from ssdgate.images.scenes import black_picture, default_pictures
 from ssdgate.release.baseline_pairs import predecessors
@@ -60,7 +60,7 @@ class Evaluation:
     def run(self, wanted: Sequence[Case], progress: Progress = lambda *_: None) -> None:
         """Measure `wanted`, and only what else their rules need. Under xdist that is one export."""
         if self._interrupted:
-            raise InternalError("The evaluation broke off, so its statistics are incomplete.")
+            raise InternalError("The evaluation was interrupted, so its statistics are incomplete.")
         if not (self._measured and self._measured.issuperset(wanted)):
             self._interrupted = True
             progress("Loading the models", 0, 0)

@@ -92,18 +92,14 @@ def _differ(a: Prediction, b: Prediction, within: float) -> bool:
         tensors = zip(a.tensors.values(), b.tensors.values(), strict=True)
         return not all(np.allclose(x, y, within, within) for x, y in tensors)
     if a.candidates and b.candidates:
-        pairs = [
-            (a.candidates.scores, b.candidates.scores),
-            (a.candidates.boxes, b.candidates.boxes),
-        ]
+        ours, theirs = a.candidates, b.candidates
+        pairs = (ours.scores, theirs.scores), (ours.boxes, theirs.boxes)
         if not all(x.shape == y.shape and np.allclose(x, y, within, within) for x, y in pairs):
             return True
     if a.detections is None or b.detections is None:
         return (a.detections is None) != (b.detections is None)
     # A tie can change which box is kept, and so the end of the list.
     shown = max(len(a.detections), len(b.detections)) if within == SAME_OUTPUTS else 1
-    ours, theirs = (
-        np.sort(np.append(r.scores, np.zeros(shown)))[::-1][:shown]
-        for r in (a.detections, b.detections)
-    )
-    return not np.allclose(ours, theirs, 0, within)
+    padded = (np.append(found.scores, np.zeros(shown)) for found in (a.detections, b.detections))
+    first, second = (np.sort(scores)[::-1][:shown] for scores in padded)
+    return not np.allclose(first, second, 0, within)

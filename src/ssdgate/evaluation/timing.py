@@ -36,9 +36,7 @@ class Estimate:
 class Turns:
     def __init__(self, own: ModelSubject, rival: ModelSubject | None, picture: Picture) -> None:
         self._own, self._rival, self.taken = own, rival, 0
-        self._inputs = {
-            subject: preprocess(subject.spec, picture) for subject in (own, rival) if subject
-        }
+        self._inputs = {s: preprocess(s.spec, picture) for s in (own, rival) if s}
         self.seconds: dict[ModelSubject, list[float]] = {subject: [] for subject in self._inputs}
 
     def take(self) -> float:

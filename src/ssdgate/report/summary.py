@@ -117,9 +117,7 @@ class Summary:
         self.models = [a for a in report.artifacts if a.role in ("reference", "export")]
         self.folder = common_folder(model.path for model in self.models)
         ran = {finding.check for finding in report.findings}
-        self.columns = [
-            n for n, checks in _COLUMNS.items() if n in _ALWAYS_SHOWN or ran & {*checks}
-        ]
+        self.columns = [n for n in _COLUMNS if n in _ALWAYS_SHOWN or ran & {*_COLUMNS[n]}]
         self.problems = problems(report.findings, self.folder)
         self.terms = terms_in(self.problems)
 
@@ -132,12 +130,10 @@ class Summary:
     @property
     def notes(self) -> list[str]:
         headings = {"supporting": "Supporting files, not run", "excluded": "Excluded"}
-        listed = {
-            role: [self.name(a) for a in self.report.artifacts if a.role == role]
-            for role in headings
-        }
+        files = self.report.artifacts
+        listed = {role: [self.name(a) for a in files if a.role == role] for role in headings}
         notes = [f"{headings[role]}: {', '.join(names)}" for role, names in listed.items() if names]
-        for file in (file for file in self.report.artifacts if file.role == "supporting"):
+        for file in (file for file in files if file.role == "supporting"):
             said = (f for f in self.findings_on(file) if f.check is Check.EVIDENCE)
             notes += (f"{self.name(file)}: {f.message}" for f in said if f.outcome is Outcome.PASS)
         return [*notes, *filter(None, map(self._rescoring, self.models))]

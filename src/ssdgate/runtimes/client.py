@@ -72,9 +72,9 @@ class Worker:
         scaling: Header | None = None,
     ) -> list[Inference]:
         """Run each image. With `scaling`, they are pixels that the worker must normalize."""
+        options = {"intermediates": intermediates, "scaling": scaling}
         with self._lock:
             self.start()
-            options = {"intermediates": intermediates, "scaling": scaling}
             return self._run_or_explain(program, images, options)
 
     def replica(self, number: int) -> "Worker":
@@ -102,9 +102,8 @@ class Worker:
                     f"It was not checked: its {self.runtime.name} worker ended ({error}).",
                     fix="Run it again, with enough memory and a steady link to any other machine.",
                 ) from error
-            raise corrupt_file(
-                f"It {error.verb} the {self.runtime.name} runtime ({error})."
-            ) from error
+            message = f"It {error.verb} the {self.runtime.name} runtime ({error})."
+            raise corrupt_file(message) from error
         except _RefusedError as error:
             if OUT_OF_MEMORY.search(str(error)):
                 self._end_process()  # it would never free what it has allocated
@@ -154,24 +153,15 @@ class Worker:
         if program not in self._loaded:
             files = program.files(program.intermediates)
             self._megabytes[program] = sum(map(len, files.values())) / 2**20
-            spec = {
-                "adapter": self.runtime.adapter,
-                "input": program.input,
-                "outputs": program.outputs,
-                "intermediates": program.intermediates,
-                "tags": program.tags,
-                "takes_string": program.takes_string,
-                "plain_kernels": program.plain_kernels,
-            }
-            load = {"do": "load", "model": name, "files": [*files], **spec}
+            fields = "input", "outputs", "intermediates", "tags", "takes_string", "plain_kernels"
+            load = {"do": "load", "model": name, "files": [*files], "adapter": self.runtime.adapter}
+            load |= {field: getattr(program, field) for field in fields}
             ((loaded, _),) = self._ask(program, [(load, [*files.values()])])
             self._loaded[program] = name
+        run = {"do": "run", "model": name, **how}
         requests = [
-            (
-                {"do": "run", "model": name, "dtype": image.dtype.str, "shape": image.shape, **how},
-                [np.ascontiguousarray(image).data.cast("B")],
-            )
-            for image in images
+            (run | {"dtype": x.dtype.str, "shape": x.shape}, [x.data.cast("B")])
+            for x in (np.asarray(image, order="C") for image in images)
         ]
         replies = self._ask(program, requests)
         self.facts = replies[-1][0]["facts"]

@@ -27,18 +27,16 @@ def explain_refusal(runtime: Runtime, words: str, *, ran_before: bool = False) -
         )
         return ModelError(message, cause=Cause.VERSION_SKEW, fix=fix)
     if re.search("unresolved custom op|is not a registered function/op", words):
-        return cannot_run(
-            message, fix=f"It needs a runtime built with that operator. {LEAVE_IT_OUT}"
-        )
+        fix = f"It needs a runtime built with that operator. {LEAVE_IT_OUT}"
+        return cannot_run(message, fix=fix)
     if "NCHWc" in words:
         return cannot_run(
             f"ONNX Runtime optimized it for another kind of CPU than this one. {message}",
             fix="Check it on such a CPU, with --runtime. For a file that runs on any CPU, save it "
             "with ORT_ENABLE_EXTENDED.",
         )
-    if _IS_DAMAGED.search(words) or (
-        runtime.damage_errors and re.search(runtime.damage_errors, words)
-    ):
+    damaged = runtime.damage_errors and re.search(runtime.damage_errors, words)
+    if damaged or _IS_DAMAGED.search(words):
         return corrupt_file(message)
     if (ran_before or _READS_AN_EMPTY_TENSOR.search(words)) and not OUT_OF_MEMORY.search(words):
         when = "runs on some images, but fails on others" if ran_before else "reads an empty tensor"

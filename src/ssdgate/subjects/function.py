@@ -40,7 +40,9 @@ class FunctionSubject(Subject):
         if boxes.size == 4 * classes.size == 4 * scores.size:
             found = Detections(boxes.reshape(-1, 4), scores.ravel(), classes.ravel())
             found = _if_valid(found.where(slice(rows)), spec)
-        violations = {} if found is not None else {Violation.TENSORS: "they are no detections"}
+        violations = (
+            {} if found is not None else {Violation.TENSORS: "they are not valid detections"}
+        )
         return replace(prediction, final=FinalOutput(found, None, violations))
 
     def _call(self, image: Picture) -> dict[str, Array]:

@@ -20,9 +20,8 @@ def resize_image(spec: IOSpec, picture: Picture, like: Picture | None = None) ->
         return picture.resized(spec.size.value, spec.resize.value, spec.pad_value or (0, 0, 0))
     (height, width), (short, longest) = (like or picture).size, spec.sides
     scale = min(short / min(height, width), longest / max(height, width))
-    return picture.pixels(
-        (max(round(height * scale), _MIN_SIDE), max(round(width * scale), _MIN_SIDE))
-    )
+    height, width = (max(round(side * scale), _MIN_SIDE) for side in (height, width))
+    return picture.pixels((height, width))
 
 
 def to_image_coords(spec: IOSpec, picture: Picture, found: Detections) -> Detections:

@@ -12,7 +12,7 @@ import onnx
 from ssdgate.base.findings import Cause, ModelError, cannot_run, parsing
 from ssdgate.base.remedies import ExportForInference
 from ssdgate.base.tolerances import Precision
-from ssdgate.base.wording import LEAVE_IT_OUT
+from ssdgate.base.wording import LEAVE_IT_OUT, plural
 from ssdgate.detection.types import Array
 from ssdgate.formats import pytorch
 from ssdgate.formats.detector import Detector, Files
@@ -123,8 +123,8 @@ def _training_mode(model: Any, graph: Graph) -> ModelError | None:
         "Dropout": "drops values at random",
     }
     return ModelError(
-        f"{len(found)} of its layers are as in training: {found[0].name or found[0].output[0]} "
-        f"{effects[found[0].op_type]}.",
+        f"It has {plural(len(found), 'layer')} in training mode: "
+        f"{found[0].name or found[0].output[0]} {effects[found[0].op_type]}.",
         cause=Cause.TRAINING_MODE,
         fix=ExportForInference(),
     )
