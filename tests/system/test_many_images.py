@@ -35,7 +35,7 @@ def figures(found):
     measured = found.cases[1].measured
     comparison = measured.comparison
     return (
-        measured.listed,
+        measured.final,
         measured.replayed_wrong,
         comparison.heads,
         comparison.matches,
@@ -43,10 +43,10 @@ def figures(found):
     )
 
 
-def test_skimming_and_more_cores_change_no_figure(asked, monkeypatch):
+def test_skipping_low_scores_and_more_cores_change_no_figure(asked, monkeypatch):
     with surveyed(asked) as found:
         usual, measured = figures(found), found.cases[1].measured
-        assert measured.replayed < measured.listed
+        assert measured.replayed < measured.final
     monkeypatch.setattr(evaluation, "_REPLAYED_WHOLE", 1000)
     monkeypatch.setattr(scheduler, "cores", lambda: 8)
     monkeypatch.setattr(scheduler, "_PICTURES_FOR_A_REPLICA", 32)
@@ -55,7 +55,7 @@ def test_skimming_and_more_cores_change_no_figure(asked, monkeypatch):
         assert found.cases[1].subject.worker.replica(2).facts
 
 
-def test_one_wrong_detection_ends_the_skimming(asked):
+def test_one_wrong_detection_brings_back_the_low_scores(asked):
     with surveyed(asked) as found:
         runner = found.cases[0].subject
         picture = next(
@@ -63,7 +63,7 @@ def test_one_wrong_detection_ends_the_skimming(asked):
         )
         right = runner.predict_one(picture)
     fewer = replace(right.final, detections=right.detections.where(slice(1, None)))
-    wrong, pool = replace(right, listed=fewer), Accumulator(runner, None, None)
+    wrong, pool = replace(right, final=fewer), Accumulator(runner, None, None)
     assert (
         pool.without_low_scores(picture, right).floor,
         pool.without_low_scores(picture, wrong).floor,
