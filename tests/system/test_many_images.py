@@ -35,7 +35,7 @@ def figures(found):
     measured = found.cases[1].measured
     comparison = measured.comparison
     return (
-        measured.final,
+        measured.listed,
         measured.replayed_wrong,
         comparison.heads,
         comparison.matches,
@@ -46,8 +46,8 @@ def figures(found):
 def test_skipping_low_scores_and_more_cores_change_no_figure(asked, monkeypatch):
     with surveyed(asked) as found:
         usual, measured = figures(found), found.cases[1].measured
-        assert measured.replayed < measured.final
-    monkeypatch.setattr(evaluation, "_REPLAYED_WHOLE", 1000)
+        assert measured.replayed < measured.listed
+    monkeypatch.setattr(evaluation, "_FULLY_REPLAYED", 1000)
     monkeypatch.setattr(scheduler, "cores", lambda: 8)
     monkeypatch.setattr(scheduler, "_PICTURES_FOR_A_REPLICA", 32)
     with surveyed(asked) as found:
