@@ -6,10 +6,10 @@ A shortfall within two standard errors is inconclusive. [accuracy] in the config
 from ssdgate.checks import accuracy
 
 
-def test_map_can_be_told(ssd_target, ssd_expect):
+def test_map_can_be_measured(ssd_target, ssd_expect):
     """There are 20 images and 30 objects. No other tie of categories to classes, and no other
     feed where its own is a guess, raises mAP by a quarter and by 0.05."""
-    ssd_expect(accuracy.map_can_be_told(ssd_target))
+    ssd_expect(accuracy.map_can_be_measured(ssd_target))
 
 
 def test_every_category_has_a_class(ssd_survey, ssd_expect):

@@ -8,14 +8,14 @@ def test_baseline_runs(ssd_target, ssd_expect):
     ssd_expect(baseline.baseline_runs(ssd_target))
 
 
-def test_fed_as_before(ssd_target, ssd_expect):
+def test_input_is_unchanged(ssd_target, ssd_expect):
     """Its input has the same size, type, layout, name, normalization, channels and resizing."""
-    ssd_expect(baseline.fed_as_before(ssd_target))
+    ssd_expect(baseline.input_is_unchanged(ssd_target))
 
 
-def test_read_as_before(ssd_target, ssd_expect):
+def test_outputs_are_unchanged(ssd_target, ssd_expect):
     """Its outputs have the same order, box order, units and first class id. Other slots warn."""
-    ssd_expect(baseline.read_as_before(ssd_target))
+    ssd_expect(baseline.outputs_are_unchanged(ssd_target))
 
 
 def test_classes_keep_their_ids(ssd_target, ssd_expect):

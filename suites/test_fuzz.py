@@ -58,9 +58,9 @@ def test_image_before_changes_nothing(ssd_target, ssd_expect):
     ssd_expect(fuzz.image_before_changes_nothing(ssd_target, any_image))
 
 
-def test_heads_stay_the_references(ssd_target, ssd_expect):
+def test_raw_outputs_match_the_reference(ssd_target, ssd_expect):
     """On one image its heads are off by at most 0.01 in float32, and 0.5 in float16."""
-    ssd_expect(fuzz.heads_stay_the_references(ssd_target, any_image))
+    ssd_expect(fuzz.raw_outputs_match_the_reference(ssd_target, any_image))
 
 
 def test_batch_equals_its_images(ssd_target, ssd_expect):

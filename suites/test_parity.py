@@ -71,10 +71,10 @@ def test_no_score_is_under_its_threshold(ssd_target, ssd_expect):
     ssd_expect(postprocess.no_score_is_under_its_threshold(ssd_target))
 
 
-def test_detections_are_nms_of_its_heads(ssd_target, ssd_expect):
+def test_detections_are_nms_of_its_candidates(ssd_target, ssd_expect):
     """Its detections are a NumPy NMS of its own heads, under its own settings. Over 1% of others
     fail."""
-    ssd_expect(postprocess.detections_are_nms_of_its_heads(ssd_target))
+    ssd_expect(postprocess.detections_are_nms_of_its_candidates(ssd_target))
 
 
 def test_nms_mode_costs_no_detections(ssd_target, ssd_expect):
@@ -99,7 +99,7 @@ def test_score_threshold_costs_few_detections(ssd_target, ssd_expect):
     ssd_expect(settings.costs_few_detections(ssd_target, Setting.THRESHOLD))
 
 
-def test_cap_costs_few_detections(ssd_target, ssd_expect):
+def test_max_detections_costs_few_detections(ssd_target, ssd_expect):
     """Another cap than the reference's alone changes at most 10% of confident detections."""
     ssd_expect(settings.costs_few_detections(ssd_target, Setting.CAP))
 

@@ -58,13 +58,13 @@ def test_a_near_miss_in_spelling_is_told():
 def test_ids_in_another_order_than_the_label_maps_warn():
     found = annotated({1: "cat", 3: "dog", 2: "cow"})
     assert said(accuracy.category_ids_are_the_label_maps(found)) == [("warn", "label-map")]
-    assert said(accuracy.map_can_be_told(found.reference)) == [("pass", None)]
+    assert said(accuracy.map_can_be_measured(found.reference)) == [("pass", None)]
 
 
 @pytest.mark.parametrize(("ids", "outcome"), [((1, 2, 3), "pass"), ((1, 3, 2), "inconclusive")])
 def test_a_tie_by_ids_says_so_and_is_no_pass_if_another_does_better(ids, outcome):
     found = annotated(dict(zip(ids, "abc", strict=True)), labels={})
-    (finding,) = accuracy.map_can_be_told(found.reference)
+    (finding,) = accuracy.map_can_be_measured(found.reference)
     assert (finding.outcome, "guess" in finding.message) == (outcome, True)
 
 

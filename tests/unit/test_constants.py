@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ssdgate.diagnosis.weight_differences import Side, differences
+from ssdgate.diagnosis.weight_differences import ModelWeights, differences
 from ssdgate.graph.conv_weights import ConvWeights
 from ssdgate.graph.folding import affine_after, evaluate
 from ssdgate.graph.graph import Graph, Node, Op
@@ -19,10 +19,12 @@ STEP = np.abs(FOLDED).max() / 127
 ROUNDED = np.rint(FOLDED / STEP) * STEP
 
 
-def found(filters=ROUNDED, bias=BIAS, *, head="scores", verbatim=True):
+def found(filters=ROUNDED, bias=BIAS, *, head="scores", keeps_filters=True):
     theirs = ConvWeights("conv", FILTERS, "another", None, head, GAIN, BIAS)
     ours = ConvWeights("conv", filters, "another", None, head, np.ones(12), bias)
-    gaps, _ = differences(Side([theirs], False, True), Side([ours], True, verbatim))
+    gaps, _ = differences(
+        ModelWeights([theirs], False, True), ModelWeights([ours], True, keeps_filters)
+    )
     return [(gap.what, gap.channels.tolist()) for gap in gaps]
 
 
@@ -49,8 +51,8 @@ def test_a_whole_layers_biases_count_only_in_a_head():
 
 
 def test_a_quantizer_that_corrects_biases_may_move_them_a_little():
-    assert found(bias=BIAS + 0.45, verbatim=False) == []
-    assert found(bias=changed(BIAS, 2, -20), verbatim=False) == [("biases", [2])]
+    assert found(bias=BIAS + 0.45, keeps_filters=False) == []
+    assert found(bias=changed(BIAS, 2, -20), keeps_filters=False) == [("biases", [2])]
 
 
 def graph_of(*nodes, **constants):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ssdgate.detection.boxes import BoxCoder
-from ssdgate.diagnosis.weight_differences import Side, differences
+from ssdgate.diagnosis.weight_differences import ModelWeights, differences
 from ssdgate.graph.conv_weights import ConvWeights, read_conv_weights, read_error
 from ssdgate.graph.decay import idle_layers
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
@@ -55,7 +55,7 @@ def rounded_away(kernel):
 
 
 def differing(theirs, ours):
-    found, _ = differences(Side(theirs, False, True), Side(ours, True, True))
+    found, _ = differences(ModelWeights(theirs, False, True), ModelWeights(ours, True, True))
     return {difference.conv.name for difference in found}
 
 

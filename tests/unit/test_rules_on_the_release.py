@@ -156,15 +156,15 @@ def succeeding(old, new, **fields):
 @pytest.mark.parametrize(
     ("rule", "before", "cause"),
     [
-        (baseline.fed_as_before, {"image": {"size": (64, 64)}}, "input-size"),
-        (baseline.fed_as_before, {"image": {"layout": "NCHW"}}, "input-type"),
+        (baseline.input_is_unchanged, {"image": {"size": (64, 64)}}, "input-size"),
+        (baseline.input_is_unchanged, {"image": {"layout": "NCHW"}}, "input-type"),
         (
-            baseline.read_as_before,
+            baseline.outputs_are_unchanged,
             {"outputs": replace(export().detector.outputs, tensors=tensors(*TF2_ORDER))},
             "output-order",
         ),
         (
-            baseline.read_as_before,
+            baseline.outputs_are_unchanged,
             {"outputs": replace(export().detector.outputs, in_pixels="its anchors")},
             "box-units",
         ),

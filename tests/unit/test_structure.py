@@ -59,7 +59,7 @@ def test_each_test_states_one_rule_and_each_rule_has_one_test():
     used = {name: rules_in(test) for name, test in TESTS.items()}
     assert [name for name, test in TESTS.items() if not ast.get_docstring(test)] == []
     assert [name for name, rules in used.items() if len(rules) != 1] == []
-    expected = Counter(RULES - {"application.gives_an_exports_answers"})  # it needs the user's code
+    expected = Counter(RULES - {"application.matches_an_export"})  # it needs the user's code
     expected["settings.costs_few_detections"] = len(Setting)
     assert Counter(rules[0] for rules in used.values()) == expected
 

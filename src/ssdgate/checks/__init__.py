@@ -125,7 +125,7 @@ heads_agree = _group(
     parts.each_feature_map_agrees,
 )
 follows_own_settings = _group(
-    postprocess.no_score_is_under_its_threshold, postprocess.detections_are_nms_of_its_heads
+    postprocess.no_score_is_under_its_threshold, postprocess.detections_are_nms_of_its_candidates
 )
 detections_agree = _group(detections.detections_match)
 holds_alone = _group(
@@ -146,13 +146,13 @@ fits_its_source = _group(
 )
 fits_the_baseline = _group(
     baseline.baseline_runs,
-    baseline.fed_as_before,
-    baseline.read_as_before,
+    baseline.input_is_unchanged,
+    baseline.outputs_are_unchanged,
     baseline.classes_keep_their_ids,
     baseline.needs_no_newer_runtime,
 )
 accuracy_holds = _group(
-    accuracy.map_can_be_told,
+    accuracy.map_can_be_measured,
     accuracy.map_reaches_the_floor,
     accuracy.map_is_near_the_references,
     accuracy.map_is_near_the_baselines,
@@ -212,7 +212,7 @@ def holds_on_any_scene(subject: Case, scenes: SearchStrategy[Drawn] | None = Non
         fuzz.same_image_gives_the_same_result(subject),
         fuzz.outputs_stay_valid(subject, explore),
         fuzz.image_before_changes_nothing(subject, explore),
-        fuzz.heads_stay_the_references(subject, explore),
+        fuzz.raw_outputs_match_the_reference(subject, explore),
         fuzz.batch_equals_its_images(subject, lambda s: s.share_among(s.test_of(first))),
     )
 
@@ -235,4 +235,4 @@ def application_agrees(
     class_base: int = 0,
 ) -> Answer:
     """`detect` takes an RGB array, height x width x 3, and returns boxes, classes and scores."""
-    return application.gives_an_exports_answers(survey, detect, model, class_base)
+    return application.matches_an_export(survey, detect, model, class_base)

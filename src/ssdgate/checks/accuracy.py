@@ -21,14 +21,14 @@ from ssdgate.base.remedies import Declare
 from ssdgate.base.tolerances import LEAST_MAP, MAP_IMAGES, MAP_OBJECTS
 from ssdgate.base.wording import named_classes
 from ssdgate.checks.answers import MeanAP
-from ssdgate.checks.blame import blame, constants_of, failures
+from ssdgate.checks.causes import compare_constants, failures, with_causes
 from ssdgate.checks.rules import NotRunError, Results, paired, rule, running, valid
 from ssdgate.checks.scoring import (
     ADD_LABELS,
     Scoring,
+    describe_guesses,
     other_classes,
     other_preprocessing,
-    rests_on,
     scored,
 )
 from ssdgate.detection.accuracy import Scored, average_precisions, mean_of
@@ -39,8 +39,8 @@ from ssdgate.release.release import Release
 from ssdgate.sidefiles.annotations import Id
 from ssdgate.subjects.model import ModelSubject
 
-_GROUPS = 8  # of the jackknife
-_MORE = "Annotate more images: a few hundred tell most drops from noise."
+_JACKKNIFE_GROUPS = 8  # of the jackknife
+_ANNOTATE_MORE = "Annotate more images: a few hundred tell most drops from noise."
 
 
 @once
@@ -64,10 +64,10 @@ def _scoring(case: Case) -> Scoring | Judgement:
     return Scoring(truth, classes, by_name, images, result)
 
 
-def _doubt(case: Case, own: Scoring) -> Judgement | None:
+def _unreliable(case: Case, own: Scoring) -> Judgement | None:
     if own.result.images < MAP_IMAGES or own.result.objects < MAP_OBJECTS:
         message = f"{own}: too few to tell; it takes {MAP_IMAGES} and {MAP_OBJECTS}."
-        return inconclusive(message, _MORE)
+        return inconclusive(message, _ANNOTATE_MORE)
     reference = case.reference
     judged = reference if reference and reference.valid and not case.export.family else case
     if guess := _better_guess(judged):
@@ -79,8 +79,8 @@ def _doubt(case: Case, own: Scoring) -> Judgement | None:
     if not own.by_name:
         message = f"{own}, but its classes were tied to the categories by their ids alone."
         return inconclusive(message, ADD_LABELS)
-    if (fed := case.export.spec).scaling.guessed:
-        message = f"{own}, but that it is fed {fed.summary} is a guess."
+    if (spec := case.export.spec).scaling.guessed:
+        message = f"{own}, but that it is fed {spec.summary} is a guess."
         return inconclusive(message, "Declare its mean, std and channels in ssdgate.toml.")
     return None
 
@@ -93,19 +93,19 @@ def _better_guess(case: Case) -> Judgement | None:
 
 
 def _with_a_map(case: Case) -> Scoring:
-    if isinstance(own := _scoring(case), Judgement) or _doubt(case, own):
+    if isinstance(own := _scoring(case), Judgement) or _unreliable(case, own):
         raise NotRunError("blocked: its mAP cannot be told")
     return own
 
 
 @rule(Check.ACCURACY, _scoring)
-def map_can_be_told(case: Case, own: Scoring | Judgement) -> Results:
+def map_can_be_measured(case: Case, own: Scoring | Judgement) -> Results:
     if isinstance(own, Judgement):
         return [own]
     figure = Figure("mAP", own.result.map)
     return [
         own.result,
-        _doubt(case, own) or passes(f"{own}.{rests_on(case, own)}", figure=figure),
+        _unreliable(case, own) or passes(f"{own}.{describe_guesses(case, own)}", figure=figure),
     ]
 
 
@@ -149,69 +149,71 @@ def map_reaches_the_floor(case: Case, own: Scoring) -> Results:
     if own.result.map >= floor:
         return [passes(f"Its mAP reaches the floor of {floor:g}.", figure=figure)]
     fix = "Check the checkpoint, the label map and how the file is fed."
-    return _drop(case, f"{own}, under the floor of {floor:g}.", fix, figure)
+    return _accuracy_drop(case, f"{own}, under the floor of {floor:g}.", fix, figure)
 
 
 @rule(Check.ACCURACY, _with_a_map)
 def map_is_near_the_references(case: Case, own: Scoring) -> Results:
-    shares = case.release.config.settings.accuracy
+    limits = case.release.config.settings.accuracy
     coarse = paired(case).tolerance.precision.quantized
-    share = shares.quantized_share if coarse else shares.float_share
-    rival = scored(own.truth, own.classes, case.measured.allowed)
-    return _against(case, own, "the reference under its NMS settings", rival, share)
+    share = limits.quantized_share if coarse else limits.float_share
+    other = scored(own.truth, own.classes, case.measured.allowed)
+    return _against(case, own, "the reference under its NMS settings", other, share)
 
 
-def _fed_as_its_baseline(case: Case) -> Scoring:
+def _comparable_with_baseline(case: Case) -> Scoring:
     """A feed that is in doubt is still that of an application written for the baseline."""
     own, previous = _scoring(case), case.previous
-    doubt = None if isinstance(own, Judgement) else _doubt(case, own)
+    problem = None if isinstance(own, Judgement) else _unreliable(case, own)
     alike = (
         previous
         and previous.subject.readable
         and previous.export.spec.summary == case.export.spec.summary
     )
-    if isinstance(own, Scoring) and doubt and isinstance(doubt.fix, Declare) and alike:
+    if isinstance(own, Scoring) and problem and isinstance(problem.fix, Declare) and alike:
         return own
     return _with_a_map(case)
 
 
-@rule(Check.ACCURACY, _fed_as_its_baseline, otherwise="it has no baseline that runs")
+@rule(Check.ACCURACY, _comparable_with_baseline, otherwise="it has no baseline that runs")
 def map_is_near_the_baselines(case: Case, own: Scoring) -> Results:
     release, previous = case.release, case.previous
     if not (release.baseline and previous) or previous.problem:
         return []
     earlier, by_name = _classes(release.baseline, own.truth, running(previous))
     classes = earlier if earlier and by_name else own.classes
-    rival = scored(own.truth, classes, previous.measured.found)
+    other = scored(own.truth, classes, previous.measured.found)
     share = release.config.settings.accuracy.baseline_share
-    return _against(case, own, "its baseline", rival, share)
+    return _against(case, own, "its baseline", other, share)
 
 
-def _against(case: Case, own: Scoring, name: str, rival: Sequence[Scored], share: float) -> Results:
-    if len(rival) < len(own.images):
+def _against(case: Case, own: Scoring, name: str, other: Sequence[Scored], share: float) -> Results:
+    if len(other) < len(own.images):
         message = (
             f"{own}, but that was not compared with {name}, which gives readable detections on "
-            f"{len(rival)} of them."
+            f"{len(other)} of them."
         )
         fix = "Check that file on its own. If it returns raw heads, declare their anchors."
         return [inconclusive(message, fix)]
-    theirs = mean_of(average_precisions(rival))
+    theirs = mean_of(average_precisions(other))
     figure = Figure("mAP", own.result.map, share * theirs)
     message = f"{own}, against {theirs:.3f} for {name}; it must reach {share:.0%} of that."
     if (shortfall := share * theirs - own.result.map) <= 0:
         return [passes(message, figure=figure)]
-    if shortfall <= 2 * _standard_error(own.images, rival, share):
+    if shortfall <= 2 * _standard_error(own.images, other, share):
         message += " It does not, but these images are too few to tell that from noise."
-        return [inconclusive(message, _MORE, figure=figure)]
+        return [inconclusive(message, _ANNOTATE_MORE, figure=figure)]
     fix = "Compare the AP of each class, in the JSON or HTML report."
-    return _drop(case, message, fix, figure)
+    return _accuracy_drop(case, message, fix, figure)
 
 
-def _drop(case: Case, message: str, fix: str, figure: Figure) -> Results:
+def _accuracy_drop(case: Case, message: str, fix: str, figure: Figure) -> Results:
     cost = Cost(message, map=figure.measured)
     symptom = fails("", fix, Cause.ACCURACY_DROP, figure=figure, cost=cost)
-    constants = (replace(c, message="", figure=figure, cost=cost) for c in constants_of(case).wrong)
-    return failures(blame(case, Check.ACCURACY, symptom)) or [*constants] or [symptom]
+    constants = (
+        replace(c, message="", figure=figure, cost=cost) for c in compare_constants(case).wrong
+    )
+    return failures(with_causes(case, Check.ACCURACY, symptom)) or [*constants] or [symptom]
 
 
 def _classes(
@@ -223,11 +225,13 @@ def _classes(
     return by_name or truth.classes_by_id(counts[0] if counts else None), by_name is not None
 
 
-def _standard_error(own: Sequence[Scored], rival: Sequence[Scored], share: float) -> float:
+def _standard_error(own: Sequence[Scored], other: Sequence[Scored], share: float) -> float:
     def without(images: Sequence[Scored], group: int) -> float:
         return mean_of(
-            average_precisions([i for n, i in enumerate(images) if n % _GROUPS != group])
+            average_precisions([i for n, i in enumerate(images) if n % _JACKKNIFE_GROUPS != group])
         )
 
-    gaps = [share * without(rival, group) - without(own, group) for group in range(_GROUPS)]
-    return float(np.std(gaps) * np.sqrt(_GROUPS - 1))
+    gaps = [
+        share * without(other, group) - without(own, group) for group in range(_JACKKNIFE_GROUPS)
+    ]
+    return float(np.std(gaps) * np.sqrt(_JACKKNIFE_GROUPS - 1))

@@ -16,35 +16,35 @@ from ssdgate.checks.rules import (
     unpaired,
 )
 from ssdgate.checks.settings import judge_cost
-from ssdgate.checks.source import rests_on_its_source
+from ssdgate.checks.source import has_only_its_source
 from ssdgate.detection.nms import USUAL_NMS
 from ssdgate.detection.types import CONFIDENT, Nms
 from ssdgate.diagnosis.preprocessing import wrong_preprocessing
 from ssdgate.diagnosis.quantization import judge_quantization
 from ssdgate.diagnosis.response import more_responsive_preprocessing, response_of
-from ssdgate.diagnosis.source import ADD_A_GRAPH, ruling_config
+from ssdgate.diagnosis.source import ADD_A_GRAPH, training_config
 from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.costs import DetectionChange, DetectionChanges, Setting, plus_costs
 from ssdgate.evaluation.dequantized import PICTURES, dequantizing_error
 from ssdgate.subjects.model import ModelSubject
 
-_USUAL_CAP = 100
+_USUAL_MAX_DETECTIONS = 100
 
 
 @rule(Check.TWIN, unpaired, otherwise="it is not quantized, or has no twin that runs")
 def quantization_loses_little(case: Case, subject: ModelSubject) -> Results:
-    verdict, decides = judge_quantization(case), rests_on_its_source(case.release)
+    verdict, decides = judge_quantization(case), has_only_its_source(case.release)
     if verdict is None:
-        trained_so = case.export.model.source_rank is not None
+        is_training_graph = case.export.model.source_rank is not None
         if error := dequantizing_error(case.export):
             judge = inconclusive if subject.detector.precision.quantized else warns
             yield judge(f"ssdgate could not build its float twin ({error}).", REPORT_THE_ERROR)
-        elif decides and subject.detector.precision.quantized and not trained_so:
+        elif decides and subject.detector.precision.quantized and not is_training_graph:
             yield inconclusive("What quantization costs could not be measured.", ADD_A_GRAPH)
         return
     comparison = verdict.pair.comparison
     ample = comparison.matches.evidence >= AMPLE_EVIDENCE and not case.images.generated
-    for judgement in verdict.said:
+    for judgement in verdict.judgements:
         unsure = judgement.outcome is Outcome.WARN and decides and not ample
         yield (
             inconclusive(judgement.message, BRING_IMAGES, figure=judgement.figure)
@@ -55,9 +55,9 @@ def quantization_loses_little(case: Case, subject: ModelSubject) -> Results:
         yield LayerErrors({layer.name: layer.error for layer in verdict.layers})
 
 
-def _with_a_sound_twin(case: Case) -> ModelSubject:
+def _with_valid_quantization(case: Case) -> ModelSubject:
     subject, verdict = unpaired(case), judge_quantization(case)
-    if verdict and any(judgement.outcome is Outcome.FAIL for judgement in verdict.said):
+    if verdict and any(judgement.outcome is Outcome.FAIL for judgement in verdict.judgements):
         raise NotRunError("blocked: see its twin check")
     return subject
 
@@ -87,7 +87,7 @@ def outputs_follow_the_image(case: Case, subject: ModelSubject) -> Results:
     return [fails(f"It ignores the image. {message}.", fix, Cause.UNEXPLAINED, figure=figure)]
 
 
-@rule(Check.SCORES, _with_a_sound_twin, otherwise="it has no scores of its own ahead of NMS")
+@rule(Check.SCORES, _with_valid_quantization, otherwise="it has no scores of its own ahead of NMS")
 def scores_are_probabilities(case: Case, subject: ModelSubject) -> Results:
     head, candidates = (
         subject.detector.head,
@@ -107,18 +107,18 @@ def scores_are_probabilities(case: Case, subject: ModelSubject) -> Results:
     return [fails(message, fix, Cause.UNEXPLAINED, figure=figure)]
 
 
-@rule(Check.POSTPROCESS, _with_a_sound_twin, otherwise="it has no NMS that can be replayed")
+@rule(Check.POSTPROCESS, _with_valid_quantization, otherwise="it has no NMS that can be replayed")
 def own_limits_cost_few_detections(case: Case, subject: ModelSubject) -> Results:
     sample, config = (
         case.measured.sample,
-        ruling_config(case.release),
+        training_config(case.release),
     )
     alone = case.release.has_one_model or config is not None
     if (
         not (sample and (ours := sample[0].nms) and subject.own_decoder)
         or case.measured.replayed_wrong
     ):
-        if subject.detector.outputs and rests_on_its_source(case.release):
+        if subject.detector.outputs and has_only_its_source(case.release):
             yield inconclusive(
                 "Its post-processing could not be held against the config.", ADD_A_GRAPH
             )
@@ -129,7 +129,7 @@ def own_limits_cost_few_detections(case: Case, subject: ModelSubject) -> Results
         settings.append(Setting.IOU)
     if not settings:
         raise NotRunError("the other exports are held against its settings")
-    theirs = replace(trained, clip_first=ours.clip_first) if trained else _unbounded(ours)
+    theirs = replace(trained, clip_first=ours.clip_first) if trained else _with_usual_limits(ours)
     costs: DetectionChanges = {}
     for candidates in filter(None, (p.candidates for _, p in case.predictions(PICTURES))):
         costs = plus_costs(costs, candidates, theirs, ours)
@@ -149,10 +149,11 @@ def own_limits_cost_few_detections(case: Case, subject: ModelSubject) -> Results
             yield replace(judgement, outcome=Outcome.WARN)
 
 
-def _unbounded(nms: Nms) -> Nms:
+def _with_usual_limits(nms: Nms) -> Nms:
     """Return these settings with a usual value in place of each limit that may do harm."""
     max_detections, max_per_class = (
-        limit and max(limit, _USUAL_CAP) for limit in (nms.max_detections, nms.max_per_class)
+        limit and max(limit, _USUAL_MAX_DETECTIONS)
+        for limit in (nms.max_detections, nms.max_per_class)
     )
     threshold = nms.score_threshold if nms.score_threshold <= CONFIDENT else 0.0
     iou = nms.iou if nms.iou <= LOOSEST_IOU else USUAL_NMS.iou

@@ -35,11 +35,11 @@ from ssdgate.images.scenes import black_picture
 from ssdgate.release.release import Export, Release
 from ssdgate.subjects.function import Detect, FunctionSubject
 
-_PICTURES = 24
+_MAX_IMAGES = 24
 
 
 @rule(Check.APPLICATION, a_release)
-def gives_an_exports_answers(
+def matches_an_export(
     evaluation: Evaluation,
     release: Release,
     detect: Detect,
@@ -63,7 +63,7 @@ def _compare(
                 "It was not checked: no export runs.", "Run `ssdgate check` on the release."
             )
         ]
-    photos = [*evaluation.images.take(_PICTURES)]
+    photos = [*evaluation.images.take(_MAX_IMAGES)]
     height, width = next(iter(exports)).spec.size.value
     # At the model's own size the application's resizing changes nothing. Black leaves rows empty.
     pictures = _resized([*photos, black_picture()], (height, width))
@@ -79,8 +79,8 @@ def _compare(
         return [fails(message, fix, Cause.UNEXPLAINED, figure=figure if found.tally else None)]
     wide = _resized(photos, (height, width * 3 // 2))
     error, resizing = wrong_resize(found, Answers.of(application, wide))
-    said: list[Judgement | Finding] = [*diagnoses(found, application), *resizing]
-    if not said and OTHER_RESIZE_KERNEL < error < math.inf:
+    results: list[Judgement | Finding] = [*diagnoses(found, application), *resizing]
+    if not results and OTHER_RESIZE_KERNEL < error < math.inf:
         message = (
             f"It agrees on images of the model's size, but on others disagreement is {error:.2f}."
         )
@@ -88,7 +88,7 @@ def _compare(
             "Resize the whole image, with no crop.",
             Figure("disagreement", error, OTHER_RESIZE_KERNEL),
         )
-        said = [fails(message, fix, Cause.UNEXPLAINED, figure=figure)]
+        results = [fails(message, fix, Cause.UNEXPLAINED, figure=figure)]
     # Following a faulty export faithfully is no agreement with the reference.
     if not isinstance(
         parity := all_of(
@@ -99,9 +99,9 @@ def _compare(
         NotRun,
     ):
         faults = (finding for finding in parity if finding.outcome is not Outcome.PASS)
-        said += (structs.replace(finding, check=Check.APPLICATION) for finding in faults)
+        results += (structs.replace(finding, check=Check.APPLICATION) for finding in faults)
     message = f"Its answers are those of {export.name} (disagreement {found.error:.2f})."
-    return said or [passes(message, figure=figure)]
+    return results or [passes(message, figure=figure)]
 
 
 def _is_in_this_group(evaluation: Evaluation, model: str | Path | None) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ssdgate.base.findings import Cause, Check, Judgement, Outcome, inconclusive, passes
 from ssdgate.checks.rules import NotRunError, Results, rule, running
 from ssdgate.checks.static import compatibility
-from ssdgate.checks.static.compatibility import Reliance
+from ssdgate.checks.static.compatibility import Dependency
 from ssdgate.evaluation.case import Case
 
 _FIX = "Export it as the baseline was. If applications change with it, waive this in ssdgate.toml."
@@ -29,9 +29,9 @@ def _with_one_that_runs(case: Case) -> Case:
     return previous
 
 
-def _unchanged(reliances: Iterable[Reliance], previous: Case, claim: str) -> Results:
-    reliances = [*reliances]
-    changed = [reliance for reliance in reliances if reliance.before != reliance.after]
+def _unchanged(dependencies: Iterable[Dependency], previous: Case, claim: str) -> Results:
+    dependencies = [*dependencies]
+    changed = [item for item in dependencies if item.before != item.after]
     for cause, what, before, after, outcome in changed:
         message = f"Its {what} was {before} in {previous.name}, and is now {after}."
         if outcome is Outcome.INCONCLUSIVE:
@@ -40,7 +40,7 @@ def _unchanged(reliances: Iterable[Reliance], previous: Case, claim: str) -> Res
         else:
             fix = _RUNTIME_FIX if cause is Cause.VERSION_SKEW else _FIX
             yield Judgement(outcome, message, fix, cause)
-    if reliances and not changed:
+    if dependencies and not changed:
         yield passes(claim.format(previous.name))
 
 
@@ -53,18 +53,18 @@ def baseline_runs(_: Case, previous: Case) -> Results:
 
 
 @rule(Check.BASELINE, _with_one_that_runs)
-def fed_as_before(case: Case, previous: Case) -> Results:
-    reliances = compatibility.input_reliances(previous.export.spec, case.export.spec)
-    return _unchanged(reliances, previous, "It is fed as {} was.")
+def input_is_unchanged(case: Case, previous: Case) -> Results:
+    dependencies = compatibility.input_dependencies(previous.export.spec, case.export.spec)
+    return _unchanged(dependencies, previous, "It is fed as {} was.")
 
 
 @rule(Check.BASELINE, _with_one_that_runs)
-def read_as_before(case: Case, previous: Case) -> Results:
-    reliances = [*compatibility.output_reliances(previous.export, case.export)]
+def outputs_are_unchanged(case: Case, previous: Case) -> Results:
+    dependencies = [*compatibility.output_dependencies(previous.export, case.export)]
     was, now = running(previous).box_units, running(case).box_units
     if not (was.guessed or now.guessed):
-        reliances.append(Reliance(Cause.BOX_UNITS, "unit of boxes", was.value, now.value))
-    return _unchanged(reliances, previous, "It is read as {} was.")
+        dependencies.append(Dependency(Cause.BOX_UNITS, "unit of boxes", was.value, now.value))
+    return _unchanged(dependencies, previous, "It is read as {} was.")
 
 
 @rule(Check.BASELINE, _with_one_that_runs, otherwise="nothing tells its classes")
@@ -72,11 +72,11 @@ def classes_keep_their_ids(case: Case, previous: Case) -> Results:
     release = case.release
     assert release.baseline
     counts = running(previous).class_counts, running(case).class_counts
-    reliances = compatibility.class_reliances(release.baseline, release, *counts)
-    return _unchanged(reliances, previous, "It has the classes of {}.")
+    dependencies = compatibility.class_dependencies(release.baseline, release, *counts)
+    return _unchanged(dependencies, previous, "It has the classes of {}.")
 
 
 @rule(Check.BASELINE, _with_one_that_runs, otherwise="`targets` decides, or no table tells")
 def needs_no_newer_runtime(case: Case, previous: Case) -> Results:
-    reliances = compatibility.runtime_reliances(case.release, previous.export, case.export)
-    return _unchanged(reliances, previous, "It needs no newer runtime than {}.")
+    dependencies = compatibility.runtime_dependencies(case.release, previous.export, case.export)
+    return _unchanged(dependencies, previous, "It needs no newer runtime than {}.")

@@ -35,8 +35,10 @@ unwritten_rows_are_not_read = _declared(declarations.count)
 @rule(Check.CONTRACT, running, otherwise="no units are declared, and it gives no pixels")
 def boxes_are_read_in_their_units(case: Case, subject: ModelSubject) -> Results:
     reference = case.reference
-    shares = bool(reference and reference.subject.box_units.value == "shares")
-    return declarations.box_units(case.export, subject.box_units, beside_shares=shares)
+    normalized = bool(reference and reference.subject.box_units.value == "shares")
+    return declarations.box_units(
+        case.export, subject.box_units, reference_is_normalized=normalized
+    )
 
 
 @rule(Check.TARGET, a_release, otherwise="the config names no targets")

@@ -3,7 +3,7 @@
 from ssdgate.base.findings import Check, Cost, Figure, Judgement, fails, inconclusive, passes, warns
 from ssdgate.base.tolerances import AMPLE_EVIDENCE, GROSS_DISAGREEMENT, LEAST_EVIDENCE
 from ssdgate.base.wording import BRING_IMAGES
-from ssdgate.checks.blame import blame, failures, unproven
+from ssdgate.checks.causes import failures, with_causes, with_likely_cause
 from ssdgate.checks.heads import RECALIBRATE
 from ssdgate.checks.rules import NotRunError, Results, paired, rule
 from ssdgate.diagnosis.layers import less_rounding
@@ -20,15 +20,21 @@ def detections_match(case: Case, pair: Pair) -> Results:
     cost, figure = _cost_of(comparison)
     enough = comparison.matches.evidence >= LEAST_EVIDENCE
     differ = enough and not comparison.detections_within_tolerance
-    telling = differ or (enough and _near(comparison)) or comparison.detections_decide
-    if telling and (proven := blame(case, Check.DETECTIONS, fails("", figure=figure, cost=cost))):
+    conclusive = differ or (enough and _near(comparison)) or comparison.detections_decide
+    if conclusive and (
+        proven := with_causes(case, Check.DETECTIONS, fails("", figure=figure, cost=cost))
+    ):
         return proven
     if not enough:
         # Heads stand for detections only if its NMS replays, or is the application's.
         replays = case.measured.replayed > 0 or pair.own.detector.outputs is None
         return [_too_few(comparison, replays)]
     judgement = judge_detections(comparison, generated=case.images.generated)
-    return unproven(case, Check.DETECTIONS, judgement) if failures([judgement]) else [judgement]
+    return (
+        with_likely_cause(case, Check.DETECTIONS, judgement)
+        if failures([judgement])
+        else [judgement]
+    )
 
 
 def judge_detections(comparison: Comparison, *, generated: bool) -> Judgement:

@@ -3,12 +3,12 @@
 from ssdgate.base.findings import Cause, Check, Figure, fails, inconclusive, passes, warns
 from ssdgate.base.tolerances import LEAST_RESPONSE, Precision
 from ssdgate.base.wording import BRING_IMAGES, CONFIG_NAME
-from ssdgate.checks.rules import Results, a_release, agrees_with_itself, is_wrong_by_itself, rule
+from ssdgate.checks.rules import Results, a_release, agrees_with_itself, has_its_own_fault, rule
 from ssdgate.checks.source import has_other_evidence
 from ssdgate.checks.static.omissions import unread_files
 from ssdgate.diagnosis.quantization import judge_quantization
 from ssdgate.diagnosis.response import ignores_its_input, more_responsive_preprocessing, response_of
-from ssdgate.diagnosis.source import ruling_config
+from ssdgate.diagnosis.source import training_config
 from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.release.release import Release
@@ -86,10 +86,10 @@ def required_formats_are_there(_: Evaluation, release: Release) -> Results:
 
 @rule(Check.EVIDENCE, a_release, otherwise="there is one model")
 def models_are_one_network(evaluation: Evaluation, release: Release) -> Results:
-    if strangers := [*dict.fromkeys(s.name for s in evaluation.cases if s.export.family)]:
+    if unrelated := [*dict.fromkeys(s.name for s in evaluation.cases if s.export.family)]:
         yield inconclusive(
             f"These are unrelated models: {evaluation.same_network[0].name} is another network "
-            f"than {', '.join(strangers)}, with other layers or classes. They were not compared.",
+            f"than {', '.join(unrelated)}, with other layers or classes. They were not compared.",
             "Check each model's exports on their own. If they should be one model, export them "
             "from one checkpoint.",
         )
@@ -109,7 +109,7 @@ def models_are_one_network(evaluation: Evaluation, release: Release) -> Results:
 def there_is_something_to_judge_by(evaluation: Evaluation, release: Release) -> Results:
     if has_other_evidence(evaluation.release):
         yield passes("There is a second model, or goldens, annotations or a baseline.")
-    elif ruling_config(evaluation.release):
+    elif training_config(evaluation.release):
         yield passes("There is a checkpoint of this network, and its pipeline.config.")
     elif reference := evaluation.reference:
         among = " of its kind" if release.others else ""
@@ -144,12 +144,12 @@ def _evidence_without_a_graph(case: Case) -> str:
 
 
 def _shown_alone(case: Case) -> str:
-    if not case.valid or is_wrong_by_itself(case):
+    if not case.valid or has_its_own_fault(case):
         return ""
-    shown, dequantized = ["it runs", "its outputs are valid"], judge_quantization(case)
+    shown, verdict = ["it runs", "its outputs are valid"], judge_quantization(case)
     if (response_of(case) or 0) >= LEAST_RESPONSE and not more_responsive_preprocessing(case):
         shown.append("they follow the image")
-    if dequantized and dequantized.pair.comparison.agrees:
+    if verdict and verdict.pair.comparison.agrees:
         shown.append("it agrees with its own weights in float")
     return f" It shows that {', '.join(shown[:-1])} and {shown[-1]}."
 
@@ -157,7 +157,7 @@ def _shown_alone(case: Case) -> str:
 @rule(Check.EVIDENCE, a_release, otherwise="blocked: see the checks of the reference")
 def reference_works(evaluation: Evaluation, release: Release) -> Results:
     meant = evaluation.reference or evaluation.same_network[0]
-    if meant.valid and not is_wrong_by_itself(meant):
+    if meant.valid and not has_its_own_fault(meant):
         yield passes(f"The reference, {meant.name}, works.")
     elif any(release.config.waivers_of(meant.export.model.path)):
         yield inconclusive(

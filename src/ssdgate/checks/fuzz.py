@@ -20,7 +20,7 @@ from ssdgate.base.wording import command_line
 from ssdgate.checks.answers import DrawnImage
 from ssdgate.checks.rules import NotRunError, Results, if_paired, rule, valid
 from ssdgate.checks.search import Search, Trial
-from ssdgate.checks.validity import MEND_THE_OUTPUTS
+from ssdgate.checks.validity import FIX_THE_OUTPUTS
 from ssdgate.evaluation.case import Case, once
 from ssdgate.evaluation.fuzz_cache import Drawn, FuzzCache
 from ssdgate.evaluation.fuzz_runner import FuzzResult, FuzzRunner
@@ -53,7 +53,7 @@ def _fuzz_cache(reference: Case) -> FuzzCache:
 
 
 @once
-def _examiner(case: Case) -> FuzzRunner | ModelError:
+def _fuzz_runner(case: Case) -> FuzzRunner | ModelError:
     request = case.release.request
     if not (request.fuzz or request.replay):
         raise NotRunError("fuzzing is off")
@@ -68,7 +68,7 @@ def _examiner(case: Case) -> FuzzRunner | ModelError:
 
 
 def _repeatable(case: Case) -> FuzzRunner:
-    if isinstance(fuzzer := _examiner(case), ModelError) or not fuzzer.repeatable:
+    if isinstance(fuzzer := _fuzz_runner(case), ModelError) or not fuzzer.repeatable:
         raise NotRunError("blocked: it does not repeat its result")
     return fuzzer
 
@@ -80,7 +80,7 @@ def _valid_so_far(case: Case) -> FuzzRunner:
     return fuzzer
 
 
-@rule(Check.FUZZ, _examiner)
+@rule(Check.FUZZ, _fuzz_runner)
 def same_image_gives_the_same_result(_: Case, fuzzer: FuzzRunner | ModelError) -> Results:
     if isinstance(fuzzer, ModelError):
         return [fuzzer.judgement]
@@ -92,8 +92,8 @@ def same_image_gives_the_same_result(_: Case, fuzzer: FuzzRunner | ModelError) -
 
 @rule(Check.FUZZ, _repeatable)
 def outputs_stay_valid(case: Case, fuzzer: FuzzRunner, explore: Explore) -> Results:
-    search = _search(case, _examining(fuzzer, lambda examined: None), explore)
-    return _ending(case, search, "Its outputs are valid")
+    search = _search(case, _trial_of(fuzzer, lambda examined: None), explore)
+    return _report(case, search, "Its outputs are valid")
 
 
 @rule(Check.FUZZ, _valid_so_far)
@@ -104,12 +104,12 @@ def image_before_changes_nothing(case: Case, fuzzer: FuzzRunner, explore: Explor
         "Export it without state, or with its state as inputs and outputs.",
         Cause.UNEXPLAINED,
     )
-    trial = _examining(fuzzer, lambda examined: trace if examined.leaves_a_trace else None)
-    return _ending(case, _search(case, trial, explore), "It keeps no state")
+    trial = _trial_of(fuzzer, lambda examined: trace if examined.leaves_a_trace else None)
+    return _report(case, _search(case, trial, explore), "It keeps no state")
 
 
 @rule(Check.FUZZ, _valid_so_far)
-def heads_stay_the_references(case: Case, fuzzer: FuzzRunner, explore: Explore) -> Results:
+def raw_outputs_match_the_reference(case: Case, fuzzer: FuzzRunner, explore: Explore) -> Results:
     if fuzzer.tolerance is None:
         raise NotRunError("it has no reference whose heads it agrees with on the fixed images")
     # Healthy quantized files are far off on some odd frames, and no calibration mends that.
@@ -126,9 +126,9 @@ def heads_stay_the_references(case: Case, fuzzer: FuzzRunner, explore: Explore) 
             figure=Figure("error on one image", examined.error, limit),
         )
 
-    search = _search(case, _examining(fuzzer, too_far), explore)
+    search = _search(case, _trial_of(fuzzer, too_far), explore)
     if search.failure:
-        return _ending(case, search, "")
+        return _report(case, search, "")
     gap = max(examined.largest_gap for examined in fuzzer.examined.values())
     claim = (
         f"On {search.tried} drawn images, no score is further from the reference's than {gap:.2g}."
@@ -152,10 +152,10 @@ def batch_equals_its_images(case: Case, fuzzer: FuzzRunner, explore: Explore) ->
         return mixed if same is False else None, 0.0
 
     search = _search(case, trial, explore, _BATCHES + case.release.request.fuzz // 50)
-    return _ending(case, search, "A batch equals its single images") if results - {None} else []
+    return _report(case, search, "A batch equals its single images") if results - {None} else []
 
 
-def _examining(fuzzer: FuzzRunner, judge: Callable[[FuzzResult], Judgement | None]) -> Trial:
+def _trial_of(fuzzer: FuzzRunner, judge: Callable[[FuzzResult], Judgement | None]) -> Trial:
     """No rule can hold on an image that gives no valid outputs."""
 
     def trial(drawn: Drawn) -> tuple[Judgement | None, float]:
@@ -164,7 +164,7 @@ def _examining(fuzzer: FuzzRunner, judge: Callable[[FuzzResult], Judgement | Non
             return examined.refusal.judgement, 0.0
         if examined.violation:
             message = f"On a drawn image, {examined.violation}."
-            return fails(message, MEND_THE_OUTPUTS, Cause.UNEXPLAINED), 0.0
+            return fails(message, FIX_THE_OUTPUTS, Cause.UNEXPLAINED), 0.0
         return judge(examined), examined.error
 
     return trial
@@ -181,15 +181,15 @@ def _search(case: Case, trial: Trial, explore: Explore, examples: int = 0) -> Se
     return search
 
 
-def _ending(case: Case, search: Search, claim: str) -> Results:
+def _report(case: Case, search: Search, claim: str) -> Results:
     if search.failure is None:
         return [passes(f"{claim} on {search.tried} drawn images.")]
     drawn, broken = search.failure
     message = f"{broken.message} The smallest such image is {drawn}."
-    return _with_picture(case, replace(broken, message=message), drawn)
+    return _with_saved_image(case, replace(broken, message=message), drawn)
 
 
-def _with_picture(case: Case, judgement: Judgement, drawn: Drawn) -> Results:
+def _with_saved_image(case: Case, judgement: Judgement, drawn: Drawn) -> Results:
     request, spec = case.release.request, case.export.spec
     pixels = resize_image(spec, drawn.picture(""))
     try:

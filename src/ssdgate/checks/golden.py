@@ -16,7 +16,7 @@ from ssdgate.base.findings import (
     passes,
 )
 from ssdgate.checks.answers import NotRun, all_of
-from ssdgate.checks.blame import blame, blame_alone, failures, unproven
+from ssdgate.checks.causes import failures, with_causes, with_likely_cause, with_own_causes
 from ssdgate.checks.rules import NotRunError, Results, rule, valid
 from ssdgate.checks.settings import costs_few_detections
 from ssdgate.detection.boxes import clip
@@ -63,10 +63,10 @@ def detections_are_the_goldens(case: Case, given: tuple[Generated, ModelSubject]
     if symptom.outcome is Outcome.PASS:
         return [symptom]
     return (
-        failures(blame(case, Check.GOLDEN, symptom))
+        failures(with_causes(case, Check.GOLDEN, symptom))
         or _costly_settings(case, symptom)
-        or blame_alone(case, symptom)
-        or unproven(case, Check.GOLDEN, symptom)
+        or with_own_causes(case, symptom)
+        or with_likely_cause(case, Check.GOLDEN, symptom)
     )
 
 

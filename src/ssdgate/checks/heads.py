@@ -13,7 +13,7 @@ from ssdgate.base.findings import (
 from ssdgate.base.remedies import Recalibrate
 from ssdgate.base.tolerances import AMPLE_EVIDENCE
 from ssdgate.base.wording import BRING_IMAGES, worded
-from ssdgate.checks.blame import blame, constants_of, unproven
+from ssdgate.checks.causes import compare_constants, with_causes, with_likely_cause
 from ssdgate.checks.rules import NotRunError, Results, paired, rule
 from ssdgate.checks.vote import opponents_of_the_reference
 from ssdgate.diagnosis.layers import less_rounding
@@ -32,19 +32,19 @@ def heads_match(case: Case, pair: Pair) -> Results:
     if not comparison.anchors_correspond:
         return _not_comparable(case, comparison)
     errors, figure = _errors(comparison)
-    if proven := blame(
+    if proven := with_causes(
         case, Check.HEADS, fails(f"Against the reference, it has {errors}.", figure=figure)
     ):
         return proven
     ample = not case.images.generated and comparison.matches.evidence >= AMPLE_EVIDENCE
-    judgement = judge_heads(comparison, ample=ample, fed=pair.own.spec.summary)
+    judgement = judge_heads(comparison, ample=ample, preprocessing=pair.own.spec.summary)
     if judgement.outcome is Outcome.PASS and (guess := _unconfirmed(pair)):
         message = f"The heads of {guess} were traced, and it gave no detection to confirm them by."
         return [inconclusive(message, BRING_IMAGES)]
-    if not (comparison.agrees or comparison.heads_broken) and constants_of(case).wrong:
+    if not (comparison.agrees or comparison.heads_broken) and compare_constants(case).wrong:
         raise NotRunError("blocked: see its constants check")
     off = judgement.outcome in (Outcome.WARN, Outcome.FAIL)
-    return unproven(case, Check.HEADS, judgement) if off else [judgement]
+    return with_likely_cause(case, Check.HEADS, judgement) if off else [judgement]
 
 
 @rule(Check.EVIDENCE, paired, otherwise="it agrees with the reference")
@@ -70,7 +70,7 @@ def _unconfirmed(pair: Pair) -> str | None:
     return None
 
 
-def judge_heads(comparison: Comparison, *, ample: bool, fed: str) -> Judgement:
+def judge_heads(comparison: Comparison, *, ample: bool, preprocessing: str) -> Judgement:
     """With `ample`, the user's images give enough detections to decide a close call."""
     errors, figure = _errors(comparison)
     if comparison.heads_agree:
@@ -82,7 +82,7 @@ def judge_heads(comparison: Comparison, *, ample: bool, fed: str) -> Judgement:
         return fails(message, fix, figure=figure)
     if comparison.heads_broken:
         return fails(
-            f"It already differs from the reference ahead of NMS: {errors}. It was fed {fed}.",
+            f"It already differs from the reference ahead of NMS: {errors}. It was fed {preprocessing}.",
             "Export it again from the reference's checkpoint, with training's settings.",
             also=worded(RECALIBRATE) if comparison.tolerance.precision.calibrated else "",
             figure=figure,
@@ -135,4 +135,4 @@ def _not_comparable(case: Case, comparison: Comparison) -> Results:
     theirs, ours = ("{} anchors and {} classes".format(*s) for s in comparison.head_shapes)
     fix = "Export both from one checkpoint, with the same anchors, classes and input size."
     symptom = fails(f"It has {ours}, and the reference {theirs}.", fix)
-    return blame(case, Check.HEADS, symptom) or unproven(case, Check.HEADS, symptom)
+    return with_causes(case, Check.HEADS, symptom) or with_likely_cause(case, Check.HEADS, symptom)

@@ -14,21 +14,21 @@ def judge_in_release(name: str, release: Release, counts: Sequence[int]) -> Judg
     """Judge one of a release's label maps, for a model that has one of these class counts."""
     labels = release.label_maps[name].read_for(counts)
     models = {export.name for export in release.exports}
-    rivals = {
-        other: prediction
+    alternatives = {
+        other: candidate
         for other, listed in release.label_maps.items()
         if other != name and other not in models
-        if any(map((prediction := listed.read_for(counts)).fits, counts))
+        if any(map((candidate := listed.read_for(counts)).fits, counts))
     }
     was_offered = name in models or name in map(shown, release.request.paths)
     if not (was_offered or labels.repeated or any(map(labels.fits, counts))):
-        for other, rival in rivals.items():
-            if _replaces(rival, labels):
+        for other, alternative in alternatives.items():
+            if _replaces(alternative, labels):
                 return passes(f"It is taken for another model's labels, since {other} fits.")
     each = (judge_labels(labels, classes) for classes in counts)
     judgement = min(each, key=lambda found: found.outcome is not Outcome.PASS)
     if judgement.outcome is Outcome.PASS and labels.is_list and labels.starts_with_background:
-        is_alone = not any(rival.certain for rival in rivals.values())
+        is_alone = not any(alternative.certain for alternative in alternatives.values())
         return _shifted_by_background(name, labels, release, is_alone=is_alone) or judgement
     return judgement
 

@@ -24,7 +24,7 @@ from ssdgate.subjects.subject import Capability
 WARMUP_ROUNDS = 2
 ROUNDS = 11
 # More rounds, unless the outcome so far is one of these.
-_AGAIN = ((31, {Outcome.PASS}), (101, {Outcome.PASS, Outcome.FAIL}))
+_RETRIES = ((31, {Outcome.PASS}), (101, {Outcome.PASS, Outcome.FAIL}))
 
 
 class _WorkerClock:
@@ -66,7 +66,7 @@ def within_its_milliseconds(case: Case, subject: ModelSubject, timer: Timer) -> 
 
     try:
         timer(infer)
-        _settle(turns, limit)
+        _measure_until_clear(turns, limit)
     except ModelError as error:
         yield error.finding(case.name)
         return
@@ -86,13 +86,13 @@ def within_its_ratio_to_the_reference(case: Case, subject: ModelSubject) -> Resu
     # A ratio that was set for one machine says nothing between two.
     if release.generated and reference and not (case.export.python or reference.export.python):
         ratio = ratio or release.generated.max_latency_ratio
-    return _in_turns(case, subject, reference, "the reference", ratio)
+    return _compare_times(case, subject, reference, "the reference", ratio)
 
 
 @rule(Check.LATENCY, running, Capability.TIMING, otherwise="it has no baseline that runs")
 def within_its_ratio_to_the_baseline(case: Case, subject: ModelSubject) -> Results:
     ratio = case.release.config.settings.baseline_latency_ratio
-    return _in_turns(case, subject, case.previous, "its baseline", ratio)
+    return _compare_times(case, subject, case.previous, "its baseline", ratio)
 
 
 def judge_time(measured: Estimate, limit: float) -> Outcome:
@@ -101,25 +101,25 @@ def judge_time(measured: Estimate, limit: float) -> Outcome:
     return Outcome.FAIL if measured.median - measured.noise > limit else Outcome.INCONCLUSIVE
 
 
-def _in_turns(
-    case: Case, subject: ModelSubject, rival: Case | None, name: str, limit: float | None
+def _compare_times(
+    case: Case, subject: ModelSubject, other: Case | None, name: str, limit: float | None
 ) -> Results:
-    if not (limit and rival) or rival is case or rival.problem:
+    if not (limit and other) or other is case or other.problem:
         return []
-    turns = Turns(subject, rival.subject, case.images.first)
+    turns = Turns(subject, other.subject, case.images.first)
     try:
-        _settle(turns, limit)
+        _measure_until_clear(turns, limit)
     except ModelError as error:
         return [error.finding(case.name)]
     words = f"It takes {turns.estimate()} times as long as {name} (limit {limit:g})."
     return [_judgement(turns, words, Figure(f"time over {name}", turns.estimate().median, limit))]
 
 
-def _settle(turns: Turns, limit: float | None) -> None:
+def _measure_until_clear(turns: Turns, limit: float | None) -> None:
     # Under xdist pytest-benchmark makes only one call.
     turns.measure(ROUNDS, fresh=WARMUP_ROUNDS + ROUNDS - turns.taken)
     # A slow spell passes, so nothing fails on its first measurement.
-    for rounds, settled in _AGAIN:
+    for rounds, settled in _RETRIES:
         if limit is None or judge_time(turns.estimate(), limit) in settled:
             return
         turns.measure(rounds, fresh=rounds)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from ssdgate.base.findings import Cause, Check, Figure, fails, inconclusive, passes, warns
 from ssdgate.base.tolerances import LOST_PART, PART_ALLOWANCE, PART_EVIDENCE
 from ssdgate.base.wording import named_classes
-from ssdgate.checks.blame import constants_of, has_proven_mistakes
+from ssdgate.checks.causes import compare_constants, has_proven_mistakes
 from ssdgate.checks.rules import REPORT_THE_ERROR, NotRunError, Results, paired, rule
 from ssdgate.detection.parts import PartError, PartTally
 from ssdgate.diagnosis.pair import Pair
@@ -15,7 +15,7 @@ from ssdgate.graph.conv_weights import read_error
 _SHOW_THEM = "Give --images pictures that show every class, in small and large sizes."
 
 
-def _unblamed(case: Case) -> Pair:
+def _with_no_proven_mistake(case: Case) -> Pair:
     pair = paired(case)
     if not (pair.comparison.anchors_correspond or pair.as_tensors):
         raise NotRunError("its heads cannot be set beside the reference's")
@@ -24,9 +24,9 @@ def _unblamed(case: Case) -> Pair:
     return pair
 
 
-@rule(Check.CONSTANTS, _unblamed, otherwise="the weights of one file cannot be read")
+@rule(Check.CONSTANTS, _with_no_proven_mistake, otherwise="the weights of one file cannot be read")
 def filters_are_the_references(case: Case, pair: Pair) -> Results:
-    if judgement := constants_of(case).filters:
+    if judgement := compare_constants(case).filters:
         yield judgement
         return
     # In float, the heads show nearly all that the constants do. In 8 bits, noise hides much of it.
@@ -37,16 +37,16 @@ def filters_are_the_references(case: Case, pair: Pair) -> Results:
             yield judge(f"Its constants were not compared: {message}", REPORT_THE_ERROR)
 
 
-@rule(Check.CONSTANTS, _unblamed, otherwise="one file gives no anchors")
+@rule(Check.CONSTANTS, _with_no_proven_mistake, otherwise="one file gives no anchors")
 def decoding_is_the_references(case: Case, _: Pair) -> Results:
-    return constants_of(case).decoding
+    return compare_constants(case).decoder
 
 
 def _with_parts(case: Case) -> PartTally:
-    comparison = _unblamed(case).comparison
+    comparison = _with_no_proven_mistake(case).comparison
     if not comparison.anchors_correspond:
         raise NotRunError("it is compared as tensors")
-    if constants_of(case).wrong:
+    if compare_constants(case).wrong:
         raise NotRunError("blocked: see its constants check")
     if comparison.heads_broken or comparison.parts is None:
         raise NotRunError("blocked: see its heads check")
@@ -61,8 +61,8 @@ def each_class_agrees(case: Case, parts: PartTally) -> Results:
 @rule(Check.PARTS, _with_parts, otherwise="nothing tells its feature maps apart")
 def each_feature_map_agrees(case: Case, parts: PartTally) -> Results:
     pair = paired(case)
-    decodings = (pair.reference.own_decoder, pair.own.own_decoder, pair.reference.shared_decoder)
-    coder = next((decoding.coder for decoding in decodings if decoding and decoding.coder), None)
+    decoders = (pair.reference.own_decoder, pair.own.own_decoder, pair.reference.shared_decoder)
+    coder = next((decoder.coder for decoder in decoders if decoder and decoder.coder), None)
     maps = parts.maps(coder.anchors) if coder else []
 
     def named(numbers: Sequence[int]) -> str:
@@ -101,7 +101,7 @@ def _judge(
     if not (unseen := [n for n in range(len(errors)) if n not in judged]):
         return [passes(f"Each {noun} agrees with the reference's.", figure=worst)]
     message = f"The images hardly exercise {named(unseen)}"
-    if constants_of(case).filters:
+    if compare_constants(case).filters:
         return [
             passes(f"{message}, so only constants show those. No {noun} differs.", figure=worst)
         ]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ssdgate.base.findings import Cause, Check, Figure, Outcome, fails, passes, warns
 from ssdgate.base.tolerances import MOST_UNEXPLAINED_BY_NMS
-from ssdgate.checks.blame import blame_alone
+from ssdgate.checks.causes import with_own_causes
 from ssdgate.checks.rules import NotRunError, Results, rule, valid
 from ssdgate.evaluation.case import Case
 from ssdgate.subjects.model import ModelSubject
@@ -23,11 +23,11 @@ def no_score_is_under_its_threshold(case: Case, subject: ModelSubject) -> Result
         Cause.UNEXPLAINED,
         figure=figure,
     )
-    return blame_alone(case, symptom) or [symptom]
+    return with_own_causes(case, symptom) or [symptom]
 
 
 @rule(Check.POSTPROCESS, valid)
-def detections_are_nms_of_its_heads(case: Case, subject: ModelSubject) -> Results:
+def detections_are_nms_of_its_candidates(case: Case, subject: ModelSubject) -> Results:
     wrong, total = case.measured.replayed_wrong, case.measured.replayed
     listed = case.measured.listed
     if case.measured.below_threshold:
@@ -53,4 +53,4 @@ def detections_are_nms_of_its_heads(case: Case, subject: ModelSubject) -> Result
     )
     if (subject.detector.head.nms_op or modelled) and wrong > MOST_UNEXPLAINED_BY_NMS * listed:
         symptom = replace(symptom, outcome=Outcome.FAIL, cause=Cause.UNEXPLAINED)
-    return blame_alone(case, symptom) or [symptom]
+    return with_own_causes(case, symptom) or [symptom]

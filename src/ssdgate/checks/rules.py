@@ -16,7 +16,7 @@ from ssdgate.diagnosis.pair import Pair, compare
 from ssdgate.diagnosis.quantization import judge_quantization
 from ssdgate.diagnosis.ranges import has_wrong_ranges
 from ssdgate.diagnosis.response import ignores_its_input
-from ssdgate.diagnosis.source import DECODING, origin_of, ruling_config
+from ssdgate.diagnosis.source import DECODING, origin_of, training_config
 from ssdgate.evaluation.case import Case, once
 from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.release.release import Export, Release
@@ -58,15 +58,15 @@ def rule(
                 for capability in capabilities:
                     if isinstance(about, Case) and capability not in about.subject.capabilities:
                         raise NotRunError(capability.value)
-                said = list(judge(about, given, *args, **options))
+                results = list(judge(about, given, *args, **options))
             except NotRunError as reason:
                 return NotRun(str(reason))
             release = about if isinstance(about, Release) else about.release
             name = about.name if isinstance(about, Case) else None
-            measured = tuple(item for item in said if isinstance(item, Measured))
+            measured = tuple(item for item in results if isinstance(item, Measured))
             findings = [
                 release.finding(check, name, item) if isinstance(item, Judgement) else item
-                for item in said
+                for item in results
                 if not isinstance(item, Measured)
             ]
             return Findings(findings, measured) if findings else NotRun(otherwise, measured)
@@ -115,7 +115,7 @@ def agrees_with_itself(case: Case) -> bool:
 
 
 @once
-def is_wrong_by_itself(case: Case) -> bool:
+def has_its_own_fault(case: Case) -> bool:
     """Return whether this model has a fault of its own, and so cannot be the reference."""
     return has_a_known_fault(case) or ignores_its_input(case)
 
@@ -125,14 +125,14 @@ def has_a_known_fault(case: Case) -> bool:
     """Return whether its ranges, its float twin, its config or its checkpoint show a fault."""
     if has_wrong_ranges(case.export):
         return True
-    dequantized = judge_quantization(case)
-    said = [*(dequantized.said if dequantized else ())]
-    if config := ruling_config(case.release):
-        said += filter(None, (judge(case, *config) for judge in DECODING))
+    verdict = judge_quantization(case)
+    results = [*(verdict.judgements if verdict else ())]
+    if config := training_config(case.release):
+        results += filter(None, (judge(case, *config) for judge in DECODING))
     # Training's own graph stays the reference, since the other exports are made from it.
     if case.release.checkpoints and case.export.model.source_rank is None:
-        said.append(origin_of(case).weights)
-    return any(judgement.outcome is Outcome.FAIL for judgement in said)
+        results.append(origin_of(case).weights)
+    return any(judgement.outcome is Outcome.FAIL for judgement in results)
 
 
 def _is_a_copy(one: Export, other: Export) -> bool:
@@ -156,7 +156,7 @@ def paired(case: Case) -> Pair:
         raise NotRunError("blocked: see the checks of the reference")
     if not case.images.count:
         raise NotRunError("blocked: no image could be read")
-    if is_wrong_by_itself(reference) or not agrees_with_itself(reference):
+    if has_its_own_fault(reference) or not agrees_with_itself(reference):
         raise NotRunError("blocked: see the checks of the reference")
     if _is_a_copy(case.export, reference.export):
         raise NotRunError("it is a copy of the reference")

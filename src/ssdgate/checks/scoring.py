@@ -22,7 +22,7 @@ from ssdgate.sidefiles.annotations import Id
 ADD_LABELS = "Add the label map that training used."
 # COCO ignores an object of this area, and a detection that matches it by IoU.
 _BEYOND_EVERY_RANGE = 1e11
-_PICTURES = 32
+_MAX_IMAGES = 32
 _UNUSED = 10**6
 
 
@@ -61,27 +61,27 @@ def scored(truth: GroundTruth, classes: Mapping[Id, int], found: Found) -> list[
     ]
 
 
-def rests_on(case: Case, own: Scoring) -> str:
+def describe_guesses(case: Case, own: Scoring) -> str:
     guesses = [] if own.by_name else ["categories are tied to classes by their ids"]
-    guesses += [f"it is fed {case.export.spec.summary}"] if _open_questions(case) else []
+    guesses += [f"it is fed {case.export.spec.summary}"] if _possible_experiments(case) else []
     return f" It rests on a guess: {', and '.join(guesses)}." if guesses else ""
 
 
 def other_classes(case: Case, own: Scoring) -> Judgement | None:
     truth, found = own.truth, case.measured.found
-    tied = truth.classes_by_overlap(found)
-    moved = [category for category, number in tied.items() if own.classes.get(category) != number]
+    mapped = truth.classes_by_overlap(found)
+    moved = [category for category, number in mapped.items() if own.classes.get(category) != number]
     if not (moved and own.classes.keys() >= {*moved}):
         return None
     # One whose class is taken gets one that nothing detects, so that its objects still count.
-    others = {c: n if n not in tied.values() else n + _UNUSED for c, n in own.classes.items()}
-    better = _map(truth, others | tied, found)
+    others = {c: n if n not in mapped.values() else n + _UNUSED for c, n in own.classes.items()}
+    better = _map(truth, others | mapped, found)
     if not _clearly_better(better, own.result.map):
         return None
     how = "the label map" if own.by_name else "their ids, which is a guess"
     message = (
         f"{own}, with categories tied to classes by {how}. With {truth.categories[moved[0]]} as "
-        f"class {tied[moved[0]] + 1}, and so on, it is {better:.3f}."
+        f"class {mapped[moved[0]] + 1}, and so on, it is {better:.3f}."
     )
     if own.by_name:
         return fails(message, "Ship the label map that training used.", Cause.LABEL_MAP)
@@ -90,10 +90,10 @@ def other_classes(case: Case, own: Scoring) -> Judgement | None:
 
 def other_preprocessing(case: Case, own: Scoring) -> Judgement | None:
     """Report if preprocessing that no evidence rules out gives a clearly higher mAP."""
-    if not (experiments := _open_questions(case)):
+    if not (experiments := _possible_experiments(case)):
         return None
     found = case.measured.found
-    pictures = [*islice((p for p in case.images.open() if p.name in found), _PICTURES)]
+    pictures = [*islice((p for p in case.images.open() if p.name in found), _MAX_IMAGES)]
     usual, trial = _map(own.truth, own.classes, {p.name: found[p.name] for p in pictures}), None
 
     def shortfall(spec: IOSpec) -> float:
@@ -112,7 +112,7 @@ def other_preprocessing(case: Case, own: Scoring) -> Judgement | None:
     return inconclusive(message, declaration_of(trial.setup))
 
 
-def _open_questions(case: Case) -> list[Experiment]:
+def _possible_experiments(case: Case) -> list[Experiment]:
     """Return the experiments on preprocessing that no evidence rules out."""
     spec, training = case.export.spec, case.export.training
     unstated = training.by_convention or training.from_calibration

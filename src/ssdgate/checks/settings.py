@@ -10,14 +10,14 @@ from ssdgate.base.wording import BRING_IMAGES, plural
 from ssdgate.checks.rules import NotRunError, Results, paired, rule, valid
 from ssdgate.detection.types import CONFIDENT, Nms
 from ssdgate.diagnosis.pair import Pair
-from ssdgate.diagnosis.source import ruling_config
+from ssdgate.diagnosis.source import training_config
 from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.costs import DetectionChange, Setting
 from ssdgate.evaluation.dequantized import PICTURES
 from ssdgate.formats.host_limits import needs_class_blind_nms
 from ssdgate.subjects.model import ModelSubject
 
-_EXPORTER_CAP = 10
+_EXPORTER_MAX_DETECTIONS = 10
 _TRY_IT = "Try it in the Task Library, on images with the objects in them."
 
 
@@ -35,17 +35,17 @@ class _Option:
     can_fail: bool = True
 
 
-def _tightest(nms: Nms) -> float:
+def _max_detections(nms: Nms) -> float:
     return min(
         filter(None, (nms.max_detections, nms.max_per_class, nms.top_k)), default=float("inf")
     )
 
 
-def _looser_cap(ours: Nms, theirs: Nms) -> SetNms:
+def _raise_max_detections(ours: Nms, theirs: Nms) -> SetNms:
     """Raises the cap that binds."""
-    if ours.max_detections == _tightest(ours):
+    if ours.max_detections == _max_detections(ours):
         return SetNms("cap", theirs.max_detections or 100)
-    if ours.max_per_class == _tightest(ours):
+    if ours.max_per_class == _max_detections(ours):
         return SetNms("class_cap", theirs.max_per_class or theirs.max_detections or 100)
     return SetNms("top_k", theirs.top_k or 400)
 
@@ -88,10 +88,12 @@ _OPTIONS = {
     Setting.CAP: _Option(
         "cap",
         Cause.DETECTION_CAP,
-        lambda ours, _: f"It keeps at most {_tightest(ours):g} detections",
-        _looser_cap,
-        customary=lambda ours, _: _tightest(ours) >= _EXPORTER_CAP,
-        notable=lambda ours, theirs: _tightest(ours) < min(_EXPORTER_CAP, _tightest(theirs)),
+        lambda ours, _: f"It keeps at most {_max_detections(ours):g} detections",
+        _raise_max_detections,
+        customary=lambda ours, _: _max_detections(ours) >= _EXPORTER_MAX_DETECTIONS,
+        notable=lambda ours, theirs: (
+            _max_detections(ours) < min(_EXPORTER_MAX_DETECTIONS, _max_detections(theirs))
+        ),
     ),
 }
 
@@ -146,7 +148,7 @@ def _threshold_in_metadata(case: Case, subject: ModelSubject) -> list[Judgement]
         for s in case.same_network
         if s.subject.readable and s is not case
     ]
-    if (config := ruling_config(case.release)) and config[1].nms:
+    if (config := training_config(case.release)) and config[1].nms:
         others.append(config[1].nms.score_threshold)
     # If no other file has a lower threshold, this one may be meant.
     lower = min((other for other in others if other < stated), default=None)

@@ -25,7 +25,7 @@ from ssdgate.checks.rules import NotRunError, Results, a_release, rule
 from ssdgate.checks.static.targets import check_mo_configs
 from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import BoxCoder
-from ssdgate.diagnosis.source import ruling_config
+from ssdgate.diagnosis.source import training_config
 from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.formats.mo_config import is_made_by_mo
 from ssdgate.heads.head import Decoder
@@ -46,15 +46,15 @@ def _the_model(evaluation: Evaluation) -> ModelSubject:
 
 
 def _of_each_config(
-    judge: Callable[[Pipeline, ModelSubject], Judgement | None], *, even_if_ruling: bool = False
+    judge: Callable[[Pipeline, ModelSubject], Judgement | None], *, including_training: bool = False
 ) -> Callable[[Evaluation], Answer]:
     @rule(Check.SIDE_FILES, a_release, otherwise="no pipeline.config and model both tell")
     def each(evaluation: Evaluation, release: Release) -> Results:
-        ruling = (
-            None if even_if_ruling else ruling_config(evaluation.release)
+        training = (
+            None if including_training else training_config(evaluation.release)
         )  # the exports answer to that
         for name, pipeline in release.pipelines.items():
-            if ruling and pipeline == ruling[1]:
+            if training and pipeline == training[1]:
                 continue
             if judgement := judge(pipeline, _the_model(evaluation)):
                 yield replace(judgement, about=name)
@@ -66,14 +66,14 @@ def _mismatch(message: str) -> Judgement:
     return fails(message, _SHIP_TRAININGS, Cause.CONFIG_MISMATCH)
 
 
-@partial(_of_each_config, even_if_ruling=True)
+@partial(_of_each_config, including_training=True)
 def config_has_its_classes(pipeline: Pipeline, model: ModelSubject) -> Judgement | None:
-    said, classes = pipeline.classes, model.class_counts
-    if said in classes:
+    stated, classes = pipeline.classes, model.class_counts
+    if stated in classes:
         return passes("Its num_classes is the model's.")
-    if said is None:
+    if stated is None:
         return None
-    return _mismatch(f"It says num_classes: {said}, but the model has {classes[0]}.")
+    return _mismatch(f"It says num_classes: {stated}, but the model has {classes[0]}.")
 
 
 @_of_each_config
@@ -83,11 +83,11 @@ def config_has_its_input_size(pipeline: Pipeline, model: ModelSubject) -> Judgem
         return None
     if pipeline.size == size:
         return passes("It resizes to the model's size.")
-    said, taken = map(width_by_height, (pipeline.size, size))
-    return _mismatch(f"It resizes to {said}, but the model takes {taken}.")
+    stated, taken = map(width_by_height, (pipeline.size, size))
+    return _mismatch(f"It resizes to {stated}, but the model takes {taken}.")
 
 
-def _decoding(pipeline: Pipeline, model: ModelSubject) -> Decoder | None:
+def _decoder(pipeline: Pipeline, model: ModelSubject) -> Decoder | None:
     """None under a config of another size, whose anchors could not but differ."""
     size = model.detector.input.network_size
     other_size = size and pipeline.size not in (None, size) and pipeline.resize == "stretch"
@@ -95,28 +95,28 @@ def _decoding(pipeline: Pipeline, model: ModelSubject) -> Decoder | None:
 
 
 def _coder(pipeline: Pipeline, model: ModelSubject) -> BoxCoder | None:
-    decoding = _decoding(pipeline, model)
-    return decoding.coder if decoding else None
+    decoder = _decoder(pipeline, model)
+    return decoder.coder if decoder else None
 
 
 @_of_each_config
 def config_has_its_score_converter(pipeline: Pipeline, model: ModelSubject) -> Judgement | None:
-    decoding, said = _decoding(pipeline, model), pipeline.converter
-    if not (decoding and decoding.converter and said):
+    decoder, stated = _decoder(pipeline, model), pipeline.converter
+    if not (decoder and decoder.converter and stated):
         return None
-    if said == decoding.converter:
+    if stated == decoder.converter:
         return passes("Its score_converter is the model's.")
-    return _mismatch(f"Its score_converter is {said}, but the model's is {decoding.converter}.")
+    return _mismatch(f"Its score_converter is {stated}, but the model's is {decoder.converter}.")
 
 
 @_of_each_config
 def config_has_its_box_scales(pipeline: Pipeline, model: ModelSubject) -> Judgement | None:
     if (coder := _coder(pipeline, model)) is None:
         return None
-    said, used = pipeline.box_scales, tuple(coder.scales.reshape(-1, 4)[0])
-    if np.allclose(used, said, rtol=0.01):
+    stated, used = pipeline.box_scales, tuple(coder.scales.reshape(-1, 4)[0])
+    if np.allclose(used, stated, rtol=0.01):
         return passes("Its box scales are the model's.")
-    return _mismatch(f"Its box scales are {listed(said)}, but the model's are {listed(used)}.")
+    return _mismatch(f"Its box scales are {listed(stated)}, but the model's are {listed(used)}.")
 
 
 @_of_each_config

@@ -7,7 +7,7 @@ from ssdgate.checks.answers import Answer
 from ssdgate.checks.rules import NotRunError, Results, rule, unpaired
 from ssdgate.diagnosis import first_last_layers, source
 from ssdgate.diagnosis.checkpoint_match import Match
-from ssdgate.diagnosis.source import ADD_A_GRAPH, WeightOrigin, origin_of, ruling_config
+from ssdgate.diagnosis.source import ADD_A_GRAPH, WeightOrigin, origin_of, training_config
 from ssdgate.evaluation.case import Case
 from ssdgate.release.baseline_pairs import predecessors
 from ssdgate.release.release import Release
@@ -23,11 +23,11 @@ def has_other_evidence(release: Release) -> bool:
     return bool(not release.has_one_model or release.generated or release.truth or replaces)
 
 
-def rests_on_its_source(release: Release) -> bool:
-    return ruling_config(release) is not None and not has_other_evidence(release)
+def has_only_its_source(release: Release) -> bool:
+    return training_config(release) is not None and not has_other_evidence(release)
 
 
-def _if_it_matters(case: Case, judgement: Judgement | None) -> Results:
+def _unless_other_evidence(case: Case, judgement: Judgement | None) -> Results:
     """What the checkpoint cannot show is left to other evidence, where there is any."""
     if judgement and judgement.outcome is Outcome.INCONCLUSIVE and has_other_evidence(case.release):
         raise NotRunError(judgement.message)
@@ -45,7 +45,7 @@ def _origin(case: Case) -> WeightOrigin:
 
 def _config(case: Case) -> tuple[str, Pipeline]:
     _origin(case)
-    if (config := ruling_config(case.release)) is None:
+    if (config := training_config(case.release)) is None:
         raise NotRunError("there is no pipeline.config, or training's own graph is the reference")
     return config
 
@@ -60,7 +60,7 @@ def _match(case: Case) -> Match:
 
 @rule(Check.SOURCE, _origin)
 def weights_are_the_checkpoints(case: Case, origin: WeightOrigin) -> Results:
-    return _if_it_matters(case, origin.weights)
+    return _unless_other_evidence(case, origin.weights)
 
 
 @rule(Check.SOURCE, _origin, otherwise="there is one checkpoint, or it came from none")
@@ -72,7 +72,7 @@ def _as_configured(
     judge: Callable[[Case, str, Pipeline], Judgement | None],
 ) -> Callable[[Case], Answer]:
     def judged(case: Case, config: tuple[str, Pipeline]) -> Results:
-        return _if_it_matters(case, judge(case, *config))
+        return _unless_other_evidence(case, judge(case, *config))
 
     return rule(Check.SOURCE, _config, otherwise="that is left to the application")(judged)
 
@@ -92,7 +92,7 @@ def network_gets_trainings_pixels(case: Case, match: Match) -> Results:
         )
     except ModelError as error:
         found = inconclusive(f"Its first layer could not be tapped. {error}", ADD_A_GRAPH)
-    return _if_it_matters(case, found)
+    return _unless_other_evidence(case, found)
 
 
 @rule(Check.SOURCE, _match, otherwise="its box offsets cannot be tapped")
@@ -101,4 +101,4 @@ def offsets_are_decoded_in_order(case: Case, match: Match) -> Results:
         found = first_last_layers.box_heads(case, match)
     except ModelError as error:
         found = inconclusive(f"Its box heads could not be tapped. {error}", ADD_A_GRAPH)
-    return _if_it_matters(case, found)
+    return _unless_other_evidence(case, found)

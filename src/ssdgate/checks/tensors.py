@@ -19,7 +19,7 @@ from ssdgate.base.remedies import Declare
 from ssdgate.base.scaling import COMMON_SCALINGS
 from ssdgate.base.tolerances import IMPROVEMENT, ON_TENSORS
 from ssdgate.base.wording import BRING_IMAGES
-from ssdgate.checks.blame import constants_of
+from ssdgate.checks.causes import compare_constants
 from ssdgate.checks.rules import NotRunError, Results, paired, rule
 from ssdgate.detection.tensors import Tensors, gaps, tile
 from ssdgate.diagnosis import weights
@@ -69,7 +69,7 @@ def _judge(pair: Pair) -> list[Judgement]:
         return [replace(ranges[0], message=f"{ranges[0].message} {words}")]
     if found := weights.other_weights(pair, weights.compare_weights(pair), differs=True):
         return [replace(found[0], message=f"{found[0].message} {words}", figure=figure)]
-    if wrong := constants_of(pair.case).wrong:
+    if wrong := compare_constants(pair.case).wrong:
         return [replace(wrong[0], message=words, figure=figure)]
     if guessed := _under_another_guess(pair, limits.fine):
         return [guessed]

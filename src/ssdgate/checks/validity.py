@@ -2,7 +2,7 @@
 
 from ssdgate.base.findings import Cause, Check, Figure, Judgement, fails, passes, warns
 from ssdgate.base.remedies import READ_THE_COUNT, SetNms
-from ssdgate.checks.blame import blame_alone, has_proven_mistakes
+from ssdgate.checks.causes import has_proven_mistakes, with_own_causes
 from ssdgate.checks.rules import (
     NotRunError,
     Results,
@@ -15,14 +15,14 @@ from ssdgate.checks.rules import (
 )
 from ssdgate.checks.static.omissions import unknown_layout
 from ssdgate.diagnosis.quantization import judge_quantization
-from ssdgate.diagnosis.ranges import dummy_ranges, input_range, metadata_range, odd_range
+from ssdgate.diagnosis.ranges import dummy_ranges, input_range, metadata_range, unusual_range
 from ssdgate.evaluation.case import Case
 from ssdgate.heads.detections import Violation
 from ssdgate.release.release import Export
 from ssdgate.subjects.model import ModelSubject
 from ssdgate.subjects.subject import Capability
 
-MEND_THE_OUTPUTS = (
+FIX_THE_OUTPUTS = (
     "Export it again. Scores far from [0, 1] come from a missing score converter, "
     "and NaN from damaged weights or an overflow."
 )
@@ -48,7 +48,7 @@ def outputs_are_an_ssds(case: Case, _: Export) -> Results:
         )
 
 
-def _unless_heads_say(case: Case, cause: Cause, found: list[Judgement]) -> Results:
+def _unless_parity_reports(case: Case, cause: Cause, found: list[Judgement]) -> Results:
     if found and has_proven_mistakes(case, cause):
         raise NotRunError("its heads check reports it")
     return found
@@ -57,28 +57,30 @@ def _unless_heads_say(case: Case, cause: Cause, found: list[Judgement]) -> Resul
 @rule(Check.SHAPES, readable, otherwise="it is not calibrated, or nothing tells training's range")
 def calibrated_range_is_trainings(case: Case, export: Export) -> Results:
     found = input_range(export.detector, export.training)
-    yield from _unless_heads_say(case, Cause.INPUT_RANGE, found)
+    yield from _unless_parity_reports(case, Cause.INPUT_RANGE, found)
     if not found and export.detector.input.calibrated and export.training.is_documented:
         yield passes("Its input is quantized for the training range.")
 
 
 @rule(Check.SHAPES, running, otherwise="it is not calibrated, or more than a convention tells")
 def calibrated_range_is_usual(case: Case, subject: ModelSubject) -> Results:
-    found = odd_range(subject.detector, case.export.training)
+    found = unusual_range(subject.detector, case.export.training)
     if found and case.valid and not if_paired(case) and judge_quantization(case):
         raise NotRunError("its twin check decides")
-    return _unless_heads_say(case, Cause.INPUT_RANGE, found)
+    return _unless_parity_reports(case, Cause.INPUT_RANGE, found)
 
 
 @rule(Check.SHAPES, running, otherwise="it takes a calibrated input, and metadata")
 def metadata_has_the_calibrated_range(case: Case, subject: ModelSubject) -> Results:
     found = metadata_range(subject.detector, case.export.training)
-    return _unless_heads_say(case, Cause.NORMALIZATION, found)
+    return _unless_parity_reports(case, Cause.NORMALIZATION, found)
 
 
 @rule(Check.SHAPES, readable, otherwise="its heads are not quantized")
 def head_ranges_were_measured(case: Case, export: Export) -> Results:
-    yield from _unless_heads_say(case, Cause.DUMMY_RANGES, found := dummy_ranges(export.detector))
+    yield from _unless_parity_reports(
+        case, Cause.DUMMY_RANGES, found := dummy_ranges(export.detector)
+    )
     if not found and export.detector.head_ranges:
         yield passes(
             "Its box offsets and class logits can be negative, or have ranges of their own."
@@ -92,7 +94,7 @@ def _with_a_valid_count(case: Case) -> ModelSubject:
     return subject
 
 
-def _never(violation: Violation, case: Case, claim: str) -> Results:
+def _judge_violation(violation: Violation, case: Case, claim: str) -> Results:
     measured = case.measured
     breached = measured.violations.get(violation)
     figure = Figure("images with invalid outputs", breached.pictures if breached else 0, 0)
@@ -102,45 +104,45 @@ def _never(violation: Violation, case: Case, claim: str) -> Results:
         f"Its outputs are invalid on {breached.pictures} of {measured.pictures} images. "
         f"On {breached.first}, {breached.words}."
     )
-    symptom = fails(message, MEND_THE_OUTPUTS, Cause.UNEXPLAINED, figure=figure)
+    symptom = fails(message, FIX_THE_OUTPUTS, Cause.UNEXPLAINED, figure=figure)
     first = next(other for other in Violation if other in measured.violations)
-    return blame_alone(case, symptom, evidence=violation is first) or [symptom]
+    return with_own_causes(case, symptom, evidence=violation is first) or [symptom]
 
 
 @rule(Check.SCORES, running, Capability.UNKNOWN_OUTPUTS)
 def tensors_are_finite(case: Case, _: ModelSubject) -> Results:
-    return _never(Violation.TENSORS, case, "Its outputs are finite")
+    return _judge_violation(Violation.TENSORS, case, "Its outputs are finite")
 
 
 @rule(Check.SCORES, running, Capability.CANDIDATES)
 def head_scores_lie_in_0_1(case: Case, _: ModelSubject) -> Results:
-    return _never(Violation.HEAD_SCORES, case, "Its scores ahead of NMS lie in [0, 1]")
+    return _judge_violation(Violation.HEAD_SCORES, case, "Its scores ahead of NMS lie in [0, 1]")
 
 
 @rule(Check.SCORES, running, Capability.CANDIDATES)
 def head_boxes_are_finite(case: Case, _: ModelSubject) -> Results:
-    return _never(Violation.HEAD_BOXES, case, "Its boxes ahead of NMS are finite")
+    return _judge_violation(Violation.HEAD_BOXES, case, "Its boxes ahead of NMS are finite")
 
 
 @rule(Check.SCORES, running, Capability.DETECTIONS, otherwise="it returns no count")
 def count_fits_the_slots(case: Case, subject: ModelSubject) -> Results:
     if "count" in subject.detector.head.returned:
-        yield from _never(Violation.COUNT, case, "Its count fits its slots")
+        yield from _judge_violation(Violation.COUNT, case, "Its count fits its slots")
 
 
 @rule(Check.SCORES, _with_a_valid_count, Capability.DETECTIONS)
 def scores_lie_in_0_1(case: Case, _: ModelSubject) -> Results:
-    return _never(Violation.SCORES, case, "Its scores lie in [0, 1]")
+    return _judge_violation(Violation.SCORES, case, "Its scores lie in [0, 1]")
 
 
 @rule(Check.SCORES, _with_a_valid_count, Capability.DETECTIONS)
 def corners_are_ordered(case: Case, _: ModelSubject) -> Results:
-    return _never(Violation.CORNERS, case, "Its corners are finite and ordered")
+    return _judge_violation(Violation.CORNERS, case, "Its corners are finite and ordered")
 
 
 @rule(Check.SCORES, _with_a_valid_count, Capability.DETECTIONS)
 def classes_are_whole_and_in_range(case: Case, _: ModelSubject) -> Results:
-    return _never(Violation.CLASSES, case, "Its classes are whole and in range")
+    return _judge_violation(Violation.CLASSES, case, "Its classes are whole and in range")
 
 
 @rule(Check.SCORES, valid, otherwise="its runtime writes every row")

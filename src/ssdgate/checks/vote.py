@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ssdgate.base.findings import Outcome
 from ssdgate.base.tolerances import Precision
-from ssdgate.checks.rules import if_paired, is_wrong_by_itself
+from ssdgate.checks.rules import has_its_own_fault, if_paired
 from ssdgate.diagnosis.pair import compare
-from ssdgate.diagnosis.source import origin_of, ruling_config
+from ssdgate.diagnosis.source import origin_of, training_config
 from ssdgate.diagnosis.weights import compare_weights, other_weights
 from ssdgate.evaluation.case import Case, once
 
@@ -59,7 +59,7 @@ def _opponents(reference: Case) -> Sequence[Case]:
 def _disagrees(case: Case) -> bool:
     """Return whether a file's network differs from the reference's, with no fault of its own."""
     pair = if_paired(case)
-    return bool(pair and pair.disagrees and not is_wrong_by_itself(case))
+    return bool(pair and pair.disagrees and not has_its_own_fault(case))
 
 
 def _supporters(reference: Case) -> list[Case]:
@@ -88,5 +88,5 @@ def _is_confirmed(reference: Case, opponents: Sequence[Case]) -> bool:
         return bool(checkpoints) and origin_of(reference).weights.outcome is Outcome.PASS
     return (
         reference.export.model.source_rank is not None
-        or ruling_config(reference.release) is not None
+        or training_config(reference.release) is not None
     )

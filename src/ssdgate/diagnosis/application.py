@@ -91,7 +91,7 @@ def explain(models: Sequence[ModelSubject], answers: Answers) -> Explanation:
 
     def error(model: ModelSubject, spec: IOSpec) -> float:
         theirs = expected(model, spec)
-        if spec.scaling != model.spec.scaling and _same_faint_rows(theirs, answers.scores(spec)):
+        if spec.scaling != model.spec.scaling and _same_low_scores(theirs, answers.scores(spec)):
             return 0.0
         found = _disagreement(answers.match(theirs, spec))
         fits = found <= SAME_ANSWERS and _fits_the_count(model, theirs, answers, spec)
@@ -117,7 +117,7 @@ def _disagreement(tally: MatchTally | None) -> float:
     return tally.disagreement if tally and tally.evidence >= LEAST_EVIDENCE else math.inf
 
 
-def _same_faint_rows(expected: Sequence[Detections], scores: Sequence[Array]) -> bool:
+def _same_low_scores(expected: Sequence[Detections], scores: Sequence[Array]) -> bool:
     """Compare the low scores, which are all that is left when a mistake silences the model."""
     theirs = np.concatenate([np.sort(detections.scores) for detections in expected])
     ours = np.concatenate([*map(np.sort, scores)])

@@ -7,7 +7,7 @@ import numpy as np
 
 from ssdgate.base.tolerances import BATCH_NORM_ERROR
 from ssdgate.detection.types import Array
-from ssdgate.diagnosis.weight_differences import Difference, Side, differences, likeness
+from ssdgate.diagnosis.weight_differences import Difference, ModelWeights, differences, likeness
 from ssdgate.formats.checkpoint import Checkpoint, Variables
 from ssdgate.graph.conv_weights import ConvWeights
 from ssdgate.graph.decay import NEGLIGIBLE_WEIGHT, has_decayed, idle_layers
@@ -39,7 +39,7 @@ class Match:
 
 
 def match_each(
-    checkpoints: Mapping[str, Checkpoint], ours: Side
+    checkpoints: Mapping[str, Checkpoint], ours: ModelWeights
 ) -> tuple[list[Match], dict[str, str]]:
     """The nearest first; and why any could not be read."""
     matches, damaged = [], {}
@@ -54,19 +54,19 @@ def match_each(
     return matches, damaged
 
 
-def _match(name: str, checkpoint: Checkpoint, variables: Variables, ours: Side) -> Match:
+def _match(name: str, checkpoint: Checkpoint, variables: Variables, ours: ModelWeights) -> Match:
     # Training rounds such weights before the exporter sees them.
     ours = replace(ours, quantized=ours.quantized or variables.quantization_aware)
     found = [_counterpart(conv, variables, ours) for conv in ours.convs]
     theirs = [conv for conv in found if conv]
-    rescales = ours.quantized and not ours.verbatim
+    rescales = ours.quantized and not ours.keeps_filters
     layers = compare_convs(
         theirs,
         ours.convs,
         quantized=ours.quantized,
-        unrounded=ours.verbatim and not variables.quantization_aware,
+        unrounded=ours.keeps_filters and not variables.quantization_aware,
     )
-    gaps, compared = differences(Side(theirs, False, True), ours, scores_differ=True)
+    gaps, compared = differences(ModelWeights(theirs, False, True), ours, scores_differ=True)
     idle, any_decayed = idle_layers(ours.convs), _has_a_decayed_layer(variables)
     unconfirmed = [
         own.name
@@ -78,14 +78,14 @@ def _match(name: str, checkpoint: Checkpoint, variables: Variables, ours: Side) 
     return Match(name, checkpoint, found, layers, gaps, compared, unconfirmed)
 
 
-def _counterpart(own: ConvWeights, variables: Variables, side: Side) -> ConvWeights | None:
+def _counterpart(own: ConvWeights, variables: Variables, side: ModelWeights) -> ConvWeights | None:
     peers = [filters for filters in variables.filters if filters.shape == own.filters.shape]
     if not peers:
         return None
     # Decayed weights have no direction left by which to find their layer.
     if has_decayed(own) and _has_a_decayed_layer(variables, own.filters.shape):
         return replace(own)
-    alike = [_alike(peer, own) for peer in peers]
+    alike = [_similarity(peer, own) for peer in peers]
     nearest = (peer for peer, n in zip(peers, alike, strict=True) if n > max(alike) - 0.002)
     options = (option for peer in nearest for option in _foldings(peer, own, variables))
     misfit, best = min(options, key=lambda option: option[0], default=(np.inf, None))
@@ -105,7 +105,7 @@ def _has_a_decayed_layer(variables: Variables, shape: tuple[int, ...] | None = N
     return any(np.abs(values).max() <= NEGLIGIBLE_WEIGHT for values in (*filters, *gains))
 
 
-def _alike(peer: Array, own: ConvWeights) -> float:
+def _similarity(peer: Array, own: ConvWeights) -> float:
     """Converters reverse the channels of the first layer, and put x first in a box head."""
     ways = [peer]
     if own.after is None and not peer.shape[1] % 3:

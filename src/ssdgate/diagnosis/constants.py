@@ -12,7 +12,7 @@ from ssdgate.base.wording import listed, named_classes
 from ssdgate.detection.boxes import BoxCoder, iou
 from ssdgate.detection.types import Array
 from ssdgate.diagnosis.pair import Pair
-from ssdgate.diagnosis.weight_differences import Difference, Side, differences
+from ssdgate.diagnosis.weight_differences import Difference, ModelWeights, differences
 from ssdgate.diagnosis.weights import readable_reference
 from ssdgate.evaluation.case import Case
 
@@ -24,16 +24,16 @@ def only_class_heads_differ(pair: Pair) -> bool:
 
 
 def _compare(pair: Pair) -> tuple[Case, list[Difference], int] | None:
-    stand_in = readable_reference(pair)
-    cases = (s for s in pair.case.same_network if stand_in and s.subject is stand_in)
+    readable = readable_reference(pair)
+    cases = (s for s in pair.case.same_network if readable and s.subject is readable)
     if (reference_case := next(cases, None)) is None or reference_case is pair.case:
         return None
     exports = reference_case.export, pair.case.export
     unfolded = all(e.detector.takes_training_range or e.detector.input.own_scaling for e in exports)
     same_input = unfolded and exports[0].spec.channels.value == exports[1].spec.channels.value
     return reference_case, *differences(
-        side_of(reference_case),
-        side_of(pair.case),
+        weights_of(reference_case),
+        weights_of(pair.case),
         same_input=same_input,
         scores_differ=not pair.comparison.scores_agree,
     )
@@ -68,22 +68,22 @@ def anchor_rounding(anchors: Array, *, quantized: bool) -> Array:
     return np.asarray(rounding + quantized * (anchors.max() - min(anchors.min(), 0)) / 255)
 
 
-def side_of(case: Case) -> Side:
+def weights_of(case: Case) -> ModelWeights:
     detector, model = case.export.detector, case.export.model
-    verbatim = detector.keeps_filters or model.source_rank is not None
-    return Side(detector.convs(), detector.precision.quantized, verbatim)
+    keeps_filters = detector.keeps_filters or model.source_rank is not None
+    return ModelWeights(detector.convs(), detector.precision.quantized, keeps_filters)
 
 
 def _classes_in(found: Sequence[Difference], pair: Pair) -> str:
     """A head's channels go anchor by anchor, with the classes in order within each."""
-    tapped = next((own for _, own in pair.candidates()), None)
-    if tapped is None or any(
-        d.conv.head != "scores" or len(d.conv.filters) % tapped.columns for d in found
+    raw = next((own for _, own in pair.candidates()), None)
+    if raw is None or any(
+        d.conv.head != "scores" or len(d.conv.filters) % raw.columns for d in found
     ):
         return ""
-    background = tapped.columns - tapped.candidates.scores.shape[1]
-    classes = {int(n) % tapped.columns - background for d in found for n in d.channels} - {-1}
-    if not 0 < len(classes) < tapped.candidates.scores.shape[1]:
+    background = raw.columns - raw.candidates.scores.shape[1]
+    classes = {int(n) % raw.columns - background for d in found for n in d.channels} - {-1}
+    if not 0 < len(classes) < raw.candidates.scores.shape[1]:
         return ""
     return f" They are those of {named_classes(sorted(classes), pair.case.class_names)}."
 

@@ -19,7 +19,7 @@ from ssdgate.evaluation.case import Case
 from ssdgate.graph.io_spec import IOSpec
 from ssdgate.heads.head import RawOutput
 
-_TELLING_ANCHORS = 500
+_TOP_ANCHORS = 500
 
 
 def missing_converter(case: Case) -> list[Judgement]:
@@ -79,7 +79,7 @@ def reordered_classes(pair: Pair) -> list[Judgement]:
         return np.hstack([scores, 1 - scores.sum(axis=1, keepdims=True)])
 
     theirs, ours = (np.concatenate(side) for side in zip(*pairs, strict=True))
-    rows = np.argsort(-theirs.max(axis=1))[:_TELLING_ANCHORS]
+    rows = np.argsort(-theirs.max(axis=1))[:_TOP_ANCHORS]
     candidates = with_background(ours[rows])
     costs = np.array([np.abs(candidates - own[:, None]).sum(axis=0) for own in theirs[rows].T])
     classes = np.arange(len(costs))
@@ -87,10 +87,10 @@ def reordered_classes(pair: Pair) -> list[Judgement]:
         costs[classes, classes] <= 1.5 * costs.min(axis=1), classes, costs.argmin(axis=1)
     )
     before, limit = (
-        _retry(pair, lambda own: own.candidates).score_error,
+        _errors_after(pair, lambda own: own.candidates).score_error,
         pair.tolerance.scores.fine,
     )
-    after = _retry(
+    after = _errors_after(
         pair,
         lambda own: replace(
             own.candidates, scores=with_background(own.candidates.scores)[:, order]
@@ -130,7 +130,7 @@ def wrong_converter(pair: Pair) -> list[Judgement]:
         scores = np.clip(own.candidates.scores, 1e-6, 1 - 1e-6)
         return replace(own.candidates, scores=np.log(scores / (1 - scores)))
 
-    error = _retry(pair, undo_sigmoid).score_error
+    error = _errors_after(pair, undo_sigmoid).score_error
     if error > min(comparison.tolerance.scores.fine, comparison.heads.score_error / 2):
         return []
     evidence = f"Its scores went through one sigmoid too many: without it the error is {error:.3f}."
@@ -148,7 +148,7 @@ def wrong_coder(pair: Pair) -> list[Judgement]:
         return []
     if len(ours.anchors) != len(theirs.anchors):
         return []
-    before = _retry(pair, lambda own: own.candidates).box_error
+    before = _errors_after(pair, lambda own: own.candidates).box_error
     if before <= tolerance.boxes.fine:
         return []  # corrected preprocessing has removed the error already
     decoders = [
@@ -157,7 +157,7 @@ def wrong_coder(pair: Pair) -> list[Judgement]:
         (_decoded_by(ours, swap_axes), (Cause.BOX_ORDER,)),
         (_decoded_by(theirs), (Cause.ANCHORS, Cause.BOX_CODER)),
     ]
-    trial = best_trial(decoders, lambda decode: _retry(pair, decode).box_error)
+    trial = best_trial(decoders, lambda decode: _errors_after(pair, decode).box_error)
     # Other weights leave an error that no decoding removes.
     fine = tolerance.boxes.fine if comparison.scores_agree or pair.corrected else before / 4
     if trial is None or trial.error > min(max(fine, tolerance.boxes.fine), IMPROVEMENT * before):
@@ -196,6 +196,6 @@ def _decoded_by(
     return decode
 
 
-def _retry(pair: Pair, change: Callable[[RawOutput], Candidates]) -> CandidateErrors:
+def _errors_after(pair: Pair, change: Callable[[RawOutput], Candidates]) -> CandidateErrors:
     sides = ((theirs, change(ours)) for theirs, ours in pair.candidates())
     return CandidateErrors.of(sides, pair.tolerance.score_step)

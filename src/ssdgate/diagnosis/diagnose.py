@@ -51,33 +51,33 @@ def diagnose(pair: Pair) -> Mistakes:
 
 
 def _ahead_of_nms(pair: Pair, found: list[Judgement]) -> None:
-    ranges, turns = wrong_ranges(pair), weights.compare_weights(pair)
+    ranges, weight_layers = wrong_ranges(pair), weights.compare_weights(pair)
     found += [*ranges, *preprocessing.wrong_size(pair)]
     # Another feed can partly make up for a wrong range, which would be one mistake twice.
-    partly = bool(weights.other_weights(pair, turns))
+    partly = bool(weights.other_weights(pair, weight_layers))
     if not (pair.disagrees and only_class_heads_differ(pair)):
         found += preprocessing.find_wrong_preprocessing(
             pair, channels_only=bool(ranges), partly=partly
         )
     found += decoding.wrong_converter(pair) or decoding.shifted_classes(pair)
     found += decoding.wrong_coder(pair)
-    found += weights.other_weights(pair, turns)
+    found += weights.other_weights(pair, weight_layers)
 
 
 def wrong_ranges(pair: Pair) -> list[Judgement]:
     detector, training = pair.own.detector, pair.case.export.training
     # With no word on training, only a reference that was fed that range bears witness to it.
-    fed_alike = pair.reference.spec.scaling.value == training.scaling.value
-    disagrees = pair.disagrees and (training.is_documented or fed_alike)
-    witnessed = fed_alike and (training.by_convention or training.from_metadata)
-    found = input_range(detector, training, disagrees=disagrees, witnessed=witnessed)
+    same_scaling = pair.reference.spec.scaling.value == training.scaling.value
+    disagrees = pair.disagrees and (training.is_documented or same_scaling)
+    confirmed = same_scaling and (training.by_convention or training.from_metadata)
+    found = input_range(detector, training, disagrees=disagrees, confirmed=confirmed)
     return [
-        *guesses.weigh_range(pair, found),
+        *guesses.verify_undocumented_range(pair, found),
         *dummy_ranges(detector, disagrees=pair.disagrees),
     ]
 
 
-def look_inside(pair: Pair) -> tuple[list[Judgement], list[LayerError]]:
+def diagnose_layers(pair: Pair) -> tuple[list[Judgement], list[LayerError]]:
     """For a disagreement that no mistake explains. It names a cause, and decides no outcome."""
     with contextlib.suppress(ModelError):
         if found := decoding.reordered_classes(pair) or runtime_kernels.faulty_kernels(pair):
@@ -86,5 +86,5 @@ def look_inside(pair: Pair) -> tuple[list[Judgement], list[LayerError]]:
         if not pair.comparison.scores_agree:
             errors = layers.layer_errors(pair)
             found = layers.coarse_logits(pair) or layers.explain_layers(pair, errors)
-            return quantization_loss.part_of_quantization(pair, found), errors
+            return quantization_loss.attribute_to_quantization(pair, found), errors
     return [], []

@@ -31,8 +31,8 @@ def first_layer(case: Case, match: Match, trained: Scaling | None) -> Judgement:
     subject = case.subject
     pairs = zip(subject.detector.convs(), match.convs, strict=True)
     own, peer = next(((k, peer) for k, peer in pairs if not (k.after or k.head)), (None, None))
-    tappable = own and (own.reads or own.reads_the_input) and not own.filters.shape[1] % 3
-    if not (own and tappable and peer and trained) or peer.gain is None:
+    readable = own and (own.reads or own.reads_the_input) and not own.filters.shape[1] % 3
+    if not (own and readable and peer and trained) or peer.gain is None:
         return inconclusive(
             "Its preprocessing could not be held against the checkpoint.", ADD_A_GRAPH
         )
@@ -41,7 +41,7 @@ def first_layer(case: Case, match: Match, trained: Scaling | None) -> Judgement:
         Scene(colour, colour).picture("a flat frame") for colour in map(tuple, colours.tolist())
     )
     grey, *tinted = (_centre(_input_of(own, subject, picture)) for picture in flat)
-    ours, theirs = (_taps(conv) for conv in (own, peer))
+    ours, theirs = (_folded_filters(conv) for conv in (own, peer))
     found = ours @ (np.stack(tinted, axis=1) - grey) / _BRIGHTER  # by red, green and blue
     limit = (
         QUANTIZED_INPUT_RANGE_ERROR if subject.detector.precision.quantized else INPUT_RANGE_ERROR
@@ -67,23 +67,23 @@ def first_layer(case: Case, match: Match, trained: Scaling | None) -> Judgement:
     used = case.export.spec
     if reversed_:
         other = replace(used.channels, value="rgb" if used.channels.value == "bgr" else "bgr")
-        return _fed_wrongly(used, replace(used, channels=other), "red and blue swapped")
+        return _wrong_input(used, replace(used, channels=other), "red and blue swapped")
     if error <= limit:
         return passes(f"Its network gets RGB in {trained}, as in training.", figure=figure)
     low = float(np.mean(expected) + shift * 255 / np.mean(trained.std) - _GREY * gains.mean())
     gets = Scaling.between(low, low + 255 * float(gains.mean()))
-    scaling = replace(used.scaling, value=_making_up_for(used.scaling.value, gets, trained))
-    wrong = _fed_wrongly(used, replace(used, scaling=scaling), f"{gets}, not {trained}")
+    scaling = replace(used.scaling, value=_compensating_scaling(used.scaling.value, gets, trained))
+    wrong = _wrong_input(used, replace(used, scaling=scaling), f"{gets}, not {trained}")
     return replace(wrong, figure=figure)
 
 
-def _fed_wrongly(used: IOSpec, better: IOSpec, gets: str) -> Judgement:
+def _wrong_input(used: IOSpec, better: IOSpec, gets: str) -> Judgement:
     return wrong_preprocessing(
         used, better, f"When it is fed {used.summary}, its network gets {gets}."
     )
 
 
-def _making_up_for(used: Scaling, gets: Scaling, trained: Scaling) -> Scaling:
+def _compensating_scaling(used: Scaling, gets: Scaling, trained: Scaling) -> Scaling:
     """The feed that would give its network the trained range."""
     gain = (used.value_range[1] - used.value_range[0]) / (gets.value_range[1] - gets.value_range[0])
     needed = Scaling.between(
@@ -120,7 +120,7 @@ def box_heads(case: Case, match: Match) -> Judgement | None:
     )
 
 
-def _taps(conv: ConvWeights) -> Array:
+def _folded_filters(conv: ConvWeights) -> Array:
     """By filter, position and channel, with batch norm folded in."""
     gain = np.ones(len(conv.filters)) if conv.gain is None else conv.gain
     return np.asarray((conv.filters * gain[:, None]).reshape(len(gain), -1, 3), float)

@@ -13,10 +13,10 @@ from ssdgate.diagnosis.experiments import SCALING, search
 from ssdgate.diagnosis.pair import Pair
 from ssdgate.graph.io_spec import IOSpec
 
-_PICTURES = 32
+_MAX_IMAGES = 32
 
 
-def weigh_range(pair: Pair, found: list[Judgement]) -> list[Judgement]:
+def verify_undocumented_range(pair: Pair, found: list[Judgement]) -> list[Judgement]:
     """`found` is what speaks against the export's calibrated range so far."""
     training, used = pair.case.export.training, pair.reference.spec
     calibrated = pair.own.detector.input.calibrated
@@ -49,7 +49,7 @@ def _finds_more_with(pair: Pair, *scalings: Scaling) -> tuple[Scaling, str] | No
     A network that gets too faint an image finds the same objects, but fewer of them.
     """
     reference, counts = pair.reference, [0, 0]
-    known = cache(lambda: [*pair.reference_case.predictions(_PICTURES)])
+    known = cache(lambda: [*pair.reference_case.predictions(_MAX_IMAGES)])
 
     def share_found_now(spec: IOSpec) -> float:
         now = then = kept = 0

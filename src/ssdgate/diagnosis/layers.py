@@ -22,7 +22,7 @@ from ssdgate.graph.pairing import pair_layers
 from ssdgate.subjects.model import ModelSubject
 
 THE_INPUT = "the input"
-_PICTURES = 4
+_MAX_IMAGES = 4
 _PER_CHANNEL = "Quantize weights per channel, or train quantization-aware."
 
 
@@ -175,7 +175,8 @@ def _activations(pair: Pair, subject: ModelSubject) -> dict[ConvWeights, Array]:
     tensors = [conv.reads for conv in convs if conv.reads]
     spec = pair.corrected.get(subject, subject.spec)
     runs = [
-        subject.intermediates(tensors, picture, spec) for picture in pair.images.sample[:_PICTURES]
+        subject.intermediates(tensors, picture, spec)
+        for picture in pair.images.sample[:_MAX_IMAGES]
     ]
     stacked = (np.concatenate(values) for values in zip(*runs, strict=True))
     planar = subject.worker.runtime.channels_first

@@ -63,8 +63,8 @@ def find_wrong_preprocessing(pair: Pair, *, channels_only: bool, partly: bool) -
         return []
     # Swapping the channels of either side restores agreement, so suspect first what a user
     # declared, then what was guessed. A reference whose spec rests on evidence is no suspect.
-    suspects = [pair.own, *([pair.reference] if _doubt(pair.reference.spec) else [])]
-    for suspect in sorted(suspects, key=lambda subject: -_doubt(subject.spec)):
+    suspects = [pair.own, *([pair.reference] if _suspicion(pair.reference.spec) else [])]
+    for suspect in sorted(suspects, key=lambda subject: -_suspicion(subject.spec)):
         experiments = _experiments(pair, suspect, channels_only)
         trial = search(suspect.spec, experiments, partial(_error_with, pair, suspect, partly))
         if trial and trial.error < min(IMPROVEMENT * before, before - least_gain):
@@ -75,7 +75,7 @@ def find_wrong_preprocessing(pair: Pair, *, channels_only: bool, partly: bool) -
     return []
 
 
-def _doubt(spec: IOSpec) -> int:
+def _suspicion(spec: IOSpec) -> int:
     terms = (spec.channels, spec.scaling)
     return max(
         spec.scaling.source == METADATA,

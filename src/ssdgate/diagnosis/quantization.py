@@ -19,7 +19,7 @@ from ssdgate.evaluation.case import Case, once
 @dataclass(frozen=True)
 class QuantizationVerdict:
     pair: Pair
-    said: Sequence[Judgement]
+    judgements: Sequence[Judgement]
     layers: Sequence[LayerError] = ()
 
 
@@ -31,8 +31,8 @@ def judge_quantization(case: Case) -> QuantizationVerdict | None:
     comparison, (words, figure) = pair.comparison, _errors(pair)
     with contextlib.suppress(ModelError):
         if ranges := wrong_ranges(pair):
-            said = [replace(r, message=f"{r.message} {words}") for r in ranges]
-            return QuantizationVerdict(pair, [_or_declare(case, r) for r in said])
+            judgements = [replace(r, message=f"{r.message} {words}") for r in ranges]
+            return QuantizationVerdict(pair, [_or_declare(case, r) for r in judgements])
     if comparison.agrees:
         return QuantizationVerdict(pair, [passes(words, figure=figure)])
     loss = explain_loss(pair)

@@ -79,21 +79,21 @@ def _other_guess(pair: Pair) -> list[Judgement]:
     return [inconclusive(evidence, Declare(scaling=trial.setup.scaling.value))]
 
 
-def part_of_quantization(pair: Pair, found: list[Judgement]) -> list[Judgement]:
+def attribute_to_quantization(pair: Pair, found: list[Judgement]) -> list[Judgement]:
     """Beside a real reference: is it quantized badly, or wrong in float already?"""
-    dequantized = pair_with_dequantized(pair.case) if pair.tolerance.precision.quantized else None
+    own_pair = pair_with_dequantized(pair.case) if pair.tolerance.precision.quantized else None
     before = pair.compare()
-    after = dequantized and pair.compare({pair.own: dequantized.samples[dequantized.reference]})
-    if not (dequantized and before and after and before.anchors_correspond) or before.scores_agree:
+    after = own_pair and pair.compare({pair.own: own_pair.samples[own_pair.reference]})
+    if not (own_pair and before and after and before.anchors_correspond) or before.scores_agree:
         return found
-    said = found[0].message if found else ""
+    detail = found[0].message if found else ""
     if after.scores_agree and after.error < before.error / 2:
         proof = f"Its float twin agrees with the reference (score error {after.error:.3f})."
         named = found and found[0].cause is Cause.QUANTIZATION_LOSS
-        loss = found[0] if named else explain_loss(dequantized).judgement
+        loss = found[0] if named else explain_loss(own_pair).judgement
         figure = Figure("score error", before.error, before.tolerance.scores.fine, after.error)
         return [replace(loss, message=f"{proof} {loss.message}".strip(), figure=figure)]
-    if dequantized.comparison.scores_agree and not after.scores_agree:
+    if own_pair.comparison.scores_agree and not after.scores_agree:
         proof = (
             f"Its float twin is as far off (score error {after.error:.3f}), so the fault lies in "
             "its weights or layers, not in its calibration."
@@ -101,5 +101,5 @@ def part_of_quantization(pair: Pair, found: list[Judgement]) -> list[Judgement]:
         if found and found[0].fix and not isinstance(found[0].fix, str):
             return [fails(proof, None, Cause.UNEXPLAINED)]  # recalibrating would not help
         first = found[0] if found else fails("", None, Cause.UNEXPLAINED)
-        return [replace(first, message=f"{proof} {said}".strip())]
+        return [replace(first, message=f"{proof} {detail}".strip())]
     return found

@@ -12,9 +12,9 @@ _GAP = "gap to the training range, as a share of it"
 
 
 def input_range(
-    detector: Detector, training: Training, *, disagrees: bool = False, witnessed: bool = False
+    detector: Detector, training: Training, *, disagrees: bool = False, confirmed: bool = False
 ) -> list[Judgement]:
-    """With `witnessed`, a reference that is fed by the convention stands for a document."""
+    """With `confirmed`, a reference that is fed by the convention stands for a document."""
     image, scaling = detector.input, training.scaling.value
     limit = USUAL_CALIBRATION_GAP if disagrees else WRONG_RANGE_GAP
     if image.network_range and image.own_scaling:
@@ -29,7 +29,7 @@ def input_range(
     if image.calibrated is None or image.own_scaling:
         return []
     gap = calibration_gap(image.calibrated, scaling)
-    if not ((disagrees or witnessed or training.is_documented) and gap > limit):
+    if not ((disagrees or confirmed or training.is_documented) and gap > limit):
         return []
     evidence = (
         f"Its input is quantized for {Scaling.between(*image.calibrated)}, but the network takes "
@@ -39,7 +39,7 @@ def input_range(
     return [fails(evidence, fix, Cause.INPUT_RANGE, figure=Figure(_GAP, gap, limit))]
 
 
-def odd_range(detector: Detector, training: Training) -> list[Judgement]:
+def unusual_range(detector: Detector, training: Training) -> list[Judgement]:
     """Against a convention or metadata alone. It fails once a reference or twin was fed so."""
     calibrated = detector.input.calibrated
     customary = detector.takes_training_range and training.by_convention

@@ -18,8 +18,8 @@ from ssdgate.base.wording import listed
 from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.diagnosis.checkpoint_match import Match, match_each
-from ssdgate.diagnosis.constants import anchor_rounding, other_constants, side_of
-from ssdgate.diagnosis.weights import turned_layers
+from ssdgate.diagnosis.constants import anchor_rounding, other_constants, weights_of
+from ssdgate.diagnosis.weights import describe_differing_layers
 from ssdgate.evaluation.case import Case, once
 from ssdgate.images.picture import width_by_height
 from ssdgate.release.release import Release
@@ -35,7 +35,7 @@ class WeightOrigin:
     age: Judgement | None = None
 
 
-def ruling_config(release: Release) -> tuple[str, Pipeline] | None:
+def training_config(release: Release) -> tuple[str, Pipeline] | None:
     """The one that exports answer to. Beside training's own graph, configs answer to that."""
     graphs = any(export.model.source_rank is not None for export in release.exports)
     if not (release.checkpoints and release.pipelines) or (graphs and not release.has_one_model):
@@ -51,7 +51,7 @@ def ruling_config(release: Release) -> tuple[str, Pipeline] | None:
 
 @once
 def origin_of(case: Case) -> WeightOrigin:
-    ours = side_of(case)
+    ours = weights_of(case)
     if not ours.convs:
         return WeightOrigin(
             None, inconclusive("Its weights cannot be read, to compare them.", ADD_A_GRAPH)
@@ -64,7 +64,10 @@ def origin_of(case: Case) -> WeightOrigin:
     nearest = matches[0]
     if not same:
         return WeightOrigin(
-            nearest, _of_none(nearest, len(matches), ours.quantized and not ours.verbatim)
+            nearest,
+            _matches_no_checkpoint(
+                nearest, len(matches), ours.quantized and not ours.keeps_filters
+            ),
         )
     if nearest.unconfirmed:
         message = (
@@ -77,11 +80,11 @@ def origin_of(case: Case) -> WeightOrigin:
     return WeightOrigin(nearest, passes(claim), _age(same, matches))
 
 
-def _of_none(nearest: Match, count: int, rescales: bool) -> Judgement:
+def _matches_no_checkpoint(nearest: Match, count: int, rescales: bool) -> Judgement:
     whose = f"{nearest.name}, the nearest of {count} checkpoints" if count > 1 else nearest.name
     if nearest.gaps and (rescales or not nearest.differs):
         return other_constants(nearest.gaps, nearest.compared, whose, nearest.name)
-    evidence = turned_layers(nearest.layers, whose)
+    evidence = describe_differing_layers(nearest.layers, whose)
     if rescales:
         return inconclusive(f"{evidence} Its quantizer may have rescaled them.", ADD_A_GRAPH)
     return fails(evidence, UseWeightsOf(nearest.name), Cause.WEIGHTS_DIFFER)
@@ -162,8 +165,8 @@ def _own_coder(case: Case, name: str) -> BoxCoder | Judgement | None:
     """None where decoding is left to an application of which nothing is declared."""
     subject = case.subject
     declared = subject.shared_decoder if case.export.anchors is not None else None
-    if (decoding := subject.own_decoder or declared) and decoding.coder:
-        return decoding.coder
+    if (decoder := subject.own_decoder or declared) and decoder.coder:
+        return decoder.coder
     if subject.detector.outputs is None and subject.detector.head.takes_anchors:
         return None
     return inconclusive(f"Its box decoding could not be held against {name}.", ADD_A_GRAPH)

@@ -25,10 +25,10 @@ _FEW = 0.5
 
 
 @dataclass(frozen=True)
-class Side:
+class ModelWeights:
     convs: Sequence[ConvWeights]
     quantized: bool
-    verbatim: bool  # nothing between training and this file reorders or rescales filters
+    keeps_filters: bool  # nothing between training and this file reorders or rescales filters
 
 
 @dataclass(frozen=True)
@@ -40,16 +40,23 @@ class Difference:
 
 
 def differences(
-    theirs: Side, ours: Side, *, same_input: bool = False, scores_differ: bool = False
+    theirs: ModelWeights,
+    ours: ModelWeights,
+    *,
+    same_input: bool = False,
+    scores_differ: bool = False,
 ) -> tuple[list[Difference], int]:
     """Return the differences that can change an output, and how many layers were compared.
 
     With `same_input`, the first layers of both files get the same range of pixel values.
     """
     found, compared = [], 0
-    strict, quantized = theirs.verbatim and ours.verbatim, theirs.quantized or ours.quantized
+    strict, quantized = (
+        theirs.keeps_filters and ours.keeps_filters,
+        theirs.quantized or ours.quantized,
+    )
     # These quantizers may move any other layer's constants.
-    only_scores = any(side.quantized and not side.verbatim for side in (theirs, ours))
+    only_scores = any(side.quantized and not side.keeps_filters for side in (theirs, ours))
     idle = idle_layers(theirs.convs) | idle_layers(ours.convs)
     pairs = [*zip(ours.convs, pair_layers(theirs.convs, ours.convs), strict=True)]
     swapped = _has_other_box_order(pairs)
@@ -86,7 +93,7 @@ def likeness(theirs: Array, ours: Array) -> float:
 
 
 def _compare(
-    peer: ConvWeights, own: ConvWeights, theirs: Side, ours: Side, corrected: bool
+    peer: ConvWeights, own: ConvWeights, theirs: ModelWeights, ours: ModelWeights, corrected: bool
 ) -> Iterator[Difference]:
     expected, found = peer.filters.astype(float), own.filters.astype(float)
     # A batch norm that was not folded is itself rounded to 8 bits.
@@ -146,13 +153,15 @@ def _factors(peer: ConvWeights, own: ConvWeights) -> Array:
     factors, sizes = peer.gain / own.gain, np.abs(found).max(axis=1)
     # A scalar ahead of the layer may have been folded into it.
     live = filter_sizes(own) > negligible_weight(own)
-    telling = live & (sizes >= np.median(sizes[live] if live.any() else sizes)) & (factors != 0)
-    shared = np.median(fitted[telling] / factors[telling]) if telling.any() else 1.0
+    reliable = live & (sizes >= np.median(sizes[live] if live.any() else sizes)) & (factors != 0)
+    shared = np.median(fitted[reliable] / factors[reliable]) if reliable.any() else 1.0
     return np.asarray(factors * (shared if shared > 0 and abs(shared - 1) > 0.02 else 1.0))
 
 
-def _rounding(filters: Array, side: Side) -> Array:
+def _rounding(filters: Array, side: ModelWeights) -> Array:
     """Not the file's own step: quantization-aware weights share one scale for the whole layer."""
     largest = np.abs(filters).max(axis=1, keepdims=True)
-    step = WEIGHT_STEPS * largest.max() / (127 if side.verbatim else 63) if side.quantized else 0
+    step = (
+        WEIGHT_STEPS * largest.max() / (127 if side.keeps_filters else 63) if side.quantized else 0
+    )
     return np.asarray(step + FP16_WEIGHT_ERROR * largest)

@@ -26,10 +26,10 @@ def other_weights(pair: Pair, layers: list[Layer], *, differs: bool = False) -> 
     if not differing or not (differs or pair.still_disagrees or may_overrule):
         return []
     fix = UseWeightsOf(pair.reference.name)
-    return [fails(turned_layers(layers, "the reference's"), fix, Cause.WEIGHTS_DIFFER)]
+    return [fails(describe_differing_layers(layers, "the reference's"), fix, Cause.WEIGHTS_DIFFER)]
 
 
-def turned_layers(layers: list[Layer], whose: str) -> str:
+def describe_differing_layers(layers: list[Layer], whose: str) -> str:
     differs = [layer for layer in layers if layer.differs]
     worst = max(differs, key=lambda layer: layer.ratio)
     return (

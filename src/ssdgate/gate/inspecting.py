@@ -11,7 +11,7 @@ from ssdgate.checks.static import declarations
 from ssdgate.checks.static.omissions import unknown_layout, unread_files
 from ssdgate.checks.static.targets import check_mo_configs, check_targets
 from ssdgate.checks.static.versions import describe_oldest
-from ssdgate.diagnosis.ranges import dummy_ranges, input_range, metadata_range, odd_range
+from ssdgate.diagnosis.ranges import dummy_ranges, input_range, metadata_range, unusual_range
 from ssdgate.formats.detector import Detector
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.graph.graph import Tensor
@@ -113,7 +113,7 @@ def _problems(release: Release, export: Export) -> Iterator[Finding]:
         ],
         Check.SHAPES: [
             *input_range(detector, export.training),
-            *odd_range(detector, export.training),
+            *unusual_range(detector, export.training),
             *metadata_range(detector, export.training),
             *dummy_ranges(detector),
         ],

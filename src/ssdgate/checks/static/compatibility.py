@@ -13,7 +13,7 @@ from ssdgate.images.picture import width_by_height
 from ssdgate.release.release import Export, Release
 
 
-class Reliance(NamedTuple):
+class Dependency(NamedTuple):
     """One thing that an application relies on."""
 
     cause: Cause
@@ -23,17 +23,17 @@ class Reliance(NamedTuple):
     outcome: Outcome = Outcome.FAIL  # if it has changed
 
 
-def input_reliances(was: IOSpec, now: IOSpec) -> Iterator[Reliance]:
+def input_dependencies(was: IOSpec, now: IOSpec) -> Iterator[Dependency]:
     def size(spec: IOSpec) -> str:
         return "any" if spec.input.own_resize else width_by_height(spec.size.value)
 
     if size(now) != "any":
-        yield Reliance(Cause.INPUT_SIZE, "input size", size(was), size(now))
+        yield Dependency(Cause.INPUT_SIZE, "input size", size(was), size(now))
     old, new = was.input.tensor, now.input.tensor
     kinds = f"{old.dtype} {was.input.layout}", f"{new.dtype} {now.input.layout}"
-    yield Reliance(Cause.INPUT_TYPE, "input type", *kinds)
+    yield Dependency(Cause.INPUT_TYPE, "input type", *kinds)
     if old.position is None:
-        yield Reliance(Cause.INPUT_TYPE, "input's name", old.label, new.label)
+        yield Dependency(Cause.INPUT_TYPE, "input's name", old.label, new.label)
     yield _sourced(Cause.CHANNEL_ORDER, "channel order", was.channels, now.channels)
     yield _sourced(Cause.RESIZE_MODE, "resizing", was.resize, now.resize)
     # Another type brings another range with it, which is no second mistake.
@@ -41,14 +41,14 @@ def input_reliances(was: IOSpec, now: IOSpec) -> Iterator[Reliance]:
         yield _sourced(Cause.NORMALIZATION, "normalization", was.scaling, now.scaling)
 
 
-def _sourced(cause: Cause, what: str, before: Sourced[Any], after: Sourced[Any]) -> Reliance:
+def _sourced(cause: Cause, what: str, before: Sourced[Any], after: Sourced[Any]) -> Dependency:
     """A declaration on one side only may say what was true all along."""
     unsure = before.guessed or after.guessed or before.declared != after.declared
     outcome = Outcome.INCONCLUSIVE if unsure else Outcome.FAIL
-    return Reliance(cause, what, before.value, after.value, outcome)
+    return Dependency(cause, what, before.value, after.value, outcome)
 
 
-def output_reliances(old: Export, new: Export) -> Iterator[Reliance]:
+def output_dependencies(old: Export, new: Export) -> Iterator[Dependency]:
     def order(detector: Detector) -> str:
         by_position = sorted(detector.head.returned.items(), key=lambda item: item[1].position or 0)
         return ", ".join(
@@ -57,13 +57,13 @@ def output_reliances(old: Export, new: Export) -> Iterator[Reliance]:
         )
 
     was, now = old.detector, new.detector
-    yield Reliance(Cause.OUTPUT_ORDER, "order of outputs", order(was), order(now))
+    yield Dependency(Cause.OUTPUT_ORDER, "order of outputs", order(was), order(now))
     if was.outputs and now.outputs and was.head.returned.keys() == now.head.returned.keys():
         before, after = ((e.spec.class_base.value, e.spec.box_order.value[0]) for e in (old, new))
-        yield Reliance(Cause.CLASS_OFFSET, "first class id", before[0], after[0])
-        yield Reliance(Cause.BOX_ORDER, "first box coordinate", before[1], after[1])
+        yield Dependency(Cause.CLASS_OFFSET, "first class id", before[0], after[0])
+        yield Dependency(Cause.BOX_ORDER, "first box coordinate", before[1], after[1])
     if was.nms and now.nms and was.head.nms_op:  # applications allocate their buffers by it
-        yield Reliance(
+        yield Dependency(
             Cause.DETECTION_CAP,
             "number of slots",
             was.nms.max_detections,
@@ -72,9 +72,9 @@ def output_reliances(old: Export, new: Export) -> Iterator[Reliance]:
         )
 
 
-def class_reliances(
+def class_dependencies(
     old: Release, new: Release, before: Sequence[int], after: Sequence[int]
-) -> Iterator[Reliance]:
+) -> Iterator[Dependency]:
     """`before` and `after` are the numbers of classes that the two files may have."""
     was, now = old.class_names(*before), new.class_names(*after)
     moved = [number for number, name in was.items() if now and now.get(number) != name]
@@ -83,19 +83,19 @@ def class_reliances(
         breaks = number not in now or was[number] in now.values()
         names = was[number], now.get(number, "nothing")
         outcome = Outcome.FAIL if breaks else Outcome.WARN
-        yield Reliance(Cause.LABEL_MAP, f"class {number + 1}", *names, outcome)
+        yield Dependency(Cause.LABEL_MAP, f"class {number + 1}", *names, outcome)
     if before and after and not moved:
         outcome = Outcome.FAIL if after[0] < before[0] else Outcome.WARN
-        yield Reliance(Cause.LABEL_MAP, "number of classes", before[0], after[0], outcome)
+        yield Dependency(Cause.LABEL_MAP, "number of classes", before[0], after[0], outcome)
 
 
-def runtime_reliances(release: Release, was: Export, now: Export) -> Iterator[Reliance]:
+def runtime_dependencies(release: Release, was: Export, now: Export) -> Iterator[Dependency]:
     assert now.runtime
     if any(target.name == now.runtime.name for target in release.targets):
         return  # the config says which version matters
     if before := oldest_release(was):
         after = oldest_release(now)
         needed = after and max(before, after, key=Version)
-        yield Reliance(
+        yield Dependency(
             Cause.VERSION_SKEW, f"oldest {now.runtime.name}", before, needed or "none released"
         )

@@ -39,8 +39,8 @@ def input_tensor(export: Export) -> Iterator[Judgement]:
         (Cause.INPUT_TYPE, "layout", declared.layout, image.layout),
     )
     wrong = [row for row in keys if row[2] and row[3] and row[2] != row[3]]
-    for cause, key, fed, taken in wrong:
-        message = f"The application feeds the {key} {fed}, but the file takes {taken}."
+    for cause, key, given, taken in wrong:
+        message = f"The application feeds the {key} {given}, but the file takes {taken}."
         fix = f"Export it with that {key}; or change the application, and its declaration."
         yield fails(message, fix, cause)
     if not wrong and declared != Declaration():
@@ -134,7 +134,7 @@ def metadata_order(export: Export) -> Iterator[Judgement]:
 
 
 def metadata_corners(export: Export) -> Iterator[Judgement]:
-    outputs, index = _of_an_operator(export), export.detector.metadata.box_index
+    outputs, index = _operator_outputs(export), export.detector.metadata.box_index
     if not (outputs and index):
         return
     if index == (right := (0, 1, 2, 3) if outputs.x_first else (1, 0, 3, 2)):
@@ -148,7 +148,7 @@ def metadata_corners(export: Export) -> Iterator[Judgement]:
 
 
 def box_order(export: Export) -> Iterator[Judgement]:
-    outputs, read = _of_an_operator(export), export.declared.box_order
+    outputs, read = _operator_outputs(export), export.declared.box_order
     if outputs and read == outputs.box_order:
         yield passes("The application reads its corners in their order.")
     elif outputs and read:
@@ -160,9 +160,9 @@ def box_order(export: Export) -> Iterator[Judgement]:
 
 
 def box_units(
-    export: Export, shown: Sourced[BoxUnits] | None = None, *, beside_shares: bool = False
+    export: Export, shown: Sourced[BoxUnits] | None = None, *, reference_is_normalized: bool = False
 ) -> Iterator[Judgement]:
-    """`shown` is what a run saw. With `beside_shares`, its reference gives shares."""
+    """`shown` is what a run saw. With `reference_is_normalized`, its reference gives shares."""
     units, read = shown or export.spec.box_units, export.declared.box_units
     if units.declared or units.guessed or export.detector.outputs is None:
         return
@@ -174,13 +174,13 @@ def box_units(
         yield fails(f"{given}, but the application reads them as {read}.", fix, Cause.BOX_UNITS)
     elif units.value == "pixels" and not export.detector.outputs.pixels_are_usual:
         # An operator gives pixels only by its anchors, which may as well be a mistake.
-        judge = inconclusive if beside_shares and _of_an_operator(export) else warns
+        judge = inconclusive if reference_is_normalized and _operator_outputs(export) else warns
         message = f"{given}, and were read so. Most applications expect shares of the image."
         yield judge(message, Declare(box_units="pixels"), Cause.BOX_UNITS)
 
 
 def class_base(export: Export) -> Iterator[Judgement]:
-    outputs, read = _of_an_operator(export), export.declared.class_base
+    outputs, read = _operator_outputs(export), export.declared.class_base
     if outputs and read == outputs.class_base:
         yield passes("The application counts classes as the file does.")
     elif outputs and read is not None:
@@ -207,7 +207,7 @@ def count(export: Export) -> Iterator[Judgement]:
         yield fails(message, READ_THE_COUNT, Cause.UNWRITTEN_SLOTS, figure=figure)
 
 
-def _of_an_operator(export: Export) -> Outputs | None:
+def _operator_outputs(export: Export) -> Outputs | None:
     """Other outputs are read as declared, and a mistake then shows in the run."""
     outputs = export.detector.outputs
     return outputs if outputs and outputs.by_operator else None

@@ -7,7 +7,7 @@ from ssdgate.base.findings import Cause, Check, Judgement, Outcome
 from ssdgate.checks.answers import LayerErrors
 from ssdgate.checks.rules import Results, if_paired
 from ssdgate.diagnosis.constants import other_decoding, other_filters
-from ssdgate.diagnosis.diagnose import Mistakes, diagnose, diagnose_alone, look_inside
+from ssdgate.diagnosis.diagnose import Mistakes, diagnose, diagnose_alone, diagnose_layers
 from ssdgate.diagnosis.layers import LayerError
 from ssdgate.evaluation.case import Case, once
 
@@ -34,7 +34,7 @@ class Constants:
 
 
 @once
-def constants_of(case: Case) -> Constants:
+def compare_constants(case: Case) -> Constants:
     """Compared only where no other mistake is known, which may well have changed them."""
     pair = if_paired(case)
     aligned = pair and (pair.comparison.anchors_correspond or pair.as_tensors)
@@ -44,12 +44,12 @@ def constants_of(case: Case) -> Constants:
 
 
 @once
-def _inside(case: Case) -> tuple[list[Judgement], list[LayerError]]:
+def _layer_diagnosis(case: Case) -> tuple[list[Judgement], list[LayerError]]:
     pair = if_paired(case)
-    return look_inside(pair) if pair and pair.disagrees else ([], [])
+    return diagnose_layers(pair) if pair and pair.disagrees else ([], [])
 
 
-def blame(case: Case, check: Check, symptom: Judgement) -> list[Judgement]:
+def with_causes(case: Case, check: Check, symptom: Judgement) -> list[Judgement]:
     """One for each proven mistake. Its evidence stands once, with the first check that it fails."""
     mistakes, comparison = _mistakes(case), case.measured.comparison
     if comparison is None:
@@ -57,26 +57,30 @@ def blame(case: Case, check: Check, symptom: Judgement) -> list[Judgement]:
     early = Check.DETECTIONS if comparison.detections_decide else Check.HEADS
     late = Check.HEADS if comparison.other_network else Check.DETECTIONS
     return [
-        *(_with(symptom, m, check is late) for m in mistakes.after_nms if check is not Check.HEADS),
-        *(_with(symptom, m, check is early) for m in mistakes.ahead_of_nms),
+        *(
+            _with_cause(symptom, m, check is late)
+            for m in mistakes.after_nms
+            if check is not Check.HEADS
+        ),
+        *(_with_cause(symptom, m, check is early) for m in mistakes.ahead_of_nms),
     ]
 
 
-def blame_alone(case: Case, symptom: Judgement, *, evidence: bool = True) -> list[Judgement]:
-    return [_with(symptom, mistake, evidence) for mistake in diagnose_alone(case)]
+def with_own_causes(case: Case, symptom: Judgement, *, evidence: bool = True) -> list[Judgement]:
+    return [_with_cause(symptom, mistake, evidence) for mistake in diagnose_alone(case)]
 
 
-def unproven(case: Case, check: Check, symptom: Judgement) -> Results:
+def with_likely_cause(case: Case, check: Check, symptom: Judgement) -> Results:
     """No mistake was proved. It may be the runtime or quantization, or else it is unexplained."""
-    if wrong := constants_of(case).wrong:  # whose evidence stands with that check
-        yield from (_with(symptom, constant, False) for constant in wrong)
+    if wrong := compare_constants(case).wrong:  # whose evidence stands with that check
+        yield from (_with_cause(symptom, constant, False) for constant in wrong)
         return
-    (inside, errors), comparison = _inside(case), case.measured.comparison
+    (inside, errors), comparison = _layer_diagnosis(case), case.measured.comparison
     judgement = replace(symptom, cause=Cause.UNEXPLAINED)
     for found in inside:
         first = check is Check.HEADS or bool(comparison and comparison.detections_decide)
         found = found if found.fix else replace(found, fix=symptom.fix, also=symptom.also)
-        judgement = replace(_with(symptom, found, first), outcome=symptom.outcome)
+        judgement = replace(_with_cause(symptom, found, first), outcome=symptom.outcome)
     unnamed = judgement.outcome is not Outcome.FAIL and judgement.cause is Cause.UNEXPLAINED
     yield replace(judgement, cause=None) if unnamed else judgement
     if errors:
@@ -87,7 +91,7 @@ def failures(judgements: Iterable[Judgement]) -> list[Judgement]:
     return [judgement for judgement in judgements if judgement.outcome is Outcome.FAIL]
 
 
-def _with(symptom: Judgement, mistake: Judgement, evidence: bool) -> Judgement:
+def _with_cause(symptom: Judgement, mistake: Judgement, evidence: bool) -> Judgement:
     """Give a symptom its cause. With `evidence`, the proof of that cause comes first."""
     if not evidence:
         return replace(mistake, message=symptom.message, figure=symptom.figure, cost=symptom.cost)
