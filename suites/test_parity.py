@@ -3,7 +3,7 @@
 A pair has the tolerances of its coarser precision. A confident detection scores 0.5 or more.
 """
 
-from ssdgate.checks import detections, heads, parts, postprocess, settings, tensors
+from ssdgate.checks import heads, parts, settings, tensors
 from ssdgate.evaluation.costs import Setting
 
 
@@ -68,13 +68,13 @@ def test_each_feature_map_agrees(ssd_target, ssd_expect):
 
 def test_no_score_is_under_its_threshold(ssd_target, ssd_expect):
     """No detection scores less than the file's own threshold."""
-    ssd_expect(postprocess.no_score_is_under_its_threshold(ssd_target))
+    ssd_expect(settings.no_score_is_under_its_threshold(ssd_target))
 
 
 def test_detections_are_nms_of_its_candidates(ssd_target, ssd_expect):
     """Its detections are a NumPy NMS of its own heads, under its own settings. Over 1% of others
     fail."""
-    ssd_expect(postprocess.detections_are_nms_of_its_candidates(ssd_target))
+    ssd_expect(settings.detections_are_nms_of_its_candidates(ssd_target))
 
 
 def test_nms_mode_costs_no_detections(ssd_target, ssd_expect):
@@ -116,4 +116,4 @@ def test_detections_agree(ssd_target, ssd_expect):
 
     It takes 10 confident detections, and with under 30 only a disagreement over 0.6 fails.
     """
-    ssd_expect(detections.detections_match(ssd_target))
+    ssd_expect(heads.detections_match(ssd_target))

@@ -7,7 +7,7 @@ import pytest
 
 from ssdgate.base.errors import UsageError
 from ssdgate.checks import accuracy
-from ssdgate.checks.scoring import scored
+from ssdgate.checks.accuracy import scored
 from ssdgate.detection.accuracy import average_precisions
 from ssdgate.detection.types import Detections
 from ssdgate.release.ground_truth import GroundTruth

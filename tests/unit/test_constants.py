@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ssdgate.diagnosis.weight_differences import ModelWeights, differences
+from ssdgate.diagnosis.weights import ModelWeights, differences
 from ssdgate.graph.conv_weights import ConvWeights
 from ssdgate.graph.folding import affine_after, evaluate
 from ssdgate.graph.graph import Graph, Node, Op

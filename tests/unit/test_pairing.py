@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ssdgate.detection.boxes import BoxCoder
-from ssdgate.diagnosis.weight_differences import ModelWeights, differences
+from ssdgate.diagnosis.weights import ModelWeights, differences
 from ssdgate.graph.conv_weights import ConvWeights, read_conv_weights, read_error
 from ssdgate.graph.decay import idle_layers
 from ssdgate.graph.graph import Graph, Node, Op, Tensor

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ssdgate.checks import contract, postprocess, validity
+from ssdgate.checks import contract, settings, validity
 from ssdgate.checks.answers import NotRun
 from ssdgate.detection.types import Nms
 from support.records import ANCHORS, SIZE, alone, beside_a_sound_one, said
@@ -46,7 +46,7 @@ def test_sound_outputs_pass_every_rule():
     rules = [
         *FAULTS,
         validity.rows_past_the_count_are_empty,
-        postprocess.detections_are_nms_of_its_candidates,
+        settings.detections_are_nms_of_its_candidates,
     ]
     assert [said(rule(alone())) for rule in rules] == [[("pass", None)]] * len(rules)
 
@@ -66,8 +66,8 @@ def test_garbage_past_the_count(reads_count, outcome):
 
 def test_padding_under_the_threshold_fails_and_blocks_the_replay():
     subject = alone({"listed_count": first_is(8)}, nms=Nms(max_detections=8, score_threshold=0.3))
-    assert said(postprocess.no_score_is_under_its_threshold(subject)) == [("fail", "unexplained")]
-    assert isinstance(postprocess.detections_are_nms_of_its_candidates(subject), NotRun)
+    assert said(settings.no_score_is_under_its_threshold(subject)) == [("fail", "unexplained")]
+    assert isinstance(settings.detections_are_nms_of_its_candidates(subject), NotRun)
 
 
 @pytest.mark.parametrize(
@@ -78,9 +78,7 @@ def test_padding_under_the_threshold_fails_and_blocks_the_replay():
     ],
 )
 def test_detections_that_are_not_its_heads_fail(faults, cause):
-    assert said(postprocess.detections_are_nms_of_its_candidates(alone(faults))) == [
-        ("fail", cause)
-    ]
+    assert said(settings.detections_are_nms_of_its_candidates(alone(faults))) == [("fail", cause)]
 
 
 @pytest.mark.parametrize("faults", [IN_PIXELS, {"anchors": ANCHORS * (SIZE * 2)}])

@@ -5,7 +5,7 @@ import pytest
 
 from ssdgate.base import remedies
 from ssdgate.base.tolerances import Precision
-from ssdgate.checks import detections, heads, parts, settings
+from ssdgate.checks import heads, parts, settings
 from ssdgate.checks.answers import NotRun
 from ssdgate.checks.latency import judge_time
 from ssdgate.checks.rules import paired
@@ -18,7 +18,7 @@ from support.records import ANCHORS, SCALES, beside_a_sound_one, export, release
 
 def test_an_exact_export_passes_with_its_figures():
     subject = beside_a_sound_one()
-    (ahead,), (listed,) = heads.heads_match(subject), detections.detections_match(subject)
+    (ahead,), (listed,) = heads.heads_match(subject), heads.detections_match(subject)
     assert (ahead.outcome, ahead.measured, ahead.limit) == ("pass", pytest.approx(0), 0.002)
     assert (listed.outcome, listed.measure, listed.limit) == ("pass", "disagreement", 0.05)
 
@@ -50,7 +50,7 @@ def test_score_error_is_held_to_its_precision(precision, factor, ample, outcome)
 
 def test_lost_detections_fail():
     faults = {"scores": lambda scores: scores * (np.arange(16) < 8)[:, None]}
-    judgement = detections.judge_detections(
+    judgement = heads.judge_detections(
         beside_a_sound_one(faults).measured.comparison, generated=False
     )
     assert judgement.outcome == "fail"

@@ -8,7 +8,7 @@ import pytest
 from ssdgate.base.findings import corrupt_file
 from ssdgate.base.scaling import SIGNED_UNIT
 from ssdgate.checks import baseline, contract, evidence, side_files, validity
-from ssdgate.checks.labels import judge_labels
+from ssdgate.checks.side_files import judge_labels
 from ssdgate.detection.anchors import MultiscaleAnchors
 from ssdgate.detection.types import Nms
 from ssdgate.formats.detector import Metadata

@@ -18,14 +18,12 @@ from ssdgate.checks import (
     application,
     baseline,
     contract,
-    detections,
     evidence,
     fuzz,
     golden,
     heads,
     latency,
     parts,
-    postprocess,
     settings,
     side_files,
     source,
@@ -125,9 +123,9 @@ heads_agree = _group(
     parts.each_feature_map_agrees,
 )
 follows_own_settings = _group(
-    postprocess.no_score_is_under_its_threshold, postprocess.detections_are_nms_of_its_candidates
+    settings.no_score_is_under_its_threshold, settings.detections_are_nms_of_its_candidates
 )
-detections_agree = _group(detections.detections_match)
+detections_agree = _group(heads.detections_match)
 holds_alone = _group(
     alone.quantization_loses_little,
     alone.outputs_follow_the_image,

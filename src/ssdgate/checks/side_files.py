@@ -1,6 +1,6 @@
 """Label maps and pipeline.config against the model that they ship with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -17,20 +17,23 @@ from ssdgate.base.findings import (
     passes,
     warns,
 )
+from ssdgate.base.paths import shown
+from ssdgate.base.remedies import NumberLabelsFromOne
 from ssdgate.base.tolerances import CONFIG_ANCHOR_GAP
 from ssdgate.base.wording import listed
 from ssdgate.checks.answers import Answer
-from ssdgate.checks.labels import judge_in_release
 from ssdgate.checks.rules import NotRunError, Results, a_release, rule
 from ssdgate.checks.static.targets import check_mo_configs
 from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.diagnosis.source import training_config
 from ssdgate.evaluation.evaluation import Evaluation
+from ssdgate.formats.host_limits import HOSTS_THAT_INDEX_A_LIST
 from ssdgate.formats.mo_config import is_made_by_mo
 from ssdgate.heads.head import Decoder
 from ssdgate.images.picture import width_by_height
 from ssdgate.release.release import Release
+from ssdgate.sidefiles.labels import LabelMap
 from ssdgate.sidefiles.pipeline import Pipeline
 from ssdgate.subjects.model import ModelSubject
 
@@ -151,3 +154,129 @@ def mo_configs_fit_the_graph(_: Evaluation, release: Release) -> Results:
     # An IR was made somehow, and is checked for itself.
     converted = any(is_made_by_mo(export.model) for export in release.exports)
     return [replace(j, outcome=Outcome.WARN) if converted and j.cause else j for j in found]
+
+
+def judge_in_release(name: str, release: Release, counts: Sequence[int]) -> Judgement:
+    """Judge one of a release's label maps, for a model that has one of these class counts."""
+    labels = release.label_maps[name].read_for(counts)
+    models = {export.name for export in release.exports}
+    alternatives = {
+        other: candidate
+        for other, listed in release.label_maps.items()
+        if other != name and other not in models
+        if any(map((candidate := listed.read_for(counts)).fits, counts))
+    }
+    was_offered = name in models or name in map(shown, release.request.paths)
+    if not (was_offered or labels.repeated or any(map(labels.fits, counts))):
+        for other, alternative in alternatives.items():
+            if _replaces(alternative, labels):
+                return passes(f"It is taken for another model's labels, since {other} fits.")
+    each = (judge_labels(labels, classes) for classes in counts)
+    judgement = min(each, key=lambda found: found.outcome is not Outcome.PASS)
+    if judgement.outcome is Outcome.PASS and labels.is_list and labels.starts_with_background:
+        is_alone = not any(alternative.certain for alternative in alternatives.values())
+        return _shifted_by_background(name, labels, release, is_alone=is_alone) or judgement
+    return judgement
+
+
+def judge_labels(labels: LabelMap, classes: int) -> Judgement:
+    """Judge a label map by the number of classes alone."""
+    labels = labels.read_for([classes])
+    if labels.repeated:
+        number = labels.repeated[0]
+        message = f"The id {number} has several names, and the API takes {labels.names[number]}."
+        return fails("", "Give each class an id of its own.", Cause.LABEL_MAP, title=message)
+    if not labels.is_list and 0 in labels.names and not labels.starts_with_background:
+        message = (
+            f"It gives {labels.names[0]} the id "
+            f"0, which is the background: the model's classes are 1 to {classes}."
+        )
+        title = "Its ids start at 0, so every name is off by one."
+        return fails(message, NumberLabelsFromOne(), Cause.LABEL_MAP, title=title)
+    if not labels.fits(classes):
+        return _wrong_length(labels, classes)
+    if labels.with_blanks:
+        row = [*labels.with_blanks.names.values()].index("") + 1
+        message = (
+            "Host libraries count it as a class, so the names after it go to their neighbours."
+        )
+        return warns(
+            message, "Delete the blank rows.", Cause.LABEL_MAP, title=f"Its row {row} is blank."
+        )
+    return passes("It fits the model.")
+
+
+def _replaces(fitting: LabelMap, labels: LabelMap) -> bool:
+    """Return whether a label map that fits shows that `labels` is not meant for this model.
+
+    A pbtxt and a plain list of mostly the same names are two forms of one model's labels, and an
+    application may read either. A text that may not be a label map at all excuses no pbtxt.
+    """
+    own, theirs = ({name.casefold() for name in m.by_class.values()} for m in (labels, fitting))
+    if fitting.is_list == labels.is_list:
+        return True
+    return fitting.certain and 2 * len(own & theirs) <= min(len(own), len(theirs))
+
+
+def _wrong_length(labels: LabelMap, classes: int) -> Judgement:
+    size, fix = labels.size, "Ship the label map that training used."
+    if not labels.is_list:
+        title = "classes that the model does not have" if size > classes else "too few classes"
+        # Training on fewer classes than num_classes works; naming absent classes cannot.
+        return (fails if size > classes else warns)(
+            f"Its ids go up to {size}, but the model has {classes} classes.",
+            fix,
+            Cause.LABEL_MAP,
+            figure=Figure("highest id", size, classes),
+            title=f"It names {title}.",
+        )
+    besides = " besides the background" if labels.starts_with_background else ""
+    counted = f"It names {size}{besides}, but the model has {classes}."
+    if size < classes:
+        message = (
+            f"{counted} If it skips unused ids, "
+            "every name after the first gap goes to the wrong class."
+        )
+        fix = "Ship this model's list, with one row for each class id, unused ones included."
+    else:
+        message = counted
+        fix = "Ship this model's list."
+        if size == classes + 1 and not besides and 0 in labels.names:
+            fix += f" If its first row, {labels.names[0]}, is the background, call it `background`."
+    title = f"It has {'fewer' if size < classes else 'more'} names than the model has classes."
+    figure = Figure("classes named", size, classes)
+    return warns(message, fix, Cause.LABEL_MAP, figure=figure, title=title)
+
+
+def _shifted_by_background(
+    name: str, labels: LabelMap, release: Release, *, is_alone: bool
+) -> Judgement | None:
+    """Warn of a background row only if the release shows a reader that it would mislead.
+
+    The row is an ordinary convention: the applications that ship such a list add 1 to the class.
+    """
+    bases = {
+        export.name: outputs.class_base
+        for export in release.exports
+        if export.model.detector and (outputs := export.detector.outputs)
+    }
+    from_zero, from_one = ([n for n in bases if bases[n] == base] for base in (0, 1))
+    hosts = [p.name for p in release.targets if p.name in HOSTS_THAT_INDEX_A_LIST]
+    is_packed = any(export.name == name for export in release.exports)
+    if name in from_zero or (from_zero and hosts and not is_packed):
+        reader = "A library that reads its metadata" if is_packed else f"The target {hosts[0]}"
+        message = (
+            f"{reader} takes row 0, {labels.names[0]}, for class 0, which is {labels.names.get(1)}."
+        )
+        title = "Its background row shifts every name by one."
+        return warns(message, "Delete that row from the labels.", Cause.LABEL_MAP, title=title)
+    if from_zero and from_one and is_alone and not is_packed:
+        return warns(
+            f"Its background row, {labels.names[0]}, suits {from_one[0]}, which counts from 1, "
+            f"but {from_zero[0]} counts from 0.",
+            f"Add 1 to the classes of {from_zero[0]} in the application, or ship a second list "
+            "without that row for it.",
+            Cause.LABEL_MAP,
+            title="One list serves models that number their classes differently.",
+        )
+    return None

@@ -7,7 +7,7 @@ import numpy as np
 
 from ssdgate.base.tolerances import BATCH_NORM_ERROR
 from ssdgate.detection.types import Array
-from ssdgate.diagnosis.weight_differences import Difference, ModelWeights, differences, likeness
+from ssdgate.diagnosis.weights import Difference, ModelWeights, differences, likeness
 from ssdgate.formats.checkpoint import Checkpoint, Variables
 from ssdgate.graph.conv_weights import ConvWeights
 from ssdgate.graph.decay import NEGLIGIBLE_WEIGHT, has_decayed, idle_layers

@@ -12,8 +12,7 @@ from ssdgate.base.wording import listed, named_classes
 from ssdgate.detection.boxes import BoxCoder, iou
 from ssdgate.detection.types import Array
 from ssdgate.diagnosis.pair import Pair
-from ssdgate.diagnosis.weight_differences import Difference, ModelWeights, differences
-from ssdgate.diagnosis.weights import readable_reference
+from ssdgate.diagnosis.weights import Difference, ModelWeights, differences, readable_reference
 from ssdgate.evaluation.case import Case
 
 

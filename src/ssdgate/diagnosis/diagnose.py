@@ -7,18 +7,16 @@ from dataclasses import dataclass, replace
 from ssdgate.base.findings import Judgement, ModelError
 from ssdgate.diagnosis import (
     decoding,
-    guesses,
     layers,
     output_layout,
     preprocessing,
-    quantization_loss,
-    runtime_kernels,
+    quantization,
     weights,
 )
 from ssdgate.diagnosis.constants import only_class_heads_differ
 from ssdgate.diagnosis.layers import LayerError
 from ssdgate.diagnosis.pair import Pair
-from ssdgate.diagnosis.ranges import dummy_ranges, input_range
+from ssdgate.diagnosis.ranges import wrong_ranges
 from ssdgate.evaluation.case import Case
 
 
@@ -64,27 +62,14 @@ def _ahead_of_nms(pair: Pair, found: list[Judgement]) -> None:
     found += weights.other_weights(pair, weight_layers)
 
 
-def wrong_ranges(pair: Pair) -> list[Judgement]:
-    detector, training = pair.own.detector, pair.case.export.training
-    # With no word on training, only a reference that was fed that range bears witness to it.
-    same_scaling = pair.reference.spec.scaling.value == training.scaling.value
-    disagrees = pair.disagrees and (training.is_documented or same_scaling)
-    confirmed = same_scaling and (training.by_convention or training.from_metadata)
-    found = input_range(detector, training, disagrees=disagrees, confirmed=confirmed)
-    return [
-        *guesses.verify_undocumented_range(pair, found),
-        *dummy_ranges(detector, disagrees=pair.disagrees),
-    ]
-
-
 def diagnose_layers(pair: Pair) -> tuple[list[Judgement], list[LayerError]]:
     """For a disagreement that no mistake explains. It names a cause, and decides no outcome."""
     with contextlib.suppress(ModelError):
-        if found := decoding.reordered_classes(pair) or runtime_kernels.faulty_kernels(pair):
+        if found := decoding.reordered_classes(pair) or quantization.faulty_kernels(pair):
             return found, []
     with contextlib.suppress(ModelError):
         if not pair.comparison.scores_agree:
             errors = layers.layer_errors(pair)
             found = layers.coarse_logits(pair) or layers.explain_layers(pair, errors)
-            return quantization_loss.attribute_to_quantization(pair, found), errors
+            return quantization.attribute_to_quantization(pair, found), errors
     return [], []

@@ -9,8 +9,7 @@ from ssdgate.base import limits
 from ssdgate.base.findings import Check, Finding, passes
 from ssdgate.checks.static import declarations
 from ssdgate.checks.static.omissions import unknown_layout, unread_files
-from ssdgate.checks.static.targets import check_mo_configs, check_targets
-from ssdgate.checks.static.versions import describe_oldest
+from ssdgate.checks.static.targets import check_mo_configs, check_targets, describe_oldest
 from ssdgate.diagnosis.ranges import dummy_ranges, input_range, metadata_range, unusual_range
 from ssdgate.formats.detector import Detector
 from ssdgate.formats.model_file import ModelFile
