@@ -7,13 +7,13 @@ from ssdgate.checks import accuracy
 
 
 def test_map_can_be_measured(ssd_target, ssd_expect):
-    """There are 20 images and 30 objects. No other tie of categories to classes, and no other
-    feed where its own is a guess, raises mAP by a quarter and by 0.05."""
+    """There are at least 20 images and 30 objects. No other mapping of categories to classes, and
+    no alternative to guessed preprocessing, raises mAP by a quarter and by 0.05."""
     ssd_expect(accuracy.map_can_be_measured(ssd_target))
 
 
 def test_every_category_has_a_class(ssd_survey, ssd_expect):
-    """No annotated object is left out for want of a class. If every class is used, that warns."""
+    """Every annotated category has a class. If one has none but every class is used, it warns."""
     ssd_expect(accuracy.every_category_has_a_class(ssd_survey))
 
 

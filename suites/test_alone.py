@@ -1,11 +1,11 @@
-"""A file that is compared with no other, such as the reference, is sound in itself."""
+"""A file that is compared with no other, such as the reference, has no fault of its own."""
 
 from ssdgate.checks import alone
 
 
 def test_quantization_loses_little(ssd_target, ssd_expect):
-    """It agrees with its float twin, by the tolerances of test_parity.py, on up to 32 images. Its
-    input range is that of its metadata or its exporter's convention, within 25%."""
+    """It agrees with its dequantized weights on up to 32 images, by the tolerances of
+    test_parity.py. Its input range is within 25% of its metadata's or its exporter's usual one."""
     ssd_expect(alone.quantization_loses_little(ssd_target))
 
 
@@ -21,6 +21,6 @@ def test_scores_are_probabilities(ssd_target, ssd_expect):
 
 
 def test_own_limits_cost_few_detections(ssd_target, ssd_expect):
-    """Its cap and its threshold lose no confident detection of its own heads. A loss warns; one of
-    over 10% against the pipeline.config of its checkpoint fails."""
+    """Its max detections and its score threshold lose no confident detection. A loss warns, and a
+    loss of over 10% against the settings in training's pipeline.config fails."""
     ssd_expect(alone.own_limits_cost_few_detections(ssd_target))

@@ -14,7 +14,8 @@ def test_input_is_unchanged(ssd_target, ssd_expect):
 
 
 def test_outputs_are_unchanged(ssd_target, ssd_expect):
-    """Its outputs have the same order, box order, units and first class id. Other slots warn."""
+    """Its outputs have the same order, box order, units and first class id. A change in max
+    detections warns."""
     ssd_expect(baseline.outputs_are_unchanged(ssd_target))
 
 

@@ -4,7 +4,7 @@ from ssdgate.checks import contract
 
 
 def test_input_is_as_declared(ssd_target, ssd_expect):
-    """It takes the size, type and layout that the application feeds."""
+    """It takes the size, type and layout that the application passes."""
     ssd_expect(contract.input_is_as_declared(ssd_target))
 
 
@@ -44,8 +44,8 @@ def test_corners_are_read_in_order(ssd_target, ssd_expect):
 
 
 def test_boxes_are_read_in_their_units(ssd_target, ssd_expect):
-    """Its boxes are shares of the image or pixels, as the application reads them. Pixels that are
-    not declared warn."""
+    """Its boxes are normalized to 0..1 or in pixels, as the application reads them. Undeclared
+    pixels warn."""
     ssd_expect(contract.boxes_are_read_in_their_units(ssd_target))
 
 
@@ -60,6 +60,5 @@ def test_unwritten_rows_are_not_read(ssd_target, ssd_expect):
 
 
 def test_targets_have_all_it_needs(ssd_survey, ssd_expect):
-    """Each runtime or device under `targets` has every operator, attribute and version that is
-    needed."""
+    """Each target has every operator, attribute and version that the export needs."""
     ssd_expect(contract.targets_have_all_it_needs(ssd_survey))

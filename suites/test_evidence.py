@@ -56,7 +56,7 @@ def test_reference_works(ssd_survey, ssd_expect):
 
 
 def test_reference_agrees_with_itself(ssd_survey, ssd_expect):
-    """Held against itself, the reference passes. If not, it is misread: inconclusive."""
+    """The reference passes against itself. If not, ssdgate misreads it, which is inconclusive."""
     ssd_expect(evidence.reference_agrees_with_itself(ssd_survey))
 
 

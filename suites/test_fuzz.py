@@ -59,7 +59,7 @@ def test_image_before_changes_nothing(ssd_target, ssd_expect):
 
 
 def test_raw_outputs_match_the_reference(ssd_target, ssd_expect):
-    """On one image its heads are off by at most 0.01 in float32, and 0.5 in float16."""
+    """On one image its error ahead of NMS is at most 0.01 in float32, and 0.5 in float16."""
     ssd_expect(fuzz.raw_outputs_match_the_reference(ssd_target, any_image))
 
 

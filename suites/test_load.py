@@ -4,6 +4,5 @@ from ssdgate.checks import validity
 
 
 def test_it_loads(ssd_target, ssd_expect):
-    """It is a whole and harmless model, which its runtime runs without an error, a crash or a
-    hang."""
+    """The file is complete and safe to load, and it runs without an error, a crash or a hang."""
     ssd_expect(validity.it_loads(ssd_target))

@@ -1,4 +1,4 @@
-"""Every export agrees with the reference, link by link. The last link alone would mislead.
+"""Every export agrees with the reference ahead of NMS, in its NMS settings and in detections.
 
 A pair has the tolerances of its coarser precision. A confident detection scores 0.5 or more.
 """
@@ -19,8 +19,8 @@ def test_heads_agree(ssd_target, ssd_expect):
 
     In between it warns, or is inconclusive. On generated scenes a quantized export's score error
     passes up to 0.1 at most. There, and on images with under 10 confident detections, it fails
-    over 0.4. Such an export also fails within its tolerance if another feed halves its error, or
-    its input range is not training's.
+    over 0.4. Such an export also fails within its tolerance if other preprocessing halves its
+    error, or its input range is not training's.
     """
     ssd_expect(heads.heads_match(ssd_target))
 
@@ -31,8 +31,8 @@ def test_reference_is_not_outvoted(ssd_target, ssd_expect):
 
 
 def test_tensors_agree(ssd_target, ssd_expect):
-    """Outputs of an unknown layout, paired by size, differ by a small share of what one image
-    differs from another.
+    """Outputs of an unknown layout, paired by size, have an RMS difference that is a small
+    fraction of the variation between images.
 
     precision       passes   fails over
     float32         0.002    0.002
@@ -56,8 +56,8 @@ def test_decoding_is_the_references(ssd_target, ssd_expect):
 
 
 def test_each_class_agrees(ssd_target, ssd_expect):
-    """No class has ten times the score error that passes; or, quantized, an error over 0.6 on 10
-    confident scores. One that neither the images nor the constants show warns."""
+    """No class has ten times the score error that passes, or if quantized, an error over 0.6 on 10
+    confident scores. It warns if a class is in no image and its weights cannot be compared."""
     ssd_expect(parts.each_class_agrees(ssd_target))
 
 
@@ -72,8 +72,7 @@ def test_no_score_is_under_its_threshold(ssd_target, ssd_expect):
 
 
 def test_detections_are_nms_of_its_candidates(ssd_target, ssd_expect):
-    """Its detections are a NumPy NMS of its own heads, under its own settings. Over 1% of others
-    fail."""
+    """Replaying its NMS on its own scores and boxes gives its detections. Over 1% wrong fails."""
     ssd_expect(settings.detections_are_nms_of_its_candidates(ssd_target))
 
 
@@ -100,7 +99,7 @@ def test_score_threshold_costs_few_detections(ssd_target, ssd_expect):
 
 
 def test_max_detections_costs_few_detections(ssd_target, ssd_expect):
-    """Another cap than the reference's alone changes at most 10% of confident detections."""
+    """Other max detections than the reference's alone change at most 10% of confident ones."""
     ssd_expect(settings.costs_few_detections(ssd_target, Setting.CAP))
 
 

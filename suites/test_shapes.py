@@ -20,7 +20,8 @@ def test_head_ranges_were_measured(ssd_target, ssd_expect):
 
 
 def test_calibrated_range_is_usual(ssd_target, ssd_expect):
-    """If only a convention or metadata tells the range, and no twin runs, another range warns."""
+    """A calibrated range other than the usual one or the metadata's warns, if the file cannot be
+    run dequantized."""
     ssd_expect(validity.calibrated_range_is_usual(ssd_target))
 
 

@@ -1,6 +1,6 @@
 """With a checkpoint in the release: the reference was made from it, under its pipeline.config.
 
-Beside other exports, a frozen graph or SavedModel is held only to the weights.
+Beside other exports, a frozen graph or SavedModel is checked only for its weights.
 """
 
 from ssdgate.checks import source

@@ -49,10 +49,17 @@ MOST_UNEXPLAINED_BY_NMS = 0.01  # of a file's detections, under its own NMS sett
 LOOSEST_IOU = 0.8  # the defaults of detection frameworks lie between 0.3 and 0.7
 MAP_IMAGES, MAP_OBJECTS = 20, 30  # with fewer, mAP is too noisy to judge by
 LEAST_MAP = 0.02  # under which a model finds nothing
+MAP_STANDARD_ERRORS = 2  # a smaller drop in mAP may be noise
+BETTER_MAP_RATIO, BETTER_MAP_GAIN = 1.25, 0.05  # both are needed to overturn a guess
+SCORE_ROUNDING = 1e-3
+SAME_NMS_IOU, SAME_THRESHOLD = 0.005, 0.05  # larger gaps between two files' settings warn
+FEWEST_MAX_DETECTIONS = 10  # the TFLite exporter's default; a lower limit warns
+NORMALIZING_STD = 10  # dividing pixels by more than this normalizes them
 LEAST_TIMING_NOISE = 0.02  # drift between rounds that the spread within them does not show
 
 # How much a model's outputs must change from one image to another.
 LEAST_RESPONSE, FAINT_RESPONSE = 1e-4, 0.02
+NARROWEST_INPUT_RANGE = 0.1  # no network is trained on a narrower one
 TIMES_AS_RESPONSIVE = 10  # under another normalization, to show that its own is wrong
 
 # Constants that count as equal.
@@ -63,6 +70,8 @@ WEIGHT_STEPS = 2.0  # each file may round by half a step, and a learnt range may
 FP16_WEIGHT_ERROR = 2e-3  # of a filter's largest weight
 BIAS_ERROR, RELATIVE_BIAS_ERROR = 0.05, 0.01
 CORRECTED_BIAS_ERROR = 1.0  # NNCF and POT move biases on purpose
+SAME_FILTER_COSINE, SAME_LAYER_GAIN = 0.002, 0.02
+REWRITTEN_LAYER = 0.5  # if this fraction of a layer differs, a converter may have rewritten it
 BATCH_NORM_ERROR = 0.03  # between a folded layer and a checkpoint's
 
 # Gaps between an input range and training's, as a fraction of its width.
@@ -78,6 +87,8 @@ COARSE_LOGIT_STEP = 0.5
 
 # How much an experiment must improve the result for diagnosis to name its cause.
 IMPROVEMENT = 0.5  # on every model measured, swapping channels at least doubled the error
+STRONG_IMPROVEMENT, RESIZE_IMPROVEMENT = 0.25, 0.6  # for classes and boxes; for resizing
+LEAST_OFFSET_ERROR = 0.01  # below this, box offsets cannot show that x and y are swapped
 LEAST_QUANTIZED_GAIN = 0.03  # below this, halving a quantized export's error is luck
 NEARLY_AS_GOOD = 1.5  # times the least error, within which the smaller change is preferred
 TIMES_AS_MANY_SCORES, LEAST_GAINED_SCORES = 3, 20  # confident ones, under another normalization

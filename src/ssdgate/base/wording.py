@@ -178,6 +178,10 @@ def _application_steps(keys: r.Keys) -> str:
     return " and ".join(step for step in steps if isinstance(step, str) and step)
 
 
+def is_or_are(count: int) -> str:
+    return "is" if count == 1 else "are"
+
+
 def plural(count: int, noun: str) -> str:
     """Return a count with its noun, as in "1 image" or "2 images"."""
     ending = "" if count == 1 else "es" if noun.endswith(("s", "x", "ch")) else "s"

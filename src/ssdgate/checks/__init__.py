@@ -1,6 +1,6 @@
-"""The public checks, each a group of the rules that the suites test one by one.
+"""The public checks. Each is a group of the rules that the suites test one by one.
 
-Each takes the `ssd_target` or `ssd_survey` fixture, and `ssd_expect` takes its answer.
+Each takes the `ssd_target` or `ssd_survey` fixture. Give its result to `ssd_expect`.
 """
 
 from collections.abc import Callable
@@ -194,7 +194,7 @@ def matches_goldens(subject: Case) -> Answer:
 
 
 def holds_on_any_scene(subject: Case, scenes: SearchStrategy[Drawn] | None = None) -> Answer:
-    """By default on scenes, degenerate frames and edits of the user's photos."""
+    """Fuzz a model, by default on scenes, degenerate frames and edits of the user's photos."""
     first = strategies.scenes() if scenes is None else scenes
 
     def explore(search: Search) -> None:
@@ -216,7 +216,7 @@ def holds_on_any_scene(subject: Case, scenes: SearchStrategy[Drawn] | None = Non
 
 
 def within_budget(subject: Case, benchmark: Any) -> Answer:
-    """`benchmark` is pytest-benchmark's fixture, marked with `timer=WORKER_CLOCK`."""
+    """Check latency. `benchmark` is pytest-benchmark's fixture, with `timer=WORKER_CLOCK`."""
     timer = partial(benchmark.pedantic, rounds=latency.ROUNDS, warmup_rounds=latency.WARMUP_ROUNDS)
     return all_of(
         latency.within_its_milliseconds(subject, timer),
@@ -226,11 +226,7 @@ def within_budget(subject: Case, benchmark: Any) -> Answer:
 
 
 def application_agrees(
-    survey: Evaluation,
-    detect: Detect,
-    *,
-    model: str | Path | None = None,
-    class_base: int = 0,
+    survey: Evaluation, detect: Detect, *, model: str | Path | None = None, class_base: int = 0
 ) -> Answer:
-    """`detect` takes an RGB array, height x width x 3, and returns boxes, classes and scores."""
+    """Check that `detect` gives an export's boxes, classes and scores for an HxWx3 RGB array."""
     return application.matches_an_export(survey, detect, model, class_base)

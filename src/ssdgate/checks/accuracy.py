@@ -20,7 +20,14 @@ from ssdgate.base.findings import (
     warns,
 )
 from ssdgate.base.remedies import Declare
-from ssdgate.base.tolerances import LEAST_MAP, MAP_IMAGES, MAP_OBJECTS
+from ssdgate.base.tolerances import (
+    BETTER_MAP_GAIN,
+    BETTER_MAP_RATIO,
+    LEAST_MAP,
+    MAP_IMAGES,
+    MAP_OBJECTS,
+    MAP_STANDARD_ERRORS,
+)
 from ssdgate.base.wording import named_classes, plural
 from ssdgate.checks.answers import MeanAP
 from ssdgate.checks.causes import compare_constants, failures, with_causes
@@ -39,8 +46,8 @@ from ssdgate.release.release import Release
 from ssdgate.sidefiles.annotations import Id
 from ssdgate.subjects.model import ModelSubject
 
-_JACKKNIFE_GROUPS = 8  # of the jackknife
-_ANNOTATE_MORE = "Annotate more images: a few hundred tell most drops from noise."
+_JACKKNIFE_GROUPS = 8
+_ANNOTATE_MORE = "Annotate more images: a few hundred separate most drops from noise."
 ADD_LABELS = "Add the label map that training used."
 # COCO ignores an object of this area, and a detection that matches it by IoU.
 _BEYOND_EVERY_RANGE = 1e11
@@ -57,10 +64,8 @@ class Scoring:
     result: MeanAP
 
     def __str__(self) -> str:
-        result = self.result
-        return (
-            f"Its mAP is {result.map:.3f} on {result.images} images with {result.objects} objects"
-        )
+        images, objects = plural(self.result.images, "image"), plural(self.result.objects, "object")
+        return f"Its mAP is {self.result.map:.3f} on {images} with {objects}"
 
 
 def scored(truth: GroundTruth, classes: Mapping[Id, int], found: Found) -> list[Scored]:
@@ -84,9 +89,11 @@ def scored(truth: GroundTruth, classes: Mapping[Id, int], found: Found) -> list[
 
 
 def describe_guesses(case: Case, own: Scoring) -> str:
-    guesses = [] if own.by_name else ["categories are tied to classes by their ids"]
-    guesses += [f"it is fed {case.export.spec.summary}"] if _possible_experiments(case) else []
-    return f" It rests on a guess: {', and '.join(guesses)}." if guesses else ""
+    guesses = [] if own.by_name else ["categories are mapped to classes by their ids"]
+    guesses += (
+        [f"it is preprocessed as {case.export.spec.summary}"] if _possible_experiments(case) else []
+    )
+    return f" It depends on a guess: {', and '.join(guesses)}." if guesses else ""
 
 
 def other_classes(case: Case, own: Scoring) -> Judgement | None:
@@ -95,14 +102,14 @@ def other_classes(case: Case, own: Scoring) -> Judgement | None:
     moved = [category for category, number in mapped.items() if own.classes.get(category) != number]
     if not (moved and own.classes.keys() >= {*moved}):
         return None
-    # One whose class is taken gets one that nothing detects, so that its objects still count.
+    # A category whose class is taken gets an unused one, so that its objects still count.
     others = {c: n if n not in mapped.values() else n + _UNUSED for c, n in own.classes.items()}
     better = _map(truth, others | mapped, found)
     if not _clearly_better(better, own.result.map):
         return None
     how = "the label map" if own.by_name else "their ids, which is a guess"
     message = (
-        f"{own}, with categories tied to classes by {how}. With {truth.categories[moved[0]]} as "
+        f"{own}, with categories mapped to classes by {how}. With {truth.categories[moved[0]]} as "
         f"class {mapped[moved[0]] + 1}, and so on, it is {better:.3f}."
     )
     if own.by_name:
@@ -149,7 +156,7 @@ def _map(truth: GroundTruth, classes: Mapping[Id, int], found: Found) -> float:
 
 
 def _clearly_better(other: float, usual: float) -> bool:
-    return other > max(1.25 * usual, usual + 0.05)
+    return other > max(BETTER_MAP_RATIO * usual, usual + BETTER_MAP_GAIN)
 
 
 @once
@@ -160,10 +167,10 @@ def _scoring(case: Case) -> Scoring | Judgement:
     subject = valid(case)
     if not found:
         message = "Its mAP was not measured: no annotated image gave detections that can be read."
-        return inconclusive(message, "For raw heads, declare their anchors.")
+        return inconclusive(message, "For raw outputs, declare their anchors.")
     classes, by_name = _classes(release, truth, subject)
     if classes is None:
-        message = "Its mAP was not measured: nothing ties the annotations' names to its classes."
+        message = "Its mAP was not measured: nothing maps the annotations' names to its classes."
         return inconclusive(message, ADD_LABELS)
     images = scored(truth, classes, found)
     per_class, objects = average_precisions(images), sum(len(image.objects) for image in images)
@@ -175,21 +182,21 @@ def _scoring(case: Case) -> Scoring | Judgement:
 
 def _unreliable(case: Case, own: Scoring) -> Judgement | None:
     if own.result.images < MAP_IMAGES or own.result.objects < MAP_OBJECTS:
-        message = f"{own}: too few to tell; it takes {MAP_IMAGES} and {MAP_OBJECTS}."
+        message = f"{own}: too few. It takes {MAP_IMAGES} images and {MAP_OBJECTS} objects."
         return inconclusive(message, _ANNOTATE_MORE)
     reference = case.reference
     judged = reference if reference and reference.valid and not case.export.family else case
     if guess := _better_guess(judged):
-        rests = f"{own}, but that rests on the same guess as the reference's."
+        rests = f"{own}, but that depends on the same guess as the reference's."
         return guess if judged is case else replace(guess, message=rests)
     no_floor = case.release.config.settings.accuracy.min_map is None
     if not no_floor or own.result.map >= LEAST_MAP:
         return None
     if not own.by_name:
-        message = f"{own}, but its classes were tied to the categories by their ids alone."
+        message = f"{own}, but its classes were mapped to the categories by their ids alone."
         return inconclusive(message, ADD_LABELS)
     if (spec := case.export.spec).scaling.guessed:
-        message = f"{own}, but that it is fed {spec.summary} is a guess."
+        message = f"{own}, but its preprocessing as {spec.summary} is a guess."
         return inconclusive(message, "Declare its mean, std and channels in ssdgate.toml.")
     return None
 
@@ -203,7 +210,7 @@ def _better_guess(case: Case) -> Judgement | None:
 
 def _with_a_map(case: Case) -> Scoring:
     if isinstance(own := _scoring(case), Judgement) or _unreliable(case, own):
-        raise NotRunError("blocked: its mAP cannot be told")
+        raise NotRunError("blocked: its mAP cannot be measured reliably")
     return own
 
 
@@ -212,10 +219,8 @@ def map_can_be_measured(case: Case, own: Scoring | Judgement) -> Results:
     if isinstance(own, Judgement):
         return [own]
     figure = Figure("mAP", own.result.map)
-    return [
-        own.result,
-        _unreliable(case, own) or passes(f"{own}.{describe_guesses(case, own)}", figure=figure),
-    ]
+    claim = passes(f"{own}.{describe_guesses(case, own)}", figure=figure)
+    return [own.result, _unreliable(case, own) or claim]
 
 
 def _for_the_reference(evaluation: Evaluation) -> Scoring:
@@ -229,17 +234,16 @@ def every_category_has_a_class(evaluation: Evaluation, own: Scoring) -> Results:
     truth, names = own.truth, evaluation.class_names()
     dropped = sorted(truth.categories[c] for c in truth.used() - own.classes.keys())
     if not dropped:
-        return [passes("Every annotated category is tied to a class.")]
-    message = f"No class is tied to {', '.join(dropped[:10])}, so mAP leaves those objects out."
+        return [passes("Every annotated category is mapped to a class.")]
+    message = f"No class is mapped to {', '.join(dropped[:10])}, so mAP leaves those objects out."
     if spare := sorted(names.keys() - own.classes.values()):
-        message += f" No category is tied to {named_classes(spare, names)}."
-        return [
-            inconclusive(message, "Spell them alike, or delete those objects.", Cause.LABEL_MAP)
-        ]
+        message += f" No category is mapped to {named_classes(spare, names)}."
+        fix = "Use the same names, or delete those objects."
+        return [inconclusive(message, fix, Cause.LABEL_MAP)]
     return [warns(message, "If it is not meant to find them, delete them.", Cause.LABEL_MAP)]
 
 
-@rule(Check.ACCURACY, _for_the_reference, otherwise="it takes names and ids on both sides")
+@rule(Check.ACCURACY, _for_the_reference, otherwise="it needs names and ids on both sides")
 def category_ids_are_the_label_maps(_: Evaluation, own: Scoring) -> Results:
     numbered = sorted((c, number) for c, number in own.classes.items() if isinstance(c, int))
     if not (own.by_name and numbered):
@@ -247,7 +251,7 @@ def category_ids_are_the_label_maps(_: Evaluation, own: Scoring) -> Results:
     if all(a[1] < b[1] for a, b in pairwise(numbered)):
         return [passes("The annotations number their categories in the label map's order.")]
     message = "The annotations number their categories in another order than the label map."
-    fix = "Names were followed. If training went by the annotations' ids, mend the label map."
+    fix = "Names were followed. If training went by the annotations' ids, fix the label map."
     return [warns(message, fix, Cause.LABEL_MAP)]
 
 
@@ -257,7 +261,7 @@ def map_reaches_the_floor(case: Case, own: Scoring) -> Results:
     figure = Figure("mAP", own.result.map, floor := LEAST_MAP if floor is None else floor)
     if own.result.map >= floor:
         return [passes(f"Its mAP reaches the floor of {floor:g}.", figure=figure)]
-    fix = "Check the checkpoint, the label map and how the file is fed."
+    fix = "Check the checkpoint, the label map and the preprocessing."
     return _accuracy_drop(case, f"{own}, under the floor of {floor:g}.", fix, figure)
 
 
@@ -271,14 +275,11 @@ def map_is_near_the_references(case: Case, own: Scoring) -> Results:
 
 
 def _comparable_with_baseline(case: Case) -> Scoring:
-    """A feed that is in doubt is still that of an application written for the baseline."""
+    """Return its scoring, even under doubtful preprocessing if the baseline has the same."""
     own, previous = _scoring(case), case.previous
     problem = None if isinstance(own, Judgement) else _unreliable(case, own)
-    alike = (
-        previous
-        and previous.subject.readable
-        and previous.export.spec.summary == case.export.spec.summary
-    )
+    before = previous.export.spec.summary if previous and previous.subject.readable else None
+    alike = before == case.export.spec.summary
     if isinstance(own, Scoring) and problem and isinstance(problem.fix, Declare) and alike:
         return own
     return _with_a_map(case)
@@ -302,15 +303,15 @@ def _against(case: Case, own: Scoring, name: str, other: Sequence[Scored], share
             f"{own}, but that was not compared with {name}, which gives readable detections on "
             f"{len(other)} of them."
         )
-        fix = "Check that file on its own. If it returns raw heads, declare their anchors."
+        fix = "Check that file on its own. If it returns raw outputs, declare their anchors."
         return [inconclusive(message, fix)]
     theirs = mean_of(average_precisions(other))
     figure = Figure("mAP", own.result.map, share * theirs)
     message = f"{own}, against {theirs:.3f} for {name}; it must reach {share:.0%} of that."
     if (shortfall := share * theirs - own.result.map) <= 0:
         return [passes(message, figure=figure)]
-    if shortfall <= 2 * _standard_error(own.images, other, share):
-        message += " It does not, but these images are too few to tell that from noise."
+    if shortfall <= MAP_STANDARD_ERRORS * _standard_error(own.images, other, share):
+        message += " It does not, but these images are too few to rule out noise."
         return [inconclusive(message, _ANNOTATE_MORE, figure=figure)]
     fix = "Compare the AP of each class, in the JSON or HTML report."
     return _accuracy_drop(case, message, fix, figure)
@@ -319,16 +320,15 @@ def _against(case: Case, own: Scoring, name: str, other: Sequence[Scored], share
 def _accuracy_drop(case: Case, message: str, fix: str, figure: Figure) -> Results:
     cost = Cost(message, map=figure.measured)
     symptom = fails("", fix, Cause.ACCURACY_DROP, figure=figure, cost=cost)
-    constants = (
-        replace(c, message="", figure=figure, cost=cost) for c in compare_constants(case).wrong
-    )
-    return failures(with_causes(case, Check.ACCURACY, symptom)) or [*constants] or [symptom]
+    wrong = compare_constants(case).wrong
+    constants = [replace(c, message="", figure=figure, cost=cost) for c in wrong]
+    return failures(with_causes(case, Check.ACCURACY, symptom)) or constants or [symptom]
 
 
 def _classes(
     release: Release, truth: GroundTruth, subject: ModelSubject
 ) -> tuple[dict[Id, int] | None, bool]:
-    """The class of each category, and whether names settle that."""
+    """Return the class of each category, and whether they were matched by name."""
     counts = subject.class_counts
     by_name = truth.classes_by_name(release.class_names(*counts))
     return by_name or truth.classes_by_id(counts[0] if counts else None), by_name is not None
@@ -336,11 +336,8 @@ def _classes(
 
 def _standard_error(own: Sequence[Scored], other: Sequence[Scored], share: float) -> float:
     def without(images: Sequence[Scored], group: int) -> float:
-        return mean_of(
-            average_precisions([i for n, i in enumerate(images) if n % _JACKKNIFE_GROUPS != group])
-        )
+        kept = [image for n, image in enumerate(images) if n % _JACKKNIFE_GROUPS != group]
+        return mean_of(average_precisions(kept))
 
-    gaps = [
-        share * without(other, group) - without(own, group) for group in range(_JACKKNIFE_GROUPS)
-    ]
+    gaps = [share * without(other, n) - without(own, n) for n in range(_JACKKNIFE_GROUPS)]
     return float(np.std(gaps) * np.sqrt(_JACKKNIFE_GROUPS - 1))

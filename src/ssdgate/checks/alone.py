@@ -1,10 +1,10 @@
-"""What one file shows by itself."""
+"""Rules for a file that has no reference to be compared with."""
 
 from dataclasses import replace
 
 from ssdgate.base.findings import Cause, Check, Figure, Outcome, fails, inconclusive, passes, warns
 from ssdgate.base.remedies import SetScoreConverter
-from ssdgate.base.tolerances import AMPLE_EVIDENCE, LEAST_RESPONSE, LOOSEST_IOU
+from ssdgate.base.tolerances import AMPLE_EVIDENCE, LEAST_RESPONSE, LOOSEST_IOU, SCORE_ROUNDING
 from ssdgate.base.wording import BRING_IMAGES
 from ssdgate.checks.answers import LayerErrors
 from ssdgate.checks.rules import (
@@ -31,14 +31,14 @@ from ssdgate.subjects.model import ModelSubject
 _USUAL_MAX_DETECTIONS = 100
 
 
-@rule(Check.TWIN, unpaired, otherwise="it is not quantized, or has no twin that runs")
+@rule(Check.TWIN, unpaired, otherwise="it is not quantized, or cannot be run dequantized")
 def quantization_loses_little(case: Case, subject: ModelSubject) -> Results:
     verdict, decides = judge_quantization(case), has_only_its_source(case.release)
     if verdict is None:
         is_training_graph = case.export.model.source_rank is not None
         if error := dequantizing_error(case.export):
             judge = inconclusive if subject.detector.precision.quantized else warns
-            yield judge(f"ssdgate could not build its float twin ({error}).", REPORT_THE_ERROR)
+            yield judge(f"ssdgate could not dequantize its weights ({error}).", REPORT_THE_ERROR)
         elif decides and subject.detector.precision.quantized and not is_training_graph:
             yield inconclusive("What quantization costs could not be measured.", ADD_A_GRAPH)
         return
@@ -46,11 +46,8 @@ def quantization_loses_little(case: Case, subject: ModelSubject) -> Results:
     ample = comparison.matches.evidence >= AMPLE_EVIDENCE and not case.images.generated
     for judgement in verdict.judgements:
         unsure = judgement.outcome is Outcome.WARN and decides and not ample
-        yield (
-            inconclusive(judgement.message, BRING_IMAGES, figure=judgement.figure)
-            if unsure
-            else judgement
-        )
+        doubt = inconclusive(judgement.message, BRING_IMAGES, figure=judgement.figure)
+        yield doubt if unsure else judgement
     if verdict.layers:
         yield LayerErrors({layer.name: layer.error for layer in verdict.layers})
 
@@ -69,7 +66,7 @@ def _with_no_known_fault(case: Case) -> ModelSubject:
     return subject
 
 
-@rule(Check.SCORES, _with_no_known_fault, otherwise="it gave nothing to tell by")
+@rule(Check.SCORES, _with_no_known_fault, otherwise="it gave no outputs to compare")
 def outputs_follow_the_image(case: Case, subject: ModelSubject) -> Results:
     if (response := response_of(case)) is None:
         return []
@@ -77,9 +74,7 @@ def outputs_follow_the_image(case: Case, subject: ModelSubject) -> Results:
     message = f"From one image to another its outputs change by {response:.2g}"
     if found := more_responsive_preprocessing(case):
         better, after = found
-        message += (
-            f" when fed {subject.spec.summary}, and by {after:.2g} when fed {better.summary}."
-        )
+        message += f" with {subject.spec.summary}, and by {after:.2g} with {better.summary}."
         return [wrong_preprocessing(subject.spec, better, message)]
     if response >= LEAST_RESPONSE:
         return [passes(f"{message}.", figure=figure)]
@@ -89,10 +84,8 @@ def outputs_follow_the_image(case: Case, subject: ModelSubject) -> Results:
 
 @rule(Check.SCORES, _with_valid_quantization, otherwise="it has no scores of its own ahead of NMS")
 def scores_are_probabilities(case: Case, subject: ModelSubject) -> Results:
-    head, candidates = (
-        subject.detector.head,
-        [r.candidates for r in case.measured.sample if r.candidates],
-    )
+    head = subject.detector.head
+    candidates = [p.candidates for p in case.measured.sample if p.candidates]
     if head.converted_twice:
         message = "Its scores go through a sigmoid or softmax twice, which squeezes them together."
         return [fails(message, SetScoreConverter(None), Cause.SCORE_CONVERTER)]
@@ -100,7 +93,7 @@ def scores_are_probabilities(case: Case, subject: ModelSubject) -> Results:
         return []
     lowest = min(float(found.best_scores.min()) for found in candidates)
     figure = Figure("lowest score of any anchor", lowest, CONFIDENT)
-    if lowest < CONFIDENT - 1e-3:
+    if lowest < CONFIDENT - SCORE_ROUNDING:
         return [passes("Some anchors have low scores, as the background must.", figure=figure)]
     message = f"Every anchor scores {lowest:.2f} or more on every image, so nothing is background."
     fix = "Export it again from a trained checkpoint, with logits that can be negative."
@@ -109,26 +102,20 @@ def scores_are_probabilities(case: Case, subject: ModelSubject) -> Results:
 
 @rule(Check.POSTPROCESS, _with_valid_quantization, otherwise="it has no NMS that can be replayed")
 def own_limits_cost_few_detections(case: Case, subject: ModelSubject) -> Results:
-    sample, config = (
-        case.measured.sample,
-        training_config(case.release),
-    )
+    sample, config = (case.measured.sample, training_config(case.release))
     alone = case.release.has_one_model or config is not None
-    if (
-        not (sample and (ours := sample[0].nms) and subject.own_decoder)
-        or case.measured.replayed_wrong
-    ):
+    ours = sample[0].nms if sample else None
+    if not (ours and subject.own_decoder) or case.measured.replayed_wrong:
         if subject.detector.outputs and has_only_its_source(case.release):
-            yield inconclusive(
-                "Its post-processing could not be held against the config.", ADD_A_GRAPH
-            )
+            message = "Its post-processing could not be compared with the config."
+            yield inconclusive(message, ADD_A_GRAPH)
         return
     trained = config[1].nms if config else None
     settings = [*Setting] if trained else [Setting.THRESHOLD, Setting.CAP] if alone else []
     if not trained and ours.iou > LOOSEST_IOU:
         settings.append(Setting.IOU)
     if not settings:
-        raise NotRunError("the other exports are held against its settings")
+        raise NotRunError("the other exports are compared with its settings")
     theirs = replace(trained, clip_first=ours.clip_first) if trained else _with_usual_limits(ours)
     costs: DetectionChanges = {}
     for candidates in filter(None, (p.candidates for _, p in case.predictions(PICTURES))):
@@ -143,24 +130,18 @@ def own_limits_cost_few_detections(case: Case, subject: ModelSubject) -> Results
             message = f"Its NMS returns several copies of one box. {judgement.message}"
             if cost.gained:
                 yield replace(judgement, outcome=Outcome.WARN, message=message)
-        # With no config to contradict it, the limit may be meant. A usual one only warns on
-        # generated scenes, which say nothing of what it costs.
+        # With no config to contradict it, the limit may be intended, so it only warns. Generated
+        # scenes do not show what a usual limit costs, so on them it is not reported.
         elif not (case.images.generated and judgement.outcome is Outcome.WARN):
             yield replace(judgement, outcome=Outcome.WARN)
 
 
 def _with_usual_limits(nms: Nms) -> Nms:
     """Return these settings with a usual value in place of each limit that may do harm."""
-    max_detections, max_per_class = (
-        limit and max(limit, _USUAL_MAX_DETECTIONS)
-        for limit in (nms.max_detections, nms.max_per_class)
-    )
-    threshold = nms.score_threshold if nms.score_threshold <= CONFIDENT else 0.0
-    iou = nms.iou if nms.iou <= LOOSEST_IOU else USUAL_NMS.iou
     return replace(
         nms,
-        iou=iou,
-        score_threshold=threshold,
-        max_detections=max_detections,
-        max_per_class=max_per_class,
+        iou=nms.iou if nms.iou <= LOOSEST_IOU else USUAL_NMS.iou,
+        score_threshold=nms.score_threshold if nms.score_threshold <= CONFIDENT else 0.0,
+        max_detections=nms.max_detections and max(nms.max_detections, _USUAL_MAX_DETECTIONS),
+        max_per_class=nms.max_per_class and max(nms.max_per_class, _USUAL_MAX_DETECTIONS),
     )

@@ -1,4 +1,4 @@
-"""What a rule answers: its findings, or why it did not run; and what it measured on the way."""
+"""The result of a rule: its findings or why it did not run, and any measurements."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class MeanAP:
 
 @dataclass(frozen=True)
 class DrawnImage:
-    """The one that fuzzing ended on."""
+    """The smallest image on which fuzzing found a failure."""
 
     pixels: Pixels
 
@@ -46,7 +46,7 @@ class Findings(list[Finding]):
 
 @dataclass(frozen=True)
 class NotRun:
-    """It does not apply, or it waits on a problem which another rule reports."""
+    """A rule that does not apply, or is blocked by a problem that another rule reports."""
 
     reason: str
     measured: tuple[Measured, ...] = ()

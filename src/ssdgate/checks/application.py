@@ -58,22 +58,19 @@ def _compare(
 ) -> Results:
     exports = {case.subject: case for case in _exports(evaluation, model) if case.valid}
     if not exports:
-        return [
-            inconclusive(
-                "It was not checked: no export runs.", "Run `ssdgate check` on the release."
-            )
-        ]
+        fix = "Run `ssdgate check` on the release."
+        return [inconclusive("It was not checked: no export runs.", fix)]
     photos = [*evaluation.images.take(_MAX_IMAGES)]
     height, width = next(iter(exports)).spec.size.value
-    # At the model's own size the application's resizing changes nothing. Black leaves rows empty.
+    # At the model's size no resizing happens. A black image leaves rows past the count unwritten.
     pictures = _resized([*photos, black_picture()], (height, width))
     found = explain([*exports], Answers.of(application, pictures))
     export, figure = exports[found.model], Figure("disagreement", found.error, SAME_ANSWERS)
     if found.tally and found.tally.evidence < LEAST_EVIDENCE:
-        message = f"{found.tally.evidence} confident detections are too few to judge it by."
+        message = f"It has too few confident detections to judge it by ({found.tally.evidence})."
         return [inconclusive(message, BRING_IMAGES)]
     if found.error > SAME_ANSWERS:
-        how = f"disagreement {found.error:.2f}" if found.tally else "they are no valid detections"
+        how = f"disagreement {found.error:.2f}" if found.tally else "they are not valid detections"
         message = f"Its answers are not those of {export.name}: {how}."
         fix = f"Compare it with the code that `ssdgate inspect {export.name}` prints."
         return [fails(message, fix, Cause.UNEXPLAINED, figure=figure if found.tally else None)]
@@ -81,23 +78,13 @@ def _compare(
     error, resizing = wrong_resize(found, Answers.of(application, wide))
     results: list[Judgement | Finding] = [*diagnoses(found, application), *resizing]
     if not results and OTHER_RESIZE_KERNEL < error < math.inf:
-        message = (
-            f"It agrees on images of the model's size, but on others disagreement is {error:.2f}."
-        )
-        fix, figure = (
-            "Resize the whole image, with no crop.",
-            Figure("disagreement", error, OTHER_RESIZE_KERNEL),
-        )
+        message = f"It agrees at the model's size, but at other sizes disagreement is {error:.2f}."
+        figure = Figure("disagreement", error, OTHER_RESIZE_KERNEL)
+        fix = "Resize the whole image, with no crop."
         results = [fails(message, fix, Cause.UNEXPLAINED, figure=figure)]
-    # Following a faulty export faithfully is no agreement with the reference.
-    if not isinstance(
-        parity := all_of(
-            heads_match(export),
-            filters_are_the_references(export),
-            decoding_is_the_references(export),
-        ),
-        NotRun,
-    ):
+    # An application that matches a faulty export has that export's faults.
+    rules = heads_match, filters_are_the_references, decoding_is_the_references
+    if not isinstance(parity := all_of(*(one(export) for one in rules)), NotRun):
         faults = (finding for finding in parity if finding.outcome is not Outcome.PASS)
         results += (structs.replace(finding, check=Check.APPLICATION) for finding in faults)
     message = f"Its answers are those of {export.name} (disagreement {found.error:.2f})."

@@ -1,4 +1,4 @@
-"""Each export against the one that it replaces. Weights may differ, contracts not."""
+"""Each export against the one that it replaces. Its weights may change, but not its interface."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -43,13 +43,13 @@ def input_dependencies(was: IOSpec, now: IOSpec) -> Iterator[Dependency]:
         yield Dependency(Cause.INPUT_TYPE, "input's name", old.label, new.label)
     yield _sourced(Cause.CHANNEL_ORDER, "channel order", was.channels, now.channels)
     yield _sourced(Cause.RESIZE_MODE, "resizing", was.resize, now.resize)
-    # Another type brings another range with it, which is no second mistake.
+    # A change of type changes the range too, which is not a second mistake.
     if kinds[0] == kinds[1] and not was.scaling.value.is_close(now.scaling.value):
         yield _sourced(Cause.NORMALIZATION, "normalization", was.scaling, now.scaling)
 
 
 def _sourced(cause: Cause, what: str, before: Sourced[Any], after: Sourced[Any]) -> Dependency:
-    """A declaration on one side only may say what was true all along."""
+    """Return a dependency whose change is inconclusive if guessed, or declared only once."""
     unsure = before.guessed or after.guessed or before.declared != after.declared
     outcome = Outcome.INCONCLUSIVE if unsure else Outcome.FAIL
     return Dependency(cause, what, before.value, after.value, outcome)
@@ -70,19 +70,14 @@ def output_dependencies(old: Export, new: Export) -> Iterator[Dependency]:
         yield Dependency(Cause.CLASS_OFFSET, "first class id", before[0], after[0])
         yield Dependency(Cause.BOX_ORDER, "first box coordinate", before[1], after[1])
     if was.nms and now.nms and was.head.nms_op:  # applications allocate their buffers by it
-        yield Dependency(
-            Cause.DETECTION_CAP,
-            "number of slots",
-            was.nms.max_detections,
-            now.nms.max_detections,
-            Outcome.WARN,
-        )
+        slots = was.nms.max_detections, now.nms.max_detections
+        yield Dependency(Cause.DETECTION_CAP, "number of slots", *slots, Outcome.WARN)
 
 
 def class_dependencies(
     old: Release, new: Release, before: Sequence[int], after: Sequence[int]
 ) -> Iterator[Dependency]:
-    """`before` and `after` are the numbers of classes that the two files may have."""
+    """Yield the class ids and count. `before` and `after` are each file's possible counts."""
     was, now = old.class_names(*before), new.class_names(*after)
     moved = [number for number, name in was.items() if now and now.get(number) != name]
     for number in moved[:3]:
@@ -102,10 +97,8 @@ def runtime_dependencies(release: Release, was: Export, now: Export) -> Iterator
         return  # the config says which version matters
     if before := oldest_release(was):
         after = oldest_release(now)
-        needed = after and max(before, after, key=Version)
-        yield Dependency(
-            Cause.VERSION_SKEW, f"oldest {now.runtime.name}", before, needed or "none released"
-        )
+        needed = max(before, after, key=Version) if after else "none released"
+        yield Dependency(Cause.VERSION_SKEW, f"oldest {now.runtime.name}", before, needed)
 
 
 def _with_a_baseline(case: Case) -> Case:
@@ -149,7 +142,7 @@ def baseline_runs(_: Case, previous: Case) -> Results:
 @rule(Check.BASELINE, _with_one_that_runs)
 def input_is_unchanged(case: Case, previous: Case) -> Results:
     dependencies = input_dependencies(previous.export.spec, case.export.spec)
-    return _unchanged(dependencies, previous, "It is fed as {} was.")
+    return _unchanged(dependencies, previous, "Its input is the same as that of {}.")
 
 
 @rule(Check.BASELINE, _with_one_that_runs)
@@ -158,10 +151,10 @@ def outputs_are_unchanged(case: Case, previous: Case) -> Results:
     was, now = running(previous).box_units, running(case).box_units
     if not (was.guessed or now.guessed):
         dependencies.append(Dependency(Cause.BOX_UNITS, "unit of boxes", was.value, now.value))
-    return _unchanged(dependencies, previous, "It is read as {} was.")
+    return _unchanged(dependencies, previous, "Its outputs have the same layout as those of {}.")
 
 
-@rule(Check.BASELINE, _with_one_that_runs, otherwise="nothing tells its classes")
+@rule(Check.BASELINE, _with_one_that_runs, otherwise="its classes are not known")
 def classes_keep_their_ids(case: Case, previous: Case) -> Results:
     release = case.release
     assert release.baseline
@@ -170,7 +163,11 @@ def classes_keep_their_ids(case: Case, previous: Case) -> Results:
     return _unchanged(dependencies, previous, "It has the classes of {}.")
 
 
-@rule(Check.BASELINE, _with_one_that_runs, otherwise="`targets` decides, or no table tells")
+@rule(
+    Check.BASELINE,
+    _with_one_that_runs,
+    otherwise="`targets` decides, or there is no operator table",
+)
 def needs_no_newer_runtime(case: Case, previous: Case) -> Results:
     dependencies = runtime_dependencies(case.release, previous.export, case.export)
     return _unchanged(dependencies, previous, "It needs no newer runtime than {}.")

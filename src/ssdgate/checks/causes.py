@@ -1,4 +1,4 @@
-"""Gives every failure that one mistake brings that one cause."""
+"""Attaches diagnosed causes to failures, so that one mistake has one cause in every check."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ def _mistakes(case: Case) -> Mistakes:
 
 
 def has_proven_mistakes(case: Case, cause: Cause | None = None) -> bool:
-    """Ahead of NMS, so that its heads check reports them."""
+    """Return whether a mistake was proved ahead of NMS, which the heads check reports."""
     return any(cause in (None, mistake.cause) for mistake in _mistakes(case).ahead_of_nms)
 
 
@@ -35,7 +35,7 @@ class Constants:
 
 @once
 def compare_constants(case: Case) -> Constants:
-    """Compared only where no other mistake is known, which may well have changed them."""
+    """Compare weights and anchors with the reference's, unless another mistake is proved."""
     pair = if_paired(case)
     aligned = pair and (pair.comparison.anchors_correspond or pair.as_tensors)
     if not (pair and aligned) or has_proven_mistakes(case):
@@ -50,20 +50,15 @@ def _layer_diagnosis(case: Case) -> tuple[list[Judgement], list[LayerError]]:
 
 
 def with_causes(case: Case, check: Check, symptom: Judgement) -> list[Judgement]:
-    """One for each proven mistake. Its evidence stands once, with the first check that it fails."""
+    """Return the symptom once per proven mistake. Only the first check to fail has the proof."""
     mistakes, comparison = _mistakes(case), case.measured.comparison
     if comparison is None:
         return []
     early = Check.DETECTIONS if comparison.detections_decide else Check.HEADS
     late = Check.HEADS if comparison.other_network else Check.DETECTIONS
-    return [
-        *(
-            _with_cause(symptom, m, check is late)
-            for m in mistakes.after_nms
-            if check is not Check.HEADS
-        ),
-        *(_with_cause(symptom, m, check is early) for m in mistakes.ahead_of_nms),
-    ]
+    after_nms = () if check is Check.HEADS else mistakes.after_nms
+    found = [_with_cause(symptom, m, check is late) for m in after_nms]
+    return found + [_with_cause(symptom, m, check is early) for m in mistakes.ahead_of_nms]
 
 
 def with_own_causes(case: Case, symptom: Judgement, *, evidence: bool = True) -> list[Judgement]:
@@ -71,8 +66,8 @@ def with_own_causes(case: Case, symptom: Judgement, *, evidence: bool = True) ->
 
 
 def with_likely_cause(case: Case, check: Check, symptom: Judgement) -> Results:
-    """No mistake was proved. It may be the runtime or quantization, or else it is unexplained."""
-    if wrong := compare_constants(case).wrong:  # whose evidence stands with that check
+    """Yield a symptom that no proven mistake explains, with what constants or layers show."""
+    if wrong := compare_constants(case).wrong:  # the constants check gives the proof
         yield from (_with_cause(symptom, constant, False) for constant in wrong)
         return
     (inside, errors), comparison = _layer_diagnosis(case), case.measured.comparison
@@ -95,8 +90,6 @@ def _with_cause(symptom: Judgement, mistake: Judgement, evidence: bool) -> Judge
     """Give a symptom its cause. With `evidence`, the proof of that cause comes first."""
     if not evidence:
         return replace(mistake, message=symptom.message, figure=symptom.figure, cost=symptom.cost)
-    message, figure = (
-        f"{mistake.message} {symptom.message}".strip(),
-        mistake.figure or symptom.figure,
-    )
+    message = f"{mistake.message} {symptom.message}".strip()
+    figure = mistake.figure or symptom.figure
     return replace(mistake, message=message, figure=figure, cost=symptom.cost)

@@ -1,4 +1,4 @@
-"""What the application does, and where it runs, against facts about the file."""
+"""Each export against the application's declarations and the targets in the config."""
 
 from collections.abc import Callable
 
@@ -32,13 +32,11 @@ classes_are_counted_alike = _declared(declarations.class_base)
 unwritten_rows_are_not_read = _declared(declarations.count)
 
 
-@rule(Check.CONTRACT, running, otherwise="no units are declared, and it gives no pixels")
+@rule(Check.CONTRACT, running, otherwise="no units are declared, and its boxes are not in pixels")
 def boxes_are_read_in_their_units(case: Case, subject: ModelSubject) -> Results:
-    reference = case.reference
-    normalized = bool(reference and reference.subject.box_units.value == "shares")
-    return declarations.box_units(
-        case.export, subject.box_units, reference_is_normalized=normalized
-    )
+    normalized = bool(case.reference and case.reference.subject.box_units.value == "shares")
+    units = subject.box_units
+    return declarations.box_units(case.export, units, reference_is_normalized=normalized)
 
 
 @rule(Check.TARGET, a_release, otherwise="the config names no targets")

@@ -1,8 +1,8 @@
-"""A release can pass only if there was something to hold it against."""
+"""Rules on the release as a whole, which passes only if there was something to compare with."""
 
 from ssdgate.base.findings import Cause, Check, Figure, fails, inconclusive, passes, warns
 from ssdgate.base.tolerances import LEAST_RESPONSE, Precision
-from ssdgate.base.wording import BRING_IMAGES, CONFIG_NAME
+from ssdgate.base.wording import BRING_IMAGES, CONFIG_NAME, plural
 from ssdgate.checks.rules import Results, a_release, agrees_with_itself, has_its_own_fault, rule
 from ssdgate.checks.source import has_other_evidence
 from ssdgate.checks.static.omissions import unread_files
@@ -19,10 +19,11 @@ def images_can_be_read(evaluation: Evaluation, release: Release) -> Results:
     unreadable = evaluation.images.unreadable
     figure = Figure("unreadable images", len(unreadable), 0)
     if not unreadable:
-        message = f"{_models(evaluation)} models and {evaluation.images.count} images were found."
+        counts = plural(_models(evaluation), "model"), plural(evaluation.images.count, "image")
+        message = f"{' and '.join(counts)} were found."
         return [passes(message, figure=figure)]
     message = (
-        f"{len(unreadable)} of {len(release.images)} images could not be read: "
+        f"{len(unreadable)} of {plural(len(release.images), 'image')} could not be read: "
         f"{', '.join(unreadable[:10])}{' ...' if len(unreadable) > 10 else '.'}"
     )
     judge = warns if evaluation.images.count else inconclusive
@@ -41,12 +42,13 @@ def no_command_is_ignored(_: Evaluation, release: Release) -> Results:
 @rule(Check.EVIDENCE, a_release, otherwise="there are no annotations")
 def annotated_images_exist(_: Evaluation, release: Release) -> Results:
     if truth := release.truth:
+        listed = plural(truth.listed, "annotated image")
         figure = Figure("annotated images found", len(truth.images), truth.listed)
         if len(truth.images) < truth.listed:
-            message = f"Only {len(truth.images)} of {truth.listed} annotated images exist."
+            message = f"Found only {len(truth.images)} of {listed}."
             yield warns(message, "Give --images the folder that holds them all.", figure=figure)
         else:
-            yield passes(f"All {truth.listed} annotated images exist.", figure=figure)
+            yield passes(f"Found {truth.listed} of {listed}.", figure=figure)
 
 
 @rule(Check.EVIDENCE, a_release)
@@ -59,14 +61,14 @@ def no_side_file_is_empty(_: Evaluation, release: Release) -> Results:
 
 @rule(Check.EVIDENCE, a_release)
 def every_file_can_be_read(_: Evaluation, release: Release) -> Results:
-    return [*unread_files(release)] or [passes("No file was passed over.")]
+    return [*unread_files(release)] or [passes("No file was skipped.")]
 
 
 @rule(Check.EVIDENCE, a_release, otherwise="there is no baseline")
 def baseline_is_replaced_whole(evaluation: Evaluation, release: Release) -> Results:
     replaced = {case.previous.export for case in evaluation.cases if case.previous}
     if gone := [export.name for export in evaluation.earlier if export not in replaced]:
-        message = f"No export could be told to replace the baseline's {', '.join(gone)}."
+        message = f"No export was found to replace the baseline's {', '.join(gone)}."
         judge = warns if replaced else inconclusive
         yield judge(message, "Keep each export's path from release to release.")
     elif release.baseline:
@@ -113,11 +115,9 @@ def there_is_something_to_judge_by(evaluation: Evaluation, release: Release) -> 
         yield passes("There is a checkpoint of this network, and its pipeline.config.")
     elif reference := evaluation.reference:
         among = " of its kind" if release.others else ""
-        copies = ", but for copies of it" if _models(evaluation) > 1 else ""
-        unshown, settle = (
-            "its weights, anchors and settings are",
-            "its checkpoint and pipeline.config",
-        )
+        copies = ", apart from copies of it" if _models(evaluation) > 1 else ""
+        unshown = "its weights, anchors and settings are"
+        settle = "its checkpoint and pipeline.config"
         if release.checkpoints:
             unshown, settle = "its anchors and settings are", "its pipeline.config"
         elif release.pipelines:
@@ -148,9 +148,9 @@ def _shown_alone(case: Case) -> str:
         return ""
     shown, verdict = ["it runs", "its outputs are valid"], judge_quantization(case)
     if (response_of(case) or 0) >= LEAST_RESPONSE and not more_responsive_preprocessing(case):
-        shown.append("they follow the image")
+        shown.append("they change with the image")
     if verdict and verdict.pair.comparison.agrees:
-        shown.append("it agrees with its own weights in float")
+        shown.append("it agrees with its dequantized weights")
     return f" It shows that {', '.join(shown[:-1])} and {shown[-1]}."
 
 
@@ -163,7 +163,7 @@ def reference_works(evaluation: Evaluation, release: Release) -> Results:
         yield inconclusive(
             f"No export was compared with the reference, {meant.name}: it does not work, and a "
             "waiver does not change that.",
-            "Mend it, or name another with --reference.",
+            "Fix it, or name another with --reference.",
         )
 
 
@@ -177,20 +177,16 @@ def reference_agrees_with_itself(evaluation: Evaluation, _: Release) -> Results:
         yield inconclusive(
             f"As ssdgate reads it, {reference.name} does not even agree with itself: its boxes are "
             "empty or outside the frame. So nothing was compared with it.",
-            f"In {CONFIG_NAME}, declare its box_order; or for raw heads, their anchors and "
+            f"In {CONFIG_NAME}, declare its box_order; or for raw outputs, their anchors and "
             "box_scales. Or name another reference with --reference.",
         )
 
 
-@rule(Check.EVIDENCE, a_release, otherwise="it takes your images, and a reference that works")
+@rule(Check.EVIDENCE, a_release, otherwise="it needs your images, and a reference that works")
 def reference_finds_something(evaluation: Evaluation, _: Release) -> Results:
     reference = evaluation.reference
-    if not (
-        evaluation.images.count
-        and not evaluation.images.generated
-        and reference
-        and reference.valid
-    ):
+    has_photos = evaluation.images.count and not evaluation.images.generated
+    if not (has_photos and reference and reference.valid):
         return
     if reference.export.detector.head.unknown_outputs or ignores_its_input(reference):
         return
@@ -199,7 +195,7 @@ def reference_finds_something(evaluation: Evaluation, _: Release) -> Results:
     else:
         yield warns(
             f"The reference, {reference.name}, scores nothing at 0.5 or more on any image.",
-            f"{BRING_IMAGES} If these are such pictures, the checkpoint itself is at fault.",
+            f"{BRING_IMAGES} If these are such images, the checkpoint itself is at fault.",
         )
 
 

@@ -1,4 +1,4 @@
-"""Rules that hold on every single image, each searched by Hypothesis."""
+"""Rules that must hold on every image. Hypothesis searches for an image that breaks each."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -6,17 +6,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from ssdgate.base.findings import (
-    Cause,
-    Check,
-    Figure,
-    Judgement,
-    ModelError,
-    fails,
-    passes,
-)
+from ssdgate.base.findings import Cause, Check, Figure, Judgement, ModelError, fails, passes
 from ssdgate.base.tolerances import ON_ONE_IMAGE
-from ssdgate.base.wording import command_line
+from ssdgate.base.wording import command_line, plural
 from ssdgate.checks.answers import DrawnImage
 from ssdgate.checks.rules import NotRunError, Results, if_paired, rule, valid
 from ssdgate.checks.search import Search, Trial
@@ -30,7 +22,7 @@ from ssdgate.release.golden import pixels_sha256
 from ssdgate.release.request import Request
 from ssdgate.subjects.preprocessing import resize_image
 
-# Puts images to a search. Under one seed each rule meets the same ones, so they are run once.
+# Gives a search its images. With one seed every rule gets the same ones, so each is run once.
 Explore = Callable[[Search], None]
 
 _BATCHES = 2
@@ -59,10 +51,9 @@ def _fuzz_runner(case: Case) -> FuzzRunner | ModelError:
         raise NotRunError("fuzzing is off")
     subject, pair = valid(case), if_paired(case)
     compares = pair is not None and pair.comparison.heads_agree
+    cache = _fuzz_cache(case.reference or case)
     try:
-        return FuzzRunner(
-            subject, case.images.first, _fuzz_cache(case.reference or case), compares=compares
-        )
+        return FuzzRunner(subject, case.images.first, cache, compares=compares)
     except ModelError as error:
         return error
 
@@ -111,8 +102,8 @@ def image_before_changes_nothing(case: Case, fuzzer: FuzzRunner, explore: Explor
 @rule(Check.FUZZ, _valid_so_far)
 def raw_outputs_match_the_reference(case: Case, fuzzer: FuzzRunner, explore: Explore) -> Results:
     if fuzzer.tolerance is None:
-        raise NotRunError("it has no reference whose heads it agrees with on the fixed images")
-    # Healthy quantized files are far off on some odd frames, and no calibration mends that.
+        raise NotRunError("it does not agree with a reference ahead of NMS on the fixed images")
+    # Healthy quantized files are far off on some odd frames, and no calibration fixes that.
     if (limit := ON_ONE_IMAGE.get(fuzzer.tolerance.precision)) is None:
         raise NotRunError("no limit holds for a quantized file on a single image")
 
@@ -120,7 +111,7 @@ def raw_outputs_match_the_reference(case: Case, fuzzer: FuzzRunner, explore: Exp
         if examined.error <= limit:
             return None
         return fails(
-            f"On a drawn image its heads are off by {examined.error:.3f} (tolerance {limit}).",
+            f"On a drawn image its error ahead of NMS is {examined.error:.3f} (tolerance {limit}).",
             "Export it again from the reference's checkpoint.",
             Cause.UNEXPLAINED,
             figure=Figure("error on one image", examined.error, limit),
@@ -130,9 +121,8 @@ def raw_outputs_match_the_reference(case: Case, fuzzer: FuzzRunner, explore: Exp
     if search.failure:
         return _report(case, search, "")
     gap = max(examined.largest_gap for examined in fuzzer.examined.values())
-    claim = (
-        f"On {search.tried} drawn images, no score is further from the reference's than {gap:.2g}."
-    )
+    images = plural(search.tried, "drawn image")
+    claim = f"On {images}, no score is further from the reference's than {gap:.2g}."
     return [passes(claim, figure=Figure("gap between two scores", gap))]
 
 
@@ -156,7 +146,7 @@ def batch_equals_its_images(case: Case, fuzzer: FuzzRunner, explore: Explore) ->
 
 
 def _trial_of(fuzzer: FuzzRunner, judge: Callable[[FuzzResult], Judgement | None]) -> Trial:
-    """No rule can hold on an image that gives no valid outputs."""
+    """Return a trial that fails on invalid outputs, and otherwise asks `judge`."""
 
     def trial(drawn: Drawn) -> tuple[Judgement | None, float]:
         examined = fuzzer.examine(drawn)
@@ -183,7 +173,7 @@ def _search(case: Case, trial: Trial, explore: Explore, examples: int = 0) -> Se
 
 def _report(case: Case, search: Search, claim: str) -> Results:
     if search.failure is None:
-        return [passes(f"{claim} on {search.tried} drawn images.")]
+        return [passes(f"{claim} on {plural(search.tried, 'drawn image')}.")]
     drawn, broken = search.failure
     message = f"{broken.message} The smallest such image is {drawn}."
     return _with_saved_image(case, replace(broken, message=message), drawn)
@@ -195,7 +185,7 @@ def _with_saved_image(case: Case, judgement: Judgement, drawn: Drawn) -> Results
     try:
         asked = request.save_images and case.release.locate(request.save_images)
         file = _save(pixels, asked or case.images.scratch)
-    except OSError:  # the finding matters more than where its picture is
+    except OSError:  # the finding matters more than where its image is saved
         file = _save(pixels, case.images.scratch)
     again = f"To see it again: {_replay_command(request, file)}"
     return [replace(judgement, also=again, image=str(file)), DrawnImage(pixels)]
@@ -208,11 +198,6 @@ def _save(pixels: Pixels, folder: Path) -> Path:
 
 
 def _replay_command(request: Request, file: Path) -> str:
-    options = {
-        "images": request.images,
-        "reference": request.reference,
-        "config": request.config,
-        "replay": file,
-    }
+    options = {key: getattr(request, key) for key in ("images", "reference", "config")}
     runtimes = (f"--runtime={runtime.name}={runtime.command}" for runtime in request.runtimes)
-    return command_line("check", request.paths, *runtimes, **options)
+    return command_line("check", request.paths, *runtimes, **options, replay=file)

@@ -15,6 +15,7 @@ from ssdgate.base.findings import (
     fails,
     passes,
 )
+from ssdgate.base.wording import plural
 from ssdgate.checks.answers import NotRun, all_of
 from ssdgate.checks.causes import failures, with_causes, with_likely_cause, with_own_causes
 from ssdgate.checks.rules import NotRunError, Results, rule, valid
@@ -71,7 +72,7 @@ def detections_are_the_goldens(case: Case, given: tuple[Generated, ModelSubject]
 
 
 def _costly_settings(case: Case, symptom: Judgement) -> list[Finding]:
-    """Class-blind NMS and clipping only ever warn, and the goldens allow for them."""
+    """Return the symptom for each NMS setting that fails against the reference."""
     answer = all_of(*(costs_few_detections(case, setting) for setting in Setting))
     return [
         replace(finding, check=Check.GOLDEN, message=symptom.message)
@@ -96,8 +97,9 @@ def _compare(release: Generated, subject: ModelSubject) -> Judgement:
         score_error = np.abs(expected.scores[rows] - found.scores[columns]).max(initial=score_error)
         corners = expected.boxes[rows] - clip(found.boxes[columns])
         corner_error = np.abs(corners).max(initial=corner_error)
+    counts = f"{missing} of {plural(total, 'detection')} missing, {extra} extra"
     figures = (
-        f"{missing} of {total} detections missing, {extra} extra, largest score error "
+        f"{counts}, largest score error "
         f"{score_error:.2g} (tolerance {tolerance.golden_score:g}), "
         f"corner error {corner_error:.2g} (tolerance {tolerance.golden_corner:g})."
     )
@@ -109,12 +111,11 @@ def _compare(release: Generated, subject: ModelSubject) -> Judgement:
     beyond = next((f for f in compared if not f.measured <= (f.limit or 0)), None)
     if total and not beyond:
         return passes(f"It matches the goldens: {figures}", figure=compared[1])
-    how = (
-        f"{beyond.measure} {beyond.measured:.2g} (tolerance {beyond.limit:g})."
-        if beyond
-        else figures
-    )
-    how = f"{missing} of {total} detections missing, {extra} extra." if missing + extra else how
+    how = figures
+    if missing + extra:
+        how = f"{counts}."
+    elif beyond:
+        how = f"{beyond.measure} {beyond.measured:.2g} (tolerance {beyond.limit:g})."
     return fails(f"Its outputs differ from the goldens: {how}", _FIX, figure=beyond)
 
 
@@ -139,9 +140,8 @@ def _detections(prediction: Prediction, golden: Golden) -> Detections:
         return prediction.detections.where(prediction.detections.scores >= golden.min_score)
     if prediction.candidates and prediction.candidates.decoded and not prediction.violations:
         nms = Nms(iou=golden.nms_iou, max_detections=golden.max_detections)
-        return gather(
-            prediction.candidates, suppress(prediction.candidates, nms, floor=golden.min_score)
-        )
+        kept = suppress(prediction.candidates, nms, floor=golden.min_score)
+        return gather(prediction.candidates, kept)
     return _as_detections(())
 
 

@@ -1,4 +1,4 @@
-"""Parity ahead of NMS, where every anchor is evidence, detected or not."""
+"""Parity with the reference: in every anchor's scores and box ahead of NMS, and in detections."""
 
 from ssdgate.base.findings import (
     Check,
@@ -13,8 +13,8 @@ from ssdgate.base.findings import (
 )
 from ssdgate.base.remedies import Recalibrate
 from ssdgate.base.tolerances import AMPLE_EVIDENCE, GROSS_DISAGREEMENT, LEAST_EVIDENCE
-from ssdgate.base.wording import BRING_IMAGES, worded
-from ssdgate.checks.causes import compare_constants, failures, with_causes, with_likely_cause
+from ssdgate.base.wording import BRING_IMAGES, is_or_are, plural, worded
+from ssdgate.checks.causes import compare_constants, with_causes, with_likely_cause
 from ssdgate.checks.rules import NotRunError, Results, paired, rule
 from ssdgate.checks.vote import opponents_of_the_reference
 from ssdgate.diagnosis.layers import less_rounding
@@ -33,14 +33,13 @@ def heads_match(case: Case, pair: Pair) -> Results:
     if not comparison.anchors_correspond:
         return _not_comparable(case, comparison)
     errors, figure = _errors(comparison)
-    if proven := with_causes(
-        case, Check.HEADS, fails(f"Against the reference, it has {errors}.", figure=figure)
-    ):
+    symptom = fails(f"Against the reference, it has {errors}.", figure=figure)
+    if proven := with_causes(case, Check.HEADS, symptom):
         return proven
     ample = not case.images.generated and comparison.matches.evidence >= AMPLE_EVIDENCE
     judgement = judge_heads(comparison, ample=ample, preprocessing=pair.own.spec.summary)
     if judgement.outcome is Outcome.PASS and (guess := _unconfirmed(pair)):
-        message = f"The heads of {guess} were traced, and it gave no detection to confirm them by."
+        message = f"No detection confirms which tensors enter NMS in {guess}."
         return [inconclusive(message, BRING_IMAGES)]
     if not (comparison.agrees or comparison.heads_broken) and compare_constants(case).wrong:
         raise NotRunError("blocked: see its constants check")
@@ -72,25 +71,26 @@ def _unconfirmed(pair: Pair) -> str | None:
 
 
 def judge_heads(comparison: Comparison, *, ample: bool, preprocessing: str) -> Judgement:
-    """With `ample`, the user's images give enough detections to decide a close call."""
+    """Judge the errors ahead of NMS. With `ample`, the images can decide a close call."""
     errors, figure = _errors(comparison)
     if comparison.heads_agree:
-        how = "" if comparison.has_detections else ", compared as tensors for want of anchors"
-        return passes(f"Its heads agree with the reference's{how}: {errors}.", figure=figure)
+        how = "" if comparison.has_detections else ", compared as tensors since it has no anchors"
+        return passes(f"Its raw outputs agree with the reference's{how}: {errors}.", figure=figure)
     if comparison.heads_broken and comparison.scores_agree:
         message = f"Its scores agree with the reference's, but its boxes do not: {errors}."
         fix = "Export it with the anchor generator and box coder that training used."
         return fails(message, fix, figure=figure)
     if comparison.heads_broken:
         return fails(
-            f"It already differs from the reference ahead of NMS: {errors}. It was fed {preprocessing}.",
+            f"It already differs from the reference ahead of NMS: {errors}. "
+            f"It was preprocessed as {preprocessing}.",
             "Export it again from the reference's checkpoint, with training's settings.",
             also=worded(RECALIBRATE) if comparison.tolerance.precision.calibrated else "",
             figure=figure,
         )
     if not comparison.heads.has_boxes:
         return inconclusive(
-            f"Only scores could be compared, since nothing gives the raw heads' anchors: {errors}.",
+            f"Only scores could be compared, since its raw outputs have no anchors: {errors}.",
             "Check it together with an export that has post-processing, or declare its anchors.",
             figure=figure,
         )
@@ -100,24 +100,19 @@ def judge_heads(comparison: Comparison, *, ample: bool, preprocessing: str) -> J
             f"proves nothing: {errors}."
         )
         return inconclusive(message, BRING_IMAGES, figure=figure)
-    message = (
-        f"Its heads are off by more than most healthy exports, yet not clearly broken: {errors}."
-    )
+    message = f"Its error ahead of NMS is higher than usual, yet not clearly a fault: {errors}."
     if ample:
-        return warns(
-            message, less_rounding(comparison.tolerance.precision, RECALIBRATE), figure=figure
-        )
+        fix = less_rounding(comparison.tolerance.precision, RECALIBRATE)
+        return warns(message, fix, figure=figure)
     return inconclusive(message, BRING_IMAGES, figure=figure)
 
 
 def _errors(comparison: Comparison) -> tuple[str, Figure]:
-    """In words, and the one that stands worse against its tolerance."""
+    """Return the errors in words, and the one that is largest relative to its tolerance."""
     heads, tolerance = comparison.heads, comparison.tolerance
     scores, boxes = tolerance.scores.fine, tolerance.boxes.fine
-    errors = [
-        ("score", heads.score_error, scores),
-        *[("box", heads.box_error, boxes)] * heads.has_boxes,
-    ]
+    errors = [("score", heads.score_error, scores)]
+    errors += [("box", heads.box_error, boxes)] if heads.has_boxes else []
     # Beside an error that is too large, one that is not would only confuse.
     beyond = [(noun, error, limit) for noun, error, limit in errors if error > limit]
     words = ", ".join(
@@ -132,8 +127,9 @@ def _errors(comparison: Comparison) -> tuple[str, Figure]:
 
 def _not_comparable(case: Case, comparison: Comparison) -> Results:
     if not comparison.other_network:
-        raise NotRunError("its heads cannot be set beside the reference's, so detections decide")
-    theirs, ours = ("{} anchors and {} classes".format(*s) for s in comparison.head_shapes)
+        raise NotRunError("it cannot be compared ahead of NMS, so detections decide")
+    shapes = comparison.head_shapes
+    theirs, ours = (f"{plural(a, 'anchor')} and {plural(c, 'class')}" for a, c in shapes)
     fix = "Export both from one checkpoint, with the same anchors, classes and input size."
     symptom = fails(f"It has {ours}, and the reference {theirs}.", fix)
     return with_causes(case, Check.HEADS, symptom) or with_likely_cause(case, Check.HEADS, symptom)
@@ -148,20 +144,16 @@ def detections_match(case: Case, pair: Pair) -> Results:
     enough = comparison.matches.evidence >= LEAST_EVIDENCE
     differ = enough and not comparison.detections_within_tolerance
     conclusive = differ or (enough and _near(comparison)) or comparison.detections_decide
-    if conclusive and (
-        proven := with_causes(case, Check.DETECTIONS, fails("", figure=figure, cost=cost))
-    ):
+    symptom = fails("", figure=figure, cost=cost)
+    if conclusive and (proven := with_causes(case, Check.DETECTIONS, symptom)):
         return proven
     if not enough:
-        # Heads stand for detections only if its NMS replays, or is the application's.
+        # Parity ahead of NMS is enough only if its NMS can be replayed, or is the application's.
         replays = case.measured.replayed > 0 or pair.own.detector.outputs is None
         return [_too_few(comparison, replays)]
     judgement = judge_detections(comparison, generated=case.images.generated)
-    return (
-        with_likely_cause(case, Check.DETECTIONS, judgement)
-        if failures([judgement])
-        else [judgement]
-    )
+    failed = judgement.outcome is Outcome.FAIL
+    return with_likely_cause(case, Check.DETECTIONS, judgement) if failed else [judgement]
 
 
 def judge_detections(comparison: Comparison, *, generated: bool) -> Judgement:
@@ -170,13 +162,8 @@ def judge_detections(comparison: Comparison, *, generated: bool) -> Judgement:
     noisy = generated and comparison.tolerance.precision.quantized
     if comparison.detections_within_tolerance:
         if _near(comparison) and not noisy:
-            message = "Its detections are near the tolerance."
-            return warns(
-                message,
-                less_rounding(comparison.tolerance.precision, RECALIBRATE),
-                figure=figure,
-                cost=cost,
-            )
+            fix = less_rounding(comparison.tolerance.precision, RECALIBRATE)
+            return warns("Its detections are near the tolerance.", fix, figure=figure, cost=cost)
         return passes("Its detections agree.", figure=figure, cost=cost)
     ample = comparison.matches.evidence >= AMPLE_EVIDENCE
     gross = comparison.matches.disagreement > GROSS_DISAGREEMENT
@@ -197,27 +184,26 @@ def _near(comparison: Comparison) -> bool:
 def _cost_of(comparison: Comparison) -> tuple[Cost, Figure]:
     matches, tolerance = comparison.matches, comparison.tolerance
     figure = Figure("disagreement", matches.disagreement, tolerance.disagreement.broken)
+    expected = plural(matches.expected, "confident detection")
     words = (
-        f"{matches.missing} of the reference's {matches.expected} confident detections are "
-        f"missing, and {matches.extra} are extra"
+        f"{matches.missing} of the reference's {expected} {is_or_are(matches.missing)} missing, "
+        f"and {matches.extra} {is_or_are(matches.extra)} extra"
     )
     limit = f"tolerance {figure.limit:g} for {tolerance.precision}"
     beyond = figure.measured > tolerance.disagreement.broken
     words += f"; disagreement {figure.measured:.3f} ({limit})." if beyond else "."
     if matches.matched < tolerance.matched and figure.measured <= tolerance.disagreement.broken:
-        figure = Figure(
-            "share of detections with no partner", 1 - matches.matched, 1 - tolerance.matched
-        )
+        unmatched = 1 - matches.matched
+        figure = Figure("share of detections with no partner", unmatched, 1 - tolerance.matched)
     return Cost(words, matches.expected, matches.missing, matches.extra), figure
 
 
 def _too_few(comparison: Comparison, replays: bool) -> Judgement:
     evidence, aligned = comparison.matches.evidence, comparison.anchors_correspond
+    few = f"{plural(evidence, 'confident detection')} {is_or_are(evidence)} too few"
     if aligned and replays:
-        raise NotRunError(f"{evidence} confident detections are too few, so heads decide")
-    message = (
-        f"Its {'NMS cannot be replayed' if aligned else 'heads cannot be compared'}, and "
-        f"{evidence} confident detections are too few to judge it by; it takes {LEAST_EVIDENCE}."
-    )
+        raise NotRunError(f"{few}, so the comparison ahead of NMS decides")
+    what = "NMS cannot be replayed" if aligned else "raw outputs cannot be compared"
+    message = f"Its {what}, and {few} to judge it by; it takes {LEAST_EVIDENCE}."
     figure = Figure("confident detections", evidence, LEAST_EVIDENCE)
     return inconclusive(message, BRING_IMAGES, figure=figure)

@@ -23,12 +23,12 @@ from ssdgate.subjects.subject import Capability
 
 WARMUP_ROUNDS = 2
 ROUNDS = 11
-# More rounds, unless the outcome so far is one of these.
+# Pairs of a number of further rounds, and the outcomes that make them unnecessary.
 _RETRIES = ((31, {Outcome.PASS}), (101, {Outcome.PASS, Outcome.FAIL}))
 
 
 class _WorkerClock:
-    """Advances only by the time that a worker reports, which leaves out the pipe."""
+    """A clock that advances only by the inference time that a worker reports."""
 
     __name__ = "worker_clock"  # pytest-benchmark prints its timer's name
 
@@ -46,19 +46,11 @@ WORKER_CLOCK = _WorkerClock()
 Timer = Callable[[Callable[[], None]], object]
 
 
-@rule(
-    Check.LATENCY,
-    running,
-    Capability.TIMING,
-    otherwise="measured, but there is no budget to hold it to",
-)
+@rule(Check.LATENCY, running, Capability.TIMING, otherwise="measured, but there is no budget")
 def within_its_milliseconds(case: Case, subject: ModelSubject, timer: Timer) -> Results:
     release = case.release
-    limit = (
-        release.request.max_latency_ms
-        or case.export.declared.max_latency_ms
-        or release.config.settings.max_latency_ms
-    )
+    limit = release.request.max_latency_ms or case.export.declared.max_latency_ms
+    limit = limit or release.config.settings.max_latency_ms
     turns = Turns(subject, None, case.images.first)
 
     def infer() -> None:
@@ -118,7 +110,7 @@ def _compare_times(
 def _measure_until_clear(turns: Turns, limit: float | None) -> None:
     # Under xdist pytest-benchmark makes only one call.
     turns.measure(ROUNDS, fresh=WARMUP_ROUNDS + ROUNDS - turns.taken)
-    # A slow spell passes, so nothing fails on its first measurement.
+    # A machine can be slow for a moment, so nothing fails on its first measurement.
     for rounds, settled in _RETRIES:
         if limit is None or judge_time(turns.estimate(), limit) in settled:
             return
@@ -144,5 +136,5 @@ def _judgement(turns: Turns, message: str, figure: Figure, *, crowded: bool = Fa
             f" The network takes {share:.0%} of the time, and post-processing {1 - share:.0%}."
         )
         if share <= 0.5:
-            fix = "Export it with a higher score threshold, or lower caps."
+            fix = "Export it with a higher score threshold, or lower max detections."
     return fails(message, fix, Cause.TOO_SLOW, figure=figure)

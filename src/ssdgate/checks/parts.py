@@ -1,4 +1,4 @@
-"""Faults that pooled errors hide: in the constants, in one class, or in one feature map."""
+"""Faults that the overall error hides: in the constants, in one class, or in one feature map."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,13 +12,13 @@ from ssdgate.diagnosis.pair import Pair
 from ssdgate.evaluation.case import Case
 from ssdgate.graph.conv_weights import read_error
 
-_SHOW_THEM = "Give --images pictures that show every class, in small and large sizes."
+_SHOW_THEM = "Give --images a folder of images that show every class, in small and large sizes."
 
 
 def _with_no_proven_mistake(case: Case) -> Pair:
     pair = paired(case)
     if not (pair.comparison.anchors_correspond or pair.as_tensors):
-        raise NotRunError("its heads cannot be set beside the reference's")
+        raise NotRunError("it cannot be compared with the reference ahead of NMS")
     if has_proven_mistakes(case):
         raise NotRunError("blocked: see its heads check")
     return pair
@@ -29,7 +29,7 @@ def filters_are_the_references(case: Case, pair: Pair) -> Results:
     if judgement := compare_constants(case).filters:
         yield judgement
         return
-    # In float, the heads show nearly all that the constants do. In 8 bits, noise hides much of it.
+    # In float, the outputs show nearly any wrong constant. In 8 bits, noise hides many.
     judge = inconclusive if pair.tolerance.precision.quantized else warns
     for side in (case, pair.reference_case):
         if error := read_error(side.export.detector.convs()):
@@ -58,7 +58,7 @@ def each_class_agrees(case: Case, parts: PartTally) -> Results:
     return _judge(case, parts.classes(), "class", lambda n: named_classes(n, case.class_names))
 
 
-@rule(Check.PARTS, _with_parts, otherwise="nothing tells its feature maps apart")
+@rule(Check.PARTS, _with_parts, otherwise="its feature maps cannot be identified")
 def each_feature_map_agrees(case: Case, parts: PartTally) -> Results:
     pair = paired(case)
     decoders = (pair.reference.own_decoder, pair.own.own_decoder, pair.reference.shared_decoder)
@@ -93,7 +93,7 @@ def _judge(
     worst = max(judged.values(), key=lambda f: f.measured - (f.limit or 0), default=None)
     if worst and (off := [n for n, f in judged.items() if f.measured > (f.limit or 0)]):
         message = (
-            f"Pooled errors hide it, but it differs from the reference in {named(off)}: "
+            f"The overall error hides it, but it differs from the reference in {named(off)}: "
             f"{worst.measure} {worst.measured:.3f} (tolerance {worst.limit:g})."
         )
         fix = "Export it again from the reference's checkpoint, with training's settings."
@@ -102,7 +102,6 @@ def _judge(
         return [passes(f"Each {noun} agrees with the reference's.", figure=worst)]
     message = f"The images hardly exercise {named(unseen)}"
     if compare_constants(case).filters:
-        return [
-            passes(f"{message}, so only constants show those. No {noun} differs.", figure=worst)
-        ]
+        message += f", so only their weights were compared. No {noun} differs."
+        return [passes(message, figure=worst)]
     return [warns(f"{message}, and its weights cannot be compared.", _SHOW_THEM, figure=worst)]

@@ -27,11 +27,11 @@ About = TypeVar("About", Case, Evaluation, Release)
 Given = TypeVar("Given")
 P = ParamSpec("P")
 Results = Iterable[Judgement | Finding | Measured]
-REPORT_THE_ERROR = "The file may well be sound. Report this error to ssdgate's developers."
+REPORT_THE_ERROR = "The file may well be correct. Report this error to ssdgate's developers."
 
 
 class NotRunError(Exception):
-    """A precondition or a rule raises this, with the reason."""
+    """Raised by a precondition or a rule to skip the rule, with the reason."""
 
 
 def rule(
@@ -105,7 +105,7 @@ def valid(case: Case) -> ModelSubject:
 
 @once
 def agrees_with_itself(case: Case) -> bool:
-    """If not, ssdgate misreads it, and an exact export would fail against it."""
+    """Return whether a model passes against itself. If not, ssdgate misreads its outputs."""
     sample, subject = case.measured.sample, valid(case)
     comparison = compare(case.tolerance_with(subject), sample, sample)
     return comparison is None or (
@@ -122,7 +122,7 @@ def has_its_own_fault(case: Case) -> bool:
 
 @once
 def has_a_known_fault(case: Case) -> bool:
-    """Return whether its ranges, its float twin, its config or its checkpoint show a fault."""
+    """Return whether its ranges, dequantized weights, config or checkpoint show a fault."""
     if has_wrong_ranges(case.export):
         return True
     verdict = judge_quantization(case)
@@ -137,11 +137,8 @@ def has_a_known_fault(case: Case) -> bool:
 
 def _is_a_copy(one: Export, other: Export) -> bool:
     same_bytes = one.model.fingerprint == other.model.fingerprint
-    return (
-        same_bytes
-        and one.python == other.python
-        and one.declared == structs.replace(other.declared, path=one.declared.path)
-    )
+    declared = structs.replace(other.declared, path=one.declared.path)
+    return same_bytes and one.python == other.python and one.declared == declared
 
 
 @once
@@ -164,7 +161,7 @@ def paired(case: Case) -> Pair:
 
 
 def unpaired(case: Case) -> ModelSubject:
-    """For what a file shows by itself. Beside a reference, the comparison shows that better."""
+    """Require a valid model that is not compared with a reference."""
     subject = valid(case)
     if if_paired(case):
         raise NotRunError("it is compared with the reference")

@@ -17,7 +17,7 @@ from ssdgate.images.strategies import scenes
 _SHRINKING_RUNS = 400
 _TO_FIND_IT_AGAIN = 50
 
-# What breaks the rule on an image, if anything; and a figure for the search to make large.
+# Returns the failure on an image, if any, and an error for the search to maximize.
 Trial = Callable[[Drawn], tuple[Judgement | None, float]]
 Test = Callable[[], None]  # under @given
 
@@ -38,7 +38,7 @@ class Search:
         self._runs_left = _SHRINKING_RUNS
 
     def holds_on(self, drawn: Drawn) -> None:
-        """The body of each test under @given."""
+        """Raise if the rule fails on this image. Each test under @given calls this."""
         hypothesis.target(self.try_one(drawn))
         if drawn in self._failures:
             raise _CounterexampleError
@@ -51,7 +51,7 @@ class Search:
                     self._run(self.test_of(_darker_than(colour)), _TO_FIND_IT_AGAIN)
 
     def share_among(self, *tests: Test) -> None:
-        """Each gets an equal part of the examples."""
+        """Run the tests, each on an equal part of the examples."""
         for number, test in enumerate(tests):
             if not self.failure:
                 self._run(test, len(range(number, self._examples, len(tests))))
@@ -71,10 +71,8 @@ class Search:
             broken, figure = self._trial(drawn)
             if broken:
                 self._failures[drawn], figure = broken, 0.0
-                if broken.cause in (
-                    Cause.CORRUPT_FILE,
-                    Cause.CANNOT_RUN,
-                ):  # each crash costs a new worker
+                # Each crash costs a new worker.
+                if broken.cause in (Cause.CORRUPT_FILE, Cause.CANNOT_RUN):
                     self._runs_left -= _SHRINKING_RUNS // 4
         if drawn in self._failures:
             self.failure = drawn, self._failures[drawn]  # Hypothesis ends on the smallest
@@ -97,7 +95,7 @@ class Search:
 
 
 def warm_up_hypothesis() -> None:
-    """Hypothesis's first search is slow. It can be had while the runtimes load."""
+    """Run Hypothesis's slow first search, which can be done while the runtimes load."""
     search = Search(lambda drawn: (None, 0.0), seed=0, examples=_TO_FIND_IT_AGAIN // 5, photos=())
     search.share_among(search.test_of(scenes()))
 

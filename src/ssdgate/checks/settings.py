@@ -1,5 +1,6 @@
-"""What each post-processing setting that is not the reference's costs, in detections."""
+"""Whether a file follows its own NMS settings, and what they cost against the reference's."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -15,7 +16,14 @@ from ssdgate.base.findings import (
     warns,
 )
 from ssdgate.base.remedies import Remedy, SetNms, WriteMetadata
-from ssdgate.base.tolerances import LEAST_EVIDENCE, MOST_UNEXPLAINED_BY_NMS, SETTING_COST
+from ssdgate.base.tolerances import (
+    FEWEST_MAX_DETECTIONS,
+    LEAST_EVIDENCE,
+    MOST_UNEXPLAINED_BY_NMS,
+    SAME_NMS_IOU,
+    SAME_THRESHOLD,
+    SETTING_COST,
+)
 from ssdgate.base.wording import BRING_IMAGES, plural
 from ssdgate.checks.causes import with_own_causes
 from ssdgate.checks.rules import NotRunError, Results, paired, rule, valid
@@ -28,7 +36,6 @@ from ssdgate.evaluation.dequantized import PICTURES
 from ssdgate.formats.host_limits import needs_class_blind_nms
 from ssdgate.subjects.model import ModelSubject
 
-_EXPORTER_MAX_DETECTIONS = 10
 _TRY_IT = "Try it in the Task Library, on images with the objects in them."
 
 
@@ -46,14 +53,13 @@ class _Option:
     can_fail: bool = True
 
 
-def _max_detections(nms: Nms) -> float:
-    return min(
-        filter(None, (nms.max_detections, nms.max_per_class, nms.top_k)), default=float("inf")
-    )
+def _max_detections(nms: Nms) -> int:
+    limits = nms.max_detections, nms.max_per_class, nms.top_k
+    return min(filter(None, limits), default=sys.maxsize)
 
 
 def _raise_max_detections(ours: Nms, theirs: Nms) -> SetNms:
-    """Raises the cap that binds."""
+    """Return the remedy that raises the lowest limit on the number of detections."""
     if ours.max_detections == _max_detections(ours):
         return SetNms("cap", theirs.max_detections or 100)
     if ours.max_per_class == _max_detections(ours):
@@ -85,8 +91,8 @@ _OPTIONS = {
         Cause.NMS_MODE,
         lambda ours, theirs: f"Its NMS IoU limit is {ours.iou:.2g}, not {theirs.iou:.2g}",
         lambda _, theirs: SetNms("iou", theirs.iou),
-        customary=lambda ours, theirs: abs(ours.iou - theirs.iou) < 0.005,
-        notable=lambda ours, theirs: abs(ours.iou - theirs.iou) >= 0.005,
+        customary=lambda ours, theirs: abs(ours.iou - theirs.iou) < SAME_NMS_IOU,
+        notable=lambda ours, theirs: abs(ours.iou - theirs.iou) >= SAME_NMS_IOU,
     ),
     Setting.THRESHOLD: _Option(
         "score threshold",
@@ -94,16 +100,16 @@ _OPTIONS = {
         lambda ours, _: f"It has a score threshold of {ours.score_threshold:.3g} built in",
         lambda _, theirs: SetNms("score_threshold", theirs.score_threshold),
         customary=lambda ours, _: ours.score_threshold <= CONFIDENT,
-        notable=lambda ours, theirs: ours.score_threshold > theirs.score_threshold + 0.05,
+        notable=lambda ours, theirs: ours.score_threshold > theirs.score_threshold + SAME_THRESHOLD,
     ),
     Setting.CAP: _Option(
-        "cap",
+        "limit on detections",
         Cause.DETECTION_CAP,
-        lambda ours, _: f"It keeps at most {_max_detections(ours):g} detections",
+        lambda ours, _: f"It keeps at most {plural(_max_detections(ours), 'detection')}",
         _raise_max_detections,
-        customary=lambda ours, _: _max_detections(ours) >= _EXPORTER_MAX_DETECTIONS,
+        customary=lambda ours, _: _max_detections(ours) >= FEWEST_MAX_DETECTIONS,
         notable=lambda ours, theirs: (
-            _max_detections(ours) < min(_EXPORTER_MAX_DETECTIONS, _max_detections(theirs))
+            _max_detections(ours) < min(FEWEST_MAX_DETECTIONS, _max_detections(theirs))
         ),
     ),
 }
@@ -124,16 +130,12 @@ def _against_the_reference(case: Case, pair: Pair, setting: Setting) -> Results:
     comparison = pair.comparison
     if comparison.settings is None or pair.own.detector.outputs is None:
         raise NotRunError("it leaves post-processing to the application")
-    (theirs, ours), change, name = (
-        comparison.settings,
-        comparison.costs.get(setting, DetectionChange()),
-        None,
-    )
+    (theirs, ours), name = comparison.settings, None
+    change = comparison.costs.get(setting, DetectionChange())
     if setting is not Setting.IOU and change.gained > change.lost:
         # The reference is the one with the tighter limit.
-        change = DetectionChange(
-            change.total + change.gained - change.lost, change.gained, change.lost
-        )
+        total = change.total + change.gained - change.lost
+        change = DetectionChange(total, change.gained, change.lost)
         theirs, ours, name = ours, theirs, pair.reference.name
     judgement = judge_cost(setting, change, ours, theirs, generated=case.images.generated)
     targets = (target.name for target in case.release.targets)
@@ -144,21 +146,15 @@ def _against_the_reference(case: Case, pair: Pair, setting: Setting) -> Results:
 
 def _threshold_in_metadata(case: Case, subject: ModelSubject) -> list[Judgement]:
     """Judge the threshold that a host library applies to the file's detections by default."""
-    metadata, nms = (
-        subject.detector.metadata,
-        subject.detector.nms or Nms(),
-    )
+    metadata, nms = (subject.detector.metadata, subject.detector.nms or Nms())
     if (stated := metadata.score_threshold) is None or stated <= nms.score_threshold:
         return []
     lead = f"Its metadata has a score threshold of {stated:.3g}, which the Task Library applies"
     if metadata.calibrates_scores:
         message = f"{lead} to calibrated scores. What that costs was not measured."
         return [warns(message, _TRY_IT, Cause.SCORE_THRESHOLD)] if stated > CONFIDENT else []
-    others = [
-        _highest_threshold(s.subject)
-        for s in case.same_network
-        if s.subject.readable and s is not case
-    ]
+    readable = (c.subject for c in case.same_network if c.subject.readable and c is not case)
+    others = [*map(_highest_threshold, readable)]
     if (config := training_config(case.release)) and config[1].nms:
         others.append(config[1].nms.score_threshold)
     # If no other file has a lower threshold, this one may be meant.
@@ -208,8 +204,7 @@ def judge_cost(
     limit = SETTING_COST if option.can_fail else None
     figure = Figure("share of confident detections changed", changed / max(change.total, 1), limit)
     if not changed and not option.notable(ours, theirs):
-        message = f"Its {option.noun} costs no confident detection."
-        return passes(message, figure=figure)
+        return passes(f"Its {option.noun} costs no confident detection.", figure=figure)
     effect = (
         f"adds {change.gained} to" if change.gained > change.lost else f"loses {change.lost} of"
     )
@@ -230,15 +225,15 @@ def judge_cost(
     return Judgement(outcome, message, fix, option.cause, also=also, figure=figure, cost=cost)
 
 
-@rule(Check.POSTPROCESS, valid, otherwise="nothing tells its threshold")
+@rule(Check.POSTPROCESS, valid, otherwise="its score threshold is not known")
 def no_score_is_under_its_threshold(case: Case, subject: ModelSubject) -> Results:
     figure = Figure("detections under its threshold", case.measured.below_threshold, 0)
     if not figure.measured:
         claim = passes("No detection scores below its own threshold.", figure=figure)
         return [claim] if subject.detector.nms else []
     symptom = fails(
-        f"{figure.measured} of its detections score below its own threshold, so they cannot have "
-        "come through its NMS.",
+        f"It returns {plural(case.measured.below_threshold, 'detection')} below its own threshold, "
+        "which cannot have come through its NMS.",
         "If NMS pads its result, as TFLite's built-in one does, mask the padding by the count.",
         Cause.UNEXPLAINED,
         figure=figure,
@@ -253,22 +248,19 @@ def detections_are_nms_of_its_candidates(case: Case, subject: ModelSubject) -> R
     if case.measured.below_threshold:
         raise NotRunError("blocked: it has scores under its own threshold")
     if not total:
-        raise NotRunError("it has no NMS that can be replayed on its heads")
-    figure = Figure(
-        "share of detections that do not replay", wrong / listed, MOST_UNEXPLAINED_BY_NMS
-    )
+        raise NotRunError("it has no NMS that can be replayed on its scores and boxes")
+    share = wrong / listed
+    figure = Figure("share of detections that do not replay", share, MOST_UNEXPLAINED_BY_NMS)
     if not wrong:
-        message = (
-            f"All {total} replayed detections are what its NMS settings make of its own heads."
-        )
+        message = f"Replaying its NMS gives the same result, on {plural(total, 'detection')}."
         return [passes(message, figure=figure)]
-    # NMS built from many operators may be a variant that NumPy does not model. It is at fault
-    # only if the reference, whose export it should be, is modelled.
+    # NMS built from many operators may be a variant that ssdgate cannot replay. So it only fails
+    # if the reference's NMS does replay.
     reference = case.reference
     modelled = reference and reference.measured.replayed and not reference.measured.replayed_wrong
     symptom = warns(
-        f"{wrong} of {listed} detections are not what its NMS settings make of its own heads.",
-        "Look at what comes after the heads: NMS, the class offset and the order of the corners.",
+        f"Replaying its NMS does not give {wrong} of its {plural(listed, 'detection')}.",
+        "Check its post-processing: NMS, the class offset and the order of the corners.",
         figure=figure,
     )
     if (subject.detector.head.nms_op or modelled) and wrong > MOST_UNEXPLAINED_BY_NMS * listed:

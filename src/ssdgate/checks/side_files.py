@@ -7,20 +7,11 @@ from functools import partial
 import numpy as np
 
 from ssdgate.base.errors import UsageError
-from ssdgate.base.findings import (
-    Cause,
-    Check,
-    Figure,
-    Judgement,
-    Outcome,
-    fails,
-    passes,
-    warns,
-)
+from ssdgate.base.findings import Cause, Check, Figure, Judgement, Outcome, fails, passes, warns
 from ssdgate.base.paths import shown
 from ssdgate.base.remedies import NumberLabelsFromOne
-from ssdgate.base.tolerances import CONFIG_ANCHOR_GAP
-from ssdgate.base.wording import listed
+from ssdgate.base.tolerances import CONFIG_ANCHOR_GAP, SAME_SCALES
+from ssdgate.base.wording import listed, plural
 from ssdgate.checks.answers import Answer
 from ssdgate.checks.rules import NotRunError, Results, a_release, rule
 from ssdgate.checks.static.targets import check_mo_configs
@@ -41,21 +32,20 @@ _SHIP_TRAININGS = "Ship the pipeline.config that this checkpoint was trained and
 
 
 def _the_model(evaluation: Evaluation) -> ModelSubject:
-    """The one that tells best how many classes there are."""
+    """Return the model whose number of classes is known most exactly."""
     subjects = [c.subject for c in evaluation.same_network if c.valid and c.subject.class_counts]
     if not subjects:
-        raise NotRunError("no model tells how many classes there are")
+        raise NotRunError("no model shows its number of classes")
     return min(subjects, key=lambda subject: len(subject.class_counts))
 
 
 def _of_each_config(
     judge: Callable[[Pipeline, ModelSubject], Judgement | None], *, including_training: bool = False
 ) -> Callable[[Evaluation], Answer]:
-    @rule(Check.SIDE_FILES, a_release, otherwise="no pipeline.config and model both tell")
+    @rule(Check.SIDE_FILES, a_release, otherwise="no pipeline.config and model both state it")
     def each(evaluation: Evaluation, release: Release) -> Results:
-        training = (
-            None if including_training else training_config(evaluation.release)
-        )  # the exports answer to that
+        # The source check compares the exports with training's own config.
+        training = None if including_training else training_config(release)
         for name, pipeline in release.pipelines.items():
             if training and pipeline == training[1]:
                 continue
@@ -91,7 +81,7 @@ def config_has_its_input_size(pipeline: Pipeline, model: ModelSubject) -> Judgem
 
 
 def _decoder(pipeline: Pipeline, model: ModelSubject) -> Decoder | None:
-    """None under a config of another size, whose anchors could not but differ."""
+    """Return the model's decoder, or None if the config has another size and so other anchors."""
     size = model.detector.input.network_size
     other_size = size and pipeline.size not in (None, size) and pipeline.resize == "stretch"
     return None if other_size else model.own_decoder
@@ -117,7 +107,7 @@ def config_has_its_box_scales(pipeline: Pipeline, model: ModelSubject) -> Judgem
     if (coder := _coder(pipeline, model)) is None:
         return None
     stated, used = pipeline.box_scales, tuple(coder.scales.reshape(-1, 4)[0])
-    if np.allclose(used, stated, rtol=0.01):
+    if np.allclose(used, stated, rtol=SAME_SCALES):
         return passes("Its box scales are the model's.")
     return _mismatch(f"Its box scales are {listed(stated)}, but the model's are {listed(used)}.")
 
@@ -151,7 +141,7 @@ def mo_configs_fit_the_graph(_: Evaluation, release: Release) -> Results:
         found = [j for j in check_mo_configs(release) if j.outcome is not Outcome.INCONCLUSIVE]
     except UsageError as error:  # no export depends on it
         return [warns(str(error))]
-    # An IR was made somehow, and is checked for itself.
+    # If there is an IR, the conversion worked, and the IR has its own checks.
     converted = any(is_made_by_mo(export.model) for export in release.exports)
     return [replace(j, outcome=Outcome.WARN) if converted and j.cause else j for j in found]
 
@@ -187,22 +177,16 @@ def judge_labels(labels: LabelMap, classes: int) -> Judgement:
         message = f"The id {number} has several names, and the API takes {labels.names[number]}."
         return fails("", "Give each class an id of its own.", Cause.LABEL_MAP, title=message)
     if not labels.is_list and 0 in labels.names and not labels.starts_with_background:
-        message = (
-            f"It gives {labels.names[0]} the id "
-            f"0, which is the background: the model's classes are 1 to {classes}."
-        )
+        message = f"It gives {labels.names[0]} the background's id, 0, not one of 1 to {classes}."
         title = "Its ids start at 0, so every name is off by one."
         return fails(message, NumberLabelsFromOne(), Cause.LABEL_MAP, title=title)
     if not labels.fits(classes):
         return _wrong_length(labels, classes)
     if labels.with_blanks:
         row = [*labels.with_blanks.names.values()].index("") + 1
-        message = (
-            "Host libraries count it as a class, so the names after it go to their neighbours."
-        )
-        return warns(
-            message, "Delete the blank rows.", Cause.LABEL_MAP, title=f"Its row {row} is blank."
-        )
+        message = "Host libraries count it as a class, which shifts every name after it."
+        title = f"Its row {row} is blank."
+        return warns(message, "Delete the blank rows.", Cause.LABEL_MAP, title=title)
     return passes("It fits the model.")
 
 
@@ -224,7 +208,7 @@ def _wrong_length(labels: LabelMap, classes: int) -> Judgement:
         title = "classes that the model does not have" if size > classes else "too few classes"
         # Training on fewer classes than num_classes works; naming absent classes cannot.
         return (fails if size > classes else warns)(
-            f"Its ids go up to {size}, but the model has {classes} classes.",
+            f"Its ids go up to {size}, but the model has {plural(classes, 'class')}.",
             fix,
             Cause.LABEL_MAP,
             figure=Figure("highest id", size, classes),
@@ -233,10 +217,7 @@ def _wrong_length(labels: LabelMap, classes: int) -> Judgement:
     besides = " besides the background" if labels.starts_with_background else ""
     counted = f"It names {size}{besides}, but the model has {classes}."
     if size < classes:
-        message = (
-            f"{counted} If it skips unused ids, "
-            "every name after the first gap goes to the wrong class."
-        )
+        message = f"{counted} If it skips unused ids, every name after the first gap is wrong."
         fix = "Ship this model's list, with one row for each class id, unused ones included."
     else:
         message = counted
@@ -251,7 +232,7 @@ def _wrong_length(labels: LabelMap, classes: int) -> Judgement:
 def _shifted_by_background(
     name: str, labels: LabelMap, release: Release, *, is_alone: bool
 ) -> Judgement | None:
-    """Warn of a background row only if the release shows a reader that it would mislead.
+    """Warn of a background row, if something in the release would misread it.
 
     The row is an ordinary convention: the applications that ship such a list add 1 to the class.
     """

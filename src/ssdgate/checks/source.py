@@ -28,7 +28,7 @@ def has_only_its_source(release: Release) -> bool:
 
 
 def _unless_other_evidence(case: Case, judgement: Judgement | None) -> Results:
-    """What the checkpoint cannot show is left to other evidence, where there is any."""
+    """Return the judgement, but skip an inconclusive one if there is other evidence."""
     if judgement and judgement.outcome is Outcome.INCONCLUSIVE and has_other_evidence(case.release):
         raise NotRunError(judgement.message)
     return filter(None, [judgement])
@@ -86,19 +86,20 @@ anchors_are_the_configs = _as_configured(source.anchors)
 @rule(Check.SOURCE, _match)
 def network_gets_trainings_pixels(case: Case, match: Match) -> Results:
     training = case.export.training
+    scaling = training.scaling.value if training.is_documented else None
     try:
-        found = first_last_layers.first_layer(
-            case, match, training.scaling.value if training.is_documented else None
-        )
+        found = first_last_layers.first_layer(case, match, scaling)
     except ModelError as error:
-        found = inconclusive(f"Its first layer could not be tapped. {error}", ADD_A_GRAPH)
+        found = inconclusive(
+            f"The input of its first layer could not be read. {error}", ADD_A_GRAPH
+        )
     return _unless_other_evidence(case, found)
 
 
-@rule(Check.SOURCE, _match, otherwise="its box offsets cannot be tapped")
+@rule(Check.SOURCE, _match, otherwise="its box offsets cannot be read")
 def offsets_are_decoded_in_order(case: Case, match: Match) -> Results:
     try:
         found = first_last_layers.box_heads(case, match)
     except ModelError as error:
-        found = inconclusive(f"Its box heads could not be tapped. {error}", ADD_A_GRAPH)
+        found = inconclusive(f"The input of its box heads could not be read. {error}", ADD_A_GRAPH)
     return _unless_other_evidence(case, found)

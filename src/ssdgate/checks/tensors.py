@@ -54,9 +54,8 @@ def _judge(pair: Pair) -> list[Judgement]:
         return [inconclusive(message, "Export both with the same outputs, at one input size.")]
     name, error = worst
     if math.isinf(error):
-        return [
-            inconclusive("The reference's outputs do not change from image to image.", BRING_IMAGES)
-        ]
+        message = "The reference's outputs do not change from image to image."
+        return [inconclusive(message, BRING_IMAGES)]
     figure = Figure("tensor error", error, limits.fine)
     words = (
         f"As tensors, the RMS difference is {error:.2%} of the variation between images, in {name} "
@@ -85,19 +84,16 @@ def _judge(pair: Pair) -> list[Judgement]:
         mistake = wrong_preprocessing(own.spec, trial.setup, proof)
         return [replace(mistake, figure=figure._replace(after=trial.error))]
     if error <= limits.broken:
-        return [
-            inconclusive(
-                f"{words} That is neither fine nor clearly broken.", BRING_IMAGES, figure=figure
-            )
-        ]
+        message = f"{words} That is neither fine nor clearly broken."
+        return [inconclusive(message, BRING_IMAGES, figure=figure)]
     fix = "Export it again from the reference's checkpoint."
     return [fails(words, fix, Cause.UNEXPLAINED, figure=figure)]
 
 
 def _under_another_guess(pair: Pair, limit: float) -> Judgement | None:
-    """Return a doubt if the files agree under another guess of how both are fed.
+    """Report if the files agree under another guess of the normalization that both get.
 
-    That is no pass: a wrong feed can make rounding look large, but it can also hide a fault.
+    That is not a pass: a wrong normalization can exaggerate rounding, but can also hide a fault.
     """
     sides = pair.reference, pair.own
     if not all(side.spec.scaling.guessed for side in sides):
@@ -123,16 +119,16 @@ def _error(pair: Pair, theirs: Tensors, ours: Tensors, limit: float) -> float:
     return worst[1] if worst and worst[1] <= limit else math.inf
 
 
-def _run(pair: Pair, subject: ModelSubject, contract: IOSpec | None = None) -> Tensors:
+def _run(pair: Pair, subject: ModelSubject, spec: IOSpec | None = None) -> Tensors:
     # The scenes make outputs move even where there is only one photo.
     pictures = [*pair.images.sample, *pair.images.probes[1:3]]
-    runs = [subject.raw_tensors(picture, contract) for picture in pictures]
+    runs = [subject.raw_tensors(picture, spec) for picture in pictures]
     alike = (role for role in runs[0] if len({run[role].shape for run in runs}) == 1)
     return {role: np.stack([run[role] for run in runs]) for role in alike}
 
 
 def _worst(pair: Pair, theirs: Tensors, ours: Tensors) -> tuple[str, float] | None:
-    """Whichever side has fewer tensors holds the wholes."""
+    """Return the output with the largest error. One file's tensors may be parts of the other's."""
     sides = [(theirs, pair.reference), (ours, pair.own)]
     (wholes, joined), (pieces, subject) = sorted(sides, key=lambda side: len(side[0]))
     tiling = tile(wholes, pieces)

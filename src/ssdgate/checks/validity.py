@@ -1,7 +1,8 @@
-"""What holds of a sound export on its own: it loads, and its outputs keep their contract."""
+"""Rules on one export: it loads, and its outputs have valid shapes and values."""
 
 from ssdgate.base.findings import Cause, Check, Figure, Judgement, fails, passes, warns
 from ssdgate.base.remedies import READ_THE_COUNT, SetNms
+from ssdgate.base.wording import plural
 from ssdgate.checks.causes import has_proven_mistakes, with_own_causes
 from ssdgate.checks.rules import (
     NotRunError,
@@ -42,10 +43,9 @@ def outputs_are_an_ssds(case: Case, _: Export) -> Results:
         yield case.problem.judgement
     else:
         detector = running(case).detector
-        kind = "detections" if detector.outputs else "raw heads"
-        yield unknown_layout(detector) or passes(
-            f"Its outputs have the shapes and types of an SSD's {kind}."
-        )
+        kind = "detections" if detector.outputs else "raw outputs"
+        claim = f"Its outputs have the shapes and types of an SSD's {kind}."
+        yield unknown_layout(detector) or passes(claim)
 
 
 def _unless_parity_reports(case: Case, cause: Cause, found: list[Judgement]) -> Results:
@@ -54,7 +54,7 @@ def _unless_parity_reports(case: Case, cause: Cause, found: list[Judgement]) -> 
     return found
 
 
-@rule(Check.SHAPES, readable, otherwise="it is not calibrated, or nothing tells training's range")
+@rule(Check.SHAPES, readable, otherwise="it is not calibrated, or training's range is unknown")
 def calibrated_range_is_trainings(case: Case, export: Export) -> Results:
     found = input_range(export.detector, export.training)
     yield from _unless_parity_reports(case, Cause.INPUT_RANGE, found)
@@ -62,7 +62,7 @@ def calibrated_range_is_trainings(case: Case, export: Export) -> Results:
         yield passes("Its input is quantized for the training range.")
 
 
-@rule(Check.SHAPES, running, otherwise="it is not calibrated, or more than a convention tells")
+@rule(Check.SHAPES, running, otherwise="it is not calibrated, or its range is documented")
 def calibrated_range_is_usual(case: Case, subject: ModelSubject) -> Results:
     found = unusual_range(subject.detector, case.export.training)
     if found and case.valid and not if_paired(case) and judge_quantization(case):
@@ -70,21 +70,18 @@ def calibrated_range_is_usual(case: Case, subject: ModelSubject) -> Results:
     return _unless_parity_reports(case, Cause.INPUT_RANGE, found)
 
 
-@rule(Check.SHAPES, running, otherwise="it takes a calibrated input, and metadata")
+@rule(Check.SHAPES, running, otherwise="it needs a calibrated input, and metadata")
 def metadata_has_the_calibrated_range(case: Case, subject: ModelSubject) -> Results:
     found = metadata_range(subject.detector, case.export.training)
     return _unless_parity_reports(case, Cause.NORMALIZATION, found)
 
 
-@rule(Check.SHAPES, readable, otherwise="its heads are not quantized")
+@rule(Check.SHAPES, readable, otherwise="its raw outputs are not quantized")
 def head_ranges_were_measured(case: Case, export: Export) -> Results:
-    yield from _unless_parity_reports(
-        case, Cause.DUMMY_RANGES, found := dummy_ranges(export.detector)
-    )
+    found = dummy_ranges(export.detector)
+    yield from _unless_parity_reports(case, Cause.DUMMY_RANGES, found)
     if not found and export.detector.head_ranges:
-        yield passes(
-            "Its box offsets and class logits can be negative, or have ranges of their own."
-        )
+        yield passes("Its box offsets and class logits can be negative, or have their own ranges.")
 
 
 def _with_a_valid_count(case: Case) -> ModelSubject:
@@ -99,9 +96,9 @@ def _judge_violation(violation: Violation, case: Case, claim: str) -> Results:
     breached = measured.violations.get(violation)
     figure = Figure("images with invalid outputs", breached.pictures if breached else 0, 0)
     if breached is None:
-        return [passes(f"{claim} on {measured.pictures} images.", figure=figure)]
+        return [passes(f"{claim} on {plural(measured.pictures, 'image')}.", figure=figure)]
     message = (
-        f"Its outputs are invalid on {breached.pictures} of {measured.pictures} images. "
+        f"Its outputs are invalid on {breached.pictures} of {plural(measured.pictures, 'image')}. "
         f"On {breached.first}, {breached.words}."
     )
     symptom = fails(message, FIX_THE_OUTPUTS, Cause.UNEXPLAINED, figure=figure)
@@ -149,9 +146,7 @@ def classes_are_whole_and_in_range(case: Case, _: ModelSubject) -> Results:
 def rows_past_the_count_are_empty(case: Case, subject: ModelSubject) -> Results:
     figure = Figure("images with rows past the count", case.measured.pictures_with_leftovers, 0)
     if figure.measured and "count" not in subject.detector.head.returned:
-        message = (
-            "When nothing reaches its threshold, it returns one row of garbage instead of none."
-        )
+        message = "When nothing reaches its threshold, it returns a row of garbage instead of none."
         yield warns(message, SetNms("score_threshold", 0.0), Cause.UNWRITTEN_SLOTS, figure=figure)
         return
     if not (subject.worker.runtime.leaves_rows_unwritten and subject.detector.outputs):

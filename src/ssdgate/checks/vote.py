@@ -86,7 +86,5 @@ def _is_confirmed(reference: Case, opponents: Sequence[Case]) -> bool:
         # Even training's own graph may have been exported from an older checkpoint.
         checkpoints = reference.release.checkpoints
         return bool(checkpoints) and origin_of(reference).weights.outcome is Outcome.PASS
-    return (
-        reference.export.model.source_rank is not None
-        or training_config(reference.release) is not None
-    )
+    is_training_graph = reference.export.model.source_rank is not None
+    return is_training_graph or training_config(reference.release) is not None

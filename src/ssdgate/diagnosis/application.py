@@ -1,4 +1,4 @@
-"""Names the mistakes in an application, by making each one and getting the same answers."""
+"""Finds an application's mistakes, by making each one and checking for the same detections."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,13 @@ import numpy as np
 
 from ssdgate.base.findings import Cause, Judgement, fails
 from ssdgate.base.remedies import READ_THE_COUNT, ChangeApplication, Remedy
-from ssdgate.base.tolerances import LEAST_EVIDENCE, SAME_ANSWERS, SAME_RESIZE_MODE
+from ssdgate.base.tolerances import (
+    LEAST_EVIDENCE,
+    RESIZE_IMPROVEMENT,
+    SAME_ANSWERS,
+    SAME_RESIZE_MODE,
+    SCORE_ROUNDING,
+)
 from ssdgate.detection.matching import MatchTally
 from ssdgate.detection.types import CONFIDENT, FAINT, Array, Detections
 from ssdgate.diagnosis.experiments import (
@@ -56,7 +62,9 @@ class Answers:
         lowest = min((float(found.scores.min()) for found in lists if len(found)), default=FAINT)
         tally = MatchTally()
         for theirs, ours in zip(expected, lists, strict=True):
-            tally = tally.plus(theirs, ours, cutoffs=(0, lowest - 1e-3 if lowest < 0.9 else 0))
+            tally = tally.plus(
+                theirs, ours, cutoffs=(0, lowest - SCORE_ROUNDING if lowest < 0.9 else 0)
+            )
         return tally
 
     def scores(self, spec: IOSpec) -> list[Array]:
@@ -118,7 +126,7 @@ def _disagreement(tally: MatchTally | None) -> float:
 
 
 def _same_low_scores(expected: Sequence[Detections], scores: Sequence[Array]) -> bool:
-    """Compare the low scores, which are all that is left when a mistake silences the model."""
+    """Return whether the scores are equal, where a mistake leaves no confident detection."""
     theirs = np.concatenate([np.sort(detections.scores) for detections in expected])
     ours = np.concatenate([*map(np.sort, scores)])
     silent = len(theirs) >= LEAST_EVIDENCE and 0 < theirs.max() < CONFIDENT
@@ -128,7 +136,7 @@ def _same_low_scores(expected: Sequence[Detections], scores: Sequence[Array]) ->
 def _fits_the_count(
     model: ModelSubject, expected: Sequence[Detections], answers: Answers, spec: IOSpec
 ) -> bool:
-    """Even one row past the count is a mistake, however few detections it spoils."""
+    """Return whether rows past the count were returned exactly if `spec` ignores the count."""
     nms, pairs = model.detector.nms, zip(answers.scores(spec), expected, strict=True)
     past = any(scores[len(found) + 1 :].any() for scores, found in pairs)
     return nms is None or nms.per_class or past != spec.reads_count.value
@@ -164,10 +172,8 @@ def diagnoses(found: Explanation, application: FunctionSubject) -> Iterator[Judg
     }
     for cause, (mistake, fix, also) in mistakes.items():
         if cause in found.causes:
-            evidence = (
-                f"Its answers are those of {name} {mistake} (disagreement {found.error:.2f})."
-            )
-            yield fails(evidence, fix, cause, also=also)
+            evidence = f"Its answers are those of {name} {mistake}"
+            yield fails(f"{evidence} (disagreement {found.error:.2f}).", fix, cause, also=also)
 
 
 def wrong_resize(found: Explanation, answers: Answers) -> tuple[float, list[Judgement]]:
@@ -187,7 +193,8 @@ def wrong_resize(found: Explanation, answers: Answers) -> tuple[float, list[Judg
     usual = error((right.value, False))
     setups = {*product(get_args(Resize), (False, True))} - {(right.value, False), ("stretch", True)}
     trial = best_trial(((setup, (Cause.RESIZE_MODE,)) for setup in sorted(setups)), error)
-    if trial is None or not trial.error < min(usual - SAME_ANSWERS, 0.6 * usual, SAME_RESIZE_MODE):
+    limit = min(usual - SAME_ANSWERS, RESIZE_IMPROVEMENT * usual, SAME_RESIZE_MODE)
+    if trial is None or not trial.error < limit:
         return usual, []
     how, padded = trial.setup
     evidence = (

@@ -1,11 +1,11 @@
-"""Which checkpoint an export's weights came from. No graph is needed, and no names."""
+"""Finds the checkpoint that an export's weights came from, by their values alone."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ssdgate.base.tolerances import BATCH_NORM_ERROR
+from ssdgate.base.tolerances import BATCH_NORM_ERROR, SAME_FILTER_COSINE
 from ssdgate.detection.types import Array
 from ssdgate.diagnosis.weights import Difference, ModelWeights, differences, likeness
 from ssdgate.formats.checkpoint import Checkpoint, Variables
@@ -22,7 +22,7 @@ class Match:
 
     name: str
     checkpoint: Checkpoint
-    convs: Sequence[ConvWeights | None]  # its own for each of the export's, batch norm and all
+    convs: Sequence[ConvWeights | None]  # the checkpoint's layer for each of the export's
     layers: list[Layer]
     gaps: list[Difference]
     compared: int
@@ -41,7 +41,7 @@ class Match:
 def match_each(
     checkpoints: Mapping[str, Checkpoint], ours: ModelWeights
 ) -> tuple[list[Match], dict[str, str]]:
-    """The nearest first; and why any could not be read."""
+    """Return the match with each checkpoint, nearest first, and why any could not be read."""
     matches, damaged = [], {}
     for name, checkpoint in checkpoints.items():
         try:
@@ -60,12 +60,8 @@ def _match(name: str, checkpoint: Checkpoint, variables: Variables, ours: ModelW
     found = [_counterpart(conv, variables, ours) for conv in ours.convs]
     theirs = [conv for conv in found if conv]
     rescales = ours.quantized and not ours.keeps_filters
-    layers = compare_convs(
-        theirs,
-        ours.convs,
-        quantized=ours.quantized,
-        unrounded=ours.keeps_filters and not variables.quantization_aware,
-    )
+    unrounded = ours.keeps_filters and not variables.quantization_aware
+    layers = compare_convs(theirs, ours.convs, quantized=ours.quantized, unrounded=unrounded)
     gaps, compared = differences(ModelWeights(theirs, False, True), ours, scores_differ=True)
     idle, any_decayed = idle_layers(ours.convs), _has_a_decayed_layer(variables)
     unconfirmed = [
@@ -86,13 +82,13 @@ def _counterpart(own: ConvWeights, variables: Variables, side: ModelWeights) -> 
     if has_decayed(own) and _has_a_decayed_layer(variables, own.filters.shape):
         return replace(own)
     alike = [_similarity(peer, own) for peer in peers]
-    nearest = (peer for peer, n in zip(peers, alike, strict=True) if n > max(alike) - 0.002)
+    least = max(alike) - SAME_FILTER_COSINE
+    nearest = (peer for peer, cosine in zip(peers, alike, strict=True) if cosine > least)
     options = (option for peer in nearest for option in _foldings(peer, own, variables))
     misfit, best = min(options, key=lambda option: option[0], default=(np.inf, None))
-    # A head has a plain bias, so there one that does not fit is a difference.
-    if best and (
-        own.head or misfit <= BATCH_NORM_ERROR * (1 + side.quantized) or own.after is None
-    ):
+    # A head has no batch norm, so a bias that does not fit is a real difference.
+    limit = BATCH_NORM_ERROR * (1 + side.quantized)
+    if best and (own.head or misfit <= limit or own.after is None):
         return best
     return replace(own, filters=peers[int(np.argmax(alike))], gain=None, bias=None)
 
@@ -106,7 +102,7 @@ def _has_a_decayed_layer(variables: Variables, shape: tuple[int, ...] | None = N
 
 
 def _similarity(peer: Array, own: ConvWeights) -> float:
-    """Converters reverse the channels of the first layer, and put x first in a box head."""
+    """Return the filters' mean cosine, allowing for reversed channels or swapped x and y."""
     ways = [peer]
     if own.after is None and not peer.shape[1] % 3:
         ways.append(peer.reshape(len(peer), -1, 3)[..., ::-1].reshape(peer.shape))
@@ -118,7 +114,7 @@ def _similarity(peer: Array, own: ConvWeights) -> float:
 def _foldings(
     peer: Array, own: ConvWeights, variables: Variables
 ) -> Iterator[tuple[float, ConvWeights]]:
-    """`peer` with each batch norm or bias of its width, and how ill that fits the export's."""
+    """Yield `peer` folded with each batch norm or bias of its width, and the error of each."""
     if own.bias is None:
         return
     count, gain = len(peer), 1 if own.gain is None else own.gain
@@ -137,7 +133,5 @@ def _foldings(
         stretched = 0 if own.head else np.linalg.norm(shapes[0] - shapes[1])
         shifted = np.median(gaps / (1 + np.abs(bias))) + 1e-3 * np.mean(np.minimum(gaps, 1))
         misfit = stretched + shifted * (own.after is not None or 1e-3)
-        yield (
-            float(np.nan_to_num(misfit, nan=np.inf)),
-            replace(own, filters=peer, gain=factor, bias=bias),
-        )
+        folded = replace(own, filters=peer, gain=factor, bias=bias)
+        yield float(np.nan_to_num(misfit, nan=np.inf)), folded

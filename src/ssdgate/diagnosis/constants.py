@@ -1,4 +1,4 @@
-"""Constants that are not the reference's, though the pooled errors may not show it."""
+"""Compares weights, anchors and box scales with the reference's, even where outputs agree."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ import numpy as np
 from ssdgate.base.findings import Cause, Figure, Judgement, fails, passes
 from ssdgate.base.remedies import SetBoxScales, UseAnchorsOf, UseWeightsOf
 from ssdgate.base.tolerances import SAME_ANCHORS, SAME_SCALES
-from ssdgate.base.wording import listed, named_classes
+from ssdgate.base.wording import is_or_are, listed, named_classes, plural
 from ssdgate.detection.boxes import BoxCoder, iou
 from ssdgate.detection.types import Array
 from ssdgate.diagnosis.pair import Pair
@@ -17,7 +17,7 @@ from ssdgate.evaluation.case import Case
 
 
 def only_class_heads_differ(pair: Pair) -> bool:
-    """Swapping the classes of red and blue things looks just like swapping those channels."""
+    """Return whether only the class heads differ, which can look like swapped channels."""
     compared = _compare(pair)
     return bool(compared and compared[1] and all(d.conv.head == "scores" for d in compared[1]))
 
@@ -30,21 +30,17 @@ def _compare(pair: Pair) -> tuple[Case, list[Difference], int] | None:
     exports = reference_case.export, pair.case.export
     unfolded = all(e.detector.takes_training_range or e.detector.input.own_scaling for e in exports)
     same_input = unfolded and exports[0].spec.channels.value == exports[1].spec.channels.value
-    return reference_case, *differences(
-        weights_of(reference_case),
-        weights_of(pair.case),
-        same_input=same_input,
-        scores_differ=not pair.comparison.scores_agree,
-    )
+    sides, differ = map(weights_of, (reference_case, pair.case)), not pair.comparison.scores_agree
+    return reference_case, *differences(*sides, same_input=same_input, scores_differ=differ)
 
 
 def other_filters(pair: Pair) -> Judgement | None:
-    """None if the weights of either file cannot be read."""
+    """Judge its filters and biases. Return None if either file's cannot be read."""
     if (result := _compare(pair)) is None:
         return None
     reference_case, found, compared = result
     if not found:
-        claim = f"{compared} convolutions have the reference's filters and biases, within rounding."
+        claim = f"It has the reference's weights in {plural(compared, 'layer')}, within rounding."
         return passes(claim) if compared else None
     judgement = other_constants(found, compared, "the reference's", reference_case.name)
     return replace(judgement, message=judgement.message + _classes_in(found, pair))
@@ -54,9 +50,10 @@ def other_constants(found: Sequence[Difference], compared: int, whose: str, file
     worst = max(found, key=lambda difference: difference.excess)
     layers = len({difference.conv.name for difference in found})
     evidence = (
-        f"{layers} of its {compared} convolutions have other constants than {whose}. In "
-        f"{worst.conv.name}, {len(worst.channels)} of {len(worst.conv.filters)} {worst.what} "
-        f"differ, by up to {worst.excess:.3g} times what rounding explains."
+        f"It has other constants than {whose} in {layers} of {plural(compared, 'convolution')}. In "
+        f"{worst.conv.name}, the {worst.what} differ in {len(worst.channels)} of "
+        f"{plural(len(worst.conv.filters), 'channel')}, by up to {worst.excess:.3g} times what "
+        "rounding explains."
     )
     figure = Figure("gap between constants, over their rounding", worst.excess, 1)
     return fails(evidence, UseWeightsOf(file), Cause.WEIGHTS_DIFFER, figure=figure)
@@ -74,7 +71,7 @@ def weights_of(case: Case) -> ModelWeights:
 
 
 def _classes_in(found: Sequence[Difference], pair: Pair) -> str:
-    """A head's channels go anchor by anchor, with the classes in order within each."""
+    """Return a sentence that names the classes whose filters differ, if only some do."""
     raw = next((own for _, own in pair.candidates()), None)
     if raw is None or any(
         d.conv.head != "scores" or len(d.conv.filters) % raw.columns for d in found
@@ -88,10 +85,8 @@ def _classes_in(found: Sequence[Difference], pair: Pair) -> str:
 
 
 def other_decoding(pair: Pair) -> list[Judgement]:
-    """Anchors and box scales. Empty if either file does not give them."""
-    theirs, ours = (
-        r.own_decoder.coder if r.own_decoder else None for r in (pair.reference, pair.own)
-    )
+    """Judge its anchors and box scales, if both files have them."""
+    theirs, ours = pair.coders
     if theirs is None or ours is None or theirs.anchors.shape != ours.anchors.shape:
         return []
     rounding = anchor_rounding(theirs.anchors, quantized=pair.tolerance.precision.quantized)
@@ -101,31 +96,27 @@ def other_decoding(pair: Pair) -> list[Judgement]:
     found = []
     if moved.any() and _fits_better(pair, ours, theirs, moved):
         evidence = (
-            f"{moved.sum()} of its {len(moved)} anchors are not the reference's, by up to "
-            f"{gaps.max():.2f} of the frame; with the reference's, their boxes agree better."
+            f"{moved.sum()} of its {len(moved)} anchors {is_or_are(moved.sum())} not the reference's, "
+            f"by up to {gaps.max():.2f} of the frame; with those, its boxes agree better."
         )
         figure = Figure("largest gap between anchors", gaps.max(), rounding.flat[gaps.argmax()])
-        found.append(
-            fails(evidence, UseAnchorsOf(pair.reference.name), Cause.ANCHORS, figure=figure)
-        )
-    if (rows := np.flatnonzero(rescaled.any(axis=1))).size and _fits_better(
-        pair, ours, theirs, rows
-    ):
-        row = rows[0]
-        used, right = (
-            tuple(np.broadcast_to(c.scales, gaps.shape)[row].tolist()) for c in (ours, theirs)
-        )
+        fix = UseAnchorsOf(pair.reference.name)
+        found.append(fails(evidence, fix, Cause.ANCHORS, figure=figure))
+    rows = np.flatnonzero(rescaled.any(axis=1))
+    if rows.size and _fits_better(pair, ours, theirs, rows):
+        scales = (np.broadcast_to(coder.scales, gaps.shape)[rows[0]] for coder in (ours, theirs))
+        used, right = (tuple(row.tolist()) for row in scales)
         evidence = (
             f"Its box scales are {listed(used)}, not {listed(right)}; with the reference's, its "
             "boxes agree better."
         )
-        fix = SetBoxScales(tuple(float(f"{scale:.6g}") for scale in right))
-        found.append(fails(evidence, fix, Cause.BOX_CODER))
+        rounded = tuple(float(f"{scale:.6g}") for scale in right)
+        found.append(fails(evidence, SetBoxScales(rounded), Cause.BOX_CODER))
     return found or [passes("Its anchors and box scales decode as the reference's do.")]
 
 
 def _fits_better(pair: Pair, ours: BoxCoder, theirs: BoxCoder, anchors: Array) -> bool:
-    """Other constants are no fault if a converter made up for them in the weights."""
+    """Return whether the reference's coder fits better. A converter may have compensated."""
     errors = np.zeros(2)
     for expected, own in pair.candidates():
         if own.encodings is not None and expected.boxes.shape == theirs.anchors.shape:

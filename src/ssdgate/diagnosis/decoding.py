@@ -8,7 +8,7 @@ import numpy as np
 
 from ssdgate.base.findings import Cause, Figure, Judgement, fails, inconclusive
 from ssdgate.base.remedies import Declare, Remedy, SetBoxScales, SetScoreConverter, UseAnchorsOf
-from ssdgate.base.tolerances import IMPROVEMENT
+from ssdgate.base.tolerances import IMPROVEMENT, NEARLY_AS_GOOD, STRONG_IMPROVEMENT
 from ssdgate.base.wording import listed, named_classes
 from ssdgate.detection.boxes import BoxCoder, swap_axes
 from ssdgate.detection.candidate_errors import CandidateErrors
@@ -20,6 +20,7 @@ from ssdgate.graph.io_spec import IOSpec
 from ssdgate.heads.head import RawOutput
 
 _TOP_ANCHORS = 500
+REORDER_OFFSETS = "Reorder the offsets: TensorFlow has y, x, h, w, and DetectionOutput x, y, w, h."
 
 
 def missing_converter(case: Case) -> list[Judgement]:
@@ -30,13 +31,10 @@ def missing_converter(case: Case) -> list[Judgement]:
 
 
 def shifted_classes(pair: Pair) -> list[Judgement]:
-    """The background was taken for a class, or the first class for the background."""
+    """Diagnose a background that was taken for a class, or the reverse."""
     shapes, tolerance = pair.comparison.head_shapes, pair.tolerance
-    if (
-        not shapes
-        or pair.comparison.other_network
-        or (shapes[0] == shapes[1] and pair.comparison.scores_agree)
-    ):
+    same = shapes and shapes[0] == shapes[1] and pair.comparison.scores_agree
+    if not shapes or pair.comparison.other_network or same:
         return []
 
     base = pair.own.spec.class_base.value
@@ -57,7 +55,8 @@ def shifted_classes(pair: Pair) -> list[Judgement]:
     # Raw outputs do not say whether they have a background, so theirs is only a guess.
     if not (trial and pair.own.detector.outputs and pair.reference.detector.outputs):
         return []
-    if trial.error > min(tolerance.scores.fine, before / 4) or before < tolerance.scores.broken:
+    limit = min(tolerance.scores.fine, STRONG_IMPROVEMENT * before)
+    if trial.error > limit or before < tolerance.scores.broken:
         return []
     evidence = (
         f"Its class ids are one too {'high' if trial.setup.class_base.value > base else 'low'}: "
@@ -69,13 +68,13 @@ def shifted_classes(pair: Pair) -> list[Judgement]:
 
 
 def reordered_classes(pair: Pair) -> list[Judgement]:
-    """After the network, whose weights are the reference's."""
+    """Diagnose score columns that are reordered after the network."""
     pairs = [(theirs.scores, own.candidates.scores) for theirs, own in pair.candidates()]
     if not pairs or pairs[0][0].shape != pairs[0][1].shape:
         return []
 
     def with_background(scores: Array) -> Array:
-        """What a softmax leaves for the column that was dropped."""
+        """Append the background column that a softmax implies."""
         return np.hstack([scores, 1 - scores.sum(axis=1, keepdims=True)])
 
     theirs, ours = (np.concatenate(side) for side in zip(*pairs, strict=True))
@@ -83,20 +82,15 @@ def reordered_classes(pair: Pair) -> list[Judgement]:
     candidates = with_background(ours[rows])
     costs = np.array([np.abs(candidates - own[:, None]).sum(axis=0) for own in theirs[rows].T])
     classes = np.arange(len(costs))
-    order = np.where(
-        costs[classes, classes] <= 1.5 * costs.min(axis=1), classes, costs.argmin(axis=1)
-    )
-    before, limit = (
-        _errors_after(pair, lambda own: own.candidates).score_error,
-        pair.tolerance.scores.fine,
-    )
-    after = _errors_after(
-        pair,
-        lambda own: replace(
-            own.candidates, scores=with_background(own.candidates.scores)[:, order]
-        ),
-    ).score_error
-    if before <= limit or after > min(limit, before / 4):
+    in_place = costs[classes, classes] <= NEARLY_AS_GOOD * costs.min(axis=1)
+    order = np.where(in_place, classes, costs.argmin(axis=1))
+
+    def reordered(own: RawOutput) -> Candidates:
+        return replace(own.candidates, scores=with_background(own.candidates.scores)[:, order])
+
+    before = _errors_after(pair, lambda own: own.candidates).score_error
+    after, limit = _errors_after(pair, reordered).score_error, pair.tolerance.scores.fine
+    if before <= limit or after > min(limit, STRONG_IMPROVEMENT * before):
         return []
     moved = named_classes(np.flatnonzero(order != classes).tolist(), pair.case.class_names)
     evidence = (
@@ -104,17 +98,15 @@ def reordered_classes(pair: Pair) -> list[Judgement]:
         f"{before:.2f}; {after:.3f} when put back."
     )
     fix = "Export it with the classes in training's order, and the background in column 0."
-    return [
-        fails(evidence, fix, Cause.CLASS_OFFSET, figure=Figure("score error", before, limit, after))
-    ]
+    figure = Figure("score error", before, limit, after)
+    return [fails(evidence, fix, Cause.CLASS_OFFSET, figure=figure)]
 
 
 def wrong_converter(pair: Pair) -> list[Judgement]:
     ours, theirs = pair.own.detector.head, pair.reference.detector.head
     comparison = pair.comparison
-    if not (theirs.converter and comparison.anchors_correspond):
-        return []
-    if comparison.scores_agree or not ours.converter:
+    comparable = theirs.converter and ours.converter and comparison.anchors_correspond
+    if not comparable or comparison.scores_agree:
         return []
     fix = SetScoreConverter(theirs.converter)
     if ours.converted_twice and not theirs.converted_twice and ours.converter == "softmax":
@@ -131,7 +123,7 @@ def wrong_converter(pair: Pair) -> list[Judgement]:
         return replace(own.candidates, scores=np.log(scores / (1 - scores)))
 
     error = _errors_after(pair, undo_sigmoid).score_error
-    if error > min(comparison.tolerance.scores.fine, comparison.heads.score_error / 2):
+    if error > min(comparison.tolerance.scores.fine, IMPROVEMENT * comparison.heads.score_error):
         return []
     evidence = f"Its scores went through one sigmoid too many: without it the error is {error:.3f}."
     figure = Figure("score error", comparison.heads.score_error, pair.tolerance.scores.fine, error)
@@ -140,8 +132,7 @@ def wrong_converter(pair: Pair) -> list[Judgement]:
 
 def wrong_coder(pair: Pair) -> list[Judgement]:
     comparison, tolerance = pair.comparison, pair.tolerance
-    theirs = pair.reference.own_decoder.coder if pair.reference.own_decoder else None
-    ours = pair.own.own_decoder.coder if pair.own.own_decoder else None
+    theirs, ours = pair.coders
     raw = pair.own.detector.outputs is None and comparison.heads.has_boxes
     ours = ours or (theirs if raw and "encodings" in pair.own.detector.head.returned else None)
     if theirs is None or ours is None or comparison.boxes_agree or not comparison.heads.images:
@@ -159,8 +150,9 @@ def wrong_coder(pair: Pair) -> list[Judgement]:
     ]
     trial = best_trial(decoders, lambda decode: _errors_after(pair, decode).box_error)
     # Other weights leave an error that no decoding removes.
-    fine = tolerance.boxes.fine if comparison.scores_agree or pair.corrected else before / 4
-    if trial is None or trial.error > min(max(fine, tolerance.boxes.fine), IMPROVEMENT * before):
+    exact = comparison.scores_agree or pair.corrected
+    fine = max(tolerance.boxes.fine, 0 if exact else STRONG_IMPROVEMENT * before)
+    if trial is None or trial.error > min(fine, IMPROVEMENT * before):
         return []
     causes = trial.causes
     figure = Figure("box error", before, tolerance.boxes.fine, trial.error)
@@ -172,8 +164,7 @@ def wrong_coder(pair: Pair) -> list[Judgement]:
         if raw and not pair.own.detector.takes_training_range:
             other = "yxyx" if pair.own.spec.x_first else "xyxy"
             return [inconclusive(evidence, Declare(box_order=other), figure=figure)]
-        fix = "Reorder the offsets: TensorFlow has y, x, h, w, and DetectionOutput x, y, w, h."
-        return [fails(evidence, fix, Cause.BOX_ORDER, figure=figure)]
+        return [fails(evidence, REORDER_OFFSETS, Cause.BOX_ORDER, figure=figure)]
     proof = f"box error {before:.3f}; {trial.error:.3f} with the reference's."
     own_scales, scales = (tuple(c.scales.reshape(-1, 4)[0].tolist()) for c in (ours, theirs))
     diagnoses: dict[Cause, tuple[str, Remedy]] = {

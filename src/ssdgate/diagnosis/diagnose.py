@@ -5,14 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ssdgate.base.findings import Judgement, ModelError
-from ssdgate.diagnosis import (
-    decoding,
-    layers,
-    output_layout,
-    preprocessing,
-    quantization,
-    weights,
-)
+from ssdgate.diagnosis import decoding, layers, output_layout, preprocessing, quantization, weights
 from ssdgate.diagnosis.constants import only_class_heads_differ
 from ssdgate.diagnosis.layers import LayerError
 from ssdgate.diagnosis.pair import Pair
@@ -22,17 +15,17 @@ from ssdgate.evaluation.case import Case
 
 @dataclass(frozen=True)
 class Mistakes:
-    after_nms: Sequence[Judgement]  # so that the heads are not to blame
+    after_nms: Sequence[Judgement]
     ahead_of_nms: Sequence[Judgement]
 
 
 def diagnose_alone(case: Case) -> list[Judgement]:
-    """Why a file's outputs are invalid, or are not those of its own heads."""
+    """Return why a file's outputs are invalid, or do not follow from its own candidates."""
     return [*decoding.missing_converter(case), *output_layout.misread(case)]
 
 
 def diagnose(pair: Pair) -> Mistakes:
-    """Every proven mistake. It may find one in a quantized export that is within its tolerance."""
+    """Return every proven mistake, even in a quantized export that is within its tolerance."""
     late = [
         replace(found, about=side.name)
         for side in (pair.reference_case, pair.case)
@@ -51,7 +44,7 @@ def diagnose(pair: Pair) -> Mistakes:
 def _ahead_of_nms(pair: Pair, found: list[Judgement]) -> None:
     ranges, weight_layers = wrong_ranges(pair), weights.compare_weights(pair)
     found += [*ranges, *preprocessing.wrong_size(pair)]
-    # Another feed can partly make up for a wrong range, which would be one mistake twice.
+    # Other preprocessing can partly make up for a wrong range, which would report it twice.
     partly = bool(weights.other_weights(pair, weight_layers))
     if not (pair.disagrees and only_class_heads_differ(pair)):
         found += preprocessing.find_wrong_preprocessing(
@@ -63,7 +56,7 @@ def _ahead_of_nms(pair: Pair, found: list[Judgement]) -> None:
 
 
 def diagnose_layers(pair: Pair) -> tuple[list[Judgement], list[LayerError]]:
-    """For a disagreement that no mistake explains. It names a cause, and decides no outcome."""
+    """Locate a disagreement that no mistake explains. This names a cause, not an outcome."""
     with contextlib.suppress(ModelError):
         if found := decoding.reordered_classes(pair) or quantization.faulty_kernels(pair):
             return found, []

@@ -1,4 +1,4 @@
-"""The two ends of a network against its checkpoint: equal weights can still be wired wrongly."""
+"""Checks the first layer's input and the box heads' output against the checkpoint."""
 
 import math
 from dataclasses import replace
@@ -7,10 +7,16 @@ import numpy as np
 
 from ssdgate.base.findings import Cause, Figure, Judgement, fails, inconclusive, passes
 from ssdgate.base.scaling import COMMON_SCALINGS, Scaling, calibration_gap
-from ssdgate.base.tolerances import INPUT_RANGE_ERROR, QUANTIZED_INPUT_RANGE_ERROR
+from ssdgate.base.tolerances import (
+    IMPROVEMENT,
+    INPUT_RANGE_ERROR,
+    LEAST_OFFSET_ERROR,
+    QUANTIZED_INPUT_RANGE_ERROR,
+)
 from ssdgate.detection.boxes import swap_axes
 from ssdgate.detection.types import Array
 from ssdgate.diagnosis.checkpoint_match import Match
+from ssdgate.diagnosis.decoding import REORDER_OFFSETS
 from ssdgate.diagnosis.experiments import INVERSE_SCALINGS
 from ssdgate.diagnosis.preprocessing import wrong_preprocessing
 from ssdgate.diagnosis.source import ADD_A_GRAPH
@@ -27,37 +33,32 @@ _GREY, _BRIGHTER = 64, 128
 
 
 def first_layer(case: Case, match: Match, trained: Scaling | None) -> Judgement:
-    """What it makes of a picture's pixels, through the feed, the graph and its folded weights."""
+    """Judge whether the first layer gets training's channel order and range."""
     subject = case.subject
     pairs = zip(subject.detector.convs(), match.convs, strict=True)
     own, peer = next(((k, peer) for k, peer in pairs if not (k.after or k.head)), (None, None))
     readable = own and (own.reads or own.reads_the_input) and not own.filters.shape[1] % 3
     if not (own and readable and peer and trained) or peer.gain is None:
-        return inconclusive(
-            "Its preprocessing could not be held against the checkpoint.", ADD_A_GRAPH
-        )
+        message = "Its preprocessing could not be compared with the checkpoint."
+        return inconclusive(message, ADD_A_GRAPH)
     colours = _GREY + _BRIGHTER * np.eye(4, 3, -1, int)
-    flat = (
-        Scene(colour, colour).picture("a flat frame") for colour in map(tuple, colours.tolist())
-    )
+    flat = (Scene(rgb, rgb).picture("a flat frame") for rgb in map(tuple, colours.tolist()))
     grey, *tinted = (_centre(_input_of(own, subject, picture)) for picture in flat)
     ours, theirs = (_folded_filters(conv) for conv in (own, peer))
     found = ours @ (np.stack(tinted, axis=1) - grey) / _BRIGHTER  # by red, green and blue
-    limit = (
-        QUANTIZED_INPUT_RANGE_ERROR if subject.detector.precision.quantized else INPUT_RANGE_ERROR
-    )
+    quantized = subject.detector.precision.quantized
+    limit = QUANTIZED_INPUT_RANGE_ERROR if quantized else INPUT_RANGE_ERROR
     errors = {}
     for reverse in (False, True):
         seen = found[..., ::-1] if reverse else found
         gains = (seen * theirs).sum(axis=(0, 1)) / (theirs**2).sum(axis=(0, 1))
         errors[reverse] = np.linalg.norm(seen - theirs * gains) / np.linalg.norm(seen), gains
-    reversed_ = bool(errors[True][0] < errors[False][0] / 2)
+    reversed_ = bool(errors[True][0] < IMPROVEMENT * errors[False][0])
     misfit, gains = errors[reversed_]
     if not misfit <= limit or own.bias is None or peer.bias is None:
-        return inconclusive(
-            "Its first layer is not the checkpoint's under any scaling.", ADD_A_GRAPH
-        )
-    # What the network gets for grey, less what it should, as a share of the trained range.
+        message = "Its first layer is not the checkpoint's under any scaling."
+        return inconclusive(message, ADD_A_GRAPH)
+    # The offset in what the network gets for grey, as a fraction of the training range.
     expected = (_GREY - np.array(trained.mean)) / trained.std
     surplus = ours.sum(axis=1) @ grey + own.bias - theirs.sum(axis=1) @ expected - peer.bias
     along = theirs.sum(axis=(1, 2))
@@ -78,25 +79,21 @@ def first_layer(case: Case, match: Match, trained: Scaling | None) -> Judgement:
 
 
 def _wrong_input(used: IOSpec, better: IOSpec, gets: str) -> Judgement:
-    return wrong_preprocessing(
-        used, better, f"When it is fed {used.summary}, its network gets {gets}."
-    )
+    return wrong_preprocessing(used, better, f"With {used.summary}, its network gets {gets}.")
 
 
 def _compensating_scaling(used: Scaling, gets: Scaling, trained: Scaling) -> Scaling:
-    """The feed that would give its network the trained range."""
-    gain = (used.value_range[1] - used.value_range[0]) / (gets.value_range[1] - gets.value_range[0])
-    needed = Scaling.between(
-        *(used.value_range[0] + (end - gets.value_range[0]) * gain for end in trained.value_range)
-    )
+    """Return the normalization that would give the network its training range."""
+    (low, high), (gets_low, gets_high) = used.value_range, gets.value_range
+    gain = (high - low) / (gets_high - gets_low)
+    needed = Scaling.between(*(low + (end - gets_low) * gain for end in trained.value_range))
     known = (*COMMON_SCALINGS, *INVERSE_SCALINGS)
-    return next(
-        (s for s in known if calibration_gap(needed.value_range, s) < INPUT_RANGE_ERROR), needed
-    )
+    close = (s for s in known if calibration_gap(needed.value_range, s) < INPUT_RANGE_ERROR)
+    return next(close, needed)
 
 
 def box_heads(case: Case, match: Match) -> Judgement | None:
-    """The checkpoint's offsets for one cell must be among those that the file decodes."""
+    """Judge whether the file decodes the checkpoint's box offsets with y first."""
     subject, prediction = case.subject, next(iter(case.measured.sample), None)
     if not (prediction and prediction.raw) or prediction.raw.encodings is None:
         return None
@@ -109,31 +106,27 @@ def box_heads(case: Case, match: Match) -> Judgement | None:
         patch = values[:side, :side].ravel()
         if patch.size == peer.filters.shape[1] and not len(peer.filters) % 4:
             rows = (peer.filters @ patch * peer.gain + peer.bias).reshape(-1, 1, 4)
-            errors += [
-                np.abs(decoded - r).sum(axis=2).min(axis=1).sum() for r in (rows, swap_axes(rows))
-            ]
-    if errors[1] < errors[0] / 2 and errors[0] > 0.01:
-        fix = "Reorder the offsets: TensorFlow has y, x, h, w, and DetectionOutput x, y, w, h."
-        return fails("Its box offsets are decoded with x and y swapped.", fix, Cause.BOX_ORDER)
-    return (
-        passes("Its box offsets are decoded in the checkpoint's order.") if errors.any() else None
-    )
+            orders = rows, swap_axes(rows)
+            errors += [np.abs(decoded - r).sum(axis=2).min(axis=1).sum() for r in orders]
+    if errors[1] < IMPROVEMENT * errors[0] and errors[0] > LEAST_OFFSET_ERROR:
+        message = "Its box offsets are decoded with x and y swapped."
+        return fails(message, REORDER_OFFSETS, Cause.BOX_ORDER)
+    claim = passes("Its box offsets are decoded in the checkpoint's order.")
+    return claim if errors.any() else None
 
 
 def _folded_filters(conv: ConvWeights) -> Array:
-    """By filter, position and channel, with batch norm folded in."""
+    """Return the weights by filter, position and channel, with batch norm folded in."""
     gain = np.ones(len(conv.filters)) if conv.gain is None else conv.gain
     return np.asarray((conv.filters * gain[:, None]).reshape(len(gain), -1, 3), float)
 
 
 def _input_of(conv: ConvWeights, subject: ModelSubject, picture: Picture) -> Array:
-    """Height, width, channels."""
+    """Return a layer's input for an image, as height x width x channels."""
     spec = subject.spec
     if conv.reads and not conv.reads_the_input:
-        (values,), planar = (
-            subject.intermediates([conv.reads], picture, spec),
-            subject.worker.runtime.channels_first,
-        )
+        (values,) = subject.intermediates([conv.reads], picture, spec)
+        planar = subject.worker.runtime.channels_first
     else:
         values = dequantize(preprocess(spec, picture), spec.input.tensor)
         planar = spec.layout == "NCHW"
@@ -142,5 +135,5 @@ def _input_of(conv: ConvWeights, subject: ModelSubject, picture: Picture) -> Arr
 
 
 def _centre(values: Array) -> Array:
-    """Of the picture, which may be padded below and to the right."""
+    """Return a pixel from inside the image, which may be padded below and to the right."""
     return np.asarray(values[values.shape[0] // 3, values.shape[1] // 3], float)

@@ -28,13 +28,13 @@ _PER_CHANNEL = "Quantize weights per channel, or train quantization-aware."
 
 @dataclass(frozen=True)
 class LayerError:
-    """Each figure is a root mean square, over that of the reference."""
+    """The errors after one layer, each as an RMS relative to the reference's values."""
 
     name: str
     error: float
-    clipped: float  # what merely cutting the reference to this layer's range loses
-    quantized: float  # and rounding it to the layer's steps as well
-    left: float  # the error that remains once the reference is so treated
+    clipped: float  # from clipping the reference's values to this layer's range
+    quantized: float  # from clipping them and rounding them to the layer's steps
+    left: float  # what remains against those clipped and rounded values
     reach: tuple[float, float]  # the largest magnitude in the reference, and in the file
     # The largest error of any tensor that leads to it. None if the nearest was not measured.
     before: float | None = 0.0
@@ -81,17 +81,13 @@ def explain_layers(pair: Pair, layers: list[LayerError]) -> list[Judgement]:
                 continue
             where = f"Its error is {layer.error:.1%} after {layer.name}, and may start earlier."
             return [fails(where, None, Cause.UNEXPLAINED)]
-        jumps = (
-            layer.left > 2 * layer.before + LOSSY_LAYER
-            if quantized
-            else layer.error > FLOAT_LAYER_ERROR
-        )
-        if jumps:
+        lossy_jump = quantized and layer.left > 2 * layer.before + LOSSY_LAYER
+        if lossy_jump or (not quantized and layer.error > FLOAT_LAYER_ERROR):
             where = (
                 f"Its error jumps from {layer.before:.1%} to {layer.error:.1%} after {layer.name}"
             )
             if quantized and _rounding_of_weights(pair, layer.name) > layer.error / 2:
-                evidence = f"{where}, whose small filters drown in one scale for the whole layer."
+                evidence = f"{where}, where one scale for the whole layer ruins the small filters."
                 return [fails(evidence, _PER_CHANNEL, Cause.QUANTIZATION_LOSS)]
             return [fails(f"{where}.", None, Cause.UNEXPLAINED)]
     if pair.own.detector.precision is Precision.DYNAMIC:
@@ -122,7 +118,7 @@ def _coarse_weights(pair: Pair) -> list[Judgement]:
 
 
 def coarse_logits(pair: Pair) -> list[Judgement]:
-    """The last layer, whose output no other convolution reads."""
+    """Diagnose class logits that are quantized in steps too coarse for the scores."""
     ranges = pair.own.detector.head_ranges
     step = (ranges[1][1] - ranges[1][0]) / 255 if ranges else 0
     if step < COARSE_LOGIT_STEP:
@@ -138,7 +134,7 @@ def coarse_logits(pair: Pair) -> list[Judgement]:
     if error <= pair.tolerance.scores.fine:
         return []
     evidence = (
-        f"Its class logits are stored in steps of {step:.2g}. Rounding the reference's so alone "
+        f"Its class logits are stored in steps of {step:.2g}. Rounding the reference's alike "
         f"gives a score error of {error:.2f}."
     )
     heads = (conv.name for conv in pair.own.detector.convs() if conv.head == "scores")
@@ -160,7 +156,7 @@ def _quantization_loss(lossy: list[LayerError]) -> Judgement:
 
 
 def _rounding_of_weights(pair: Pair, name: str) -> float:
-    """The mean error of a layer's filters, if they all share one 8-bit scale."""
+    """Return the mean error of a layer's filters, if they all share one 8-bit scale."""
     for conv in pair.own.detector.convs():
         if conv.name == name and 1 < len(np.unique(conv.filters)) <= 256 < conv.filters.size:
             codes = conv.filters * (127 / np.abs(conv.filters.astype(float)).max())
@@ -170,14 +166,12 @@ def _rounding_of_weights(pair: Pair, name: str) -> float:
 
 
 def _activations(pair: Pair, subject: ModelSubject) -> dict[ConvWeights, Array]:
-    """Return what each layer reads on a few pictures, with the channels last."""
+    """Return what each layer reads on a few images, with the channels last."""
     convs = [conv for conv in subject.detector.convs() if conv.reads]
     tensors = [conv.reads for conv in convs if conv.reads]
     spec = pair.corrected.get(subject, subject.spec)
-    runs = [
-        subject.intermediates(tensors, picture, spec)
-        for picture in pair.images.sample[:_MAX_IMAGES]
-    ]
+    pictures = pair.images.sample[:_MAX_IMAGES]
+    runs = [subject.intermediates(tensors, picture, spec) for picture in pictures]
     stacked = (np.concatenate(values) for values in zip(*runs, strict=True))
     planar = subject.worker.runtime.channels_first
     return {

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from ssdgate.base.tolerances import Tolerance
+from ssdgate.detection.boxes import BoxCoder
 from ssdgate.detection.types import Candidates
 from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.comparison import Comparison
@@ -25,7 +26,7 @@ def compare(
 
 
 class Pair:
-    """Both sides run, and give valid outputs."""
+    """An export and its reference, which both run and give valid outputs."""
 
     def __init__(self, case: Case, reference_case: Case) -> None:
         assert case.measured.comparison
@@ -33,7 +34,7 @@ class Pair:
         self.own, self.reference = case.subject, reference_case.subject
         self.comparison = case.measured.comparison
         self.tolerance = self.comparison.tolerance
-        # Preprocessing that proved right, so that a second mistake shows by itself.
+        # Preprocessing that diagnosis found right, used from then on to look for a second mistake.
         self.corrected: dict[ModelSubject, IOSpec] = {}
         self.samples: dict[ModelSubject, Sequence[Prediction]] = {
             self.own: case.measured.sample,
@@ -44,6 +45,11 @@ class Pair:
     def as_tensors(self) -> bool:
         """Whether the outputs of either side are in an unknown layout."""
         return any(side.detector.head.unknown_outputs for side in (self.own, self.reference))
+
+    @property
+    def coders(self) -> list[BoxCoder | None]:
+        """The reference's own box coder, and the export's."""
+        return [s.own_decoder.coder if s.own_decoder else None for s in (self.reference, self.own)]
 
     @property
     def disagrees(self) -> bool:

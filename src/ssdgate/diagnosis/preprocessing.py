@@ -1,4 +1,4 @@
-"""Mistakes in how a file is fed, proved by feeding it another way."""
+"""Finds mistakes in preprocessing, and proves them by running the file with other settings."""
 
 import math
 from functools import partial
@@ -39,7 +39,7 @@ def wrong_size(pair: Pair) -> list[Judgement]:
     inner, its = (r.spec.network_size for r in (pair.own, pair.reference))
     if inner == its:
         evidence = (
-            f"It is fed {width_by_height(ours)} images and the reference {width_by_height(theirs)}"
+            f"It takes {width_by_height(ours)} images and the reference {width_by_height(theirs)}"
             f". Both networks take {width_by_height(its)}, so they get differently resized pixels."
         )
         fix = f"To compare them, export both for {width_by_height(its)} images, or for any size."
@@ -54,7 +54,7 @@ def wrong_size(pair: Pair) -> list[Judgement]:
 
 
 def find_wrong_preprocessing(pair: Pair, *, channels_only: bool, partly: bool) -> list[Judgement]:
-    """With `partly`, another mistake is known, so no preprocessing can remove all of the error."""
+    """Diagnose preprocessing. With `partly`, another mistake explains some of the error."""
     tolerance, usual = pair.tolerance, pair.compare()
     least_gain = LEAST_QUANTIZED_GAIN if tolerance.precision.quantized else tolerance.scores.fine
     if pair.comparison.anchors_correspond and pair.comparison.heads.score_error < least_gain:
@@ -62,7 +62,7 @@ def find_wrong_preprocessing(pair: Pair, *, channels_only: bool, partly: bool) -
     if usual is None or math.isinf(before := usual.error):
         return []
     # Swapping the channels of either side restores agreement, so suspect first what a user
-    # declared, then what was guessed. A reference whose spec rests on evidence is no suspect.
+    # declared, then what was guessed. A reference whose spec comes from evidence is trusted.
     suspects = [pair.own, *([pair.reference] if _suspicion(pair.reference.spec) else [])]
     for suspect in sorted(suspects, key=lambda subject: -_suspicion(subject.spec)):
         experiments = _experiments(pair, suspect, channels_only)
@@ -76,20 +76,16 @@ def find_wrong_preprocessing(pair: Pair, *, channels_only: bool, partly: bool) -
 
 
 def _suspicion(spec: IOSpec) -> int:
-    terms = (spec.channels, spec.scaling)
-    return max(
-        spec.scaling.source == METADATA,
-        2 * spec.resize.declared,
-        *(2 * term.declared + term.guessed for term in terms),
-    )
+    ranks = [2 * term.declared + term.guessed for term in (spec.channels, spec.scaling)]
+    return max(spec.scaling.source == METADATA, 2 * spec.resize.declared, *ranks)
 
 
 def _experiments(pair: Pair, suspect: ModelSubject, channels_only: bool) -> list[Experiment]:
-    """Of the reference, only what was declared, guessed or taken from metadata may change."""
+    """Return what to try. For the reference, only what is declared, guessed or metadata."""
     spec, other = suspect.spec, (pair.own if suspect is pair.reference else pair.reference).spec
     scalings, image = other_scalings(spec), spec.input
     if "float" in image.tensor.dtype:
-        # This one gives its network what the other's gets, through whatever it does itself.
+        # Also try the scaling that, after the file's own, gives its network what the other's gets.
         own, takes = (image.own_scaling, image.scales_from) if image.own_scaling else (PIXELS,) * 2
         needed = (other.input.own_scaling or other.scaling.value).then(own.inverse).then(takes)
         if not any(map(needed.is_close, (spec.scaling.value, *scalings))):
@@ -103,7 +99,7 @@ def _experiments(pair: Pair, suspect: ModelSubject, channels_only: bool) -> list
 
 
 def _error_with(pair: Pair, suspect: ModelSubject, partly: bool, spec: IOSpec) -> float:
-    """Agreement on a blank answer restores nothing, since a ruined input can silence both sides."""
+    """Return the error under `spec`, or infinity if they disagree or both outputs are blank."""
     result = pair.compare({suspect: suspect.predict(pair.images.sample, spec)})
     if result is None:
         return math.inf
@@ -121,7 +117,7 @@ def _explain(
     evidence = (
         f"On {plural(len(pair.images.sample), 'image')}, {measure} {before:.2f} with "
         f"{used.summary}; {trial.error:.2f} with {better.summary}. "
-        f"Its {cause.replace('-', ' ')} was chosen on this ground: {term.source}."
+        f"Its {cause.replace('-', ' ')} comes from: {term.source}."
     )
     limit = limits.scores.fine if pair.comparison.anchors_correspond else limits.disagreement.broken
     figure, declaration = Figure(measure, before, limit, trial.error), declaration_of(better)

@@ -1,4 +1,4 @@
-"""The verdict on a file that has only its own float twin to answer to."""
+"""Measures what quantization costs, by comparing a file with its dequantized weights."""
 
 import contextlib
 import math
@@ -18,7 +18,7 @@ from ssdgate.base.findings import (
 from ssdgate.base.remedies import AvoidFastKernels, Declare, Recalibrate
 from ssdgate.base.scaling import UNIT, calibration_gap
 from ssdgate.base.tolerances import AMPLE_EVIDENCE, GROSS_DISAGREEMENT, IMPROVEMENT, LOSSY_LAYER
-from ssdgate.base.wording import declaring
+from ssdgate.base.wording import declaring, plural
 from ssdgate.diagnosis import layers
 from ssdgate.diagnosis.experiments import SCALING, search
 from ssdgate.diagnosis.layers import LayerError
@@ -38,7 +38,7 @@ class QuantizationVerdict:
 
 @once
 def judge_quantization(case: Case) -> QuantizationVerdict | None:
-    """An error that is neither fine nor broken warns."""
+    """Judge a file against its dequantized weights. An error between the limits warns."""
     if (pair := pair_with_dequantized(case)) is None:
         return None
     comparison, (words, figure) = pair.comparison, _errors(pair)
@@ -48,16 +48,12 @@ def judge_quantization(case: Case) -> QuantizationVerdict | None:
             return QuantizationVerdict(pair, [_or_declare(case, r) for r in judgements])
     if comparison.agrees:
         return QuantizationVerdict(pair, [passes(words, figure=figure)])
-    loss = explain_loss(pair)
+    loss, errors = explain_loss(pair)
     gross = comparison.matches.disagreement > GROSS_DISAGREEMENT and not case.images.generated
     broken = comparison.heads_broken or (gross and comparison.matches.evidence >= AMPLE_EVIDENCE)
-    judgement = replace(
-        loss.judgement,
-        outcome=loss.judgement.outcome if broken else Outcome.WARN,
-        message=f"{words} {loss.judgement.message}".strip(),
-        figure=loss.judgement.figure or figure,
-    )
-    return QuantizationVerdict(pair, [judgement], loss.layers)
+    outcome, message = loss.outcome if broken else Outcome.WARN, f"{words} {loss.message}".strip()
+    judgement = replace(loss, outcome=outcome, message=message, figure=loss.figure or figure)
+    return QuantizationVerdict(pair, [judgement], errors)
 
 
 def _errors(pair: Pair) -> tuple[str, Figure]:
@@ -69,16 +65,17 @@ def _errors(pair: Pair) -> tuple[str, Figure]:
     else:
         figure = Figure("score error", comparison.heads.score_error, limits.scores.fine)
     words = (
-        f"Against its own weights in float, fed {pair.reference.spec.summary}, its "
+        f"Against its dequantized weights, with {pair.reference.spec.summary}, its "
         f"{figure.measure} is {figure.measured:.3f} (tolerance {figure.limit:g})"
     )
     if (matches := comparison.matches).missing:
-        words += f", and {matches.missing} of {matches.expected} confident detections are lost"
+        expected = plural(matches.expected, "confident detection")
+        words += f", and it loses {matches.missing} of {expected}"
     return f"{words}.", figure
 
 
 def _or_declare(case: Case, judgement: Judgement) -> Judgement:
-    """A convention can be wrong about one model."""
+    """Add advice to declare 0..1, since the usual range may not be this model's."""
     calibrated = case.export.detector.input.calibrated
     if judgement.also or case.export.training.is_documented or not calibrated:
         return judgement
@@ -86,12 +83,6 @@ def _or_declare(case: Case, judgement: Judgement) -> Judgement:
         return judgement
     also = f"If training did use {UNIT}, {declaring(Declare(scaling=UNIT))}."
     return replace(judgement, also=also)
-
-
-@dataclass(frozen=True)
-class Loss:
-    judgement: Judgement
-    layers: list[LayerError]
 
 
 @once
@@ -102,30 +93,28 @@ def pair_with_dequantized(case: Case) -> Pair | None:
     return pair if compared else None
 
 
-def explain_loss(pair: Pair) -> Loss:
-    """For a file that disagrees with its twin, whose weights are its own."""
+def explain_loss(pair: Pair) -> tuple[Judgement, list[LayerError]]:
+    """Return why a file disagrees with its dequantized weights."""
     errors: list[LayerError] = []
     found: list[Judgement] = []
     with contextlib.suppress(ModelError):
         if found := faulty_kernels(pair) or _other_guess(pair):
-            return Loss(found[0], [])
+            return found[0], []
     with contextlib.suppress(ModelError):
         errors = layers.layer_errors(pair)
         found = layers.coarse_logits(pair) or layers.explain_layers(pair, errors)
     if errors and errors[0].name == layers.THE_INPUT and errors[0].clipped > LOSSY_LAYER:
-        evidence = (
-            f"The range of its input's quantizer cuts off {errors[0].clipped:.0%} of the image."
-        )
+        evidence = f"Its input's quantization range clips {errors[0].clipped:.0%} of the image."
         fix = Recalibrate("wrong-range", pair.reference.spec.scaling.value)
         judge = inconclusive if pair.own.spec.scaling.guessed else fails
-        return Loss(judge(evidence, fix, Cause.INPUT_RANGE), errors)
+        return judge(evidence, fix, Cause.INPUT_RANGE), errors
     if found and found[0].cause is not Cause.UNEXPLAINED:
-        return Loss(found[0], errors)
+        return found[0], errors
     worst = sorted(errors, key=lambda layer: -layer.quantized)[:3]
     listed = ", ".join(f"{layer.name} ({layer.quantized:.0%})" for layer in worst)
     where = found[0].message if found else f"Most is lost in {listed}." if worst else ""
     remedy = layers.less_rounding(pair.own.detector.precision, Recalibrate("atypical-images"))
-    return Loss(fails(where, remedy, Cause.QUANTIZATION_LOSS), errors)
+    return fails(where, remedy, Cause.QUANTIZATION_LOSS), errors
 
 
 def _other_guess(pair: Pair) -> list[Judgement]:
@@ -136,9 +125,7 @@ def _other_guess(pair: Pair) -> list[Judgement]:
 
     def error(spec: IOSpec) -> float:
         alike = {side: replace(side.spec, scaling=spec.scaling) for side in sides}
-        after = pair.compare(
-            {side: side.predict(pair.images.sample, alike[side]) for side in sides}
-        )
+        after = pair.compare({s: s.predict(pair.images.sample, spec) for s, spec in alike.items()})
         halved = after and after.heads_agree and after.error < IMPROVEMENT * before.error
         return after.error if after and halved else math.inf
 
@@ -152,22 +139,22 @@ def _other_guess(pair: Pair) -> list[Judgement]:
 
 
 def attribute_to_quantization(pair: Pair, found: list[Judgement]) -> list[Judgement]:
-    """Beside a real reference: is it quantized badly, or wrong in float already?"""
+    """Return `found`, saying whether the fault is in quantization or already in the weights."""
     own_pair = pair_with_dequantized(pair.case) if pair.tolerance.precision.quantized else None
     before = pair.compare()
     after = own_pair and pair.compare({pair.own: own_pair.samples[own_pair.reference]})
     if not (own_pair and before and after and before.anchors_correspond) or before.scores_agree:
         return found
     detail = found[0].message if found else ""
-    if after.scores_agree and after.error < before.error / 2:
-        proof = f"Its float twin agrees with the reference (score error {after.error:.3f})."
+    if after.scores_agree and after.error < IMPROVEMENT * before.error:
+        proof = f"Dequantized, it agrees with the reference (score error {after.error:.3f})."
         named = found and found[0].cause is Cause.QUANTIZATION_LOSS
-        loss = found[0] if named else explain_loss(own_pair).judgement
+        loss = found[0] if named else explain_loss(own_pair)[0]
         figure = Figure("score error", before.error, before.tolerance.scores.fine, after.error)
         return [replace(loss, message=f"{proof} {loss.message}".strip(), figure=figure)]
     if own_pair.comparison.scores_agree and not after.scores_agree:
         proof = (
-            f"Its float twin is as far off (score error {after.error:.3f}), so the fault lies in "
+            f"Dequantized, it is as far off (score error {after.error:.3f}), so the fault lies in "
             "its weights or layers, not in its calibration."
         )
         if found and found[0].fix and not isinstance(found[0].fix, str):
@@ -182,17 +169,16 @@ def faulty_kernels(pair: Pair) -> list[Judgement]:
     for suspect in (pair.own, pair.reference):
         if before is None or not (fast_kernels := suspect.worker.runtime.fast_kernels):
             continue
-        plain = suspect.with_plain_kernels().predict(
-            pair.images.sample, pair.corrected.get(suspect)
-        )
+        spec = pair.corrected.get(suspect)
+        plain = suspect.with_plain_kernels().predict(pair.images.sample, spec)
         after = pair.compare({suspect: plain})
-        if after and not (before.agrees or after.heads_broken) and after.error < before.error / 2:
+        halved = after and after.error < IMPROVEMENT * before.error
+        if after and halved and not (before.agrees or after.heads_broken):
             evidence = (
-                f"The file is sound, but this runtime computes it wrongly: {before.measure} "
+                f"The file is correct, but this runtime computes it wrongly: {before.measure} "
                 f"{before.error:.2f}; {after.error:.2f} with the {fast_kernels} off."
             )
-            name = suspect.name
             figure = Figure(before.measure, before.error, before.tolerance.scores.fine, after.error)
-            cause = Cause.RUNTIME_KERNELS
-            return [fails(evidence, AvoidFastKernels(), cause, about=name, figure=figure)]
+            found = fails(evidence, AvoidFastKernels(), Cause.RUNTIME_KERNELS, figure=figure)
+            return [replace(found, about=suspect.name)]
     return []

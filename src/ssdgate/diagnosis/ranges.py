@@ -1,4 +1,4 @@
-"""Quantization ranges that are wrong on their face, or that explain a disagreement."""
+"""Finds quantization ranges that are wrong in themselves, or that explain a disagreement."""
 
 import math
 from functools import cache
@@ -35,7 +35,7 @@ _MAX_IMAGES = 32
 def input_range(
     detector: Detector, training: Training, *, disagrees: bool = False, confirmed: bool = False
 ) -> list[Judgement]:
-    """With `confirmed`, a reference that is fed by the convention stands for a document."""
+    """Judge the calibrated input range. `confirmed` means that a reference ran with training's."""
     image, scaling = detector.input, training.scaling.value
     limit = USUAL_CALIBRATION_GAP if disagrees else WRONG_RANGE_GAP
     if image.network_range and image.own_scaling:
@@ -61,7 +61,7 @@ def input_range(
 
 
 def unusual_range(detector: Detector, training: Training) -> list[Judgement]:
-    """Against a convention or metadata alone. It fails once a reference or twin was fed so."""
+    """Warn if the calibrated range is not the one that a convention or metadata gives."""
     calibrated = detector.input.calibrated
     customary = detector.takes_training_range and training.by_convention
     if not (calibrated and (customary or training.from_metadata)) or detector.input.own_scaling:
@@ -78,7 +78,7 @@ def unusual_range(detector: Detector, training: Training) -> list[Judgement]:
 
 
 def metadata_range(detector: Detector, training: Training) -> list[Judgement]:
-    """Against a calibration that training bears out."""
+    """Judge the metadata's normalization, if the calibrated range agrees with training."""
     image, stated = detector.input, detector.metadata.scaling
     if not (image.calibrated and stated) or image.own_scaling or training.from_metadata:
         return []
@@ -115,17 +115,15 @@ def has_wrong_ranges(export: Export) -> bool:
 
 
 def verify_undocumented_range(pair: Pair, found: list[Judgement]) -> list[Judgement]:
-    """`found` is what speaks against the export's calibrated range so far."""
+    """Return `found`, corrected if the reference finds far more with another input range."""
     training, used = pair.case.export.training, pair.reference.spec
     calibrated = pair.own.detector.input.calibrated
     if calibrated is None or pair.images.generated or used.scaling.declared:
         return found
     if used.scaling.value != training.scaling.value:
         return found
-    fitting = (
-        s for s in COMMON_SCALINGS if calibration_gap(calibrated, s) <= USUAL_CALIBRATION_GAP
-    )
-    own = next(fitting, None)
+    gaps = ((scaling, calibration_gap(calibrated, scaling)) for scaling in COMMON_SCALINGS)
+    own = next((scaling for scaling, gap in gaps if gap <= USUAL_CALIBRATION_GAP), None)
     undocumented = training.by_convention or training.from_metadata
     if found and undocumented and own and (better := _finds_more_with(pair, own)):
         evidence = f"It is quantized for {own}, against {training.scaling.source}. But {better[1]}."
@@ -135,9 +133,8 @@ def verify_undocumented_range(pair: Pair, found: list[Judgement]) -> list[Judgem
     if unproved and not found and (better := _finds_more_with(pair, *usual)):
         evidence = f"Its input is quantized for {Scaling.between(*calibrated)}, but {better[1]}."
         also = f"If training did use that range, {declaring(Declare(scaling=used.scaling.value))}."
-        return [
-            fails(evidence, Recalibrate("wrong-range", better[0]), Cause.INPUT_RANGE, also=also)
-        ]
+        fix = Recalibrate("wrong-range", better[0])
+        return [fails(evidence, fix, Cause.INPUT_RANGE, also=also)]
     return found
 
 
@@ -172,12 +169,10 @@ def _finds_more_with(pair: Pair, *scalings: Scaling) -> tuple[Scaling, str] | No
 
 def wrong_ranges(pair: Pair) -> list[Judgement]:
     detector, training = pair.own.detector, pair.case.export.training
-    # With no word on training, only a reference that was fed that range bears witness to it.
+    # If the training range is undocumented, trust it only when the reference was run with it.
     same_scaling = pair.reference.spec.scaling.value == training.scaling.value
     disagrees = pair.disagrees and (training.is_documented or same_scaling)
     confirmed = same_scaling and (training.by_convention or training.from_metadata)
     found = input_range(detector, training, disagrees=disagrees, confirmed=confirmed)
-    return [
-        *verify_undocumented_range(pair, found),
-        *dummy_ranges(detector, disagrees=pair.disagrees),
-    ]
+    found = verify_undocumented_range(pair, found)
+    return [*found, *dummy_ranges(detector, disagrees=pair.disagrees)]

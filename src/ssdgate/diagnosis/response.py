@@ -7,14 +7,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from ssdgate.base.findings import ModelError
-from ssdgate.base.tolerances import FAINT_RESPONSE, LEAST_RESPONSE, TIMES_AS_RESPONSIVE
+from ssdgate.base.tolerances import (
+    FAINT_RESPONSE,
+    LEAST_RESPONSE,
+    NARROWEST_INPUT_RANGE,
+    TIMES_AS_RESPONSIVE,
+)
 from ssdgate.detection.types import Array
 from ssdgate.diagnosis.experiments import SCALING, search
 from ssdgate.evaluation.case import Case, once
 from ssdgate.graph.io_spec import IOSpec
 from ssdgate.subjects.prediction import Prediction
-
-_NARROWEST_RANGE = 0.1  # that any network is trained on
 
 
 @once
@@ -28,18 +31,15 @@ def response_of(case: Case) -> float | None:
 def ignores_its_input(case: Case) -> bool:
     """Return whether a model gives the same outputs for every image, however that is scaled."""
     response = response_of(case)
-    return (
-        response is not None
-        and response < LEAST_RESPONSE
-        and not more_responsive_preprocessing(case)
-    )
+    constant = response is not None and response < LEAST_RESPONSE
+    return constant and not more_responsive_preprocessing(case)
 
 
 def more_responsive_preprocessing(case: Case) -> tuple[IOSpec, float] | None:
-    """Pixels that are scaled down once too often leave a nearly flat image."""
+    """Return a normalization under which the outputs change far more, and by how much."""
     usual, used = response_of(case), case.export.spec
     own = case.export.detector.input.own_scaling
-    flattens = own is not None and own.value_range[1] - own.value_range[0] < _NARROWEST_RANGE
+    flattens = own is not None and own.value_range[1] - own.value_range[0] < NARROWEST_INPUT_RANGE
     if usual is None or (usual > FAINT_RESPONSE and not flattens):
         return None
     enough = max((2 if flattens else TIMES_AS_RESPONSIVE) * usual, FAINT_RESPONSE)
@@ -54,7 +54,7 @@ def more_responsive_preprocessing(case: Case) -> tuple[IOSpec, float] | None:
 
 
 def _response(case: Case, spec: IOSpec | None) -> float | None:
-    """The largest change of one value over unlike pictures. None if it lists nothing on any."""
+    """Return the largest change of any output between images, or None if all are empty."""
     subject = case.subject
     values = [_values(subject.predict_one(picture, spec)) for picture in case.images.probes]
     if not any(value.size for value in values):

@@ -14,7 +14,7 @@ from ssdgate.base.remedies import (
     UseWeightsOf,
 )
 from ssdgate.base.tolerances import SAME_SCALES
-from ssdgate.base.wording import listed
+from ssdgate.base.wording import is_or_are, listed, plural
 from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.diagnosis.checkpoint_match import Match, match_each
@@ -36,7 +36,7 @@ class WeightOrigin:
 
 
 def training_config(release: Release) -> tuple[str, Pipeline] | None:
-    """The one that exports answer to. Beside training's own graph, configs answer to that."""
+    """Return the config that exports must match. Beside training's own graph there is none."""
     graphs = any(export.model.source_rank is not None for export in release.exports)
     if not (release.checkpoints and release.pipelines) or (graphs and not release.has_one_model):
         return None
@@ -53,9 +53,8 @@ def training_config(release: Release) -> tuple[str, Pipeline] | None:
 def origin_of(case: Case) -> WeightOrigin:
     ours = weights_of(case)
     if not ours.convs:
-        return WeightOrigin(
-            None, inconclusive("Its weights cannot be read, to compare them.", ADD_A_GRAPH)
-        )
+        message = "Its weights cannot be read, to compare them."
+        return WeightOrigin(None, inconclusive(message, ADD_A_GRAPH))
     matches, damaged = match_each(case.release.checkpoints, ours)
     same = [match for match in matches if not (match.differs or match.gaps)]
     if damaged and not same:
@@ -63,20 +62,17 @@ def origin_of(case: Case) -> WeightOrigin:
         return WeightOrigin(None, inconclusive(message, "Copy it again from the training run."))
     nearest = matches[0]
     if not same:
-        return WeightOrigin(
-            nearest,
-            _matches_no_checkpoint(
-                nearest, len(matches), ours.quantized and not ours.keeps_filters
-            ),
-        )
+        rescales = ours.quantized and not ours.keeps_filters
+        return WeightOrigin(nearest, _matches_no_checkpoint(nearest, len(matches), rescales))
     if nearest.unconfirmed:
         message = (
             f"It has the filters of {nearest.name}, but the batch norm, bias or input of "
-            f"{len(nearest.unconfirmed)} layers, such as {nearest.unconfirmed[0]}, was not found "
-            "there."
+            f"{plural(len(nearest.unconfirmed), 'layer')}, such as {nearest.unconfirmed[0]}, was "
+            "not found there."
         )
         return WeightOrigin(nearest, inconclusive(message, ADD_A_GRAPH))
-    claim = f"It has the weights of {nearest.name}, within rounding, in {len(ours.convs)} layers."
+    layers = plural(len(ours.convs), "layer")
+    claim = f"It has the weights of {nearest.name}, within rounding, in {layers}."
     return WeightOrigin(nearest, passes(claim), _age(same, matches))
 
 
@@ -91,7 +87,7 @@ def _matches_no_checkpoint(nearest: Match, count: int, rescales: bool) -> Judgem
 
 
 def _age(same: list[Match], matches: list[Match]) -> Judgement | None:
-    """Checkpoints that it cannot be told from count as one."""
+    """Warn if there is a newer checkpoint whose weights differ from the export's."""
     for match in same:
         folder, number = match.checkpoint.path.parent, match.checkpoint.number
         siblings = [m for m in matches if m.checkpoint.path.parent == folder]
@@ -117,7 +113,7 @@ def input_size(case: Case, name: str, config: Pipeline) -> Judgement | None:
 def score_converter(case: Case, name: str, config: Pipeline) -> Judgement | None:
     head = case.export.detector.head
     if not head.tensors or config.converter is None:
-        return inconclusive(f"Its score converter could not be held against {name}.", ADD_A_GRAPH)
+        return inconclusive(f"Its score converter could not be compared with {name}.", ADD_A_GRAPH)
     used = head.converter or case.export.declared.score_converter
     if used in (None, config.converter):  # raw logits leave it to the application
         return passes(f"It has the score converter in {name}.") if used else None
@@ -145,9 +141,7 @@ def anchors(case: Case, name: str, config: Pipeline) -> Judgement | None:
     size, count = case.export.spec.network_size, len(coder.anchors)
     expected = generate_anchors(config.anchors, size, count) if config.anchors else None
     if expected is None:
-        return inconclusive(
-            f"Its {count} anchors could not be worked out from {name}.", ADD_A_GRAPH
-        )
+        return inconclusive(f"Its {count} anchors could not be computed from {name}.", ADD_A_GRAPH)
     rounding = anchor_rounding(expected, quantized=case.export.detector.precision.quantized)
     gaps = np.abs(coder.anchors - expected)
     worst = int((gaps - rounding).argmax())
@@ -155,21 +149,21 @@ def anchors(case: Case, name: str, config: Pipeline) -> Judgement | None:
     if not (moved := int((gaps > rounding).any(axis=1).sum())):
         return passes(f"It has the {count} anchors of {name}.", figure=figure)
     message = (
-        f"{moved} of its {count} anchors are not those of {name}, by up to {gaps.max():.2f} of the "
-        "frame."
+        f"{moved} of its {count} anchors {is_or_are(moved)} not those of {name}, by up to "
+        f"{gaps.max():.2f} of the frame."
     )
     return fails(message, UseAnchorsOf(name), Cause.ANCHORS, figure=figure)
 
 
 def _own_coder(case: Case, name: str) -> BoxCoder | Judgement | None:
-    """None where decoding is left to an application of which nothing is declared."""
+    """Return its box coder, a judgement if that is unknown, or None if the application decodes."""
     subject = case.subject
     declared = subject.shared_decoder if case.export.anchors is not None else None
     if (decoder := subject.own_decoder or declared) and decoder.coder:
         return decoder.coder
     if subject.detector.outputs is None and subject.detector.head.takes_anchors:
         return None
-    return inconclusive(f"Its box decoding could not be held against {name}.", ADD_A_GRAPH)
+    return inconclusive(f"Its box decoding could not be compared with {name}.", ADD_A_GRAPH)
 
 
 DECODING = (input_size, score_converter, box_scales, anchors)

@@ -1,4 +1,7 @@
-"""Another checkpoint, shown on the weights themselves."""
+"""Compares each filter and bias with the reference's, allowing for rounding. Nothing is run.
+
+This finds faults that the overall error hides, such as in a class that no image shows.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,8 +15,11 @@ from ssdgate.base.tolerances import (
     CORRECTED_BIAS_ERROR,
     FP16_WEIGHT_ERROR,
     RELATIVE_BIAS_ERROR,
+    REWRITTEN_LAYER,
+    SAME_LAYER_GAIN,
     WEIGHT_STEPS,
 )
+from ssdgate.base.wording import plural
 from ssdgate.detection.types import Array
 from ssdgate.diagnosis.pair import Pair
 from ssdgate.graph.conv_weights import ConvWeights
@@ -21,8 +27,6 @@ from ssdgate.graph.decay import filter_sizes, idle_layers, negligible_weight
 from ssdgate.graph.pairing import pair_layers
 from ssdgate.graph.weight_similarity import SEVERAL, Layer, compare_convs, unit
 from ssdgate.subjects.model import ModelSubject
-
-_FEW = 0.5
 
 
 @dataclass(frozen=True)
@@ -52,10 +56,8 @@ def differences(
     With `same_input`, the first layers of both files get the same range of pixel values.
     """
     found, compared = [], 0
-    strict, quantized = (
-        theirs.keeps_filters and ours.keeps_filters,
-        theirs.quantized or ours.quantized,
-    )
+    strict = theirs.keeps_filters and ours.keeps_filters
+    quantized = theirs.quantized or ours.quantized
     # These quantizers may move any other layer's constants.
     only_scores = any(side.quantized and not side.keeps_filters for side in (theirs, ours))
     idle = idle_layers(theirs.convs) | idle_layers(ours.convs)
@@ -63,9 +65,8 @@ def differences(
     swapped = _has_other_box_order(pairs)
     for conv, peers in pairs:
         # Converters fold scaling and channel order into the layer that reads the image.
-        if (conv.after is None and not (same_input and strict)) or (
-            only_scores and conv.head != "scores"
-        ):
+        folded = conv.after is None and not (same_input and strict)
+        if folded or (only_scores and conv.head != "scores"):
             continue
         if not peers or (conv in idle and idle.intersection(peers)):
             continue
@@ -79,9 +80,9 @@ def differences(
         whole_counts = strict and (quantized or bool(conv.head))
         whole_counts = whole_counts or (scores_differ and conv.head == "scores")
         for gap in best:
-            few = len(gap.channels) < _FEW * len(conv.filters)
+            few = len(gap.channels) < REWRITTEN_LAYER * len(conv.filters)
             rewritable = conv.after is None or (not conv.head and gap.what == "biases")
-            # In 8 bits the outputs cannot tell a map that no image reaches from noise.
+            # In 8 bits, noise hides a feature map whose biases suppress every score.
             silenced = conv.head == "scores" and gap.what == "biases" and quantized
             if few or (whole_counts and not rewritable) or silenced:
                 found.append(gap)
@@ -111,9 +112,8 @@ def _compare(
     if (wrong := np.flatnonzero(excess > 1)).size:
         yield Difference(own, "filters", wrong, float(excess.max()))
     elif peer.bias is not None and own.bias is not None:
-        allowed = (
-            CORRECTED_BIAS_ERROR if corrected else BIAS_ERROR
-        ) + RELATIVE_BIAS_ERROR * np.abs(peer.bias)
+        absolute = CORRECTED_BIAS_ERROR if corrected else BIAS_ERROR
+        allowed = absolute + RELATIVE_BIAS_ERROR * np.abs(peer.bias)
         allowed = allowed + coarse * WEIGHT_STEPS * np.abs(peer.bias).max() / 127
         if own.reads and own.reads.quantization:  # its step is the input's times the weights'
             allowed = allowed + own.reads.quantization[0] * np.abs(found).max() / 127
@@ -146,7 +146,7 @@ def _with_x_and_y_swapped(peer: ConvWeights) -> ConvWeights:
 
 
 def _factors(peer: ConvWeights, own: ConvWeights) -> Array:
-    """What turns each of the reference's filters into the export's."""
+    """Return the factor that turns each of the reference's filters into the export's."""
     expected, found = peer.filters.astype(float), own.filters.astype(float)
     fitted = (expected * found).sum(axis=1) / np.maximum((expected**2).sum(axis=1), 1e-300)
     if peer.gain is None or own.gain is None or not own.gain.all():
@@ -156,15 +156,15 @@ def _factors(peer: ConvWeights, own: ConvWeights) -> Array:
     live = filter_sizes(own) > negligible_weight(own)
     reliable = live & (sizes >= np.median(sizes[live] if live.any() else sizes)) & (factors != 0)
     shared = np.median(fitted[reliable] / factors[reliable]) if reliable.any() else 1.0
-    return np.asarray(factors * (shared if shared > 0 and abs(shared - 1) > 0.02 else 1.0))
+    folded = shared > 0 and abs(shared - 1) > SAME_LAYER_GAIN
+    return np.asarray(factors * (shared if folded else 1.0))
 
 
 def _rounding(filters: Array, side: ModelWeights) -> Array:
-    """Not the file's own step: quantization-aware weights share one scale for the whole layer."""
+    """Return the error that rounding explains, as if the whole layer shared one scale."""
     largest = np.abs(filters).max(axis=1, keepdims=True)
-    step = (
-        WEIGHT_STEPS * largest.max() / (127 if side.keeps_filters else 63) if side.quantized else 0
-    )
+    levels = 127 if side.keeps_filters else 63
+    step = WEIGHT_STEPS * largest.max() / levels if side.quantized else 0
     return np.asarray(step + FP16_WEIGHT_ERROR * largest)
 
 
@@ -181,8 +181,8 @@ def compare_weights(pair: Pair) -> list[Layer]:
 
 def other_weights(pair: Pair, layers: list[Layer], *, differs: bool = False) -> list[Judgement]:
     differing = sum(layer.differs for layer in layers)
-    # NNCF may rescale channels across layers. Only where no quantizer does that do the weights
-    # outweigh outputs that agree.
+    # NNCF may rescale channels across layers. Without such a quantizer, differing weights are a
+    # fault even if the outputs agree.
     may_overrule = pair.own.detector.keeps_filters and differing >= SEVERAL
     if not differing or not (differs or pair.still_disagrees or may_overrule):
         return []
@@ -194,14 +194,14 @@ def describe_differing_layers(layers: list[Layer], whose: str) -> str:
     differs = [layer for layer in layers if layer.differs]
     worst = max(differs, key=lambda layer: layer.ratio)
     return (
-        f"{len(differs)} of its {len(layers)} convolutions have other weights than {whose}. Those "
-        f"of {worst.name} differ by {worst.angle:.1%}, {worst.ratio:.1f} times what rounding "
-        "explains."
+        f"It has other weights than {whose} in {len(differs)} of "
+        f"{plural(len(layers), 'convolution')}. Those of {worst.name} differ by {worst.angle:.1%}, "
+        f"{worst.ratio:.1f} times what rounding explains."
     )
 
 
 def readable_reference(pair: Pair) -> ModelSubject | None:
-    """If its weights cannot be read, a float export that agrees with it stands in."""
+    """Return the reference, or if its weights are unreadable, a float export that agrees."""
     if pair.reference.detector.convs():
         return pair.reference
     for other in pair.case.same_network:

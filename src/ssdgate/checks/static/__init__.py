@@ -1,1 +1,1 @@
-"""What can be said of a file without running it."""
+"""Checks that read a file without running it."""

@@ -1,6 +1,6 @@
-"""What the application is declared to do, against facts about the file. Nothing is run.
+"""The application's declarations against facts about the file. Nothing is run.
 
-Each function says nothing of a file about which nothing of its kind is declared or wrong.
+Each function yields nothing if its subject is neither declared nor wrong.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,6 +14,7 @@ from ssdgate.base.remedies import (
     WriteMetadata,
 )
 from ssdgate.base.scaling import PIXELS
+from ssdgate.base.tolerances import NORMALIZING_STD
 from ssdgate.base.wording import listed, worded
 from ssdgate.detection.types import LEAVES_SLOTS
 from ssdgate.graph.io_spec import BoxUnits, Sourced
@@ -26,8 +27,8 @@ _RESIZING = {
     "pad": "pads images below and to the right",
     "letterbox": "pads images all round",
 }
-# Dividing by more than this turns pixels into a network's range.
-_SCALES_DOWN = 10
+
+_UNITS = {"shares": "normalized to 0..1", "pixels": "in pixels"}
 _USUAL_NAMES = {"classes": "labels"}
 
 
@@ -40,7 +41,7 @@ def input_tensor(export: Export) -> Iterator[Judgement]:
     )
     wrong = [row for row in keys if row[2] and row[3] and row[2] != row[3]]
     for cause, key, given, taken in wrong:
-        message = f"The application feeds the {key} {given}, but the file takes {taken}."
+        message = f"The application passes the {key} {given}, but the file takes {taken}."
         fix = f"Export it with that {key}; or change the application, and its declaration."
         yield fails(message, fix, cause)
     if not wrong and declared != Declaration():
@@ -51,12 +52,8 @@ def scaled_once(export: Export) -> Iterator[Judgement]:
     own, applied = export.detector.input.own_scaling, export.declared.scaling
     takes = export.detector.input.scales_from
     twice = takes == PIXELS or not (applied and applied.is_close(takes))
-    if (
-        own
-        and applied
-        and twice
-        and (takes != PIXELS or min(*own.std, *applied.std) > _SCALES_DOWN)
-    ):
+    both_divide = own and applied and min(*own.std, *applied.std) > NORMALIZING_STD
+    if own and applied and twice and (takes != PIXELS or both_divide):
         message = (
             f"The application scales pixels to {applied}, but the file scales its input itself, "
             f"from {takes} to {own}."
@@ -97,7 +94,7 @@ def output_order(export: Export) -> Iterator[Judgement]:
         )
         fix = ChangeApplication(outputs=order)
         wanted = [role for role in read if role != "other"]
-        # `fix` takes the remedy as leave to reorder the outputs, so it needs an order that exists.
+        # `ssdgate fix` reorders the outputs when it sees this remedy, so the order must exist.
         exists = len(read) <= len(order) and len({*wanted} & {*order}) == len(wanted)
         yield fails(message, fix if exists else worded(fix), Cause.OUTPUT_ORDER)
     else:
@@ -109,12 +106,9 @@ def output_names(export: Export) -> Iterator[Judgement]:
     if outputs and outputs.misnamed:
         role, order = outputs.misnamed[0], outputs.order or (*outputs.tensors,)
         tensor = outputs.tensors[role]
-        message = (
-            f"Its output {tensor.label} ({tensor.dtype}) holds the {role}, by {outputs.source}."
-        )
-        yield fails(
-            message, NameOutputs(tuple(_USUAL_NAMES.get(r, r) for r in order)), Cause.OUTPUT_ORDER
-        )
+        message = f"Its output {tensor.label} ({tensor.dtype}) holds the {role}"
+        fix = NameOutputs(tuple(_USUAL_NAMES.get(r, r) for r in order))
+        yield fails(f"{message}, by {outputs.source}.", fix, Cause.OUTPUT_ORDER)
 
 
 def metadata_order(export: Export) -> Iterator[Judgement]:
@@ -162,20 +156,22 @@ def box_order(export: Export) -> Iterator[Judgement]:
 def box_units(
     export: Export, shown: Sourced[BoxUnits] | None = None, *, reference_is_normalized: bool = False
 ) -> Iterator[Judgement]:
-    """`shown` is what a run saw. With `reference_is_normalized`, its reference gives shares."""
+    """Judge the declared box units against the file's, or against those `shown` by a run."""
     units, read = shown or export.spec.box_units, export.declared.box_units
     if units.declared or units.guessed or export.detector.outputs is None:
         return
-    given = f"Its boxes are in {units.value} ({units.source})"
+    given = f"Its boxes are {_UNITS[units.value]} ({units.source})"
     if read == units.value:
         yield passes(f"{given}, as the application reads them.")
     elif read:
         fix = ChangeApplication(box_units=units.value)
-        yield fails(f"{given}, but the application reads them as {read}.", fix, Cause.BOX_UNITS)
+        yield fails(
+            f"{given}, but the application expects them {_UNITS[read]}.", fix, Cause.BOX_UNITS
+        )
     elif units.value == "pixels" and not export.detector.outputs.pixels_are_usual:
-        # An operator gives pixels only by its anchors, which may as well be a mistake.
+        # An NMS operator gives pixels only if its anchors are in pixels, which may be a mistake.
         judge = inconclusive if reference_is_normalized and _operator_outputs(export) else warns
-        message = f"{given}, and were read so. Most applications expect shares of the image."
+        message = f"{given}, and were read so. Most applications expect them normalized to 0..1."
         yield judge(message, Declare(box_units="pixels"), Cause.BOX_UNITS)
 
 
@@ -186,7 +182,7 @@ def class_base(export: Export) -> Iterator[Judgement]:
     elif outputs and read is not None:
         message = (
             f"The application takes {read} for the first class, but that is "
-            f"{outputs.class_base} ({outputs.source}), so every name is a neighbour's."
+            f"{outputs.class_base} ({outputs.source}), so every label is off by one."
         )
         yield fails(message, ChangeApplication(class_base=outputs.class_base), Cause.CLASS_OFFSET)
 
@@ -208,7 +204,7 @@ def count(export: Export) -> Iterator[Judgement]:
 
 
 def _operator_outputs(export: Export) -> Outputs | None:
-    """Other outputs are read as declared, and a mistake then shows in the run."""
+    """Return the outputs if an NMS operator fixes their layout. Others are read as declared."""
     outputs = export.detector.outputs
     return outputs if outputs and outputs.by_operator else None
 

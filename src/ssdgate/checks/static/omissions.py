@@ -1,4 +1,4 @@
-"""What of a release was not read."""
+"""Findings on the files and outputs that ssdgate could not read."""
 
 from collections.abc import Iterator
 
@@ -12,9 +12,8 @@ from ssdgate.release.release import Release
 def unread_files(release: Release) -> Iterator[Judgement]:
     for name, why in release.unreadable.items():
         message = f"It cannot be read, so the rest was checked without it: {why.rstrip('.')}."
-        yield inconclusive(
-            message, f"Restore the file that training used. {LEAVE_IT_OUT}", about=name
-        )
+        fix = f"Restore the file that training used. {LEAVE_IT_OUT}"
+        yield inconclusive(message, fix, about=name)
     for name in release.packed:
         message = "It is an archive beside the models, and was left packed."
         yield warns(message, f"To check what it holds, name it. {LEAVE_IT_OUT}", about=name)

@@ -20,8 +20,8 @@ def check_targets(release: Release) -> Iterator[Judgement]:
     exports = {export.name: export for export in release.all_exports}
     for target in release.targets:
         found = [replace(judgement, about=name) for name, judgement in _check(target, exports)]
-        fix = "Give a sound file of that runtime's format, or drop the target."
-        yield from found or [inconclusive(f"No model could be held against {target}.", fix)]
+        fix = "Give a valid file of that runtime's format, or drop the target."
+        yield from found or [inconclusive(f"No model could be checked against {target}.", fix)]
 
 
 def _check(target: Target, exports: dict[str, Export]) -> Iterator[tuple[str, Judgement]]:
@@ -30,7 +30,7 @@ def _check(target: Target, exports: dict[str, Export]) -> Iterator[tuple[str, Ju
             if export.runtime and export.runtime.name == target.name:
                 yield name, check_version(export, target)
         return
-    # With no file of its format, it says how to make one.
+    # If no file has the target's format, the target judges them all and says how to convert one.
     candidates = {name: e for name, e in exports.items() if host in e.model.file_format.hosts}
     for name, export in (candidates or exports).items():
         model = export.model
@@ -46,12 +46,12 @@ def check_mo_configs(release: Release) -> Iterator[Judgement]:
             size = graph.spec.size.value
             yield check_mo_config(name, config, graph.model.path, graph.name, size)
         else:
-            message = "It was not checked: there is no frozen graph to hold it against."
+            message = "It was not checked: there is no frozen graph to compare it with."
             yield inconclusive(message, "Give the frozen graph too.", about=name)
 
 
 def oldest_release(export: Export) -> str | None:
-    """The oldest one in its runtime's table that lacks nothing."""
+    """Return the oldest release of its runtime that has everything the export needs."""
     table, needs = _table_and_needs(export)
     return next((r for r in table.added if not _lacking(table, needs, Version(r))), None)
 
