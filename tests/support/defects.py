@@ -143,13 +143,13 @@ DEFECTS = {
         nan_on_a_flat_frame, "is nan", lambda pixels: (pixels == 90).all()
     ),
     "saturation on bright frames": Defect(
-        saturation_on_bright_frames, "heads are off", _barely_bright
+        saturation_on_bright_frames, "error ahead of NMS", _barely_bright
     ),
     "state between calls": Defect(
         state_between_calls, "depends on the image before", _barely_bright
     ),
     "wrong on dark scenes": Defect(
-        wrong_on_dark_scenes, "heads are off", lambda pixels: pixels.mean() < 32
+        wrong_on_dark_scenes, "error ahead of NMS", lambda pixels: pixels.mean() < 32
     ),
     "batches mix": Defect(batches_mix, "In a batch of two"),
 }

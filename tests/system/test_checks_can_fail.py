@@ -119,7 +119,7 @@ def reports(release, float_model, tmp_path_factory):
         ("count", {"scores"}, "does not fit 10 slots"),
         ("weights", {"heads", "detections"}, "ahead of NMS"),
         ("box scales", {"heads", "detections"}, "box scales are 10, 10, 4, 5, not 10, 10, 5, 5"),
-        ("moved boxes", {"postprocess", "detections"}, "not what its NMS settings make"),
+        ("moved boxes", {"postprocess", "detections"}, "Replaying its NMS does not give"),
         ("cap", {"postprocess"}, "keeps at most 1"),
         ("threshold", {"postprocess"}, "threshold of 0.95"),
         ("noisy", {"fuzz"}, "another result each time"),

@@ -104,15 +104,15 @@ def reports(release, float_model, uint8_model, tmp_path_factory):
 @pytest.mark.parametrize(
     ("case", "words"),
     [
-        ("lone", "they follow the image. Nothing shows that its weights, anchors and settings"),
-        ("copy", "but for copies of it"),
+        ("lone", "they change with the image. Nothing shows that its weights, anchors and"),
+        ("copy", "apart from copies of it"),
         ("outside", "does not even agree with itself"),
-        ("traced", "no detection to confirm them by"),
-        ("mAP of raw hidden", "when fed RGB in -1..1, which was the guess, and 0.6"),
+        ("traced", "No detection confirms which tensors enter NMS"),
+        ("mAP of raw hidden", "with RGB in -1..1, which was the guess, and 0.6"),
         ("no heads, blank", "too few to judge"),
         ("soft nms", "NMS cannot be replayed"),
-        ("no readable image", "1 of 1 images could not be read: cut.jpg"),
-        ("guess", "0.00 when fed RGB in 0..255"),
+        ("no readable image", "1 of 1 image could not be read: cut.jpg"),
+        ("guess", "0.00 with RGB in 0..255"),
     ],
 )
 def test_too_little_evidence_is_inconclusive(case, words, reports):
@@ -162,7 +162,7 @@ def test_raw_heads_are_decoded_with_the_anchors_of_the_reference(reports):
 
 def test_label_map_tells_raw_heads_that_they_have_a_background_column(reports):
     assert reports["mAP of raw"].verdict == "pass"
-    assert any("rests on a guess" in f.message for f in findings(reports["mAP of raw"], "pass"))
+    assert any("depends on a guess" in f.message for f in findings(reports["mAP of raw"], "pass"))
 
 
 def test_raw_heads_alone_are_compared_as_tensors(reports):

@@ -117,7 +117,7 @@ def test_it_passes(case, reports):
 @pytest.mark.parametrize(
     ("case", "words"),
     [
-        ("few", "too few to tell"),
+        ("few", "too few. It takes"),
         ("no counterpart", "to replace"),
         ("waived reference", "No export was compared"),
         ("waived alone", "a waiver does not change that"),

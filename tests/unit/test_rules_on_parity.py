@@ -43,7 +43,7 @@ def test_the_reference_is_not_compared_with_itself():
 def test_score_error_is_held_to_its_precision(precision, factor, ample, outcome):
     faults = {"scores": lambda scores: scores * factor}
     comparison = beside_a_sound_one(faults, precision=Precision(precision)).measured.comparison
-    judgement = heads.judge_heads(comparison, ample=ample, fed="RGB")
+    judgement = heads.judge_heads(comparison, ample=ample, preprocessing="RGB")
     assert (judgement.outcome, judgement.figure.measure) == (outcome, "score error")
     assert judgement.figure.measured == pytest.approx(1 - factor, abs=0.015)
 

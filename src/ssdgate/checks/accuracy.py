@@ -90,9 +90,8 @@ def scored(truth: GroundTruth, classes: Mapping[Id, int], found: Found) -> list[
 
 def describe_guesses(case: Case, own: Scoring) -> str:
     guesses = [] if own.by_name else ["categories are mapped to classes by their ids"]
-    guesses += (
-        [f"it is preprocessed as {case.export.spec.summary}"] if _possible_experiments(case) else []
-    )
+    if _possible_experiments(case):
+        guesses.append(f"it is preprocessed as {case.export.spec.summary}")
     return f" It depends on a guess: {', and '.join(guesses)}." if guesses else ""
 
 

@@ -102,8 +102,8 @@ def judge_heads(comparison: Comparison, *, ample: bool, preprocessing: str) -> J
         return inconclusive(message, BRING_IMAGES, figure=figure)
     message = f"Its error ahead of NMS is higher than usual, yet not clearly a fault: {errors}."
     if ample:
-        fix = less_rounding(comparison.tolerance.precision, RECALIBRATE)
-        return warns(message, fix, figure=figure)
+        remedy = less_rounding(comparison.tolerance.precision, RECALIBRATE)
+        return warns(message, remedy, figure=figure)
     return inconclusive(message, BRING_IMAGES, figure=figure)
 
 
@@ -162,8 +162,8 @@ def judge_detections(comparison: Comparison, *, generated: bool) -> Judgement:
     noisy = generated and comparison.tolerance.precision.quantized
     if comparison.detections_within_tolerance:
         if _near(comparison) and not noisy:
-            fix = less_rounding(comparison.tolerance.precision, RECALIBRATE)
-            return warns("Its detections are near the tolerance.", fix, figure=figure, cost=cost)
+            remedy = less_rounding(comparison.tolerance.precision, RECALIBRATE)
+            return warns("Its detections are near the tolerance.", remedy, figure=figure, cost=cost)
         return passes("Its detections agree.", figure=figure, cost=cost)
     ample = comparison.matches.evidence >= AMPLE_EVIDENCE
     gross = comparison.matches.disagreement > GROSS_DISAGREEMENT

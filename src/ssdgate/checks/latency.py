@@ -64,11 +64,10 @@ def within_its_milliseconds(case: Case, subject: ModelSubject, timer: Timer) -> 
         return
     yield Latency(turns.estimate().median, turns.p90_ms(), 1000 * subject.load_seconds)
     if limit:
-        words = (
-            f"It takes {turns.estimate()} ms an image on one thread; the budget is {limit:g} ms."
-        )
+        words = f"It takes {turns.estimate()} ms an image on one thread"
         figure = Figure("milliseconds", turns.estimate().median, limit)
-        yield _judgement(turns, words, figure, crowded=case.shares_machine)
+        message = f"{words}; the budget is {limit:g} ms."
+        yield _judgement(turns, message, figure, crowded=case.shares_machine)
 
 
 @rule(Check.LATENCY, running, Capability.TIMING, otherwise="it has no such budget")

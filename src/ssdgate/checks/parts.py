@@ -39,7 +39,7 @@ def filters_are_the_references(case: Case, pair: Pair) -> Results:
 
 @rule(Check.CONSTANTS, _with_no_proven_mistake, otherwise="one file gives no anchors")
 def decoding_is_the_references(case: Case, _: Pair) -> Results:
-    return compare_constants(case).decoder
+    return compare_constants(case).decoding
 
 
 def _with_parts(case: Case) -> PartTally:

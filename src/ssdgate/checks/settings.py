@@ -205,9 +205,8 @@ def judge_cost(
     figure = Figure("share of confident detections changed", changed / max(change.total, 1), limit)
     if not changed and not option.notable(ours, theirs):
         return passes(f"Its {option.noun} costs no confident detection.", figure=figure)
-    effect = (
-        f"adds {change.gained} to" if change.gained > change.lost else f"loses {change.lost} of"
-    )
+    adds = change.gained > change.lost
+    effect = f"adds {change.gained} to" if adds else f"loses {change.lost} of"
     message = f"{description or option.describe(ours, theirs)}."
     words = f"That alone {effect} {plural(change.total, 'confident detection')}"
     where = " on generated scenes" if generated else ""

@@ -90,9 +90,7 @@ def network_gets_trainings_pixels(case: Case, match: Match) -> Results:
     try:
         found = first_last_layers.first_layer(case, match, scaling)
     except ModelError as error:
-        found = inconclusive(
-            f"The input of its first layer could not be read. {error}", ADD_A_GRAPH
-        )
+        found = inconclusive(f"Its first layer's input could not be read. {error}", ADD_A_GRAPH)
     return _unless_other_evidence(case, found)
 
 

@@ -60,11 +60,9 @@ class Answers:
             return None
         # The application may have a score threshold of its own.
         lowest = min((float(found.scores.min()) for found in lists if len(found)), default=FAINT)
-        tally = MatchTally()
+        tally, cutoff = MatchTally(), lowest - SCORE_ROUNDING if lowest < 0.9 else 0
         for theirs, ours in zip(expected, lists, strict=True):
-            tally = tally.plus(
-                theirs, ours, cutoffs=(0, lowest - SCORE_ROUNDING if lowest < 0.9 else 0)
-            )
+            tally = tally.plus(theirs, ours, cutoffs=(0, cutoff))
         return tally
 
     def scores(self, spec: IOSpec) -> list[Array]:

@@ -73,9 +73,9 @@ def weights_of(case: Case) -> ModelWeights:
 def _classes_in(found: Sequence[Difference], pair: Pair) -> str:
     """Return a sentence that names the classes whose filters differ, if only some do."""
     raw = next((own for _, own in pair.candidates()), None)
-    if raw is None or any(
-        d.conv.head != "scores" or len(d.conv.filters) % raw.columns for d in found
-    ):
+    if raw is None or any(d.conv.head != "scores" for d in found):
+        return ""
+    if any(len(d.conv.filters) % raw.columns for d in found):
         return ""
     background = raw.columns - raw.candidates.scores.shape[1]
     classes = {int(n) % raw.columns - background for d in found for n in d.channels} - {-1}
@@ -96,8 +96,8 @@ def other_decoding(pair: Pair) -> list[Judgement]:
     found = []
     if moved.any() and _fits_better(pair, ours, theirs, moved):
         evidence = (
-            f"{moved.sum()} of its {len(moved)} anchors {is_or_are(moved.sum())} not the reference's, "
-            f"by up to {gaps.max():.2f} of the frame; with those, its boxes agree better."
+            f"{moved.sum()} of its {len(moved)} anchors {is_or_are(moved.sum())} not the "
+            f"reference's, by up to {gaps.max():.2f} of the frame; with those, boxes agree better."
         )
         figure = Figure("largest gap between anchors", gaps.max(), rounding.flat[gaps.argmax()])
         fix = UseAnchorsOf(pair.reference.name)

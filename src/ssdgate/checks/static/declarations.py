@@ -165,9 +165,8 @@ def box_units(
         yield passes(f"{given}, as the application reads them.")
     elif read:
         fix = ChangeApplication(box_units=units.value)
-        yield fails(
-            f"{given}, but the application expects them {_UNITS[read]}.", fix, Cause.BOX_UNITS
-        )
+        message = f"{given}, but the application expects them {_UNITS[read]}."
+        yield fails(message, fix, Cause.BOX_UNITS)
     elif units.value == "pixels" and not export.detector.outputs.pixels_are_usual:
         # An NMS operator gives pixels only if its anchors are in pixels, which may be a mistake.
         judge = inconclusive if reference_is_normalized and _operator_outputs(export) else warns
