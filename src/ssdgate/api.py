@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ssdgate.base.errors import UsageError
+from ssdgate.base.findings import Finding
 from ssdgate.base.paths import real
 from ssdgate.base.wording import printable
 from ssdgate.gate.child import OnProgress, Results, run_suites
@@ -25,8 +26,15 @@ from ssdgate.report.model import Report
 from ssdgate.report.repairs import Repairs
 
 __all__ = [
-    *("check", "export", "fix", "inspect"),
-    *("Finding", "Inspection", "Repairs", "Report", "UsageError"),
+    "Finding",
+    "Inspection",
+    "Repairs",
+    "Report",
+    "UsageError",
+    "check",
+    "export",
+    "fix",
+    "inspect",
 ]
 
 PathLike = str | os.PathLike[str]
