@@ -17,6 +17,7 @@ from ssdgate.images import strategies
 from ssdgate.release import stored
 from ssdgate.release.golden import Golden, Manifest
 from ssdgate.release.settings import Settings
+from ssdgate.report.repairs import Repairs
 from ssdgate.report.toolchain import ToolchainReport
 from support.running import read_report
 
@@ -67,17 +68,26 @@ PARAMETERS = {
 }
 STORED = {
     "ssdgate.toml": Settings,
+    "every_key.toml": Settings,
+    "fix.json": Repairs,
+    "export.json": Repairs,
     "report.json": api.Report,
     "inspection.json": api.Inspection,
     "toolchain.json": ToolchainReport,
     "golden.json": Golden,
     "manifest.json": Manifest,
 }
+SAMPLES = sorted(f for f in (ROOT / "tests/schema_1").rglob("*") if f.suffix in (".json", ".toml"))
 
 
 @pytest.mark.parametrize("kind", IDS)
 def test_ids_stay(kind):
     assert {*IDS[kind].split()} <= {*kind}
+
+
+@pytest.mark.parametrize("module", [api, checks], ids=lambda module: module.__name__)
+def test_every_exported_name_exists(module):
+    assert [name for name in module.__all__ if not hasattr(module, name)] == []
 
 
 def test_exit_codes_stay():
@@ -112,12 +122,11 @@ def only_keys_of(old, new):
     return new
 
 
-@pytest.mark.parametrize("name", STORED)
-def test_file_of_schema_1_opens_whole(name):
-    file = ROOT / "tests" / "schema_1" / name
+@pytest.mark.parametrize("file", SAMPLES, ids=lambda file: f"{file.parent.name}/{file.name}")
+def test_file_of_schema_1_opens_whole(file):
     syntax = file.suffix[1:]
     written = {"json": json, "toml": tomllib}[syntax].loads(file.read_text("utf-8"))
-    opened = stored.load(file, STORED[name], syntax, fix="")
+    opened = stored.load(file, STORED[file.name], syntax, fix="")
     assert only_keys_of(written, json.loads(msgspec.json.encode(opened))) == written
 
 
