@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from msgspec import structs
 
-from ssdgate.base import remedies
 from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import Cause, Check, Finding, ModelError, Outcome
+from ssdgate.base.remedies import SetNms
 from ssdgate.evaluation.case import Case
 from ssdgate.formats.registry import hosts, kinds
 from ssdgate.gate.child import PartialReport
@@ -54,9 +55,8 @@ def fix(session: RepairSession, request: Request, out: Path) -> Job[Repairs]:
     current = yield from _repair_until_done(first)
     if _roll_back_failures(current):
         current = yield from _run_checks(session, copy, log, complete=True)
-    repairs = _final_report(
-        _with_failures(current, _unresolved(current, failures)), first.report, before, {}
-    )
+    current = _with_failures(current, _unresolved(current, failures))
+    repairs = _final_report(current, first.report, before, {})
     copy.publish()
     return repairs
 
@@ -81,9 +81,8 @@ def export(
     if not log.applied:
         return _nothing_written(refused)
     if labels := description_of(source).labels:
-        (file := copy.folder / "labelmap.txt").write_text(
-            "".join(f"{n}\n" for n in labels), "utf-8"
-        )
+        file = copy.folder / "labelmap.txt"
+        file.write_text("".join(f"{label}\n" for label in labels), "utf-8")
         copy.add(file)
     current = yield from _repair_until_done((yield from _run_checks(session, copy, log)))
     failed = _roll_back_failures(current)
@@ -112,9 +111,7 @@ def _run_checks(
     def matters(finding: Finding) -> bool:
         if not finding.artifact or copy.holds(task.locate(Path(finding.artifact))):
             return True
-        of_nms = finding.cause is Cause.SCORE_THRESHOLD or isinstance(
-            finding.remedy, remedies.SetNms
-        )
+        of_nms = isinstance(finding.remedy, SetNms) or finding.cause is Cause.SCORE_THRESHOLD
         return not (of_nms or finding.check in _ABOUT_SHIPPING)
 
     findings = tuple(filter(matters, report.findings))
@@ -145,16 +142,13 @@ def _unresolved(current: RepairRound, failures: Sequence[Finding]) -> list[Findi
 
 def _repair_until_done(current: RepairRound) -> Job[RepairRound]:
     """Repair and check in turns, until a report with every check leads to no further change."""
-    rounds_left = _ROUNDS
+    session, copy, log, rounds_left = current.session, current.copy, current.log, _ROUNDS
     while True:
         changed = rounds_left > 0 and apply_next_repairs(current)
         if not (changed or isinstance(current.report, PartialReport)):
             return current
         rounds_left -= changed
-        complete = not (changed and rounds_left)
-        current = yield from _run_checks(
-            current.session, current.copy, current.log, complete=complete
-        )
+        current = yield from _run_checks(session, copy, log, complete=not (changed and rounds_left))
 
 
 def _roll_back_failures(current: RepairRound) -> list[str]:
@@ -194,13 +188,9 @@ def _final_report(
     refused: Mapping[str, str],
 ) -> Repairs:
     log, report = current.log, current.report
-    findings = (
-        *(
-            structs.replace(f, outcome=Outcome.FAIL) if current.fails(f) else f
-            for f in report.findings
-        ),
-        *unverified_repairs(current),
-    )
+    as_failure = partial(structs.replace, outcome=Outcome.FAIL)
+    findings = tuple(as_failure(f) if current.fails(f) else f for f in report.findings)
+    findings += tuple(unverified_repairs(current))
     for name, applied in log.applied.items():
         old, new = current.before_and_after(name)
         if old and new and (changed := " ".join(interface_changes(old, new))):

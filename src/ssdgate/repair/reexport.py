@@ -71,29 +71,29 @@ def rebuild(fault: Fault, *, any_input: bool = False) -> None:
     if model.detector and not model.detector.head.unknown_outputs:
         own = [finding for finding in current.report.findings if finding.artifact == case.name]
         old = as_corrected(case.export, own)
-    form = kind_of(old) if old else _kind_by_its_input(case.export, file_format)
+    kind = kind_of(old) if old else _kind_by_its_input(case.export, file_format)
     for host in current.hosts.values():
         if host in file_format.hosts:
-            form = replace(form, precision=host.precision or form.precision)
+            kind = replace(kind, precision=host.precision or kind.precision)
             if Cause.HOST_MISMATCH in causes:
-                usual = replace(form, spec=replace(form.spec, outputs=(), logits=False))
-                form, old = _kind(host.kind) if any_input else usual, None
+                usual = replace(kind, spec=replace(kind.spec, outputs=(), logits=False))
+                kind, old = _kind(host.kind) if any_input else usual, None
     # A file that does not keep the old one's inputs and outputs still keeps its metadata.
     inherits = None
     if old is None and model.detector and file_format is model.file_format and file_format.hosts:
         inherits = current.session.copy_model(file_format, model.path)
-    export_model(current, file_format, source, form, model.path, replacing=old)
+    export_model(current, file_format, source, kind, model.path, replacing=old)
     described = "" if old else _describe(current, file_format, source, model.path, inherits)
     if model.detector is None:
         described = (
-            f"The old file could not be read, so the new one is {form.precision}. {described}"
+            f"The old file could not be read, so the new one is {kind.precision}. {described}"
         )
     earlier = [repair.finding for repair in current.log.applied.pop(case.name, ())]
     # A finding that appeared only after an earlier repair is not a fault of the user's file.
     blamed = [*filter(None, earlier)] or findings
     for finding in {finding.cause: finding for finding in reversed(blamed)}.values():
         words = f"It was re-exported from {source.name}. {described}".strip()
-        current.record(case.name, finding, "export", words, calibrated=form.precision.calibrated)
+        current.record(case.name, finding, "export", words, calibrated=kind.precision.calibrated)
 
 
 def replace_mo_config(fault: Fault) -> None:
@@ -136,25 +136,25 @@ def add_for_hosts(fault: Fault) -> None:
 
 
 def add_export(
-    current: RepairRound, kind: str, sources: Sequence[Case], folder: Path, finding: Finding | None
+    current: RepairRound, name: str, sources: Sequence[Case], folder: Path, finding: Finding | None
 ) -> Path:
-    """Export a new file of this kind into `folder`, under a free name, and return its path."""
-    file_format, form = kinds()[kind], _kind(kind)
-    source, path = choose_source(file_format, sources), folder / form.file_name
+    """Export a new file of the named kind into `folder`, under a free name, and return its path."""
+    file_format, kind = kinds()[name], _kind(name)
+    source, path = choose_source(file_format, sources), folder / kind.file_name
     while True:
         with contextlib.suppress(NameTakenError):
             if not path.exists():
-                export_model(current, file_format, source, form, path)
+                export_model(current, file_format, source, kind, path)
                 break
         path = path.with_stem(f"{path.stem}_new")
-    _describe(current, file_format, source, path)
+    _describe(current, file_format, source, path, None)
     if source.export.training.from_pytorch:  # converted whole, so the same declaration applies
         original = source.export.model.path
         current.copy.originals[path] = current.copy.originals.get(original, original)
     current.copy.add(path)
     current.log.added.add(current.copy.name_of(path))
-    words = f"It was exported from {source.name}, as {kind}."
-    calibrated = form.precision.calibrated
+    words = f"It was exported from {source.name}, as {name}."
+    calibrated = kind.precision.calibrated
     current.record(current.copy.name_of(path), finding, "export", words, calibrated=calibrated)
     return path
 
@@ -165,23 +165,17 @@ def make_runnable_source(current: RepairRound, model: ModelFile) -> Case:
     current.session.call(model.file_format, "exporting.stand_in", model.path, graph)
     current.copy.set_proxy_reference(graph, f"runnable copy of {model.path.name}")
     evaluations = current.session.models.open(current.copy.task)
-    return next(
-        s for evaluation in evaluations for s in evaluation.cases if s.export.model.path == graph
-    )
+    return next(c for each in evaluations for c in each.cases if c.export.model.path == graph)
 
 
-def _kind(kind: str) -> Kind:
-    tools = kinds()[kind].tools
+def _kind(name: str) -> Kind:
+    tools = kinds()[name].tools
     assert tools
-    return tools.kinds[kind]
+    return tools.kinds[name]
 
 
 def _describe(
-    current: RepairRound,
-    file_format: FileFormat,
-    source: Case,
-    path: Path,
-    inherits: Path | None = None,
+    current: RepairRound, file_format: FileFormat, source: Case, path: Path, inherits: Path | None
 ) -> str:
     """Write the metadata of a new file, if its format has any, and return what was written."""
     if not (file_format.tools and r.WriteMetadata in file_format.tools.patches):
@@ -205,11 +199,11 @@ def _kind_by_its_input(export: Export, file_format: FileFormat) -> Kind:
     with contextlib.suppress(Exception):  # it may be damaged in any way
         image = file_format.ports(export.model.path)[0][0] if file_format.ports else None
     dtype = export.declared.dtype or (image and image.dtype)
-    forms = [*file_format.tools.kinds.values()] or [Kind()]
-    form = next((form for form in forms if form.spec.dtype == dtype), forms[0])
+    candidates = [*file_format.tools.kinds.values()] or [Kind()]
+    kind = next((kind for kind in candidates if kind.spec.dtype == dtype), candidates[0])
     # An integer input with no scale takes plain pixels, and the network behind it is in float.
-    in_float = image is not None and not image.quantization and form.precision.calibrated
-    return replace(form, precision=Precision.FLOAT32) if in_float else form
+    in_float = image is not None and not image.quantization and kind.precision.calibrated
+    return replace(kind, precision=Precision.FLOAT32) if in_float else kind
 
 
 def choose_source(file_format: FileFormat, candidates: Sequence[Case]) -> Case:
@@ -258,10 +252,7 @@ def network_scaling(export: Export) -> Scaling:
 def description_of(case: Case) -> Describe:
     """Return the normalization and class names that host libraries need in the metadata."""
     names = case.class_names
-    classes = max(
-        [*case.subject.class_counts[:1], *(n + 1 for n in names)],
-        default=0,
-    )
+    classes = max([*case.subject.class_counts[:1], *(n + 1 for n in names)], default=0)
     labels = [names.get(number, "???") for number in range(classes)] if names else []
     return Describe(network_scaling(case.export), labels)
 
@@ -270,7 +261,7 @@ def export_model(
     current: RepairRound,
     file_format: FileFormat,
     source: Case,
-    form: Kind,
+    kind: Kind,
     output: Path,
     *,
     replacing: Export | None = None,
@@ -283,7 +274,7 @@ def export_model(
     session.models.prepare(source)
     facts = _source_of(source)
     pixels = []
-    if form.precision.calibrated:
+    if kind.precision.calibrated:
         spec = source.export.spec
         pixels = [
             p.resized(facts.size, spec.resize.value, spec.pad_value or (0, 0, 0))
@@ -294,15 +285,15 @@ def export_model(
     class_blind = bool(file_format.hosts) and needs_class_blind_nms(targets)
     job = ExportJob(
         source=facts,
-        precision=form.precision,
-        spec=form.spec,
+        precision=kind.precision,
+        spec=kind.spec,
         nms=_nms_for_export(facts.nms, own, class_blind=class_blind),
         output=folder / output.name,
         replaces=replacing.model.path if replacing else None,
         pixels=pixels,
     )
     session.export(file_format, job)
-    if form.precision.calibrated:
+    if kind.precision.calibrated:
         allow_every_score(session, file_format, job.output)
     files = {output.parent / file.name: file for file in folder.iterdir()}
     old = [output, *file_format.companions(output)] if output.exists() else []
