@@ -31,7 +31,7 @@ from ssdgate.base.tolerances import (
 from ssdgate.base.wording import named_classes, plural
 from ssdgate.checks.answers import MeanAP
 from ssdgate.checks.causes import compare_constants, failures, with_causes
-from ssdgate.checks.rules import NotRunError, Results, paired, rule, running, valid
+from ssdgate.checks.rules import NotRunError, Results, paired, rule, valid
 from ssdgate.detection.accuracy import Scored, average_precisions, mean_of
 from ssdgate.diagnosis.application import detect_all
 from ssdgate.diagnosis.experiments import CHANNELS, SCALING, Experiment, other_scalings, search
@@ -163,11 +163,11 @@ def _scoring(case: Case) -> Scoring | Judgement:
     release, found = case.release, case.measured.found
     if (truth := release.truth) is None:
         raise NotRunError("there are no annotations")
-    subject = valid(case)
+    valid(case)
     if not found:
         message = "Its mAP was not measured: no annotated image gave detections that can be read."
         return inconclusive(message, "For raw outputs, declare their anchors.")
-    classes, by_name = _classes(release, truth, subject)
+    classes, by_name = _classes(release, truth, case.subject)
     if classes is None:
         message = "Its mAP was not measured: nothing maps the annotations' names to its classes."
         return inconclusive(message, ADD_LABELS)
@@ -289,7 +289,7 @@ def map_is_near_the_baselines(case: Case, own: Scoring) -> Results:
     release, previous = case.release, case.previous
     if not (release.baseline and previous) or previous.problem:
         return []
-    earlier, by_name = _classes(release.baseline, own.truth, running(previous))
+    earlier, by_name = _classes(release.baseline, own.truth, previous.subject)
     classes = earlier if earlier and by_name else own.classes
     other = scored(own.truth, classes, previous.measured.found)
     share = release.config.settings.accuracy.baseline_share

@@ -26,20 +26,19 @@ from ssdgate.diagnosis.source import ADD_A_GRAPH, training_config
 from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.costs import DetectionChange, DetectionChanges, Setting, plus_costs
 from ssdgate.evaluation.dequantized import PICTURES, dequantizing_error
-from ssdgate.subjects.model import ModelSubject
 
 _USUAL_MAX_DETECTIONS = 100
 
 
 @rule(Check.TWIN, unpaired, otherwise="it is not quantized, or cannot be run dequantized")
-def quantization_loses_little(case: Case, subject: ModelSubject) -> Results:
+def quantization_loses_little(case: Case) -> Results:
     verdict, decides = judge_quantization(case), has_only_its_source(case.release)
     if verdict is None:
         is_training_graph = case.export.model.source_rank is not None
         if error := dequantizing_error(case.export):
-            judge = inconclusive if subject.detector.precision.quantized else warns
+            judge = inconclusive if case.subject.detector.precision.quantized else warns
             yield judge(f"ssdgate could not dequantize its weights ({error}).", REPORT_THE_ERROR)
-        elif decides and subject.detector.precision.quantized and not is_training_graph:
+        elif decides and case.subject.detector.precision.quantized and not is_training_graph:
             yield inconclusive("What quantization costs could not be measured.", ADD_A_GRAPH)
         return
     comparison = verdict.pair.comparison
@@ -52,30 +51,29 @@ def quantization_loses_little(case: Case, subject: ModelSubject) -> Results:
         yield LayerErrors({layer.name: layer.error for layer in verdict.layers})
 
 
-def _with_valid_quantization(case: Case) -> ModelSubject:
-    subject, verdict = unpaired(case), judge_quantization(case)
+def _with_valid_quantization(case: Case) -> None:
+    unpaired(case)
+    verdict = judge_quantization(case)
     if verdict and any(judgement.outcome is Outcome.FAIL for judgement in verdict.judgements):
         raise NotRunError("blocked: see its twin check")
-    return subject
 
 
-def _with_no_known_fault(case: Case) -> ModelSubject:
-    subject = unpaired(case)
+def _with_no_known_fault(case: Case) -> None:
+    unpaired(case)
     if has_a_known_fault(case):
         raise NotRunError("blocked: see its twin and source checks")
-    return subject
 
 
 @rule(Check.SCORES, _with_no_known_fault, otherwise="it gave no outputs to compare")
-def outputs_follow_the_image(case: Case, subject: ModelSubject) -> Results:
+def outputs_follow_the_image(case: Case) -> Results:
     if (response := response_of(case)) is None:
         return []
     figure = Figure("response to the image", response, LEAST_RESPONSE)
     message = f"From one image to another its outputs change by {response:.2g}"
     if found := more_responsive_preprocessing(case):
         better, after = found
-        message += f" with {subject.spec.summary}, and by {after:.2g} with {better.summary}."
-        return [wrong_preprocessing(subject.spec, better, message)]
+        message += f" with {case.subject.spec.summary}, and by {after:.2g} with {better.summary}."
+        return [wrong_preprocessing(case.subject.spec, better, message)]
     if response >= LEAST_RESPONSE:
         return [passes(f"{message}.", figure=figure)]
     fix = "Export it again from a trained checkpoint, whose batch norm has settled."
@@ -83,8 +81,8 @@ def outputs_follow_the_image(case: Case, subject: ModelSubject) -> Results:
 
 
 @rule(Check.SCORES, _with_valid_quantization, otherwise="it has no scores of its own ahead of NMS")
-def scores_are_probabilities(case: Case, subject: ModelSubject) -> Results:
-    head = subject.detector.head
+def scores_are_probabilities(case: Case) -> Results:
+    head = case.subject.detector.head
     candidates = [p.candidates for p in case.measured.sample if p.candidates]
     if head.converted_twice:
         message = "Its scores go through a sigmoid or softmax twice, which squeezes them together."
@@ -101,12 +99,12 @@ def scores_are_probabilities(case: Case, subject: ModelSubject) -> Results:
 
 
 @rule(Check.POSTPROCESS, _with_valid_quantization, otherwise="it has no NMS that can be replayed")
-def own_limits_cost_few_detections(case: Case, subject: ModelSubject) -> Results:
+def own_limits_cost_few_detections(case: Case) -> Results:
     sample, config = (case.measured.sample, training_config(case.release))
     alone = case.release.has_one_model or config is not None
     ours = sample[0].nms if sample else None
-    if not (ours and subject.own_decoder) or case.measured.replayed_wrong:
-        if subject.detector.outputs and has_only_its_source(case.release):
+    if not (ours and case.subject.own_decoder) or case.measured.replayed_wrong:
+        if case.subject.detector.outputs and has_only_its_source(case.release):
             message = "Its post-processing could not be compared with the config."
             yield inconclusive(message, ADD_A_GRAPH)
         return

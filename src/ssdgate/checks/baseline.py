@@ -148,7 +148,7 @@ def input_is_unchanged(case: Case, previous: Case) -> Results:
 @rule(Check.BASELINE, _with_one_that_runs)
 def outputs_are_unchanged(case: Case, previous: Case) -> Results:
     dependencies = [*output_dependencies(previous.export, case.export)]
-    was, now = running(previous).box_units, running(case).box_units
+    was, now = previous.subject.box_units, case.subject.box_units
     if not (was.guessed or now.guessed):
         dependencies.append(Dependency(Cause.BOX_UNITS, "unit of boxes", was.value, now.value))
     return _unchanged(dependencies, previous, "Its outputs have the same layout as those of {}.")
@@ -158,7 +158,7 @@ def outputs_are_unchanged(case: Case, previous: Case) -> Results:
 def classes_keep_their_ids(case: Case, previous: Case) -> Results:
     release = case.release
     assert release.baseline
-    counts = running(previous).class_counts, running(case).class_counts
+    counts = previous.subject.class_counts, case.subject.class_counts
     dependencies = class_dependencies(release.baseline, release, *counts)
     return _unchanged(dependencies, previous, "It has the classes of {}.")
 

@@ -10,14 +10,11 @@ from ssdgate.checks.static.targets import check_targets
 from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.release.release import Export, Release
-from ssdgate.subjects.model import ModelSubject
 
 
 def _declared(judge: Callable[[Export], Results]) -> Callable[[Case], Answer]:
-    def judged(_: Case, export: Export) -> Results:
-        return judge(export)
-
-    return rule(Check.CONTRACT, readable, otherwise="nothing of the kind is declared")(judged)
+    as_rule = rule(Check.CONTRACT, readable, otherwise="nothing of the kind is declared")
+    return as_rule(lambda case: judge(case.export))
 
 
 input_is_as_declared = _declared(declarations.input_tensor)
@@ -33,9 +30,9 @@ unwritten_rows_are_not_read = _declared(declarations.count)
 
 
 @rule(Check.CONTRACT, running, otherwise="no units are declared, and its boxes are not in pixels")
-def boxes_are_read_in_their_units(case: Case, subject: ModelSubject) -> Results:
+def boxes_are_read_in_their_units(case: Case) -> Results:
     normalized = bool(case.reference and case.reference.subject.box_units.value == "shares")
-    units = subject.box_units
+    units = case.subject.box_units
     return declarations.box_units(case.export, units, reference_is_normalized=normalized)
 
 

@@ -5,7 +5,6 @@ from typing import Concatenate
 
 from ssdgate.base.findings import Check
 from ssdgate.checks import rules
-from ssdgate.checks.answers import Answer
 from ssdgate.checks.rules import P, Results
 from ssdgate.evaluation.case import Case
 from ssdgate.subjects.subject import Capability
@@ -13,17 +12,11 @@ from ssdgate.subjects.subject import Capability
 
 def rule(
     check: str, *capabilities: Capability
-) -> Callable[[Callable[Concatenate[Case, P], Results]], Callable[Concatenate[Case, P], Answer]]:
+) -> Callable[[Callable[Concatenate[Case, P], Results]], rules.Rule[Case, P]]:
     """Make a rule of a function that takes `ssd_target` and yields judgements.
 
     `check` is the id that reports list it under. The rule is skipped for a model that does not
     run, or that lacks one of the capabilities.
     """
 
-    def decorate(judge: Callable[Concatenate[Case, P], Results]) -> Callable[..., Answer]:
-        def judged(case: Case, _: object, /, *args: P.args, **options: P.kwargs) -> Results:
-            return judge(case, *args, **options)
-
-        return rules.rule(Check(check), rules.running, *capabilities)(judged)
-
-    return decorate
+    return rules.rule(Check(check), rules.running, *capabilities)

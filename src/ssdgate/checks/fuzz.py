@@ -49,7 +49,8 @@ def _fuzz_runner(case: Case) -> FuzzRunner | ModelError:
     request = case.release.request
     if not (request.fuzz or request.replay):
         raise NotRunError("fuzzing is off")
-    subject, pair = valid(case), if_paired(case)
+    valid(case)
+    subject, pair = case.subject, if_paired(case)
     compares = pair is not None and pair.comparison.heads_agree
     cache = _fuzz_cache(case.reference or case)
     try:

@@ -42,8 +42,10 @@ def _generated(release: Release) -> Generated:
     return release.generated
 
 
-def _with_goldens(case: Case) -> tuple[Generated, ModelSubject]:
-    return _generated(case.release), valid(case)
+def _with_goldens(case: Case) -> Generated:
+    generated = _generated(case.release)
+    valid(case)
+    return generated
 
 
 @rule(Check.GOLDEN, _generated)
@@ -56,9 +58,9 @@ def goldens_are_of_these_weights(_: Release, release: Generated) -> Results:
 
 
 @rule(Check.GOLDEN, _with_goldens)
-def detections_are_the_goldens(case: Case, given: tuple[Generated, ModelSubject]) -> Results:
+def detections_are_the_goldens(case: Case, generated: Generated) -> Results:
     try:
-        symptom = _compare(*given)
+        symptom = _compare(generated, case.subject)
     except ModelError as error:
         return [error.finding(case.name)]
     if symptom.outcome is Outcome.PASS:

@@ -18,7 +18,6 @@ from ssdgate.checks.answers import Latency
 from ssdgate.checks.rules import Results, rule, running
 from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.timing import Estimate, Turns
-from ssdgate.subjects.model import ModelSubject
 from ssdgate.subjects.subject import Capability
 
 WARMUP_ROUNDS = 2
@@ -47,11 +46,11 @@ Timer = Callable[[Callable[[], None]], object]
 
 
 @rule(Check.LATENCY, running, Capability.TIMING, otherwise="measured, but there is no budget")
-def within_its_milliseconds(case: Case, subject: ModelSubject, timer: Timer) -> Results:
+def within_its_milliseconds(case: Case, timer: Timer) -> Results:
     release = case.release
     limit = release.request.max_latency_ms or case.export.declared.max_latency_ms
     limit = limit or release.config.settings.max_latency_ms
-    turns = Turns(subject, None, case.images.first)
+    turns = Turns(case.subject, None, case.images.first)
 
     def infer() -> None:
         WORKER_CLOCK.seconds += turns.take()
@@ -62,7 +61,7 @@ def within_its_milliseconds(case: Case, subject: ModelSubject, timer: Timer) -> 
     except ModelError as error:
         yield error.finding(case.name)
         return
-    yield Latency(turns.estimate().median, turns.p90_ms(), 1000 * subject.load_seconds)
+    yield Latency(turns.estimate().median, turns.p90_ms(), 1000 * case.subject.load_seconds)
     if limit:
         words = f"It takes {turns.estimate()} ms an image on one thread"
         figure = Figure("milliseconds", turns.estimate().median, limit)
@@ -71,19 +70,19 @@ def within_its_milliseconds(case: Case, subject: ModelSubject, timer: Timer) -> 
 
 
 @rule(Check.LATENCY, running, Capability.TIMING, otherwise="it has no such budget")
-def within_its_ratio_to_the_reference(case: Case, subject: ModelSubject) -> Results:
+def within_its_ratio_to_the_reference(case: Case) -> Results:
     release, reference = case.release, case.reference
     ratio = case.export.declared.max_latency_ratio or release.config.settings.max_latency_ratio
     # A ratio that was set for one machine says nothing between two.
     if release.generated and reference and not (case.export.python or reference.export.python):
         ratio = ratio or release.generated.max_latency_ratio
-    return _compare_times(case, subject, reference, "the reference", ratio)
+    return _compare_times(case, reference, "the reference", ratio)
 
 
 @rule(Check.LATENCY, running, Capability.TIMING, otherwise="it has no baseline that runs")
-def within_its_ratio_to_the_baseline(case: Case, subject: ModelSubject) -> Results:
+def within_its_ratio_to_the_baseline(case: Case) -> Results:
     ratio = case.release.config.settings.baseline_latency_ratio
-    return _compare_times(case, subject, case.previous, "its baseline", ratio)
+    return _compare_times(case, case.previous, "its baseline", ratio)
 
 
 def judge_time(measured: Estimate, limit: float) -> Outcome:
@@ -92,12 +91,10 @@ def judge_time(measured: Estimate, limit: float) -> Outcome:
     return Outcome.FAIL if measured.median - measured.noise > limit else Outcome.INCONCLUSIVE
 
 
-def _compare_times(
-    case: Case, subject: ModelSubject, other: Case | None, name: str, limit: float | None
-) -> Results:
+def _compare_times(case: Case, other: Case | None, name: str, limit: float | None) -> Results:
     if not (limit and other) or other is case or other.problem:
         return []
-    turns = Turns(subject, other.subject, case.images.first)
+    turns = Turns(case.subject, other.subject, case.images.first)
     try:
         _measure_until_clear(turns, limit)
     except ModelError as error:

@@ -5,7 +5,7 @@ One root problem is reported once, and blocks the rules behind it.
 
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, overload
 
 from msgspec import structs
 
@@ -20,13 +20,14 @@ from ssdgate.diagnosis.source import DECODING, origin_of, training_config
 from ssdgate.evaluation.case import Case, once
 from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.release.release import Export, Release
-from ssdgate.subjects.model import ModelSubject
 from ssdgate.subjects.subject import Capability
 
 About = TypeVar("About", Case, Evaluation, Release)
 Given = TypeVar("Given")
 P = ParamSpec("P")
 Results = Iterable[Judgement | Finding | Measured]
+Rule = Callable[Concatenate[About, P], Answer]
+_SKIP = "it does not apply"
 REPORT_THE_ERROR = "The file may well be correct. Report this error to ssdgate's developers."
 
 
@@ -34,31 +35,32 @@ class NotRunError(Exception):
     """Raised by a precondition or a rule to skip the rule, with the reason."""
 
 
+@overload
+def rule(  # type: ignore[overload-overlap]
+    check: Check, needs: Callable[[About], None], *capabilities: Capability, otherwise: str = ...
+) -> Callable[[Callable[Concatenate[About, P], Results]], Rule[About, P]]: ...
+@overload
 def rule(
-    check: Check,
-    needs: Callable[[About], Given],
-    *capabilities: Capability,
-    otherwise: str = "it does not apply",
-) -> Callable[
-    [Callable[Concatenate[About, Given, P], Results]], Callable[Concatenate[About, P], Answer]
-]:
-    """Make a rule of a function, which gets what the precondition `needs` returns.
+    check: Check, needs: Callable[[About], Given], *capabilities: Capability, otherwise: str = ...
+) -> Callable[[Callable[Concatenate[About, Given, P], Results]], Rule[About, P]]: ...
+def rule(
+    check: Check, needs: Callable[..., Any], *capabilities: Capability, otherwise: str = _SKIP
+) -> Any:
+    """Make a rule of a function, which also gets what the precondition `needs` returns, if any.
 
     The rule is skipped if the subject lacks one of the capabilities, and with the reason
     `otherwise` if the function judges nothing.
     """
 
-    def decorate(
-        judge: Callable[Concatenate[About, Given, P], Results],
-    ) -> Callable[Concatenate[About, P], Answer]:
+    def decorate(judge: Callable[..., Results]) -> Callable[..., Answer]:
         @wraps(judge)
-        def answer(about: About, /, *args: P.args, **options: P.kwargs) -> Answer:
+        def answer(about: Case | Evaluation | Release, /, *args: Any, **options: Any) -> Answer:
             try:
-                given = needs(about)
+                given = () if (needed := needs(about)) is None else (needed,)
                 for capability in capabilities:
                     if isinstance(about, Case) and capability not in about.subject.capabilities:
                         raise NotRunError(capability.value)
-                results = list(judge(about, given, *args, **options))
+                results = list(judge(about, *given, *args, **options))
             except NotRunError as reason:
                 return NotRun(str(reason))
             release = about if isinstance(about, Release) else about.release
@@ -80,33 +82,31 @@ def a_release(evaluation: Evaluation) -> Release:
     return evaluation.release
 
 
-def a_file(case: Case) -> Export:
-    return case.export
+def a_file(_: Case) -> None:
+    """Require nothing, for a rule that applies to every file."""
 
 
-def readable(case: Case) -> Export:
+def readable(case: Case) -> None:
     if not case.subject.readable:
         raise NotRunError("blocked: see its load check")
-    return case.export
 
 
-def running(case: Case) -> ModelSubject:
+def running(case: Case) -> None:
     if case.problem:
         raise NotRunError(f"blocked: see its {case.problem.check} check")
-    return case.subject
 
 
-def valid(case: Case) -> ModelSubject:
-    subject = running(case)
+def valid(case: Case) -> None:
+    running(case)
     if not case.valid:
         raise NotRunError("blocked: see its scores check")
-    return subject
 
 
 @once
 def agrees_with_itself(case: Case) -> bool:
     """Return whether a model passes against itself. If not, ssdgate misreads its outputs."""
-    sample, subject = case.measured.sample, valid(case)
+    valid(case)
+    sample, subject = case.measured.sample, case.subject
     comparison = compare(case.tolerance_with(subject), sample, sample)
     return comparison is None or (
         comparison.boxes_agree
@@ -160,14 +160,13 @@ def paired(case: Case) -> Pair:
     return Pair(case, reference)
 
 
-def unpaired(case: Case) -> ModelSubject:
+def unpaired(case: Case) -> None:
     """Require a valid model that is not compared with a reference."""
-    subject = valid(case)
+    valid(case)
     if if_paired(case):
         raise NotRunError("it is compared with the reference")
     if has_wrong_ranges(case.export):
         raise NotRunError("blocked: see its shapes check")
-    return subject
 
 
 def if_paired(case: Case) -> Pair | None:

@@ -116,8 +116,8 @@ _OPTIONS = {
 
 
 @rule(Check.POSTPROCESS, valid)
-def costs_few_detections(case: Case, subject: ModelSubject, setting: Setting) -> Results:
-    stated = _threshold_in_metadata(case, subject) if setting is Setting.THRESHOLD else []
+def costs_few_detections(case: Case, setting: Setting) -> Results:
+    stated = _threshold_in_metadata(case) if setting is Setting.THRESHOLD else []
     try:
         return [*_against_the_reference(case, paired(case), setting), *stated]
     except NotRunError:
@@ -144,9 +144,9 @@ def _against_the_reference(case: Case, pair: Pair, setting: Setting) -> Results:
     return [replace(judgement, about=name)]
 
 
-def _threshold_in_metadata(case: Case, subject: ModelSubject) -> list[Judgement]:
+def _threshold_in_metadata(case: Case) -> list[Judgement]:
     """Judge the threshold that a host library applies to the file's detections by default."""
-    metadata, nms = (subject.detector.metadata, subject.detector.nms or Nms())
+    metadata, nms = (case.subject.detector.metadata, case.subject.detector.nms or Nms())
     if (stated := metadata.score_threshold) is None or stated <= nms.score_threshold:
         return []
     lead = f"Its metadata has a score threshold of {stated:.3g}, which the Task Library applies"
@@ -225,11 +225,11 @@ def judge_cost(
 
 
 @rule(Check.POSTPROCESS, valid, otherwise="its score threshold is not known")
-def no_score_is_under_its_threshold(case: Case, subject: ModelSubject) -> Results:
+def no_score_is_under_its_threshold(case: Case) -> Results:
     figure = Figure("detections under its threshold", case.measured.below_threshold, 0)
     if not figure.measured:
         claim = passes("No detection scores below its own threshold.", figure=figure)
-        return [claim] if subject.detector.nms else []
+        return [claim] if case.subject.detector.nms else []
     symptom = fails(
         f"It returns {plural(case.measured.below_threshold, 'detection')} below its own threshold, "
         "which cannot have come through its NMS.",
@@ -241,7 +241,7 @@ def no_score_is_under_its_threshold(case: Case, subject: ModelSubject) -> Result
 
 
 @rule(Check.POSTPROCESS, valid)
-def detections_are_nms_of_its_candidates(case: Case, subject: ModelSubject) -> Results:
+def detections_are_nms_of_its_candidates(case: Case) -> Results:
     wrong, total = case.measured.replayed_wrong, case.measured.replayed
     listed = case.measured.listed
     if case.measured.below_threshold:
@@ -262,6 +262,6 @@ def detections_are_nms_of_its_candidates(case: Case, subject: ModelSubject) -> R
         "Check its post-processing: NMS, the class offset and the order of the corners.",
         figure=figure,
     )
-    if (subject.detector.head.nms_op or modelled) and wrong > MOST_UNEXPLAINED_BY_NMS * listed:
+    if (case.subject.detector.head.nms_op or modelled) and wrong > MOST_UNEXPLAINED_BY_NMS * listed:
         symptom = replace(symptom, outcome=Outcome.FAIL, cause=Cause.UNEXPLAINED)
     return with_own_causes(case, symptom) or [symptom]

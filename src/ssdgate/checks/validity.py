@@ -19,8 +19,6 @@ from ssdgate.diagnosis.quantization import judge_quantization
 from ssdgate.diagnosis.ranges import dummy_ranges, input_range, metadata_range, unusual_range
 from ssdgate.evaluation.case import Case
 from ssdgate.heads.detections import Violation
-from ssdgate.release.release import Export
-from ssdgate.subjects.model import ModelSubject
 from ssdgate.subjects.subject import Capability
 
 FIX_THE_OUTPUTS = (
@@ -30,7 +28,7 @@ FIX_THE_OUTPUTS = (
 
 
 @rule(Check.LOAD, a_file)
-def it_loads(case: Case, _: Export) -> Results:
+def it_loads(case: Case) -> Results:
     if case.problem and case.problem.check is Check.LOAD:
         yield case.problem.judgement
     elif case.subject.readable:
@@ -38,11 +36,12 @@ def it_loads(case: Case, _: Export) -> Results:
 
 
 @rule(Check.SHAPES, readable)
-def outputs_are_an_ssds(case: Case, _: Export) -> Results:
+def outputs_are_an_ssds(case: Case) -> Results:
     if case.problem and case.problem.check is Check.SHAPES:
         yield case.problem.judgement
     else:
-        detector = running(case).detector
+        running(case)
+        detector = case.subject.detector
         kind = "detections" if detector.outputs else "raw outputs"
         claim = f"Its outputs have the shapes and types of an SSD's {kind}."
         yield unknown_layout(detector) or passes(claim)
@@ -55,7 +54,8 @@ def _unless_parity_reports(case: Case, cause: Cause, found: list[Judgement]) -> 
 
 
 @rule(Check.SHAPES, readable, otherwise="it is not calibrated, or training's range is unknown")
-def calibrated_range_is_trainings(case: Case, export: Export) -> Results:
+def calibrated_range_is_trainings(case: Case) -> Results:
+    export = case.export
     found = input_range(export.detector, export.training)
     yield from _unless_parity_reports(case, Cause.INPUT_RANGE, found)
     if not found and export.detector.input.calibrated and export.training.is_documented:
@@ -63,32 +63,31 @@ def calibrated_range_is_trainings(case: Case, export: Export) -> Results:
 
 
 @rule(Check.SHAPES, running, otherwise="it is not calibrated, or its range is documented")
-def calibrated_range_is_usual(case: Case, subject: ModelSubject) -> Results:
-    found = unusual_range(subject.detector, case.export.training)
+def calibrated_range_is_usual(case: Case) -> Results:
+    found = unusual_range(case.subject.detector, case.export.training)
     if found and case.valid and not if_paired(case) and judge_quantization(case):
         raise NotRunError("its twin check decides")
     return _unless_parity_reports(case, Cause.INPUT_RANGE, found)
 
 
 @rule(Check.SHAPES, running, otherwise="it needs a calibrated input, and metadata")
-def metadata_has_the_calibrated_range(case: Case, subject: ModelSubject) -> Results:
-    found = metadata_range(subject.detector, case.export.training)
+def metadata_has_the_calibrated_range(case: Case) -> Results:
+    found = metadata_range(case.subject.detector, case.export.training)
     return _unless_parity_reports(case, Cause.NORMALIZATION, found)
 
 
 @rule(Check.SHAPES, readable, otherwise="its raw outputs are not quantized")
-def head_ranges_were_measured(case: Case, export: Export) -> Results:
-    found = dummy_ranges(export.detector)
+def head_ranges_were_measured(case: Case) -> Results:
+    found = dummy_ranges(case.export.detector)
     yield from _unless_parity_reports(case, Cause.DUMMY_RANGES, found)
-    if not found and export.detector.head_ranges:
+    if not found and case.export.detector.head_ranges:
         yield passes("Its box offsets and class logits can be negative, or have their own ranges.")
 
 
-def _with_a_valid_count(case: Case) -> ModelSubject:
-    subject = running(case)
+def _with_a_valid_count(case: Case) -> None:
+    running(case)
     if Violation.COUNT in case.measured.violations:
         raise NotRunError("blocked: its count is invalid")
-    return subject
 
 
 def _judge_violation(violation: Violation, case: Case, claim: str) -> Results:
@@ -107,49 +106,49 @@ def _judge_violation(violation: Violation, case: Case, claim: str) -> Results:
 
 
 @rule(Check.SCORES, running, Capability.UNKNOWN_OUTPUTS)
-def tensors_are_finite(case: Case, _: ModelSubject) -> Results:
+def tensors_are_finite(case: Case) -> Results:
     return _judge_violation(Violation.TENSORS, case, "Its outputs are finite")
 
 
 @rule(Check.SCORES, running, Capability.CANDIDATES)
-def head_scores_lie_in_0_1(case: Case, _: ModelSubject) -> Results:
+def head_scores_lie_in_0_1(case: Case) -> Results:
     return _judge_violation(Violation.HEAD_SCORES, case, "Its scores ahead of NMS lie in [0, 1]")
 
 
 @rule(Check.SCORES, running, Capability.CANDIDATES)
-def head_boxes_are_finite(case: Case, _: ModelSubject) -> Results:
+def head_boxes_are_finite(case: Case) -> Results:
     return _judge_violation(Violation.HEAD_BOXES, case, "Its boxes ahead of NMS are finite")
 
 
 @rule(Check.SCORES, running, Capability.DETECTIONS, otherwise="it returns no count")
-def count_fits_the_slots(case: Case, subject: ModelSubject) -> Results:
-    if "count" in subject.detector.head.returned:
+def count_fits_the_slots(case: Case) -> Results:
+    if "count" in case.subject.detector.head.returned:
         yield from _judge_violation(Violation.COUNT, case, "Its count fits its slots")
 
 
 @rule(Check.SCORES, _with_a_valid_count, Capability.DETECTIONS)
-def scores_lie_in_0_1(case: Case, _: ModelSubject) -> Results:
+def scores_lie_in_0_1(case: Case) -> Results:
     return _judge_violation(Violation.SCORES, case, "Its scores lie in [0, 1]")
 
 
 @rule(Check.SCORES, _with_a_valid_count, Capability.DETECTIONS)
-def corners_are_ordered(case: Case, _: ModelSubject) -> Results:
+def corners_are_ordered(case: Case) -> Results:
     return _judge_violation(Violation.CORNERS, case, "Its corners are finite and ordered")
 
 
 @rule(Check.SCORES, _with_a_valid_count, Capability.DETECTIONS)
-def classes_are_whole_and_in_range(case: Case, _: ModelSubject) -> Results:
+def classes_are_whole_and_in_range(case: Case) -> Results:
     return _judge_violation(Violation.CLASSES, case, "Its classes are whole and in range")
 
 
 @rule(Check.SCORES, valid, otherwise="its runtime writes every row")
-def rows_past_the_count_are_empty(case: Case, subject: ModelSubject) -> Results:
+def rows_past_the_count_are_empty(case: Case) -> Results:
     figure = Figure("images with rows past the count", case.measured.pictures_with_leftovers, 0)
-    if figure.measured and "count" not in subject.detector.head.returned:
+    if figure.measured and "count" not in case.subject.detector.head.returned:
         message = "When nothing reaches its threshold, it returns a row of garbage instead of none."
         yield warns(message, SetNms("score_threshold", 0.0), Cause.UNWRITTEN_SLOTS, figure=figure)
         return
-    if not (subject.worker.runtime.leaves_rows_unwritten and subject.detector.outputs):
+    if not (case.subject.worker.runtime.leaves_rows_unwritten and case.subject.detector.outputs):
         return
     if figure.measured:
         judge = warns if case.export.declared.reads_count else fails
