@@ -1,4 +1,4 @@
-"""Inputs and outputs are an SSD's."""
+"""Inputs and outputs are a detector's."""
 
 from ssdgate.checks import validity
 
@@ -6,7 +6,7 @@ from ssdgate.checks import validity
 def test_shapes_and_types_are_valid(ssd_target, ssd_expect):
     """It returns boxes, classes, scores and perhaps a count; or rows of seven; or a score and a box
     for each anchor. Several tensors in another layout warn."""
-    ssd_expect(validity.outputs_are_an_ssds(ssd_target))
+    ssd_expect(validity.outputs_are_a_detectors(ssd_target))
 
 
 def test_calibrated_range_is_trainings(ssd_target, ssd_expect):
@@ -28,3 +28,8 @@ def test_calibrated_range_is_usual(ssd_target, ssd_expect):
 def test_metadata_has_the_calibrated_range(ssd_target, ssd_expect):
     """The normalization in its metadata is the calibrated one. For an 8-bit input another warns."""
     ssd_expect(validity.metadata_has_the_calibrated_range(ssd_target))
+
+
+def test_scores_have_fine_steps(ssd_target, ssd_expect):
+    """No 8-bit tensor holds scores in steps of over 0.25, as one that holds boxes in pixels does."""
+    ssd_expect(validity.scores_have_fine_steps(ssd_target))

@@ -39,3 +39,8 @@ def test_mo_configs_fit_the_graph(ssd_survey, ssd_expect):
     """The frozen graph has every node that a Model Optimizer config names. Beside an IR, it
     warns."""
     ssd_expect(side_files.mo_configs_fit_the_graph(ssd_survey))
+
+
+def test_stored_names_are_in_one_order(ssd_survey, ssd_expect):
+    """Exports of one model that store the same class names store them in the same order."""
+    ssd_expect(side_files.stored_names_are_in_one_order(ssd_survey))

@@ -20,7 +20,7 @@ from support.running import causes, check_all, findings, inspected
 
 _RENAMED = ("retrained", "tf2", "pytorch", "subtle", "upstream", "published")
 # In these, several files refer to each other by name.
-TABLES = (*_RENAMED, "repairs", "hosts", "strangers")
+TABLES = (*_RENAMED, "repairs", "hosts", "strangers", "yolo")
 
 
 @dataclass
@@ -81,7 +81,7 @@ def rows(corpus, table, scratch):
             else base / word
             for n, word in enumerate(words[:count])
         }
-        for word in (word for word in words[count:] if word.endswith(".toml")):
+        for word in (word for word in words[count:] if word.endswith(".toml") and moved):
             given[word] = _following(base / word, folder / "config.toml", moved)
         yield Row(
             f"{table}: {case}",

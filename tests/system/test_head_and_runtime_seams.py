@@ -50,7 +50,11 @@ class ToyHead(Head):
         return RawOutput.of(Candidates(*decode(values["grid"])))
 
     def candidate_lines(self, spec, hints):
-        yield from (inspect.getsource(decode), "scores, boxes = decode(grid)", *nms_lines(0.6))
+        yield from (
+            inspect.getsource(decode),
+            "scores, boxes = decode(grid)",
+            *nms_lines(spec, 0.6),
+        )
 
 
 class Adapter:

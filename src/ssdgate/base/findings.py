@@ -64,6 +64,7 @@ class Cause(StrEnum):
     CANNOT_RUN = "cannot-run"
     INPUT_RANGE = "input-range"
     DUMMY_RANGES = "dummy-ranges"
+    SHARED_RANGE = "shared-range"
     QUANTIZATION_LOSS = "quantization-loss"
     RUNTIME_KERNELS = "runtime-kernels"
     NORMALIZATION = "normalization"

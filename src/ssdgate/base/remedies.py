@@ -20,6 +20,10 @@ class KeepInFloat(_Remedy, frozen=True, tag="keep-in-float"):
     layers: tuple[str, ...]
 
 
+class DecodeInFloat(_Remedy, frozen=True, tag="decode-in-float"):
+    """Everything after the last convolutions is to be computed in float."""
+
+
 class SetNms(_Remedy, frozen=True, tag="set-nms"):
     option: Literal["per_class", "iou", "score_threshold", "cap", "class_cap", "top_k"]
     value: bool | int | float
@@ -120,6 +124,7 @@ READ_THE_COUNT = ChangeApplication(reads_count=True)
 Remedy = (
     Recalibrate
     | KeepInFloat
+    | DecodeInFloat
     | SetNms
     | SetBoxScales
     | SetScoreConverter

@@ -84,6 +84,9 @@ INPUT_RANGE_ERROR, QUANTIZED_INPUT_RANGE_ERROR = 0.03, 0.25  # as measured at th
 LOSSY_LAYER = 0.1
 FLOAT_LAYER_ERROR = 0.005
 COARSE_LOGIT_STEP = 0.5
+# The step of 8-bit scores that fails by itself, since it leaves five values from 0 to 1; and the
+# step that explains a disagreement. Files with normalized boxes have steps of about 0.01.
+COARSE_SCORE_STEP, SUSPECT_SCORE_STEP = 0.25, 0.05
 
 # How much an experiment must improve the result for diagnosis to name its cause.
 IMPROVEMENT = 0.5  # on every model measured, swapping channels at least doubled the error

@@ -75,6 +75,11 @@ def worded(remedy: r.Remedy) -> str:
                 "Calibrate without outliers, use quantization-aware training, or leave that layer "
                 "in float."
             )
+        case r.DecodeInFloat():
+            return (
+                "Leave the operators after its last convolutions in float, or return boxes and "
+                "scores as two outputs, or normalize the boxes to 0..1 before they are joined."
+            )
         case r.SetNms(option, value):
             return _NMS[option].format(value)
         case r.SetBoxScales(scales):

@@ -84,11 +84,12 @@ def _release_group(*rules: Callable[[Evaluation], Answer]) -> Callable[[Evaluati
 
 loads = _group(validity.it_loads)
 shapes_are_valid = _group(
-    validity.outputs_are_an_ssds,
+    validity.outputs_are_a_detectors,
     validity.calibrated_range_is_trainings,
     validity.calibrated_range_is_usual,
     validity.metadata_has_the_calibrated_range,
     validity.head_ranges_were_measured,
+    validity.scores_have_fine_steps,
 )
 scores_are_valid = _group(
     validity.tensors_are_finite,
@@ -178,6 +179,7 @@ side_files_agree = _release_group(
     side_files.config_has_its_box_scales,
     side_files.config_has_its_anchors,
     side_files.label_maps_name_its_classes,
+    side_files.stored_names_are_in_one_order,
 )
 fits_its_targets = _release_group(contract.targets_have_all_it_needs)
 mo_configs_fit = _release_group(side_files.mo_configs_fit_the_graph)

@@ -110,7 +110,7 @@ def own_limits_cost_few_detections(case: Case) -> Results:
         return
     trained = config[1].nms if config else None
     settings = [*Setting] if trained else [Setting.THRESHOLD, Setting.CAP] if alone else []
-    if not trained and ours.iou > LOOSEST_IOU:
+    if not trained and ours.iou > LOOSEST_IOU and not ours.free:
         settings.append(Setting.IOU)
     if not settings:
         raise NotRunError("the other exports are compared with its settings")

@@ -135,6 +135,24 @@ def label_maps_name_its_classes(evaluation: Evaluation, release: Release) -> Res
             yield replace(judgement, about=name)
 
 
+@rule(Check.SIDE_FILES, a_release, otherwise="fewer than two exports store class names")
+def stored_names_are_in_one_order(evaluation: Evaluation, release: Release) -> Results:
+    names = dict.fromkeys(case.name for case in evaluation.same_network)
+    stored = [(n, release.label_maps[n].by_class) for n in names if n in release.label_maps]
+    for name, own in stored[1:]:
+        first, theirs = stored[0]
+        moved = [n for n in own if own[n] != theirs.get(n)]
+        if moved and sorted(own.values()) == sorted(theirs.values()):
+            message = (
+                f"It stores the class names of {first} in another order: {len(moved)} of {len(own)} "
+                f"differ, and class {moved[0]} is {own[moved[0]]} instead of {theirs.get(moved[0])}."
+            )
+            fix = "Export it again with the names in the order that training used."
+            yield fails(message, fix, Cause.METADATA_MISMATCH, about=name)
+        else:
+            yield passes(f"It gives no name of {first} to another class.", about=name)
+
+
 @rule(Check.MO_CONFIG, a_release, otherwise="there is no such config beside a frozen graph")
 def mo_configs_fit_the_graph(_: Evaluation, release: Release) -> Results:
     try:

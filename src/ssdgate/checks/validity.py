@@ -16,7 +16,13 @@ from ssdgate.checks.rules import (
 )
 from ssdgate.checks.static.omissions import unknown_layout
 from ssdgate.diagnosis.quantization import judge_quantization
-from ssdgate.diagnosis.ranges import dummy_ranges, input_range, metadata_range, unusual_range
+from ssdgate.diagnosis.ranges import (
+    dummy_ranges,
+    input_range,
+    metadata_range,
+    shared_range,
+    unusual_range,
+)
 from ssdgate.evaluation.case import Case
 from ssdgate.heads.detections import Violation
 from ssdgate.subjects.subject import Capability
@@ -36,14 +42,14 @@ def it_loads(case: Case) -> Results:
 
 
 @rule(Check.SHAPES, readable)
-def outputs_are_an_ssds(case: Case) -> Results:
+def outputs_are_a_detectors(case: Case) -> Results:
     if case.problem and case.problem.check is Check.SHAPES:
         yield case.problem.judgement
     else:
         running(case)
         detector = case.subject.detector
         kind = "detections" if detector.outputs else "raw outputs"
-        claim = f"Its outputs have the shapes and types of an SSD's {kind}."
+        claim = f"Its outputs have the shapes and types of {detector.head.title}'s {kind}."
         yield unknown_layout(detector) or passes(claim)
 
 
@@ -82,6 +88,14 @@ def head_ranges_were_measured(case: Case) -> Results:
     yield from _unless_parity_reports(case, Cause.DUMMY_RANGES, found)
     if not found and case.export.detector.head_ranges:
         yield passes("Its box offsets and class logits can be negative, or have their own ranges.")
+
+
+@rule(Check.SHAPES, readable, otherwise="its scores share no quantized tensor")
+def scores_have_fine_steps(case: Case) -> Results:
+    found = shared_range(case.export.detector)
+    yield from _unless_parity_reports(case, Cause.SHARED_RANGE, found)
+    if not found and case.export.detector.score_range().shared:
+        yield passes("The quantized tensors that hold its scores have fine enough steps.")
 
 
 def _with_a_valid_count(case: Case) -> None:

@@ -87,6 +87,7 @@ class Nms:
     clip_first: bool = False
     drops_empty: bool = False  # boxes wholly outside the frame
     shifts_boxes: bool = False  # offsets the boxes by class, as batched_nms does, which rounds them
+    free: bool = False  # the model was trained to need no NMS, and only takes its best rows
 
     @property
     def leaves_slots_empty(self) -> bool:

@@ -4,7 +4,7 @@ import math
 from functools import cache
 
 from ssdgate.base.findings import Cause, Figure, Judgement, fails, inconclusive, passes, warns
-from ssdgate.base.remedies import Declare, Recalibrate, WriteMetadata
+from ssdgate.base.remedies import Declare, DecodeInFloat, Recalibrate, WriteMetadata
 from ssdgate.base.scaling import (
     COMMON_SCALINGS,
     IMAGENET,
@@ -14,10 +14,13 @@ from ssdgate.base.scaling import (
     calibration_gap,
 )
 from ssdgate.base.tolerances import (
+    COARSE_SCORE_STEP,
     LEAST_GAINED_SCORES,
+    SUSPECT_SCORE_STEP,
     TIMES_AS_MANY_SCORES,
     USUAL_CALIBRATION_GAP,
     WRONG_RANGE_GAP,
+    Precision,
 )
 from ssdgate.base.wording import declaring
 from ssdgate.detection.types import CONFIDENT
@@ -109,9 +112,28 @@ def dummy_ranges(detector: Detector, *, disagrees: bool = False) -> list[Judgeme
     return [fails(evidence, Recalibrate("default-ranges"), Cause.DUMMY_RANGES)]
 
 
+def shared_range(detector: Detector, *, disagrees: bool = False) -> list[Judgement]:
+    """Report scores that share an 8-bit range with far larger values, such as boxes in pixels."""
+    shared = detector.score_range().shared if detector.precision is Precision.INT8 else None
+    limit = SUSPECT_SCORE_STEP if disagrees else COARSE_SCORE_STEP
+    if shared is None or (step := (shared[1] - shared[0]) / 255) <= limit:
+        return []
+    effect = ", which rounds every score to 0" if step >= 2 else ""
+    evidence = (
+        f"Its scores share the 8-bit range {shared[0]:.3g}..{shared[1]:.3g} with its boxes, so they "
+        f"are stored in steps of {step:.3g}{effect}."
+    )
+    figure = Figure("step between two scores", step, limit)
+    return [fails(evidence, DecodeInFloat(), Cause.SHARED_RANGE, figure=figure)]
+
+
 def has_wrong_ranges(export: Export) -> bool:
     detector = export.model.detector
-    return bool(detector and (input_range(detector, export.training) or dummy_ranges(detector)))
+    if detector is None:
+        return False
+    return bool(
+        input_range(detector, export.training) or dummy_ranges(detector) or shared_range(detector)
+    )
 
 
 def verify_undocumented_range(pair: Pair, found: list[Judgement]) -> list[Judgement]:
@@ -175,4 +197,5 @@ def wrong_ranges(pair: Pair) -> list[Judgement]:
     confirmed = same_scaling and (training.by_convention or training.from_metadata)
     found = input_range(detector, training, disagrees=disagrees, confirmed=confirmed)
     found = verify_undocumented_range(pair, found)
-    return [*found, *dummy_ranges(detector, disagrees=pair.disagrees)]
+    found += dummy_ranges(detector, disagrees=pair.disagrees)
+    return [*found, *shared_range(detector, disagrees=pair.disagrees)]

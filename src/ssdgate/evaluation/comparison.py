@@ -1,7 +1,7 @@
 """Compares one export with the reference at each stage, summed over images."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,11 +10,12 @@ from ssdgate.detection.candidate_errors import CandidateErrors
 from ssdgate.detection.matching import MatchTally
 from ssdgate.detection.nms import USUAL_NMS, Favoured, gather, suppress
 from ssdgate.detection.parts import PartTally
-from ssdgate.detection.types import FAINT, Candidates, Detections, Nms
+from ssdgate.detection.types import CONFIDENT, FAINT, Candidates, Detections, Nms
 from ssdgate.evaluation.costs import DetectionChanges, plus_costs
 from ssdgate.images.picture import Picture
 from ssdgate.subjects.prediction import Prediction
 
+_FEW_SLOTS = 10
 _WORST = 3
 _WHOLE_IMAGES = 4
 
@@ -80,11 +81,11 @@ class Comparison:
             self.tolerance, heads, variation, matches, costs, settings, shapes, worst, parts
         )
 
-    def allowed(self, reference: Prediction, own: Prediction) -> Detections | None:
+    def allowed(self, reference: Prediction, own: Prediction, usual: Nms) -> Detections | None:
         """Return what the reference would detect with the export's NMS settings."""
         if (source := _source_candidates(reference)) is None:
             return None
-        nms = _settings(reference, own)[1] if own.final else USUAL_NMS
+        nms = _settings(reference, own)[1] if own.final else usual
         # Ties are broken in the export's favour, as in the replay.
         same_anchors = own.candidates and source.scores.shape == own.candidates.scores.shape
         favoured = Favoured(own.replay.kept, 1e-6) if own.replay and same_anchors else None
@@ -215,7 +216,12 @@ def _settings(reference: Prediction, own: Prediction) -> tuple[Nms, Nms]:
             return Nms(iou=iou, max_detections=prediction.final.slots)
         return other.nms or Nms(max_detections=other.final.slots if other.final else 100)
 
-    return complete(reference, own), complete(own, reference)
+    theirs, ours = complete(reference, own), complete(own, reference)
+    if reference.final is None and theirs.score_threshold > CONFIDENT:
+        theirs = replace(theirs, score_threshold=0.0)  # raw outputs lose nothing to a threshold
+    if reference.final is None and (theirs.max_detections or _FEW_SLOTS) < _FEW_SLOTS:
+        theirs = replace(theirs, max_detections=USUAL_NMS.max_detections)
+    return theirs, ours
 
 
 def _cutoff(detections: Detections, nms: Nms) -> float:

@@ -95,7 +95,7 @@ class Evaluation:
             (self.release, self.same_network, needed),
             (self.release.baseline, [*self.earlier.values()], previous),
         ):
-            raw = any(c.subject.readable and not c.subject.detector.outputs for c in users)
+            raw = any(map(_needs_a_decoder, users))
             if release and raw:
                 self._start(group)  # any of them may have the anchors
                 started = (case.subject for case in group if case.subject in self._probes)
@@ -167,3 +167,8 @@ class Evaluation:
                 progress("Running the images", images.count, total)
         for case in (case for case in fresh if case.subject in totals):
             case.measured = totals[case.subject].measurements()
+
+
+def _needs_a_decoder(case: Case) -> bool:
+    detector = case.export.model.detector
+    return bool(detector and not (detector.outputs or detector.head.classes))

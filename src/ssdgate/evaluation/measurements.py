@@ -106,7 +106,11 @@ class Accumulator:
             self._found[picture.name] = picture.size, found
         if self._comparison and expected and not expected.violations:
             self._comparison = self._comparison.plus(expected, own, earlier, picture=picture)
-            if annotated and (allowed := self._comparison.allowed(expected, own)) is not None:
+            if (
+                annotated
+                and (allowed := self._comparison.allowed(expected, own, self._subject.spec.nms))
+                is not None
+            ):
                 allowed = to_image_coords(subject.spec, picture, allowed)
                 self._allowed[picture.name] = picture.size, allowed
 

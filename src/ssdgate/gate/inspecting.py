@@ -10,7 +10,13 @@ from ssdgate.base.findings import Check, Finding, passes
 from ssdgate.checks.static import declarations
 from ssdgate.checks.static.omissions import unknown_layout, unread_files
 from ssdgate.checks.static.targets import check_mo_configs, check_targets, describe_oldest
-from ssdgate.diagnosis.ranges import dummy_ranges, input_range, metadata_range, unusual_range
+from ssdgate.diagnosis.ranges import (
+    dummy_ranges,
+    input_range,
+    metadata_range,
+    shared_range,
+    unusual_range,
+)
 from ssdgate.formats.detector import Detector
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.graph.graph import Tensor
@@ -108,13 +114,15 @@ def _problems(release: Release, export: Export) -> Iterator[Finding]:
         return
     by_check = {
         Check.LOAD: [
-            unknown_layout(detector) or passes("It was recognised as an SSD, but not run.")
+            unknown_layout(detector)
+            or passes(f"Its head is that of {detector.head.title}. It was not run.")
         ],
         Check.SHAPES: [
             *input_range(detector, export.training),
             *unusual_range(detector, export.training),
             *metadata_range(detector, export.training),
             *dummy_ranges(detector),
+            *shared_range(detector),
         ],
         Check.CONTRACT: [found for judge in declarations.ALL for found in judge(export)],
     }

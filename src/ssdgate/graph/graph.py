@@ -143,9 +143,9 @@ class Graph:
         """Yield the node and its ancestors, nearest first, without going past a `stop` operator."""
         return self._walk(name, {}, through=lambda node: node.op not in (Op.SHAPE, *stop))
 
-    def values_in(self, name: str) -> Iterator[Node]:
+    def values_in(self, name: str, *, stop: Collection[Op] = ()) -> Iterator[Node]:
         """Yield the ancestors whose values reach this node, back to a convolution or an NMS."""
-        ends = (Op.SHAPE, Op.CONV, Op.SELECT, Op.NMS)
+        ends = (Op.SHAPE, Op.CONV, Op.SELECT, Op.NMS, *stop)
         return self._walk(name, {}, through=lambda node: node.op not in ends, values_only=True)
 
     def path(self, start: str, *goals: Op, downstream: bool = False) -> list[Node]:

@@ -5,6 +5,8 @@ from enum import Enum, auto
 from typing import Generic, Literal, Self, TypeVar
 
 from ssdgate.base.scaling import PIXELS, Scaling, Triple
+from ssdgate.detection.nms import USUAL_NMS
+from ssdgate.detection.types import Nms
 from ssdgate.graph.graph import Tensor
 from ssdgate.images.picture import Resize, Size
 
@@ -87,6 +89,9 @@ class IOSpec:
     scaling: Sourced[Scaling] = guessed(PIXELS, "nothing tells it")
     resize: Sourced[Resize] = guessed("stretch")
     pad_value: Triple | None = None  # None: black
+    antialias: bool = (
+        True  # whether shrinking averages all pixels, as Pillow does and OpenCV does not
+    )
     # Every output in order, with its role or "other". Only `fix` and `export` fill this in.
     outputs: tuple[tuple[str, Tensor], ...] = ()
     logits: bool = False  # whether raw scores come ahead of their sigmoid or softmax
@@ -96,6 +101,7 @@ class IOSpec:
     box_units: Sourced[BoxUnits] = guessed("shares")  # until its boxes show otherwise
     class_base: Sourced[int] = guessed(1)
     reads_count: Sourced[bool] = guessed(True)
+    nms: Nms = USUAL_NMS  # that an application applies to raw outputs
 
     @classmethod
     def of_type(

@@ -23,6 +23,8 @@ class ScoreRange:
     # The actual range and the smallest sufficient range of each such tensor, keyed by its ref.
     ranges: Mapping[str, ValueRange] = field(default_factory=dict)
     needed: Mapping[str, ValueRange] = field(default_factory=dict)
+    # The widest range of a quantized tensor in which its scores are joined with other values.
+    shared: ValueRange | None = None
 
     def widened(self, ranges: Mapping[str, ValueRange]) -> dict[str, ValueRange]:
         """Return these ranges, widened where necessary to hold every possible score."""
@@ -46,7 +48,7 @@ def read_score_range(
     ends = [(node.inputs[0], node.op is Op.SOFTMAX, node.name) for node in converters]
     if raw_logits and not converters:
         ends = [(raw_logits, columns != 1, "")]
-    needed, highest = dict[str, ValueRange](), []
+    needed, highest, shared = dict[str, ValueRange](), [], list[ValueRange]()
     for logits, by_softmax, scores in ends:
         low, high = _effective_range(graph, ranges, logits)
         # Under a softmax, every other class may be at the lowest logit.
@@ -56,6 +58,9 @@ def read_score_range(
         needed |= dict.fromkeys(upstream, (-_MAX_LOGIT if by_softmax else 0.0, _MAX_LOGIT))
         downstream = [*_pass_through_nodes(graph, scores)] if scores else []
         needed |= dict.fromkeys(downstream, (0.0, 255 / 256))
+        joins = (name for name in downstream if graph.nodes[name].op is Op.CONCAT)
+        joined = {name for join in joins for name in _pass_through_nodes(graph, join)}
+        shared += (ranges[name] for name in joined & ranges.keys())
         highest.append(min([top, *(ranges[name][1] for name in downstream if name in ranges)]))
     # Constants, such as a bias that is added on its own, keep their ranges.
     computed = graph.downstream_of(node.name for node in graph.find(Op.CONV))
@@ -65,6 +70,7 @@ def read_score_range(
         max(highest) if refs else None,
         ranges={ref: ranges[name] for name, ref in refs.items()},
         needed={ref: needed[name] for name, ref in refs.items()},
+        shared=max(shared, key=lambda limits: limits[1] - limits[0], default=None),
     )
 
 

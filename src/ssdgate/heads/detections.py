@@ -92,7 +92,7 @@ def dequantize(array: Array, tensor: Tensor) -> Array:
 def bad_shapes(arrays: Mapping[str, Array], expected: str) -> ModelError:
     found = ", ".join(f"{role} {a.dtype}{list(a.shape)}" for role, a in arrays.items())
     return ModelError(
-        f"Its outputs are {found}; an SSD's are {expected}.",
+        f"Its outputs are {found}; they should be {expected}.",
         check=Check.SHAPES,
         fix="Export it again, and check which tensors are named as its outputs.",
     )

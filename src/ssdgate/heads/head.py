@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from ssdgate.base.findings import ModelError
+from ssdgate.base.remedies import Remedy
 from ssdgate.base.tolerances import Precision
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.detection.types import Array, Candidates, Nms, ScoreActivation
@@ -22,7 +23,9 @@ from ssdgate.heads.detections import (
     score_violations,
 )
 from ssdgate.heads.snippets import detection_lines
+from ssdgate.sidefiles.labels import LabelMap
 from ssdgate.sidefiles.pipeline import Pipeline
+from ssdgate.sidefiles.ultralytics import ExportInfo
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Network:
     input: ImageInput
     outputs: Mapping[str, Tensor]  # by name; one tensor may have several
     from_pytorch: bool = False
+    info: ExportInfo | None = None  # its exporter's metadata
+    declared: str | None = None  # the head that the user says it has, which then needs no proof
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -103,7 +108,8 @@ class Head:
     line in `heads/registry.py`. Every check, diagnosis and report then applies to it.
     """
 
-    name: ClassVar[str] = "detections"
+    name: ClassVar[str] = "detections"  # as in the config
+    title: ClassVar[str] = "SSD"  # as in messages
 
     outputs: Outputs | None = None  # its final detections, if it returns those
     nms: Nms | None = None
@@ -123,6 +129,9 @@ class Head:
     coder: BoxCoder | None = None  # anchors that the file states outside its graph
     from_pytorch: bool = False
     flaw: ModelError | None = None
+    # The nodes that give its `scores` and `boxes`, where one of `tensors` holds both.
+    parts: Mapping[str, Tensor] = field(default_factory=dict)
+    network: Network | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def recognise(cls, network: Network) -> "Head | None":
@@ -158,6 +167,20 @@ class Head:
     def candidate_lines(self, spec: IOSpec, hints: Hints) -> Iterator[str]:
         """Yield the snippet for raw outputs. It usually ends with `nms_lines`."""
         raise NotImplementedError
+
+    def word(self, remedy: Remedy) -> str | None:
+        """Return a remedy in the words of this kind's own exporter, if it has other words."""
+        return None
+
+    @property
+    def labels(self) -> LabelMap | None:
+        """The class names that its exporter stored."""
+        return None
+
+    @property
+    def last_nodes(self) -> Mapping[str, Tensor]:
+        """By role, the nodes that tell its class layers from its box layers."""
+        return self.parts or self.tensors
 
     @property
     def returned(self) -> Mapping[str, Tensor]:

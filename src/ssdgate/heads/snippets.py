@@ -28,9 +28,9 @@ def guess(what: str, *keys: str) -> str:
     return f"# GUESS: {what}.{settle}"
 
 
-def nms_lines(iou: float) -> Iterator[str]:
+def nms_lines(spec: IOSpec, iou: float) -> Iterator[str]:
     """Yield code that takes `boxes` [N, 4] and `scores` [N, classes], and prints detections."""
-    yield from (_THRESHOLD, _NMS.format(iou=iou), _PRINT)
+    yield from (_THRESHOLD, _NMS.format(iou=iou), *_last_lines(spec))
 
 
 def detection_lines(outputs: Outputs, spec: IOSpec) -> Iterator[str]:
@@ -59,4 +59,11 @@ def detection_lines(outputs: Outputs, spec: IOSpec) -> Iterator[str]:
     yield _THRESHOLD
     yield "kept = scores >= threshold"
     yield "ids, scores, boxes = ids[kept], scores[kept], boxes[kept]"
+    yield from _last_lines(spec)
+
+
+def _last_lines(spec: IOSpec) -> Iterator[str]:
+    if spec.resize.value != "stretch" and not spec.sides:
+        yield "# Undo the padding, so that the boxes are normalized to the image itself."
+        yield f"boxes = (boxes * {spec.size.value * 2} - (top, left) * 2) / ((height, width) * 2)"
     yield _PRINT

@@ -57,7 +57,7 @@ def decoding_lines(head: Head, spec: IOSpec, hints: Hints) -> Iterator[str]:
         yield "scores = scores[:, 1:]  # column 0 is the background"
     if not (config and config.nms):
         yield guess("NMS uses the usual IoU limit of 0.6, since no pipeline.config gives one")
-    yield from nms_lines(config.nms.iou if config and config.nms else 0.6)
+    yield from nms_lines(spec, config.nms.iou if config and config.nms else 0.6)
 
 
 def _rows(head: Head) -> tuple[int, int]:

@@ -12,6 +12,9 @@ from ssdgate.graph.graph import Graph, Node, Op, Tensor
 from ssdgate.graph.io_spec import IOSpec
 from ssdgate.heads.detections import API_OUTPUTS
 from ssdgate.heads.head import Head, Hints, Network
+from ssdgate.heads.yolo import YoloHead
+
+_TASKS = {"segment": "segmentation", "obb": "oriented-box", "classify": "classification"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,17 +26,30 @@ class UnknownHead(Head):
     @classmethod
     def recognise(cls, network: Network) -> Head:
         """Return this head, or raise `ModelError` if the outputs cannot be compared at all."""
-        graph = network.graph
-        if error := other_kind_of_model(network):
+        graph, info = network.graph, network.info
+        if not info and (error := other_kind_of_model(network)):
             raise error
         computed = computed_outputs(network)
-        if len(computed) > 1 and not any(_is_a_list(graph, tensor) for tensor in computed):
+        if computed and not any(_is_a_list(graph, tensor) for tensor in computed):
             return cls(unknown_outputs={f"output_{n}": t for n, t in enumerate(computed)})
         labels = ", ".join(dict.fromkeys(tensor.label for tensor in network.tensors)) or "none"
         raise cannot_run(
-            f"It was not checked: its outputs ({labels[:300]}) are in no layout of an SSD's.",
+            f"It was not checked: its outputs ({labels[:300]}) are in no layout that ssdgate knows.",
             fix=f"If it is an SSD, name its outputs {', '.join(API_OUTPUTS[:4])}. {LEAVE_IT_OUT}",
         )
+
+    def conventions(self, spec: IOSpec) -> IOSpec:
+        # Ultralytics preprocesses images alike for all of its tasks.
+        info = self.network.info if self.network else None
+        return YoloHead(info=info).conventions(spec) if info else super().conventions(spec)
+
+    @property
+    def description(self) -> str:
+        """What is known of its outputs."""
+        info = self.network.info if self.network else None
+        if info and info.task != "detect":
+            return f"those of an Ultralytics {_TASKS.get(info.task, info.task[:40])} model"
+        return "in no layout that ssdgate can prove"
 
     def candidate_lines(self, spec: IOSpec, hints: Hints) -> Iterator[str]:
         yield "# Their layout is not known. Decode them as the training code does, drop the scores"

@@ -21,20 +21,53 @@ def picture_of(name: str, image: Image.Image) -> "Picture":
     def resized(size: Size) -> Pixels:
         return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR))
 
-    return Picture(name, resized, image.size[::-1])
+    def sampled(size: Size) -> Pixels:
+        shrinks = size[0] < image.height or size[1] < image.width
+        return _interpolate(np.asarray(image), size) if shrinks else resized(size)
+
+    return Picture(name, resized, image.size[::-1], sampled)
+
+
+def _interpolate(pixels: Pixels, size: Size) -> Pixels:
+    """Resize from the four nearest pixels alone, as OpenCV's INTER_LINEAR does."""
+    values = pixels
+    for axis, side in enumerate(size):
+        length = pixels.shape[axis]
+        places = np.clip((np.arange(side) + 0.5) * length / side - 0.5, 0, length - 1)
+        before, weights = places.astype(int), (places % 1).astype(np.float32)
+        first, second = (values.take(n, axis) for n in (before, np.minimum(before + 1, length - 1)))
+        weights = weights[:, None] if axis else weights[:, None, None]
+        values = first + np.subtract(second, first, dtype=np.float32) * weights
+    return np.asarray(values + 0.5, np.uint8)
 
 
 class Picture:
-    def __init__(self, name: str, draw: Callable[[Size], Pixels], size: Size = (480, 640)) -> None:
+    def __init__(
+        self,
+        name: str,
+        draw: Callable[[Size], Pixels],
+        size: Size = (480, 640),
+        sample: Callable[[Size], Pixels] | None = None,
+    ) -> None:
+        """`sample` is `draw` without antialiasing, if that makes a difference."""
         self.name, self.size = name, size
         self.pixels = cache(draw)
+        self._sampled = cache(sample) if sample else self.pixels
 
-    def resized(self, size: Size, resize: Resize, fill: tuple[float, ...] = (0, 0, 0)) -> Pixels:
+    def resized(
+        self,
+        size: Size,
+        resize: Resize,
+        fill: tuple[float, ...] = (0, 0, 0),
+        *,
+        antialias: bool = True,
+    ) -> Pixels:
+        draw = self.pixels if antialias else self._sampled
         if resize == "stretch":
-            return self.pixels(size)
+            return draw(size)
         top, left, height, width = self._place(size, resize)
         canvas = np.full((*size, 3), np.rint(np.clip(fill, 0, 255)), np.uint8)
-        canvas[top : top + height, left : left + width] = self.pixels((height, width))
+        canvas[top : top + height, left : left + width] = draw((height, width))
         return canvas
 
     def to_image_coords(self, boxes: NDArray[Any], size: Size, resize: Resize) -> NDArray[Any]:

@@ -19,6 +19,7 @@ from ssdgate.release.request import Task
 from ssdgate.sidefiles.labels import is_label_map
 from ssdgate.sidefiles.pipeline import is_pipeline
 from ssdgate.sidefiles.text import decode
+from ssdgate.sidefiles.ultralytics import is_unreadable
 
 
 @dataclass
@@ -98,6 +99,8 @@ def _add_side_file(contents: Contents, name: str, path: Path, head: bytes) -> No
         contents.packed.append(name)
     elif not head and re.search(r"label.*txt$|\.config$", path.name.lower()):
         contents.empty.append(name)
+    elif is_unreadable(path):
+        contents.unreadable[name] = "it is not valid YAML"
     elif is_pipeline(head):
         contents.pipelines[name] = path
     elif is_mo_config(decode(head)):

@@ -1,12 +1,17 @@
 """Opens the release that a request describes."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ssdgate.base.errors import UsageError
+from ssdgate.base.findings import ModelError
 from ssdgate.base.paths import common_folder, real
+from ssdgate.base.wording import CONFIG_NAME
+from ssdgate.formats.model_file import ModelFile
 from ssdgate.graph.io_spec import IOSpec
+from ssdgate.heads.registry import recognise_head
 from ssdgate.release.archives import with_archives_unpacked
 from ssdgate.release.baseline_pairs import predecessors
 from ssdgate.release.config import Config, read_anchors, read_configs
@@ -31,6 +36,7 @@ def open_release(given: Request | Task) -> Release:
     contents = discover(task, _exclusions(task, config))
     generated = open_generated(task, contents)
     models = generated.select(contents) if generated else contents.models
+    models = {n: _as_declared(n, m, config.declared(m.path).head) for n, m in models.items()}
     if not models:
         raise _no_model(task.request, contents)
     images = images_of(task, generated)
@@ -70,8 +76,8 @@ def open_release(given: Request | Task) -> Release:
                 defect=generated.defect_of(artifact) if generated else None,
             )
             exports += _on_each_runtime(export, request.runtimes, config.runtimes)
-            if detector and detector.metadata.labels:
-                own.label_maps[name] = detector.metadata.labels
+            if detector and (labels := detector.metadata.labels or detector.head.labels):
+                own.label_maps[name] = labels
     targets = (*request.targets, *map(Target.parse, config.settings.targets))
     annotations = request.annotations and task.locate(request.annotations)
     release = Release(
@@ -177,3 +183,20 @@ def _on_each_runtime(export: Export, *sources: tuple[RuntimeCommand, ...]) -> li
                 for python in own
             ]
     return [export]
+
+
+def _as_declared(name: str, model: ModelFile, declared: str | None) -> ModelFile:
+    """Return the model with the head that the config gives it."""
+    if declared is None or (detector := model.detector) is None or detector.head.name == declared:
+        return model
+    head = None
+    if network := detector.head.network:
+        with contextlib.suppress(ModelError):
+            head = recognise_head(replace(network, declared=declared))
+    if head is None or head.name != declared:
+        raise UsageError(
+            f'{name}: it is declared to have head = "{declared}", but its outputs do not have that '
+            f"layout. Correct or delete that line in {CONFIG_NAME}."
+        )
+    spec = head.conventions(IOSpec(input=detector.input))
+    return replace(model, detector=replace(detector, head=head, spec=spec))

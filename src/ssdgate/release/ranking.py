@@ -46,7 +46,7 @@ def _reference_rank(model: ModelFile) -> tuple[float, ...]:
         bool(detector.head.unknown_outputs),
         math.inf if rank is None else rank,
         detector.precision.rank,
-        detector.outputs is None,
+        detector.outputs is None and detector.head.takes_anchors,
         detector.forced,
         not (detector.head.from_pytorch and detector.keeps_filters),
         *(nms_rank or ()),

@@ -53,7 +53,8 @@ class Export:
         """Return a remedy in the words of the tools that made or run this file."""
         if isinstance(remedy, AvoidFastKernels) and self.runtime:
             return self.runtime.avoiding_fast_kernels or worded(remedy)
-        in_pytorch = self.training.from_pytorch and for_pytorch(remedy)
+        own = self.model.detector and self.model.detector.head.word(remedy)
+        in_pytorch = own or (self.training.from_pytorch and for_pytorch(remedy))
         return in_pytorch or self.model.file_format.word(remedy)
 
 

@@ -11,6 +11,7 @@ from ssdgate.base.scaling import Scaling, Triple
 from ssdgate.base.tolerances import Band, Precision, Tolerance
 from ssdgate.detection.types import ScoreActivation
 from ssdgate.graph.io_spec import BoxUnits
+from ssdgate.heads.registry import head_names
 from ssdgate.images.picture import Resize
 from ssdgate.release.request import Target
 from ssdgate.runtimes.registry import RUNTIMES
@@ -20,9 +21,11 @@ Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Role = Literal["boxes", "classes", "scores", "count", "rows", "other"]
 if TYPE_CHECKING:
     Format = str
+    HeadName = str
     WrittenUnits = BoxUnits
 else:
     Format = Literal[tuple(dict.fromkeys(name for runtime in RUNTIMES for name in runtime.formats))]
+    HeadName = Literal[tuple(head_names())]
     WrittenUnits = Literal["normalized", "pixels", "shares"]
 
 
@@ -34,6 +37,7 @@ class Declaration(_Table, frozen=True):
     """How the application uses one file. ssdgate checks this, and never corrects it."""
 
     path: str = ""
+    head: HeadName | None = None
     channels: Literal["rgb", "bgr"] | None = None
     mean: float | Triple | None = None
     std: float | Triple | None = None

@@ -26,6 +26,7 @@ class Training:
     by_convention: bool  # only the exporter's convention gives it
     from_calibration: bool
     from_pytorch: bool = False
+    convention: IOSpec | None = None  # of a kind of detector that is always preprocessed alike
 
     @property
     def from_metadata(self) -> bool:
@@ -34,21 +35,25 @@ class Training:
 
 def infer_spec(detector: Detector, declared: Declaration, training: Training) -> IOSpec:
     own, outputs, size = detector.spec, detector.outputs, detector.input.size
+    usual = training.convention or own
     box_order, class_base = _output_format(detector, declared, training)
     in_pixels = (
         Sourced[BoxUnits]("pixels", outputs.in_pixels) if outputs and outputs.in_pixels else None
     )
     return replace(
         own,
-        size=Sourced(size, "the file") if size else training.size,
+        size=Sourced(size, "the file") if size else training.size if own.size.guessed else own.size,
         sides=None if size or declared.resize else training.sides,
-        channels=_declared(declared.channels) or own.channels,
+        channels=_declared(declared.channels) or (usual if own.channels.assumed else own).channels,
         scaling=_declared(declared.scaling) or _scaling(detector, training),
         resize=_declared(declared.resize) or training.resize,
-        pad_value=training.scaling.value.mean,  # which training normalizes to zero
+        pad_value=usual.pad_value or training.scaling.value.mean,  # which normalizes to zero
+        antialias=usual.antialias,
         logits=outputs is None and detector.head.logits,
         box_order=box_order,
-        box_units=in_pixels or _declared(declared.box_units) or own.box_units,
+        box_units=in_pixels
+        or (own.box_units.guessed and _declared(declared.box_units))
+        or own.box_units,
         class_base=class_base,
     )
 
@@ -58,7 +63,9 @@ def _output_format(
 ) -> tuple[Sourced[str], Sourced[int]]:
     """Return the box order and the first class id. The config cannot override an operator."""
     head, outputs = detector.head, detector.outputs
-    if outputs is None:
+    if outputs is None and not detector.spec.box_order.guessed:
+        order, base = detector.spec.box_order, detector.spec.class_base
+    elif outputs is None:
         x_first = bool(head.tensors) and not head.coder and (head.x_first or training.from_pytorch)
         order, base = guessed("xyxy" if x_first else "yxyx"), guessed(0)
     else:
@@ -88,7 +95,7 @@ def _scaling(detector: Detector, training: Training) -> Sourced[Scaling]:
         return own
     if image.own_scaling and image.scales_from == PIXELS:
         return Sourced(PIXELS, "it scales pixels itself")
-    if detector.takes_training_range:
+    if detector.takes_training_range or training.convention:
         return training.scaling
     if image.own_scaling:
         return Sourced(image.scales_from, f"it normalizes values of {image.scales_from} itself")

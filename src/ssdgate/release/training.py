@@ -35,6 +35,9 @@ def infer_training(
 ) -> Training:
     """Weigh the evidence. `models` come best first, and `declared` is each one's normalization."""
     detectors = [model.detector for model in models if model.detector]
+    # Only a head that knows how its kind is preprocessed states a pad value.
+    if alike := [d.spec for d in detectors if d.spec.pad_value]:
+        return _by_its_kind(min(alike, key=lambda spec: spec.scaling.assumed), detectors)
     # Only training's own graphs count: a converted file's preprocessing may be the very mistake.
     graphs = [m.detector for m in models if m.detector and m.source_rank is not None]
     documented, calibrated = _documented(graphs, pipelines), _calibrated(detectors)
@@ -72,6 +75,22 @@ def infer_training(
         is_documented=documented is not None,
         by_convention=conventional and not (documented or described or calibrated),
         from_calibration=not (documented or described) and calibrated is not None,
+    )
+
+
+def _by_its_kind(convention: IOSpec, detectors: Sequence[Detector]) -> Training:
+    """Return the training of a kind of detector whose preprocessing is always the same."""
+    size = _size(detectors, ())
+    return Training(
+        scaling=convention.scaling,
+        size=convention.size if size.guessed else size,
+        resize=convention.resize,
+        sides=None,
+        is_documented=not convention.scaling.assumed,
+        by_convention=convention.scaling.assumed,
+        from_calibration=False,
+        from_pytorch=True,
+        convention=convention,
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
+from ssdgate.base.wording import CONFIG_NAME
 from ssdgate.checks.answers import Latency, MeanAP, Measured
 from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.evaluation import Evaluation
@@ -63,11 +64,12 @@ def entry_of(case: Case, measured: Sequence[Measured] = ()) -> ArtifactEntry:
 
 def _terms(subject: ModelSubject) -> dict[str, Term]:
     terms = contract_terms(subject.detector, replace(subject.spec, box_units=subject.box_units))
-    if subject.detector.outputs is None and subject.detector.head.tensors:
-        own = METADATA if subject.detector.head.coder else "the graph"
+    head = subject.detector.head
+    if head.outputs is None and head.tensors and (head.takes_anchors or not head.classes):
+        own = METADATA if head.coder else "the graph"
         decoder = subject.own_decoder or subject.shared_decoder
         undecoded = Term("none", "nothing gives them, so its heads are compared as tensors")
-        if {"boxes", "corner_anchors"} & subject.detector.head.returned.keys():
+        if {"boxes", "corner_anchors"} & head.returned.keys():
             undecoded = Term("its own", "the graph")
         terms["anchors"] = undecoded
         if decoder and decoder.coder:
@@ -92,7 +94,11 @@ def contract_terms(detector: Detector, spec: IOSpec) -> dict[str, Term]:
     roles = ", ".join(f"{role}: {t.label}" for role, t in detector.head.returned.items())
     raw = "a layout that is not known" if detector.head.unknown_outputs else "the graph's raw heads"
     terms["outputs"] = Term(roles, outputs.source if outputs else raw)
-    if outputs:
+    declared = detector.head.network and detector.head.network.declared
+    terms["head"] = Term(
+        detector.head.name, f"declared in {CONFIG_NAME}" if declared else "the graph"
+    )
+    if outputs or not spec.box_units.guessed:
         terms["class_base"] = Term(str(spec.class_base.value), spec.class_base.source)
         terms["box_order"] = Term(spec.box_order.value, spec.box_order.source)
         terms["box_units"] = Term(spec.box_units.value, spec.box_units.source)

@@ -44,10 +44,13 @@ def _preprocess(export: Export) -> Iterator[str]:
     elif spec.resize.value == "stretch":
         yield f"x = np.asarray(image.resize(({width}, {height}), Image.BILINEAR), np.float32)"
     else:
-        corner = (0, 0) if spec.resize.value == "pad" else (0.5, 0.5)
         fill = tuple(round(value) for value in spec.pad_value or (0, 0, 0))
-        yield f"image = ImageOps.pad(image, ({width}, {height}), Image.BILINEAR, {fill}, {corner})"
-        yield "x = np.asarray(image, np.float32)  # boxes will be relative to the padded image"
+        yield f"scale = min({height} / image.height, {width} / image.width)"
+        yield "height, width = (max(round(side * scale), 1) for side in image.size[::-1])"
+        centred = f"({height} - height) // 2, ({width} - width) // 2"
+        yield f"top, left = {'0, 0' if spec.resize.value == 'pad' else centred}"
+        yield f"x = np.full(({height}, {width}, 3), {fill}, np.float32)"
+        yield "x[top : top + height, left : left + width] = image.resize((width, height), Image.BILINEAR)"
     # Training's own graph or config shows that the model comes from a framework that uses RGB.
     if spec.channels.assumed and not export.training.is_documented:
         yield guess(f"it takes its channels as {spec.channels.value.upper()}", "channels")

@@ -22,6 +22,7 @@ TITLES = {
     Cause.CANNOT_RUN: "It could not be run here.",
     Cause.INPUT_RANGE: "It was quantized for the wrong range of pixel values.",
     Cause.DUMMY_RANGES: "It was quantized with placeholder ranges.",
+    Cause.SHARED_RANGE: "Its boxes and scores share one quantization range.",
     Cause.QUANTIZATION_LOSS: "Quantization cost it too much accuracy.",
     Cause.RUNTIME_KERNELS: "Its runtime's optimized kernels give wrong results.",
     Cause.NORMALIZATION: "Its input is not normalized as in training.",

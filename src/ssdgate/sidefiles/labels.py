@@ -33,9 +33,12 @@ class LabelMap:
     repeated: tuple[int, ...] = ()  # ids with more than one name, of which the API takes the first
     with_blanks: "LabelMap | None" = None  # as host libraries read it, if it has blank rows
     first_is_a_class: bool = False  # although its name, such as `none`, may mean the background
+    has_no_background: bool = False  # as the kind of model that it came with shows
 
     @property
     def starts_with_background(self) -> bool:
+        if self.has_no_background:
+            return False
         first = self.names.get(0, "")
         if _BACKGROUND_OR_CLASS.fullmatch(first):
             return len(self.names) > 1 and not self.first_is_a_class

@@ -71,7 +71,11 @@ class ModelSubject(Subject):
 
     @property
     def box_units(self) -> Sourced[BoxUnits]:
-        stated, shown = self.spec.box_units, self.reader.units.of_detections
+        stated, units = self.spec.box_units, self.reader.units
+        # The units of raw outputs matter to an application only if the model decodes them itself.
+        shown = (
+            units.of_detections if self.reader.outputs or stated.guessed else units.of_candidates
+        )
         if shown is None or (shown == stated.value and not (stated.guessed or stated.declared)):
             return stated
         return Sourced(shown, "the size of the numbers that it returns")

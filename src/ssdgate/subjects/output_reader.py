@@ -36,7 +36,7 @@ class BoxUnitConverter:
         self._size, self._frame = size, np.array(size * 2, np.float32)
         self._inner_size, self._inner = network_size, np.array(network_size * 2, np.float32)
         self.of_detections: BoxUnits | None = None
-        self._of_candidates: BoxUnits | None = None
+        self.of_candidates: BoxUnits | None = None
 
     def final(self, final: FinalOutput) -> FinalOutput:
         if (found := final.detections) is None:
@@ -51,8 +51,8 @@ class BoxUnitConverter:
         candidates, coder = raw.candidates, raw.coder
         if not candidates.decoded:
             return raw
-        self._of_candidates = self._of_candidates or units_of(candidates.boxes, self._inner_size)
-        if self._of_candidates != "pixels":
+        self.of_candidates = self.of_candidates or units_of(candidates.boxes, self._inner_size)
+        if self.of_candidates != "pixels":
             return raw
         coder = coder and BoxCoder(coder.anchors / self._inner, coder.scales)
         candidates = replace(candidates, boxes=candidates.boxes / self._inner)

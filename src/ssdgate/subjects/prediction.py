@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ssdgate.detection.nms import USUAL_NMS, Favoured, are_the_same, gather, locate, suppress
+from ssdgate.detection.nms import Favoured, are_the_same, gather, locate, suppress
 from ssdgate.detection.types import Array, Candidates, Detections, Nms
 from ssdgate.graph.io_spec import IOSpec
 from ssdgate.heads.detections import FinalOutput, Violation, Violations
@@ -76,5 +76,5 @@ def detections_in(picture: Picture, prediction: Prediction, spec: IOSpec) -> Det
     """Return the detections, normalized to the image. Raw outputs go through the usual NMS."""
     found, candidates = prediction.detections, prediction.candidates
     if prediction.final is None and candidates and candidates.decoded and not prediction.violations:
-        found = gather(candidates, suppress(candidates, USUAL_NMS))
+        found = gather(candidates, suppress(candidates, spec.nms))
     return None if found is None else to_image_coords(spec, picture, found)

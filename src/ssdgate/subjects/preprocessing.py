@@ -17,7 +17,12 @@ _MIN_SIDE = 33  # the Object Detection API's feature extractors assert it
 def resize_image(spec: IOSpec, picture: Picture, like: Picture | None = None) -> Pixels:
     """Return the pixels that the model gets. All images of a batch get the size of `like`."""
     if spec.sides is None:
-        return picture.resized(spec.size.value, spec.resize.value, spec.pad_value or (0, 0, 0))
+        return picture.resized(
+            spec.size.value,
+            spec.resize.value,
+            spec.pad_value or (0, 0, 0),
+            antialias=spec.antialias,
+        )
     (height, width), (short, longest) = (like or picture).size, spec.sides
     scale = min(short / min(height, width), longest / max(height, width))
     height, width = (max(round(side * scale), _MIN_SIDE) for side in (height, width))

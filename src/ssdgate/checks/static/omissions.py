@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from ssdgate.base.findings import Judgement, inconclusive, passes, warns
-from ssdgate.base.wording import LEAVE_IT_OUT
+from ssdgate.base.wording import CONFIG_NAME, LEAVE_IT_OUT
 from ssdgate.formats.detector import Detector
+from ssdgate.heads.registry import head_names
+from ssdgate.heads.unknown import UnknownHead
 from ssdgate.release.other_kinds import is_of_another_kind
 from ssdgate.release.release import Release
 
@@ -23,11 +25,12 @@ def unread_files(release: Release) -> Iterator[Judgement]:
 
 
 def unknown_layout(detector: Detector) -> Judgement | None:
-    if not detector.head.unknown_outputs:
+    if not isinstance(head := detector.head, UnknownHead):
         return None
-    labels = ", ".join(tensor.label for tensor in detector.head.unknown_outputs.values())
+    labels = ", ".join(tensor.label for tensor in head.unknown_outputs.values())
     return warns(
-        f"Its outputs ({labels[:300]}) are in no layout that ssdgate knows. They can be compared "
-        "as tensors, but give no detections.",
-        "Test the code that decodes them yourself.",
+        f"Its detections were not checked: its outputs ({labels[:300]}) are {head.description}. "
+        "They can only be compared as tensors.",
+        f"If its head is one of {', '.join(head_names()[:-1])}, declare that as `head` in "
+        f"{CONFIG_NAME}. Otherwise test the code that decodes them yourself.",
     )

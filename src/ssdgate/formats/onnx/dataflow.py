@@ -36,7 +36,7 @@ _OPS = ops_by_name(
     SELECT="NonZero ArgMax",
     TOP_K="TopK",
     GATHER="Gather GatherND GatherElements Compress",
-    SLICE="Slice",
+    SLICE="Slice Split",
     NMS="NonMaxSuppression",
 )
 Value = Callable[[], Array]

@@ -27,6 +27,7 @@ from ssdgate.graph.image_input import find_image_input
 from ssdgate.graph.io_spec import ImageInput, IOSpec
 from ssdgate.heads.head import Network
 from ssdgate.heads.registry import recognise_head
+from ssdgate.sidefiles.ultralytics import export_info
 
 _STANDARD = ("", "ai.onnx")
 _BUILT_IN = (*_STANDARD, "ai.onnx.ml", "com.microsoft", "com.microsoft.nchwc")
@@ -48,7 +49,8 @@ def read(path: Path) -> Detector:
     image = find_image_input(graph, [_with_quantization(tensor, quantized) for tensor in inputs])
     named = {tensor.label: _with_quantization(tensor, quantized) for tensor in outputs}
     from_pytorch = model.producer_name == "pytorch" or pytorch.is_from_pytorch(graph, named)
-    head = recognise_head(Network(graph, image, named, from_pytorch))
+    info = export_info(path, {entry.key: entry.value for entry in model.metadata_props})
+    head = recognise_head(Network(graph, image, named, from_pytorch, info))
     precision = _precision(model, graph)
 
     def dequantized_files() -> Files | None:
@@ -65,7 +67,7 @@ def read(path: Path) -> Detector:
         return next(nearest, as_float(node)) if node.op in (Op.COPY, Op.CONV) else as_float(node)
 
     def convs() -> list[ConvWeights]:
-        return read_conv_weights(graph, head.tensors, _kernel_layout, fetchable)
+        return read_conv_weights(graph, head.last_nodes, _kernel_layout, fetchable)
 
     blocked = _has_blocked_weights(model)
     opsets = (f"opset {o.version}" for o in model.opset_import if o.domain in _STANDARD)

@@ -39,7 +39,7 @@ _OPS = ops_by_name(
     SELECT="NonZero",
     TOP_K="TopK",
     GATHER="Gather GatherND GatherElements",
-    SLICE="Slice StridedSlice",
+    SLICE="Slice StridedSlice Split VariadicSplit",
     NMS="NonMaxSuppression",
 )
 _RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")

@@ -24,6 +24,7 @@ from ssdgate.heads.detections import Outputs
 from ssdgate.heads.head import Head, Network
 from ssdgate.heads.registry import recognise_head
 from ssdgate.heads.ssd import SsdHead
+from ssdgate.sidefiles.ultralytics import ExportInfo, export_info
 
 _DETECTION_OUTPUT = "DetectionOutput"
 _OLDEST_VERSION = 10
@@ -59,8 +60,9 @@ def read(path: Path) -> Detector:
     outputs = file.named_outputs(net, layers)
     operator = net.find(f"layers/layer[@type='{_DETECTION_OUTPUT}']")
     if operator is None:
+        info = export_info(path) or _yolo_info(file.model_info(net))
         head = recognise_head(
-            Network(graph, image, outputs, pytorch.is_from_pytorch(graph, outputs))
+            Network(graph, image, outputs, pytorch.is_from_pytorch(graph, outputs), info)
         )
     else:
         head = _detection_output_head(graph, operator, outputs)
@@ -78,7 +80,7 @@ def read(path: Path) -> Detector:
         dequantized_files=dequantized_files,
         quantized=lambda: [node.ref or "" for node in quantizers(graph, image.tensor.node)],
         precision=file.precision(net),
-        convs=cache(lambda: read_conv_weights(graph, head.tensors, _kernel_layout)),
+        convs=cache(lambda: read_conv_weights(graph, head.last_nodes, _kernel_layout)),
         score_range=lambda: head.score_range(graph, ranges_of(graph, image.tensor.node)),
         needs=dict.fromkeys([f"IR version {version}", *file.opsets(net)], False),
         spec=head.conventions(
@@ -98,6 +100,13 @@ def ports(path: Path) -> Ports:
     return [file.parameter(*numbered) for numbered in enumerate(inputs)], outputs
 
 
+def _yolo_info(info: dict[str, str]) -> ExportInfo | None:
+    """Return what Ultralytics wrote into the IR itself, for one that lacks its metadata.yaml."""
+    if not info.get("model_type", "").startswith("YOLO"):
+        return None
+    return ExportInfo(dict(enumerate(info.get("labels", "").split())))
+
+
 def _of_model_api(info: dict[str, str], image: ImageInput) -> IOSpec | None:
     """Return the preprocessing that the IR states for OpenVINO's Model API, if it does."""
 
@@ -109,6 +118,8 @@ def _of_model_api(info: dict[str, str], image: ImageInput) -> IOSpec | None:
         first, second, third = np.broadcast_to(numbers, 3).tolist()
         return first, second, third
 
+    if _yolo_info(info):
+        return None  # it describes what Model API does to a frame, which is Ultralytics' convention
     if flag("embedded_processing"):
         source = "its model_info says that preprocessing is built in"
         return IOSpec(input=image, channels=Sourced("bgr", source), scaling=Sourced(PIXELS, source))

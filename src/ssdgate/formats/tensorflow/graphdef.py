@@ -93,7 +93,7 @@ def detector(
         files=files,
         tags=tags,
         precision=_precision(graph_def),
-        convs=cache(lambda: read_conv_weights(graph, head.tensors, _kernel_layout)),
+        convs=cache(lambda: read_conv_weights(graph, head.last_nodes, _kernel_layout)),
         needs=_needs(graph_def),
         spec=head.conventions(IOSpec(input=image)),
         head=head,

@@ -12,7 +12,7 @@ import tflite
 from ssdgate.base import limits
 from ssdgate.base.tolerances import Precision
 from ssdgate.detection.types import Array
-from ssdgate.formats.tflite.schemas import Model, SubGraph
+from ssdgate.formats.tflite.schemas import Model, OperatorCode, SubGraph
 from ssdgate.formats.tflite.tables import Table
 from ssdgate.graph.graph import Node, Op, Tensor, ops_by_name
 
@@ -44,7 +44,7 @@ _OPS = ops_by_name(
     SELECT="ARG_MAX WHERE",
     TOP_K="TOPK_V2",
     GATHER="GATHER GATHER_ND",
-    SLICE="SLICE STRIDED_SLICE",
+    SLICE="SLICE STRIDED_SLICE SPLIT_V",
     NMS="NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5",
 )
 _DTYPES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
@@ -158,7 +158,10 @@ def vector(table: Any, field: str) -> list[Any]:
 def _operator_name(code: Any) -> str:
     if code.CustomCode():
         return str(code.CustomCode().decode())
-    return str(tflite.BUILTIN_OPCODE2NAME.get(code.BuiltinCode(), f"operator {code.BuiltinCode()}"))
+    # Some quantizers fill in only the newer field, which `BuiltinCode` ignores for old operators.
+    stored = OperatorCode(code._tab)
+    number = max(stored.builtin_code or 0, stored.deprecated_builtin_code or 0)
+    return str(tflite.BUILTIN_OPCODE2NAME.get(number, f"operator {number}"))
 
 
 def _read_tensor(index: int, table: Any) -> Tensor:

@@ -30,6 +30,7 @@ from ssdgate.heads.detections import Outputs
 from ssdgate.heads.head import Head, Network
 from ssdgate.heads.registry import recognise_head
 from ssdgate.heads.ssd import SsdHead
+from ssdgate.sidefiles.ultralytics import export_info, packed_fields
 
 _EXPORT_FOR_TFLITE = (
     "Export the checkpoint with export_tflite_ssd_graph.py (TF1) or export_tflite_graph_tf2.py "
@@ -53,7 +54,8 @@ def read(path: Path) -> Detector:
         named = file.named_outputs()
         by_onnx2tf = any("/tf.nn.convolution" in tensor.label for tensor in file.tensors)
         from_pytorch = by_onnx2tf or pytorch.is_from_pytorch(graph, named)
-        head = recognise_head(Network(graph, image, named, from_pytorch))
+        info = export_info(path, packed_fields(path))
+        head = recognise_head(Network(graph, image, named, from_pytorch, info))
     else:
         head = postprocess_head(file, graph, operator)
 
@@ -77,7 +79,7 @@ def read(path: Path) -> Detector:
         precision=file.precision(),
         convs=cache(
             lambda: read_conv_weights(
-                graph, head.tensors, _kernel_layout, lambda n: file.tensors[int(n.name)]
+                graph, head.last_nodes, _kernel_layout, lambda n: file.tensors[int(n.name)]
             )
         ),
         keeps_filters=True,
