@@ -1,11 +1,11 @@
-"""Builds the SSD architectures, all with the designed weights of `design.py`."""
+"""Builds the SSD and YOLO architectures, all with the designed weights of `design.py`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from generators import design
+from generators import design, yolo_design
 from generators.anchors import cell_anchors, grid_anchors
 from generators.builder import Builder, FeatureMap, Unit
 from generators.model import INPUT, Model
@@ -13,10 +13,14 @@ from generators.specs import COLOURS, Block, Spec
 
 _V1, _V2 = "FeatureExtractor/MobilenetV1", "FeatureExtractor/MobilenetV2"
 _SHARED = "WeightSharedConvolutionalBoxPredictor"
-_PYRAMID_WIDTH, _TOWER_WIDTH = 24, 48
+_PYRAMID_WIDTH, _TOWER_WIDTH, _YOLO_HIDDEN_WIDTH = 24, 48, 32
 
 
 def build_model(spec: Spec, seed: int) -> Model:
+    return (_build_yolo if spec.is_yolo else _build_ssd)(spec, seed)
+
+
+def _build_ssd(spec: Spec, seed: int) -> Model:
     builder = Builder(np.random.RandomState(seed))
     image = FeatureMap(INPUT, COLOURS, spec.size)
     masks = design.colour_masks(spec, image)
@@ -46,6 +50,37 @@ def build_model(spec: Spec, seed: int) -> Model:
         box_layers=tuple(boxes),
         class_layers=tuple(classes),
         anchors=np.concatenate(anchors).astype(np.float32),
+        weights=builder.weights,
+        channels=builder.channels,
+    )
+
+
+def _build_yolo(spec: Spec, seed: int) -> Model:
+    builder = Builder(np.random.RandomState(seed))
+    image = FeatureMap(INPUT, COLOURS[::-1] if spec.bgr else COLOURS, spec.size)
+    # Filler weights suit an input in 0..1, so the first layer is built for that and then rescaled.
+    masks = design.colour_masks(replace(spec, std=(255.0,)), image)
+    stem = builder.conv("stem", image, masks, builder.arrange([*masks], 8), size=3, stride=2)
+    builder.weights["stem/weights"] *= np.float32(spec.std[0] / 255)
+
+    roles = [block.role for block in spec.blocks if block.role != "carries"]
+    heads: dict[str, tuple[str, ...]] = {}
+    for level, (x, role) in enumerate(zip(_plain(builder, stem, spec.blocks), roles, strict=True)):
+        colours = COLOURS if role == "detects" else ()
+        hidden = yolo_design.hidden_units() if colours else {}
+        x = _pointwise(builder, f"head/{level}/hidden", x, hidden, _YOLO_HIDDEN_WIDTH)
+        for kind, units in yolo_design.head_units(spec, colours).items():
+            name = f"head/{level}/{kind}"
+            builder.conv(name, x, units, (*units,), batch_norm=False, relu6=False)
+            heads[kind] = (*heads.get(kind, ()), name)
+    return Model(
+        spec=spec,
+        seed=seed,
+        layers=tuple(builder.layers),
+        box_layers=heads.get("rows") or heads["boxes"],
+        class_layers=heads.get("rows") or heads["classes"],
+        objectness_layers=heads.get("objectness", ()),
+        anchors=np.zeros((0, 4), np.float32),
         weights=builder.weights,
         channels=builder.channels,
     )

@@ -9,12 +9,19 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from generators.architectures import build_model
-from generators.faults.catalogue import FAULTS, recipe_for
+from generators.faults.catalogue import FAULTS, YOLO_FAULTS, recipe_for
 from generators.faults.recipe import plant
 from generators.goldens import make_examples, write_golden
-from generators.paths import DEFAULT_PATHS, PATHS, USUAL_RELEASE, ExportPath
+from generators.paths import (
+    DEFAULT_PATHS,
+    DEFAULT_YOLO_PATHS,
+    PATHS,
+    ExportPath,
+    default_paths,
+    reference_path,
+)
 from generators.release import missing_packages, start_converter, write_release
-from generators.specs import DEFAULT_MODEL, SPECS
+from generators.specs import DEFAULT_MODEL, SPECS, Spec
 from ssdgate.base.bundle import GOLDEN
 from ssdgate.base.environment import extra_for, install
 from ssdgate.base.errors import ExitCode, UsageError
@@ -49,6 +56,7 @@ def main() -> int:
     varied.add_argument("--count", type=whole_number, default=10, metavar="N", help="default: 10")
     varied.add_argument("--seed", type=whole_number, default=0, metavar="S", help="default: 0")
     varied.add_argument("--first", type=whole_number, default=0, metavar="K", help="default: 0")
+    varied.add_argument("--heads", choices=["ssd", "yolo"], default="ssd", help="default: ssd")
     varied.add_argument("--keep", type=Path, metavar="DIR", help="write the releases here")
     for simple in (catalogue, golden):
         commands.add_parser(simple.__name__, help=simple.__doc__).set_defaults(run=simple)
@@ -68,11 +76,15 @@ def release(options: argparse.Namespace) -> None:
     name = options.model or DEFAULT_MODEL
     if name not in SPECS:
         raise UsageError(f"There is no model {name!r}. Choose from {', '.join(SPECS)}.")
-    recipe = recipe_for(options.faults) if options.faults else None
-    paths = _chosen(options.paths or ["frozen_graph"]) if options.paths or recipe else USUAL_RELEASE
+    spec = SPECS[name]
+    recipe = recipe_for(options.faults, spec) if options.faults else None
+    if options.paths:
+        paths = _chosen(options.paths, spec)
+    else:
+        paths = [reference_path(spec)] if recipe else default_paths(spec)
     _require([*paths, recipe.path] if recipe else paths)
     with closing(start_converter()) as converter:
-        source = write_release(options.folder, SPECS[name], options.seed, paths, converter)
+        source = write_release(options.folder, spec, options.seed, paths, converter)
         if recipe:
             plant(options.folder, source, recipe, converter)
 
@@ -98,7 +110,7 @@ def variety(options: argparse.Namespace) -> ExitCode:
     if not options.count:
         raise UsageError("--count must be at least 1.")
     numbers = range(options.first, options.first + options.count)
-    return run_variety(options.seed, numbers, options.keep)
+    return run_variety(options.seed, numbers, options.keep, yolo=options.heads == "yolo")
 
 
 def toolchain(options: argparse.Namespace) -> None:
@@ -123,9 +135,13 @@ def catalogue(options: argparse.Namespace) -> None:
         print(f" {'*' if spec.name == DEFAULT_MODEL else ' '} {spec.name:<28}{spec.summary}")
     print("\nPaths (* are the default):")
     for path in PATHS.values():
-        print(f" {'*' if path.name in DEFAULT_PATHS else ' '} {path.name:<28}{path.summary}")
+        is_default = path.name in DEFAULT_PATHS + DEFAULT_YOLO_PATHS
+        print(f" {'*' if is_default else ' '} {path.name:<28}{path.summary}")
     print("\nFaults:")
     for cause, fault in FAULTS.items():
+        print(f"   {cause:<28}{fault.summary}")
+    print("\nFaults of the YOLO models:")
+    for cause, fault in YOLO_FAULTS.items():
         print(f"   {cause:<28}{fault.summary}")
 
 
@@ -136,11 +152,13 @@ def golden(options: argparse.Namespace) -> None:
         print(f"Rewrote golden/{spec.name}.json")
 
 
-def _chosen(patterns: Sequence[str]) -> list[ExportPath]:
+def _chosen(patterns: Sequence[str], spec: Spec | None = None) -> list[ExportPath]:
+    paths = [path for path in PATHS.values() if spec is None or path.can_export(spec)]
     for pattern in patterns:
-        if not any(fnmatchcase(name, pattern) for name in PATHS):
-            raise UsageError(f"No path matches {pattern!r}. See `ssdgate generate --list`.")
-    return [p for p in PATHS.values() if any(fnmatchcase(p.name, glob) for glob in patterns)]
+        if not any(fnmatchcase(path.name, pattern) for path in paths):
+            which = f"No path for {spec.name}" if spec else "No path"
+            raise UsageError(f"{which} matches {pattern!r}. See `ssdgate generate --list`.")
+    return [path for path in paths if any(fnmatchcase(path.name, glob) for glob in patterns)]
 
 
 def _require(paths: Sequence[ExportPath]) -> None:

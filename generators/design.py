@@ -19,8 +19,8 @@ from generators.specs import BOX_SCALES, COLOURS, Spec
 OBJECT_SIDES = (1.15, 1.4)  # in cells
 
 _FULL = 6.0  # the value of a fully covered cell, which is ReLU6's maximum
-_SIDE = sum(OBJECT_SIDES) / 2
-_MASS = _SIDE * _SIDE
+SIDE = sum(OBJECT_SIDES) / 2
+MASS = SIDE * SIDE
 _CENTRE = np.outer([0, 1, 0], [0, 1, 0])
 # These filters are averages, so that their results stay within ReLU6's range.
 _WINDOWS = {
@@ -31,8 +31,8 @@ _WINDOWS = {
     "left": np.outer([1, 1, 1], [1, 0, 0]) / 3,
     "right": np.outer([1, 1, 1], [0, 0, 1]) / 3,
 }
-_DIRECTIONS = {"above": "below", "below": "above", "left": "right", "right": "left"}
-_PENALTIES = ("too small", "too large", "scattered", *(f"too far {way}" for way in _DIRECTIONS))
+DIRECTIONS = {"above": "below", "below": "above", "left": "right", "right": "left"}
+_PENALTIES = ("too small", "too large", "scattered", *(f"too far {way}" for way in DIRECTIONS))
 # They differ, so that an object of two classes causes no tie in class-blind NMS.
 _BEST_LOGITS = (3.7, 2.7, 3.2)
 
@@ -87,9 +87,9 @@ def measurements() -> dict[str, Unit]:
         units[f"{c} size"] = Unit({f"{c} mass": 2 * mass})
         units[f"{c} too small"] = Unit({f"{c} mass": -12 * mass}, bias=12 * 1.2)
         units[f"{c} too large"] = Unit({f"{c} mass": 10 * mass}, bias=-10 * 2.25)
-        border = {f"{c} {way}": strip for way in _DIRECTIONS}
+        border = {f"{c} {way}": strip for way in DIRECTIONS}
         units[f"{c} scattered"] = Unit({**_times(16, border), f"{c} mass": -25.4})
-        for way, opposite in _DIRECTIONS.items():
+        for way, opposite in DIRECTIONS.items():
             moment = {f"{c} {way}": strip, f"{c} {opposite}": -strip}
             units[f"{c} offset {way}"] = Unit(_times(4, moment))
             units[f"{c} too far {way}"] = Unit(_times(16, {**moment, f"{c} mass": -0.51 * mass}))
@@ -103,10 +103,15 @@ def class_units(spec: Spec, anchors: int, *, detects: bool) -> dict[str, Unit]:
         units[f"{slot} background"] = Unit({}, background, filler=0.1)
         units |= {f"{slot} {n}": Unit({}, -5.0, filler=0.3) for n in range(spec.classes)}
     for slot, c in enumerate(COLOURS if detects else ()):
-        weights = {f"{c} {penalty}": -2.0 for penalty in _PENALTIES}
-        weights |= {f"{c} offset {way}": -1.2 / (4 * _MASS) for way in _DIRECTIONS}
-        units[f"{slot} {spec.colour_classes[slot]}"] = Unit(weights, _BEST_LOGITS[slot], filler=0.1)
+        units[f"{slot} {spec.colour_classes[slot]}"] = object_logit(c)
     return units
+
+
+def object_logit(colour: str) -> Unit:
+    """Return a unit that is high only where an object of this colour is centred in the cell."""
+    weights = {f"{colour} {penalty}": -2.0 for penalty in _PENALTIES}
+    weights |= {f"{colour} offset {way}": -1.2 / (4 * MASS) for way in DIRECTIONS}
+    return Unit(weights, _BEST_LOGITS[COLOURS.index(colour)], filler=0.1)
 
 
 def box_units(spec: Spec, source: FeatureMap, sizes: Array, *, detects: bool) -> dict[str, Unit]:
@@ -114,7 +119,7 @@ def box_units(spec: Spec, source: FeatureMap, sizes: Array, *, detects: bool) ->
     for slot, c in enumerate(COLOURS if detects else ()):
         for axis, (back, forth) in enumerate((("above", "below"), ("left", "right"))):
             per_pixel = BOX_SCALES[axis] / sizes[slot, axis]
-            slope = per_pixel * source.stride / (4 * _MASS)
+            slope = per_pixel * source.stride / (4 * MASS)
             # Anchors divide the image evenly, while the last cells may reach beyond it.
             overhang = source.grid[axis] * source.stride - spec.size[axis]
             units[f"{slot} {'yx'[axis]}"] = Unit(
@@ -123,9 +128,9 @@ def box_units(spec: Spec, source: FeatureMap, sizes: Array, *, detects: bool) ->
                 filler=0.05,
             )
             # log(side) is half of log(mass), taken as linear around the usual mass.
-            scale, ratio = BOX_SCALES[axis + 2], _SIDE * source.stride / sizes[slot, axis]
+            scale, ratio = BOX_SCALES[axis + 2], SIDE * source.stride / sizes[slot, axis]
             units[f"{slot} {'hw'[axis]}"] = Unit(
-                {f"{c} size": scale / (4 * _MASS)},
+                {f"{c} size": scale / (4 * MASS)},
                 bias=scale * (round(math.log(ratio), 4) - 0.5),  # logarithms vary in the last bit
                 filler=0.05,
             )

@@ -30,4 +30,5 @@ class Job:
                 np.array(self.calibration_range[0]),
             )
         scaled = (image[None] / std + shift for image in (*self.images, *flat))
-        return [image.astype(np.float32) for image in scaled]
+        step = -1 if self.model.spec.bgr else 1
+        return [image[..., ::step].astype(np.float32) for image in scaled]

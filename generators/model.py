@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from generators.specs import Spec
@@ -63,10 +64,17 @@ class Model:
     seed: int
     layers: tuple[Layer, ...]
     box_layers: tuple[str, ...]
-    class_layers: tuple[str, ...]
-    anchors: Array  # y, x, height, width
+    class_layers: tuple[str, ...]  # in YOLOv5 these are the box layers too
+    objectness_layers: tuple[str, ...] = ()  # only YOLOX has separate ones
+    anchors: Array  # an SSD's y, x, height and width; empty for YOLO
     weights: Mapping[str, Array]  # float32, by their names in the checkpoint
     channels: Mapping[str, tuple[str, ...]]  # the names of each convolution's output channels
+
+
+def cell_corners(spec: Spec, stride: int) -> Array:
+    """Return the column and row of each cell of a feature map, in row-major order."""
+    rows, columns = (side // stride for side in spec.size)
+    return np.array([(x, y) for y in range(rows) for x in range(columns)], float)
 
 
 def weights_sha256(weights: Mapping[str, Array]) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from generators.model import INPUT, Add, Array, Conv, Model
-from generators.specs import BATCH_NORM_EPSILON, BOX_SCALES
+from generators.specs import BATCH_NORM_EPSILON, BOX_SCALES, DFL_BINS, V5_ANCHORS
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Candidate:
 
 
 def activations(model: Model, pixels: Array) -> dict[str, Array]:
+    pixels = pixels[..., ::-1] if model.spec.bgr else pixels
     maps = {INPUT: (pixels.astype(np.float64) - model.spec.mean) / model.spec.std}
     for layer in model.layers:
         x = maps[layer.source]
@@ -35,10 +36,15 @@ def activations(model: Model, pixels: Array) -> dict[str, Array]:
 def candidates(model: Model, pixels: Array, min_score: float) -> list[Candidate]:
     """Return every pair of an anchor and a class that reaches `min_score`, best first."""
     maps = activations(model, pixels)
+    found = (_yolo_candidates if model.spec.is_yolo else _ssd_candidates)(model, maps, min_score)
+    return sorted(found, key=lambda candidate: -candidate.score)
+
+
+def _ssd_candidates(model: Model, maps: dict[str, Array], min_score: float) -> list[Candidate]:
     columns = model.spec.classes + 1
     logits = np.concatenate([maps[name].reshape(-1, columns) for name in model.class_layers])
     if model.spec.activation == "sigmoid":
-        scores = 1 / (1 + np.exp(-logits))
+        scores = _sigmoid(logits)
     else:
         scores = np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
     encodings = np.concatenate([maps[name].reshape(-1, 4) for name in model.box_layers])
@@ -51,7 +57,48 @@ def candidates(model: Model, pixels: Array, min_score: float) -> list[Candidate]
         height, width = height * np.exp(log_height), width * np.exp(log_width)
         box = (y - height / 2, x - width / 2, y + height / 2, x + width / 2)
         found.append(Candidate(float(scores[anchor, label + 1]), label, anchor, box))
-    return sorted(found, key=lambda candidate: -candidate.score)
+    return found
+
+
+def _yolo_candidates(model: Model, maps: dict[str, Array], min_score: float) -> list[Candidate]:
+    found, first_row = [], 0
+    for level in range(len(model.class_layers)):
+        boxes, scores = _yolo_level(model, maps, level)
+        rows, columns = scores.shape[1:3]
+        for slot, row, column, label in np.argwhere(scores >= min_score).tolist():
+            dx, dy, width, height = boxes[slot, row, column].tolist()
+            top, left = row + dy - height / 2, column + dx - width / 2
+            box = (top / rows, left / columns, (top + height) / rows, (left + width) / columns)
+            anchor = first_row + (slot * rows + row) * columns + column
+            found.append(Candidate(float(scores[slot, row, column, label]), label, anchor, box))
+        first_row += len(scores) * rows * columns
+    return found
+
+
+def _yolo_level(model: Model, maps: dict[str, Array], level: int) -> tuple[Array, Array]:
+    """Return a feature map's boxes and scores, indexed by anchor, row and column.
+
+    A box is its centre's x and y from the cell's corner, its width and its height, all in cells.
+    """
+    raw, logits = maps[model.box_layers[level]], maps[model.class_layers[level]]
+    if model.spec.style == "yolo_v5":
+        values = _sigmoid(raw.reshape(*raw.shape[:2], 3, -1).transpose(2, 0, 1, 3))
+        sizes = (2 * values[..., 2:4]) ** 2 * np.reshape(V5_ANCHORS, (3, 1, 1, 2))
+        boxes = np.concatenate([2 * values[..., :2] - 0.5, sizes], axis=-1)
+        return boxes, values[..., 4:5] * values[..., 5:]
+    if model.spec.style == "yolox":
+        boxes = np.concatenate([raw[..., :2], np.exp(raw[..., 2:])], axis=-1)
+        scores = _sigmoid(maps[model.objectness_layers[level]]) * _sigmoid(logits)
+        return boxes[None], scores[None]
+    odds = np.exp(raw.reshape(*raw.shape[:2], 4, DFL_BINS))
+    distances = odds @ np.arange(DFL_BINS) / odds.sum(axis=-1)
+    before, after = distances[..., :2], distances[..., 2:]
+    boxes = np.concatenate([0.5 + (after - before) / 2, before + after], axis=-1)
+    return boxes[None], _sigmoid(logits)[None]
+
+
+def _sigmoid(logits: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-logits)))
 
 
 def suppress(ranked: list[Candidate], iou: float, *, per_class: bool) -> list[Candidate]:

@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from generators.specs import Spec
+
 _V1, _LITE, _FPN, _BIG = "mobilenet_v1", "ssdlite_v2", "fpnlite", "ssd300"
-_TORCH = "torchvision"
+_TORCH, _YOLO_V8 = "torchvision", "yolo_v8"
+_YOLOS = (_YOLO_V8, "yolo_v5", "yolox")
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,10 @@ class ExportPath:
     exporter: str  # module and function in `exporters`
     models: tuple[str, ...]
     options: dict[str, Any] = field(default_factory=dict)
+
+    def can_export(self, spec: Spec) -> bool:
+        """Return whether it takes this model. An SSD path takes any SSD."""
+        return spec.style in self.models if "yolo" in self.exporter else not spec.is_yolo
 
     @property
     def packages(self) -> list[str]:
@@ -42,6 +49,11 @@ def _ir(name: str, summary: str, form: str, *models: str, **options: Any) -> Exp
 def _onnx(name: str, summary: str, form: str, *models: str, **options: Any) -> ExportPath:
     file = f"onnx/model_{name}.onnx"
     return ExportPath(f"onnx_{name}", file, summary, f"onnx_forms.{form}", models, options)
+
+
+def _yolo_v8(form: str, summary: str) -> ExportPath:
+    name, file = f"onnx_yolo_{form}", f"onnx/model_{form}.onnx"
+    return ExportPath(name, file, summary, "yolo_onnx.export", (_YOLO_V8,), {"form": form})
 
 
 _ALL = (
@@ -128,12 +140,43 @@ _ALL = (
     _onnx("raw_heads", "float32, no post-processing", "raw_heads", _TORCH),
     _onnx("tf2onnx", "from the frozen graph, by tf2onnx", "by_tf2onnx", _LITE),
     _ir("from_onnx", "from an ONNX file in torchvision's form", "from_onnx", _TORCH),
+    ExportPath("onnx_yolo", "onnx/model.onnx", "YOLO, float32", "yolo_onnx.export", _YOLOS),
+    _yolo_v8("transposed", "YOLOv8, [1, N, 4 + classes] out"),
+    _yolo_v8("split", "YOLOv8, boxes and scores in two outputs"),
+    _yolo_v8("dynamic", "YOLOv8, dynamic batch and image size"),
+    _yolo_v8("nms", "YOLOv8 with NMS, [1, 300, 6] out"),
+    ExportPath(
+        "onnx_yolo_qdq",
+        "onnx/model_qdq.onnx",
+        "YOLO in 8 bits, with the decoding in float",
+        "yolo_onnx.qdq",
+        _YOLOS,
+    ),
+    _ir("yolo", "YOLO, from the ONNX file", "from_yolo_onnx", *_YOLOS),
+    ExportPath(
+        "tflite_yolo",
+        "tflite/model_float.tflite",
+        "YOLO, float32, NHWC in, normalized boxes",
+        "yolo_tflite.export",
+        _YOLOS,
+    ),
 )
 PATHS = {path.name: path for path in _ALL}
 DEFAULT_PATHS = ("frozen_graph", "tflite_float", "tflite_uint8", "ir_fp32")
-# The default release has regular NMS. Paths that are chosen by name keep the exporter's fast NMS.
-USUAL_RELEASE = [
-    replace(path, options=path.options | {"regular_nms": True}) if "tflite" in path.name else path
-    for path in PATHS.values()
-    if path.name in DEFAULT_PATHS
-]
+DEFAULT_YOLO_PATHS = ("onnx_yolo", "onnx_yolo_qdq", "ir_yolo", "tflite_yolo")
+
+
+def default_paths(spec: Spec) -> list[ExportPath]:
+    """Return the default release's paths. Unlike paths chosen by name, they have regular NMS."""
+    if spec.is_yolo:
+        return [PATHS[name] for name in DEFAULT_YOLO_PATHS]
+    return [
+        replace(p, options=p.options | {"regular_nms": True}) if "tflite" in p.name else p
+        for p in PATHS.values()
+        if p.name in DEFAULT_PATHS
+    ]
+
+
+def reference_path(spec: Spec) -> ExportPath:
+    """Return the healthy export that a release with a planted fault holds."""
+    return PATHS["onnx_yolo" if spec.is_yolo else "frozen_graph"]

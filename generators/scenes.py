@@ -39,13 +39,14 @@ def ordinary(spec: Spec, random: Random) -> LabelledScene:
         x = random.uniform(width / 2, spec.size[1] - width / 2)
         new = _Object((y, x), (height, width), (random.randint(3),), stride)
         same_colour = sum(other.colours == new.colours for other in objects)
-        if len(objects) < 4 and same_colour < 2 and all(_apart(new, other) for other in objects):
+        apart = all(_apart(spec, new, other) for other in objects)
+        if len(objects) < 4 and same_colour < 2 and apart:
             objects.append(new)
     return _paint(spec, random, objects)
 
 
 def crowded(spec: Spec, random: Random) -> LabelledScene:
-    """Draw one object more than max detections. A green, off-centre one scores lowest."""
+    """Draw one object more than an SSD's max detections. A green, off-centre one scores lowest."""
     rows, columns = (range(0, side // spec.detecting_strides[0], 2) for side in spec.size)
     cells = [(row, column, (row + column) // 2 % 3) for row, column in product(rows, columns)]
     cells = [cells[n] for n in np.argsort(random.uniform(size=len(cells)))][: MAX_DETECTIONS + 1]
@@ -60,7 +61,10 @@ def crowded(spec: Spec, random: Random) -> LabelledScene:
 def overlapping(spec: Spec, random: Random) -> LabelledScene:
     """Draw a yellow object, which is both red and green. Class-blind NMS keeps only one."""
     row, column = random.randint(1, 4, 2) + random.uniform(0.7, 0.85, 2)
-    return _paint(spec, random, [_at_cell(spec, row, column, (0, 1), 1.3)])
+    # On a finer map, rounding to pixels could leave just one of the colours large enough.
+    stride = max(spec.detecting_strides[0], 16)
+    yellow = _Object((row * stride, column * stride), (1.3 * stride,) * 2, (0, 1), stride)
+    return _paint(spec, random, [yellow])
 
 
 def on_the_edge(spec: Spec, random: Random) -> LabelledScene:
@@ -84,10 +88,11 @@ def _at_cell(
     return _Object((row * stride, column * stride), (side * stride,) * 2, colours, stride)
 
 
-def _apart(a: _Object, b: _Object) -> bool:
-    """Return whether two objects do not overlap and, if of one colour, share no 3x3 window."""
+def _apart(spec: Spec, a: _Object, b: _Object) -> bool:
+    """Return whether two objects do not overlap, and share no 3x3 window if they share a box."""
+    share_a_box = a.colours == b.colours or spec.has_one_box_per_cell
     gap = max(abs(a.centre[n] - b.centre[n]) - (a.sides[n] + b.sides[n]) / 2 for n in (0, 1))
-    return gap >= (1.5 * max(a.stride, b.stride) if a.colours == b.colours else 1)
+    return gap >= (1.5 * max(a.stride, b.stride) if share_a_box else 1)
 
 
 def _paint(spec: Spec, random: Random, objects: list[_Object]) -> LabelledScene:

@@ -25,14 +25,22 @@ def write_side_files(
     for name, planted in scenes.items():
         Image.fromarray(planted.scene.render(spec.size)).save(folder / name)
     (folder / "annotations.json").write_text(json.dumps(_coco(spec, scenes), indent=1) + "\n")
-    if spec.style in _EXTRACTORS:
-        (folder / "pipeline.config").write_text(pipeline_config(spec))
-    (folder / "label_map.pbtxt").write_text(label_map(spec.labels))
+    write_labels_and_config(folder, spec)
     # Only Model Optimizer recorded reversed channels in the IR. Today they must be declared.
     bgr = [path.file for path in paths if path.options.get("reverse_channels")]
     if bgr:
         entries = (f'\n[[artifact]]\npath = "{file}"\nchannels = "bgr"\n' for file in bgr)
         (folder / "ssdgate.toml").write_text("schema = 1\n" + "".join(entries))
+
+
+def write_labels_and_config(folder: Path, spec: Spec) -> None:
+    """Write the files that training leaves. YOLOv5 and YOLOv8 have their labels in metadata."""
+    if spec.style in _EXTRACTORS:
+        (folder / "pipeline.config").write_text(pipeline_config(spec))
+    if spec.style == "yolox":
+        (folder / "labels.txt").write_text("\n".join(spec.labels) + "\n")
+    elif not spec.is_yolo:
+        (folder / "label_map.pbtxt").write_text(label_map(spec.labels))
 
 
 def label_map(labels: Sequence[str], first: int = 1) -> str:

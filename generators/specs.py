@@ -1,13 +1,18 @@
 """The specifications of the models. A specification and a seed determine all the weights."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
 
 BOX_SCALES = (10.0, 10.0, 5.0, 5.0)
 NMS_IOU = 0.6
 MAX_DETECTIONS = 10
 BATCH_NORM_EPSILON = 0.001
 COLOURS = ("red", "green", "blue")
+DFL_BINS = 16  # YOLOv8 predicts each distance as a distribution over this many values
+V5_ANCHORS = ((1.25, 1.25), (1.0, 1.625), (1.75, 1.125))  # width and height, in cells
+
+SsdStyle = Literal["mobilenet_v1", "mobilenet_v2", "fpnlite", "torchvision"]
+YoloStyle = Literal["yolo_v8", "yolo_v5", "yolox"]
 
 
 @dataclass(frozen=True)
@@ -22,12 +27,13 @@ class Block:
 class Spec:
     name: str
     summary: str
-    style: Literal["mobilenet_v1", "mobilenet_v2", "fpnlite", "torchvision"]
+    style: SsdStyle | YoloStyle
     size: tuple[int, int]  # height, width
     blocks: tuple[Block, ...]
     activation: Literal["sigmoid", "softmax"] = "sigmoid"
     mean: tuple[float, ...] = (127.5,)  # of pixels: one for all channels, or one for each
     std: tuple[float, ...] = (127.5,)
+    bgr: bool = False
     classes: int = 3
     colour_classes: tuple[int, int, int] = (0, 1, 2)
     aspect_ratios: tuple[float, ...] = (1.0, 2.0, 0.5)
@@ -35,6 +41,14 @@ class Spec:
     nms_iou: float = NMS_IOU
     score_threshold: float = 1e-8
     max_detections: int = MAX_DETECTIONS
+
+    @property
+    def is_yolo(self) -> bool:
+        return self.style in get_args(YoloStyle)
+
+    @property
+    def has_one_box_per_cell(self) -> bool:
+        return self.style in ("yolo_v8", "yolox")
 
     @property
     def labels(self) -> list[str]:
@@ -46,17 +60,36 @@ class Spec:
         return sum(block.role != "carries" for block in self.blocks)
 
     @property
+    def head_strides(self) -> list[int]:
+        return self._strides("predicts", "detects")
+
+    @property
     def detecting_strides(self) -> list[int]:
+        return self._strides("detects")
+
+    def _strides(self, *roles: str) -> list[int]:
         stride, strides = 2, []
         for block in self.blocks:
             stride *= block.stride
-            if block.role == "detects":
+            if block.role in roles:
                 strides.append(stride)
         return strides
 
 
 _STEM = (Block(2, 16), Block(2, 16))
 _LEVEL = (Block(2, 24), Block(1, 48, "detects"))
+_YOLO = Spec(
+    name="yolo_v8",
+    summary="160x128, YOLOv8's head: no anchors, DFL, [1, 4 + classes, N]",
+    style="yolo_v8",
+    size=(128, 160),
+    blocks=(Block(2, 16), *_LEVEL * 3),
+    mean=(0.0,),
+    std=(255.0,),
+    nms_iou=0.7,
+    score_threshold=0.25,
+    max_detections=300,
+)
 
 SPECS = {
     spec.name: spec
@@ -110,6 +143,27 @@ SPECS = {
             mean=(123.675, 116.28, 103.53),
             std=(58.395, 57.12, 57.375),
             aspect_ratios=(2.0,),
+        ),
+        _YOLO,
+        replace(
+            _YOLO,
+            name="yolo_v5",
+            summary="128x128, YOLOv5's head: three anchors, objectness, [1, N, 5 + classes]",
+            style="yolo_v5",
+            size=(128, 128),
+            nms_iou=0.45,
+        ),
+        replace(
+            _YOLO,
+            name="yolox",
+            summary="128x160, YOLOX's head: undecoded [1, N, 5 + classes], BGR in 0..255",
+            style="yolox",
+            size=(160, 128),
+            std=(1.0,),
+            bgr=True,
+            classes=4,
+            colour_classes=(0, 1, 3),
+            nms_iou=0.45,
         ),
     )
 }

@@ -8,7 +8,7 @@ import numpy as np
 import openvino as ov
 from openvino.preprocess import PrePostProcessor
 
-from generators.exporters import serving, tflite
+from generators.exporters import serving, tflite, yolo_metadata
 from generators.job import Job
 
 Source = Literal["frozen_graph", "saved_model", "combined_nms", "tflite"]
@@ -40,6 +40,21 @@ def from_onnx(job: Job) -> None:
 
     onnx_forms.end_to_end(replace(job, output=(path := job.scratch / "model.onnx")))
     ov.save_model(ov.convert_model(str(path)), str(job.output), compress_to_fp16=False)
+
+
+def from_yolo_onnx(job: Job, *, reverse_channels: bool = False, scale: float | None = None) -> None:
+    """Convert a YOLO model's ONNX file. The options add preprocessing that it does not need."""
+    from generators.exporters import yolo_onnx  # only this path needs the onnx package
+
+    yolo_onnx.export(replace(job, output=(path := job.scratch / "model.onnx")))
+    steps = PrePostProcessor(ov.convert_model(str(path)))
+    steps.input().tensor().set_layout(ov.Layout("NCHW"))
+    if reverse_channels:
+        steps.input().preprocess().reverse_channels()
+    if scale:
+        steps.input().preprocess().scale(scale)
+    ov.save_model(steps.build(), str(job.output), compress_to_fp16=False)
+    yolo_metadata.write_beside_ir(job.output, job.model.spec)
 
 
 def detection_output(

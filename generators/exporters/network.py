@@ -12,10 +12,10 @@ Variables = Callable[[str], Any]
 Ranges = Mapping[str, tuple[float, float]]
 
 
-def raw_heads(
+def feature_maps(
     model: Model, image: Any, variable: Variables, ranges: Ranges | None = None
-) -> tuple[Any, Any]:
-    """Return box encodings and class logits. `ranges` makes the graph quantization-aware."""
+) -> dict[str, Any]:
+    """Return each layer's output. `ranges` makes the graph quantization-aware."""
     maps = {INPUT: image}
     for layer in model.layers:
         x = maps[layer.source]
@@ -28,6 +28,14 @@ def raw_heads(
             else:
                 x = tf.compat.v1.image.resize_nearest_neighbor(x, [2 * n for n in x.shape[1:3]])
             maps[layer.name] = fake_quantize(x, *ranges[layer.name]) if ranges else x
+    return maps
+
+
+def raw_heads(
+    model: Model, image: Any, variable: Variables, ranges: Ranges | None = None
+) -> tuple[Any, Any]:
+    """Return an SSD's box encodings and class logits."""
+    maps = feature_maps(model, image, variable, ranges)
 
     def joined(names: tuple[str, ...], width: int, name: str) -> Any:
         x = tf.concat([tf.reshape(maps[n], [1, -1, width]) for n in names], axis=1, name=name)

@@ -1,6 +1,7 @@
 """ONNX files: in torchvision's form, quantized by ONNX Runtime, and by tf2onnx."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -61,11 +62,31 @@ def raw_heads(job: Job) -> None:
 
 def qdq(job: Job, *, operators: bool = False, signed_weights: bool = False) -> None:
     """Quantize with ONNX Runtime. With `operators`, it writes QLinearConv instead of QDQ pairs."""
+    end_to_end(replace(job, output=(source := job.scratch / "float.onnx")))
+    job = replace(job, calibration_range=job.calibration_range or (0.0, 1.0))
+    quantize(
+        job,
+        source,
+        INPUT,
+        operators=operators,
+        signed_weights=signed_weights,
+        op_types_to_quantize=["Conv"],
+    )
+
+
+def quantize(
+    job: Job,
+    source: Path,
+    input_name: str,
+    *,
+    operators: bool = False,
+    signed_weights: bool = False,
+    **options: Any,
+) -> None:
+    """Run `quantize_static` on a float file with an NCHW input, and pass it `options`."""
     from onnxruntime import quantization
 
-    end_to_end(replace(job, output=(source := job.scratch / "float.onnx")))
-    images = replace(job, calibration_range=job.calibration_range or (0.0, 1.0)).calibration()
-    batches = ({INPUT: image.transpose(0, 3, 1, 2)} for image in images)
+    batches = ({input_name: image.transpose(0, 3, 1, 2)} for image in job.calibration())
 
     class Reader:
         def get_next(self) -> Any:
@@ -78,11 +99,11 @@ def qdq(job: Job, *, operators: bool = False, signed_weights: bool = False) -> N
         job.output,
         Reader(),
         quant_format=quantization.QuantFormat["QOperator" if operators else "QDQ"],
-        op_types_to_quantize=["Conv"],
         per_channel=True,
         activation_type=unsigned,
         weight_type=quantization.QuantType.QInt8 if signed_weights else unsigned,
         reduce_range=signed_weights,
+        **options,
     )
 
 

@@ -45,15 +45,18 @@ class Writer:
             self.nodes.append(helper.make_node("Identity", [source], [name]))
         image = helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, [1, 3, *size])
         ports = [helper.make_tensor_value_info(name, *port[1:]) for name, port in outputs.items()]
-        graph = helper.make_graph(self.nodes, "ssd", [image], ports, self.constants)
+        return self.model("ssd", image, ports)
+
+    def model(self, name: str, image: Any, outputs: Sequence[Any]) -> Any:
+        graph = helper.make_graph(self.nodes, name, [image], outputs, self.constants)
         opsets = [helper.make_opsetid("", _OPSET)]
         return helper.make_model(graph, ir_version=_IR_VERSION, opset_imports=opsets)
 
 
-def raw_heads(
+def feature_maps(
     op: Writer, model: Model, image: str, *, fp16: bool = False, training: bool = False
-) -> tuple[str, str]:
-    """Return box offsets with x first, and logits. Batch norm is folded unless `training`."""
+) -> dict[str, str]:
+    """Return each layer's output. Batch norm is folded unless `training`."""
     maps, grids = {INPUT: image}, {INPUT: np.array(model.spec.size)}
     for layer in model.layers:
         x, grid = maps[layer.source], grids[layer.source]
@@ -65,6 +68,14 @@ def raw_heads(
         else:
             x, grid = op.Resize(x, "", [1.0, 1.0, 2.0, 2.0], mode="nearest"), 2 * grid
         maps[layer.name], grids[layer.name] = x, grid
+    return maps
+
+
+def raw_heads(
+    op: Writer, model: Model, image: str, *, fp16: bool = False, training: bool = False
+) -> tuple[str, str]:
+    """Return an SSD's box offsets with x first, and its logits."""
+    maps = feature_maps(op, model, image, fp16=fp16, training=training)
 
     def joined(names: tuple[str, ...], width: int) -> Any:
         levels = (op.Transpose(maps[name], perm=[0, 2, 3, 1]) for name in names)
@@ -84,7 +95,7 @@ def _conv(
         gamma, beta, mean, variance = statistics
         gain = gamma / np.sqrt(variance.astype(float) + BATCH_NORM_EPSILON)
         kernel, bias = kernel * gain[:, None, None, None], beta - mean * gain
-    if layer.name in model.box_layers:
+    if layer.name in model.box_layers and not model.spec.is_yolo:
         kernel, bias = (values[np.arange(len(kernel)) ^ 1] for values in (kernel, bias))
     extra = np.maximum((-(-grid // layer.stride) - 1) * layer.stride + kernel.shape[2] - grid, 0)
     x = op.Conv(

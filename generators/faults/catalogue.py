@@ -13,7 +13,7 @@ from generators.faults.recipe import Recipe
 from generators.job import Job
 from generators.paths import PATHS, ExportPath
 from generators.side_files import label_map, pipeline_config
-from generators.specs import Spec
+from generators.specs import DEFAULT_MODEL, SPECS, Spec
 from ssdgate.base.errors import UsageError
 from ssdgate.base.findings import Cause, Outcome
 
@@ -27,6 +27,7 @@ class Fault:
     recipe: dict[str, Any] = field(default_factory=dict)  # other fields of `Recipe`
     outcome: Outcome = Outcome.FAIL
     cause: Cause | None = None  # set only if the fault's name is not its cause
+    styles: tuple[str, ...] = ()  # set only if just some of the YOLO models can have it
 
 
 def _path(exporter: str, file: str) -> ExportPath:
@@ -72,6 +73,10 @@ def _faded_calibration(job: Job) -> Job:
     return replace(
         job, images=[grey + 0.3 * (i - grey) for i, grey in zip(job.images, greys, strict=True)]
     )
+
+
+def _other_pixel_range(job: Job) -> Job:
+    return replace(job, calibration_range=(0.0, 1.0 if job.model.spec.std == (1.0,) else 255.0))
 
 
 def _mo_config(spec: Spec) -> str:
@@ -201,23 +206,62 @@ FAULTS: dict[str, Fault] = {
     ),
 }
 
+_YOLO_IR, _YOLO_QDQ = PATHS["ir_yolo"], PATHS["onnx_yolo_qdq"]
+YOLO_FAULTS: dict[str, Fault] = {
+    # YOLOX's undecoded boxes are small numbers, which can share a range with the scores.
+    Cause.SHARED_RANGE: Fault(
+        "pixel boxes and scores quantized together (not yolox)",
+        _YOLO_QDQ,
+        {"decoding_in_float": False},
+        styles=("yolo_v8", "yolo_v5"),
+    ),
+    Cause.INPUT_RANGE: Fault(
+        "calibrated on 0..255 for 0..1, or the reverse", _YOLO_QDQ, change=_other_pixel_range
+    ),
+    Cause.NORMALIZATION: Fault("an extra division by 255 in the graph", _YOLO_IR, {"scale": 255.0}),
+    Cause.CHANNEL_ORDER: replace(FAULTS[Cause.CHANNEL_ORDER], path=_YOLO_IR),
+    Cause.INPUT_SIZE: FAULTS[Cause.INPUT_SIZE],
+    Cause.WEIGHTS_DIFFER: FAULTS[Cause.WEIGHTS_DIFFER],
+    Cause.SCORE_THRESHOLD: Fault(
+        "a threshold of 0.95 in the built-in NMS (only yolo_v8)",
+        PATHS["onnx_yolo_nms"],
+        change=_with_spec(score_threshold=0.95),
+        styles=("yolo_v8",),
+    ),
+    Cause.LABEL_MAP: Fault(
+        "class names in another order in the metadata (not yolox)",
+        change=_with_spec(colour_classes=(2, 1, 0)),
+        styles=("yolo_v8", "yolo_v5"),
+    ),
+}
 
-def recipe_for(causes: Sequence[str]) -> Recipe:
+
+def faults_for(spec: Spec) -> dict[str, Fault]:
+    """Return the faults that can be planted in this model."""
+    if not spec.is_yolo:
+        return FAULTS
+    return {name: f for name, f in YOLO_FAULTS.items() if not f.styles or spec.style in f.styles}
+
+
+def recipe_for(causes: Sequence[str], spec: Spec = SPECS[DEFAULT_MODEL]) -> Recipe:
     """Return the recipe for one export that has all of these faults."""
-    causes = list(dict.fromkeys(causes))
-    if unknown := [cause for cause in causes if cause not in FAULTS]:
-        raise UsageError(f"There is no fault {unknown[0]!r}. See `ssdgate generate --list`.")
-    faults = [FAULTS[cause] for cause in causes]
-    path, *others = [fault.path for fault in faults if fault.path] or [_FLOAT]
+    causes, known = list(dict.fromkeys(causes)), faults_for(spec)
+    if unknown := [cause for cause in causes if cause not in known]:
+        raise UsageError(
+            f"There is no fault {unknown[0]!r} for {spec.name}. See `ssdgate generate --list`."
+        )
+    faults = [known[cause] for cause in causes]
+    default = _YOLO_IR if spec.is_yolo else _FLOAT
+    path, *others = [fault.path for fault in faults if fault.path] or [default]
     options = {name: value for fault in faults for name, value in fault.options.items()}
-    takes_options = path.exporter in (_FLOAT.exporter, _IR.exporter, _ONNX.exporter)
+    takes_options = spec.is_yolo or path.exporter in (_FLOAT.exporter, _IR.exporter, _ONNX.exporter)
     if any(other != path for other in others) or (options and not takes_options):
         raise UsageError(f"No one export can have {' and '.join(causes)}. Generate each alone.")
     fields: dict[str, Any] = {}
     for name, value in (item for fault in faults for item in fault.recipe.items()):
         fields[name] = fields.get(name, {}) | value if isinstance(value, dict) else value
     return Recipe(
-        causes=tuple(str(FAULTS[name].cause or name) for name in causes),
+        causes=tuple(str(known[name].cause or name) for name in causes),
         path=replace(path, options=path.options | options),
         changes=tuple(fault.change for fault in faults if fault.change),
         **fields,

@@ -15,7 +15,7 @@ from ssdgate.base.findings import Cause
 from ssdgate.release.golden import Manifest, read_manifest
 
 _MODEL_SUFFIXES = (".tflite", ".onnx", ".xml", ".pb")
-_IN_EIGHT_BITS = ("tflite_uint8", "tflite_dynamic", "with_dummy_ranges")
+_IN_EIGHT_BITS = ("tflite_uint8", "tflite_dynamic", "with_dummy_ranges", "onnx_yolo_qdq")
 
 
 def remaining_problems(planted: Path, repaired: Path, judge: Judge) -> list[str]:
@@ -53,12 +53,14 @@ def remaining_problems(planted: Path, repaired: Path, judge: Judge) -> list[str]
 
 
 def _written_models(planted: Path, repaired: Path) -> set[Path]:
-    """Return the models that are new or changed. An IR's weights are in a file beside it."""
+    """Return the models that are new or changed. An IR includes the files beside it."""
     written = set()
     for file in (file for file in repaired.rglob("*") if file.is_file()):
         original = planted / file.relative_to(repaired)
         if not original.is_file() or original.read_bytes() != file.read_bytes():
             written.add(file.with_suffix(".xml") if file.suffix == ".bin" else file)
+            if file.name == "metadata.yaml":
+                written.update(file.parent.glob("*.xml"))
     return {file for file in written if file.suffix in _MODEL_SUFFIXES}
 
 
@@ -79,7 +81,7 @@ def _hidden_faults_of_file(file: Path, manifest: Manifest, judge: Judge) -> Iter
 
 def _hidden_faults_of_release(repaired: Path, manifest: Manifest) -> Iterator[str]:
     """Look for the faults that are in side files."""
-    if Cause.LABEL_MAP in manifest.faults:
+    if Cause.LABEL_MAP in manifest.faults and not SPECS[manifest.model].is_yolo:
         file = repaired / "label_map.pbtxt"
         if not file.is_file() or file.read_text() != label_map(SPECS[manifest.model].labels):
             yield "label_map.pbtxt does not give the model's classes ids from 1."

@@ -27,6 +27,7 @@ _UNREPAIRABLE = {
     Cause.CONFIG_MISMATCH,
 }
 REPAIRABLE = {name_of(case): case for case in CASES if not {*case} <= _UNREPAIRABLE}
+_WITH_YOLO = REPAIRABLE | {Cause.SHARED_RANGE.value: (Cause.SHARED_RANGE,)}
 # Such a file counts as a supporting file unless the request names it.
 _NAMED = (Cause.CONVERTER_INPUT,)
 
@@ -71,10 +72,10 @@ def repair_and_judge(folders: list[Path]) -> list[Result]:
 
 
 def _cases(names: Sequence[str] | None) -> list[Case]:
-    if unknown := [name for name in names or () if name not in REPAIRABLE]:
-        choices = ", ".join(map(repr, REPAIRABLE))
+    if unknown := [name for name in names or () if name not in _WITH_YOLO]:
+        choices = ", ".join(map(repr, _WITH_YOLO))
         raise UsageError(f"{unknown[0]!r} is no repairable fault. Choose from {choices}.")
-    return [REPAIRABLE[name] for name in dict.fromkeys(names or REPAIRABLE)]
+    return [_WITH_YOLO[name] for name in names or _WITH_YOLO]
 
 
 def _request(folder: Path) -> Request:

@@ -11,12 +11,12 @@ from itertools import product
 from pathlib import Path
 from typing import TypeVar
 
-from generators.faults.catalogue import FAULTS, recipe_for
+from generators.faults.catalogue import FAULTS, faults_for, recipe_for
 from generators.faults.recipe import plant
-from generators.paths import PATHS
+from generators.paths import PATHS, reference_path
 from generators.release import export, start_converter, write_manifest, write_release
 from generators.specs import SPECS
-from ssdgate.base.errors import ExitCode
+from ssdgate.base.errors import ExitCode, UsageError
 from ssdgate.base.findings import Cause, Finding, Outcome
 from ssdgate.gate import child
 from ssdgate.release.golden import read_manifest
@@ -38,7 +38,7 @@ _PAIRS = (
     (Cause.BOX_CODER, Cause.SCORE_THRESHOLD),
     (Cause.OUTPUT_ORDER, Cause.WEIGHTS_DIFFER),
 )
-CASES: tuple[Case, ...] = ((), *((cause,) for cause in FAULTS), *_PAIRS)
+CASES: tuple[Case, ...] = ((), *((cause,) for cause in FAULTS), *_PAIRS)  # of the SSDs
 _HEALTHY = (
     "tflite_float",
     "tflite_uint8",
@@ -46,9 +46,18 @@ _HEALTHY = (
     "tflite_tf2_float",
     "ir_detection_output",
     "onnx_float",
+    "onnx_yolo_nms",
+    "onnx_yolo_qdq",
+    "ir_yolo",
 )
 _GRADES = ("right", "unnamed", "wrong", "missed")
 _PROCESSES = 2
+
+
+def cases_for(model: str) -> list[Case]:
+    """Return the healthy case, each fault that this model can have, and some pairs of them."""
+    faults = faults_for(SPECS[model])
+    return [(), *((name,) for name in faults), *(p for p in _PAIRS if {*p} <= faults.keys())]
 
 
 def run_cases(
@@ -56,10 +65,17 @@ def run_cases(
     seeds: Sequence[int],
     keep: Path | None,
     judge: Callable[[list[Path]], list[T]],
-    cases: Sequence[Case] = CASES,
+    cases: Collection[Case] | None = None,
 ) -> dict[tuple[str, int, Case], T]:
     """Plant and judge each case. `judge` gets many releases at once, so each runtime loads once."""
-    work = [(*source, case) for source in product(models, seeds) for case in cases]
+    work = [
+        (model, seed, case)
+        for model, seed in product(models, seeds)
+        for case in cases_for(model)
+        if cases is None or case in cases
+    ]
+    if not work:
+        raise UsageError("None of these models can have any of these faults.")
     size = -(-len(work) // _PROCESSES)
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as threads:
         root = (keep or Path(scratch)).absolute()
@@ -85,9 +101,9 @@ def request_for(folder: Path, named_for: Collection[Cause]) -> Request:
 
 
 def run_table(models: Sequence[str], seeds: Sequence[int], keep: Path | None) -> ExitCode:
-    grades: dict[Case, Counter[str]] = {case: Counter() for case in CASES}
+    grades = {case: Counter[str]() for model in models for case in cases_for(model)}
     for (model, seed, case), report in run_cases(models, seeds, keep, gate).items():
-        grades[case][grade := _grade(case, report)] += 1
+        grades[case][grade := _grade(model, case, report)] += 1
         if grade != "right":
             print(f"{model}, seed {seed}, {name_of(case)}: {grade}")
             print(*(f"  {f}" for f in report.findings if f.outcome is not Outcome.PASS), sep="\n")
@@ -121,13 +137,13 @@ def plant_releases(root: Path, work: Sequence[tuple[str, int, Case]]) -> list[Pa
                 Path(scratch, f"{model}-{seed}"),
                 root / f"{model}-{seed}" / name_of(case),
             )
+            spec = SPECS[model]
             if base not in sources:
-                paths = [PATHS["frozen_graph"]]
-                sources[base] = write_release(base, SPECS[model], seed, paths, converter)
+                sources[base] = write_release(base, spec, seed, [reference_path(spec)], converter)
             source = sources[base]
             shutil.copytree(base, folder)
             if case:
-                plant(folder, source, recipe_for(case), converter)
+                plant(folder, source, recipe_for(case, spec), converter)
                 if Cause.TRACED_CONSTANT in case:
                     # A repair needs a source with PyTorch's inputs and outputs, unlike the graph's.
                     healthy = replace(PATHS["onnx_float"], file="sound.onnx")
@@ -135,7 +151,9 @@ def plant_releases(root: Path, work: Sequence[tuple[str, int, Case]]) -> list[Pa
             else:
                 job, manifest = source.job(folder), source.manifest
                 more = (
-                    export(folder, PATHS[n], job, converter, manifest.versions) for n in _HEALTHY
+                    export(folder, PATHS[name], job, converter, manifest.versions)
+                    for name in _HEALTHY
+                    if PATHS[name].can_export(spec)
                 )
                 write_manifest(folder, manifest, exports=(*manifest.exports, *more))
             folders.append(folder)
@@ -148,13 +166,14 @@ def _lacks_evidence(finding: Finding) -> bool:
     return after is not None and not (before > limit and after <= max(limit, before / 2))
 
 
-def _grade(case: Case, report: Report) -> str:
+def _grade(model: str, case: Case, report: Report) -> str:
     if not case:
         return "right" if report.verdict == "pass" else "wrong"
-    expected = FAULTS[case[0]].outcome
+    faults = faults_for(SPECS[model])
+    expected = faults[case[0]].outcome
     raised = [f for f in report.findings if f.outcome in (expected, Outcome.FAIL)]
     named = {finding.cause for finding in raised}
-    planted = {FAULTS[name].cause or name for name in case}
+    planted = {faults[name].cause or name for name in case}
     if any(map(_lacks_evidence, raised)) or named - {*planted, Cause.UNEXPLAINED, None}:
         return "wrong"
     return "missed" if not raised else "right" if named == planted else "unnamed"

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from generators.judge import yolo
 from generators.judge.comparison import Detection
 from generators.model import Array
 from generators.specs import Spec
@@ -28,6 +29,8 @@ def detect(
 
     `order` is that of a TFLite file's outputs. Without `reads_count`, all its rows are read.
     """
+    if spec.is_yolo:
+        return [*yolo.detect(file, spec, images)]
     if file.suffix == ".tflite":
         return [*_litert(file, spec, images, order, reads_count)]
     if file.name == "saved_model.pb":

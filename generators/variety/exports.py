@@ -19,7 +19,8 @@ class Export:
 
     @property
     def can_be_reordered(self) -> bool:
-        return self.path.file.endswith((".tflite", "graph.pb"))
+        # Rewriting a YOLO model's TFLite file would drop the metadata at its end.
+        return self.path.file.endswith((".tflite", "graph.pb")) and "yolo" not in self.path.name
 
 
 def _tflite(name: str, tolerance: Tolerance = FLOAT32) -> Export:
@@ -60,5 +61,10 @@ FROM_ONNX = (
     _onnx("dynamic", "dynamic", EIGHT_BIT),
     Export(PATHS["ir_from_onnx"]),
 )
-EXPORTS = {export.path.name: export for export in (*FROM_TENSORFLOW, *FROM_ONNX)}
+_YOLO_QDQ = replace(PATHS["onnx_yolo_qdq"], options={"signed_weights": True})
+OF_YOLO = (
+    *(Export(path) for name, path in PATHS.items() if "yolo" in name and "qdq" not in name),
+    Export(_YOLO_QDQ, EIGHT_BIT),
+)
+EXPORTS = {export.path.name: export for export in (*FROM_TENSORFLOW, *FROM_ONNX, *OF_YOLO)}
 CLASSIFIER = ExportPath("classifier", "classifier.tflite", "", "mistakes.classifier", ())

@@ -1,4 +1,4 @@
-"""Builds a small SSD that still detects, with the oddities that real training leaves behind."""
+"""Builds a small model that still detects, with the oddities that real training leaves behind."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -10,9 +10,7 @@ from generators.architectures import build_model
 from generators.builder import FILLER, Builder, FeatureMap, Unit
 from generators.goldens import Examples, make_examples
 from generators.model import Add, Conv, Layer, Model
-from generators.specs import SPECS, Block, Spec
-
-Style = Literal["mobilenet_v1", "mobilenet_v2", "fpnlite", "torchvision"]
+from generators.specs import SPECS, Block, Spec, SsdStyle, YoloStyle
 
 _DECAY = np.float32(1e-30)
 _SATURATION = np.float32(8)
@@ -26,7 +24,7 @@ _SCENES = 12
 class Training:
     """Everything that decides a model's weights."""
 
-    style: Style
+    style: SsdStyle | YoloStyle
     seed: int = 0
     size: tuple[int, int] = (96, 96)
     classes: int = 3
@@ -62,7 +60,8 @@ def train(training: Training) -> Model:
     if training.dead_channels:
         model = _with_dead_channels(model)
     if training.saturated:
-        heads = [layer for layer in _convolutions(model) if layer.name in model.class_layers]
+        logits = model.class_layers + model.objectness_layers
+        heads = [layer for layer in _convolutions(model) if layer.name in logits]
         model = _scaled(model, {n for head in heads for n in (head.kernel, head.bias)}, _SATURATION)
     if training.decayed:
         model = _with_decayed_layers(model, heads_only=training.decayed == "heads")
@@ -94,18 +93,22 @@ def _spec(training: Training) -> Spec:
         "fpnlite": (*stem, *(Block(2, 24, "detects"),) * 2),
         "torchvision": (*stem, *maps),
     }
+    # YOLO always has maps of strides 8, 16 and 32.
+    yolo = (stem[0], *level * (3 - training.unreached_maps), *unreached)
+    base = next(spec for spec in SPECS.values() if spec.style == training.style)
+    # With many classes and no threshold, NMS in ONNX takes half a second for one image.
+    threshold = 1e-8 if training.classes == 1 else 0.02
     last = training.classes - 1
     return replace(
-        next(spec for spec in SPECS.values() if spec.style == training.style),
+        base,
         name=training.style,
         summary="a healthy model with some variation",
         size=training.size,
-        blocks=blocks[training.style],
+        blocks=yolo if base.is_yolo else blocks[training.style],
         activation=training.activation,
         classes=training.classes,
         colour_classes=(0, last // 2, last),
-        # With many classes and no threshold, NMS in ONNX takes half a second for one image.
-        score_threshold=1e-8 if training.classes == 1 else 0.02,
+        score_threshold=base.score_threshold if base.is_yolo else threshold,
     )
 
 
@@ -154,8 +157,8 @@ def _with_dead_channels(model: Model) -> Model:
 def _with_decayed_layers(model: Model, *, heads_only: bool) -> Model:
     """Shrink the layers that no object needs. The heads keep their biases, which do not decay."""
     roles = [block.role for block in model.spec.blocks if block.role != "carries"]
-    heads = [*zip(model.box_layers, model.class_layers, strict=True)]
-    needed = {n for pair, role in zip(heads, roles, strict=True) if role == "detects" for n in pair}
+    heads = (model.box_layers, model.class_layers, model.objectness_layers)
+    needed = {name for names in heads for n, name in enumerate(names) if roles[n] == "detects"}
     for layer in reversed(model.layers):
         # The pyramid's top-down branch carries no object.
         if layer.name in needed and not layer.name.endswith("/smoothing"):

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from generators.variety import properties
-from generators.variety.strategies import Plan, plan_for
+from generators.variety.strategies import YOLO_STYLES, Plan, plan_for
 from generators.variety.writing import ALONE, WITH_UNRELATED, UnhealthyError, Writer
 from ssdgate.base.errors import ExitCode, UsageError
 from ssdgate.release.request import Request
@@ -24,9 +24,11 @@ _HEALTHY, _MOST_DISCARDED = "the exports are healthy", 0.1
 Broken = dict[str, list[str]]  # for each property that does not hold, the evidence
 
 
-def run_variety(seed: int, numbers: Sequence[int], keep: Path | None) -> ExitCode:
+def run_variety(
+    seed: int, numbers: Sequence[int], keep: Path | None, *, yolo: bool = False
+) -> ExitCode:
     """Check these releases of a seed, and print the results."""
-    plans = {number: plan_for(seed, number) for number in numbers}
+    plans = {number: plan_for(seed, number, yolo=yolo) for number in numbers}
     if keep and (taken := [keep / str(n) for n in numbers if (keep / str(n)).exists()]):
         raise UsageError(f"{taken[0]} exists already. Give --keep a new or empty folder.")
     failures: Counter[str] = Counter()
@@ -130,7 +132,8 @@ def _describe(seed: int, number: int, plan: Plan, broken: Broken) -> Iterator[st
         yield f"     Not true: {name}."
         yield from (f"       {line}" for line in lines)
     if broken:
-        options = f"--seed {seed} --first {number} --count 1 --keep DIR"
+        heads = " --heads yolo" if plan.training.style in YOLO_STYLES else ""
+        options = f"--seed {seed} --first {number} --count 1{heads} --keep DIR"
         yield f"     Reproduce it: python -m generators variety {options}"
 
 

@@ -6,18 +6,22 @@ that it finds in the source, and a seed would give other releases after each edi
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
 import hypothesis
 from hypothesis import strategies as st
 
 from generators.judge.comparison import EIGHT_BIT
-from generators.variety.exports import EXPORTS, FROM_ONNX, FROM_TENSORFLOW, Export
-from generators.variety.models import Style, Training
+from generators.specs import SsdStyle, YoloStyle
+from generators.variety.exports import EXPORTS, FROM_ONNX, FROM_TENSORFLOW, OF_YOLO, Export
+from generators.variety.models import Training
 
-_STYLES: tuple[Style, ...] = ("mobilenet_v1", "mobilenet_v2", "fpnlite", "torchvision")
+_STYLES: tuple[SsdStyle, ...] = get_args(SsdStyle)
+YOLO_STYLES: tuple[YoloStyle, ...] = get_args(YoloStyle)
 _ACTIVATIONS: tuple[Literal["sigmoid", "softmax"], ...] = ("sigmoid", "softmax")
 _SIZES = ((96, 96), (128, 128), (96, 96), (96, 128), (128, 96), (96, 160))
+# Objects that share a box must lie far apart, so enough of them need a larger image.
+_YOLO_SIZES = ((160, 160), (128, 160), (160, 128), (128, 192))
 # These take several seconds each, and far longer with an NMS for each of ninety classes.
 _SLOW = ("saved_model", "tflite_tf2_float", "onnx_tf2onnx", "onnx_tf2onnx_ort_all")
 # How often an export is drawn, where the default is 2.
@@ -83,12 +87,33 @@ def trainings(draw: st.DrawFn) -> Training:
 
 
 @st.composite
-def plans(draw: st.DrawFn) -> Plan:
+def yolo_trainings(draw: st.DrawFn) -> Training:
+    style, unreached = draw(st.sampled_from(YOLO_STYLES)), draw(st.integers(0, 2))
+    return Training(
+        style=style,
+        seed=100 * draw(st.integers(0, 99)) + draw(st.integers(0, 99)),
+        size=draw(st.sampled_from(_YOLO_SIZES)),
+        # Rows of six values look like NMS's, and with four classes scores look like boxes.
+        classes=draw(st.sampled_from([3, 1, 2, 4, 90])),
+        unreached_maps=unreached,
+        decayed=draw(st.sampled_from([None, "heads", "branches"])) if unreached else None,
+        dead_channels=draw(st.booleans()),
+        repeated=draw(st.sampled_from([None, None, "shapes", "weights"])),
+        # YOLOv5's boxes come from the same layers as its logits, which cannot be scaled alone.
+        saturated=style != "yolo_v5" and draw(st.sampled_from([False, False, True])),
+    )
+
+
+@st.composite
+def plans(draw: st.DrawFn, *, yolo: bool = False) -> Plan:
     """Draw a release with enough in it for a verdict: two exports, or one and its checkpoint."""
-    training = draw(trainings())
+    training = draw(yolo_trainings() if yolo else trainings())
     # Nothing in a torchvision release states the normalization that TensorFlow exports need.
-    has_config = training.style != "torchvision"
-    choices = _weighted([*FROM_TENSORFLOW, *FROM_ONNX] if has_config else FROM_ONNX)
+    has_config = training.style != "torchvision" and not yolo
+    if yolo:
+        choices = _weighted([export for export in OF_YOLO if training.style in export.path.models])
+    else:
+        choices = _weighted([*FROM_TENSORFLOW, *FROM_ONNX] if has_config else FROM_ONNX)
     choices = [name for name in choices if training.classes < 90 or name not in _SLOW]
     with_checkpoint = has_config and draw(st.sampled_from([False, False, True]))
     in_float = [name for name in choices if EXPORTS[name].tolerance != EIGHT_BIT]
@@ -111,7 +136,7 @@ def plans(draw: st.DrawFn) -> Plan:
     )
 
 
-def plan_for(seed: int, number: int) -> Plan:
+def plan_for(seed: int, number: int, *, yolo: bool = False) -> Plan:
     """Return release `number` of a seed. It does not depend on which others are drawn."""
     drawn = []
 
@@ -124,7 +149,7 @@ def plan_for(seed: int, number: int) -> Plan:
         suppress_health_check=list(hypothesis.HealthCheck),
     )
     # Hypothesis makes the second example differ in its first choice. The boolean takes that bias.
-    @hypothesis.given(st.booleans(), plans())
+    @hypothesis.given(st.booleans(), plans(yolo=yolo))
     def collect(_: bool, plan: Plan) -> None:
         drawn.append(plan)
 

@@ -14,7 +14,7 @@ from generators.judging import Judge
 from generators.model import Array, Model
 from generators.paths import ExportPath
 from generators.release import export, start_converter
-from generators.side_files import label_map, pipeline_config
+from generators.side_files import write_labels_and_config
 from generators.variety.exports import CLASSIFIER, EXPORTS
 from generators.variety.models import examples_for, train
 from generators.variety.strategies import Plan, Unrelated
@@ -53,9 +53,7 @@ class Writer:
             self._require_healthy(file, name, model, examples)
         if not plan.with_checkpoint:
             shutil.rmtree(job.checkpoint.parent)
-        if model.spec.style != "torchvision":
-            (release / "pipeline.config").write_text(pipeline_config(model.spec))
-        (release / "label_map.pbtxt").write_text(label_map(model.spec.labels))
+        write_labels_and_config(release, model.spec)
 
         if plan.unrelated:
             shutil.copytree(release, folder / WITH_UNRELATED)

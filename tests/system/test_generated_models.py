@@ -67,7 +67,8 @@ def test_committed_goldens_are_the_oracles(name):
     golden = read_golden(GOLDEN / f"{name}.json")
     assert golden == goldens.make_examples(build_model(SPECS[name], 0)).golden
     counts = {case.image: (len(case.per_class), len(case.class_blind)) for case in golden.cases}
-    assert counts["images/crowded.png"] == (golden.max_detections, golden.max_detections)
-    assert counts["images/overlapping.png"] == (2, 1)
+    assert counts["images/crowded.png"] == (min(golden.max_detections, 11),) * 2
+    if not SPECS[name].has_one_box_per_cell:
+        assert counts["images/overlapping.png"] == (2, 1)
     assert counts["images/on_the_edge.png"] == (2, 2)
     assert counts["images/empty.png"] == (0, 0)

@@ -75,7 +75,7 @@ def test_another_training_lies_beside_the_export_of_its_form(writer, tmp_path):
 def test_an_export_that_differs_from_the_oracle_fails_the_run(monkeypatch, capsys):
     exact = replace(EXPORTS["onnx_fp16"], tolerance=Tolerance(1e-9, 1e-9))
     monkeypatch.setitem(EXPORTS, "onnx_fp16", exact)
-    monkeypatch.setattr(running, "plan_for", lambda seed, number: CHEAP)
+    monkeypatch.setattr(running, "plan_for", lambda seed, number, yolo: CHEAP)
     assert running.run_variety(3, [17], None) is ExitCode.FAIL
     printed = capsys.readouterr().out
     assert "model_fp16.onnx (onnx_fp16) differs from the oracle" in printed

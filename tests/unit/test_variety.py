@@ -17,6 +17,7 @@ from ssdgate.report.model import Images, verdict_of
 from ssdgate.report.repairs import Change, Repairs
 
 STYLES = ("mobilenet_v1", "mobilenet_v2", "fpnlite", "torchvision")
+SSD_EXPORTS = {name for name in EXPORTS if "yolo" not in name}
 VARIATIONS = {
     "decayed layers",
     "dead channels",
@@ -51,10 +52,17 @@ def test_the_long_run_draws_every_variation_export_and_unrelated_model():
     variations = Counter(name for plan in plans for name in plan.variations)
     assert variations.keys() == VARIATIONS
     assert min(variations.values()) >= 30
-    assert {name for plan in plans for name in plan.contents} == {*EXPORTS, "checkpoint"}
+    assert {name for plan in plans for name in plan.contents} == {*SSD_EXPORTS, "checkpoint"}
     assert {plan.training.style for plan in plans} == {*STYLES}
     assert len({plan.unrelated.kind for plan in plans if plan.unrelated}) == 3
     assert min(len(plan.contents) for plan in plans) == 2
+
+
+@pytest.mark.slow
+def test_the_yolo_run_draws_every_head_and_export():
+    plans = [plan_for(0, number, yolo=True) for number in range(60)]
+    assert {plan.training.style for plan in plans} == {"yolo_v8", "yolo_v5", "yolox"}
+    assert {name for plan in plans for name in plan.contents} == EXPORTS.keys() - SSD_EXPORTS
 
 
 @pytest.mark.parametrize("style", STYLES)
@@ -129,6 +137,8 @@ def test_saturated_scores_round_to_one_in_float32(activation):
         ("mobilenet_v2", 90, (128, 96), {0, 44, 89}),
         ("fpnlite", 2, (96, 128), {0, 1}),
         ("torchvision", 7, (96, 96), {0, 3, 6}),
+        ("yolo_v8", 1, (128, 160), {0}),
+        ("yolox", 90, (160, 128), {0, 44, 89}),
     ],
 )
 def test_a_model_with_every_variation_finds_exactly_the_planted_objects(

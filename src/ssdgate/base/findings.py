@@ -66,6 +66,7 @@ class Cause(StrEnum):
     DUMMY_RANGES = "dummy-ranges"
     SHARED_RANGE = "shared-range"
     QUANTIZATION_LOSS = "quantization-loss"
+    SHARED_RANGE = "shared-range"
     RUNTIME_KERNELS = "runtime-kernels"
     NORMALIZATION = "normalization"
     CHANNEL_ORDER = "channel-order"

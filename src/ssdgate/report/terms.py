@@ -24,6 +24,7 @@ TITLES = {
     Cause.DUMMY_RANGES: "It was quantized with placeholder ranges.",
     Cause.SHARED_RANGE: "Its boxes and scores share one quantization range.",
     Cause.QUANTIZATION_LOSS: "Quantization cost it too much accuracy.",
+    Cause.SHARED_RANGE: "Its boxes and scores share one quantization range.",
     Cause.RUNTIME_KERNELS: "Its runtime's optimized kernels give wrong results.",
     Cause.NORMALIZATION: "Its input is not normalized as in training.",
     Cause.CHANNEL_ORDER: "Red and blue are swapped (RGB and BGR).",
