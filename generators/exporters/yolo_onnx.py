@@ -46,9 +46,9 @@ def export(job: Job, form: Form = "plain") -> None:
 
 
 def qdq(job: Job, *, decoding_in_float: bool = True, signed_weights: bool = False) -> None:
-    """Quantize with ONNX Runtime: only the network's convolutions, or else the whole graph."""
+    """Quantize with ONNX Runtime: only the network's layers, or else the whole graph."""
     export(replace(job, output=(source := job.scratch / "float.onnx")))
-    only = {"op_types_to_quantize": ["Conv"], "nodes_to_exclude": ["/dfl/Conv"]}
+    only = {"op_types_to_quantize": ["Conv", "Clip"], "nodes_to_exclude": ["/dfl/Conv"]}
     options: dict[str, Any] = only if decoding_in_float else {}
     onnx_forms.quantize(job, source, _INPUT, signed_weights=signed_weights, **options)
 

@@ -8,7 +8,9 @@ import pytest
 
 from generators.architectures import build_model
 from generators.faults.catalogue import faults_for, recipe_for
+from generators.faults.judgement import remaining_problems
 from generators.faults.recipe import plant
+from generators.faults.table import plant_releases
 from generators.goldens import make_examples
 from generators.judge.comparison import EIGHT_BIT, FLOAT32
 from generators.judging import Judge
@@ -67,6 +69,15 @@ def test_a_faulty_export_runs_but_does_not(model, fault, releases, converter, ju
     plant(folder, source, recipe, converter)
     problem = judge.disagreement(folder / recipe.path.file, SPECS[model], examples, EIGHT_BIT)
     assert problem.startswith("On images/")
+
+
+def test_the_judge_of_repairs_reads_the_names_beside_an_ir(judge, tmp_path):
+    healthy, planted = plant_releases(tmp_path, [("yolo_v5", 0, c) for c in [(), ("label-map",)]])
+    (problem,) = remaining_problems(planted, planted, judge)
+    assert "it misses class" in problem
+    repaired, names = shutil.copytree(planted, tmp_path / "out"), "openvino/yolo/metadata.yaml"
+    shutil.copyfile(healthy / names, repaired / names)
+    assert remaining_problems(planted, repaired, judge) == []
 
 
 def test_the_dynamic_export_detects_at_another_size(releases, judge):
