@@ -64,7 +64,6 @@ class Cause(StrEnum):
     CANNOT_RUN = "cannot-run"
     INPUT_RANGE = "input-range"
     DUMMY_RANGES = "dummy-ranges"
-    SHARED_RANGE = "shared-range"
     QUANTIZATION_LOSS = "quantization-loss"
     SHARED_RANGE = "shared-range"
     RUNTIME_KERNELS = "runtime-kernels"

@@ -22,7 +22,6 @@ TITLES = {
     Cause.CANNOT_RUN: "It could not be run here.",
     Cause.INPUT_RANGE: "It was quantized for the wrong range of pixel values.",
     Cause.DUMMY_RANGES: "It was quantized with placeholder ranges.",
-    Cause.SHARED_RANGE: "Its boxes and scores share one quantization range.",
     Cause.QUANTIZATION_LOSS: "Quantization cost it too much accuracy.",
     Cause.SHARED_RANGE: "Its boxes and scores share one quantization range.",
     Cause.RUNTIME_KERNELS: "Its runtime's optimized kernels give wrong results.",
