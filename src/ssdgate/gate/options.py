@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from ssdgate.base.errors import UsageError
-from ssdgate.release.request import DEFAULT_FUZZ, Request, Target, milliseconds, whole_number
+from ssdgate.release.request import (
+    DEFAULT_FUZZ,
+    Request,
+    Target,
+    milliseconds,
+    points,
+    whole_number,
+)
 from ssdgate.runtimes.command import RuntimeCommand
 
 REPORT_FORMS = {"json": "JSON", "html": "one HTML page", "markdown": "Markdown"}
@@ -39,7 +46,14 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "reference": _path("FILE", "the model that the others must agree with"),
     "baseline": _path("PATH", "the previous release, which this one must be able to replace"),
     "config": _path("FILE", "default: ssdgate.toml in the release"),
+    "app": {"type": str, "metavar": "COMMAND", "help": "run your application, and check it too"},
+    "detections": _path("FILE", "check what your application found on --images elsewhere"),
     "max_latency_ms": {"type": milliseconds, "metavar": "N", "help": "budget for one image"},
+    "max_map_drop": {
+        "type": points,
+        "metavar": "POINTS",
+        "help": "the most mAP, in points from 0 to 100, that an export may lose",
+    },
     "fuzz": _count(DEFAULT_FUZZ, "number of random images to fuzz each model with"),
     "seed": _count(0, "seed of those images"),
     "replay": _path("PNG", "fuzz with this one image"),

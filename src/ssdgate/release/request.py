@@ -50,7 +50,10 @@ class Request:
     reference: Path | None = None
     baseline: Path | None = None
     config: Path | None = None
+    app: str | None = None  # the command that starts the user's application
+    detections: Path | None = None  # what that application found elsewhere
     max_latency_ms: float | None = None
+    max_map_drop: float | None = None  # in points, where 100 is a perfect mAP
     fuzz: int = DEFAULT_FUZZ
     seed: int = 0
     replay: Path | None = None  # the one image to fuzz with
@@ -115,5 +118,12 @@ def milliseconds(text: str) -> float:
     """Parse a budget. NaN and infinity would be budgets that nothing can exceed."""
     value = float(text)
     if not 0 < value < float("inf"):
+        raise ValueError(text)
+    return value
+
+
+def points(text: str) -> float:
+    """Parse an amount of mAP, from 0 to 100."""
+    if not 0 <= (value := float(text)) <= 100:
         raise ValueError(text)
     return value
