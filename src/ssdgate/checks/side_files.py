@@ -144,8 +144,9 @@ def stored_names_are_in_one_order(evaluation: Evaluation, release: Release) -> R
         moved = [n for n in own if own[n] != theirs.get(n)]
         if moved and sorted(own.values()) == sorted(theirs.values()):
             message = (
-                f"It stores the class names of {first} in another order: {len(moved)} of {len(own)} "
-                f"differ, and class {moved[0]} is {own[moved[0]]} instead of {theirs.get(moved[0])}."
+                f"It stores the class names of {first} in another order: {len(moved)} of "
+                f"{len(own)} differ, and class {moved[0]} is {own[moved[0]]} instead of "
+                f"{theirs.get(moved[0])}."
             )
             fix = "Export it again with the names in the order that training used."
             yield fails(message, fix, Cause.METADATA_MISMATCH, about=name)
