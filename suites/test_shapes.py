@@ -31,5 +31,5 @@ def test_metadata_has_the_calibrated_range(ssd_target, ssd_expect):
 
 
 def test_scores_have_fine_steps(ssd_target, ssd_expect):
-    """No 8-bit tensor holds scores in steps of over 0.25, as one that holds boxes in pixels does."""
+    """No 8-bit tensor holds scores in steps of over 0.25, as one with boxes in pixels does."""
     ssd_expect(validity.scores_have_fine_steps(ssd_target))

@@ -120,8 +120,8 @@ def shared_range(detector: Detector, *, disagrees: bool = False) -> list[Judgeme
         return []
     effect = ", which rounds every score to 0" if step >= 2 else ""
     evidence = (
-        f"Its scores share the 8-bit range {shared[0]:.3g}..{shared[1]:.3g} with its boxes, so they "
-        f"are stored in steps of {step:.3g}{effect}."
+        f"Its scores share the 8-bit range {shared[0]:.3g}..{shared[1]:.3g} with its boxes, so "
+        f"they are stored in steps of {step:.3g}{effect}."
     )
     figure = Figure("step between two scores", step, limit)
     return [fails(evidence, DecodeInFloat(), Cause.SHARED_RANGE, figure=figure)]

@@ -34,7 +34,8 @@ class UnknownHead(Head):
             return cls(unknown_outputs={f"output_{n}": t for n, t in enumerate(computed)})
         labels = ", ".join(dict.fromkeys(tensor.label for tensor in network.tensors)) or "none"
         raise cannot_run(
-            f"It was not checked: its outputs ({labels[:300]}) are in no layout that ssdgate knows.",
+            f"It was not checked: its outputs ({labels[:300]}) are in no layout that ssdgate "
+            "knows.",
             fix=f"If it is an SSD, name its outputs {', '.join(API_OUTPUTS[:4])}. {LEAVE_IT_OUT}",
         )
 

@@ -72,7 +72,8 @@ class YoloXHead(YoloHead):
         if self.strides:
             height, width = spec.network_size
             yield f"grid = np.array([(x, y, stride) for stride in {self.strides}"
-            yield f"    for y in range(-(-{height} // stride)) for x in range(-(-{width} // stride))])"
+            yield f"    for y in range(-(-{height} // stride))"
+            yield f"    for x in range(-(-{width} // stride))])"
             yield "rows[:, :2] = (rows[:, :2] + grid[:, :2]) * grid[:, 2:]"
             yield "rows[:, 2:4] = np.exp(rows[:, 2:4]) * grid[:, 2:]"
 

@@ -50,7 +50,8 @@ def _preprocess(export: Export) -> Iterator[str]:
         centred = f"({height} - height) // 2, ({width} - width) // 2"
         yield f"top, left = {'0, 0' if spec.resize.value == 'pad' else centred}"
         yield f"x = np.full(({height}, {width}, 3), {fill}, np.float32)"
-        yield "x[top : top + height, left : left + width] = image.resize((width, height), Image.BILINEAR)"
+        resized = "image.resize((width, height), Image.BILINEAR)"
+        yield f"x[top : top + height, left : left + width] = {resized}"
     # Training's own graph or config shows that the model comes from a framework that uses RGB.
     if spec.channels.assumed and not export.training.is_documented:
         yield guess(f"it takes its channels as {spec.channels.value.upper()}", "channels")
