@@ -62,14 +62,14 @@ def test_a_checkpoint_a_few_steps_older_does_not_hide_in_8_bits(name, corpus):
     def kernels(path):
         return model.read(corpus / name / path).convs()
 
-    def turned(theirs, ours):
+    def differing(theirs, ours):
         layers = compare_convs(theirs, ours, quantized=True, unrounded=True)
-        return sum(layer.turned for layer in layers)
+        return sum(layer.differs for layer in layers)
 
     true, stale = (
         kernels("healthy/tflite/model_float.tflite"),
         kernels("faulty/stale_checkpoint/model.tflite"),
     )
     quantized = kernels("healthy/tflite/model_uint8.tflite")
-    assert turned(true, quantized) == 0
-    assert turned(stale, quantized) >= SEVERAL
+    assert differing(true, quantized) == 0
+    assert differing(stale, quantized) >= SEVERAL
