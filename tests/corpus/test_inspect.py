@@ -181,7 +181,7 @@ def test_published_tfjs_and_ncnn_models_are_named_with_their_weights(corpus):
         assert (inspection.verdict, finding.cause) == ("inconclusive", "cannot-run")
         assert words in finding.message
         (artifact,) = (
-            export.artifact
+            export.model
             for export in open_release(request(corpus / path)).exports
             if export.name == file.path
         )
