@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
-import numpy as np
-
 from ssdgate.base.findings import (
     Cause,
     Check,
@@ -23,16 +21,18 @@ from ssdgate.base.remedies import Declare
 from ssdgate.base.tolerances import (
     BETTER_MAP_GAIN,
     BETTER_MAP_RATIO,
+    FLOAT_MAP_SHARE,
     LEAST_MAP,
     MAP_IMAGES,
     MAP_OBJECTS,
     MAP_STANDARD_ERRORS,
+    QUANTIZED_MAP_SHARE,
 )
 from ssdgate.base.wording import named_classes, plural
 from ssdgate.checks.answers import MeanAP
 from ssdgate.checks.causes import compare_constants, failures, with_causes
 from ssdgate.checks.rules import NotRunError, Results, paired, rule, valid
-from ssdgate.detection.accuracy import Scored, average_precisions, mean_of
+from ssdgate.detection.accuracy import Scored, average_precisions, map_of, mean_of, standard_error
 from ssdgate.diagnosis.application import detect_all
 from ssdgate.diagnosis.experiments import CHANNELS, SCALING, Experiment, other_scalings, search
 from ssdgate.diagnosis.preprocessing import declaration_of
@@ -46,8 +46,8 @@ from ssdgate.release.release import Release
 from ssdgate.sidefiles.annotations import Id
 from ssdgate.subjects.model import ModelSubject
 
-_JACKKNIFE_GROUPS = 8
-_ANNOTATE_MORE = "Annotate more images: a few hundred separate most drops from noise."
+ANNOTATE_MORE = "Annotate more images: a few hundred separate most drops from noise."
+_ONLY_LOOSER = " So it finds the objects, with looser boxes. --max-map-drop sets a limit on those."
 ADD_LABELS = "Add the label map that training used."
 # COCO ignores an object of this area, and a detection that matches it by IoU.
 _BEYOND_EVERY_RANGE = 1e11
@@ -151,7 +151,7 @@ def _possible_experiments(case: Case) -> list[Experiment]:
 
 
 def _map(truth: GroundTruth, classes: Mapping[Id, int], found: Found) -> float:
-    return mean_of(average_precisions(scored(truth, classes, found)))
+    return map_of(scored(truth, classes, found))
 
 
 def _clearly_better(other: float, usual: float) -> bool:
@@ -159,7 +159,7 @@ def _clearly_better(other: float, usual: float) -> bool:
 
 
 @once
-def _scoring(case: Case) -> Scoring | Judgement:
+def scoring_of(case: Case) -> Scoring | Judgement:
     release, found = case.release, case.measured.found
     if (truth := release.truth) is None:
         raise NotRunError("there are no annotations")
@@ -174,15 +174,15 @@ def _scoring(case: Case) -> Scoring | Judgement:
     images = scored(truth, classes, found)
     per_class, objects = average_precisions(images), sum(len(image.objects) for image in images)
     allowed = scored(truth, classes, case.measured.allowed)
-    theirs = mean_of(average_precisions(allowed)) if len(allowed) == len(images) else None
+    theirs = map_of(allowed) if len(allowed) == len(images) else None
     result = MeanAP(mean_of(per_class), per_class, len(images), objects, theirs)
     return Scoring(truth, classes, by_name, images, result)
 
 
-def _unreliable(case: Case, own: Scoring) -> Judgement | None:
+def why_unreliable(case: Case, own: Scoring) -> Judgement | None:
     if own.result.images < MAP_IMAGES or own.result.objects < MAP_OBJECTS:
         message = f"{own}: too few. It takes {MAP_IMAGES} images and {MAP_OBJECTS} objects."
-        return inconclusive(message, _ANNOTATE_MORE)
+        return inconclusive(message, ANNOTATE_MORE)
     reference = case.reference
     judged = reference if reference and reference.valid and not case.export.family else case
     if guess := _better_guess(judged):
@@ -202,28 +202,30 @@ def _unreliable(case: Case, own: Scoring) -> Judgement | None:
 
 @once
 def _better_guess(case: Case) -> Judgement | None:
-    if isinstance(own := _scoring(case), Judgement):
+    if isinstance(own := scoring_of(case), Judgement):
         return None
     return other_classes(case, own) or other_preprocessing(case, own)
 
 
 def _with_a_map(case: Case) -> Scoring:
-    if isinstance(own := _scoring(case), Judgement) or _unreliable(case, own):
+    if isinstance(own := scoring_of(case), Judgement) or why_unreliable(case, own):
         raise NotRunError("blocked: its mAP cannot be measured reliably")
     return own
 
 
-@rule(Check.ACCURACY, _scoring)
+@rule(Check.ACCURACY, scoring_of)
 def map_can_be_measured(case: Case, own: Scoring | Judgement) -> Results:
     if isinstance(own, Judgement):
         return [own]
     figure = Figure("mAP", own.result.map)
     claim = passes(f"{own}.{describe_guesses(case, own)}", figure=figure)
-    return [own.result, _unreliable(case, own) or claim]
+    return [own.result, why_unreliable(case, own) or claim]
 
 
 def _for_the_reference(evaluation: Evaluation) -> Scoring:
-    if evaluation.reference is None or isinstance(own := _scoring(evaluation.reference), Judgement):
+    if evaluation.reference is None or isinstance(
+        own := scoring_of(evaluation.reference), Judgement
+    ):
         raise NotRunError("blocked: the reference has no mAP")
     return own
 
@@ -261,22 +263,27 @@ def map_reaches_the_floor(case: Case, own: Scoring) -> Results:
     if own.result.map >= floor:
         return [passes(f"Its mAP reaches the floor of {floor:g}.", figure=figure)]
     fix = "Check the checkpoint, the label map and the preprocessing."
-    return _accuracy_drop(case, f"{own}, under the floor of {floor:g}.", fix, figure)
+    cost = Cost(f"{own}, under the floor of {floor:g}.", map=own.result.map)
+    return accuracy_drop(case, cost, fix, figure)
 
 
-@rule(Check.ACCURACY, _with_a_map)
+@rule(Check.ACCURACY, _with_a_map, otherwise="--max-map-drop sets its limit")
 def map_is_near_the_references(case: Case, own: Scoring) -> Results:
     limits = case.release.config.settings.accuracy
     coarse = paired(case).tolerance.precision.quantized
-    share = limits.quantized_share if coarse else limits.float_share
+    given = limits.quantized_share if coarse else limits.float_share
+    if given is None and case.release.request.max_map_drop is not None:
+        return []
+    usual = QUANTIZED_MAP_SHARE if coarse else FLOAT_MAP_SHARE
     other = scored(own.truth, own.classes, case.measured.allowed)
-    return _against(case, own, "the reference under its NMS settings", other, share)
+    name, share = "the reference under its NMS settings", usual if given is None else given
+    return _against(case, own, name, other, share, may_blur=coarse and given is None)
 
 
 def _comparable_with_baseline(case: Case) -> Scoring:
     """Return its scoring, even under doubtful preprocessing if the baseline has the same."""
-    own, previous = _scoring(case), case.previous
-    problem = None if isinstance(own, Judgement) else _unreliable(case, own)
+    own, previous = scoring_of(case), case.previous
+    problem = None if isinstance(own, Judgement) else why_unreliable(case, own)
     before = previous.export.spec.summary if previous and previous.subject.readable else None
     alike = before == case.export.spec.summary
     if isinstance(own, Scoring) and problem and isinstance(problem.fix, Declare) and alike:
@@ -296,28 +303,51 @@ def map_is_near_the_baselines(case: Case, own: Scoring) -> Results:
     return _against(case, own, "its baseline", other, share)
 
 
-def _against(case: Case, own: Scoring, name: str, other: Sequence[Scored], share: float) -> Results:
+def _against(
+    case: Case,
+    own: Scoring,
+    name: str,
+    other: Sequence[Scored],
+    share: float,
+    *,
+    may_blur: bool = False,
+) -> Results:
+    """Require a share of the other's mAP. With `may_blur`, it is enough to reach it at IoU 0.5.
+
+    Rounding box coordinates to 8 bits moves them by a pixel or so. That can cost a precise model
+    a fifth of its mAP at the strict IoUs, although it still finds every object.
+    """
     if len(other) < len(own.images):
-        message = (
-            f"{own}, but that was not compared with {name}, which gives readable detections on "
-            f"{len(other)} of them."
-        )
-        fix = "Check that file on its own. If it returns raw outputs, declare their anchors."
-        return [inconclusive(message, fix)]
-    theirs = mean_of(average_precisions(other))
-    figure = Figure("mAP", own.result.map, share * theirs)
-    message = f"{own}, against {theirs:.3f} for {name}; it must reach {share:.0%} of that."
-    if (shortfall := share * theirs - own.result.map) <= 0:
-        return [passes(message, figure=figure)]
-    if shortfall <= MAP_STANDARD_ERRORS * _standard_error(own.images, other, share):
+        return [not_compared(str(own), name, len(other))]
+    ours, theirs = own.result.map, map_of(other)
+    message, measure = f"{own}, against {theirs:.3f} for {name}", "mAP"
+    if loose := may_blur and ours < share * theirs:
+        ours, theirs = map_of(own.images, loose=True), map_of(other, loose=True)
+        message += f". At IoU 0.5 it is {ours:.3f} against {theirs:.3f}"
+        measure = "mAP at IoU 0.5"
+    figure = Figure(measure, ours, share * theirs)
+    message += f"; it must reach {share:.0%} of that."
+    if (shortfall := share * theirs - ours) <= 0:
+        return [passes(message + _ONLY_LOOSER * loose, figure=figure)]
+    noise = MAP_STANDARD_ERRORS * standard_error(own.images, other, share=share, loose=loose)
+    if shortfall <= noise:
         message += " It does not, but these images are too few to rule out noise."
-        return [inconclusive(message, _ANNOTATE_MORE, figure=figure)]
+        return [inconclusive(message, ANNOTATE_MORE, figure=figure)]
     fix = "Compare the AP of each class, in the JSON or HTML report."
-    return _accuracy_drop(case, message, fix, figure)
+    return accuracy_drop(case, Cost(message, map=own.result.map), fix, figure)
 
 
-def _accuracy_drop(case: Case, message: str, fix: str, figure: Figure) -> Results:
-    cost = Cost(message, map=figure.measured)
+def not_compared(own: str, name: str, readable: int) -> Judgement:
+    message = (
+        f"{own}, but that was not compared with {name}, which gives readable detections on "
+        f"{readable} of them."
+    )
+    fix = "Check that file on its own. If it returns raw outputs, declare their anchors."
+    return inconclusive(message, fix)
+
+
+def accuracy_drop(case: Case, cost: Cost, fix: str, figure: Figure) -> Results:
+    """Return the failure of a low mAP, under the mistakes that explain it if any is proved."""
     symptom = fails("", fix, Cause.ACCURACY_DROP, figure=figure, cost=cost)
     wrong = compare_constants(case).wrong
     constants = [replace(c, message="", figure=figure, cost=cost) for c in wrong]
@@ -331,12 +361,3 @@ def _classes(
     counts = subject.class_counts
     by_name = truth.classes_by_name(release.class_names(*counts))
     return by_name or truth.classes_by_id(counts[0] if counts else None), by_name is not None
-
-
-def _standard_error(own: Sequence[Scored], other: Sequence[Scored], share: float) -> float:
-    def without(images: Sequence[Scored], group: int) -> float:
-        kept = [image for n, image in enumerate(images) if n % _JACKKNIFE_GROUPS != group]
-        return mean_of(average_precisions(kept))
-
-    gaps = [share * without(other, n) - without(own, n) for n in range(_JACKKNIFE_GROUPS)]
-    return float(np.std(gaps) * np.sqrt(_JACKKNIFE_GROUPS - 1))
