@@ -3,7 +3,7 @@
 A shortfall within two standard errors is inconclusive. [accuracy] in the config sets the limits.
 """
 
-from ssdgate.checks import accuracy
+from ssdgate.checks import accuracy, budget
 
 
 def test_map_can_be_measured(ssd_target, ssd_expect):
@@ -28,10 +28,17 @@ def test_map_reaches_the_floor(ssd_target, ssd_expect):
 
 
 def test_map_is_near_the_references(ssd_target, ssd_expect):
-    """Its mAP is 99% of the reference's under the same NMS settings; 93% if it is quantized."""
+    """Its mAP is 99% of the reference's under the same NMS settings. A quantized file needs 93%,
+    either of that mAP or of the mAP at IoU 0.5. --max-map-drop replaces these defaults."""
     ssd_expect(accuracy.map_is_near_the_references(ssd_target))
 
 
 def test_map_is_near_the_baselines(ssd_target, ssd_expect):
     """Its mAP is 97% of its baseline's."""
     ssd_expect(accuracy.map_is_near_the_baselines(ssd_target))
+
+
+def test_map_drop_is_within_the_budget(ssd_target, ssd_expect):
+    """With --max-map-drop: its mAP is at most that many points under the reference's own, with two
+    standard errors to spare. With no annotations, the reference's confident detections are used."""
+    ssd_expect(budget.map_drop_is_within_the_budget(ssd_target))

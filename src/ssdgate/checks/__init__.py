@@ -17,6 +17,7 @@ from ssdgate.checks import (
     alone,
     application,
     baseline,
+    budget,
     contract,
     evidence,
     fuzz,
@@ -155,6 +156,7 @@ accuracy_holds = _group(
     accuracy.map_reaches_the_floor,
     accuracy.map_is_near_the_references,
     accuracy.map_is_near_the_baselines,
+    budget.map_drop_is_within_the_budget,
 )
 has_evidence = _release_group(
     evidence.images_can_be_read,

@@ -134,11 +134,14 @@ class Evaluation:
 
     def _measure(self, fresh: Sequence[Case], progress: Progress) -> None:
         reference = self.reference.subject if self.reference else None
-        images, totals = self.images, {}
+        images, totals, truth = self.images, {}, self.release.truth
+        # Without annotations, an accuracy budget scores every image against the reference.
+        has_budget = self.release.request.max_map_drop is not None
+        scored = truth.images if truth else self.release.images if has_budget else None
         for case in (case for case in fresh if case.subject.readable):
             compared = case in self.same_network and case.subject is not reference
             tolerance = case.tolerance_with(reference) if reference and compared else None
-            totals[case.subject] = Accumulator(case.subject, tolerance, self.release.truth)
+            totals[case.subject] = Accumulator(case.subject, tolerance, scored)
         images.count, images.sample, images.unreadable = 0, [], []
         total = len(self.release.images or default_pictures())
         # Outputs must be valid on a black image, but its quantization noise would skew the errors.

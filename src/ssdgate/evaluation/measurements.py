@@ -1,6 +1,6 @@
 """The measurements of one export, and how they are accumulated image by image."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 
 from ssdgate.base.tolerances import Tolerance
@@ -8,7 +8,6 @@ from ssdgate.detection.types import CONFIDENT, FAINT, Detections
 from ssdgate.evaluation.comparison import Comparison
 from ssdgate.heads.detections import Violation
 from ssdgate.images.picture import Picture, Size
-from ssdgate.release.ground_truth import GroundTruth
 from ssdgate.subjects.model import ModelSubject
 from ssdgate.subjects.prediction import Prediction, detections_in
 from ssdgate.subjects.preprocessing import to_image_coords
@@ -68,10 +67,10 @@ class Measurements:
 
 class Accumulator:
     def __init__(
-        self, subject: ModelSubject, tolerance: Tolerance | None, truth: GroundTruth | None
+        self, subject: ModelSubject, tolerance: Tolerance | None, annotated: Container[str] | None
     ) -> None:
-        """With no `tolerance`, it is compared with nothing."""
-        self._subject, self._annotated = subject, truth.images if truth else {}
+        """With no `tolerance`, it is compared with nothing. `annotated` names images to score."""
+        self._subject, self._annotated = subject, annotated or ()
         self._measured, self._confident, self._sample = Measurements(), False, list[Prediction]()
         self._comparison = Comparison.empty(tolerance) if tolerance else None
         self._found: dict[str, tuple[Size, Detections]] = {}

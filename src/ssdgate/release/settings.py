@@ -85,8 +85,8 @@ class Limits(_Table, frozen=True):
 
 class AccuracyLimits(_Table, frozen=True):
     min_map: Fraction | None = None
-    float_share: Fraction = 0.99
-    quantized_share: Fraction = 0.93
+    float_share: Fraction | None = None
+    quantized_share: Fraction | None = None
     baseline_share: Fraction = 0.97
 
 

@@ -136,6 +136,10 @@ class Summary:
         for file in (file for file in files if file.role == "supporting"):
             said = (f for f in self.findings_on(file) if f.check is Check.EVIDENCE)
             notes += (f"{self.name(file)}: {f.message}" for f in said if f.outcome is Outcome.PASS)
+        for model in self.models:  # a pass by another measure than the table's mAP must say so
+            passed = (f for f in self.findings_on(model) if f.outcome is Outcome.PASS)
+            other = (f for f in passed if f.check is Check.ACCURACY and f.measure != "mAP")
+            notes += (f"{self.name(model)}: {f.message}" for f in other if f.measure)
         return [*notes, *filter(None, map(self._rescoring, self.models))]
 
     def _rescoring(self, model: ArtifactEntry) -> str | None:
