@@ -131,6 +131,11 @@ class ModelSubject(Subject):
         rows = (self.reader.row(run.arrays, 0, spec.input.batch or 1) for run in runs)
         return [self.reader.read(row, spec) for row in rows]
 
+    def outputs_for(self, tensor: Array) -> Sequence[Array]:
+        """Run it on an input tensor as it is, and return the arrays that `reader` reads."""
+        run = self.worker.run(self._program, tensor, intermediates=self._with_intermediates)
+        return self.reader.row(run.arrays, 0, self.spec.input.batch or 1)
+
     def reread(self, prediction: Prediction, spec: IOSpec) -> Prediction:
         return self.reader.reread(prediction, spec)
 
