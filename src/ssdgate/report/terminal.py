@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from rich import filesize
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -11,7 +12,8 @@ from ssdgate.base.findings import Outcome
 from ssdgate.base.wording import printable
 from ssdgate.report.model import Report
 from ssdgate.report.repairs import Repairs
-from ssdgate.report.summary import Problem, Summary, terms_in
+from ssdgate.report.summary import Diagnosis, Problem, Summary
+from ssdgate.report.terms import explain_in_place
 
 STYLES = {
     Outcome.PASS: "green",
@@ -30,32 +32,39 @@ def plain(words: str, style: str = "") -> Text:
 def show(report: Report, console: Console) -> None:
     summary = Summary(report)
     if summary.models:
-        console.print(plain(summary.heading), end="\n\n")
         _show_table(summary, console)
     for note in summary.notes:
         console.print(plain(note, "dim"))
     show_problems(summary.problems, console)
     if isinstance(report, Repairs):
         _show_repairs(report, console)
-    tally = summary.tally if summary.models else "nothing was written"
-    show_verdict(report.verdict, f": {tally}", console)
+    _, _, outcomes = summary.tally.partition(", ")  # the heading counts the models already
+    checked = "; ".join(filter(None, (summary.heading, outcomes)))
+    tally = checked if summary.models else "nothing was written"
+    show_verdict(report.verdict, f": {printable(tally)}", console)
 
 
 def show_problems(problems: Sequence[Problem], console: Console) -> None:
     for problem in problems:
         heading = Text(problem.outcome.upper(), STYLES[problem.outcome])
         console.print(Text.assemble("\n", heading, " ", plain(", ".join(problem.names), "bold")))
+        explained: set[str] = set()
         for diagnosis in problem.diagnoses:
             same = diagnosis.outcome is problem.outcome
             milder = "" if same else f"Also {diagnosis.outcome.upper()}: "
             cause = f"[{diagnosis.cause}] " if diagnosis.cause else ""
-            _show_indented(plain(f"{milder}{cause}{diagnosis.title}"), console)
-            for line in diagnosis.lines:
-                _show_indented(plain(line, "cyan" if line in diagnosis.advice else ""), console, 4)
-    if terms := terms_in(problems):
-        console.print("\nTerms used above:", style="dim")
-        for term, meaning in terms.items():
-            _show_indented(plain(f"{term}: {meaning}", "dim"), console)
+            title = explain_in_place(diagnosis.title, explained)
+            _show_indented(plain(f"{milder}{cause}{title}"), console)
+            _show_details(diagnosis, explained, console)
+
+
+def _show_details(diagnosis: Diagnosis, explained: set[str], console: Console) -> None:
+    """Print the evidence, the cost and the fix, and where to read more about a serious cause."""
+    for line in diagnosis.lines:
+        style = "cyan" if line in diagnosis.advice else ""
+        _show_indented(plain(explain_in_place(line, explained), style), console, 4)
+    if diagnosis.cause and diagnosis.outcome in (Outcome.FAIL, Outcome.INCONCLUSIVE):
+        _show_indented(Text(f"More: ssdgate explain {diagnosis.cause}", "dim"), console, 4)
 
 
 def show_verdict(verdict: str, suffix: str, console: Console) -> None:
@@ -88,18 +97,20 @@ def show_code(code: str, console: Console) -> None:
 def _show_table(summary: Summary, console: Console) -> None:
     table = Table(box=None, pad_edge=False, header_style="bold")
     table.add_column("artifact", overflow="fold")
-    for heading in summary.columns:
-        table.add_column(heading, no_wrap=True)
+    columns = ["size", *summary.columns]
+    for heading in columns:
+        table.add_column(heading, no_wrap=True, justify="right" if heading == "size" else "left")
     rows = [
         [
             plain(summary.name(m)),
+            Text(filesize.decimal(m.size_bytes) if m.size_bytes else ""),
             *(Text(c.text, STYLES[c.outcome] if c.outcome else "dim") for c in summary.cells(m)),
         ]
         for m in summary.models
     ]
     widths = (
         max(len(cell) for cell in column) + 2
-        for column in zip(summary.columns, *(row[1:] for row in rows), strict=True)
+        for column in zip(columns, *(row[1:] for row in rows), strict=True)
     )
     for row in rows:
         table.add_row(*row)
@@ -108,7 +119,7 @@ def _show_table(summary: Summary, console: Console) -> None:
         return
     for name, *cells in rows:
         console.print(name)
-        labelled = (Text.assemble(f"{h} ", c) for h, c in zip(summary.columns, cells, strict=True))
+        labelled = (Text.assemble(f"{h} ", c) for h, c in zip(columns, cells, strict=True) if c)
         _show_indented(Text(", ").join(labelled), console)
 
 

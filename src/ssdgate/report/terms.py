@@ -1,4 +1,4 @@
-"""A one-sentence title for each cause, and a glossary of the terms that findings use."""
+"""A one-sentence title for each cause, and the meanings of the terms that findings use."""
 
 import re
 from collections.abc import Iterable
@@ -60,6 +60,29 @@ _MEANINGS = {
     "box error": "1 - IoU for the boxes with the highest scores: 0 is exact, and 1 is no overlap",
     "disagreement": "how much two lists of detections differ: 0 is identical, and 1 is no match",
 }
+# The terms that are ssdgate's own, as they occur in a sentence, each with a few words to follow it.
+_IN_PLACE = {
+    r"confident (?:detection|score)s?": "score 0.5 or more",
+    r"score error (?:is |of )?\d\.\d+": "relative error of the top scores",
+    r"box error (?:is )?\d\.\d+": "1 - IoU",
+    r"disagreement (?:is )?\d\.\d+": "0 is identical and 1 is no match",
+}
+
+
+def explain_in_place(text: str, explained: set[str]) -> str:
+    """Return the text with each term's meaning after its first use. Adds those to `explained`."""
+    for term, meaning in _IN_PLACE.items():
+        if term in explained or not (found := re.search(rf"(?<!\w){term}\b", text)):
+            continue
+        explained.add(term)
+        before, after = text[: found.end()], text[found.end() :]
+        if after.startswith(" ("):
+            text = f"{before} ({meaning}; {after.removeprefix(' (')}"
+        elif after.startswith(")"):
+            text = f"{before}: {meaning}{after}"
+        else:
+            text = f"{before} ({meaning}){after}"
+    return text
 
 
 def meanings(texts: Iterable[str]) -> dict[str, str]:
