@@ -42,6 +42,7 @@ OPTIONS = {
         baseline max-latency-ms save-images strict markdown junit verbose""",
     "export": "out to images target json html runtime",
     "inspect": "target json",
+    "explain": "",
     "init": "force",
     "generate": "model seed paths fault force list",
     "toolchain": "keep from force paths runtime json",
