@@ -34,8 +34,9 @@ def test_healthy_release_passes_and_is_left_as_it_was(folder, tmp_path):
     )
     assert (result.returncode, result.stderr) == (0, "")
     assert "my [bold]models é" in result.stdout
-    assert result.stdout.splitlines()[2].split() == [
+    assert result.stdout.splitlines()[0].split() == [
         "artifact",
+        "size",
         "shapes",
         "scores",
         "parity",
