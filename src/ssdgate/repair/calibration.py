@@ -30,7 +30,6 @@ from ssdgate.repair.session import RepairSession
 from ssdgate.subjects.model import ModelSubject
 
 _MAX_IMAGES, _SCENES, _TO_RANK_LAYERS = 100, 48, 8
-_FLOAT_ONE_IN = 6  # each attempt keeps one layer in this many in float
 
 
 @dataclass(frozen=True)
@@ -105,22 +104,21 @@ def allow_every_score(session: RepairSession, file_format: FileFormat, path: Pat
             session.patch(file_format, path, SetRanges(ranges, _sigmoid_heads(detector)))
 
 
-def worst_layers(case: Case, calibration: Calibration) -> list[str]:
-    """Return the layers whose quantization steps are largest relative to their usual outputs."""
-    convs = case.export.detector.convs()
+def worst_layers(case: Case, calibration: Calibration, share: float) -> list[str]:
+    """Return this share of the layers, whose steps are largest relative to their usual outputs."""
+    convs, quantized = case.export.detector.convs(), {*case.export.detector.quantized()}
     steps = {
-        k.reads.ref: (k.after, k.reads.quantization[0])
+        k.reads.ref: (k.after, (k.reads.quantization or (None,))[0])
         for k in convs
-        if k.after and k.reads and k.reads.quantization
+        if k.after and k.reads and (k.reads.quantization or k.reads.ref in quantized)
     }
     losses: dict[str, float] = defaultdict(float)
     pictures = islice(calibration.pictures(), _TO_RANK_LAYERS)
     for ref, values in _intermediates(case, _dequantized(case.export), [*steps], pictures):
         layer, step = steps[ref]
+        step = step or float(np.ptp(values)) / 255 or 1.0  # an IR states ranges, and no steps
         losses[layer] += step / (float(np.sqrt(np.mean(values**2))) + step)
-    return sorted(losses, key=losses.__getitem__, reverse=True)[
-        : max(len(convs) // _FLOAT_ONE_IN, 1)
-    ]
+    return sorted(losses, key=losses.__getitem__, reverse=True)[: max(int(len(convs) * share), 1)]
 
 
 def _dequantized(export: Export) -> Export:

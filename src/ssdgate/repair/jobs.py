@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import yaml
 from msgspec import structs
 
 from ssdgate.base.errors import CannotError
@@ -20,6 +21,7 @@ from ssdgate.release.request import Request, Task
 from ssdgate.repair import reexport
 from ssdgate.repair.destination import claim
 from ssdgate.repair.log import RELEASE, RepairLog
+from ssdgate.repair.patches import move_layers_to_float
 from ssdgate.repair.planner import apply_next_repairs, is_application_fault, why_unrepairable
 from ssdgate.repair.proxy_reference import add_proxy_reference
 from ssdgate.repair.reexport import description_of
@@ -32,6 +34,7 @@ from ssdgate.report.model import Images, Report, verdict_of
 from ssdgate.report.repairs import Repairs, Unrepaired
 from ssdgate.report.snippet import write_snippet
 from ssdgate.runtimes.registry import runtimes
+from ssdgate.sidefiles.ultralytics import FILE_NAME as METADATA_FILE
 
 _ROUNDS = 6
 _NO_REPAIR = "No repair applies. Export it again, or also give the model that it was made from."
@@ -62,8 +65,14 @@ def fix(session: RepairSession, request: Request, out: Path) -> Job[Repairs]:
 
 
 def export(
-    session: RepairSession, request: Request, *, wanted: Sequence[str], out: Path
+    session: RepairSession,
+    request: Request,
+    *,
+    wanted: Sequence[str],
+    out: Path,
+    float_share: float = 0.0,
 ) -> Job[Repairs]:
+    """Write the wanted kinds. An 8-bit file keeps `float_share` of its worst layers in float."""
     copy, log = open_working_copy(session, request, out), RepairLog()
     copy.is_a_copy = False
     copy.folder.mkdir()
@@ -75,15 +84,14 @@ def export(
     for kind in wanted:
         try:
             _require_targets_to_take(kind, wanted, copy.given)
-            reexport.add_export(current, kind, [source], copy.folder, None)
+            path = reexport.add_export(current, kind, [source], copy.folder, None)
+            if float_share and log.was_calibrated(copy.name_of(path)):
+                _keep_share_in_float(replace(current), copy.name_of(path), float_share)
         except (CannotError, ModelError) as error:
             refused[kind] = str(error)
     if not log.applied:
         return _nothing_written(refused)
-    if labels := description_of(source).labels:
-        file = copy.folder / "labelmap.txt"
-        file.write_text("".join(f"{label}\n" for label in labels), "utf-8")
-        copy.add(file)
+    _write_side_files(copy, source)
     current = yield from _repair_until_done((yield from _run_checks(session, copy, log)))
     failed = _roll_back_failures(current)
     refused |= {name: log.refusals[name] for name in failed}
@@ -93,6 +101,28 @@ def export(
     if log.applied:
         copy.publish()
     return repairs
+
+
+def _keep_share_in_float(current: RepairRound, name: str, share: float) -> None:
+    """Move a new file's worst layers to float. If that cannot be done, the file is removed."""
+    case = current.cases[name]
+    try:
+        words = move_layers_to_float(current, case, share)
+    except (CannotError, ModelError):
+        current.copy.remove_new_model(case.export.model)
+        del current.log.applied[name]
+        raise
+    current.record(name, None, "keep-in-float", words)
+
+
+def _write_side_files(copy: WorkingCopy, source: Case) -> None:
+    """Write the class names beside the new models, as applications expect to find them."""
+    if fields := reexport.exporter_fields(source):
+        (copy.folder / METADATA_FILE).write_text(yaml.safe_dump(fields), "utf-8")
+    elif labels := description_of(source).labels:
+        file = copy.folder / "labelmap.txt"
+        file.write_text("".join(f"{label}\n" for label in labels), "utf-8")
+        copy.add(file)
 
 
 def open_working_copy(session: RepairSession, request: Request, out: Path) -> WorkingCopy:

@@ -1,6 +1,7 @@
 """Repairs that change a few numbers or operators of a file, and leave the rest as it is."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from ssdgate.evaluation.case import Case
 from ssdgate.formats import edits
 from ssdgate.repair.calibration import measure_ranges, worst_layers
 from ssdgate.repair.reexport import description_of
-from ssdgate.repair.rounds import Fault
+from ssdgate.repair.rounds import Fault, RepairRound
 from ssdgate.sidefiles.text import read_text
 
 # The remedies that a format can apply as they are.
@@ -39,6 +40,7 @@ _NMS_CHANGES = {
     "class_cap": "Its max detections per class is now {}.",
     "top_k": "It now passes up to {} candidates of each class to NMS.",
 }
+_FLOAT_SHARE = 1 / 6  # of the layers, in each attempt
 _GUESSED = (
     "Its ranges were placeholders, and the file does not show which layers had activation "
     "functions, so those of a MobileNet were assumed. Give the frozen graph or SavedModel too."
@@ -115,20 +117,28 @@ def recalibrate(fault: Fault) -> None:
 
 
 def keep_in_float(fault: Fault) -> None:
-    for target, host in fault.current.hosts.items():
+    remedy = fault.finding.remedy
+    named = remedy.layers if isinstance(remedy, r.KeepInFloat) else ()
+    words = move_layers_to_float(fault.current, fault.case, _FLOAT_SHARE, named)
+    blamed = structs.replace(fault.finding, cause=Cause.QUANTIZATION_LOSS)
+    fault.current.record(fault.name, blamed, "keep-in-float", words)
+
+
+def move_layers_to_float(
+    current: RepairRound, case: Case, share: float, named: Sequence[str] = ()
+) -> str:
+    """Make the named layers, or else the worst `share` of all, compute in float, and say so."""
+    for target, host in current.hosts.items():
         if host.precision is Precision.INT8:
             raise CannotError(
                 f"Some layers lose too much accuracy in 8 bits, and {target} supports no other "
                 "precision. Use quantization-aware training."
             )
-    remedy = fault.finding.remedy
-    named = remedy.layers if isinstance(remedy, r.KeepInFloat) else ()
-    if not (layers := named or worst_layers(fault.case, fault.current.calibration)):
+    if not (layers := named or worst_layers(case, current.calibration, share)):
         raise CannotError("No layer would gain from float. Use quantization-aware training.")
-    fault.patch(edits.InFloat(layers))
-    words = f"It now computes {plural(len(layers), 'more layer')} in float, such as {layers[0]}."
-    blamed = structs.replace(fault.finding, cause=Cause.QUANTIZATION_LOSS)
-    fault.current.record(fault.name, blamed, "keep-in-float", words)
+    model = case.export.model
+    current.session.patch(model.file_format, model.path, edits.InFloat(layers))
+    return f"It now computes {plural(len(layers), 'more layer')} in float, such as {layers[0]}."
 
 
 def downgrade(fault: Fault) -> None:

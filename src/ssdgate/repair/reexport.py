@@ -22,6 +22,7 @@ from ssdgate.formats.host_limits import needs_class_blind_nms
 from ssdgate.formats.mo_config import MO_KIND
 from ssdgate.formats.model_file import FileFormat, ModelFile
 from ssdgate.formats.registry import FORMATS, kinds
+from ssdgate.heads.yolo import YoloHead
 from ssdgate.release.release import Export
 from ssdgate.release.spec import infer_spec
 from ssdgate.repair.calibration import allow_every_score
@@ -29,6 +30,7 @@ from ssdgate.repair.rounds import Fault, RepairRound
 from ssdgate.repair.safeguards import require_the_same_model
 
 _USUAL_MAX_DETECTIONS = 10
+_USUAL_STRIDE = 32
 
 
 class NameTakenError(CannotError):
@@ -255,6 +257,20 @@ def description_of(case: Case) -> Describe:
     classes = max([*case.subject.class_counts[:1], *(n + 1 for n in names)], default=0)
     labels = [names.get(number, "???") for number in range(classes)] if names else []
     return Describe(network_scaling(case.export), labels)
+
+
+def exporter_fields(case: Case) -> dict[str, object]:
+    """Return what Ultralytics' library must know of a model that has its metadata, or nothing."""
+    head = case.export.detector.head
+    if not (isinstance(head, YoloHead) and head.info):
+        return {}
+    return {
+        "task": head.info.task,
+        "stride": head.info.stride or _USUAL_STRIDE,
+        "batch": 1,
+        "imgsz": [*case.export.spec.network_size],
+        "names": {**head.info.names},
+    }
 
 
 def export_model(

@@ -12,6 +12,7 @@ from onnx import helper, numpy_helper, version_converter
 from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import ModelError
 from ssdgate.base.tolerances import Precision
+from ssdgate.formats.decoding import decoding_nodes
 from ssdgate.formats.export_job import STAMP, ExportJob
 from ssdgate.formats.onnx import file
 from ssdgate.formats.onnx.dataflow import dataflow
@@ -70,7 +71,15 @@ def _convert_with_tf2onnx(job: ExportJob, outputs: list[str]) -> Any:
 
 
 def _unlist_weights(model: Any) -> None:
-    """Take the initializers out of the graph's inputs, where older exporters list them too."""
+    """Make every kernel an initializer, and take those out of the graph's inputs.
+
+    Older exporters list initializers as inputs too, and some store kernels in Constant nodes.
+    """
+    for node in [node for node in model.graph.node if node.op_type == "Constant"]:
+        if len(node.attribute[0].t.dims) == 4:
+            node.attribute[0].t.name = node.output[0]
+            model.graph.initializer.append(node.attribute[0].t)
+            model.graph.node.remove(node)
     stored = {tensor.name for tensor in model.graph.initializer}
     inputs = [port for port in model.graph.input if port.name not in stored]
     del model.graph.input[:]
@@ -149,6 +158,11 @@ def _quantized(model: Any, job: ExportJob) -> Any:
         if opset >= _PER_CHANNEL_OPSET:
             model = _upgraded_to(model, _PER_CHANNEL_OPSET)
         options["per_channel"] = _opset(model) >= _PER_CHANNEL_OPSET
+    decoding = decoding_nodes(dataflow(model.graph))
+    for node in (node for node in model.graph.node if node.op_type == "Conv"):
+        node.name = node.name or node.output[0]
+        if node.output[0] in decoding:
+            options.setdefault("nodes_to_exclude", []).append(node.name)
     with tempfile.TemporaryDirectory() as folder:
         before, after = Path(folder, "float.onnx"), Path(folder, "quantized.onnx")
         save(model, before)

@@ -14,6 +14,7 @@ from ssdgate.base import remedies as r
 from ssdgate.base.environment import install
 from ssdgate.base.findings import cannot_run
 from ssdgate.base.remedies import Recalibrate, Remedy
+from ssdgate.base.tolerances import Precision
 from ssdgate.base.wording import worded
 from ssdgate.formats.detector import Detector
 from ssdgate.formats.export_job import Kind, Tools
@@ -81,6 +82,10 @@ ONNX = FileFormat(
             | {r.KeepInFloat, r.ExportForInference, r.UpgradeRuntime}
         ),
         sources=("onnx", "saved_model", "frozen_graph"),
-        kinds={"onnx": Kind("model.onnx")},
+        kinds={
+            "onnx": Kind("model.onnx"),
+            "onnx-fp16": Kind("model_fp16.onnx", Precision.FLOAT16),
+            "onnx-int8": Kind("model_int8.onnx", Precision.INT8),
+        },
     ),
 )

@@ -12,9 +12,11 @@ from openvino.preprocess import PrePostProcessor
 
 from ssdgate.base.errors import CannotError
 from ssdgate.base.tolerances import Precision
+from ssdgate.formats.decoding import decoding_nodes
 from ssdgate.formats.export_job import STAMP, ExportJob
-from ssdgate.formats.openvino.file import model_info
+from ssdgate.formats.openvino.file import OPS, model_info
 from ssdgate.formats.openvino.patching import priors_of
+from ssdgate.graph.graph import Graph, Node, Op
 from ssdgate.graph.io_spec import IOSpec
 
 # The operator sets moved to the top of the package in 2025.
@@ -161,4 +163,24 @@ def _quantized_if_asked(model: Any, job: ExportJob, takes: IOSpec) -> Any:
         overflow_fix=nncf.OverflowFix.ENABLE,
     )
     dataset = nncf.Dataset([image.astype(takes.dtype) for image in images])
-    return nncf.quantize(model, dataset, subset_size=len(images), advanced_parameters=advanced)
+    return nncf.quantize(
+        model,
+        dataset,
+        subset_size=len(images),
+        preset=nncf.QuantizationPreset.MIXED,  # a SiLU's outputs are far from symmetric
+        ignored_scope=nncf.IgnoredScope(names=_decoding_layers(model), validate=False),
+        advanced_parameters=advanced,
+    )
+
+
+def _decoding_layers(model: Any) -> list[str]:
+    graph = Graph(
+        Node(
+            layer.get_name(),
+            OPS.get(layer.get_type_name(), Op.OTHER),
+            tuple(source.get_node().get_name() for source in layer.input_values()),
+            label=layer.get_friendly_name(),
+        )
+        for layer in model.get_ordered_ops()
+    )
+    return sorted({graph.nodes[name].label for name in decoding_nodes(graph)})

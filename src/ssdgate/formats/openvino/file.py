@@ -16,7 +16,7 @@ from ssdgate.detection.types import Array
 from ssdgate.graph.graph import Node, Op, Tensor, ops_by_name
 
 _PADDING = 4096
-_OPS = ops_by_name(
+OPS = ops_by_name(
     COPY="Convert ConvertLike Reshape Squeeze Unsqueeze Result Parameter",
     SHAPE="ShapeOf",
     CONV="Convolution GroupConvolution",
@@ -124,7 +124,7 @@ def nodes(net: Element, weights: bytes, scope: str) -> Iterator[Node]:
         ref = None if scope else f"layer:{layer.get('name')}"
         outputs = layer.findall("output/port")
         shape = _shape(outputs[0]) if outputs and kind in _RESHAPES else None
-        op = _OPS.get(kind, Op.OTHER)
+        op = OPS.get(kind, Op.OTHER)
         yield Node(name, op, inputs, value, ref, layer.attrib["name"], shape=shape)
         for body in layer.iterfind("body"):
             yield from nodes(body, weights, f"{name}/")

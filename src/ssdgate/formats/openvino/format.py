@@ -3,11 +3,14 @@
 from ssdgate.base import remedies as r
 from ssdgate.base.remedies import Remedy, ReverseChannels, SetNms
 from ssdgate.base.scaling import PIXELS
+from ssdgate.base.tolerances import Precision
 from ssdgate.base.wording import worded
 from ssdgate.formats.export_job import Kind, Tools
 from ssdgate.formats.model_file import FileFormat
 from ssdgate.formats.openvino import file, model
 from ssdgate.graph.io_spec import IOSpec
+
+_TAKES_PIXELS = IOSpec.of_type(layout="NCHW", scaling=PIXELS)
 
 
 def _word(remedy: Remedy) -> str:
@@ -41,6 +44,9 @@ IR = FileFormat(
             | {r.Rescale, r.Recalibrate, r.KeepInFloat}
         ),
         sources=("saved_model", "frozen_graph", "onnx", "openvino", "tflite"),
-        kinds={"openvino": Kind("model.xml", spec=IOSpec.of_type(layout="NCHW", scaling=PIXELS))},
+        kinds={
+            "openvino": Kind("model.xml", spec=_TAKES_PIXELS),
+            "openvino-int8": Kind("model_int8.xml", Precision.INT8, _TAKES_PIXELS),
+        },
     ),
 )
