@@ -10,8 +10,8 @@ from PIL import ExifTags, Image
 from ssdgate.detection.anchors import generate_anchors
 from ssdgate.formats.tflite.file import POSTPROCESS, File
 from ssdgate.images.files import open_picture
+from ssdgate.release.images import images_of
 from ssdgate.release.opening import open_release
-from ssdgate.release.pictures import images_of
 from ssdgate.release.request import Task
 from ssdgate.sidefiles.pipeline import read_pipeline
 from support.running import causes, check_all, findings, inspect, request, ssdgate

@@ -18,5 +18,4 @@ def rule(
     `check` is the id that reports list it under. The rule is skipped for a model that does not
     run, or that lacks one of the capabilities.
     """
-
     return rules.rule(Check(check), rules.running, *capabilities)

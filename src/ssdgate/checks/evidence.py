@@ -20,8 +20,7 @@ def images_can_be_read(evaluation: Evaluation, release: Release) -> Results:
     figure = Figure("unreadable images", len(unreadable), 0)
     if not unreadable:
         counts = plural(_models(evaluation), "model"), plural(evaluation.images.count, "image")
-        message = f"{' and '.join(counts)} were found."
-        return [passes(message, figure=figure)]
+        return [passes(f"{' and '.join(counts)} were found.", figure=figure)]
     message = (
         f"{len(unreadable)} of {plural(len(release.images), 'image')} could not be read: "
         f"{', '.join(unreadable[:10])}{' ...' if len(unreadable) > 10 else '.'}"

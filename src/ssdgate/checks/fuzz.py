@@ -19,7 +19,6 @@ from ssdgate.evaluation.fuzz_runner import FuzzResult, FuzzRunner
 from ssdgate.images.files import open_picture
 from ssdgate.images.picture import Picture, Pixels
 from ssdgate.release.golden import pixels_sha256
-from ssdgate.release.request import Request
 from ssdgate.subjects.preprocessing import resize_image
 
 # Gives a search its images. With one seed every rule gets the same ones, so each is run once.
@@ -67,7 +66,7 @@ def _repeatable(case: Case) -> FuzzRunner:
 
 def _valid_so_far(case: Case) -> FuzzRunner:
     fuzzer = _repeatable(case)
-    if not all(examined.valid for examined in fuzzer.examined.values()):
+    if not all(result.valid for result in fuzzer.examined.values()):
         raise NotRunError("blocked: a drawn image gives invalid outputs")
     return fuzzer
 
@@ -84,7 +83,7 @@ def same_image_gives_the_same_result(_: Case, fuzzer: FuzzRunner | ModelError) -
 
 @rule(Check.FUZZ, _repeatable)
 def outputs_stay_valid(case: Case, fuzzer: FuzzRunner, explore: Explore) -> Results:
-    search = _search(case, _trial_of(fuzzer, lambda examined: None), explore)
+    search = _search(case, _trial_of(fuzzer, lambda result: None), explore)
     return _report(case, search, "Its outputs are valid")
 
 
@@ -96,7 +95,7 @@ def image_before_changes_nothing(case: Case, fuzzer: FuzzRunner, explore: Explor
         "Export it without state, or with its state as inputs and outputs.",
         Cause.UNEXPLAINED,
     )
-    trial = _trial_of(fuzzer, lambda examined: trace if examined.leaves_a_trace else None)
+    trial = _trial_of(fuzzer, lambda result: trace if result.leaves_a_trace else None)
     return _report(case, _search(case, trial, explore), "It keeps no state")
 
 
@@ -108,20 +107,20 @@ def raw_outputs_match_the_reference(case: Case, fuzzer: FuzzRunner, explore: Exp
     if (limit := ON_ONE_IMAGE.get(fuzzer.tolerance.precision)) is None:
         raise NotRunError("no limit holds for a quantized file on a single image")
 
-    def too_far(examined: FuzzResult) -> Judgement | None:
-        if examined.error <= limit:
+    def too_far(result: FuzzResult) -> Judgement | None:
+        if result.error <= limit:
             return None
         return fails(
-            f"On a drawn image its error ahead of NMS is {examined.error:.3f} (tolerance {limit}).",
+            f"On a drawn image its error ahead of NMS is {result.error:.3f} (tolerance {limit}).",
             "Export it again from the reference's checkpoint.",
             Cause.UNEXPLAINED,
-            figure=Figure("error on one image", examined.error, limit),
+            figure=Figure("error on one image", result.error, limit),
         )
 
     search = _search(case, _trial_of(fuzzer, too_far), explore)
     if search.failure:
         return _report(case, search, "")
-    gap = max(examined.largest_gap for examined in fuzzer.examined.values())
+    gap = max(result.largest_gap for result in fuzzer.examined.values())
     images = plural(search.tried, "drawn image")
     claim = f"On {images}, no score is further from the reference's than {gap:.2g}."
     return [passes(claim, figure=Figure("gap between two scores", gap))]
@@ -150,13 +149,13 @@ def _trial_of(fuzzer: FuzzRunner, judge: Callable[[FuzzResult], Judgement | None
     """Return a trial that fails on invalid outputs, and otherwise asks `judge`."""
 
     def trial(drawn: Drawn) -> tuple[Judgement | None, float]:
-        examined = fuzzer.examine(drawn)
-        if examined.refusal:
-            return examined.refusal.judgement, 0.0
-        if examined.violation:
-            message = f"On a drawn image, {examined.violation}."
+        result = fuzzer.examine(drawn)
+        if result.refusal:
+            return result.refusal.judgement, 0.0
+        if result.violation:
+            message = f"On a drawn image, {result.violation}."
             return fails(message, FIX_THE_OUTPUTS, Cause.UNEXPLAINED), 0.0
-        return judge(examined), examined.error
+        return judge(result), result.error
 
     return trial
 
@@ -176,29 +175,21 @@ def _report(case: Case, search: Search, claim: str) -> Results:
     if search.failure is None:
         return [passes(f"{claim} on {plural(search.tried, 'drawn image')}.")]
     drawn, broken = search.failure
-    message = f"{broken.message} The smallest such image is {drawn}."
-    return _with_saved_image(case, replace(broken, message=message), drawn)
-
-
-def _with_saved_image(case: Case, judgement: Judgement, drawn: Drawn) -> Results:
-    request, spec = case.release.request, case.export.spec
-    pixels = resize_image(spec, drawn.picture(""))
+    request, pixels = case.release.request, resize_image(case.export.spec, drawn.picture(""))
     try:
         asked = request.save_images and case.release.locate(request.save_images)
         file = _save(pixels, asked or case.images.scratch)
     except OSError:  # the finding matters more than where its image is saved
         file = _save(pixels, case.images.scratch)
-    again = f"To see it again: {_replay_command(request, file)}"
-    return [replace(judgement, also=again, image=str(file)), DrawnImage(pixels)]
+    options = {key: getattr(request, key) for key in ("images", "reference", "config")}
+    runtimes = (f"--runtime={runtime.name}={runtime.command}" for runtime in request.runtimes)
+    command = command_line("check", request.paths, *runtimes, **options, replay=file)
+    message = f"{broken.message} The smallest such image is {drawn}."
+    found = replace(broken, message=message, also=f"To see it again: {command}", image=str(file))
+    return [found, DrawnImage(pixels)]
 
 
 def _save(pixels: Pixels, folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels).save(file := folder / f"fuzz-{pixels_sha256(pixels)[:12]}.png")
     return file
-
-
-def _replay_command(request: Request, file: Path) -> str:
-    options = {key: getattr(request, key) for key in ("images", "reference", "config")}
-    runtimes = (f"--runtime={runtime.name}={runtime.command}" for runtime in request.runtimes)
-    return command_line("check", request.paths, *runtimes, **options, replay=file)

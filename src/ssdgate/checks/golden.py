@@ -113,12 +113,11 @@ def _compare(release: Generated, subject: ModelSubject) -> Judgement:
     beyond = next((f for f in compared if not f.measured <= (f.limit or 0)), None)
     if total and not beyond:
         return passes(f"It matches the goldens: {figures}", figure=compared[1])
-    how = figures
     if missing + extra:
-        how = f"{counts}."
+        figures = f"{counts}."
     elif beyond:
-        how = f"{beyond.measure} {beyond.measured:.2g} (tolerance {beyond.limit:g})."
-    return fails(f"Its outputs differ from the goldens: {how}", _FIX, figure=beyond)
+        figures = f"{beyond.measure} {beyond.measured:.2g} (tolerance {beyond.limit:g})."
+    return fails(f"Its outputs differ from the goldens: {figures}", _FIX, figure=beyond)
 
 
 def _read(subject: ModelSubject, release: Generated, golden_case: GoldenCase) -> Prediction:

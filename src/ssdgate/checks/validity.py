@@ -15,14 +15,8 @@ from ssdgate.checks.rules import (
     valid,
 )
 from ssdgate.checks.static.omissions import unknown_layout
+from ssdgate.diagnosis import ranges
 from ssdgate.diagnosis.quantization import judge_quantization
-from ssdgate.diagnosis.ranges import (
-    dummy_ranges,
-    input_range,
-    metadata_range,
-    shared_range,
-    unusual_range,
-)
 from ssdgate.evaluation.case import Case
 from ssdgate.heads.detections import Violation
 from ssdgate.subjects.subject import Capability
@@ -62,7 +56,7 @@ def _unless_parity_reports(case: Case, cause: Cause, found: list[Judgement]) -> 
 @rule(Check.SHAPES, readable, otherwise="it is not calibrated, or training's range is unknown")
 def calibrated_range_is_trainings(case: Case) -> Results:
     export = case.export
-    found = input_range(export.detector, export.training)
+    found = ranges.input_range(export.detector, export.training)
     yield from _unless_parity_reports(case, Cause.INPUT_RANGE, found)
     if not found and export.detector.input.calibrated and export.training.is_documented:
         yield passes("Its input is quantized for the training range.")
@@ -70,7 +64,7 @@ def calibrated_range_is_trainings(case: Case) -> Results:
 
 @rule(Check.SHAPES, running, otherwise="it is not calibrated, or its range is documented")
 def calibrated_range_is_usual(case: Case) -> Results:
-    found = unusual_range(case.subject.detector, case.export.training)
+    found = ranges.unusual_range(case.subject.detector, case.export.training)
     if found and case.valid and not if_paired(case) and judge_quantization(case):
         raise NotRunError("its twin check decides")
     return _unless_parity_reports(case, Cause.INPUT_RANGE, found)
@@ -78,13 +72,13 @@ def calibrated_range_is_usual(case: Case) -> Results:
 
 @rule(Check.SHAPES, running, otherwise="it needs a calibrated input, and metadata")
 def metadata_has_the_calibrated_range(case: Case) -> Results:
-    found = metadata_range(case.subject.detector, case.export.training)
+    found = ranges.metadata_range(case.subject.detector, case.export.training)
     return _unless_parity_reports(case, Cause.NORMALIZATION, found)
 
 
 @rule(Check.SHAPES, readable, otherwise="its raw outputs are not quantized")
 def head_ranges_were_measured(case: Case) -> Results:
-    found = dummy_ranges(case.export.detector)
+    found = ranges.dummy_ranges(case.export.detector)
     yield from _unless_parity_reports(case, Cause.DUMMY_RANGES, found)
     if not found and case.export.detector.head_ranges:
         yield passes("Its box offsets and class logits can be negative, or have their own ranges.")
@@ -92,7 +86,7 @@ def head_ranges_were_measured(case: Case) -> Results:
 
 @rule(Check.SHAPES, readable, otherwise="its scores share no quantized tensor")
 def scores_have_fine_steps(case: Case) -> Results:
-    found = shared_range(case.export.detector)
+    found = ranges.shared_range(case.export.detector)
     yield from _unless_parity_reports(case, Cause.SHARED_RANGE, found)
     if not found and case.export.detector.score_range().shared:
         yield passes("The quantized tensors that hold its scores have fine enough steps.")
@@ -106,13 +100,13 @@ def _with_a_valid_count(case: Case) -> None:
 
 def _judge_violation(violation: Violation, case: Case, claim: str) -> Results:
     measured = case.measured
-    breached = measured.violations.get(violation)
-    figure = Figure("images with invalid outputs", breached.pictures if breached else 0, 0)
-    if breached is None:
+    seen = measured.violations.get(violation)
+    figure = Figure("images with invalid outputs", seen.pictures if seen else 0, 0)
+    if seen is None:
         return [passes(f"{claim} on {plural(measured.pictures, 'image')}.", figure=figure)]
     message = (
-        f"Its outputs are invalid on {breached.pictures} of {plural(measured.pictures, 'image')}. "
-        f"On {breached.first}, {breached.words}."
+        f"Its outputs are invalid on {seen.pictures} of {plural(measured.pictures, 'image')}. "
+        f"On {seen.first}, {seen.words}."
     )
     symptom = fails(message, FIX_THE_OUTPUTS, Cause.UNEXPLAINED, figure=figure)
     first = next(other for other in Violation if other in measured.violations)

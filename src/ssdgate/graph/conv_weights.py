@@ -52,7 +52,7 @@ def read_conv_weights(
     graph: Graph,
     heads: Mapping[str, Tensor],
     layout: Layout,
-    tap: Callable[[Node], Tensor] = as_float,
+    as_tensor: Callable[[Node], Tensor] = as_float,
 ) -> list[ConvWeights]:
     """Return every convolution in execution order, or none if any of them cannot be read.
 
@@ -60,7 +60,7 @@ def read_conv_weights(
     """
     try:
         with np.errstate(all="ignore"):
-            return _in_execution_order(_read_layers(graph, heads, layout, tap))
+            return _in_execution_order(_read_layers(graph, heads, layout, as_tensor))
     except Exception as error:
         # A damaged file raises errors of every type, and its runtime will name the damage. If the
         # file runs after all, the checks report this error.
@@ -76,7 +76,7 @@ def _in_execution_order(convs: Sequence[ConvWeights]) -> list[ConvWeights]:
 
 
 def _read_layers(
-    graph: Graph, heads: Mapping[str, Tensor], layout: Layout, tap: Callable[[Node], Tensor]
+    graph: Graph, heads: Mapping[str, Tensor], layout: Layout, as_tensor: Callable[[Node], Tensor]
 ) -> list[ConvWeights]:
     convs = []
     roles = {
@@ -101,7 +101,7 @@ def _read_layers(
         earlier, source = graph.path(layer.inputs[0], Op.CONV), graph.nodes.get(layer.inputs[0])
         while source and source.op is Op.COPY and source.inputs and not source.label:
             source = graph.nodes.get(source.inputs[0])  # the argument of a function
-        reads = tap(source) if source and source.ref else None
+        reads = as_tensor(source) if source and source.ref else None
         upstream = [*graph.ancestors(layer.inputs[0], stop=[Op.CONV])]
         convs.append(
             ConvWeights(

@@ -1,7 +1,7 @@
 """A format-neutral view of a model's data flow, so that each analysis is written once."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -48,6 +48,7 @@ class Op(Enum):
 
 # These pass on values of their first input. The others only select or arrange those values.
 _PASS_THROUGH = (Op.COPY, Op.TRANSPOSE, Op.TOP_K, Op.GATHER, Op.SLICE)
+_NOT_COPIES = frozenset(Op) - {Op.COPY}
 
 
 def ops_by_name(**names: str) -> dict[str, Op]:
@@ -111,18 +112,18 @@ class Graph:
 
     def upstream_of(self, names: Iterable[str]) -> "Graph":
         """Return the subgraph that must run to compute these nodes."""
-        reached = self._reached(names, lambda node: True, downstream=False)
+        reached = self._reached(names, (), downstream=False)
         return Graph(node for node in self.nodes.values() if node.name in reached)
 
     def downstream_of(self, names: Iterable[str]) -> set[str]:
         """Return these nodes and all nodes whose values depend on them."""
-        return self._reached(names, lambda node: node.op is not Op.SHAPE, downstream=True)
+        return self._reached(names, [Op.SHAPE], downstream=True)
 
     def after_layers(self, labels: Collection[str]) -> set[str]:
         """Return these convolutions and the nodes that follow them, up to the next convolution."""
         starts = {node.name for node in self.find(Op.CONV) if node.label in labels}
         readers = (name for start in starts for name in self.consumers[start])
-        reached = self._reached(readers, lambda node: node.op is not Op.CONV, downstream=True)
+        reached = self._reached(readers, [Op.CONV], downstream=True)
         return starts | {name for name in reached if self.nodes[name].op is not Op.CONV}
 
     def constant(self, name: str) -> Array | None:
@@ -131,8 +132,7 @@ class Graph:
 
     def copied_from(self, name: str) -> list[str]:
         """Return this node and the chain of nodes that it is a copy of, nearest first."""
-        walk = self._walk(name, {}, through=lambda node: node.op is Op.COPY, values_only=True)
-        return [node.name for node in walk]
+        return [node.name for node in self._walk(name, {}, _NOT_COPIES, values_only=True)]
 
     def operand(self, node: Node) -> Array | None:
         """Return the constant operand of an arithmetic node."""
@@ -141,43 +141,35 @@ class Graph:
 
     def ancestors(self, name: str, *, stop: Collection[Op] = ()) -> Iterator[Node]:
         """Yield the node and its ancestors, nearest first, without going past a `stop` operator."""
-        return self._walk(name, {}, through=lambda node: node.op not in (Op.SHAPE, *stop))
+        return self._walk(name, {}, (Op.SHAPE, *stop))
 
     def values_in(self, name: str, *, stop: Collection[Op] = ()) -> Iterator[Node]:
         """Yield the ancestors whose values reach this node, back to a convolution or an NMS."""
-        ends = (Op.SHAPE, Op.CONV, Op.SELECT, Op.NMS, *stop)
-        return self._walk(name, {}, through=lambda node: node.op not in ends, values_only=True)
+        return self._walk(name, {}, (Op.SHAPE, Op.CONV, Op.SELECT, Op.NMS, *stop), values_only=True)
 
     def path(self, start: str, *goals: Op, downstream: bool = False) -> list[Node]:
         """Return the shortest path from `start` to a goal that crosses no convolution, or []."""
         parents: dict[str, str] = {}
-        walk = self._walk(
-            start,
-            parents,
-            through=lambda node: node.op not in (Op.SHAPE, Op.CONV),
-            downstream=downstream,
-            values_only=not downstream,
-        )
+        ends = (Op.SHAPE, Op.CONV)
+        walk = self._walk(start, parents, ends, downstream=downstream, values_only=not downstream)
         goal = next((node for node in walk if node.op in goals), None)
         path = [goal] if goal else []
         while path and path[-1].name != start:
             path.append(self.nodes[parents[path[-1].name]])
         return path[::-1]
 
-    def _reached(
-        self, starts: Iterable[str], through: Callable[[Node], bool], *, downstream: bool
-    ) -> set[str]:
+    def _reached(self, starts: Iterable[str], ends: Container[Op], *, downstream: bool) -> set[str]:
         parents: dict[str, str] = {}
         for start in starts:
-            deque(self._walk(start, parents, through=through, downstream=downstream), maxlen=0)
+            deque(self._walk(start, parents, ends, downstream=downstream), maxlen=0)
         return {*parents}
 
     def _walk(
         self,
         start: str,
         parents: dict[str, str],
+        ends: Container[Op],
         *,
-        through: Callable[[Node], bool],
         downstream: bool = False,
         values_only: bool = False,
     ) -> Iterator[Node]:
@@ -188,7 +180,7 @@ class Graph:
             if node is None:
                 continue
             yield node
-            if through(node):
+            if node.op not in ends:
                 neighbours = self.consumers[node.name] if downstream else node.inputs
                 one = values_only and node.op in _PASS_THROUGH
                 for name in neighbours[:1] if one else neighbours:

@@ -89,9 +89,7 @@ class IOSpec:
     scaling: Sourced[Scaling] = guessed(PIXELS, "nothing tells it")
     resize: Sourced[Resize] = guessed("stretch")
     pad_value: Triple | None = None  # None: black
-    antialias: bool = (
-        True  # whether shrinking averages all pixels, as Pillow does and OpenCV does not
-    )
+    antialias: bool = True  # shrinking averages all pixels, as in Pillow and unlike in OpenCV
     # Every output in order, with its role or "other". Only `fix` and `export` fill this in.
     outputs: tuple[tuple[str, Tensor], ...] = ()
     logits: bool = False  # whether raw scores come ahead of their sigmoid or softmax

@@ -13,8 +13,7 @@ _NO_LIMIT = 2**24  # exporters write a huge integer to mean "no limit"
 
 def score_converter(graph: Graph, name: str) -> ScoreActivation | None:
     """Return the sigmoid or softmax that a tensor's values went through, if any."""
-    path = graph.path(name, Op.SIGMOID, Op.SOFTMAX)
-    if not path:
+    if not (path := graph.path(name, Op.SIGMOID, Op.SOFTMAX)):
         return None
     return "sigmoid" if path[-1].op is Op.SIGMOID else "softmax"
 
@@ -54,7 +53,8 @@ def list_settings(graph: Graph, nms: Node, scores: Tensor) -> Nms | None:
         return None
     tops = [node for node in graph.values_in(nms.inputs[1]) if node.op is Op.TOP_K]
     # One NMS operator works per class if each class's boxes are first offset from the others.
-    shifted = any(node.op is Op.ADD for node in _path_to_gather(graph, nms.inputs[0]))
+    steps = [node.op for node in graph.path(nms.inputs[0], Op.GATHER, Op.EXP)]
+    shifted = steps[-1:] == [Op.GATHER] and Op.ADD in steps
     pooled = shifted or (len(tops) > 1 and len(graph.find(Op.NMS)) == 1)
     row_limits = [*_row_limits(graph, nms, scores), *[usual.max_per_class] * pooled]
     return replace(
@@ -109,11 +109,6 @@ def _row_limits(graph: Graph, nms: Node, scores: Tensor) -> Iterator[int]:
             # A slice [0:1] of the scores selects the batch, and is not a limit.
             if end is not None and 0 <= end < _NO_LIMIT and not (end == 1 and node.name in own):
                 yield int(end)
-
-
-def _path_to_gather(graph: Graph, name: str) -> list[Node]:
-    path = graph.path(name, Op.GATHER, Op.EXP)
-    return path if path and path[-1].op is Op.GATHER else []
 
 
 def _thresholds(graph: Graph, name: str, *known: float | None) -> Iterator[float]:

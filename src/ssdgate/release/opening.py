@@ -19,7 +19,7 @@ from ssdgate.release.discovery import Contents, discover
 from ssdgate.release.families import find_families, find_networks
 from ssdgate.release.generated import open_generated
 from ssdgate.release.ground_truth import read_truth
-from ssdgate.release.pictures import images_of
+from ssdgate.release.images import images_of
 from ssdgate.release.ranking import chosen_checkpoints, reference_first
 from ssdgate.release.release import Export, Release
 from ssdgate.release.request import Request, Target, Task
@@ -60,20 +60,20 @@ def open_release(given: Request | Task) -> Release:
         declarations = [config.declared(model.path) for model in same_network]
         scalings = [declared.scaling for declared in declarations]
         training = infer_training(same_network, [*own.pipelines.values()], scalings)
-        for name, artifact, declared in zip(family, same_network, declarations, strict=True):
-            detector = artifact.detector
+        for name, model, declared in zip(family, same_network, declarations, strict=True):
+            detector = model.detector
             export = Export(
                 name=name,
                 short_name=name.removeprefix(folder),
-                model=artifact,
+                model=model,
                 spec=infer_spec(detector, declared, training) if detector else IOSpec.of_type(),
                 declared=declared,
                 anchors=read_anchors(Path(declared.anchors)) if declared.anchors else None,
                 training=training,
                 family=number,
-                runtime=next(iter(runtimes_for(artifact.format)), None) if detector else None,
+                runtime=next(iter(runtimes_for(model.format)), None) if detector else None,
                 python=None,
-                defect=generated.defect_of(artifact) if generated else None,
+                defect=generated.defect_of(model) if generated else None,
             )
             exports += _on_each_runtime(export, request.runtimes, config.runtimes)
             if detector and (labels := detector.metadata.labels or detector.head.labels):

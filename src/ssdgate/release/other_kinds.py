@@ -6,19 +6,20 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from ssdgate.base.findings import Cause, SupportingFileError
+from ssdgate.formats.detector import Detector
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.release.families import nearest_families
 from ssdgate.sidefiles.labels import read_label_map
 
 
-def is_of_another_kind(artifact: ModelFile) -> bool:
-    problem = artifact.problem
+def is_of_another_kind(model: ModelFile) -> bool:
+    problem = model.problem
     return isinstance(problem, SupportingFileError) and problem.cause is Cause.NOT_A_DETECTOR
 
 
 def is_alone_in(folder: Path, model: ModelFile, found: Iterable[ModelFile]) -> bool:
     """Return whether the folder holds this model and no detector, so that the user means it."""
-    inside = [artifact for artifact in found if folder in artifact.path.parents]
+    inside = [other for other in found if folder in other.path.parents]
     return model in inside and all(isinstance(a.problem, SupportingFileError) for a in inside)
 
 
@@ -40,21 +41,19 @@ def labels_another_kind(
     def fits(counts: Iterable[int]) -> bool:
         return any(other - count in (0, 1) for other in counts)  # one may be a background
 
-    theirs = (length for artifact in set_aside for length in _output_lengths(artifact))
-    return fits(theirs) and not fits(filter(None, map(_classes, models)))
+    theirs = (length for model in set_aside for length in _output_lengths(model))
+    ours = (_classes(model.detector) for model in models if model.detector)
+    return fits(theirs) and not fits(filter(None, ours))
 
 
-def _output_lengths(artifact: ModelFile) -> list[int]:
+def _output_lengths(model: ModelFile) -> list[int]:
     with contextlib.suppress(Exception):  # an unreadable model gets no labels
-        if artifact.file_format.ports:
-            outputs = artifact.file_format.ports(artifact.path)[1]
+        if model.file_format.ports:
+            outputs = model.file_format.ports(model.path)[1]
             return [math.prod(side or 1 for side in t.shape) for t in outputs if t.shape]
     return []
 
 
-def _classes(model: ModelFile) -> int | None:
+def _classes(detector: Detector) -> int | None:
     """Return how many classes or score columns the file states, if it does."""
-    detector = model.detector
-    if detector and detector.outputs and detector.outputs.classes:
-        return detector.outputs.classes
-    return detector.head.score_columns if detector else None
+    return (detector.outputs and detector.outputs.classes) or detector.head.score_columns

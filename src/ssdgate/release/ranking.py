@@ -11,14 +11,12 @@ from ssdgate.release.request import Task
 
 def reference_first(task: Task, models: dict[str, ModelFile]) -> list[str]:
     names = sorted(models, key=lambda name: _reference_rank(models[name]))
-    if task.request.reference is None:
+    if (reference := task.request.reference) is None:
         return names
-    wanted = real(task.locate(task.request.reference))
+    wanted = real(task.locate(reference))
     chosen = [n for n in names if wanted in ((p := real(models[n].path)), p.parent)]
     if len(chosen) != 1:
-        raise UsageError(
-            f"--reference {task.request.reference}: that is not one model. Name its file."
-        )
+        raise UsageError(f"--reference {reference}: that is not one model. Name its file.")
     return [*chosen, *(name for name in names if name not in chosen)]
 
 

@@ -75,10 +75,8 @@ def are_of_one_training_run(a: Detector, b: Detector) -> bool:
     """
     layers = _layers(a, b)
     heads = [layer for layer in layers if layer.head == "scores"]
-    if not layers:
-        return False
     if not any(layer.differs for layer in layers):
-        return True
+        return bool(layers)
     # If the class heads are not known, any layer may be one, so take the worst.
     worst = np.median([h.angle for h in heads]) if heads else max(layer.angle for layer in layers)
     angle = max(float(worst), float(np.median([layer.angle for layer in layers])))

@@ -37,9 +37,9 @@ def infer_spec(detector: Detector, declared: Declaration, training: Training) ->
     own, outputs, size = detector.spec, detector.outputs, detector.input.size
     usual = training.convention or own
     box_order, class_base = _output_format(detector, declared, training)
-    in_pixels = (
-        Sourced[BoxUnits]("pixels", outputs.in_pixels) if outputs and outputs.in_pixels else None
-    )
+    box_units = (own.box_units.guessed and _declared(declared.box_units)) or own.box_units
+    if outputs and outputs.in_pixels:
+        box_units = Sourced[BoxUnits]("pixels", outputs.in_pixels)
     return replace(
         own,
         size=Sourced(size, "the file") if size else training.size if own.size.guessed else own.size,
@@ -51,9 +51,7 @@ def infer_spec(detector: Detector, declared: Declaration, training: Training) ->
         antialias=usual.antialias,
         logits=outputs is None and detector.head.logits,
         box_order=box_order,
-        box_units=in_pixels
-        or (own.box_units.guessed and _declared(declared.box_units))
-        or own.box_units,
+        box_units=box_units,
         class_base=class_base,
     )
 

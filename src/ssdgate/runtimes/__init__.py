@@ -1,1 +1,1 @@
-"""Runtimes live in child processes, because they crash and hang on bad files."""
+"""Runs models and converters in child processes, because they crash and hang on bad files."""

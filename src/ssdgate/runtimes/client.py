@@ -136,16 +136,13 @@ class Worker:
             self._run(self.runtime.probe, [PROBE_IMAGE], {"intermediates": False, "scaling": None})
         except (ChildEndedError, _RefusedError) as error:
             self._end_process()
-            self._unusable = self._missing(str(error))
+            where, fix = "here", install(self.runtime.extra)
+            if command:
+                where = f"under `{command.command}`"
+                fix = "That command must start Python 3.7 or later, with NumPy and the runtime."
+            lack = f"there is no working {self.runtime.name} runtime {where}"
+            self._unusable = cannot_run(f"It was not checked: {lack} ({error}).", fix=fix)
             raise self._unusable from error
-
-    def _missing(self, reason: str) -> ModelError:
-        where, fix = "here", install(self.runtime.extra)
-        if self.command:
-            where = f"under `{self.command.command}`"
-            fix = "That command must start Python 3.7 or later, with NumPy and the runtime."
-        lack = f"there is no working {self.runtime.name} runtime {where}"
-        return cannot_run(f"It was not checked: {lack} ({reason}).", fix=fix)
 
     def _run(self, program: Program, images: Sequence[Array], how: Header) -> list[Inference]:
         name = self._loaded.get(program, str(len(self._loaded)))

@@ -1,4 +1,4 @@
-"""The record that describes a runtime, and what a worker needs to run one model on it."""
+"""The description of a runtime, and what a worker needs to run one model on it."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field

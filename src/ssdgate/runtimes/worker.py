@@ -1,10 +1,10 @@
 """Runs models for ssdgate, which sends this source to whichever Python is to host a runtime.
 
-This file stands alone. It runs on Python 3.7 or later, needs only NumPy and its runtime, and
-talks over standard input and output. A message is one line of JSON, followed by the raw bytes
-of the blobs whose sizes the line lists. The client imports the two framing functions from here.
+This file imports nothing of ssdgate. It needs Python 3.7 or later, NumPy and the runtime, and
+uses standard input and output. A message is one line of JSON, followed by the raw bytes of the
+blobs whose sizes the line lists. The client imports `send` and `receive` from here.
 
-The first request brings the source of a class `Adapter`, from the format's folder. Making one
+The first request holds the source of a class `Adapter`, from the runtime's folder. Its constructor
 imports the runtime. It has `facts`, with a `package` and a `version`, and `load(spec, files)`,
 which returns a `Model`. `spec` holds the fields of a `Program`.
 """
@@ -68,7 +68,7 @@ class Server:
     def load(self, request: Header, blobs: list[bytes]) -> tuple[Header, list[bytes]]:
         if self.runtime is None:
             scope: dict[str, Any] = {}
-            gc.disable()  # it would only slow the imports down
+            gc.disable()  # garbage collection would only slow the imports down
             exec(request["adapter"], scope)
             self.runtime = scope["Adapter"]()
             gc.freeze()
@@ -107,7 +107,7 @@ def limit_memory() -> None:
 
 
 def listen(stream: IO[bytes], inbox: Any) -> None:
-    """Queue the requests. On a thread, this ends the worker with its client even during a hang."""
+    """Queue the requests, and exit when the client does. Its own thread works during a hang too."""
     try:
         while True:
             inbox.put(receive(stream))
@@ -140,7 +140,7 @@ def main() -> None:
             reply, blobs = {"error": f"{type(error).__name__}: {error}"}, []
         faulthandler.cancel_dump_traceback_later()
         send(replies, reply, blobs)
-        # Each flush wakes the client, so quick replies go together.
+        # Each flush wakes the client, so quick replies are sent together.
         if inbox.empty() or time.monotonic() > due:
             replies.flush()
             due = time.monotonic() + HOLD_SECONDS

@@ -30,9 +30,8 @@ class ExportInfo:
     @property
     def labels(self) -> LabelMap | None:
         # These models have no background class, whatever their first class is called.
-        return (
-            LabelMap({**self.names}, is_list=True, has_no_background=True) if self.names else None
-        )
+        labels = LabelMap({**self.names}, is_list=True, has_no_background=True)
+        return labels if self.names else None
 
 
 def export_info(path: Path, *stored: Mapping[str, Any]) -> ExportInfo | None:

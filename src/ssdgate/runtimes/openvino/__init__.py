@@ -1,4 +1,4 @@
-"""The record of OpenVINO."""
+"""Describes OpenVINO as a runtime."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -1,7 +1,8 @@
-"""OpenVINO inside a worker. It stands alone, on Python 3.7 or later."""
+"""Runs OpenVINO in a worker. It imports nothing of ssdgate, and works on Python 3.7."""
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 
@@ -15,9 +16,9 @@ class Adapter:
         self.facts = {"package": "openvino", "version": openvino.__version__.split("-")[0]}
 
     def load(self, spec: dict[str, Any], files: dict[str, bytes]) -> Any:
-        requests: dict[bool, Any] = {}
-
-        def start(refs: list[str]) -> Any:
+        @lru_cache(maxsize=None)
+        def start(intermediates: bool) -> Any:
+            refs = spec["intermediates"] if intermediates else []
             model = self.core.read_model(files["xml"], files["bin"])
             layers = {layer.get_friendly_name(): layer for layer in model.get_ops()}
             ports = []
@@ -38,7 +39,7 @@ class Adapter:
                     if port.get_element_type().is_real():
                         steps.output(position).tensor().set_element_type(self.openvino.Type.f32)
                 model = steps.build()
-            # Left alone, CPUs that can would compute in bf16 or f16.
+            # By default, a CPU that supports bf16 or f16 would compute in that precision.
             settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
             if spec["plain_kernels"]:
                 settings["LP_TRANSFORMS_MODE"] = "NO"
@@ -52,9 +53,7 @@ class Adapter:
             return request, positions
 
         def run(image: Any, intermediates: bool) -> Any:
-            if intermediates not in requests:
-                requests[intermediates] = start(spec["intermediates"] if intermediates else [])
-            request, positions = requests[intermediates]
+            request, positions = start(intermediates)
             results = request.infer({int(spec["input"]): image})
             return [results[position] for position in positions]
 

@@ -1,4 +1,4 @@
-"""The record of TensorFlow."""
+"""Describes TensorFlow as a runtime."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

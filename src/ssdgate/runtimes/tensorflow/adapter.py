@@ -1,4 +1,4 @@
-"""TensorFlow inside a worker. It stands alone, on Python 3.7 or later."""
+"""Runs TensorFlow in a worker. It imports nothing of ssdgate, and works on Python 3.7."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ class Adapter:
     """Sessions run frozen graphs and the SavedModels of both TensorFlow 1 and 2."""
 
     def __init__(self) -> None:
-        # TensorFlow imports these if it can, which takes a third of its time. Sessions need none.
+        # TensorFlow imports these if it can, in a third of its import time. Sessions need none.
         absent: Any = None
         for name in ("keras", "scipy", "sklearn", "pandas", "jax"):
             sys.modules.setdefault(name, absent)
@@ -24,7 +24,8 @@ class Adapter:
         self.facts = {"package": "tensorflow", "version": tf.__version__}
 
     def load(self, spec: dict[str, Any], files: dict[str, bytes]) -> Any:
-        exposing = files.pop("with_intermediates", None)  # another saved_model.pb
+        # A second saved_model.pb, in which the intermediate tensors can be fetched.
+        exposing = files.pop("with_intermediates", None)
         models = {False: self._start(spec, files)}
 
         def run(image: Any, intermediates: bool) -> Any:

@@ -1,4 +1,4 @@
-"""The record of LiteRT, tflite-runtime or TensorFlow Lite."""
+"""Describes LiteRT, tflite-runtime or TensorFlow Lite as a runtime."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -1,8 +1,9 @@
-"""A TFLite interpreter inside a worker. It stands alone, on Python 3.7 or later."""
+"""Runs a TFLite interpreter in a worker. It imports nothing of ssdgate, and works on Python 3.7."""
 
 from __future__ import annotations
 
 import sys
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,17 +23,15 @@ class Adapter:
 
                 Interpreter = package.lite.Interpreter  # noqa: N806
         self.interpreter = Interpreter
-        self.facts = {
-            "package": package.__name__,
-            "version": package.__version__,
-            "delegate": "default",
-        }
+        name, version = package.__name__, package.__version__
+        self.facts = {"package": name, "version": version, "delegate": "default"}
 
     def load(self, spec: dict[str, Any], files: dict[str, bytes]) -> Any:
-        interpreters: dict[object, Any] = {}
         index = int(spec["input"])
 
-        def start(content: bytes, shape: tuple[int, ...]) -> Any:
+        @lru_cache(maxsize=None)
+        def start(intermediates: bool, shape: tuple[int, ...]) -> Any:
+            content = files["with_intermediates" if intermediates else "model"]
             # With two threads, regular NMS breaks ties at random and swallows its own errors.
             options: dict[str, Any] = {"model_content": content, "num_threads": 1}
             if spec["plain_kernels"]:
@@ -50,11 +49,7 @@ class Adapter:
             return interpreter, states
 
         def run(image: Any, intermediates: bool) -> Any:
-            key = intermediates, image.shape
-            if key not in interpreters:
-                content = files["with_intermediates" if intermediates else "model"]
-                interpreters[key] = start(content, image.shape)
-            interpreter, states = interpreters[key]
+            interpreter, states = start(intermediates, image.shape)
             for tensor, value in {**states, index: image}.items():
                 interpreter.set_tensor(tensor, value)
             interpreter.invoke()
