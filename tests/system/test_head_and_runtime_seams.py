@@ -1,8 +1,8 @@
 """A new head, or a second runtime for a format, takes one module and one line.
 
 This file is the module of both. The toy head returns one feature map, whose six channels are two
-logits and the distances from a cell's centre to a box's sides. The second runtime of ONNX is the
-reference evaluator of the onnx package.
+logits and a box's offsets from its cell. The second runtime of ONNX is the reference evaluator of
+the onnx package.
 """
 
 import inspect
@@ -16,9 +16,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ssdgate.detection.boxes import BoxCoder
 from ssdgate.detection.types import Candidates
+from ssdgate.heads.decoding import Piece, RawDecoding
 from ssdgate.heads.head import Head, RawOutput
-from ssdgate.heads.snippets import nms_lines
 from ssdgate.runtimes.onnxruntime import ONNX_RUNTIME
 
 REGISTER = """
@@ -28,12 +29,8 @@ from ssdgate.runtimes.registry import RUNTIMES
 HEADS.insert(0, toy.ToyHead)
 RUNTIMES.append(toy.EVALUATOR)
 """
-
-
-def decode(grid):
-    values = 1 / (1 + np.exp(-grid.reshape(6, 16).T))
-    centres = (np.indices((4, 4)).reshape(2, 16).T + 0.5) / 4
-    return values[:, :2], np.hstack([centres - values[:, 2:4] / 8, centres + values[:, 4:] / 8])
+CELLS = np.array([(y, x, 1, 1) for y in np.arange(0.5, 4) for x in np.arange(0.5, 4)]) / 4
+CODER = BoxCoder(CELLS, np.full(4, 20.0))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,13 +44,17 @@ class ToyHead(Head):
         return None
 
     def decode(self, values, spec, shared):
-        return RawOutput.of(Candidates(*decode(values["grid"])))
+        rows = values["grid"].reshape(6, 16).T
+        return RawOutput.of(Candidates(1 / (1 + np.exp(-rows[:, :2])), CODER.decode(rows[:, 2:])))
 
-    def candidate_lines(self, spec, hints):
-        yield from (
-            inspect.getsource(decode),
-            "scores, boxes = decode(grid)",
-            *nms_lines(spec, 0.6),
+    def describe_candidates(self, spec, hints):
+        return RawDecoding(
+            scores=(Piece("grid", 6, 0, 2, columns_first=True),),
+            boxes=(Piece("grid", 6, 2, 6, columns_first=True),),
+            x_first=False,
+            box_form="offsets",
+            coder=CODER,
+            activation="sigmoid",
         )
 
 

@@ -1,11 +1,12 @@
 """A head knows how one kind of detector lays out its outputs, and how to decode them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
 
+from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import ModelError
 from ssdgate.base.remedies import Remedy
 from ssdgate.base.tolerances import Precision
@@ -14,6 +15,7 @@ from ssdgate.detection.types import Array, Candidates, Nms, ScoreActivation
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
 from ssdgate.graph.io_spec import ImageInput, IOSpec, by_convention
 from ssdgate.graph.score_range import ScoreRange, ValueRange, read_score_range
+from ssdgate.heads.decoding import Decoding, describe_detections
 from ssdgate.heads.detections import (
     FinalOutput,
     Outputs,
@@ -22,7 +24,6 @@ from ssdgate.heads.detections import (
     read_outputs,
     score_violations,
 )
-from ssdgate.heads.snippets import detection_lines
 from ssdgate.sidefiles.labels import LabelMap
 from ssdgate.sidefiles.pipeline import Pipeline
 from ssdgate.sidefiles.ultralytics import ExportInfo
@@ -88,7 +89,7 @@ class RawOutput:
 
 @dataclass(frozen=True, kw_only=True)
 class Hints:
-    """What the rest of a release says about decoding one file, for its printed code."""
+    """What the rest of a release says about decoding one file, for the code that is written."""
 
     anchors: Array | None = None  # this and the next three come from the config
     box_scales: tuple[float, ...] | None = None
@@ -98,14 +99,18 @@ class Hints:
     from_pytorch: bool = False
     # Takes the class counts that the model may have, and returns the label map that fits best.
     class_names: Callable[..., Mapping[int, str]] = lambda *counts: {}
+    # If the model was run: what its raw outputs were decoded with, and one image's result.
+    shared: Decoder | None = None
+    sample: RawOutput | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Head:
     """The outputs of one file. This base class is for a file that shows only final detections.
 
-    A new kind of detector is a subclass with `recognise`, `decode` and `candidate_lines`, and one
-    line in `heads/registry.py`. Every check, diagnosis and report then applies to it.
+    A new kind of detector is a subclass with `recognise`, `decode` and `describe_candidates`, and
+    one line in `heads/registry.py`. Every check, diagnosis and report then applies to it, and
+    code is written for it in every language.
     """
 
     name: ClassVar[str] = "detections"  # as in the config
@@ -157,16 +162,15 @@ class Head:
         assert self.outputs
         return read_outputs(self.outputs, arrays, spec, classes)
 
-    def snippet(self, spec: IOSpec, hints: Hints) -> Iterator[str]:
-        """Yield Python that turns the outputs, which are named by role, into detections."""
+    def describe(self, spec: IOSpec, hints: Hints) -> Decoding:
+        """Describe how its outputs become detections, or raise `CannotError` with the reason."""
         if self.outputs:
-            yield from detection_lines(self.outputs, spec)
-        else:
-            yield from self.candidate_lines(spec, hints)
+            return describe_detections(self.outputs, spec)
+        return self.describe_candidates(spec, hints)
 
-    def candidate_lines(self, spec: IOSpec, hints: Hints) -> Iterator[str]:
-        """Yield the snippet for raw outputs. It usually ends with `nms_lines`."""
-        raise NotImplementedError
+    def describe_candidates(self, spec: IOSpec, hints: Hints) -> Decoding:
+        """Describe what `decode` does. `ssdgate kit` tests the description against it."""
+        raise CannotError("ssdgate does not know how to decode its outputs.")
 
     def word(self, remedy: Remedy) -> str | None:
         """Return a remedy in the words of this kind's own exporter, if it has other words."""

@@ -1,6 +1,6 @@
 """The SSD head: a score for each anchor and class, and box offsets from each anchor."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import ClassVar
@@ -12,11 +12,12 @@ from ssdgate.base.scaling import UNIT
 from ssdgate.detection.boxes import STANDARD_SCALES, BoxCoder, centre_size, swap_axes
 from ssdgate.detection.types import Array, Candidates
 from ssdgate.graph.io_spec import IOSpec, by_convention
+from ssdgate.heads.decoding import Decoding
 from ssdgate.heads.detections import bad_shapes
 from ssdgate.heads.head import Decoder, Head, Hints, Network, RawOutput
+from ssdgate.heads.ssd_decoding import describe_ssd
 from ssdgate.heads.ssd_graph import has_a_row_per_anchor
 from ssdgate.heads.ssd_outputs import TORCHVISION, recognise_ssd
-from ssdgate.heads.ssd_snippet import decoding_lines
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +46,8 @@ class SsdHead(Head):
     ) -> RawOutput:
         return _decode(self, values, self.x_first if self.outputs else spec.x_first, shared)
 
-    def candidate_lines(self, spec: IOSpec, hints: Hints) -> Iterator[str]:
-        return decoding_lines(self, spec, hints)
+    def describe_candidates(self, spec: IOSpec, hints: Hints) -> Decoding:
+        return describe_ssd(self, spec, hints)
 
 
 def _decode(

@@ -1,17 +1,15 @@
 """Outputs in a layout that no head knows, and models that are not detectors at all."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import ClassVar
 
 from ssdgate.base.findings import Cause, ModelError, NoNetworkError, cannot_run, not_a_detector
 from ssdgate.base.wording import LEAVE_IT_OUT
-from ssdgate.detection.types import FAINT
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
 from ssdgate.graph.io_spec import IOSpec
 from ssdgate.heads.detections import API_OUTPUTS
-from ssdgate.heads.head import Head, Hints, Network
+from ssdgate.heads.head import Head, Network
 from ssdgate.heads.yolo import YoloHead
 
 _TASKS = {"segment": "segmentation", "obb": "oriented-box", "classify": "classification"}
@@ -51,11 +49,6 @@ class UnknownHead(Head):
         if info and info.task != "detect":
             return f"those of an Ultralytics {_TASKS.get(info.task, info.task[:40])} model"
         return "in no layout that ssdgate can prove"
-
-    def candidate_lines(self, spec: IOSpec, hints: Hints) -> Iterator[str]:
-        yield "# Their layout is not known. Decode them as the training code does, drop the scores"
-        yield f"# under a threshold such as {FAINT}, and apply NMS."
-        yield f"print([output.shape for output in ({', '.join(self.returned)},)])"
 
 
 def computed_outputs(network: Network) -> list[Tensor]:

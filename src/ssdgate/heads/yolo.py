@@ -1,7 +1,7 @@
 """What the YOLO heads share: one row of box and class scores for each candidate, and no anchors."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, ClassVar, Self
@@ -9,14 +9,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ssdgate.base import remedies as r
+from ssdgate.base.errors import CannotError
 from ssdgate.base.scaling import UNIT
 from ssdgate.detection.types import Array, Candidates, Nms, ScoreActivation
 from ssdgate.graph.folding import evaluate
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
 from ssdgate.graph.io_spec import BoxUnits, IOSpec, Origin, Sourced, guessed
+from ssdgate.heads.decoding import Piece, RawDecoding
 from ssdgate.heads.detections import bad_shapes
 from ssdgate.heads.head import Decoder, Head, Hints, Network, RawOutput
-from ssdgate.heads.snippets import nms_lines
 from ssdgate.images.picture import Size
 from ssdgate.sidefiles.labels import LabelMap
 from ssdgate.sidefiles.ultralytics import ExportInfo
@@ -153,27 +154,31 @@ class YoloHead(Head):
         """Finish the four box columns, for a graph that leaves some of that to the application."""
         return columns
 
-    def box_lines(self, spec: IOSpec) -> Iterator[str]:
-        """Yield the snippet's counterpart of `decode_boxes`, which works on `rows`."""
-        yield from ()
+    def describe_candidates(self, spec: IOSpec, hints: Hints) -> RawDecoding:
+        if self.classes is None:
+            raise CannotError(
+                "It does not state its number of classes. Export it with a fixed one."
+            )
+        first = 4 + self.has_objectness
 
-    def candidate_lines(self, spec: IOSpec, hints: Hints) -> Iterator[str]:
-        parts = [f"{role}[0]{'.T' * self.columns_first}" for role in self.tensors]
-        joined = f"np.hstack([{', '.join(parts)}])" if parts[1:] else parts[0]
-        yield f"rows = {joined}.astype(float)  # one for each candidate"
-        yield from self.box_lines(spec)
-        if self.has_objectness:
-            yield "scores = rows[:, 5:] * rows[:, 4:5]  # each class's score times the objectness"
-        else:
-            yield "scores = rows[:, 4:]"
-        if self.corners:
-            yield "boxes = rows[:, [1, 0, 3, 2]]"
-        else:
-            yield "centres, sizes = rows[:, [1, 0]], rows[:, [3, 2]]"
-            yield "boxes = np.hstack([centres - sizes / 2, centres + sizes / 2])"
-        if spec.box_units.value == "pixels":
-            yield f"boxes = boxes / {spec.size.value * 2}  # from pixels of the input"
-        yield from nms_lines(spec, spec.nms.iou)
+        def columns(start: int, stop: int | None) -> tuple[Piece]:
+            width = first + (self.classes or 0)
+            return (Piece("candidates", width, start, stop, self.columns_first),)
+
+        boxes, scores = columns(0, 4), columns(first, None)
+        if "scores" in self.tensors:
+            boxes = (Piece("boxes", 4, columns_first=self.columns_first),)
+            scores = (Piece("scores", self.classes, columns_first=self.columns_first),)
+        return RawDecoding(
+            boxes=boxes,
+            scores=scores,
+            objectness=columns(4, 5) if self.has_objectness else (),
+            box_form="corners" if self.corners else "centre_size",
+            x_first=spec.x_first,
+            pixels_of=spec.network_size if spec.box_units.value == "pixels" else None,
+            clips_scores=any(tensor.quantization for tensor in self.tensors.values()),
+            nms=spec.nms,
+        )
 
     def word(self, remedy: r.Remedy) -> str | None:
         match remedy:

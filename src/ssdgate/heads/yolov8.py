@@ -4,7 +4,7 @@ The candidates come in one tensor or two. A file may also end in a table of dete
 or, if the model was trained to need none, after a top-k.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -14,9 +14,9 @@ from ssdgate.detection.types import Array, Nms
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
 from ssdgate.graph.io_spec import ROLES, IOSpec
 from ssdgate.graph.nms_settings import list_settings
+from ssdgate.heads.decoding import Decoding, Piece, describe_detections
 from ssdgate.heads.detections import FinalOutput, Outputs, bad_shapes, dequantize, read_outputs
 from ssdgate.heads.head import Head, Hints, Network
-from ssdgate.heads.snippets import detection_lines
 from ssdgate.heads.yolo import Flow, YoloHead, units_by_graph
 
 # An NMS-free model fills its table up with rows of low scores, whose boxes mean nothing.
@@ -118,13 +118,16 @@ class YoloV8Head(YoloHead):
         found = read_outputs(_as_columns(self.outputs), named, spec, classes)
         return replace(found, slots=table.shape[-2], score_step=(tensor.quantization or (0.0,))[0])
 
-    def snippet(self, spec: IOSpec, hints: Hints) -> Iterator[str]:
+    def describe(self, spec: IOSpec, hints: Hints) -> Decoding:
         if self.outputs is None:
-            yield from self.candidate_lines(spec, hints)
-            return
-        yield "table = table.reshape(-1, 6)  # x1, y1, x2, y2, score, class"
-        yield "boxes, scores, classes = table[:, :4], table[:, 4], table[:, 5]"
-        yield from detection_lines(_as_columns(self.outputs), spec)
+            return self.describe_candidates(spec, hints)
+        return replace(
+            describe_detections(self.outputs, spec),
+            boxes=(Piece("table", 6, 0, 4),),
+            scores=(Piece("table", 6, 4, 5),),
+            classes=(Piece("table", 6, 5, 6),),
+            clips_scores=self.outputs.tensors["table"].quantization is not None,
+        )
 
 
 def _as_columns(outputs: Outputs) -> Outputs:

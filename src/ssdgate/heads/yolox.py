@@ -1,7 +1,6 @@
 """YOLOX: offsets from each cell and log sizes, an objectness, and one sigmoid score per class."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
@@ -11,11 +10,13 @@ import numpy as np
 
 from ssdgate.base.remedies import Remedy, SetInputSize, SetNms
 from ssdgate.base.scaling import PIXELS
+from ssdgate.detection.boxes import BoxCoder
 from ssdgate.detection.types import Array
 from ssdgate.graph.graph import Op
 from ssdgate.graph.io_spec import IOSpec, Sourced, by_convention
+from ssdgate.heads.decoding import RawDecoding
 from ssdgate.heads.detections import bad_shapes
-from ssdgate.heads.head import Head, Network
+from ssdgate.heads.head import Head, Hints, Network
 from ssdgate.heads.yolo import Flow, YoloHead, cells
 from ssdgate.images.picture import Size
 
@@ -68,14 +69,14 @@ class YoloXHead(YoloHead):
             raise bad_shapes({"candidates": columns.T}, f"{grid.shape[1]} rows, one for each cell")
         return np.asarray(np.concatenate([columns[:2] + grid[:2], np.exp(columns[2:])]) * grid[2])
 
-    def box_lines(self, spec: IOSpec) -> Iterator[str]:
-        if self.strides:
-            height, width = spec.network_size
-            yield f"grid = np.array([(x, y, stride) for stride in {self.strides}"
-            yield f"    for y in range(-(-{height} // stride))"
-            yield f"    for x in range(-(-{width} // stride))])"
-            yield "rows[:, :2] = (rows[:, :2] + grid[:, :2]) * grid[:, 2:]"
-            yield "rows[:, 2:4] = np.exp(rows[:, 2:4]) * grid[:, 2:]"
+    def describe_candidates(self, spec: IOSpec, hints: Hints) -> RawDecoding:
+        usual = super().describe_candidates(spec, hints)
+        if not self.strides:
+            return usual
+        # Each cell acts as an SSD's anchor, which is one stride high and wide.
+        x, y, stride = _grid(spec.network_size, self.strides)
+        anchors = np.stack([y * stride, x * stride, stride, stride], axis=1)
+        return replace(usual, box_form="offsets", coder=BoxCoder(anchors, np.ones(4)))
 
     def word(self, remedy: Remedy) -> str | None:
         return None if isinstance(remedy, SetNms | SetInputSize) else super().word(remedy)

@@ -1,0 +1,1 @@
+"""Writes source code that feeds one model and reads its outputs, in several languages."""
