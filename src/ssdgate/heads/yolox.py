@@ -42,8 +42,10 @@ class YoloXHead(YoloHead):
         by_size = (s for s in _STRIDES if size and cells(size, s) in sides)
         by_graph = (s for s in _STRIDES if len(s) == maps and (None in sides or not size))
         strides = next(chain(by_size, by_graph), None)
-        # Each feature map has a convolution for boxes, and sigmoids for objectness and classes.
-        proved = strides and flow.count(Op.SIGMOID) == 2 * maps == 2 * len(strides)
+        # Each feature map has a convolution for boxes, and two behind sigmoids for objectness and
+        # classes. The sigmoids may come before or after the maps are joined.
+        convs = Flow([*network.graph.values_in(output.node)]).count(Op.CONV)
+        proved = strides and convs == 3 * maps == 3 * len(strides)
         if not (
             (proved and not flow.count(Op.SUBTRACT, Op.GATHER)) or network.declared == cls.name
         ):
