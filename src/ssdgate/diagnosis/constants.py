@@ -14,10 +14,14 @@ from ssdgate.detection.types import Array
 from ssdgate.diagnosis.pair import Pair
 from ssdgate.diagnosis.weights import Difference, ModelWeights, differences, readable_reference
 from ssdgate.evaluation.case import Case
+from ssdgate.graph.weight_similarity import SEVERAL, Layer
 
 
-def only_class_heads_differ(pair: Pair) -> bool:
+def only_class_heads_differ(pair: Pair, layers: Sequence[Layer]) -> bool:
     """Return whether only the class heads differ, which can look like swapped channels."""
+    # `_compare` excuses whole hidden layers that differ, since a converter may rewrite them.
+    if sum(layer.differs and layer.head != "scores" for layer in layers) >= SEVERAL:
+        return False
     compared = _compare(pair)
     return bool(compared and compared[1] and all(d.conv.head == "scores" for d in compared[1]))
 

@@ -46,7 +46,7 @@ def _ahead_of_nms(pair: Pair, found: list[Judgement]) -> None:
     found += [*ranges, *preprocessing.wrong_size(pair)]
     # Other preprocessing can partly make up for a wrong range, which would report it twice.
     partly = bool(weights.other_weights(pair, weight_layers))
-    if not (pair.disagrees and only_class_heads_differ(pair)):
+    if not (pair.disagrees and only_class_heads_differ(pair, weight_layers)):
         found += preprocessing.find_wrong_preprocessing(
             pair, channels_only=bool(ranges), partly=partly
         )
