@@ -13,9 +13,10 @@ from ssdgate.base.findings import (
     ModelError,
     Outcome,
     fails,
+    inconclusive,
     passes,
 )
-from ssdgate.base.wording import plural
+from ssdgate.base.wording import CONFIG_NAME, plural
 from ssdgate.checks.answers import NotRun, all_of
 from ssdgate.checks.causes import failures, with_causes, with_likely_cause, with_own_causes
 from ssdgate.checks.rules import NotRunError, Results, rule, valid
@@ -59,6 +60,9 @@ def goldens_are_of_these_weights(_: Release, release: Generated) -> Results:
 
 @rule(Check.GOLDEN, _with_goldens)
 def detections_are_the_goldens(case: Case, generated: Generated) -> Results:
+    if case.subject.detector.head.unknown_outputs:
+        message = "It was not compared with the goldens, since its outputs cannot be decoded."
+        return [inconclusive(message, f"If you know its head, declare it in {CONFIG_NAME}.")]
     try:
         symptom = _compare(generated, case.subject)
     except ModelError as error:
