@@ -98,6 +98,10 @@ class NumberLabelsFromOne(_Remedy, frozen=True, tag="number-labels-from-one"):
     pass
 
 
+class UpsampleByResize(_Remedy, frozen=True, tag="upsample-by-resize"):
+    """Operators that enlarge a feature map by copying it are to become one resize."""
+
+
 class Keys(_Remedy, frozen=True, omit_defaults=True):
     """Values for the keys of an [[artifact]] table in the config."""
 
@@ -142,6 +146,7 @@ Remedy = (
     | ExportForInference
     | NameOutputs
     | NumberLabelsFromOne
+    | UpsampleByResize
     | Declare
     | ChangeApplication
 )

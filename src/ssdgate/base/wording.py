@@ -135,6 +135,11 @@ def worded(remedy: r.Remedy) -> str:
             return f"Name its outputs {', '.join(names)}, in that order."
         case r.NumberLabelsFromOne():
             return "Number the ids from 1."
+        case r.UpsampleByResize():
+            return (
+                'Upsample with tf.image.resize(method="nearest"). For a feature pyramid of the '
+                "Object Detection API, that is use_native_resize_op."
+            )
         case r.Declare():
             return f"If your application does so, {declaring(remedy)}."
         case r.ChangeApplication(reads_count=True):

@@ -81,6 +81,7 @@ Edit = (
     | remedies.ReverseChannels
     | remedies.Rescale
     | remedies.NameOutputs
+    | remedies.UpsampleByResize
     | remedies.ExportForInference
 )
 

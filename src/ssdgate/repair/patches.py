@@ -30,6 +30,7 @@ DirectRemedy = (
     | r.ReverseChannels
     | r.Rescale
     | r.NameOutputs
+    | r.UpsampleByResize
     | r.ExportForInference
 )
 _NMS_CHANGES = {
@@ -86,6 +87,8 @@ def _result_of(remedy: DirectRemedy) -> str:
             return f"It now takes {should_take}, and normalizes that as training did."
         case r.NameOutputs(names):
             return f"Its outputs are now named {', '.join(names)}."
+        case r.UpsampleByResize():
+            return "It now upsamples with RESIZE_NEAREST_NEIGHBOR, which gives the same values."
         case r.ExportForInference():
             return "Its batch norm and dropout are now in inference mode."
 

@@ -45,7 +45,7 @@ TFLITE = FileFormat(
         package="tflite",
         patches=frozenset(
             {SetNms, r.SetBoxScales, r.UseAnchorsOf, r.SetScoreConverter, r.WriteMetadata}
-            | {r.Recalibrate, r.KeepInFloat, OrderOutputs}
+            | {r.Recalibrate, r.KeepInFloat, r.UpsampleByResize, OrderOutputs}
         ),
         sources=("saved_model", "frozen_graph", "tflite"),
         kinds={
