@@ -228,7 +228,7 @@ YOLO_FAULTS: dict[str, Fault] = {
         change=_with_spec(score_threshold=0.95),
         styles=("yolo_v8",),
     ),
-    Cause.LABEL_MAP: Fault(
+    Cause.METADATA_MISMATCH: Fault(
         "class names in another order in the metadata (not yolox)",
         change=_with_spec(colour_classes=(2, 1, 0)),
         styles=("yolo_v8", "yolo_v5"),

@@ -81,7 +81,7 @@ def _hidden_faults_of_file(file: Path, manifest: Manifest, judge: Judge) -> Iter
 
 def _hidden_faults_of_release(repaired: Path, manifest: Manifest) -> Iterator[str]:
     """Look for the faults that are in side files."""
-    if Cause.LABEL_MAP in manifest.faults and not SPECS[manifest.model].is_yolo:
+    if Cause.LABEL_MAP in manifest.faults:
         file = repaired / "label_map.pbtxt"
         if not file.is_file() or file.read_text() != label_map(SPECS[manifest.model].labels):
             yield "label_map.pbtxt does not give the model's classes ids from 1."

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from generators.faults.catalogue import YOLO_FAULTS
 from generators.faults.judgement import remaining_problems
 from generators.faults.table import CASES, Case, name_of, request_for, run_cases
 from generators.judging import Judge
@@ -27,7 +28,7 @@ _UNREPAIRABLE = {
     Cause.CONFIG_MISMATCH,
 }
 REPAIRABLE = {name_of(case): case for case in CASES if not {*case} <= _UNREPAIRABLE}
-_WITH_YOLO = REPAIRABLE | {Cause.SHARED_RANGE.value: (Cause.SHARED_RANGE,)}
+_WITH_YOLO = REPAIRABLE | {name_of((name,)): (name,) for name in YOLO_FAULTS}
 # Such a file counts as a supporting file unless the request names it.
 _NAMED = (Cause.CONVERTER_INPUT,)
 

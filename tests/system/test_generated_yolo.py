@@ -1,4 +1,4 @@
-"""On their bare runtimes, healthy YOLO exports give the goldens and faulty ones do not."""
+"""Healthy YOLO exports give the goldens and faulty ones do not, bare and through the gate."""
 
 import shutil
 from contextlib import closing
@@ -23,6 +23,7 @@ from ssdgate.base.bundle import GOLDEN
 from ssdgate.base.errors import UsageError
 from ssdgate.cli import main
 from ssdgate.release.golden import read_golden
+from support.running import causes, check_all, findings, request
 
 pytestmark = pytest.mark.slow
 
@@ -55,6 +56,38 @@ def releases(converter, tmp_path_factory):
     return written
 
 
+@pytest.fixture(scope="module")
+def reports(releases, converter, tmp_path_factory):
+    """The gate's reports on each healthy release, and on two changed ones."""
+    folders = {name: folder for name, (folder, _, _) in releases.items()}
+    spec, paths = SPECS["yolo_v8"], [PATHS["onnx_yolo"]]
+    two_faults, undecoded = (tmp_path_factory.mktemp(name) for name in ("faults", "undecoded"))
+    source = write_release(two_faults, spec, 0, paths, converter)
+    shutil.copytree(two_faults, undecoded, dirs_exist_ok=True)
+    plant(two_faults, source, recipe_for(["channel-order", "weights-differ"], spec), converter)
+    entry = '[[artifact]]\npath = "onnx/model.onnx"\nhead = "unknown"\n'
+    (undecoded / "ssdgate.toml").write_text(f"schema = 1\n{entry}")
+    folders |= {"two faults": two_faults, "undecoded": undecoded}
+    return check_all({name: request(folder) for name, folder in folders.items()})
+
+
+@pytest.mark.parametrize("model", YOLOS)
+def test_the_gate_passes_every_healthy_export_with_no_warning(model, reports):
+    others = [f for f in reports[model].findings if f.outcome != "pass" and f.check != "latency"]
+    assert others == []
+    compared = {f.artifact for f in findings(reports[model], "pass", check="golden")} - {None}
+    assert len(compared) == len(PATHS_OF[model])
+
+
+def test_other_weights_do_not_hide_swapped_channels(reports):
+    assert causes(reports["two faults"]) == {"channel-order", "weights-differ"}
+
+
+def test_outputs_that_are_not_decoded_neither_pass_nor_fail_the_goldens(reports):
+    (finding,) = findings(reports["undecoded"], check="golden", artifact="model.onnx")
+    assert finding.outcome == "inconclusive"
+
+
 @pytest.mark.parametrize(("model", "path"), [(n, p.name) for n in YOLOS for p in PATHS_OF[n]])
 def test_a_healthy_export_gives_the_goldens(model, path, releases, judge):
     folder, _, examples = releases[model]
@@ -72,7 +105,9 @@ def test_a_faulty_export_runs_but_does_not(model, fault, releases, converter, ju
 
 
 def test_the_judge_of_repairs_reads_the_names_beside_an_ir(judge, tmp_path):
-    healthy, planted = plant_releases(tmp_path, [("yolo_v5", 0, c) for c in [(), ("label-map",)]])
+    healthy, planted = plant_releases(
+        tmp_path, [("yolo_v5", 0, c) for c in [(), ("metadata-mismatch",)]]
+    )
     (problem,) = remaining_problems(planted, planted, judge)
     assert "it misses class" in problem
     repaired, names = shutil.copytree(planted, tmp_path / "out"), "openvino/yolo/metadata.yaml"
@@ -99,7 +134,9 @@ def test_a_path_for_other_models_is_refused(model, path, tmp_path, capsys):
     assert f"No path for {model} matches '{path}'" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("model", "fault"), [("yolox", "label-map"), ("fpnlite", "shared-range")])
+@pytest.mark.parametrize(
+    ("model", "fault"), [("yolox", "metadata-mismatch"), ("fpnlite", "shared-range")]
+)
 def test_a_fault_of_other_models_is_refused(model, fault):
     with pytest.raises(UsageError, match=f"no fault '{fault}' for {model}"):
         recipe_for([fault], SPECS[model])
