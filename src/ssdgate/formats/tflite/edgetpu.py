@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ssdgate.base.findings import Cause, Judgement, fails, passes, warns
+from ssdgate.base.remedies import UpsampleByResize
 from ssdgate.base.tolerances import Precision
-from ssdgate.base.wording import plural
+from ssdgate.base.wording import plural, worded
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.tflite.file import COMPILED_FOR, EDGE_TPU, File, vector
+from ssdgate.formats.tflite.upsampling import find_upsamplings
 from ssdgate.graph.graph import Graph, Op, Tensor
 
 _CALIBRATE = (
@@ -15,9 +17,7 @@ _CALIBRATE = (
     "converter.inference_input_type = tf.uint8"
 )
 _WITHIN_THREE_DIMENSIONS = (
-    "Build that layer from operators on [1, height, width, channels], and export it again. A "
-    'feature pyramid can upsample with tf.image.resize(method="nearest"), which the Object '
-    "Detection API calls use_native_resize_op."
+    "Build that layer from operators on [1, height, width, channels], and export it again."
 )
 # The table of supported operations at coral.ai/docs/edgetpu/models-intro, by TFLite's names.
 _SUPPORTED = frozenset(
@@ -34,8 +34,10 @@ def for_the_edge_tpu(model: ModelFile, _: object) -> Judgement:
     problems = [*_tflite_problems(file)] if file else [_wrong_format(model)]
     if file and not problems:
         return _judge_operators(file)
-    message, fix = (" ".join(part) for part in zip(*problems, strict=True))
-    return fails(message, fix, Cause.NOT_EDGETPU_READY)
+    messages, fixes = zip(*problems, strict=True)
+    words = " ".join(fix if isinstance(fix, str) else worded(fix) for fix in fixes)
+    # A patch helps only if nothing else is wrong. Otherwise the file is exported again first.
+    return fails(" ".join(messages), words if fixes[1:] else fixes[0], Cause.NOT_EDGETPU_READY)
 
 
 def _wrong_format(model: ModelFile) -> tuple[str, str]:
@@ -81,7 +83,7 @@ def _network(file: File, graph: Graph) -> list[tuple[str, Tensor]]:
     ]
 
 
-def _tflite_problems(file: File) -> Iterator[tuple[str, str]]:
+def _tflite_problems(file: File) -> Iterator[tuple[str, str | UpsampleByResize]]:
     if EDGE_TPU in file.names:
         yield "It is compiled for the Edge TPU already.", "Run it as it is, with libedgetpu."
         return
@@ -94,15 +96,17 @@ def _tflite_problems(file: File) -> Iterator[tuple[str, str]]:
         if found := Counter(name for name, tensor in computed if tensor.dtype.startswith(kind)):
             counts = ", ".join(f"{count} {name}" for name, count in found.most_common(5))
             yield f"Its network computes in {kind} ({counts}).", f"Convert it with {_CALIBRATE}."
-    for name, tensor in computed:
-        if max(_leading_dimensions(tensor)) > 1:
-            batched = any(max(_leading_dimensions(image)) > 1 for image in inputs)
-            yield (
-                f"Only the last three dimensions may be larger than 1, and {name} gives "
-                f"{tensor.label} the shape {tensor.shape}.",
-                "Convert it with a batch of 1." if batched else _WITHIN_THREE_DIMENSIONS,
-            )
-            break
+    if wide := [(name, t) for name, t in computed if max(_leading_dimensions(t)) > 1]:
+        batched = any(max(_leading_dimensions(image)) > 1 for image in inputs)
+        upsampled = set() if batched else {n for u in find_upsamplings(file) for n in u.between}
+        others = [(name, tensor) for name, tensor in wide if int(tensor.ref) not in upsampled]
+        fix = "Convert it with a batch of 1." if batched else _WITHIN_THREE_DIMENSIONS
+        name, tensor = (others or wide)[0]
+        yield (
+            f"Only the last three dimensions may be larger than 1, and {name} gives "
+            f"{tensor.label} the shape {tensor.shape}.",
+            fix if others else UpsampleByResize(),
+        )
     tensors = (*inputs, *(tensor for _, tensor in computed))
     dynamic_tensors = (t for t in tensors if t.shape and None in t.shape[1:])
     if (dynamic := next(dynamic_tensors, None)) or "SHAPE" in file.names:

@@ -1,4 +1,4 @@
-"""Adapts a TFLite file's metadata, input scaling and output order to the code that loads it."""
+"""Adapts a TFLite file's metadata, input, output order and upsampling to where it must run."""
 
 from pathlib import Path
 
@@ -10,17 +10,19 @@ from ssdgate.base.scaling import Scaling
 from ssdgate.formats import edits
 from ssdgate.formats.detector import Detector
 from ssdgate.formats.tflite.editable import EditableModel
+from ssdgate.formats.tflite.file import File
 from ssdgate.formats.tflite.metadata import X_FIRST, Y_FIRST
 from ssdgate.formats.tflite.metadata_editor import MetadataEditor
 from ssdgate.formats.tflite.model import read
+from ssdgate.formats.tflite.upsampling import Upsampling, find_upsamplings
 
-HOST_EDITS = (edits.Describe, edits.OrderOutputs, edits.MoveScaling, remedies.WriteMetadata)
+HOST_EDITS = (
+    *(edits.Describe, edits.OrderOutputs, edits.MoveScaling),
+    *(remedies.WriteMetadata, remedies.UpsampleByResize),
+)
 
 
-def apply_host_edit(
-    path: Path,
-    edit: edits.Describe | edits.OrderOutputs | edits.MoveScaling | remedies.WriteMetadata,
-) -> str:
+def apply_host_edit(path: Path, edit: edits.Edit) -> str:
     """Apply the edit, and return a sentence for each change. With none, the file is untouched."""
     model, detector, changes = EditableModel(path.read_bytes()), read(path), []
     if isinstance(edit, edits.Describe) and edit.inherits:
@@ -57,6 +59,10 @@ def apply_host_edit(
                 editor.set_box_index(edit.box_index)
             if edit.score_threshold is not None:
                 editor.set_score_threshold(edit.score_threshold)
+        case remedies.UpsampleByResize():
+            for upsampling in find_upsamplings(File(path.read_bytes())):
+                _resize(model, upsampling)
+                changes = ["It now upsamples with RESIZE_NEAREST_NEIGHBOR."]
     if editor.changes:
         editor.save()
     if changes := [*changes, *editor.changes]:
@@ -117,3 +123,29 @@ def _scale_input(model: EditableModel, position: int, scaling: Scaling) -> None:
         model.operator("ADD", [image, shift], [centred], options="AddOptions"),
         model.operator("MUL", [centred, gain], [scaled], options="MulOptions"),
     ]
+
+
+def _resize(model: EditableModel, upsampling: Upsampling) -> None:
+    """Compute the result from the source with one resize. Saving drops the operators between."""
+    source, result = upsampling.source, upsampling.result
+    size = model.add_constant(f"upsampling/size_{result}", np.array(model.shape(result)[1:3], "i4"))
+    resized, requantize = result, []
+    if _quantization(model, source) != _quantization(model, result):  # a resize cannot change it
+        resized = model.add_like(result, model.dtype(source))
+        model.tensors[resized].quantization = model.tensors[source].quantization
+        requantize = [model.operator("QUANTIZE", [resized], [result])]
+    # Half-pixel centres would need version 3, which Edge TPU compilers up to 15 leave on the CPU.
+    resize = model.operator(
+        "RESIZE_NEAREST_NEIGHBOR",
+        [source, size],
+        [resized],
+        version=1 + (model.dtype(source) == "int8"),
+        options="ResizeNearestNeighborOptions",
+    )
+    place = model.main.operators.index(model.producer(result))
+    model.main.operators[place : place + 1] = [resize, *requantize]
+
+
+def _quantization(model: EditableModel, tensor: int) -> tuple[float, ...]:
+    stored = model.tensors[tensor].quantization
+    return (*stored.scale, *stored.zeroPoint) if model.is_quantized(tensor) else ()
