@@ -15,7 +15,7 @@ from ssdgate.base.findings import (
     warns,
 )
 from ssdgate.base.remedies import Rescale, SetNms, WriteMetadata
-from ssdgate.base.scaling import PIXELS, UNIT, Scaling
+from ssdgate.base.scaling import PIXELS, SIGNED_UNIT, UNIT, Scaling
 from ssdgate.base.wording import plural, worded
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.tflite import metadata
@@ -124,6 +124,32 @@ def frigate(file: Interface) -> Problems:
         yield warns(
             "Its input differs from Frigate's default.", f"Under model:, set {', '.join(keys)}."
         )
+
+
+def flutter(file: Interface) -> Problems:
+    """Check for the `tflite` plugin's detectObjectOn... functions, with model: "SSDMobileNet"."""
+    yield from _uniform_scaling(file)
+    yield from _one_image(file, ("uint8", "float32"))
+    yield from [*_four_outputs(file)] or _in_order(file.roles, TF1_ORDER)
+    if custom := file.custom_operators:
+        fix = "Use the file as it was before that operator was added."
+        yield fails(f"The plugin does not register the custom operator {custom[0]}.", fix)
+    image = file.inputs[0]
+    if (
+        image.shape
+        and len(image.shape) == 4
+        and image.shape[3] == 3
+        and len({*image.shape[1:3]}) > 1
+    ):
+        message = f"Its input is {image.shape[1]}x{image.shape[2]}, but the plugin fills a square."
+        yield fails(message, "Train and export it with a square input.")
+    if image.dtype != "float32":
+        return
+    if file.takes is None or file.takes.guessed:
+        yield inconclusive("Its input range is unknown.", _AS_UINT8)
+    elif is_uniform(takes := file.takes.value) and not takes.is_close(SIGNED_UNIT):
+        fix = f"Pass imageMean: {takes.mean[0]:g} and imageStd: {takes.std[0]:g}."
+        yield warns(f"It takes {takes}, and the plugin gives {SIGNED_UNIT} by default.", fix)
 
 
 def _task_library_operators(file: Interface) -> Problems:
@@ -299,6 +325,7 @@ LIBRARIES: dict[str, Requirements] = {
     "mediapipe": mediapipe,
     "pycoral": pycoral,
     "frigate": frigate,
+    "flutter": flutter,
 }
 # The libraries that a file with per-class NMS can crash. See `_no_duplicate_boxes`.
 HARMED_BY_PER_CLASS_NMS = frozenset({"mediapipe"})
