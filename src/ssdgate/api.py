@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from ssdgate.base.errors import UsageError
 from ssdgate.base.findings import Finding
@@ -23,7 +23,7 @@ from ssdgate.report import files
 from ssdgate.report.inspection import Inspection
 from ssdgate.report.junit import as_junit
 from ssdgate.report.model import Report
-from ssdgate.report.repairs import Repairs
+from ssdgate.report.repairs import Best, Repairs
 
 __all__ = [
     "Finding",
@@ -133,17 +133,29 @@ def export(
     json: PathLike | None = None,
     html: PathLike | None = None,
     on_progress: OnProgress | None = None,
+    annotations: PathLike | None = None,
+    max_map_drop: float | None = None,
+    best: Best | None = None,
 ) -> Repairs:
-    """Write new exports of a model to `out`, and check them. `to` defaults to what targets take."""
+    """Write new exports of a model to `out`, and check them. `to` defaults to what targets take.
+
+    With `best`, only the smallest or the fastest file within `max_map_drop` is written.
+    """
     options = {**locals()}
     from ssdgate.formats.registry import hosts, kinds
-    from ssdgate.repair import jobs
+    from ssdgate.repair import jobs, search
 
     request = request_from_keywords(options)
-    suited = [host.kind for target in request.targets if (host := hosts().get(target.name))]
+    if best not in (None, *get_args(Best)):
+        raise UsageError(f"--best takes {' or '.join(get_args(Best))}, not {best!r}.")
+    suited = [host.kind for t in request.targets if not best and (host := hosts().get(t.name))]
     wanted = [*dict.fromkeys([to] if isinstance(to, str) else [*to] or suited)]
-    if not wanted or not kinds().keys() >= {*wanted}:
+    if not (wanted or best) or not kinds().keys() >= {*wanted}:
         raise UsageError(f"Give --to one of {', '.join(kinds())}.")
+    if best:
+        steps = search.Steps(on_progress)
+        job = partial(search.export_best, wanted=wanted, best=best, steps=steps)
+        return _run_job(job, request, options | {"on_progress": steps})
     return _run_job(partial(jobs.export, wanted=wanted), request, options)
 
 

@@ -1,9 +1,13 @@
 """The result of `ssdgate fix` and `ssdgate export`. As JSON it is a stored format."""
 
+from typing import Literal
+
 import msgspec
 
 from ssdgate.base.findings import Cause
-from ssdgate.report.model import Report
+from ssdgate.report.model import Images, Report, Verdict
+
+Best = Literal["size", "latency"]
 
 
 class Change(msgspec.Struct, frozen=True, kw_only=True):
@@ -30,12 +34,37 @@ class Unrepaired(msgspec.Struct, frozen=True):
     reason: str
 
 
+class Candidate(msgspec.Struct, frozen=True, kw_only=True):
+    """A file that `export --best` built and measured."""
+
+    kind: str
+    bytes: int
+    latency_ms: float | None
+    map: float | None
+    chosen: bool = False
+    float_share: float = 0.0  # roughly, of the layers of an 8-bit kind
+    verdict: Verdict = "inconclusive"
+    reason: str | None = None  # why it could not be chosen
+
+
+class Comparison(msgspec.Struct, frozen=True, kw_only=True):
+    """What the candidates were compared by."""
+
+    best: Best
+    images: Images
+    annotated: bool  # if not, the source's confident detections were the labels
+    source_map: float | None
+    max_map_drop: float | None
+
+
 class Repairs(Report, frozen=True, kw_only=True):
     """The report on what was written."""
 
     changes: tuple[Change, ...]
     unrepaired: tuple[Unrepaired, ...] = ()
     snippets: dict[str, str] = msgspec.field(default_factory=dict)  # for files whose I/O changed
+    candidates: tuple[Candidate, ...] = ()
+    comparison: Comparison | None = None
 
     def label_of(self, left: Unrepaired) -> str:
         """Return the heading for a file that still fails, or that `export` did not write."""
