@@ -11,6 +11,7 @@ from ssdgate.base import remedies as r
 from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import Cause, Check, Finding, ModelError, Outcome
 from ssdgate.base.tolerances import Precision
+from ssdgate.checks import budget
 from ssdgate.formats.edits import OrderOutputs
 from ssdgate.formats.host_limits import needs_class_blind_nms
 from ssdgate.formats.model_file import FileFormat
@@ -303,4 +304,5 @@ def _is_rounding_error(finding: Finding) -> bool:
     """Return whether a file is out of tolerance, with no known cause other than quantization."""
     of_rounding = finding.cause in (None, Cause.UNEXPLAINED, Cause.QUANTIZATION_LOSS)
     too_large = (finding.measured or 0) > (finding.limit or 0)
-    return finding.check in (Check.HEADS, Check.TWIN) and of_rounding and too_large
+    over_budget = finding.cause is Cause.ACCURACY_DROP and finding.measure in budget.MEASURES
+    return over_budget or (finding.check in (Check.HEADS, Check.TWIN) and of_rounding and too_large)

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from ssdgate.base.findings import Outcome
 from ssdgate.base.wording import printable
+from ssdgate.report.candidates import Candidates
 from ssdgate.report.model import Report
 from ssdgate.report.repairs import Repairs
 from ssdgate.report.summary import Diagnosis, Problem, Summary
@@ -31,7 +32,9 @@ def plain(words: str, style: str = "") -> Text:
 
 def show(report: Report, console: Console) -> None:
     summary = Summary(report)
-    if summary.models:
+    if candidates := Candidates.of(report):
+        _show_candidates(candidates, console)
+    elif summary.models:
         _show_table(summary, console)
     for note in summary.notes:
         console.print(plain(note, "dim"))
@@ -92,6 +95,18 @@ def show_code(code: str, console: Console) -> None:
     """Print code without indenting or wrapping it, so that it can be pasted."""
     for line in code.splitlines():
         console.print(plain(line, "cyan"), soft_wrap=True)
+
+
+def _show_candidates(candidates: Candidates, console: Console) -> None:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in candidates.columns:
+        justify_right = heading in ("size", "latency")
+        table.add_column(heading, overflow="fold", justify="right" if justify_right else "left")
+    for candidate in candidates.listed:
+        *cells, verdict = candidates.cells(candidate)
+        table.add_row(*cells, Text(verdict, STYLES[Outcome(candidate.verdict)]))
+    console.print(table)
+    console.print(plain(" ".join([f"{candidates.heading}.", *candidates.notes]), "dim"))
 
 
 def _show_table(summary: Summary, console: Console) -> None:
