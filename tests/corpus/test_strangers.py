@@ -19,17 +19,17 @@ TABLES = {
     "repairs": 15,
     "hosts": 13,
     "strangers": 7,
+    "yolo": 44,
 }
 # The warnings that are true of a healthy row although its table does not name them. Each is given
 # by its cause, or by some of its words if it has none.
-UNKNOWN_LAYOUT = "in no layout that ssdgate knows"
+UNKNOWN_LAYOUT = "Its detections were not checked"
 TRUE_WARNINGS = {
-    "published: three-heads": [UNKNOWN_LAYOUT],
-    "published: onnx-three-heads": [UNKNOWN_LAYOUT],
     "strangers: siblings": [UNKNOWN_LAYOUT, "judged apart"],
     "strangers: float pair": [UNKNOWN_LAYOUT],
-    "strangers: NCNN beside ONNX": [UNKNOWN_LAYOUT],
-    "strangers: three heads": [UNKNOWN_LAYOUT],
+    "strangers: NMS built in": [UNKNOWN_LAYOUT],
+    # Nothing in the release says that it takes BGR less a mean, so it finds nothing.
+    "strangers: one output": ["scores nothing at 0.5 or more"],
 }
 
 

@@ -37,6 +37,11 @@ from ssdgate.formats.host_limits import needs_class_blind_nms
 from ssdgate.subjects.model import ModelSubject
 
 _TRY_IT = "Try it in the Task Library, on images with the objects in them."
+_SET_BY_AN_INPUT = {
+    "iou": Setting.IOU,
+    "score_threshold": Setting.THRESHOLD,
+    "max_detections": Setting.CAP,
+}
 
 
 @dataclass(frozen=True)
@@ -130,6 +135,9 @@ def _against_the_reference(case: Case, pair: Pair, setting: Setting) -> Results:
     comparison = pair.comparison
     if comparison.settings is None or pair.own.detector.outputs is None:
         raise NotRunError("it leaves post-processing to the application")
+    given = (n.setting for side in (pair.own, pair.reference) for n in side.spec.input.nms_inputs)
+    if setting in map(_SET_BY_AN_INPUT.get, given):
+        raise NotRunError("the application sets it, through an input of the model")
     (theirs, ours), name = comparison.settings, None
     change = comparison.costs.get(setting, DetectionChange())
     if setting is not Setting.IOU and change.gained > change.lost:

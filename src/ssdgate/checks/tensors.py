@@ -1,4 +1,4 @@
-"""Parity of outputs whose layout is not known."""
+"""Parity of the outputs that ssdgate does not decode: unknown layouts, and landmarks."""
 
 import math
 from dataclasses import replace
@@ -22,6 +22,7 @@ from ssdgate.base.wording import BRING_IMAGES
 from ssdgate.checks.causes import compare_constants
 from ssdgate.checks.rules import NotRunError, Results, paired, rule
 from ssdgate.detection.tensors import Tensors, gaps, tile
+from ssdgate.detection.types import Array
 from ssdgate.diagnosis import weights
 from ssdgate.diagnosis.experiments import CHANNELS, SCALING, search
 from ssdgate.diagnosis.pair import Pair
@@ -31,9 +32,13 @@ from ssdgate.evaluation.case import Case
 from ssdgate.graph.io_spec import IOSpec
 from ssdgate.subjects.model import ModelSubject
 
+_LISTED = 2**16  # the most values of a list of detections that are compared
+
 
 def _as_tensors(case: Case) -> Pair:
-    if not (pair := paired(case)).as_tensors:
+    pair = paired(case)
+    have_keypoints = all(side.detector.head.has_keypoints for side in (pair.own, pair.reference))
+    if not (pair.as_tensors or (have_keypoints and not pair.disagrees)):
         raise NotRunError("the layouts of both files are known")
     return pair
 
@@ -83,6 +88,10 @@ def _judge(pair: Pair) -> list[Judgement]:
         proof = f"{words} With {trial.setup.summary}, it is {trial.error:.2%}."
         mistake = wrong_preprocessing(own.spec, trial.setup, proof)
         return [replace(mistake, figure=figure._replace(after=trial.error))]
+    if _has_lists(pair):
+        message = f"{words} But a list of detections can differ in its order alone."
+        fix = "Export both without their NMS or top-k, so that every candidate is compared."
+        return [inconclusive(message, fix, figure=figure)]
     if error <= limits.broken:
         message = f"{words} That is neither fine nor clearly broken."
         return [inconclusive(message, BRING_IMAGES, figure=figure)]
@@ -123,8 +132,21 @@ def _run(pair: Pair, subject: ModelSubject, spec: IOSpec | None = None) -> Tenso
     # The scenes make outputs move even where there is only one photo.
     pictures = [*pair.images.sample, *pair.images.probes[1:3]]
     runs = [subject.raw_tensors(picture, spec) for picture in pictures]
+    if not pair.as_tensors:
+        found = [subject.detector.head.keypoints(run) for run in runs]
+        runs = [{} if values is None else {"its landmarks": values} for values in found]
+    if subject.detector.head.in_a_list:  # whose length may follow the image
+        runs = [{role: _of_one_length(values) for role, values in run.items()} for run in runs]
     alike = (role for role in runs[0] if len({run[role].shape for run in runs}) == 1)
     return {role: np.stack([run[role] for run in runs]) for role in alike}
+
+
+def _has_lists(pair: Pair) -> bool:
+    return any(side.detector.head.in_a_list for side in (pair.own, pair.reference))
+
+
+def _of_one_length(values: Array) -> Array:
+    return np.pad(values.ravel()[:_LISTED], (0, max(_LISTED - values.size, 0)))
 
 
 def _worst(pair: Pair, theirs: Tensors, ours: Tensors) -> tuple[str, float] | None:

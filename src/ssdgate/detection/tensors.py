@@ -1,18 +1,21 @@
-"""Matches outputs of an unknown layout with the outputs of another file.
+"""Matches outputs of an unknown layout with the outputs of another file, channel by channel.
 
 One file may concatenate what the other returns for each feature map, put channels first, or omit
 the sigmoid or softmax. Sizes limit the possible matches, and values decide among them.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ssdgate.detection.types import Array
+from ssdgate.detection.types import FAINT, Array
 
 Tensors = Mapping[str, Array]  # the first axis of each is the image
 _MAX_VALUES = 20_000  # per image that are compared when choosing a match
+_FAR_LARGER = 16  # a channel with values this many times as large is of another kind
+_ROUNDED_ONE = 1.01
 
 
 @dataclass(frozen=True)
@@ -21,48 +24,110 @@ class Piece:
     transform: Callable[[Array], Array]
 
 
-Tiling = dict[str, list[Piece]]  # the pieces that make up each whole tensor, in order
+@dataclass(frozen=True)
+class Tiles:
+    """The pieces that make up one whole tensor, in order."""
+
+    pieces: Sequence[Piece]
+    side_by_side: bool  # they are joined along the last axis, not one after another
+    mismatch: float
+
+
+Tiling = dict[str, Tiles]
 
 
 def tile(wholes: Tensors, pieces: Tensors) -> Tiling | None:
     """Find the pieces that make up each whole tensor. Return None if one cannot be covered."""
     unused, tiling = dict(pieces), {}
     for name, whole in sorted(wholes.items(), key=lambda item: -item[1].size):
-        flat, start, own = _flat(whole), 0, []
-        while start < flat.shape[1]:
-            rest = flat[:, start:]
-            options = [
-                (_mismatch(rest[:, : values[0].size], transform(values)), n, Piece(key, transform))
-                for key, values in unused.items()
-                if 0 < values[0].size <= rest.shape[1]
-                for n, transform in enumerate(_transforms(values, whole))
-            ]
-            if not options:
-                return None
-            own.append(min(options, key=lambda option: option[:2])[2])
-            start += unused.pop(own[-1].name)[0].size
-        tiling[name] = own
+        ways = (False, True) if whole.ndim > 3 and len(pieces) > len(wholes) else (False,)
+        if not (found := [tiles for way in ways if (tiles := _cover(whole, unused, way))]):
+            return None
+        tiling[name] = min(found, key=lambda tiles: tiles.mismatch)
+        for piece in tiling[name].pieces:
+            del unused[piece.name]
     return tiling
 
 
+def _cover(whole: Array, pieces: Tensors, side_by_side: bool) -> Tiles | None:
+    flat, unused, own, worst = _in_order(whole, side_by_side), dict(pieces), [], 0.0
+    while flat.size:
+        options = [
+            (_mismatch(flat[:, : values[0].size], transform(values)), n, Piece(key, transform))
+            for key, values in unused.items()
+            if 0 < values[0].size <= flat.shape[1]
+            for n, transform in enumerate(_transforms(values, whole))
+        ]
+        if not options:
+            return None
+        mismatch, _, piece = min(options, key=lambda option: option[:2])
+        own.append(piece)
+        flat, worst = flat[:, unused.pop(piece.name)[0].size :], max(worst, mismatch)
+    return Tiles(own, side_by_side, worst)
+
+
 def gaps(tiling: Tiling, wholes: Tensors, pieces: Tensors) -> dict[str, float]:
-    """Return each piece's RMS difference, relative to the variation between images."""
+    """Return each piece's RMS difference in its worst channel, relative to that channel's scale."""
     errors = {}
-    for name, own in tiling.items():
-        flat, start = _flat(wholes[name]), 0
-        variation = _variation(flat)
-        for piece in own:
+    for name, tiles in tiling.items():
+        whole, start = wholes[name], 0
+        flat = _in_order(whole, tiles.side_by_side)
+        channels = _in_order(_channel_numbers(whole), tiles.side_by_side)[0]
+        variances = 2 * flat.var(axis=0, dtype=float)
+        floors = _least_variances(flat, channels, variances)
+        for piece in tiles.pieces:
             found = piece.transform(pieces[piece.name])
-            expected = flat[:, start : (start := start + found.shape[1])]
-            # A feature map that hardly responds to any image uses the whole tensor's variation.
-            scale = max(_variation(expected), variation)
-            rms = np.sqrt(np.mean((expected - found) ** 2))
-            errors[piece.name] = float(rms / scale) if scale else np.inf
+            own = slice(start, start := start + found.shape[1])
+            squares = np.square(flat[:, own] - found, dtype=float).mean(axis=0)
+            squared, variance = (
+                _mean_by(channels[own], values, len(floors)) for values in (squares, variances[own])
+            )
+            scales = np.maximum(variance, floors)
+            errors[piece.name] = math.sqrt((squared / scales).max()) if scales.all() else math.inf
     return errors
 
 
-def _variation(values: Array) -> float:
-    return float(np.sqrt(2 * values.var(axis=0, dtype=float).mean()))
+def _least_variances(flat: Array, channels: Array, variances: Array) -> Array:
+    """Return for each channel the mean variance of the channels like it that follow the image.
+
+    Against its own variance, the rounding in a channel that hardly responds would look like a
+    fault. Against that of all channels, boxes in pixels would hide the scores.
+    """
+    lowest, highest = flat.min(axis=0), flat.max(axis=0)
+    below, above, change = np.zeros((3, channels.max() + 1))
+    for largest, values in ((below, -lowest), (above, highest), (change, highest - lowest)):
+        np.maximum.at(largest, channels, values)
+    own, peaks = _mean_by(channels, variances, len(change)), np.maximum(below, above)
+    responds = change >= FAINT
+    are_scores = responds & (below == 0) & (above <= _ROUNDED_ONE)
+    floors = []
+    for is_score, peak in zip(are_scores, peaks, strict=True):
+        alike = are_scores if is_score else responds & (peaks <= _FAR_LARGER * max(peak, 1))
+        floors.append(own[alike].mean() if alike.any() else own.mean())
+    return np.array(floors)
+
+
+def _mean_by(groups: Array, values: Array, count: int) -> Array:
+    sizes = np.bincount(groups, minlength=count)
+    return np.asarray(np.bincount(groups, values, count) / np.maximum(sizes, 1))
+
+
+def _channel_numbers(whole: Array) -> Array:
+    """Return the channel of each value of one image. Channels are the first axis or the last."""
+    shape = whole.shape[1:]
+    axes = [axis for axis, side in enumerate(shape) if side > 1]
+    sides = [shape[axis] for axis in axes]
+    if len(axes) < 2:
+        return np.zeros((1, *shape), int)
+    # There are more candidates than channels, and a feature map is nearly square.
+    first = len(axes) == 2 and sides[0] < sides[1]
+    if len(axes) == 3:
+        first = abs(math.log(sides[1] / sides[2])) < abs(math.log(sides[0] / sides[1]))
+    return np.broadcast_to(np.indices(shape, sparse=True)[axes[0 if first else -1]], (1, *shape))
+
+
+def _in_order(whole: Array, side_by_side: bool) -> Array:
+    return _flat(np.moveaxis(whole, -1, 2) if side_by_side else whole)
 
 
 def _flat(values: Array) -> Array:

@@ -80,8 +80,9 @@ def _read_layers(
 ) -> list[ConvWeights]:
     convs = []
     roles = {
-        node.name: "scores" if role == "scores" else "boxes"
-        for role in heads.keys() & {"scores", "boxes", "encodings"}
+        node.name: "scores" if role.startswith("scores") else "boxes"
+        for role in heads
+        if role.startswith(("scores", "boxes", "encodings"))
         for node in graph.ancestors(heads[role].node, stop=[Op.CONV])
     }
     for layer in graph.find(Op.CONV):

@@ -11,6 +11,7 @@ from ssdgate.base.scaling import PIXELS, UNIT, Scaling, Triple
 from ssdgate.detection.types import Array
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
 from ssdgate.graph.io_spec import ImageInput
+from ssdgate.graph.nms_inputs import find_nms_inputs
 
 _IMAGE_DTYPES = ("uint8", "int8", "float16", "float32", "float64", "int32")
 
@@ -58,6 +59,7 @@ def find_image_input(graph: Graph, inputs: Sequence[Tensor]) -> ImageInput:
         own_scaling=own_scaling,
         scales_from=scales_from,
         has_batch_axis=has_batch_axis,
+        nms_inputs=find_nms_inputs(graph, [other for other in inputs if other != tensor]),
     )
 
 

@@ -8,6 +8,7 @@ from ssdgate.base.scaling import PIXELS, Scaling, Triple
 from ssdgate.detection.nms import USUAL_NMS
 from ssdgate.detection.types import Nms
 from ssdgate.graph.graph import Tensor
+from ssdgate.graph.nms_inputs import NmsInput
 from ssdgate.images.picture import Resize, Size
 
 T = TypeVar("T")
@@ -68,6 +69,7 @@ class ImageInput:
     has_batch_axis: bool = True
     network_range: tuple[float, float] | None = None  # of a quantizer after its own scaling
     calibrated: tuple[float, float] | None = None  # the range that its quantizer can hold
+    nms_inputs: tuple[NmsInput, ...] = ()  # the model's other inputs, which set its NMS
 
     @property
     def network_size(self) -> tuple[int, int] | None:

@@ -123,6 +123,7 @@ class Head:
     tensors: Mapping[str, Tensor] = field(default_factory=dict)
     inner: Mapping[str, Tensor] = field(default_factory=dict)  # intermediate ones, for raw outputs
     unknown_outputs: Mapping[str, Tensor] = field(default_factory=dict)
+    in_a_list: bool = False  # `unknown_outputs` list detections, so their order is not stable
     traced: bool = False  # `tensors` were found by following edges, so a run must confirm them
     converter: ScoreActivation | None = None  # the one that the model uses
     converted_twice: bool = False
@@ -175,6 +176,14 @@ class Head:
     def word(self, remedy: Remedy) -> str | None:
         """Return a remedy in the words of this kind's own exporter, if it has other words."""
         return None
+
+    def keypoints(self, values: Mapping[str, Array]) -> Array | None:
+        """Return the landmarks in the values of `tensors`. They are only compared as tensors."""
+        return None
+
+    @property
+    def has_keypoints(self) -> bool:
+        return False
 
     @property
     def labels(self) -> LabelMap | None:

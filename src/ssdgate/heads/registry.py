@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ssdgate.graph.nms_inputs import with_values
 from ssdgate.heads.head import Head, Network
 from ssdgate.heads.ssd import SsdHead
 from ssdgate.heads.unknown import UnknownHead
@@ -14,6 +15,7 @@ HEADS: list[type[Head]] = [YoloV8Head, YoloV5Head, YoloXHead, SsdHead]
 
 def recognise_head(network: Network) -> Head:
     """Return a model's head, or raise `ModelError` if it cannot be checked as a detector."""
+    network = replace(network, graph=with_values(network.graph, network.input.nms_inputs))
     # A segmenter's or a pose model's rows hold more than boxes and scores.
     kinds = HEADS if network.info is None or network.info.task == "detect" else []
     found = (kind.recognise(network) for kind in kinds if network.declared in (None, kind.name))

@@ -1,7 +1,7 @@
 """The SSD head: a score for each anchor and class, and box offsets from each anchor."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import ClassVar
 
@@ -17,6 +17,7 @@ from ssdgate.heads.detections import bad_shapes
 from ssdgate.heads.head import Decoder, Head, Hints, Network, RawOutput
 from ssdgate.heads.ssd_decoding import describe_ssd
 from ssdgate.heads.ssd_graph import has_a_row_per_anchor
+from ssdgate.heads.ssd_layouts import Piece, joined
 from ssdgate.heads.ssd_outputs import TORCHVISION, recognise_ssd
 
 
@@ -30,6 +31,8 @@ class SsdHead(Head):
     takes_anchors: bool = True  # false for box tensors in an encoding that is not known
     scales: tuple[float, ...] = STANDARD_SCALES
     by_torchvision: bool = False  # a whole model, with torchvision's own post-processing
+    # Where the scores, encodings and keypoints are in `tensors`, if those are not just the two.
+    pieces: Mapping[str, tuple[Piece, ...]] = field(default_factory=dict)
 
     @classmethod
     def recognise(cls, network: Network) -> Head | None:
@@ -44,7 +47,25 @@ class SsdHead(Head):
     def decode(
         self, values: Mapping[str, Array], spec: IOSpec, shared: Decoder | None
     ) -> RawOutput:
+        values = joined(self.pieces, values) or values
         return _decode(self, values, self.x_first if self.outputs else spec.x_first, shared)
+
+    def keypoints(self, values: Mapping[str, Array]) -> Array | None:
+        if self.pieces:
+            return joined(self.pieces, values).get("keypoints")
+        return values["encodings"][..., 4:] if self.has_keypoints else None
+
+    @property
+    def has_keypoints(self) -> bool:
+        shape = self.tensors["encodings"].shape if "encodings" in self.tensors else None
+        in_rows = shape and len(shape) == 3 and (shape[-1] or 0) > 4 and not self.outputs
+        return bool(in_rows) or "keypoints" in self.pieces
+
+    @property
+    def score_columns(self) -> int | None:
+        if self.classes or not self.pieces:
+            return super().score_columns
+        return self.pieces["scores"][0].stop - self.pieces["scores"][0].start
 
     def describe_candidates(self, spec: IOSpec, hints: Hints) -> Decoding:
         return describe_ssd(self, spec, hints)

@@ -6,6 +6,8 @@ from typing import Any
 
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
 from ssdgate.graph.nms_settings import converts_twice, score_converter
+from ssdgate.heads.head import Network
+from ssdgate.heads.ssd_layouts import find_layout
 
 Fields = dict[str, Any]  # the arguments of an `SsdHead`
 
@@ -85,6 +87,24 @@ def head_of_raw_outputs(
         or scores.label.startswith("raw_outputs/")
     )
     return head if has_background else head | {"background": None}
+
+
+def head_in_pieces(network: Network, computed: list[Tensor]) -> Fields | None:
+    """Return the head of a model with no NMS whose scores and boxes are not its two outputs."""
+    if not computed or not (layout := find_layout(network, computed)):
+        return None
+    scores = next(t for key, t in layout.parts.items() if key.startswith("scores"))
+    converter = score_converter(network.graph, scores.node)
+    return {
+        "tensors": layout.tensors,
+        "pieces": layout.pieces,
+        "parts": layout.parts,
+        "x_first": network.from_pytorch,
+        "converter": converter,
+        "converted_twice": converts_twice(network.graph, scores.node),
+        "logits": converter is None,
+        "background": 0 if converter == "softmax" else None,
+    }
 
 
 def has_a_row_per_anchor(

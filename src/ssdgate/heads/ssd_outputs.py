@@ -13,7 +13,7 @@ from ssdgate.graph.nms_settings import (
 )
 from ssdgate.heads.detections import API_OUTPUTS, API_ROLES, Outputs
 from ssdgate.heads.head import Network
-from ssdgate.heads.ssd_graph import Fields, head_before_nms, head_of_raw_outputs
+from ssdgate.heads.ssd_graph import Fields, head_before_nms, head_in_pieces, head_of_raw_outputs
 from ssdgate.heads.unknown import computed_outputs, other_kind_of_model
 
 TORCHVISION = "torchvision's convention"
@@ -34,7 +34,8 @@ def recognise_ssd(network: Network) -> Fields | None:
         return None
     computed = computed_outputs(network)
     others = [tensor for tensor in network.tensors if tensor not in computed]
-    return head_of_raw_outputs(graph, computed, others, from_pytorch=from_pytorch)
+    head = head_of_raw_outputs(graph, computed, others, from_pytorch=from_pytorch)
+    return head or head_in_pieces(network, computed)
 
 
 def _by_api_names(

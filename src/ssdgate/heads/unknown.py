@@ -8,7 +8,6 @@ from ssdgate.base.findings import Cause, ModelError, NoNetworkError, cannot_run,
 from ssdgate.base.wording import LEAVE_IT_OUT
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
 from ssdgate.graph.io_spec import IOSpec
-from ssdgate.heads.detections import API_OUTPUTS
 from ssdgate.heads.head import Head, Network
 from ssdgate.heads.yolo import YoloHead
 
@@ -27,14 +26,17 @@ class UnknownHead(Head):
         graph, info = network.graph, network.info
         if not info and (error := other_kind_of_model(network)):
             raise error
-        computed = computed_outputs(network)
-        if computed and not any(_is_a_list(graph, tensor) for tensor in computed):
-            return cls(unknown_outputs={f"output_{n}": t for n, t in enumerate(computed)})
+        later = graph.downstream_of(node.name for node in graph.find(Op.CONV))
+        computed = [t for t in network.tensors if t.node in later and t.dtype != "string"]
+        if computed:
+            return cls(
+                unknown_outputs={f"output_{n}": tensor for n, tensor in enumerate(computed)},
+                in_a_list=bool(network.nms_nodes) or any(_is_a_list(graph, t) for t in computed),
+            )
         labels = ", ".join(dict.fromkeys(tensor.label for tensor in network.tensors)) or "none"
         raise cannot_run(
-            f"It was not checked: its outputs ({labels[:300]}) are in no layout that ssdgate "
-            "knows.",
-            fix=f"If it is an SSD, name its outputs {', '.join(API_OUTPUTS[:4])}. {LEAVE_IT_OUT}",
+            f"It was not checked: none of its outputs ({labels[:300]}) comes from its network.",
+            fix=f"Export it again, and check which tensors are its outputs. {LEAVE_IT_OUT}",
         )
 
     def conventions(self, spec: IOSpec) -> IOSpec:

@@ -91,6 +91,9 @@ def contract_terms(detector: Detector, spec: IOSpec) -> dict[str, Term]:
         words = "short side {}, long side up to {}".format(*spec.sides)
         terms["size"] = Term(words, spec.size.source)
         terms["resize"] = Term("keeps its aspect", "the image resizer in pipeline.config")
+    if given := spec.input.nms_inputs:
+        values = ", ".join(f"{other.tensor.label} = {other.value:g}" for other in given)
+        terms["nms_inputs"] = Term(values, "usual values; the application chooses its own")
     roles = ", ".join(f"{role}: {t.label}" for role, t in detector.head.returned.items())
     raw = "a layout that is not known" if detector.head.unknown_outputs else "the graph's raw heads"
     terms["outputs"] = Term(roles, outputs.source if outputs else raw)

@@ -152,7 +152,7 @@ class Worker:
             self._megabytes[program] = sum(map(len, files.values())) / 2**20
             fields = "input", "outputs", "intermediates", "tags", "takes_string", "plain_kernels"
             load = {"do": "load", "model": name, "files": [*files], "adapter": self.runtime.adapter}
-            load |= {field: getattr(program, field) for field in fields}
+            load |= {field: getattr(program, field) for field in (*fields, "scalars")}
             ((loaded, _),) = self._ask(program, [(load, [*files.values()])])
             self._loaded[program] = name
         run = {"do": "run", "model": name, **how}

@@ -19,6 +19,7 @@ class Program:
     outputs: tuple[str, ...]
     intermediates: tuple[str, ...] = ()
     takes_string: bool = False
+    scalars: tuple[tuple[str, float], ...] = ()  # other inputs and their values; the rest get zeros
     plain_kernels: bool = False  # no delegate, and no integer kernels
     tags: tuple[str, ...] = ()
 

@@ -93,6 +93,7 @@ class ModelSubject(Subject):
             input=detector.input.tensor.ref,
             outputs=outputs or raw,
             intermediates=raw if outputs else inner,
+            scalars=tuple((given.tensor.ref, given.value) for given in detector.input.nms_inputs),
             tags=detector.tags,
             takes_string=detector.input.encoding is not None,
         )

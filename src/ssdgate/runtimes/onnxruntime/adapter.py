@@ -35,8 +35,9 @@ class Adapter:
                     re.sub(r"\S+\.(h|cc):\d+ \S[^(]*\(.*?\) ", "", str(error))
                 ) from None
             states = {
-                port.name: np.zeros(
+                port.name: np.full(
                     [side if isinstance(side, int) else 1 for side in port.shape],
+                    dict(spec["scalars"]).get(port.name, 0),
                     _TYPES.get(port.type, port.type[len("tensor(") : -1]),
                 )
                 for port in session.get_inputs()

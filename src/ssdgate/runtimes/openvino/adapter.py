@@ -16,6 +16,8 @@ class Adapter:
         self.facts = {"package": "openvino", "version": openvino.__version__.split("-")[0]}
 
     def load(self, spec: dict[str, Any], files: dict[str, bytes]) -> Any:
+        scalars = dict(spec["scalars"])
+
         @lru_cache(maxsize=None)
         def start(intermediates: bool) -> Any:
             refs = spec["intermediates"] if intermediates else []
@@ -49,7 +51,7 @@ class Adapter:
             request = compiled.create_infer_request()
             for position, port in enumerate(compiled.inputs):  # state inputs start from zero
                 if port.get_partial_shape().is_static:
-                    request.get_input_tensor(position).data[...] = 0
+                    request.get_input_tensor(position).data[...] = scalars.get(str(position), 0)
             return request, positions
 
         def run(image: Any, intermediates: bool) -> Any:

@@ -63,6 +63,8 @@ class Adapter:
             and tensor.dtype.is_numpy_compatible
             and tensor.dtype != tf.string
         }
+        for name, value in spec["scalars"]:
+            states.get(name, np.zeros(()))[...] = value
 
         def run(image: Any, intermediates: bool) -> Any:
             if spec["takes_string"]:

@@ -46,6 +46,8 @@ class Adapter:
                 other: np.full(detail["shape"], detail["quantization"][1], detail["dtype"])
                 for other, detail in inputs.items()
             }
+            for other, value in spec["scalars"]:
+                states[int(other)][...] = value
             return interpreter, states
 
         def run(image: Any, intermediates: bool) -> Any:
