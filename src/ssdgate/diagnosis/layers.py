@@ -4,6 +4,7 @@ A convolution's output differs between formats, since converters fold batch norm
 Its input does not, so inputs are what is compared.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -75,7 +76,7 @@ def layer_errors(pair: Pair) -> list[LayerError]:
 def explain_layers(pair: Pair, layers: list[LayerError]) -> list[Judgement]:
     """Name the first layer whose error is far above that of its inputs, or the lossy layers."""
     quantized = pair.tolerance.precision.quantized
-    for layer in layers:
+    for index, layer in enumerate(layers):
         if layer.before is None:
             if quantized or layer.error <= FLOAT_LAYER_ERROR:
                 continue
@@ -89,9 +90,13 @@ def explain_layers(pair: Pair, layers: list[LayerError]) -> list[Judgement]:
             if quantized and _rounding_of_weights(pair, layer.name) > layer.error / 2:
                 evidence = f"{where}, where one scale for the whole layer ruins the small filters."
                 return [fails(evidence, _PER_CHANNEL, Cause.QUANTIZATION_LOSS)]
-            return [fails(f"{where}.", None, Cause.UNEXPLAINED)]
+            # A correct layer can amplify the large error that rounded weights caused before it.
+            amplified = quantized and layer.before > LOSSY_LAYER
+            coarse = amplified and _coarse_weights(pair, (e.name for e in layers[:index]))
+            return coarse or [fails(f"{where}.", None, Cause.UNEXPLAINED)]
     if pair.own.detector.precision is Precision.DYNAMIC:
-        return _coarse_weights(pair)  # it has no calibrated ranges that could be wrong
+        # It has no calibrated ranges that could be wrong.
+        return _coarse_weights(pair, (conv.name for conv in pair.own.detector.convs()))
     lossy = [layer for layer in layers if layer.quantized > LOSSY_LAYER and layer.reach[1] > 0]
     return [_quantization_loss(lossy)] if quantized and lossy else []
 
@@ -103,9 +108,8 @@ def less_rounding(precision: Precision, calibration: Recalibrate) -> Remedy | st
     return _PER_CHANNEL if precision.quantized else "Export it in float32."
 
 
-def _coarse_weights(pair: Pair) -> list[Judgement]:
+def _coarse_weights(pair: Pair, names: Iterable[str]) -> list[Judgement]:
     """Name the layer that loses most by having one scale for all of its filters, if any does."""
-    names = (conv.name for conv in pair.own.detector.convs())
     losses = {name: _rounding_of_weights(pair, name) for name in names}
     worst = max(losses, key=losses.__getitem__, default=None)
     if worst is None or losses[worst] <= LOSSY_LAYER:
