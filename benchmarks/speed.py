@@ -1,4 +1,4 @@
-"""Times `ssdgate check` and `fix` against a lower bound (floor.py) and two other tools."""
+"""Times `ssdgate check` and `fix` against a lower bound (floor.py) and three other tools."""
 
 import argparse
 import json
@@ -7,7 +7,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 
@@ -34,7 +36,8 @@ def row(work: str, ours: float, theirs: float, other: str, goal: float, unit: st
 class Benchmarks:
     """Each public method prints its rows."""
 
-    def __init__(self, corpus: Path, checker: Path, scratch: Path) -> None:
+    def __init__(self, corpus: Path, checker: Path, ultralytics: Path, scratch: Path) -> None:
+        self._ultralytics = ultralytics
         self._corpus, self._checker, self._scratch = corpus, checker, scratch
         self._models = {name: corpus / "retrained/healthy" / f for name, f in _MODELS.items()}
         self._floor(32), self._gate(32)  # so that bytecode and files are cached for both
@@ -79,6 +82,27 @@ class Benchmarks:
         theirs = run_peer(self._checker, self._corpus, self._images(1000), ["tflite", "ir"])
         ours = self._gate(1000, "tflite", "ir").seconds
         row("TFLite and IR, 1,000 images", ours, theirs.seconds, "Accuracy Checker", 1 / 1.5)
+
+    def yolo(self) -> None:
+        files, dataset = self._corpus / "yolo", self._scratch / "yolo"
+        for name, pattern in (("images", "*.jpg"), ("labels", "[0-9]*.txt")):
+            (dataset / name).mkdir(parents=True)
+            for number, file in enumerate(
+                islice(cycle(sorted((files / name).glob(pattern))), 1000)
+            ):
+                shutil.copyfile(file, dataset / name / f"{number}{file.suffix}")
+        data = shutil.copyfile(files / "data.yaml", dataset / "data.yaml")
+        pair = [files / "healthy" / name for name in ("model.onnx", "model_openvino_model")]
+        labelled = "--images", dataset / "images", "--annotations", dataset / "labels"
+        ours = partial(measure, *SSDGATE, "check", *pair, *labelled)
+        script = _HERE.parent / "tests/support/with_ultralytics.py"
+
+        def theirs() -> Cost:
+            first, second = (measure(self._ultralytics, "-P", script, "val", data, m) for m in pair)
+            return replace(first, seconds=first.seconds + second.seconds)
+
+        row("An ONNX and an IR YOLO, 1,000 images", *in_turns(ours, theirs), "`yolo val`", 0.35)
+        row("The same, peak memory", ours().megabytes, 1024, "the budget", 1, "MB")
 
     def repair(self) -> None:
         files = self._corpus / "retrained"
@@ -134,10 +158,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("peer", type=Path, help="the accuracy_check program")
+    parser.add_argument("ultralytics", type=Path, help="a Python that has Ultralytics")
     parser.add_argument("names", nargs="*", help=f"default: {' '.join(names)}")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        benchmarks = Benchmarks(options.corpus.resolve(), options.peer.absolute(), Path(folder))
+        peers = options.peer.absolute(), options.ultralytics.absolute()
+        benchmarks = Benchmarks(options.corpus.resolve(), *peers, Path(folder))
         print("| Work | ssdgate | Against | Ratio | Target |\n| --- | --- | --- | --- | --- |")
         for name in options.names or names:
             getattr(benchmarks, name)()

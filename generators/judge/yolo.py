@@ -5,7 +5,7 @@ import json
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
@@ -24,8 +24,18 @@ class _Loaded(NamedTuple):
     names: Sequence[str] | None
 
 
-def detect(file: Path, spec: Spec, images: Sequence[Array]) -> Iterator[list[Detection]]:
-    """Yield each image's detections. If the file names its classes, they are matched by name."""
+def detect(
+    file: Path,
+    spec: Spec,
+    images: Sequence[Array],
+    *,
+    min_score: float = _MIN_SCORE,
+    pixel_boxes: bool = False,
+) -> Iterator[list[Detection]]:
+    """Yield each image's detections. If the file names its classes, they are matched by name.
+
+    A TFLite file's boxes are read as normalized, as Ultralytics does, unless `pixel_boxes` is set.
+    """
     model = {".onnx": _onnx_runtime, ".xml": _openvino, ".tflite": _litert}[file.suffix](file)
     labels = [spec.labels.index(name) for name in model.names or spec.labels]
     size = np.array([n if isinstance(n, int) else spec.size[i] for i, n in enumerate(model.size)])
@@ -37,9 +47,9 @@ def detect(file: Path, spec: Spec, images: Sequence[Array]) -> Iterator[list[Det
             rows = outputs[0][0]
         else:
             boxes, scores = _decode(spec, outputs, size)
-            if file.suffix == ".tflite" and spec.style != "yolox":
+            if file.suffix == ".tflite" and spec.style != "yolox" and not pixel_boxes:
                 boxes = boxes * np.tile(size[::-1], 2)
-            rows = _nms(boxes, scores, spec.nms_iou)
+            rows = _nms(boxes, scores, spec.nms_iou, min_score)
         corners = np.clip((rows[:, [1, 0, 3, 2]] - np.tile(start, 2)) / np.tile(inner, 2), 0, 1)
         yield [
             Detection(labels[int(row[5])], float(row[4]), tuple(box.tolist()))
@@ -72,10 +82,10 @@ def _decode(spec: Spec, outputs: Sequence[Array], size: Array) -> tuple[Array, A
     return np.hstack([centres - sides / 2, centres + sides / 2]), scores
 
 
-def _nms(boxes: Array, scores: Array, iou: float) -> Array:
+def _nms(boxes: Array, scores: Array, iou: float, min_score: float) -> Array:
     """Return rows of x1, y1, x2, y2, score and class. Each box counts only for its best class."""
     rows = np.column_stack([boxes, scores.max(axis=1), scores.argmax(axis=1)])
-    rows = rows[~(rows[:, 4] < _MIN_SCORE)]  # keeps NaN, so that the comparison reports it
+    rows = rows[~(rows[:, 4] < min_score)]  # keeps NaN, so that the comparison reports it
     rows, kept = rows[np.argsort(-rows[:, 4])], []
     while len(rows):
         best, rows = rows[0], rows[1:]
@@ -113,14 +123,24 @@ def _litert(file: Path) -> _Loaded:
     interpreter = Interpreter(str(file), num_threads=1)
     interpreter.allocate_tensors()
     (port,) = interpreter.get_input_details()
+    axes = (0, 1, 2, 3) if port["shape"][1] == 3 else (0, 2, 3, 1)
+
+    def read(output: dict[str, Any]) -> Array:
+        values: Array = interpreter.get_tensor(output["index"]).astype(float)
+        scale, zero = output["quantization"]
+        return (values - zero) * scale if scale else values
 
     def run(batch: Array) -> list[Array]:
-        interpreter.set_tensor(port["index"], batch.transpose(0, 2, 3, 1))
+        scale, zero = port["quantization"]
+        if scale:
+            limits = np.iinfo(port["dtype"])
+            batch = np.rint(batch / scale + zero).clip(limits.min, limits.max)
+        interpreter.set_tensor(port["index"], batch.transpose(axes).astype(port["dtype"]))
         interpreter.invoke()
-        return [interpreter.get_tensor(o["index"]) for o in interpreter.get_output_details()]
+        return [*map(read, interpreter.get_output_details())]
 
     names = {}
     if zipfile.is_zipfile(file):
         with zipfile.ZipFile(file) as archive:
             names = json.loads(archive.read("metadata.json"))["names"]
-    return _Loaded(run, port["shape"][1:3].tolist(), [*names.values()])
+    return _Loaded(run, [int(port["shape"][axes.index(n)]) for n in (2, 3)], [*names.values()])
