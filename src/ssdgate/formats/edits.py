@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ssdgate.base import remedies
 from ssdgate.base.scaling import Scaling
@@ -49,6 +50,13 @@ class Describe:
 
 
 @dataclass(frozen=True)
+class StoreFields:
+    """Sets these fields of Ultralytics' metadata in the file, and keeps its other fields."""
+
+    fields: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
 class MoveScaling:
     """Moves the scaling of a float input into the network, for a host that cannot apply it."""
 
@@ -72,10 +80,12 @@ Edit = (
     | SetRanges
     | InFloat
     | Describe
+    | StoreFields
     | MoveScaling
     | OrderOutputs
     | Downgrade
     | remedies.SetNms
+    | remedies.DecodeInFloat
     | remedies.WriteMetadata
     | remedies.SetScoreConverter
     | remedies.ReverseChannels

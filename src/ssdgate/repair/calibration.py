@@ -90,7 +90,7 @@ def measure_ranges(
     ):
         low, high = ranges.get(ref, (0.0, 0.0))
         ranges[ref] = min(low, float(values.min())), max(high, float(values.max()))
-    ranges = export.detector.score_range().widened(ranges)
+    ranges = (model.detector or export.detector).score_range().widened(ranges)
     session.patch(file_format, path, SetRanges(ranges, _sigmoid_heads(dequantized.detector)))
     return bool(guessed)
 

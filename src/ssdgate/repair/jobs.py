@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import yaml
 from msgspec import structs
 
 from ssdgate.base.errors import CannotError
@@ -20,6 +19,7 @@ from ssdgate.release.release import Release
 from ssdgate.release.request import Request, Task
 from ssdgate.repair import reexport
 from ssdgate.repair.destination import claim
+from ssdgate.repair.exporter_metadata import exporter_fields, write_fields
 from ssdgate.repair.log import RELEASE, RepairLog
 from ssdgate.repair.patches import move_layers_to_float
 from ssdgate.repair.planner import apply_next_repairs, is_application_fault, why_unrepairable
@@ -34,7 +34,6 @@ from ssdgate.report.model import Images, Report, verdict_of
 from ssdgate.report.repairs import Repairs, Unrepaired
 from ssdgate.report.snippet import write_snippet
 from ssdgate.runtimes.registry import runtimes
-from ssdgate.sidefiles.ultralytics import FILE_NAME as METADATA_FILE
 
 _ROUNDS = 6
 _NO_REPAIR = "No repair applies. Export it again, or also give the model that it was made from."
@@ -117,8 +116,8 @@ def _keep_share_in_float(current: RepairRound, name: str, share: float) -> None:
 
 def _write_side_files(copy: WorkingCopy, source: Case) -> None:
     """Write the class names beside the new models, as applications expect to find them."""
-    if fields := reexport.exporter_fields(source):
-        (copy.folder / METADATA_FILE).write_text(yaml.safe_dump(fields), "utf-8")
+    if fields := exporter_fields(source):
+        write_fields(copy.folder, fields)
     elif labels := description_of(source).labels:
         file = copy.folder / "labelmap.txt"
         file.write_text("".join(f"{label}\n" for label in labels), "utf-8")

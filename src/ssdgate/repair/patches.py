@@ -19,6 +19,7 @@ from ssdgate.detection.boxes import BoxCoder
 from ssdgate.evaluation.case import Case
 from ssdgate.formats import edits
 from ssdgate.repair.calibration import measure_ranges, worst_layers
+from ssdgate.repair.exporter_metadata import exporter_fields, store_fields
 from ssdgate.repair.reexport import description_of
 from ssdgate.repair.rounds import Fault, RepairRound
 from ssdgate.sidefiles.text import read_text
@@ -32,6 +33,7 @@ DirectRemedy = (
     | r.NameOutputs
     | r.UpsampleByResize
     | r.ExportForInference
+    | r.DecodeInFloat
 )
 _NMS_CHANGES = {
     "per_class": "It now uses per-class NMS.",
@@ -91,6 +93,8 @@ def _result_of(remedy: DirectRemedy) -> str:
             return "It now upsamples with RESIZE_NEAREST_NEIGHBOR, which gives the same values."
         case r.ExportForInference():
             return "Its batch norm and dropout are now in inference mode."
+        case r.DecodeInFloat():
+            return "It now decodes its boxes and scores in float, after the same 8-bit layers."
 
 
 def set_ranges(fault: Fault, path: Path) -> bool:
@@ -153,6 +157,21 @@ def downgrade(fault: Fault) -> None:
     fault.patch(edits.Downgrade(version))
     words = f"It now has only operators and attributes that {worker.runtime.name} {version} knows."
     fault.record(words, "downgrade")
+
+
+def copy_names(fault: Fault) -> None:
+    reference = fault.case.same_network[0]
+    if not fault.current.copy.given.request.reference:
+        raise CannotError(
+            "Nothing shows which order of the class names training used. Name the file that has "
+            "the right one with --reference."
+        )
+    names = exporter_fields(reference).get("names")
+    if reference is fault.case or not (names and exporter_fields(fault.case)):
+        raise CannotError(f"Only Ultralytics' metadata can be corrected. {fault.finding.fix}")
+    model = fault.case.export.model
+    store_fields(fault.current.session, model.file_format, model.path, {"names": names})
+    fault.record(f"It now has the class names of {reference.name}.", "write-metadata")
 
 
 def write_metadata(fault: Fault) -> None:

@@ -12,7 +12,7 @@ from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import Cause, Check, Finding, ModelError, Outcome
 from ssdgate.base.tolerances import Precision
 from ssdgate.checks import budget
-from ssdgate.formats.edits import OrderOutputs
+from ssdgate.formats.edits import OrderOutputs, StoreFields
 from ssdgate.formats.host_limits import needs_class_blind_nms
 from ssdgate.formats.model_file import FileFormat
 from ssdgate.formats.registry import FORMATS
@@ -88,6 +88,10 @@ def _has_unsupported_scaling(finding: Finding, file: FileInfo) -> bool:
     return _is_refused_by_a_host(finding, file) and isinstance(finding.remedy, r.Rescale)
 
 
+def _has_wrong_names(finding: Finding) -> bool:
+    return (finding.check, finding.cause) == (Check.SIDE_FILES, Cause.METADATA_MISMATCH)
+
+
 def _needs_another_format(finding: Finding, file: FileInfo) -> bool:
     return finding.cause in HOST_CAUSES and bool(file.file_format and not file.file_format.hosts)
 
@@ -98,7 +102,9 @@ def _has_ranges(file: FileInfo) -> bool:
 
 def _needs_reexport(finding: Finding, file: FileInfo) -> bool:
     adds_a_file = finding.cause is Cause.CONVERTER_INPUT or _needs_another_format(finding, file)
-    return file.may_reexport and finding.outcome is Outcome.FAIL and not adds_a_file
+    # A new export would keep the names of the file that it replaces.
+    helps = not (adds_a_file or _has_wrong_names(finding))
+    return file.may_reexport and finding.outcome is Outcome.FAIL and helps
 
 
 # From the least invasive to the most. In each round, a file gets the first group that changes it.
@@ -129,6 +135,9 @@ REPAIRS = (
             patches.order_outputs,
         ),
         Repair(_by_remedy(r.WriteMetadata), patches.write_metadata, per_remedy=True),
+        Repair(
+            lambda f, file: _has_wrong_names(f) and file.supports(StoreFields), patches.copy_names
+        ),
         Repair(_by_remedy(r.SetBoxScales, r.UseAnchorsOf), patches.set_box_coder),
         *(
             Repair(_by_remedy(kind), patches.apply_remedy, kind in (r.SetNms, r.NameOutputs))

@@ -23,18 +23,22 @@ def add_proxy_reference(current: RepairRound) -> bool:
     if not (findings and model.detector) or case.problem:
         return False
     range_faults = [finding for finding in findings if finding.cause in RANGE_CAUSES]
+    shared = [finding for finding in findings if finding.cause is Cause.SHARED_RANGE]
     harmless = [f for f in findings if _leaves_network_unchanged(f, bool(model.file_format.hosts))]
-    if len(range_faults) + len(harmless) < len(findings):
+    if len(range_faults) + len(shared) + len(harmless) < len(findings):
         return False  # the proxy would have the remaining fault too
     with contextlib.suppress(CannotError, ModelError):  # the repair will report the same error
         proxy = current.session.copy_model(model.file_format, model.path)
+        if shared:
+            current.session.patch(model.file_format, proxy, r.DecodeInFloat())
         if range_faults:
             # Its input and outputs stay quantized, so they need correct ranges.
             set_ranges(Fault(current, case.name, range_faults), proxy)
-            current.session.patch(model.file_format, proxy, InFloat())
             copy.calibration_images = current.calibration.used
+        if in_float := bool(range_faults or shared):
+            current.session.patch(model.file_format, proxy, InFloat())
         copy.originals[proxy] = copy.originals.get(model.path, model.path)
-        copy.set_proxy_reference(proxy, "dequantized" if range_faults else "original")
+        copy.set_proxy_reference(proxy, "dequantized" if in_float else "original")
         return True
     return False
 

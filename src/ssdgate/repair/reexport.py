@@ -22,15 +22,14 @@ from ssdgate.formats.host_limits import needs_class_blind_nms
 from ssdgate.formats.mo_config import MO_KIND
 from ssdgate.formats.model_file import FileFormat, ModelFile
 from ssdgate.formats.registry import FORMATS, kinds
-from ssdgate.heads.yolo import YoloHead
 from ssdgate.release.release import Export
 from ssdgate.release.spec import infer_spec
 from ssdgate.repair.calibration import allow_every_score
+from ssdgate.repair.exporter_metadata import exporter_fields, store_fields
 from ssdgate.repair.rounds import Fault, RepairRound
 from ssdgate.repair.safeguards import require_the_same_model
 
 _USUAL_MAX_DETECTIONS = 10
-_USUAL_STRIDE = 32
 
 
 class NameTakenError(CannotError):
@@ -85,6 +84,9 @@ def rebuild(fault: Fault, *, any_input: bool = False) -> None:
     if old is None and model.detector and file_format is model.file_format and file_format.hosts:
         inherits = current.session.copy_model(file_format, model.path)
     export_model(current, file_format, source, kind, model.path, replacing=old)
+    size = source.export.spec.network_size
+    if old and old.spec.network_size != size and exporter_fields(case):
+        store_fields(current.session, file_format, model.path, {"imgsz": [*size]})
     described = "" if old else _describe(current, file_format, source, model.path, inherits)
     if model.detector is None:
         described = (
@@ -257,20 +259,6 @@ def description_of(case: Case) -> Describe:
     classes = max([*case.subject.class_counts[:1], *(n + 1 for n in names)], default=0)
     labels = [names.get(number, "???") for number in range(classes)] if names else []
     return Describe(network_scaling(case.export), labels)
-
-
-def exporter_fields(case: Case) -> dict[str, object]:
-    """Return what Ultralytics' library must know of a model that has its metadata, or nothing."""
-    head = case.export.detector.head
-    if not (isinstance(head, YoloHead) and head.info):
-        return {}
-    return {
-        "task": head.info.task,
-        "stride": head.info.stride or _USUAL_STRIDE,
-        "batch": 1,
-        "imgsz": [*case.export.spec.network_size],
-        "names": {**head.info.names},
-    }
 
 
 def export_model(

@@ -15,6 +15,7 @@ from ssdgate.formats.identify import format_of, read_head
 from ssdgate.formats.model_file import FileFormat
 from ssdgate.gate.child import OnProgress, Progress, Results, SuiteRunner, open_runner
 from ssdgate.release.request import Task
+from ssdgate.repair.working_copy import metadata_beside
 from ssdgate.report.model import Report
 from ssdgate.runtimes.converter import ConverterProcess, time_limit
 
@@ -50,7 +51,7 @@ class RepairSession:
     def copy_model(self, file_format: FileFormat, path: Path) -> Path:
         """Copy a model and its weight files to a new folder, and return the path of the copy."""
         folder = self.new_folder()
-        for file in (path, *file_format.companions(path)):
+        for file in (path, *file_format.companions(path), *metadata_beside(path)):
             (target := folder / file.relative_to(path.parent)).parent.mkdir(exist_ok=True)
             shutil.copyfile(file, target)
         return folder / path.name

@@ -11,6 +11,7 @@ from ssdgate.detection.types import CONFIDENT
 from ssdgate.evaluation.case import Case
 from ssdgate.formats.detector import Detector
 from ssdgate.graph.graph import Tensor
+from ssdgate.heads.yolo import YoloHead
 from ssdgate.repair.rounds import RepairRound
 from ssdgate.subjects.prediction import detections_in
 
@@ -90,8 +91,12 @@ def _regressions(
     """Yield a sentence for each loss that the repair of these causes does not justify."""
     if old and _interface(old) != _interface(new) and _NEED_ANOTHER_INTERFACE.isdisjoint(causes):
         yield "Its precision, input or outputs differ from those of the file that it replaces."
-    if old and old.metadata.labels and not new.metadata.labels:
+    if old and _labels(old) and not _labels(new):
         yield "The labels in its metadata are gone."
+
+
+def _labels(detector: Detector) -> object:
+    return detector.metadata.labels or detector.head.labels
 
 
 def _limit_on_scores(new: Detector) -> str | None:
@@ -103,8 +108,9 @@ def _limit_on_scores(new: Detector) -> str | None:
 
 
 def _interface(detector: Detector) -> object:
-    image = detector.input
-    return detector.precision, image.tensor.dtype, image.layout, {*detector.head.returned}
+    image, head = detector.input, detector.head
+    rows = isinstance(head, YoloHead) and (head.columns_first, head.corners, head.units.value)
+    return detector.precision, image.tensor.dtype, image.layout, {*head.returned}, rows
 
 
 def _type_of(tensor: Tensor) -> str:

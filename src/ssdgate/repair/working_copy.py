@@ -14,8 +14,14 @@ from ssdgate.formats.model_file import ModelFile
 from ssdgate.release.release import Release
 from ssdgate.release.request import Task
 from ssdgate.repair.destination import Destination
+from ssdgate.sidefiles.ultralytics import FILE_NAME, export_info
 
 _NOT_COPIED = ("images", "annotations", "baseline", "config", "replay", "save_images")
+
+
+def metadata_beside(model: Path) -> list[Path]:
+    """Return the metadata.yaml that describes a model, if there is one."""
+    return [model.with_name(FILE_NAME)] if export_info(model) else []
 
 
 @dataclass
@@ -90,6 +96,7 @@ class WorkingCopy:
                 files = [
                     root,
                     *(f for m in models if m.path == root for f in m.file_format.companions(root)),
+                    *metadata_beside(root),
                 ]
             for file in (f for f in files if f.is_file() and real(f) not in packed):
                 self._copy(file, self.folder / target / file.relative_to(home))
@@ -116,7 +123,7 @@ class WorkingCopy:
         """Put a changed model back as the user gave it."""
         original = self.originals[model.path]
         self.remove([model.path, *model.file_format.companions(model.path)])
-        for file in (original, *model.file_format.companions(original)):
+        for file in (original, *model.file_format.companions(original), *metadata_beside(original)):
             place = model.path.parent / file.relative_to(original.parent)
             self._copy(file, model.path if file == original else place)
 

@@ -9,6 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ssdgate.detection.types import Array
+from ssdgate.formats.onnx.dataflow import operands
 from ssdgate.formats.onnx.file import attributes
 from ssdgate.graph.graph import Graph, Op, Tensor
 
@@ -25,6 +26,8 @@ def float_model(model: Any, graph: Graph, quantized: Mapping[str, Tensor], image
     if not (to_float := quantized.keys() & computed):
         return None
     dequantized, nodes = deepcopy(model), []
+    # A float convolution that replaces a QLinearConv must dequantize an input that stays in 8 bits.
+    still_quantized = computed - graph.downstream_of(to_float)
     for node in model.graph.node:
         result = node.output[0]
         is_qdq = node.op_type in ("QuantizeLinear", "DequantizeLinear")
@@ -33,7 +36,8 @@ def float_model(model: Any, graph: Graph, quantized: Mapping[str, Tensor], image
             source = graph.nodes[graph.copied_from(node.input[0])[-1]]
             hides = node.op_type == "QuantizeLinear" and source.op in _MAY_HIDE_A_RELU
         elif result in to_float and node.op_type.startswith("QLinear"):
-            plain, hides = [*_in_float(node, graph)], graph.nodes[result].op in _MAY_HIDE_A_RELU
+            plain = [*_in_float(node, graph, still_quantized)]
+            hides = graph.nodes[result].op in _MAY_HIDE_A_RELU
         else:
             plain, hides = [node], False
         value_range = quantized[result].value_range if hides and result in quantized else None
@@ -49,10 +53,14 @@ def float_model(model: Any, graph: Graph, quantized: Mapping[str, Tensor], image
     return dequantized
 
 
-def _in_float(node: Any, graph: Graph) -> Iterator[Any]:
+def _in_float(node: Any, graph: Graph, still_quantized: set[str]) -> Iterator[Any]:
     """Yield the float equivalent of a QLinear operator, with its dequantized constants."""
-    sources = graph.nodes[node.output[0]].inputs
-    for name in sources:
+    sources = [*graph.nodes[node.output[0]].inputs]
+    for position, parts in enumerate(operands(node)[:-1]):
+        if parts[0] in still_quantized and node.op_type == "QLinearConv":
+            sources[position] = f"{node.output[0]}/input"
+            yield helper.make_node("DequantizeLinear", parts, [sources[position]])
+    for name in graph.nodes[node.output[0]].inputs:
         if value := graph.nodes[name].value:
             yield _constant(name, value())
     kept = {name: value for name, value in attributes(node).items() if name not in _ONLY_IN_8_BITS}

@@ -17,6 +17,7 @@ from ssdgate.base.remedies import Recalibrate, Remedy
 from ssdgate.base.tolerances import Precision
 from ssdgate.base.wording import worded
 from ssdgate.formats.detector import Detector
+from ssdgate.formats.edits import StoreFields
 from ssdgate.formats.export_job import Kind, Tools
 from ssdgate.formats.model_file import FileFormat
 from ssdgate.graph.graph import Ports
@@ -80,6 +81,7 @@ ONNX = FileFormat(
         patches=frozenset(
             {r.ReverseChannels, r.Rescale, r.SetScoreConverter, r.NameOutputs, Recalibrate}
             | {r.KeepInFloat, r.ExportForInference, r.UpgradeRuntime}
+            | {r.DecodeInFloat, r.SetNms, StoreFields}
         ),
         sources=("onnx", "saved_model", "frozen_graph"),
         kinds={

@@ -1,6 +1,6 @@
 """Patches an ONNX file in place. External data is written into the file itself."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from ssdgate.base import remedies
 from ssdgate.base.errors import CannotError
 from ssdgate.detection.types import Array
 from ssdgate.formats import edits
+from ssdgate.formats.decoding import decoding_nodes, last_layers
 from ssdgate.formats.onnx import file
 from ssdgate.formats.onnx.dataflow import dataflow, operands
 from ssdgate.formats.onnx.dequantizing import float_model
@@ -20,6 +21,7 @@ from ssdgate.formats.onnx.quantizers import quantized_tensors
 from ssdgate.formats.op_table import table_of
 from ssdgate.graph.graph import Graph, Op
 from ssdgate.graph.io_spec import ImageInput
+from ssdgate.graph.nms_settings import score_converter
 
 
 def patch(path: Path, edit: edits.Edit) -> None:
@@ -48,9 +50,14 @@ def patch(path: Path, edit: edits.Edit) -> None:
             if layers and any(node.op_type.startswith("QLinear") for node in model.graph.node):
                 raise CannotError("In the QOperator form, a single layer cannot be left in float.")
             chosen = graph.after_layers(layers) if layers else graph.nodes
-            quantized = quantized_tensors(model, graph)
-            quantized = {name: tensor for name, tensor in quantized.items() if name in chosen}
-            model = float_model(model, graph, quantized, image.tensor.node) or model
+            model = _in_float(model, graph, chosen, image)
+        case remedies.DecodeInFloat():
+            model = _in_float(model, graph, decoding_nodes(graph) | last_layers(graph), image)
+        case remedies.SetNms("score_threshold" | "iou" as option, value):
+            _set_nms(model, graph, option, value)
+        case edits.StoreFields(fields):
+            stored = {entry.key: entry.value for entry in model.metadata_props}
+            helper.set_model_props(model, stored | {key: str(v) for key, v in fields.items()})
         case edits.Downgrade(version):
             model = _downgraded(model, version)
         case _:
@@ -92,6 +99,11 @@ def constant(model: Any, values: Array) -> str:
     return name
 
 
+def _in_float(model: Any, graph: Graph, chosen: Container[str], image: ImageInput) -> Any:
+    quantized = {name: t for name, t in quantized_tensors(model, graph).items() if name in chosen}
+    return float_model(model, graph, quantized, image.tensor.node) or model
+
+
 def _channel_axis(image: ImageInput) -> int:
     return 3 + image.has_batch_axis - (3 if image.layout == "NCHW" else 1)
 
@@ -119,6 +131,26 @@ def _set_converter(model: Any, graph: Graph, scores: str, converter: str | None)
         _replace_op(nodes[name], "Softmax", axis=-1)
     else:
         _replace_op(nodes[name], "Sigmoid" if op is Op.SIGMOID else "Identity")
+
+
+def _set_nms(model: Any, graph: Graph, option: str, value: float) -> None:
+    """Set the IoU limit or the score threshold, which may also be compared ahead of the NMS."""
+    operators = [node for node in file.all_nodes(model) if node.op_type == "NonMaxSuppression"]
+    position = 3 if option == "iou" else 4
+    places = [(node, position) for node in operators if any(node.input[position : position + 1])]
+    if option == "score_threshold":
+        nodes = {node.output[0]: node for node in model.graph.node}
+        for node in (n for n in graph.find(Op.GREATER) if score_converter(graph, n.inputs[0])):
+            old = graph.constant(node.inputs[1])
+            if node.name not in nodes or old is None or old.dtype != np.float32:
+                raise CannotError("Its threshold is not a plain constant. Export it again.")
+            if old.size == 1 and 0 < old.item() < 1:
+                places.append((nodes[node.name], 1))
+    if not places:
+        raise CannotError("It has no such NMS setting that can be changed. Export it again.")
+    stored = constant(model, np.array(value, np.float32))
+    for node, place in places:
+        node.input[place] = stored
 
 
 def _for_inference(model: Any) -> None:

@@ -5,6 +5,7 @@ from ssdgate.base.remedies import Remedy, ReverseChannels, SetNms
 from ssdgate.base.scaling import PIXELS
 from ssdgate.base.tolerances import Precision
 from ssdgate.base.wording import worded
+from ssdgate.formats.edits import StoreFields
 from ssdgate.formats.export_job import Kind, Tools
 from ssdgate.formats.model_file import FileFormat
 from ssdgate.formats.openvino import file, model
@@ -41,7 +42,7 @@ IR = FileFormat(
         package="openvino",
         patches=frozenset(
             {SetNms, r.SetBoxScales, r.UseAnchorsOf, r.SetScoreConverter, ReverseChannels}
-            | {r.Rescale, r.Recalibrate, r.KeepInFloat}
+            | {r.Rescale, r.Recalibrate, r.KeepInFloat, r.DecodeInFloat, StoreFields}
         ),
         sources=("saved_model", "frozen_graph", "onnx", "openvino", "tflite"),
         kinds={

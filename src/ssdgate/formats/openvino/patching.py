@@ -1,6 +1,7 @@
 """Patches an IR in place. Editing the XML directly keeps its version and its metadata."""
 
 import copy
+from collections.abc import Container
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -12,9 +13,10 @@ from ssdgate.base.errors import CannotError
 from ssdgate.detection.boxes import BoxCoder, swap_axes
 from ssdgate.detection.types import Array
 from ssdgate.formats import edits
+from ssdgate.formats.decoding import decoding_nodes
 from ssdgate.formats.openvino import file, model
 from ssdgate.formats.openvino.dequantizing import float_xml, quantizers
-from ssdgate.graph.graph import Graph, Op
+from ssdgate.graph.graph import Graph, Node, Op
 
 _ATTRIBUTES = {
     "iou": "nms_threshold",
@@ -117,13 +119,25 @@ def patch(path: Path, edit: edits.Edit) -> None:
             for node in (node for node in quantized if node.ref in ranges):
                 _set_range(ir, ir.layers[node.name], ranges[node.ref or ""])
         case edits.InFloat(layers):
-            chosen = ir.graph.after_layers(layers) if layers else ir.graph.nodes
-            dropped = [node for node in quantized if node.name in chosen]
-            ir.net = fromstring(float_xml(tostring(ir.net), ir.graph, dropped) or b"")
+            _drop(ir, quantized, ir.graph.after_layers(layers) if layers else ir.graph.nodes)
+        case remedies.DecodeInFloat():
+            _drop(ir, quantized, decoding_nodes(ir.graph))
+        case edits.StoreFields(fields):
+            labels = ir.net.find("rt_info/model_info/labels")
+            if labels is not None and "names" in fields:  # Model API splits them at spaces
+                names = (name.replace(" ", "_") for name in fields["names"].values())
+                labels.set("value", " ".join(names))
         case _:
             raise CannotError("That cannot be changed in this IR.")
     path.write_bytes(b'<?xml version="1.0"?>\n' + tostring(ir.net))
     path.with_suffix(".bin").write_bytes(ir.weights)
+
+
+def _drop(ir: _EditableIr, quantized: list[Node], chosen: Container[str]) -> None:
+    dropped = [node for node in quantized if node.name in chosen]
+    if not (xml := float_xml(tostring(ir.net), ir.graph, dropped)):
+        raise CannotError("Those layers have no quantizer that can be removed. Quantize it again.")
+    ir.net = fromstring(xml)
 
 
 def _dtype(layer: Element) -> str:

@@ -6,7 +6,7 @@ from ssdgate.base import remedies as r
 from ssdgate.base.remedies import Remedy, SetNms
 from ssdgate.base.tolerances import Precision
 from ssdgate.base.wording import worded
-from ssdgate.formats.edits import OrderOutputs
+from ssdgate.formats.edits import OrderOutputs, StoreFields
 from ssdgate.formats.export_job import Kind, Tools
 from ssdgate.formats.model_file import FileFormat, Host
 from ssdgate.formats.tflite import model
@@ -45,7 +45,8 @@ TFLITE = FileFormat(
         package="tflite",
         patches=frozenset(
             {SetNms, r.SetBoxScales, r.UseAnchorsOf, r.SetScoreConverter, r.WriteMetadata}
-            | {r.Recalibrate, r.KeepInFloat, r.UpsampleByResize, OrderOutputs}
+            | {r.Recalibrate, r.KeepInFloat, r.DecodeInFloat, r.UpsampleByResize}
+            | {OrderOutputs, StoreFields}
         ),
         sources=("saved_model", "frozen_graph", "tflite"),
         kinds={

@@ -1,6 +1,9 @@
 """Patches a TFLite file, and keeps its operator versions, tensor names and labels."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -8,15 +11,18 @@ from ssdgate.base import remedies
 from ssdgate.base.errors import CannotError
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.formats import edits
+from ssdgate.formats.decoding import decoding_nodes
 from ssdgate.formats.tflite import ranges
 from ssdgate.formats.tflite.editable import EditableModel
 from ssdgate.formats.tflite.file import POSTPROCESS, TF1_ORDER, File
 from ssdgate.formats.tflite.host_edits import HOST_EDITS, apply_host_edit
 from ssdgate.formats.tflite.metadata_editor import MetadataEditor
 from ssdgate.graph.graph import Graph, Op
+from ssdgate.sidefiles.ultralytics import packed_fields
 
 # Logits outside this range can be clipped, since their sigmoid is under 0.001 or almost 1.
 _USEFUL_LOGITS = (-7.0, 12.0)
+_PACKED_NAMES = ("metadata.json", "temp_meta.txt", "meta.txt")
 _OPTIONS = {
     "per_class": ("use_regular_nms", bool),
     "iou": ("nms_iou_threshold", float),
@@ -59,10 +65,20 @@ def patch(path: Path, edit: edits.Edit) -> bool | str:
             ranges.restore_activations(model, file, placeholders=False)
             tensors = graph.after_layers(layers) if layers else graph.nodes
             ranges.convert_to_float(model, {*map(int, tensors)})
+        case remedies.DecodeInFloat():
+            ranges.decode_in_float(model, {*map(int, decoding_nodes(Graph(file.nodes())))})
+        case edits.StoreFields(fields):
+            _store_fields(model, {**packed_fields(path), **fields})
         case _:
             raise CannotError("That cannot be changed in a TFLite file.")
     path.write_bytes(model.pack())
     return guessed
+
+
+def _store_fields(model: EditableModel, fields: Mapping[str, Any]) -> None:
+    """Pack the fields with the model. Before it used JSON, Ultralytics stored a Python literal."""
+    name = next((name for name in model.packed_files if name in _PACKED_NAMES), _PACKED_NAMES[0])
+    model.packed_files[name] = (json.dumps(fields) if "json" in name else repr(fields)).encode()
 
 
 def _useful_range(logits: edits.ValueRange) -> edits.ValueRange:

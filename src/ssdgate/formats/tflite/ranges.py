@@ -102,8 +102,23 @@ def set_output_ranges(model: EditableModel) -> None:
             model.set_range(last.outputs[0], _OUTPUT_RANGES.get(role, (0.0, 255.0)))
 
 
-def convert_to_float(model: EditableModel, tensors: Collection[int]) -> None:
-    """Make every operator that reads or writes one of `tensors` compute in float."""
+def decode_in_float(model: EditableModel, decoding: Collection[int]) -> None:
+    """Compute these tensors in float. Outputs among them become float too, and keep their names."""
+    floats = convert_to_float(model, decoding)
+    new = {old: floats[old] for old in model.main.outputs if old in floats}
+    for old, index in new.items():
+        model.tensors[index].name = model.tensors[old].name
+    model.main.outputs = [new.get(old, old) for old in model.main.outputs]
+    for signature in (s for s in model.root.signatureDefs or () if not s.subgraphIndex):
+        for entry in signature.outputs:
+            entry.tensorIndex = new.get(entry.tensorIndex, entry.tensorIndex)
+
+
+def convert_to_float(model: EditableModel, tensors: Collection[int]) -> dict[int, int]:
+    """Make every operator that reads or writes one of `tensors` compute in float.
+
+    Return the float tensor that now holds the values of each quantized one.
+    """
     floats: dict[int, int] = {}
     operators = []
 
@@ -137,9 +152,8 @@ def convert_to_float(model: EditableModel, tensors: Collection[int]) -> None:
             floats |= {n: model.add_like(n) for n in results if model.is_quantized(n)}
             operator.outputs = [floats.get(tensor, tensor) for tensor in results]
             operators.append(operator)
-        for tensor in (
-            tensor for tensor in results if tensor in floats
-        ):  # Others may still read it.
+        for tensor in (n for n in results if n in floats):  # others may still read it
             kind = "QUANTIZE" if model.is_quantized(tensor) else "CAST"
             operators.append(model.operator(kind, [floats[tensor]], [tensor]))
     model.main.operators = operators
+    return floats
