@@ -150,13 +150,13 @@ class _Search:
         for file in files:
             entry = next(entry for entry in report.artifacts if entry.path == file.name)
             on_budget = _on_the_budget(report, file.name)
-            measured = on_budget.measured if on_budget else entry.accuracy and entry.accuracy.map
+            measured = entry.accuracy.map if entry.accuracy else None
             candidate = Candidate(
                 kind=file.kind,
                 float_share=float_share,
                 bytes=entry.size_bytes,
                 latency_ms=entry.latency_ms,
-                map=measured,
+                map=on_budget.measured if on_budget else measured,
             )
             file.candidates.append(candidate)
             self._judge(file, report)
