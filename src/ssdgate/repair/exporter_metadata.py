@@ -9,7 +9,6 @@ import yaml
 from ssdgate.evaluation.case import Case
 from ssdgate.formats.edits import StoreFields
 from ssdgate.formats.model_file import FileFormat
-from ssdgate.heads.yolo import YoloHead
 from ssdgate.repair.session import RepairSession
 from ssdgate.sidefiles.text import read_text
 from ssdgate.sidefiles.ultralytics import FILE_NAME, export_info
@@ -19,15 +18,15 @@ _USUAL_STRIDE = 32
 
 def exporter_fields(case: Case) -> dict[str, Any]:
     """Return what Ultralytics' library must know of a model that has its metadata, or nothing."""
-    head = case.export.detector.head
-    if not (isinstance(head, YoloHead) and head.info):
+    network = case.export.detector.head.network
+    if not (info := network and network.info):
         return {}
     return {
-        "task": head.info.task,
-        "stride": head.info.stride or _USUAL_STRIDE,
+        "task": info.task,
+        "stride": info.stride or _USUAL_STRIDE,
         "batch": 1,
         "imgsz": [*case.export.spec.network_size],
-        "names": {**head.info.names},
+        "names": {**info.names},
     }
 
 

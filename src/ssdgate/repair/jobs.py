@@ -138,6 +138,8 @@ def _run_checks(
     report = yield task
 
     def matters(finding: Finding) -> bool:
+        if (finding.check, finding.artifact) == (Check.EVIDENCE, None) and log.applied:
+            return not _equals_the_reference(RepairRound(session, copy, log, report))
         if not finding.artifact or copy.holds(task.locate(Path(finding.artifact))):
             return True
         of_nms = isinstance(finding.remedy, SetNms) or finding.cause is Cause.SCORE_THRESHOLD
@@ -146,6 +148,15 @@ def _run_checks(
     findings = tuple(filter(matters, report.findings))
     report = structs.replace(report, findings=findings, verdict=verdict_of(findings))
     return RepairRound(session, copy, log, report)
+
+
+def _equals_the_reference(current: RepairRound) -> bool:
+    """Return whether the repairs made every file a copy of the reference that the user named.
+
+    `check` takes a copy for no evidence, but here it is the very thing that was to be shown.
+    """
+    given = current.copy.given
+    return bool(given.request.reference) and current.release.has_one_model > given.has_one_model
 
 
 def _with_failures(current: RepairRound, failures: Sequence[Finding]) -> RepairRound:

@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Collection, Iterator
 
+from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import Cause, Check, Finding, ModelError, Outcome
 from ssdgate.base.tolerances import LEAST_EVIDENCE
 from ssdgate.base.wording import plural
@@ -11,7 +12,8 @@ from ssdgate.detection.types import CONFIDENT
 from ssdgate.evaluation.case import Case
 from ssdgate.formats.detector import Detector
 from ssdgate.graph.graph import Tensor
-from ssdgate.heads.yolo import YoloHead
+from ssdgate.heads.decoding import RawDecoding
+from ssdgate.heads.head import Hints
 from ssdgate.repair.rounds import RepairRound
 from ssdgate.subjects.prediction import detections_in
 
@@ -109,8 +111,16 @@ def _limit_on_scores(new: Detector) -> str | None:
 
 def _interface(detector: Detector) -> object:
     image, head = detector.input, detector.head
-    rows = isinstance(head, YoloHead) and (head.columns_first, head.corners, head.units.value)
-    return detector.precision, image.tensor.dtype, image.layout, {*head.returned}, rows
+    return detector.precision, image.tensor.dtype, image.layout, {*head.returned}, _boxes(detector)
+
+
+def _boxes(detector: Detector) -> object:
+    """Return the form, units and layout of raw boxes that the model decodes itself."""
+    with contextlib.suppress(CannotError):
+        raw = detector.head.describe(detector.spec, Hints())
+        if isinstance(raw, RawDecoding) and not detector.head.takes_anchors:
+            return raw.box_form, raw.pixels_of is None, [piece.columns_first for piece in raw.boxes]
+    return None
 
 
 def _type_of(tensor: Tensor) -> str:
