@@ -60,7 +60,7 @@ def test_each_rule_can_be_broken(change, words):
 
 @pytest.mark.parametrize("change", [{"boxes": [[1, 2]]}, {"classes": [[1]]}, {"count": [1, 1]}])
 def test_other_shapes_are_refused(change):
-    with pytest.raises(ModelError, match="an SSD's are"):
+    with pytest.raises(ModelError, match="they should be"):
         read(SOUND | change)
 
 
