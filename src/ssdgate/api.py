@@ -1,4 +1,4 @@
-"""The commands `check`, `inspect`, `fix` and `export`, as functions.
+"""The commands `check`, `inspect`, `fix`, `export` and `kit`, as functions.
 
 Each keyword argument is the command-line option of that name. A release that fails gives a report,
 not an exception. Misuse raises `UsageError`.
@@ -22,12 +22,14 @@ from ssdgate.release.request import DEFAULT_FUZZ, Request, Task
 from ssdgate.report import files
 from ssdgate.report.inspection import Inspection
 from ssdgate.report.junit import as_junit
+from ssdgate.report.kit import Kit
 from ssdgate.report.model import Report
 from ssdgate.report.repairs import Best, Repairs
 
 __all__ = [
     "Finding",
     "Inspection",
+    "Kit",
     "Repairs",
     "Report",
     "UsageError",
@@ -35,6 +37,7 @@ __all__ = [
     "export",
     "fix",
     "inspect",
+    "kit",
 ]
 
 PathLike = str | os.PathLike[str]
@@ -157,6 +160,28 @@ def export(
         job = partial(search.export_best, wanted=wanted, best=best, steps=steps)
         return _run_job(job, request, options | {"on_progress": steps})
     return _run_job(partial(jobs.export, wanted=wanted), request, options)
+
+
+def kit(
+    *paths: PathLike,
+    out: PathLike,
+    language: str | Iterable[str] = (),
+    images: PathLike | None = None,
+    config: PathLike | None = None,
+    runtimes: Iterable[str] = (),
+) -> Kit:
+    """Write test images for an application to `out`, and code for each model in each language."""
+    request = request_from_keywords({**locals()})
+    from ssdgate.gate.kit import write_kit
+    from ssdgate.repair.destination import claim
+
+    wanted = [*dict.fromkeys([language] if isinstance(language, str) else language)]
+    with claim(Path(out)) as destination, tempfile.TemporaryDirectory(prefix="ssdgate-") as scratch:
+        folder = Path(scratch, "kit")
+        written = write_kit(Task(request, scratch=Path(scratch)), wanted, folder, Path(out))
+        if written.images:
+            destination.publish(folder)
+    return written
 
 
 def _run_job(job: Callable[..., Any], request: Request, options: Mapping[str, Any]) -> Repairs:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from ssdgate import __version__
 from ssdgate.base.errors import ExitCode, InternalError, UsageError
 from ssdgate.base.wording import printable
-from ssdgate.cli import check, explain, fix, generate, init, inspect, toolchain
+from ssdgate.cli import check, explain, fix, generate, init, inspect, kit, toolchain
 
 _INTERRUPTED = 130
 
@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"ssdgate {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (check, fix, inspect, explain, init, generate, toolchain):
+    for command in (check, fix, kit, inspect, explain, init, generate, toolchain):
         command.register(commands)
     options = parser.parse_args(arguments)
 

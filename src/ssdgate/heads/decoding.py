@@ -39,6 +39,15 @@ class Decoding:
     # score_converter, background and iou.
     guesses: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def groups(self) -> list[Pieces]:
+        """The pieces of each thing that is read from the outputs."""
+        return [self.boxes, self.scores]
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return [piece for group in self.groups for piece in group]
+
 
 @dataclass(frozen=True, kw_only=True)
 class FinalDecoding(Decoding):
@@ -49,6 +58,10 @@ class FinalDecoding(Decoding):
     count: Pieces = ()  # one value, which is the number of detections
     image_ids: Pieces = ()  # the list ends at the first that is not 0
     rows_per_detection: int = 1
+
+    @property
+    def groups(self) -> list[Pieces]:
+        return [*super().groups, self.classes, self.count, self.image_ids]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +76,10 @@ class RawDecoding(Decoding):
     background: int | None = None  # the column of scores to leave out
     objectness: Pieces = ()  # one factor for all the scores of a candidate
     nms: Nms = USUAL_NMS  # only its IoU limit and its `max_detections` are used
+
+    @property
+    def groups(self) -> list[Pieces]:
+        return [*super().groups, self.corner_anchors, self.objectness]
 
 
 def guess(what: str, *keys: str) -> str:

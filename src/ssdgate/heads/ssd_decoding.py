@@ -11,13 +11,14 @@ from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import STANDARD_SCALES, BoxCoder
 from ssdgate.detection.types import ScoreActivation
 from ssdgate.graph.io_spec import IOSpec
-from ssdgate.heads.decoding import Piece, RawDecoding, guess
+from ssdgate.heads import ssd_layouts
+from ssdgate.heads.decoding import Piece, Pieces, RawDecoding, guess
 from ssdgate.heads.head import Head, Hints
 
 
 def describe_ssd(head: Head, spec: IOSpec, hints: Hints) -> RawDecoding:
-    config, (count, width) = hints.config, _rows(head)
     role = "boxes" if "boxes" in head.tensors else "encodings"
+    config, (boxes, scores, count, columns) = hints.config, _layout(head, role)
     has_corner_anchors, coder, guesses = "corner_anchors" in head.tensors, None, {}
     if not (spec.box_order.declared or head.coder or config):
         guesses["box_order"] = guess(f"the boxes are ordered {spec.box_order.value}", "box_order")
@@ -28,15 +29,15 @@ def describe_ssd(head: Head, spec: IOSpec, hints: Hints) -> RawDecoding:
     activation, is_known = _activation(head, hints)
     if not is_known:
         guesses["score_converter"] = guess(f"a {activation} gives the scores", "score_converter")
-    background, is_known = _background(head, hints, count)
+    background, is_known = _background(head, hints, columns)
     if not is_known:
         column = "no column" if background is None else f"column {background}"
         guesses["background"] = guess(f"{column} is the background", "background")
     if not (config and config.nms):
         guesses["iou"] = guess("NMS uses the usual IoU limit, since no pipeline.config gives one")
     return RawDecoding(
-        boxes=(Piece(role, width, 0, 4),),
-        scores=(Piece("scores"),),
+        boxes=boxes,
+        scores=scores,
         x_first=spec.x_first,
         pixels_of=spec.network_size if spec.box_units.value == "pixels" else None,
         box_form="offsets" if coder else "corner_offsets" if has_corner_anchors else "corners",
@@ -49,12 +50,29 @@ def describe_ssd(head: Head, spec: IOSpec, hints: Hints) -> RawDecoding:
     )
 
 
-def _rows(head: Head) -> tuple[int, int]:
-    """Return the number of anchors (0 if it is unknown) and the width of each box row."""
-    shape = head.tensors.get("boxes", head.tensors.get("encodings", head.tensors["scores"])).shape
-    sides = [side or 0 for side in (shape or (1, 0))[1:]]
-    width = (sides[-1] if len(sides) > 1 else 4) or 4
-    return math.prod(sides) // width, width
+def _layout(head: Head, role: str) -> tuple[Pieces, Pieces, int, int]:
+    """Return where the boxes and the scores are, and the numbers of anchors and score columns.
+
+    A number that the file does not state is 0.
+    """
+
+    def sides(output: str) -> list[int]:
+        return [side or 0 for side in (head.tensors[output].shape or (1, 0))[1:]]
+
+    def described(piece: ssd_layouts.Piece) -> Piece:
+        if piece.channels_first:  # each cell's channels are the rows of its anchors, in order
+            return Piece(piece.output, sides(piece.output)[0], columns_first=True)
+        return Piece(piece.output, piece.width, piece.start, piece.stop)
+
+    if pieces := getattr(head, "pieces", None):
+        counts = [math.prod(sides(piece.output)) // piece.width for piece in pieces["encodings"]]
+        boxes, scores = (tuple(map(described, pieces[own])) for own in ("encodings", "scores"))
+        return boxes, scores, sum(counts) if all(counts) else 0, head.score_columns or 0
+    width = (sides(role)[-1] if sides(role)[1:] else 4) or 4
+    count = math.prod(sides(role)) // width
+    stated = math.prod(side or 1 for side in sides("scores"))
+    columns = stated // count if count else sum(sides("scores")[-1:])
+    return (Piece(role, width, 0, 4),), (Piece("scores"),), count, columns
 
 
 def _coder(head: Head, spec: IOSpec, hints: Hints, count: int) -> BoxCoder:
@@ -90,10 +108,8 @@ def _activation(head: Head, hints: Hints) -> tuple[ScoreActivation | None, bool]
     return stated or ("softmax" if hints.from_pytorch else "sigmoid"), stated is not None
 
 
-def _background(head: Head, hints: Hints, count: int) -> tuple[int | None, bool]:
+def _background(head: Head, hints: Hints, columns: int) -> tuple[int | None, bool]:
     """Return the column of scores that is the background, and whether that is known."""
-    shape = head.tensors["scores"].shape or (None,)
-    columns = math.prod(side or 1 for side in shape[1:]) // count if count else shape[-1]
     named = max(hints.class_names(columns - 1, columns), default=-1) + 1 if columns else 0
     classes = (hints.config and hints.config.classes) or named
     softmax = hints.converter in (None, "softmax") and head.logits

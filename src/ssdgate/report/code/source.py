@@ -18,6 +18,7 @@ from ssdgate.report.code.constants import Constant, input_constants, output_cons
 from ssdgate.report.code.languages import Language
 
 _MIN_SIDE = 33  # of an image that keeps its proportions, as in subjects/preprocessing.py
+_MAX_LABELS = 5000  # a longer list would exceed Java's limit on the size of a method
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,23 @@ class Source:
     decoding: Decoding | None  # None if ssdgate cannot decode its outputs
     outputs: Mapping[str, Tensor]  # by role
     labels: Mapping[int, str] = field(default_factory=dict)
+
+    @property
+    def raw(self) -> RawDecoding | None:
+        return self.decoding if isinstance(self.decoding, RawDecoding) else None
+
+    @property
+    def batch(self) -> int:
+        return self.export.spec.input.batch or 1
+
+    @property
+    def batched(self) -> list[str]:
+        """The outputs that hold the results of several images, because the batch is fixed."""
+        shapes = {role: tensor.shape or () for role, tensor in self.outputs.items()}
+        return [role for role in shapes if self.batch > 1 and shapes[role][:1] == (self.batch,)]
+
+    def label(self, number: int) -> str:
+        return self.labels.get(number, str(number)) if number < _MAX_LABELS else str(number)
 
     @property
     def constants(self) -> list[Constant]:
@@ -49,13 +67,13 @@ class Source:
         return *(spec.input.tensor.quantization or (1.0, 0)), int(limits.min), int(limits.max)
 
     def render(self, language: Language, template: str, **more: object) -> str:
-        export, spec = self.export, self.export.spec
-        raw = self.decoding if isinstance(self.decoding, RawDecoding) else None
+        export, spec, raw = self.export, self.export.spec, self.raw
         grids = find_grids(raw.coder.anchors) if raw and raw.coder else []
-        constants, batch = self.constants, spec.input.batch or 1
+        constants, batch = self.constants, self.batch
         size = ("height", "width") if spec.sides else spec.size.value
         shape = [batch, 3, *size] if spec.layout == "NCHW" else [batch, *size, 3]
-        labels = range(max(self.labels, default=-1) + 1)
+        labels = range(max((n for n in self.labels if n < _MAX_LABELS), default=-1) + 1)
+        groups = self.decoding.groups if self.decoding else []
         assert export.runtime
         values = {
             "export": export,
@@ -63,21 +81,20 @@ class Source:
             "constants": constants,
             "has_background": any(constant.name == "BACKGROUND" for constant in constants),
             "pads": spec.resize.value != "stretch" and not spec.sides,
+            "centres": spec.resize.value == "letterbox" and not spec.sides,
             "batch": batch,
             "min_side": _MIN_SIDE,
             "shape": shape if spec.input.has_batch_axis else shape[1:],
             "quantization": self.input_quantization,
             "outputs": self.outputs,
-            "batched": [
-                role
-                for role, tensor in self.outputs.items()
-                if batch > 1 and (tensor.shape or ())[:1] == (batch,)
-            ],
+            "batched": self.batched,
+            "takes_columns": not all(_is_whole(piece) for group in groups for piece in group),
+            "joins": any(len(group) > 1 for group in groups),
             "decoding": self.decoding,
             "raw": raw,
             "grids": grids,
             "anchors": raw.coder.anchors.tolist() if raw and raw.coder and not grids else [],
-            "labels": [self.labels.get(number, str(number)) for number in labels],
+            "labels": [*map(self.label, labels)],
             "running": [*export.runtime.snippet(export.name, export.model)],
             "quote": language.quote,
             "type_of": lambda dtype: language.types[stored_as(dtype)],
