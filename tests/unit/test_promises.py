@@ -33,14 +33,15 @@ IDS = {
         channel-order input-size input-type resize-mode weights-differ score-converter anchors
         box-coder nms-mode score-threshold detection-cap unwritten-slots output-order box-order
         class-offset label-map config-mismatch too-slow accuracy-drop missing-format unexplained
-        box-units metadata-mismatch host-mismatch training-mode traced-constant""",
+        box-units metadata-mismatch host-mismatch training-mode traced-constant shared-range""",
 }
 OPTIONS = {
     "check": """images annotations reference baseline config max-latency-ms fuzz seed replay
-        save-images strict runtime json html markdown junit verbose""",
+        save-images strict runtime json html markdown junit verbose max-map-drop""",
     "fix": """out images reference config target json html runtime fuzz seed replay annotations
         baseline max-latency-ms save-images strict markdown junit verbose""",
-    "export": "out to images target json html runtime",
+    "export": "out to images target json html runtime annotations max-map-drop best",
+    "kit": "out language images config runtime",
     "inspect": "target json",
     "explain": "",
     "init": "force",
@@ -56,7 +57,9 @@ CHECK_KEYWORDS = """images annotations reference baseline config max_latency_ms 
 PARAMETERS = {
     api.check: f"paths {CHECK_KEYWORDS}",
     api.fix: f"paths out targets {CHECK_KEYWORDS}",
-    api.export: "paths out to targets images runtimes json html on_progress",
+    api.export: "paths out to targets images runtimes json html on_progress annotations "
+    "max_map_drop best",
+    api.kit: "paths out language images config runtimes",
     api.inspect: "paths targets json",
     checks.application_agrees: "survey detect model class_base",
     checks.holds_on_any_scene: "subject scenes",

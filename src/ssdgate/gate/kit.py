@@ -127,7 +127,9 @@ def _source(case: Case, vectors: Sequence[Vector]) -> Source:
         units = Sourced(shown, "the size of the numbers that it returns")
     spec = replace(export.spec, box_units=units)
     shared = subject.shared_decoder or Decoder(None, None, None, Precision.FLOAT32)
-    hints = replace(hints_for(export, case.release), shared=shared, sample=vectors[0].prediction.raw)
+    hints = replace(
+        hints_for(export, case.release), shared=shared, sample=vectors[0].prediction.raw
+    )
     decoding, arrays = head.describe(spec, hints), vectors[0].outputs
     outputs = {
         role: replace(tensor, dtype=arrays[role].dtype.name)

@@ -40,7 +40,13 @@ def show(kit: Kit, console: Console) -> None:
             say("NOT WRITTEN", Outcome.FAIL, f"code for {code.artifact}", code.problem)
             continue
         guesses = (f"GUESS: {guess}" for guess in code.guesses)
-        say("WROTE", Outcome.PASS, f"code for {code.artifact}", *map(str, code.files.values()), *guesses)
+        say(
+            "WROTE",
+            Outcome.PASS,
+            f"code for {code.artifact}",
+            *map(str, code.files.values()),
+            *guesses,
+        )
     if languages := {name: LANGUAGES[name] for code in kit.code for name in code.files}:
         console.print("To test a source file against its vectors, run this in its folder:")
         for name, language in languages.items():

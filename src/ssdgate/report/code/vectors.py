@@ -96,7 +96,9 @@ def write_vector(
         role: np.concatenate([array] * source.batch) if role in source.batched else array
         for role, array in ((role, vector.outputs[role]) for role in source.outputs)
     }
-    classes, scores, boxes = decode(*outputs.values(), vector.width, vector.height, vector.threshold)
+    classes, scores, boxes = decode(
+        *outputs.values(), vector.width, vector.height, vector.threshold
+    )
     nms = source.raw.nms if source.raw else None
     found = _expected(vector, source.export.spec, nms, Detections(boxes, scores, classes))
     corners = found.boxes[:, [1, 0, 3, 2]] * ([vector.width, vector.height] * 2)
