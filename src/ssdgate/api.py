@@ -50,10 +50,7 @@ def check(
     reference: PathLike | None = None,
     baseline: PathLike | None = None,
     config: PathLike | None = None,
-    app: str | None = None,
-    detections: PathLike | None = None,
     max_latency_ms: float | None = None,
-    max_map_drop: float | None = None,
     fuzz: int = DEFAULT_FUZZ,
     seed: int = 0,
     strict: bool = False,
@@ -66,6 +63,9 @@ def check(
     junit: PathLike | None = None,
     verbose: bool = False,
     on_progress: OnProgress | None = None,
+    app: str | None = None,
+    detections: PathLike | None = None,
+    max_map_drop: float | None = None,
 ) -> Report:
     """Check that the exports of a release are valid and agree with each other."""
     options = {**locals()}
@@ -102,10 +102,7 @@ def fix(
     reference: PathLike | None = None,
     baseline: PathLike | None = None,
     config: PathLike | None = None,
-    app: str | None = None,
-    detections: PathLike | None = None,
     max_latency_ms: float | None = None,
-    max_map_drop: float | None = None,
     fuzz: int = DEFAULT_FUZZ,
     seed: int = 0,
     strict: bool = False,
@@ -118,6 +115,9 @@ def fix(
     junit: PathLike | None = None,
     verbose: bool = False,
     on_progress: OnProgress | None = None,
+    app: str | None = None,
+    detections: PathLike | None = None,
+    max_map_drop: float | None = None,
 ) -> Repairs:
     """Write a repaired copy of a release to the new or empty folder `out`, and check it."""
     options = {**locals()}

@@ -53,7 +53,8 @@ ON_A_TARGET = """loads shapes_are_valid scores_are_valid declarations_hold match
     accuracy_holds"""
 ON_A_SURVEY = "has_evidence side_files_agree fits_its_targets mo_configs_fit"
 CHECK_KEYWORDS = """images annotations reference baseline config max_latency_ms fuzz seed strict
-    replay save_images runtimes json html markdown junit verbose on_progress"""
+    replay save_images runtimes json html markdown junit verbose on_progress app detections
+    max_map_drop"""
 PARAMETERS = {
     api.check: f"paths {CHECK_KEYWORDS}",
     api.fix: f"paths out targets {CHECK_KEYWORDS}",
