@@ -39,6 +39,11 @@ class Source:
     classes: int | None
     converter: ScoreActivation | None
     nms: Nms
+    heads: tuple[str, str] | None = (
+        None  # the refs of its box offsets and scores, if it has anchors
+    )
+    x_first: bool = False  # of those offsets
+    exporter_info: bool = False  # whether it has Ultralytics' metadata
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +56,15 @@ class ExportJob:
     replaces: Path | None = None  # a file of its format, whose names and metadata it keeps
     pixels: Sequence[Array] = field(default=(), repr=False)  # RGB images, to calibrate on
 
+    @property
+    def keeps_the_outputs(self) -> bool:
+        """Whether a TFLite file is the whole source, and is not cut at the heads of an SSD."""
+        source = self.source
+        if source.format == "tflite":
+            return source.heads is None
+        same_roles = {*self.spec.roles} == {*source.spec.roles}
+        return source.format == "onnx" and (not (source.heads and source.coder) or same_roles)
+
     def calibration(self, scaling: Scaling, channels: str, layout: str) -> Iterator[Array]:
         for image in self.pixels:
             ordered = image[None, ..., :: -1 if channels == "bgr" else 1]
@@ -62,7 +76,7 @@ class ExportJob:
         if self.source.coder is None or self.source.classes is None:
             raise CannotError(
                 "The anchors of its source could not be worked out. Give its pipeline.config too, "
-                "or export the checkpoint at a fixed size."
+                "or declare its anchors in ssdgate.toml."
             )
         return self.source.coder, self.source.classes
 

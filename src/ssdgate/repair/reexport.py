@@ -16,7 +16,7 @@ from ssdgate.base.tolerances import Precision
 from ssdgate.detection.nms import USUAL_NMS
 from ssdgate.detection.types import CONFIDENT, LEAVES_SLOTS, Nms
 from ssdgate.evaluation.case import Case
-from ssdgate.formats.edits import Describe
+from ssdgate.formats.edits import Describe, StoreFields
 from ssdgate.formats.export_job import ExportJob, Kind, Source
 from ssdgate.formats.host_limits import needs_class_blind_nms
 from ssdgate.formats.mo_config import MO_KIND
@@ -83,11 +83,11 @@ def rebuild(fault: Fault, *, any_input: bool = False) -> None:
     inherits = None
     if old is None and model.detector and file_format is model.file_format and file_format.hosts:
         inherits = current.session.copy_model(file_format, model.path)
-    export_model(current, file_format, source, kind, model.path, replacing=old)
+    job = export_model(current, file_format, source, kind, model.path, replacing=old)
     size = source.export.spec.network_size
     if old and old.spec.network_size != size and exporter_fields(case):
         store_fields(current.session, file_format, model.path, {"imgsz": [*size]})
-    described = "" if old else _describe(current, file_format, source, model.path, inherits)
+    described = "" if old else _describe(current, file_format, source, job, inherits)
     if model.detector is None:
         described = (
             f"The old file could not be read, so the new one is {kind.precision}. {described}"
@@ -148,11 +148,12 @@ def add_export(
     while True:
         with contextlib.suppress(NameTakenError):
             if not path.exists():
-                export_model(current, file_format, source, kind, path)
+                job = export_model(current, file_format, source, kind, path)
                 break
         path = path.with_stem(f"{path.stem}_new")
-    _describe(current, file_format, source, path, None)
-    if source.export.training.from_pytorch:  # converted whole, so the same declaration applies
+    _describe(current, file_format, source, job, None)
+    # If it was converted whole, the source's declaration applies to it too.
+    if source.export.training.from_pytorch and (job.keeps_the_outputs or not file_format.hosts):
         original = source.export.model.path
         current.copy.originals[path] = current.copy.originals.get(original, original)
     current.copy.add(path)
@@ -179,13 +180,21 @@ def _kind(name: str) -> Kind:
 
 
 def _describe(
-    current: RepairRound, file_format: FileFormat, source: Case, path: Path, inherits: Path | None
+    current: RepairRound,
+    file_format: FileFormat,
+    source: Case,
+    job: ExportJob,
+    inherits: Path | None,
 ) -> str:
     """Write the metadata of a new file, if its format has any, and return what was written."""
     if not (file_format.tools and r.WriteMetadata in file_format.tools.patches):
         return ""
+    if job.keeps_the_outputs:
+        if fields := exporter_fields(source):
+            current.session.patch(file_format, job.output, StoreFields(fields))
+        return ""
     facts = replace(description_of(source), inherits=inherits)
-    return str(current.session.patch(file_format, path, facts))
+    return str(current.session.patch(file_format, job.output, facts))
 
 
 def _by_suffix(model: ModelFile) -> FileFormat:
@@ -269,7 +278,7 @@ def export_model(
     output: Path,
     *,
     replacing: Export | None = None,
-) -> None:
+) -> ExportJob:
     """Export `source` to `output`. Nothing is written unless all of it is.
 
     Raises `NameTakenError` if one of its files would overwrite a part of another model.
@@ -307,6 +316,7 @@ def export_model(
     current.copy.remove(old)
     for target, file in files.items():
         shutil.copyfile(file, target)
+    return replace(job, output=output)
 
 
 def _source_of(case: Case) -> Source:
@@ -321,6 +331,8 @@ def _source_of(case: Case) -> Source:
     decoding = subject.own_decoder or subject.shared_decoder
     pipelines = case.release.pipelines
     configured = (pipeline.nms for pipeline in pipelines.values() if pipeline.nms)
+    head = export.detector.head
+    has_anchors = head.takes_anchors and head.tensors.keys() >= {"encodings", "scores"}
     return Source(
         path=export.model.path,
         format=export.model.format,
@@ -331,6 +343,9 @@ def _source_of(case: Case) -> Source:
         classes=(decoding and decoding.classes) or next(iter(subject.class_counts), None),
         converter=decoding.converter if decoding else None,
         nms=subject.predict_one(case.images.first).nms or next(configured, USUAL_NMS),
+        heads=(head.tensors["encodings"].ref, head.tensors["scores"].ref) if has_anchors else None,
+        x_first=head.x_first if head.outputs else export.spec.x_first,
+        exporter_info=bool(exporter_fields(case)),
     )
 
 

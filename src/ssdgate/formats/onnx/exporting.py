@@ -39,10 +39,10 @@ def export(job: ExportJob) -> None:
     image = file.ports(model.graph)[0][0].ref
     rename(model, names | {image: job.spec.input.tensor.label or image})
     if job.precision is Precision.FLOAT16:
-        _unlist_weights(model)
+        unlist_weights(model)
         _weights_to_float16(model)
     elif job.precision.quantized:
-        _unlist_weights(model)
+        unlist_weights(model)
         model = _quantized(model, job)
     _keep_metadata(model, job.replaces)
     save(model, job.output)
@@ -70,7 +70,7 @@ def _convert_with_tf2onnx(job: ExportJob, outputs: list[str]) -> Any:
     return tf2onnx.convert.from_graph_def(graph, None, [image], outputs, _OPSET)[0]
 
 
-def _unlist_weights(model: Any) -> None:
+def unlist_weights(model: Any) -> None:
     """Make every kernel an initializer, and take those out of the graph's inputs.
 
     Older exporters list initializers as inputs too, and some store kernels in Constant nodes.
@@ -85,6 +85,18 @@ def _unlist_weights(model: Any) -> None:
     del model.graph.input[:]
     model.graph.input.extend(inputs)
     model.ir_version = max(model.ir_version, 4)  # the first version that allows this
+
+
+def folded(model: Any) -> Any:
+    """Return the model with its constants computed, by ONNX Runtime's portable optimizations."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    with tempfile.TemporaryDirectory() as folder:
+        options.optimized_model_filepath = str(Path(folder, "folded.onnx"))
+        onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        return onnx.load(options.optimized_model_filepath)
 
 
 def _opset(model: Any) -> int:

@@ -25,6 +25,13 @@ def export(job: ExportJob) -> None:
     job.output.write_bytes(graph.SerializeToString())
 
 
+def keras_to_tflite(model: Any) -> bytes:
+    """Convert a model with one input to float TFLite, and keep the order of its outputs."""
+    image = tf.TensorSpec(model.inputs[0].shape)
+    function = tf.function(lambda values: model(values)).get_concrete_function(image)
+    return bytes(tf.lite.TFLiteConverter.from_concrete_functions([function]).convert())
+
+
 def stand_in(path: Path, output: Path) -> None:
     """Write the network with TensorFlow operators in place of TFLite_Detection_PostProcess."""
     content = path.read_bytes()

@@ -11,10 +11,13 @@ from tensorflow.python.grappler import tf_optimizer
 from ssdgate.detection.types import Array
 
 
-def quantized(flatbuffer: bytes, images: Sequence[Array]) -> bytes:
-    """Calibrate and quantize a float TFLite model, which the public converter cannot start from."""
+def quantized(flatbuffer: bytes, images: Sequence[Array], in_float: Sequence[str] = ()) -> bytes:
+    """Calibrate and quantize a float TFLite model, which the public converter cannot start from.
+
+    `in_float` names the tensors whose operators are left as they are.
+    """
     measured = calibrator.Calibrator(flatbuffer).calibrate(lambda: ([image] for image in images))
-    return bytes(convert.mlir_quantize(measured))
+    return bytes(convert.mlir_quantize(measured, denylisted_nodes=[*in_float]))
 
 
 def inlined(meta_graph: Any, outputs: Sequence[str]) -> Any:

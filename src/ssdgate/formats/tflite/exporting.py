@@ -1,52 +1,91 @@
-"""Exports a source's network to TFLite, in any precision, with the post-processing operator."""
+"""Exports TFLite in any precision: an SSD with the post-processing operator, or a whole model."""
+
+from collections.abc import Collection
 
 import numpy as np
 
 from ssdgate.base.errors import CannotError
 from ssdgate.base.scaling import PIXELS, Scaling
 from ssdgate.base.tolerances import Precision
+from ssdgate.formats.decoding import decoding_nodes
 from ssdgate.formats.export_job import STAMP, ExportJob
 from ssdgate.formats.tflite.editable import EditableModel
-from ssdgate.formats.tflite.file import POSTPROCESS, TF1_ORDER
-from ssdgate.formats.tflite.network import float_network
+from ssdgate.formats.tflite.file import POSTPROCESS, TF1_ORDER, File
+from ssdgate.formats.tflite.network import float_network, whole_model
 from ssdgate.formats.tflite.patching import set_coder, update_output_shapes
 from ssdgate.formats.tflite.ranges import set_ranges
+from ssdgate.graph.graph import Graph
 
 _HYBRID_VERSIONS = {"CONV_2D": 5, "DEPTHWISE_CONV_2D": 6}
 _MIN_WEIGHTS_TO_QUANTIZE = 1024  # as in TensorFlow's converter
 
 
 def export(job: ExportJob) -> None:
-    spec, takes = job.spec, _input_scaling(job)
-    roles = spec.roles or [*TF1_ORDER]
-    if spec.layout != "NHWC" or {*roles} not in ({*TF1_ORDER}, {"encodings", "scores"}):
-        raise CannotError("A new TFLite file would have other inputs or outputs. Export it again.")
-    model = float_network(job.source, takes, spec.channels.value, logits=spec.logits)
-    if job.precision is Precision.INT8:
-        from ssdgate.formats.tensorflow.private import quantized  # imports TensorFlow
-
-        model = EditableModel(
-            quantized(model.pack(), [*job.calibration(takes, spec.channels.value, "NHWC")])
-        )
-        model.root.signatureDefs = None
-    elif job.precision is not Precision.FLOAT32:
-        _compress_weights(model, job.precision)
-    _set_input_type(model, spec.dtype, takes)
-    outputs = dict(zip(("encodings", "scores"), model.main.outputs, strict=True))
-    outputs = _add_postprocessing(model, job) if "count" in roles else outputs
-    model.main.outputs = [outputs[role] for role in roles]
-    _set_output_types(model, job)
-    if "count" in roles:
-        update_output_shapes(model)
+    model = _whole(job) if job.keeps_the_outputs else _ssd(job)
     if job.replaces:
         _copy_interface(model, EditableModel(job.replaces.read_bytes()))
     model.root.description = STAMP
     job.output.write_bytes(model.pack())
 
 
-def _input_scaling(job: ExportJob) -> Scaling:
+def _whole(job: ExportJob) -> EditableModel:
+    own, roles = job.source.spec, job.spec.roles
+    if roles and sorted(roles) != sorted(own.roles):
+        raise CannotError("A new TFLite file would have other outputs. Export it again.")
+    takes = _input_scaling(job, own.scaling.value)
+    model = whole_model(job, takes)
+    channels = (job.spec if job.replaces else own).channels.value
+    decoding = decoding_nodes(Graph(File(content := model.pack()).nodes()))
+    model = _in_its_precision(EditableModel(content), job, takes, channels, decoding)
+    if roles and roles != own.roles:
+        model.main.outputs = [model.main.outputs[own.roles.index(role)] for role in roles]
+    _set_output_types(model, job)
+    return model
+
+
+def _ssd(job: ExportJob) -> EditableModel:
+    spec, takes = job.spec, _input_scaling(job, job.source.network_scaling)
+    roles = spec.roles or [*TF1_ORDER]
+    if spec.layout != "NHWC" or {*roles} not in ({*TF1_ORDER}, {"encodings", "scores"}):
+        raise CannotError("A new TFLite file would have other inputs or outputs. Export it again.")
+    if "count" in roles:
+        job.decoding()  # refuses a source with no anchors before it is converted
+    model = float_network(job.source, takes, spec.channels.value, logits=spec.logits)
+    model = _in_its_precision(model, job, takes, spec.channels.value)
+    outputs = dict(zip(("encodings", "scores"), model.main.outputs, strict=True))
+    outputs = _add_postprocessing(model, job) if "count" in roles else outputs
+    model.main.outputs = [outputs[role] for role in roles]
+    _set_output_types(model, job)
+    if "count" in roles:
+        update_output_shapes(model)
+    return model
+
+
+def _in_its_precision(
+    model: EditableModel,
+    job: ExportJob,
+    takes: Scaling,
+    channels: str,
+    in_float: Collection[str] = (),
+) -> EditableModel:
+    """Give a float model the job's precision and input type. `in_float` are refs of tensors."""
+    if job.precision is Precision.INT8:
+        from ssdgate.formats.tensorflow.private import quantized  # imports TensorFlow
+
+        computed = [model.tensors[int(ref)].name.decode() for ref in in_float]
+        images = [*job.calibration(takes, channels, job.spec.layout)]
+        packed_files, model.packed_files = model.packed_files, {}
+        model = EditableModel(quantized(model.pack(), images, computed))
+        model.root.signatureDefs, model.packed_files = None, packed_files
+    elif job.precision is not Precision.FLOAT32:
+        _compress_weights(model, job.precision)
+    _set_input_type(model, job.spec.dtype, takes)
+    return model
+
+
+def _input_scaling(job: ExportJob, trained: Scaling) -> Scaling:
     """Return the input's real range. An 8-bit input cannot have a mean for each channel."""
-    trained, declared = job.source.network_scaling, job.spec.known_scaling
+    declared = job.spec.known_scaling
     if "int" not in job.spec.dtype or declared not in (None, PIXELS):
         return declared or trained
     return trained if len({*trained.mean}) == len({*trained.std}) == 1 else PIXELS

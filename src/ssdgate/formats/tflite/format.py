@@ -48,7 +48,7 @@ TFLITE = FileFormat(
             | {r.Recalibrate, r.KeepInFloat, r.DecodeInFloat, r.UpsampleByResize}
             | {OrderOutputs, StoreFields}
         ),
-        sources=("saved_model", "frozen_graph", "tflite"),
+        sources=("saved_model", "frozen_graph", "tflite", "onnx"),
         kinds={
             "tflite-float": Kind("model_float.tflite"),
             "tflite-fp16": Kind("model_fp16.tflite", Precision.FLOAT16),

@@ -1,14 +1,18 @@
 """Converts a source's network to float TFLite. Exports to TFLite and OpenVINO start from it."""
 
+import ast
+import contextlib
+import json
+import math
+
 import numpy as np
 
 from ssdgate.base.errors import CannotError
 from ssdgate.base.scaling import Scaling
 from ssdgate.detection.types import Array
-from ssdgate.formats.export_job import Source
+from ssdgate.formats.export_job import ExportJob, Source
 from ssdgate.formats.tflite import ranges
 from ssdgate.formats.tflite.editable import EditableModel
-from ssdgate.formats.tflite.model import read
 from ssdgate.formats.tflite.patching import score_activation
 
 INPUT = "normalized_input_image_tensor"
@@ -22,32 +26,106 @@ def float_network(
     if source.format == "tflite":
         model = _without_postprocessing(source)
         own, order = source.spec.scaling.value, source.spec.channels.value
+    elif source.format == "onnx":
+        from ssdgate.formats.onnx import cutting, to_tflite  # imports ONNX
+
+        model, order = to_tflite.converted(cutting.ssd_network(source)), source.spec.channels.value
+        own = source.spec.input.own_scaling or source.spec.scaling.value
+        _as_rows(model)
     else:
         from ssdgate.formats.tensorflow.cutting import float_flatbuffer  # imports TensorFlow
 
         model, own, order = EditableModel(float_flatbuffer(source)), source.network_scaling, "rgb"
     model.root.signatureDefs, model.root.metadata, model.packed_files = None, None, {}
+    if source.x_first:
+        _put_y_first(model)
     _set_score_activation(model, source, logits)
-    scaled = not takes.is_close(own)
-    if scaled:
-        needed = takes.inverse.then(own)
-        _prepend_operator(model, "MUL", 1 / np.array(needed.std, "f"))
-        _prepend_operator(model, "ADD", -np.array(needed.mean, "f"))
-    if channels != order:
-        _prepend_operator(model, "REVERSE_V2", np.array([3], "i4"))
-    names = ("image" if scaled else INPUT, *RAW_OUTPUTS)
+    _adapt_input(model, takes, own, reverse=channels != order)
+    names = (INPUT if takes.is_close(own) else "image", *RAW_OUTPUTS)
     for tensor, name in zip((*model.main.inputs, *model.main.outputs), names, strict=True):
         model.tensors[tensor].name = name.encode()
     return EditableModel(model.pack())
 
 
+def whole_model(job: ExportJob, takes: Scaling) -> EditableModel:
+    """Return the whole source in float, with the input that the job asks for."""
+    source, own = job.source, job.source.spec
+    if source.format == "onnx":
+        from ssdgate.formats.onnx import cutting, to_tflite  # imports ONNX
+
+        # Ultralytics reads the boxes of a TFLite file as normalized, and those of others as pixels.
+        normalized = job.spec.box_units.value == "shares" if job.replaces else source.exporter_info
+        in_pixels = own.box_units.value == "pixels"
+        network = cutting.whole_network(source, normalize_boxes=normalized and in_pixels)
+        model, layout = to_tflite.converted(network), "NHWC"
+        if source.exporter_info:
+            stored = {entry.key: _literal(entry.value) for entry in network.metadata_props}
+            model.packed_files["metadata.json"] = json.dumps(stored, default=str).encode()
+    else:
+        model, layout = EditableModel(source.path.read_bytes()), own.layout
+        model.root.signatureDefs = None
+        ranges.convert_to_float(model, range(len(model.tensors)))
+    name = model.tensors[model.main.inputs[0]].name
+    if layout != "NHWC":
+        _prepend_transpose(model, [0, 3, 1, 2])
+    reverse = bool(job.replaces) and job.spec.channels.value != own.channels.value
+    _adapt_input(model, takes, own.scaling.value, reverse=reverse)
+    if job.spec.layout != "NHWC":
+        _prepend_transpose(model, [0, 2, 3, 1])
+    model.tensors[model.main.inputs[0]].name = name
+    return EditableModel(model.pack())
+
+
+def _literal(text: str) -> object:
+    """Return the value that Ultralytics stored as text in an ONNX file's metadata."""
+    with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return ast.literal_eval(text)
+    return text
+
+
+def _adapt_input(model: EditableModel, takes: Scaling, own: Scaling, *, reverse: bool) -> None:
+    if not takes.is_close(own):
+        needed = takes.inverse.then(own)
+        _prepend_operator(model, "MUL", 1 / np.array(needed.std, "f"))
+        _prepend_operator(model, "ADD", -np.array(needed.mean, "f"))
+    if reverse:
+        _prepend_operator(model, "REVERSE_V2", np.array([3], "i4"))
+
+
+def _prepend_transpose(model: EditableModel, axes: list[int]) -> None:
+    shape = model.shape(model.main.inputs[0])
+    _prepend_operator(model, "TRANSPOSE", np.array(axes, "i4"))
+    image = model.tensors[model.main.inputs[0]]
+    image.shape, image.shapeSignature = [shape[axes.index(n)] for n in range(4)], None
+
+
 def _without_postprocessing(source: Source) -> EditableModel:
-    model, heads = EditableModel(source.path.read_bytes()), read(source.path).head
-    if "encodings" not in heads.tensors or heads.x_first or len(model.main.inputs) > 1:
-        raise CannotError("Its source does not have the SSD heads of the Object Detection API.")
-    model.main.outputs = [int(heads.tensors[role].ref) for role in ("encodings", "scores")]
+    model = EditableModel(source.path.read_bytes())
+    if not source.heads or len(model.main.inputs) > 1 or source.spec.layout != "NHWC":
+        raise CannotError("Its source is not an SSD with one NHWC input. Give the ONNX file.")
+    model.main.outputs = [int(ref) for ref in source.heads]
     ranges.convert_to_float(model, range(len(model.tensors)))
     return model
+
+
+def _as_rows(model: EditableModel) -> None:
+    """Give the offsets and the scores the shape [1, anchors, columns]."""
+    anchors = math.prod(model.shape(model.main.outputs[0])) // 4
+    for position, old in enumerate(model.main.outputs):
+        if model.shape(old) != (shape := [1, anchors, math.prod(model.shape(old)) // anchors]):
+            new = model.main.outputs[position] = model.add_tensor("rows", shape)
+            sides = model.add_constant(f"rows/shape_{position}", np.array(shape, "i4"))
+            model.main.operators.append(model.operator("RESHAPE", [old, sides], [new]))
+
+
+def _put_y_first(model: EditableModel) -> None:
+    """Reorder the box offsets, since the post-processing operator reads y before x."""
+    offsets = model.main.outputs[0]
+    model.tensors[offsets].name = b"box_encodings/x_first"
+    inputs = [offsets, model.add_constant("box_encodings/order", np.array([1, 0, 3, 2], "i4"))]
+    swapped = model.main.outputs[0] = model.add_like(offsets)
+    gather = model.operator("GATHER", inputs, [swapped], options="GatherOptions", axis=2)
+    model.main.operators.append(gather)
 
 
 def _set_score_activation(model: EditableModel, source: Source, logits: bool) -> None:
