@@ -60,9 +60,9 @@ class ExportJob:
     def keeps_the_outputs(self) -> bool:
         """Whether a TFLite file is the whole source, and is not cut at the heads of an SSD."""
         source = self.source
-        if source.format == "tflite":
-            return source.heads is None
         same_roles = {*self.spec.roles} == {*source.spec.roles}
+        if source.format == "tflite":
+            return source.heads is None or (same_roles and source.x_first)
         return source.format == "onnx" and (not (source.heads and source.coder) or same_roles)
 
     def calibration(self, scaling: Scaling, channels: str, layout: str) -> Iterator[Array]:

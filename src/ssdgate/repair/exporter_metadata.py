@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from ssdgate.evaluation.case import Case
 from ssdgate.formats.edits import StoreFields
 from ssdgate.formats.model_file import FileFormat
+from ssdgate.release.release import Export
 from ssdgate.repair.session import RepairSession
 from ssdgate.sidefiles.text import read_text
 from ssdgate.sidefiles.ultralytics import FILE_NAME, export_info
@@ -16,16 +16,16 @@ from ssdgate.sidefiles.ultralytics import FILE_NAME, export_info
 _USUAL_STRIDE = 32
 
 
-def exporter_fields(case: Case) -> dict[str, Any]:
+def exporter_fields(export: Export) -> dict[str, Any]:
     """Return what Ultralytics' library must know of a model that has its metadata, or nothing."""
-    network = case.export.detector.head.network
+    network = export.detector.head.network
     if not (info := network and network.info):
         return {}
     return {
         "task": info.task,
         "stride": info.stride or _USUAL_STRIDE,
         "batch": 1,
-        "imgsz": [*case.export.spec.network_size],
+        "imgsz": [*export.spec.network_size],
         "names": {**info.names},
     }
 

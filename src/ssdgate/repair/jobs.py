@@ -1,5 +1,6 @@
 """`fix` and `export` from end to end: change the copy, check it, and repeat while that helps."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,12 +9,15 @@ from typing import Any
 
 from msgspec import structs
 
-from ssdgate.base.errors import CannotError
+from ssdgate.base import limits
+from ssdgate.base.errors import CannotError, UsageError
 from ssdgate.base.findings import Cause, Check, Finding, ModelError, Outcome
 from ssdgate.base.remedies import SetNms
 from ssdgate.evaluation.case import Case
+from ssdgate.formats.host_limits import label_rows
 from ssdgate.formats.registry import hosts, kinds
 from ssdgate.gate.child import PartialReport
+from ssdgate.images.picture import Size
 from ssdgate.release.opening import open_release
 from ssdgate.release.release import Release
 from ssdgate.release.request import Request, Task
@@ -21,7 +25,6 @@ from ssdgate.repair import reexport
 from ssdgate.repair.destination import claim
 from ssdgate.repair.exporter_metadata import exporter_fields, write_fields
 from ssdgate.repair.log import RELEASE, RepairLog
-from ssdgate.repair.patches import move_layers_to_float
 from ssdgate.repair.planner import apply_next_repairs, is_application_fault, why_unrepairable
 from ssdgate.repair.proxy_reference import add_proxy_reference
 from ssdgate.repair.reexport import description_of
@@ -48,17 +51,17 @@ NO_REPORT = Report(verdict="fail", images=Images(0, False), artifacts=(), findin
 def fix(session: RepairSession, request: Request, out: Path) -> Job[Repairs]:
     copy, log = open_working_copy(session, request, out), RepairLog()
     copy.copy_the_release()
-    first = yield from _run_checks(session, copy, log)
+    first = yield from run_checks(session, copy, log)
     before = {name: _snippet(case) for name, case in first.cases.items()}
     failures = [f for f in first.report.findings if f.outcome is Outcome.FAIL]
     mark_disputed_files(first)  # now, before a proxy replaces the default reference
     if add_proxy_reference(first):
-        first = _with_failures((yield from _run_checks(session, copy, log)), failures)
+        first = _with_failures((yield from run_checks(session, copy, log)), failures)
     current = yield from _repair_until_done(first)
     if _roll_back_failures(current):
-        current = yield from _run_checks(session, copy, log, complete=True)
+        current = yield from run_checks(session, copy, log, complete=True)
     current = _with_failures(current, _unresolved(current, failures))
-    repairs = _final_report(current, first.report, before, {})
+    repairs = final_report(current, first.report, before, {})
     copy.publish()
     return repairs
 
@@ -69,58 +72,51 @@ def export(
     *,
     wanted: Sequence[str],
     out: Path,
-    float_share: float = 0.0,
+    size: str | None = None,
 ) -> Job[Repairs]:
-    """Write the wanted kinds. An 8-bit file keeps `float_share` of its worst layers in float."""
-    copy, log = open_working_copy(session, request, out), RepairLog()
-    copy.is_a_copy = False
-    copy.folder.mkdir()
-    current, refused = RepairRound(session, copy, log, NO_REPORT), {}
+    """Write the wanted kinds. `size` is for a source that has none of its own, as in 320x240."""
+    current, refused = start_export(session, request, out), {}
+    copy, log = current.copy, current.log
     try:
-        source = _best_source(current)
+        source = best_source(current, size)
     except (CannotError, ModelError) as error:
-        return _nothing_written(dict.fromkeys(wanted, str(error)))
+        return nothing_written(dict.fromkeys(wanted, str(error)))
     for kind in wanted:
         try:
-            _require_targets_to_take(kind, wanted, copy.given)
-            path = reexport.add_export(current, kind, [source], copy.folder, None)
-            if float_share and log.was_calibrated(copy.name_of(path)):
-                _keep_share_in_float(replace(current), copy.name_of(path), float_share)
+            require_targets_to_take(kind, wanted, copy.given)
+            reexport.add_export(current, kind, [source], copy.folder, None)
         except (CannotError, ModelError) as error:
             refused[kind] = str(error)
     if not log.applied:
-        return _nothing_written(refused)
-    _write_side_files(copy, source)
-    current = yield from _repair_until_done((yield from _run_checks(session, copy, log)))
+        return nothing_written(refused)
+    write_side_files(copy, source)
+    current = yield from _repair_until_done((yield from run_checks(session, copy, log)))
     failed = _roll_back_failures(current)
     refused |= {name: log.refusals[name] for name in failed}
     if failed and log.applied:
-        current = yield from _run_checks(session, copy, log, complete=True)
-    repairs = _final_report(current, None, {}, refused)
+        current = yield from run_checks(session, copy, log, complete=True)
+    repairs = final_report(current, None, {}, refused)
     if log.applied:
         copy.publish()
     return repairs
 
 
-def _keep_share_in_float(current: RepairRound, name: str, share: float) -> None:
-    """Move a new file's worst layers to float. If that cannot be done, the file is removed."""
-    case = current.cases[name]
-    try:
-        words = move_layers_to_float(current, case, share)
-    except (CannotError, ModelError):
-        current.copy.remove_new_model(case.export.model)
-        del current.log.applied[name]
-        raise
-    current.record(name, None, "keep-in-float", words)
+def start_export(session: RepairSession, request: Request, out: Path) -> RepairRound:
+    """Return a round whose working copy is an empty folder."""
+    copy = open_working_copy(session, request, out)
+    copy.is_a_copy = False
+    copy.folder.mkdir()
+    return RepairRound(session, copy, RepairLog(), NO_REPORT)
 
 
-def _write_side_files(copy: WorkingCopy, source: Case) -> None:
+def write_side_files(copy: WorkingCopy, source: Case) -> None:
     """Write the class names beside the new models, as applications expect to find them."""
-    if fields := exporter_fields(source):
+    if fields := exporter_fields(source.export):
         write_fields(copy.folder, fields)
     elif labels := description_of(source).labels:
         file = copy.folder / "labelmap.txt"
-        file.write_text("".join(f"{label}\n" for label in labels), "utf-8")
+        rows = label_rows(labels, (target.name for target in copy.given.targets))
+        file.write_text("".join(f"{row}\n" for row in rows), "utf-8")
         copy.add(file)
 
 
@@ -130,7 +126,7 @@ def open_working_copy(session: RepairSession, request: Request, out: Path) -> Wo
     return WorkingCopy(given, out, destination, session.new_folder())
 
 
-def _run_checks(
+def run_checks(
     session: RepairSession, copy: WorkingCopy, log: RepairLog, *, complete: bool = False
 ) -> Job[RepairRound]:
     """Check the working copy. Unless `complete` is set, this may give a `PartialReport`."""
@@ -188,7 +184,7 @@ def _repair_until_done(current: RepairRound) -> Job[RepairRound]:
         if not (changed or isinstance(current.report, PartialReport)):
             return current
         rounds_left -= changed
-        current = yield from _run_checks(session, copy, log, complete=not (changed and rounds_left))
+        current = yield from run_checks(session, copy, log, complete=not (changed and rounds_left))
 
 
 def _roll_back_failures(current: RepairRound) -> list[str]:
@@ -221,7 +217,7 @@ def _roll_back_failures(current: RepairRound) -> list[str]:
     return rolled_back
 
 
-def _final_report(
+def final_report(
     current: RepairRound,
     first: Report | None,
     snippets: dict[str, str | None],
@@ -268,9 +264,10 @@ def _snippet(case: Case, findings: Sequence[Finding] = ()) -> str | None:
     return write_snippet(reexport.as_corrected(case.export, findings), case.release)
 
 
-def _best_source(current: RepairRound) -> Case:
+def best_source(current: RepairRound, size: str | None) -> Case:
     """Return the model to export from, and make it the reference, along with its side files."""
     copy, release = current.copy, current.copy.given
+    sides = _parse_size(size, release.request) if size else None
     if len(release.parts) > 1:
         firsts = ", ".join(part.exports[0].name for part in release.parts)
         raise CannotError(f"These are unrelated models: {firsts}. Name one.")
@@ -286,11 +283,25 @@ def _best_source(current: RepairRound) -> Case:
     if best.model.problem:
         finding = best.model.problem.finding(best.name)
         raise CannotError(f"{best.name} cannot be its source. {finding.message} {finding.fix}")
+    if sides and sides != best.detector.input.network_size:
+        return reexport.make_source_of_size(current, best, sides)
     copy.reference = copy.outside(Path(best.name))
     return current.session.models.open(Task(release.request, mounts=release.mounts))[0].cases[0]
 
 
-def _require_targets_to_take(kind: str, wanted: Sequence[str], release: Release) -> None:
+def _parse_size(text: str, request: Request) -> Size:
+    sides = re.fullmatch(r"([1-9]\d{0,5})x([1-9]\d{0,5})", str(text).lower())
+    if sides is None or max(map(int, sides.groups())) > limits.INPUT_SIDE:
+        raise UsageError(f"--size takes a width and a height, as in 320x240, not {text!r}.")
+    if request.max_map_drop is not None:
+        raise UsageError(
+            "--max-map-drop cannot be given with --size, since it would miss what the size costs. "
+            "Export first, and then give --max-map-drop to `ssdgate check` with both files."
+        )
+    return int(sides[2]), int(sides[1])
+
+
+def require_targets_to_take(kind: str, wanted: Sequence[str], release: Release) -> None:
     file_format = kinds()[kind]
     assert file_format.tools
     for target in release.request.targets:
@@ -305,6 +316,6 @@ def _require_targets_to_take(kind: str, wanted: Sequence[str], release: Release)
             raise CannotError(f"{target} does not take {kind}. {advice}")
 
 
-def _nothing_written(refused: dict[str, str]) -> Repairs:
+def nothing_written(refused: dict[str, str]) -> Repairs:
     left = tuple(Unrepaired(kind, None, reason) for kind, reason in refused.items())
     return Repairs(**structs.asdict(NO_REPORT), changes=(), unrepaired=left)

@@ -166,8 +166,8 @@ def copy_names(fault: Fault) -> None:
             "Nothing shows which order of the class names training used. Name the file that has "
             "the right one with --reference."
         )
-    names = exporter_fields(reference).get("names")
-    if reference is fault.case or not (names and exporter_fields(fault.case)):
+    names = exporter_fields(reference.export).get("names")
+    if reference is fault.case or not (names and exporter_fields(fault.case.export)):
         raise CannotError(f"Only Ultralytics' metadata can be corrected. {fault.finding.fix}")
     model = fault.case.export.model
     store_fields(fault.current.session, model.file_format, model.path, {"names": names})

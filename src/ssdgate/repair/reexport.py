@@ -18,14 +18,15 @@ from ssdgate.detection.types import CONFIDENT, LEAVES_SLOTS, Nms
 from ssdgate.evaluation.case import Case
 from ssdgate.formats.edits import Describe, StoreFields
 from ssdgate.formats.export_job import ExportJob, Kind, Source
-from ssdgate.formats.host_limits import needs_class_blind_nms
+from ssdgate.formats.host_limits import libraries_among, needs_class_blind_nms
 from ssdgate.formats.mo_config import MO_KIND
 from ssdgate.formats.model_file import FileFormat, ModelFile
 from ssdgate.formats.registry import FORMATS, kinds
+from ssdgate.images.picture import Size, width_by_height
 from ssdgate.release.release import Export
 from ssdgate.release.spec import infer_spec
 from ssdgate.repair.calibration import allow_every_score
-from ssdgate.repair.exporter_metadata import exporter_fields, store_fields
+from ssdgate.repair.exporter_metadata import exporter_fields, store_fields, write_fields
 from ssdgate.repair.rounds import Fault, RepairRound
 from ssdgate.repair.safeguards import require_the_same_model
 
@@ -85,7 +86,7 @@ def rebuild(fault: Fault, *, any_input: bool = False) -> None:
         inherits = current.session.copy_model(file_format, model.path)
     job = export_model(current, file_format, source, kind, model.path, replacing=old)
     size = source.export.spec.network_size
-    if old and old.spec.network_size != size and exporter_fields(case):
+    if old and old.spec.network_size != size and exporter_fields(case.export):
         store_fields(current.session, file_format, model.path, {"imgsz": [*size]})
     described = "" if old else _describe(current, file_format, source, job, inherits)
     if model.detector is None:
@@ -168,9 +169,36 @@ def make_runnable_source(current: RepairRound, model: ModelFile) -> Case:
     """Make a runnable graph from a converter's input, such as tflite_graph.pb, and return it."""
     graph = current.session.new_folder() / "graph.pb"
     current.session.call(model.file_format, "exporting.stand_in", model.path, graph)
-    current.copy.set_proxy_reference(graph, f"runnable copy of {model.path.name}")
+    return _as_the_reference(current, graph, f"runnable copy of {model.path.name}")
+
+
+def make_source_of_size(current: RepairRound, export: Export, size: Size) -> Case:
+    """Make a copy of a model with no fixed size that takes this size only, and return it."""
+    model, sides = export.model, export.spec.sides
+    if own := export.detector.input.network_size:
+        raise CannotError(
+            f"{export.name} always runs at {width_by_height(own)}. Leave out --size, or export "
+            "it from the training framework at the size that you want."
+        )
+    scale = min(sides[0] / min(size), sides[1] / max(size)) if sides else 1
+    if (resized := (round(size[0] * scale), round(size[1] * scale))) != size:
+        raise CannotError(
+            f"{export.name} would resize {width_by_height(size)} to {width_by_height(resized)}. "
+            "Ask for that size."
+        )
+    fixed = current.session.new_folder() / model.path.name
+    fixed = current.session.call(model.file_format, "exporting.at_size", model.path, fixed, size)
+    if fields := exporter_fields(export):
+        write_fields(fixed.parent, fields)
+        store_fields(current.session, model.file_format, fixed, {"imgsz": [*size]})
+    current.copy.originals[fixed] = model.path
+    return _as_the_reference(current, fixed, f"copy at {width_by_height(size)}")
+
+
+def _as_the_reference(current: RepairRound, path: Path, title: str) -> Case:
+    current.copy.set_proxy_reference(path, title)
     evaluations = current.session.models.open(current.copy.task)
-    return next(c for each in evaluations for c in each.cases if c.export.model.path == graph)
+    return next(c for each in evaluations for c in each.cases if c.export.model.path == path)
 
 
 def _kind(name: str) -> Kind:
@@ -190,7 +218,7 @@ def _describe(
     if not (file_format.tools and r.WriteMetadata in file_format.tools.patches):
         return ""
     if job.keeps_the_outputs:
-        if fields := exporter_fields(source):
+        if fields := exporter_fields(source.export):
             current.session.patch(file_format, job.output, StoreFields(fields))
         return ""
     facts = replace(description_of(source), inherits=inherits)
@@ -285,7 +313,9 @@ def export_model(
     """
     session, calibration = current.session, current.calibration
     session.models.prepare(source)
-    facts = _source_of(source)
+    facts, targets = _source_of(source), [target.name for target in source.release.targets]
+    if file_format.hosts and not replacing:
+        _require_anchors(source, facts, libraries_among(targets))
     pixels = []
     if kind.precision.calibrated:
         spec = source.export.spec
@@ -294,7 +324,6 @@ def export_model(
             for p in calibration.pictures()
         ]
     folder, own = session.new_folder(), replacing.detector.nms if replacing else None
-    targets = (target.name for target in source.release.targets)
     class_blind = bool(file_format.hosts) and needs_class_blind_nms(targets)
     job = ExportJob(
         source=facts,
@@ -319,14 +348,30 @@ def export_model(
     return replace(job, output=output)
 
 
+def _require_anchors(case: Case, source: Source, libraries: Sequence[str]) -> None:
+    """Refuse a model to which the post-processing that these libraries need cannot be added."""
+    head = case.export.detector.head
+    if libraries and not head.takes_anchors:
+        raise CannotError(
+            f"{libraries[0]} decodes only the outputs of an SSD, and {case.name} has those of "
+            f"{head.title if head.tensors or head.outputs else 'another detector'}. Export it "
+            "without that target, and let `ssdgate kit` write the code that runs it."
+        )
+    if libraries and not source.coder:
+        raise CannotError(
+            f"{libraries[0]} needs the anchors of {case.name}, which it does not hold. Give its "
+            "pipeline.config too, or declare its anchors in ssdgate.toml."
+        )
+
+
 def _source_of(case: Case) -> Source:
     export, subject = case.export, case.subject
     if case.problem:
         raise CannotError(f"Its source, {case.name}, does not run. {case.problem}")
     if export.spec.sides or export.spec.size.guessed:
         raise CannotError(
-            f"Its source, {case.name}, has no fixed input size. Give a pipeline.config with a "
-            "fixed_shape_resizer, and export the checkpoint with that."
+            f"Its source, {case.name}, has no fixed input size. Choose one with `ssdgate export "
+            "--size`."
         )
     decoding = subject.own_decoder or subject.shared_decoder
     pipelines = case.release.pipelines
@@ -345,7 +390,7 @@ def _source_of(case: Case) -> Source:
         nms=subject.predict_one(case.images.first).nms or next(configured, USUAL_NMS),
         heads=(head.tensors["encodings"].ref, head.tensors["scores"].ref) if has_anchors else None,
         x_first=head.x_first if head.outputs else export.spec.x_first,
-        exporter_info=bool(exporter_fields(case)),
+        exporter_info=bool(exporter_fields(case.export)),
     )
 
 

@@ -66,28 +66,28 @@ def export_best(
     out: Path,
     best: Best,
     steps: Steps,
+    size: str | None = None,
 ) -> Job[Repairs]:
     """Write the best acceptable file. With no `wanted` kinds, all that are possible are tried."""
-    copy = jobs.open_working_copy(session, request, out)
-    copy.is_a_copy = False
-    copy.folder.mkdir()
-    return (yield from _Search(session, copy, best, steps).run(wanted))
+    start = jobs.start_export(session, request, out)
+    search = _Search(session, start.copy, start.log, best, steps)
+    search.build(start, wanted, size)
+    return (yield from search.choose())
 
 
 @dataclass
 class _Search:
     session: RepairSession
     copy: WorkingCopy
+    log: RepairLog
     best: Best
     steps: Steps
-    log: RepairLog = field(default_factory=RepairLog)
     files: list[_File] = field(default_factory=list)
     refused: dict[str, str] = field(default_factory=dict)  # the kinds that could not be built
 
-    def run(self, wanted: Sequence[str]) -> Job[Repairs]:
-        self._build(wanted)
+    def choose(self) -> Job[Repairs]:
         if not self.files:
-            return jobs._nothing_written(self.refused)
+            return jobs.nothing_written(self.refused)
         self.steps.current = "Comparing the candidates."
         current = yield from self._check(self.files, fuzz=False)
         comparison = self._comparison(current.report)
@@ -101,10 +101,9 @@ class _Search:
         candidates = tuple(candidate for file in self.files for candidate in file.candidates)
         return structs.replace(repairs, candidates=candidates, comparison=comparison)
 
-    def _build(self, wanted: Sequence[str]) -> None:
-        current = RepairRound(self.session, self.copy, self.log, jobs.NO_REPORT)
+    def build(self, current: RepairRound, wanted: Sequence[str], size: str | None) -> None:
         try:
-            source = jobs._best_source(current)
+            source = jobs.best_source(current, size)
         except (CannotError, ModelError) as error:
             self.refused = dict.fromkeys(wanted or ["any kind"], str(error))
             return
@@ -112,17 +111,17 @@ class _Search:
         for number, kind in enumerate(wanted, 1):
             self.steps.current = f"Building {kind}, {number} of {len(wanted)}."
             try:
-                jobs._require_targets_to_take(kind, [kind], self.copy.given)
+                jobs.require_targets_to_take(kind, [kind], self.copy.given)
                 path = reexport.add_export(current, kind, [source], self.copy.folder, None)
                 self.files.append(_File(kind, path, self.copy.name_of(path)))
             except (CannotError, ModelError) as error:
                 self.refused[kind] = str(error)
         if self.files:
-            jobs._write_side_files(self.copy, source)
+            jobs.write_side_files(self.copy, source)
 
     def _is_possible(self, kind: str, source: Case) -> bool:
         try:
-            jobs._require_targets_to_take(kind, [kind], self.copy.given)
+            jobs.require_targets_to_take(kind, [kind], self.copy.given)
             reexport.choose_source(kinds()[kind], [source])
         except CannotError:
             return False
@@ -138,7 +137,7 @@ class _Search:
         if not fuzz:
             copy.given = replace(given, request=replace(given.request, fuzz=0, html=False))
         for rounds_left in reversed(range(_REPAIR_ROUNDS)):
-            current = yield from jobs._run_checks(self.session, copy, self.log, complete=True)
+            current = yield from jobs.run_checks(self.session, copy, self.log, complete=True)
             others = tuple(f for f in current.report.findings if f.check not in _OF_EXACTNESS)
             shown = replace(current, report=structs.replace(current.report, findings=others))
             if not (rounds_left and apply_next_repairs(shown)):
@@ -213,12 +212,12 @@ class _Search:
             for other in (other for other in self.files if other is not file):
                 copy.remove([other.path, *kinds()[other.kind].companions(other.path)])
                 del log.applied[other.name]
-            repairs = jobs._final_report(current, None, {}, {})
+            repairs = jobs.final_report(current, None, {}, {})
             file.candidates[-1] = structs.replace(file.latest, verdict=repairs.verdict, chosen=True)
             copy.publish()
             return structs.replace(repairs, findings=(*repairs.findings, *self._warnings()))
         reasons = {file.kind: file.latest.reason or "" for file in self.files}
-        return jobs._nothing_written(reasons | self.refused)
+        return jobs.nothing_written(reasons | self.refused)
 
     def _warnings(self) -> Iterator[Finding]:
         for kind, reason in self.refused.items():

@@ -85,6 +85,11 @@ def _cut(model: Any, start: str, ends: Sequence[str], size: Size) -> Any:
     weights = [tensor for tensor in graph.initializer if tensor.name in needed]
     graph.CopyFrom(helper.make_graph(kept, "network", inputs, outputs, weights))
     model = onnx.shape_inference.infer_shapes(folded(model), data_prop=True)
+    for node in [node for node in model.graph.node if node.op_type == "TopK"]:
+        # With NumPy 2.4, onnx2tf can read a computed count but not a constant one.
+        count = helper.make_node("Identity", [node.input[1]], [f"{node.output[0]}_count"])
+        node.input[1] = count.output[0]
+        model.graph.node.insert([*model.graph.node].index(node), count)
     for number, node in enumerate(model.graph.node):
         node.name = f"{node.op_type}_{number}"  # the converter needs distinct names
     return model

@@ -16,6 +16,7 @@ from ssdgate.formats.decoding import decoding_nodes
 from ssdgate.formats.export_job import STAMP, ExportJob
 from ssdgate.formats.onnx import file
 from ssdgate.formats.onnx.dataflow import dataflow
+from ssdgate.formats.onnx.model import read
 from ssdgate.formats.onnx.patching import rename, save
 from ssdgate.formats.onnx.quantizers import activation_type
 from ssdgate.graph.decay import NEGLIGIBLE_WEIGHT
@@ -46,6 +47,18 @@ def export(job: ExportJob) -> None:
         model = _quantized(model, job)
     _keep_metadata(model, job.replaces)
     save(model, job.output)
+
+
+def at_size(path: Path, output: Path, size: tuple[int, int]) -> Path:
+    """Write a copy whose input has this size and a batch of one, and return its path."""
+    model, image = file.load(path)[0], read(path).input
+    sides = [1, *size, 3] if image.layout == "NHWC" else [1, 3, *size]
+    port = next(port for port in model.graph.input if port.name == image.tensor.ref)
+    kind = port.type.tensor_type.elem_type
+    port.CopyFrom(helper.make_tensor_value_info(port.name, kind, sides[not image.has_batch_axis :]))
+    del model.graph.value_info[:]
+    save(folded(model), output)
+    return output
 
 
 def _keep_metadata(model: Any, replaced: Path | None) -> None:

@@ -15,6 +15,7 @@ from ssdgate.base.tolerances import Precision
 from ssdgate.formats.decoding import decoding_nodes
 from ssdgate.formats.export_job import STAMP, ExportJob
 from ssdgate.formats.openvino.file import OPS, model_info
+from ssdgate.formats.openvino.model import read
 from ssdgate.formats.openvino.patching import priors_of
 from ssdgate.graph.graph import Graph, Node, Op
 from ssdgate.graph.io_spec import IOSpec
@@ -42,6 +43,14 @@ def export(job: ExportJob) -> None:
         model.set_rt_info(STAMP, "origin")
         float16 = job.precision in (Precision.FLOAT16, Precision.DYNAMIC)
         ov.save_model(model, str(job.output), compress_to_fp16=float16)
+
+
+def at_size(path: Path, output: Path, size: tuple[int, int]) -> Path:
+    """Write a copy whose input has this size and a batch of one, and return its path."""
+    model = ov.Core().read_model(path)
+    model.reshape({0: [1, *size, 3] if read(path).input.layout == "NHWC" else [1, 3, *size]})
+    ov.save_model(model, str(output), compress_to_fp16=False)
+    return output
 
 
 def _keep_model_info(model: Any, replaced: Path | None) -> None:

@@ -9,7 +9,7 @@ from google.protobuf import text_format
 
 from ssdgate.base.errors import CannotError
 from ssdgate.formats.export_job import STAMP, ExportJob
-from ssdgate.formats.tensorflow import savedmodel
+from ssdgate.formats.tensorflow import graphdef, savedmodel
 from ssdgate.formats.tensorflow.dataflow import dataflow
 from ssdgate.formats.tensorflow.freezing import frozen, frozen_from
 from ssdgate.formats.tensorflow.safety import all_nodes, screen_graph, screen_saved_model
@@ -23,6 +23,21 @@ def export(job: ExportJob) -> None:
     graph = frozen(job.source.path)
     graph.node[-1].attr["_origin"].s = STAMP.encode()
     job.output.write_bytes(graph.SerializeToString())
+
+
+def at_size(path: Path, output: Path, size: tuple[int, int]) -> Path:
+    """Write a frozen copy whose input has this size, and return its path."""
+    graph, output = frozen(path), output.with_name("frozen_inference_graph.pb")
+    output.write_bytes(graph.SerializeToString())
+    image = graphdef.read(output).input
+    if image.encoding:
+        raise CannotError("It takes encoded images. Export it with --input_type=image_tensor.")
+    sides = [1, *size, 3] if image.layout == "NHWC" else [1, 3, *size]
+    node = next(node for node in graph.node if node.name == image.tensor.node)
+    node.attr["shape"].shape.CopyFrom(tf.TensorShape(sides[not image.has_batch_axis :]).as_proto())
+    node.attr.pop("_output_shapes", None)
+    output.write_bytes(graph.SerializeToString())
+    return output
 
 
 def keras_to_tflite(model: Any) -> bytes:
