@@ -54,6 +54,7 @@ class FileInfo:
     may_patch: bool = True
     may_reexport: bool = False
     was_recalibrated: bool = False
+    has_declared_anchors: bool = False  # so the application decodes its raw outputs
     needs_class_blind_nms: bool = False  # because a target can crash on per-class NMS
 
     def supports(self, patch: type) -> bool:
@@ -96,6 +97,11 @@ def _needs_another_format(finding: Finding, file: FileInfo) -> bool:
     return finding.cause in HOST_CAUSES and bool(file.file_format and not file.file_format.hosts)
 
 
+def _needs_postprocessing(finding: Finding, file: FileInfo) -> bool:
+    refused = finding.outcome is Outcome.FAIL and _is_refused_by_a_host(finding, file)
+    return refused and file.has_declared_anchors and file.may_reexport
+
+
 def _has_ranges(file: FileInfo) -> bool:
     return file.supports(r.Recalibrate) and bool(file.precision and file.precision.calibrated)
 
@@ -119,6 +125,7 @@ REPAIRS = (
             reexport.convert,
         ),
         Repair(_needs_another_format, reexport.add_for_hosts),
+        Repair(_needs_postprocessing, reexport.replace_for_hosts),
     ),
     (
         Repair(
@@ -205,13 +212,20 @@ def _file_info(current: RepairRound, name: str, findings: Sequence[Finding]) -> 
     may_change = not renames and name not in current.log.disputed
     # No patch gives a file other weights, and the re-export would undo any patch.
     stale = any((f.cause, f.outcome) == (Cause.WEIGHTS_DIFFER, Outcome.FAIL) for f in findings)
+    detector = model.detector
     is_the_reference = not case.problem and case is case.same_network[0]
     return FileInfo(
         model.file_format,
-        model.detector.precision if model.detector else None,
+        detector.precision if detector else None,
         may_patch=may_change and not stale,
         may_reexport=may_change and not is_the_reference,
         was_recalibrated=current.log.was_calibrated(name),
+        has_declared_anchors=bool(
+            detector
+            and case.export.declared.anchors
+            and not detector.head.coder
+            and not detector.outputs
+        ),
         needs_class_blind_nms=bool(model.file_format.hosts) and needs_class_blind_nms(targets),
     )
 

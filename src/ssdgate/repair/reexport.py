@@ -140,6 +140,19 @@ def add_for_hosts(fault: Fault) -> None:
             add_export(current, kind, sources, fault.path.parent, fault.finding)
 
 
+def replace_for_hosts(fault: Fault) -> None:
+    """Leave out a file with raw outputs, and add one with the post-processing that hosts need.
+
+    The new file has another name, because the old file's declaration does not describe it.
+    """
+    current, model = fault.current, fault.case.export.model
+    kind = next(host.kind for host in current.hosts.values())
+    added = add_export(current, kind, current.sources(fault.case), model.path.parent, fault.finding)
+    current.copy.remove([model.path])
+    current.copy.add(added, instead_of=model.path)
+    fault.record(f"It was left out, since {added.name} takes its place.", "leave-out")
+
+
 def add_export(
     current: RepairRound, name: str, sources: Sequence[Case], folder: Path, finding: Finding | None
 ) -> Path:

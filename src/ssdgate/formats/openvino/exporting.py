@@ -30,7 +30,8 @@ _CUT_AT_THE_HEADS = ("saved_model", "frozen_graph", "tflite")
 def export(job: ExportJob) -> None:
     source, spec = job.source, job.spec
     with tempfile.TemporaryDirectory() as folder:
-        if source.format in _CUT_AT_THE_HEADS and {*spec.roles} <= {"rows", "encodings", "scores"}:
+        can_be_cut = source.format in _CUT_AT_THE_HEADS and source.heads
+        if can_be_cut and {*spec.roles} <= {"rows", "encodings", "scores"}:
             model = _from_the_network(job, Path(folder))
         else:
             model = _whole(job, Path(folder))
@@ -121,7 +122,10 @@ def _whole(job: ExportJob, folder: Path) -> Any:
     elif source.format == "onnx":
         model = ov.convert_model(str(source.path))
     elif source.format == "tflite":
-        raise CannotError("OpenVINO cannot convert its source's post-processing. Export it again.")
+        raise CannotError(
+            "From TFLite, ssdgate makes an IR only of an SSD's heads. Give the model that the "
+            "TFLite file was made from."
+        )
     else:
         from ssdgate.formats.tensorflow.freezing import frozen  # imports TensorFlow
 

@@ -7,6 +7,7 @@ from ssdgate.base.findings import Cause, Judgement, fails, passes, warns
 from ssdgate.base.remedies import UpsampleByResize
 from ssdgate.base.tolerances import Precision
 from ssdgate.base.wording import plural, worded
+from ssdgate.formats.decoding import decoding_nodes
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.tflite.file import COMPILED_FOR, EDGE_TPU, File, vector
 from ssdgate.formats.tflite.upsampling import find_upsamplings
@@ -76,6 +77,7 @@ def _network(file: File, graph: Graph) -> list[tuple[str, Tensor]]:
     Later operators are post-processing, which may run on the CPU.
     """
     network = {node.name for conv in graph.find(Op.CONV) for node in graph.ancestors(conv.name)}
+    network -= decoding_nodes(graph)
     return [
         (name, file.tensors[outputs[0]])
         for name, operator in file.operators
