@@ -150,7 +150,7 @@ def test_other_sources(corpus, tmp_path):
         "TF2's for TFLite": (given("tf2", "tflite/saved_model"), "tflite-fp16"),
         "float TFLite": (given("tf2", "tflite/model_float.tflite"), "tflite-uint8"),
         "ONNX": (given("pytorch", "model.onnx"), "openvino"),
-        "refused": (given("pytorch", "model.onnx"), "tflite-float"),
+        "refused": (given("pytorch", "openvino/model.xml"), "tflite-float"),
     }
     done = run_all({n: exporting(w[0], tmp_path / n, *w[1:]) for n, w in wanted.items()})
     refused = done.pop("refused")
@@ -158,7 +158,10 @@ def test_other_sources(corpus, tmp_path):
     assert all(actions(repairs) == {"export"} for repairs in done.values())
     assert (refused.verdict, (tmp_path / "refused").exists()) == ("fail", False)
     # It was given a float model, so the advice must not be to give one.
-    assert "converts only these: saved model, frozen graph, tflite" in refused.unrepaired[0].reason
+    assert (
+        "converts only these: saved model, frozen graph, tflite, onnx"
+        in refused.unrepaired[0].reason
+    )
 
 
 def test_map_is_not_measured_on_calibration_images(corpus, tmp_path):

@@ -102,4 +102,5 @@ class Tools:
     package: str  # in `formats`, with the modules `patching` and `exporting`
     patches: frozenset[type] = frozenset()  # the remedies that `patch` can apply
     sources: tuple[str, ...] = ()  # the formats that it can be made from
+    last_resorts: tuple[str, ...] = ()  # those of them to use only if there is no other
     kinds: Mapping[str, Kind] = field(default_factory=dict)  # by the names that --to takes

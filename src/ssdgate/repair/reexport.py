@@ -265,8 +265,8 @@ def choose_source(file_format: FileFormat, candidates: Sequence[Case]) -> Case:
 
     `candidates` are known to be right, and the most faithful comes first.
     """
-    formats = file_format.tools.sources if file_format.tools else ()
-    if not formats:
+    tools = file_format.tools
+    if not (tools and (formats := tools.sources)):
         raise CannotError("ssdgate cannot write files of its format. Export it again.")
     floats = [
         case
@@ -274,6 +274,7 @@ def choose_source(file_format: FileFormat, candidates: Sequence[Case]) -> Case:
         if (detector := case.export.model.detector)
         and (not detector.precision.quantized or case.export.model.source_rank is not None)
     ]
+    floats.sort(key=lambda case: case.export.model.format in tools.last_resorts)
     if source := next((s for s in floats if s.export.model.format in formats), None):
         return source
     wanted, listed = file_format.format.replace("_", " "), ", ".join(formats).replace("_", " ")

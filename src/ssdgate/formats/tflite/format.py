@@ -49,6 +49,7 @@ TFLITE = FileFormat(
             | {OrderOutputs, StoreFields}
         ),
         sources=("saved_model", "frozen_graph", "tflite", "onnx"),
+        last_resorts=("onnx",),  # it needs an extra, and its converter has to guess layouts
         kinds={
             "tflite-float": Kind("model_float.tflite"),
             "tflite-fp16": Kind("model_fp16.tflite", Precision.FLOAT16),
