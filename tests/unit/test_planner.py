@@ -15,7 +15,7 @@ STALE = Check.HEADS, Cause.WEIGHTS_DIFFER, r.UseWeightsOf("a")
     [
         ("frozen_graph", "b", STALE, True),
         ("frozen_graph", "a", STALE, False),
-        ("onnx", "b", STALE, False),
+        ("openvino", "b", STALE, False),
         ("onnx", "b", (Check.HEADS, Cause.INPUT_RANGE, r.Recalibrate("wrong-range")), True),
         (
             "tflite",
