@@ -1,12 +1,13 @@
 """The description of a runtime, and what a worker needs to run one model on it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ssdgate.formats.detector import Files
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.op_table import Table
+from ssdgate.graph.graph import Tensor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +50,19 @@ class Runtime:
 def adapter_beside(module: str) -> str:
     """Return the source of the adapter.py in the folder of that module's file."""
     return Path(module).with_name("adapter.py").read_text("utf-8")
+
+
+def nms_inputs(model: ModelFile) -> Iterator[tuple[Tensor, str]]:
+    """Yield each input that sets its NMS, with the value that a snippet gives it."""
+    for given in model.readable.input.nms_inputs:
+        shape = [side or 1 for side in given.tensor.shape or ()]
+        yield given.tensor, f"np.full({shape}, {given.value}, np.{given.tensor.dtype})"
+
+
+def feed(model: ModelFile, key: Callable[[Tensor], object]) -> str:
+    """Return the dictionary in which a snippet gives the model its inputs."""
+    values = [(model.readable.input.tensor, "x"), *nms_inputs(model)]
+    return "{" + ", ".join(f"{key(tensor)!a}: {value}" for tensor, value in values) + "}"
 
 
 def name_outputs(model: ModelFile) -> str:

@@ -5,7 +5,7 @@ from functools import partial
 
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.op_table import table_of
-from ssdgate.runtimes.runtime import Program, Runtime, adapter_beside, name_outputs
+from ssdgate.runtimes.runtime import Program, Runtime, adapter_beside, feed, name_outputs
 
 
 def _probe(_: object) -> dict[str, bytes]:
@@ -16,7 +16,7 @@ def _probe(_: object) -> dict[str, bytes]:
 
 def _snippet(path: str, model: ModelFile) -> Iterator[str]:
     yield f'session = ort.InferenceSession({path!a}, providers=["CPUExecutionProvider"])'
-    yield f"outputs = session.run(None, {{{model.readable.input.tensor.ref!a}: x}})"
+    yield f"outputs = session.run(None, {feed(model, lambda tensor: tensor.ref)})"
     yield name_outputs(model)
 
 

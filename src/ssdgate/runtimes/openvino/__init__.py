@@ -5,7 +5,7 @@ from functools import partial
 
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.op_table import table_of
-from ssdgate.runtimes.runtime import Program, Runtime, adapter_beside, name_outputs
+from ssdgate.runtimes.runtime import Program, Runtime, adapter_beside, feed, name_outputs
 
 _PORT = '<port id="{}" precision="FP32"><dim>1</dim></port>'
 
@@ -24,7 +24,7 @@ def smallest_ir(version: int = 11, opset: str = "opset1") -> str:
 
 def _snippet(path: str, model: ModelFile) -> Iterator[str]:
     yield f'model = ov.compile_model({path!a}, "CPU", {{"INFERENCE_PRECISION_HINT": "f32"}})'
-    yield f"outputs = model({{{model.readable.input.tensor.position}: x}})"
+    yield f"outputs = model({feed(model, lambda tensor: tensor.position)})"
     yield name_outputs(model)
 
 

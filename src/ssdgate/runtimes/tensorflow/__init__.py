@@ -8,7 +8,7 @@ from tensorboard.compat.proto import graph_pb2, types_pb2
 
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.op_table import table_of
-from ssdgate.runtimes.runtime import Program, Runtime, adapter_beside
+from ssdgate.runtimes.runtime import Program, Runtime, adapter_beside, feed
 
 
 def _smallest_graph(refs: Sequence[str]) -> dict[str, bytes]:
@@ -29,7 +29,7 @@ def _snippet(path: str, model: ModelFile) -> Iterator[str]:
         yield f'    graph = tf.GraphDef.FromString(open({path!a}, "rb").read())'
         yield '    tf.import_graph_def(graph, name="")'
     yield f"names = {[tensor.ref for tensor in returned.values()]!a}"
-    yield f"{', '.join(returned)} = session.run(names, {{{detector.input.tensor.ref!a}: x}})"
+    yield f"[{', '.join(returned)}] = session.run(names, {feed(model, lambda tensor: tensor.ref)})"
 
 
 TENSORFLOW_RUNTIME = Runtime(

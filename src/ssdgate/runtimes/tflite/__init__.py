@@ -6,7 +6,7 @@ from functools import partial
 from ssdgate.formats.model_file import ModelFile
 from ssdgate.formats.op_table import table_of
 from ssdgate.formats.tflite.smallest import smallest_flatbuffer
-from ssdgate.runtimes.runtime import Program, Runtime, adapter_beside, name_outputs
+from ssdgate.runtimes.runtime import Program, Runtime, adapter_beside, name_outputs, nms_inputs
 
 
 def _snippet(path: str, model: ModelFile) -> Iterator[str]:
@@ -15,7 +15,8 @@ def _snippet(path: str, model: ModelFile) -> Iterator[str]:
     if source.shape and None in source.shape[1:]:
         yield f"model.resize_tensor_input({source.ref}, x.shape)"
     yield "model.allocate_tensors()"
-    yield f'model.set_tensor(model.get_input_details()[{source.position}]["index"], x)'
+    for tensor, value in ((source, "x"), *nms_inputs(model)):
+        yield f'model.set_tensor(model.get_input_details()[{tensor.position}]["index"], {value})'
     yield "model.invoke()"
     yield 'outputs = [model.get_tensor(out["index"]) for out in model.get_output_details()]'
     yield name_outputs(model)
