@@ -19,7 +19,7 @@ from ssdgate.detection.anchors import generate_anchors
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.diagnosis.source import training_config
 from ssdgate.evaluation.evaluation import Evaluation
-from ssdgate.formats.host_limits import HOSTS_THAT_INDEX_A_LIST
+from ssdgate.formats.host_limits import HOST_THAT_SKIPS_A_ROW, HOSTS_THAT_INDEX_A_LIST
 from ssdgate.formats.mo_config import is_made_by_mo
 from ssdgate.heads.head import Decoder
 from ssdgate.images.picture import width_by_height
@@ -185,6 +185,13 @@ def judge_in_release(name: str, release: Release, counts: Sequence[int]) -> Judg
     if judgement.outcome is Outcome.PASS and labels.is_list and labels.starts_with_background:
         is_alone = not any(alternative.certain for alternative in alternatives.values())
         return _shifted_by_background(name, labels, release, is_alone=is_alone) or judgement
+    skips = any(target.name == HOST_THAT_SKIPS_A_ROW for target in release.targets)
+    if skips and judgement.outcome is Outcome.PASS and labels.is_list and name not in models:
+        message = f"The target {HOST_THAT_SKIPS_A_ROW} reads the name of class n from row n + 1."
+        title = "It has no leading row, so every name is off by one."
+        return warns(
+            message, "Put a row `???` before the first name.", Cause.LABEL_MAP, title=title
+        )
     return judgement
 
 
