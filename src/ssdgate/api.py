@@ -139,10 +139,13 @@ def export(
     annotations: PathLike | None = None,
     max_map_drop: float | None = None,
     best: Best | None = None,
+    size: str | None = None,
+    config: PathLike | None = None,
 ) -> Repairs:
     """Write new exports of a model to `out`, and check them. `to` defaults to what targets take.
 
-    With `best`, only the smallest or the fastest file within `max_map_drop` is written.
+    With `best`, only the smallest or the fastest file within `max_map_drop` is written. `size`,
+    as in "320x240", is the width and height for a source that has no fixed size.
     """
     options = {**locals()}
     from ssdgate.formats.registry import hosts, kinds
@@ -157,9 +160,9 @@ def export(
         raise UsageError(f"Give --to one of {', '.join(kinds())}.")
     if best:
         steps = search.Steps(on_progress)
-        job = partial(search.export_best, wanted=wanted, best=best, steps=steps)
+        job = partial(search.export_best, wanted=wanted, best=best, steps=steps, size=size)
         return _run_job(job, request, options | {"on_progress": steps})
-    return _run_job(partial(jobs.export, wanted=wanted), request, options)
+    return _run_job(partial(jobs.export, wanted=wanted, size=size), request, options)
 
 
 def kit(

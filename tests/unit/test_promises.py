@@ -59,7 +59,7 @@ PARAMETERS = {
     api.check: f"paths {CHECK_KEYWORDS}",
     api.fix: f"paths out targets {CHECK_KEYWORDS}",
     api.export: "paths out to targets images runtimes json html on_progress annotations "
-    "max_map_drop best",
+    "max_map_drop best size config",
     api.kit: "paths out language images config runtimes",
     api.inspect: "paths targets json",
     checks.application_agrees: "survey detect model class_base",
