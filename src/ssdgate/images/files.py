@@ -67,12 +67,20 @@ def open_picture(path: Path, name: str | None = None, *, needed: int = 0) -> Pic
 
 def is_turned(path: Path) -> bool:
     """Return whether the image's EXIF orientation would rotate or mirror its stored pixels."""
+    return orientation_of(path) != 1
+
+
+def orientation_of(path: Path) -> int:
+    """Return the image's EXIF orientation, from 1 to 8."""
+    if path.suffix == AS_STORED:
+        return 1
     try:
         with Image.open(path, formats=_FORMATS) as stored:
             # The base class reads only the header, where PNG's own method decodes the pixels.
-            return bool(Image.Image.getexif(stored).get(ExifTags.Base.Orientation, 1) != 1)
+            tag = Image.Image.getexif(stored).get(ExifTags.Base.Orientation, 1)
     except Exception:  # `open_picture` reports the damage
-        return False
+        return 1
+    return int(tag) if tag in range(1, 9) else 1
 
 
 def as_picture(image: ImageLike) -> Picture:

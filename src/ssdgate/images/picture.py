@@ -25,7 +25,7 @@ def picture_of(name: str, image: Image.Image) -> "Picture":
         shrinks = size[0] < image.height or size[1] < image.width
         return _interpolate(np.asarray(image), size) if shrinks else resized(size)
 
-    return Picture(name, resized, image.size[::-1], sampled)
+    return Picture(name, resized, image.size[::-1], sampled, image)
 
 
 def _interpolate(pixels: Pixels, size: Size) -> Pixels:
@@ -48,9 +48,11 @@ class Picture:
         draw: Callable[[Size], Pixels],
         size: Size = (480, 640),
         sample: Callable[[Size], Pixels] | None = None,
+        image: Image.Image | None = None,
     ) -> None:
         """`sample` is `draw` without antialiasing, if that makes a difference."""
         self.name, self.size = name, size
+        self.image = image  # as it was decoded, which for a large JPEG is smaller than `size`
         self.pixels = cache(draw)
         self._sampled = cache(sample) if sample else self.pixels
 

@@ -1,0 +1,263 @@
+"""Measures how far an application's rows are from an imitation of it.
+
+Rows are paired by their boxes and scores alone, and labels are judged afterwards. The application's
+own threshold, limit on rows, NMS settings and rounding do not count against it.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ssdgate.application.rows import Row
+from ssdgate.detection.boxes import clip, iou, swap_axes
+from ssdgate.detection.matching import PAIR_IOU
+from ssdgate.detection.types import CONFIDENT, FAINT, Array, Detections
+from ssdgate.diagnosis.imitation import Feeding, Imitation, Imitator, Reading, frame_of, place
+from ssdgate.heads.yolo import YoloHead
+from ssdgate.images.picture import Size
+from ssdgate.subjects.application import Answer, Answers
+from ssdgate.subjects.model import ModelSubject
+
+_MOST_ROWS = 30  # of one image, which are compared
+_TYPICAL_RANK = 10  # if this row in order of score is not confident, all scores are scaled up
+_ROUNDED_PIXELS = 1.5  # a corner and a size may each be cut to whole pixels
+_ROUNDED_SHARE = 0.005
+_SMALLEST_SIDE = 0.02
+_NEAR_THRESHOLD = 0.02  # a score this close to a threshold may fall on either side
+_STRICTEST_NMS_IOU = 0.25  # no application's NMS removes a box that overlaps less than this
+_HIGHEST_SCORE = 1.01
+
+
+class Pair(NamedTuple):
+    number: int  # the model's class
+    label: str  # the application's
+
+
+@dataclass
+class Tally:
+    shared: float = 0.0
+    weight: float = 0.0
+    expected: int = 0  # the confident rows of each side
+    found: int = 0
+    invalid: int = 0
+    pairs: list[Pair] = field(default_factory=list)
+
+    @property
+    def evidence(self) -> int:
+        return max(self.expected, self.found)
+
+    @property
+    def error(self) -> float:
+        """0 for equal rows, and 1 for rows with nothing in common."""
+        if self.invalid:
+            return 1.0
+        return max(1 - self.shared / self.weight, 0.0) if self.weight else 0.0
+
+
+@dataclass(frozen=True)
+class Shown:
+    """The best valid rows of one image, with y first and in the application's own units."""
+
+    boxes: Array
+    scores: Array
+    labels: list[str]
+    invalid: int
+    cutoff: float  # the application would not have shown a lower score
+
+
+class Table:
+    """An application's rows, with the threshold, limit and rounding that they show."""
+
+    def __init__(self, answers: Answers, factor: float = 1.0, offset: float = 0.0, *, any_score: bool = False) -> None:
+        """Each score is read as `(score - offset) * factor`."""
+        top = math.inf if any_score else _HIGHEST_SCORE
+        rows: dict[Answer, list[Row]] = {}
+        invalid: dict[Answer, int] = {}
+        for answer in answers.compared:
+            read = (row._replace(score=(row.score - offset) * factor) for row in answer.rows)
+            filled = [row for row in read if row.score]  # an empty row of the outputs scores 0
+            valid = [r for r in filled if 0 < r.score < top and math.isfinite(sum(r.box))]
+            rows[answer] = sorted(valid, key=lambda row: -row.score)[:_MOST_ROWS]
+            invalid[answer] = len(filled) - len(valid)
+        scores = sorted((row.score for own in rows.values() for row in own), reverse=True)
+        self.count, self.confident = len(scores), sum(score >= CONFIDENT for score in scores)
+        self.threshold, limit = min(scores, default=CONFIDENT), max(map(len, rows.values()))
+        # A mistake may leave only low scores, which still show what was done.
+        typical = min(scores[:_TYPICAL_RANK], default=1.0)
+        self.gain = 1.0 if typical >= CONFIDENT else (1 - FAINT) / max(typical, 1e-9)
+        steps = (s for s in (0.1, 0.01) if all(abs(n / s - round(n / s)) < 1e-4 for n in scores))
+        self.step = next(steps, 0.0) if self.count >= _TYPICAL_RANK else 0.0
+        self.shown = {
+            answer: Shown(
+                swap_axes(np.array([row.box for row in own], float).reshape(-1, 4)),
+                np.array([row.score for row in own]),
+                [row.label for row in own],
+                invalid[answer],
+                own[-1].score if own and len(own) == limit else self.threshold,
+            )
+            for answer, own in rows.items()
+        }
+
+
+def table_of(answers: Answers) -> Table:
+    """Return the table of the rows as they are, with scores in per cent if they are all such."""
+    scores = [row.score for answer in answers.compared for row in answer.rows]
+    in_per_cent = scores and max(scores) <= 100 and np.median(scores) > _HIGHEST_SCORE
+    return Table(answers, 0.01 if in_per_cent else 1.0)
+
+
+def score_quantization(model: ModelSubject) -> tuple[float, float] | None:
+    """Return the scale and zero point of the scores that a model returns, if they have any."""
+    head = model.detector.head
+    tensors = (head.returned.get(role) for role in ("scores", "candidates", "table"))
+    if not (quantization := next((t.quantization for t in tensors if t), None)):
+        return None
+    squared = isinstance(head, YoloHead) and head.has_objectness  # the product of two outputs
+    return quantization[0] ** (1 + squared), quantization[1]
+
+
+class Comparer:
+    """Compares an application's answers with imitations of it by one model."""
+
+    def __init__(self, model: ModelSubject, answers: Answers, table: Table) -> None:
+        self.model, self.answers, self.table = model, answers, table
+        self._tables: dict[str | None, Table] = {None: table}
+        self._tables["classes"] = Table(answers, any_score=True)
+        if quantization := score_quantization(model):
+            self._tables["quantized"] = Table(answers, *quantization)
+        self.imitator = Imitator(model, FAINT / table.gain)
+
+    def tally(self, answers: Sequence[Answer], feeding: Feeding, reading: Reading) -> Tally:
+        """Compare the rows on these images."""
+        tally, table, classes = Tally(), self._tables[reading.scores], None
+        if reading.some_classes:
+            every = replace(reading, some_classes=False)
+            classes = [pair.number for pair in self.tally(answers, feeding, every).pairs]
+        for answer in answers:
+            imitation, shown = self.imitator.imitate(answer, feeding), table.shown[answer]
+            frame = self._frame(imitation, feeding, reading)
+            image = _Image(table, shown, imitation, feeding, reading, frame)
+            if reading.scores == "classes":
+                image.add_classes_as_scores(tally, self.model.spec.class_base.value)
+            elif reading.scores == "quantized":
+                image.add_top_score(tally)
+            else:
+                image.add(tally, classes)
+        return tally
+
+    def _frame(self, imitation: Imitation, feeding: Feeding, reading: Reading) -> Size:
+        """Return the height and width by which the application multiplies normalized boxes."""
+        if reading.units == "input pixels":
+            return imitation.input_size
+        normalized = self.answers.normalized != (reading.units == "other")
+        return (1, 1) if normalized else frame_of(imitation, feeding, reading)
+
+
+@dataclass
+class _Image:
+    """The comparison on one image."""
+
+    table: Table
+    shown: Shown
+    imitation: Imitation
+    feeding: Feeding
+    reading: Reading
+    frame: Size
+
+    def add(self, tally: Tally, classes: Sequence[int] | None) -> None:
+        shown, gain, kept = self.shown, self.table.gain, self.imitation.kept
+        kept = kept.where(kept.scores >= FAINT / gain)
+        kept = kept if classes is None else kept.where(np.isin(kept.classes, classes))
+        left = [*np.flatnonzero(shown.scores >= FAINT / gain)]
+        missing, found = np.ones(len(kept), bool), list[Detections]()
+        # Under its own NMS settings, the application may keep candidates that ours removed.
+        for source in (kept, self.imitation.candidates):
+            pairs = self._pair(left, source)
+            for row, column, closeness in pairs:
+                self._add_pair(tally, shown.scores[row], source.scores[column], closeness)
+                tally.pairs.append(Pair(int(source.classes[column]), shown.labels[row]))
+                left.remove(row)
+            columns = np.array([column for _, column, _ in pairs], int)
+            found.append(source.where(columns))
+            if source is kept:
+                missing[columns] = False
+        spare = self.imitation.spare_rows * self.reading.ignores_count
+        tally.invalid += max(shown.invalid - spare, 0)
+        extra = shown.scores[left[max(spare - shown.invalid, 0) :]] * gain
+        lost = self._unexcused(kept.where(missing), found) * gain
+        tally.weight += float((extra - FAINT).sum() + (lost - FAINT).sum())
+        tally.found += int((extra >= CONFIDENT).sum())
+        tally.expected += int((lost >= CONFIDENT).sum())
+
+    def add_top_score(self, tally: Tally) -> None:
+        """Compare only the best score, for a mistake that leaves boxes and NMS meaningless."""
+        ours = float(self.shown.scores.max(initial=0))
+        theirs = float(self.imitation.kept.scores.max(initial=0))
+        tally.invalid += self.shown.invalid * (not ours)
+        if ours or theirs > self.table.threshold + _NEAR_THRESHOLD:
+            self._add_pair(tally, ours, theirs, 1.0)
+
+    def add_classes_as_scores(self, tally: Tally, class_base: int) -> None:
+        """Look for each row among the model's, with its score taken for the number of its class."""
+        kept, scores = self.imitation.kept, self.shown.scores
+        same = scores[:, None] == kept.classes + class_base
+        closeness = self._closeness(np.arange(len(scores)), kept.boxes) * same
+        tally.shared += float(closeness.max(axis=1, initial=0).sum())
+        tally.weight += len(scores) or bool((kept.classes + class_base).any())
+        tally.found += len(scores)
+
+    def _add_pair(self, tally: Tally, ours: float, theirs: float, closeness: float) -> None:
+        theirs = ours if abs(ours - theirs) <= self.table.step else theirs
+        ours, theirs = (float(score) * self.table.gain for score in (ours, theirs))
+        tally.shared += 2 * max(min(ours, theirs) - FAINT, 0) * closeness
+        tally.weight += max(ours - FAINT, 0) + max(theirs - FAINT, 0)
+        tally.found += ours >= CONFIDENT
+        tally.expected += theirs >= CONFIDENT
+
+    def _unexcused(self, missing: Detections, found: Sequence[Detections]) -> Array:
+        """Return the scores of those that neither a threshold nor a stricter NMS explains."""
+        noise = _NEAR_THRESHOLD / self.table.gain + self.table.step
+        missing = missing.where(missing.scores > self.shown.cutoff + noise)
+        if self.feeding.ignores_objectness:  # it may still drop rows by their objectness
+            return missing.scores[:0]
+        for rivals in (rivals for rivals in found if len(rivals) and len(missing)):
+            overlaps = iou(missing.boxes[:, None], rivals.boxes) > _STRICTEST_NMS_IOU
+            beaten = overlaps & (missing.scores[:, None] <= rivals.scores + noise)
+            missing = missing.where(~beaten.any(axis=1))
+        return missing.scores
+
+    def _pair(self, rows: Sequence[int], source: Detections) -> list[tuple[int, int, float]]:
+        """Pair rows with detections one to one, the most alike first."""
+        if not (len(rows) and len(source)):
+            return []
+        closeness = self._closeness(np.array(rows), source.boxes)
+        scores = self.shown.scores[rows][:, None]
+        likeness = closeness * np.minimum(scores, source.scores) / np.maximum(scores, source.scores)
+        near = np.nonzero(closeness >= PAIR_IOU)
+        pairs: dict[int, tuple[int, int, float]] = {}
+        taken = set()
+        for best in np.argsort(-likeness[near], kind="stable").tolist():
+            row, column = int(near[0][best]), int(near[1][best])
+            if row not in pairs and column not in taken:
+                pairs[row] = rows[row], column, float(closeness[row, column])
+                taken.add(column)
+                if len(pairs) == len(rows):
+                    break
+        return [*pairs.values()]
+
+    def _closeness(self, rows: Array, boxes: Array) -> Array:
+        """Return how well each row fits each box. It is near the IoU, but any four numbers have it."""
+        ours, frame = self.shown.boxes[rows], np.array(self.frame * 2)
+        if self.reading.columns == "y first":
+            ours = swap_axes(ours)
+        elif self.reading.columns:
+            start = ours[:, :2] - ours[:, 2:] / 2 * (self.reading.columns == "centre and size")
+            ours = np.hstack([start, start + ours[:, 2:]])
+        theirs = clip(place(boxes, self.imitation, self.feeding, self.reading))
+        rounding = _ROUNDED_SHARE if self.frame == (1, 1) else _ROUNDED_PIXELS / frame
+        gaps = np.maximum(np.abs(clip(ours / frame)[:, None] - theirs) - rounding, 0)
+        sides = np.maximum(np.abs(theirs[:, 2:] - theirs[:, :2]), _SMALLEST_SIDE)
+        return np.asarray(np.maximum(1 - (gaps / np.tile(sides, 2)).sum(axis=2), 0))
