@@ -112,8 +112,9 @@ def _row_in(
             problem = f"a row must be {FORMAT}, with five numbers after the label"
         elif any(value is not None for value in values[1:-_NUMBERS]):
             problem = (
-                f"it has {len(rest) + 1} columns, not {FORMAT}. If its numbers have decimal commas, "
-                "print them with a point (in Java, with Locale.ROOT), or separate them by semicolons"
+                f"it has {len(rest) + 1} columns, not {FORMAT}. If its numbers have decimal "
+                "commas, print them with a point (in Java, with Locale.ROOT), or separate them by "
+                "semicolons"
             )
         else:  # a label may have commas of its own
             return name, Row(", ".join(rest[:-_NUMBERS]), numbers[0], tuple(numbers[1:]))

@@ -72,6 +72,7 @@ class Cause(StrEnum):
     INPUT_SIZE = "input-size"
     INPUT_TYPE = "input-type"
     RESIZE_MODE = "resize-mode"
+    ORIENTATION = "orientation"
     WEIGHTS_DIFFER = "weights-differ"
     SCORE_CONVERTER = "score-converter"
     ANCHORS = "anchors"

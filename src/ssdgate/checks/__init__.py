@@ -40,7 +40,7 @@ from ssdgate.evaluation.costs import Setting
 from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.evaluation.fuzz_cache import Drawn
 from ssdgate.images import strategies
-from ssdgate.subjects.function import Detect
+from ssdgate.subjects.application import Detect
 from ssdgate.subjects.subject import Capability
 
 __all__ = [
@@ -230,7 +230,16 @@ def within_budget(subject: Case, benchmark: Any) -> Answer:
 
 
 def application_agrees(
-    survey: Evaluation, detect: Detect, *, model: str | Path | None = None, class_base: int = 0
+    survey: Evaluation,
+    detect: Detect | None = None,
+    *,
+    model: str | Path | None = None,
+    class_base: int = 0,
 ) -> Answer:
-    """Check that `detect` gives an export's boxes, classes and scores for an HxWx3 RGB array."""
+    """Check that `detect` gives an export's boxes, classes and scores for an HxWx3 RGB array.
+
+    Without `detect`, check the application of --ssdgate-app or --ssdgate-detections.
+    """
+    if detect is None:
+        return application.rows_match_an_export(survey)
     return application.matches_an_export(survey, detect, model, class_base)

@@ -1,204 +1,264 @@
-"""Finds an application's mistakes, by making each one and checking for the same detections."""
+"""Judges an application's answers, and names the mistakes that reproduce them."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from itertools import product, repeat
-from typing import get_args
 
 import numpy as np
 
-from ssdgate.base.findings import Cause, Judgement, fails
-from ssdgate.base.remedies import READ_THE_COUNT, ChangeApplication, Remedy
+from ssdgate.base.findings import Cause, Figure, Judgement, fails, inconclusive, passes, warns
+from ssdgate.base.remedies import Declare
 from ssdgate.base.tolerances import (
     LEAST_EVIDENCE,
-    RESIZE_IMPROVEMENT,
+    OTHER_RESIZE_KERNEL,
     SAME_ANSWERS,
     SAME_RESIZE_MODE,
-    SCORE_ROUNDING,
 )
-from ssdgate.detection.matching import MatchTally
-from ssdgate.detection.types import CONFIDENT, FAINT, Array, Detections
-from ssdgate.diagnosis.experiments import (
-    BOX_ORDER,
-    CHANNELS,
-    CLASS_BASE,
-    COUNT,
-    OUTPUT_ORDER,
-    SCALING,
-    best_trial,
-    search,
-)
+from ssdgate.base.wording import BRING_IMAGES, named_classes, plural
+from ssdgate.detection.types import CONFIDENT, Detections
+from ssdgate.diagnosis.imitation.error import DUPLICATE_IOU, Tally, score_quantization
+from ssdgate.diagnosis.imitation.labels import Labels, judge_labels
+from ssdgate.diagnosis.imitation.mistakes import SOME_CLASSES, ImageKind, Mistake
+from ssdgate.diagnosis.imitation.running import NOTHING
+from ssdgate.diagnosis.imitation.search import LEAST_ROWS, Explanation, Group, Guess, Search
+from ssdgate.evaluation.case import Case
 from ssdgate.graph.io_spec import ROLES, IOSpec
-from ssdgate.images.picture import Picture, Resize
-from ssdgate.subjects.function import FunctionSubject
+from ssdgate.images.picture import Picture
+from ssdgate.subjects.application import Answers
 from ssdgate.subjects.model import ModelSubject
-from ssdgate.subjects.prediction import Prediction, detections_in
+from ssdgate.subjects.prediction import detections_in
 
-_READING = (OUTPUT_ORDER, BOX_ORDER, CLASS_BASE, COUNT)
-
-
-@dataclass(frozen=True)
-class Answers:
-    """What an application returned for some images."""
-
-    application: FunctionSubject
-    pictures: Sequence[Picture]
-    predictions: Sequence[Prediction]
-
-    @classmethod
-    def of(cls, application: FunctionSubject, pictures: Sequence[Picture]) -> "Answers":
-        return cls(application, pictures, application.predict(pictures))
-
-    def match(self, expected: Sequence[Detections], spec: IOSpec) -> MatchTally | None:
-        """Match them with a model's detections. Return None if `spec` reads them as invalid."""
-        counts = (None if spec.reads_count.value else len(detections) for detections in expected)
-        reread = map(self.application.reread, self.predictions, repeat(spec), counts)
-        lists = [p.detections for p in reread if p.detections is not None]
-        if len(lists) < len(expected):
-            return None
-        # The application may have a score threshold of its own.
-        lowest = min((float(found.scores.min()) for found in lists if len(found)), default=FAINT)
-        tally, cutoff = MatchTally(), lowest - SCORE_ROUNDING if lowest < 0.9 else 0
-        for theirs, ours in zip(expected, lists, strict=True):
-            tally = tally.plus(theirs, ours, cutoffs=(0, cutoff))
-        return tally
-
-    def scores(self, spec: IOSpec) -> list[Array]:
-        return [p.tensors[spec.output_order.value[2]].ravel() for p in self.predictions]
+_USE_THE_KIT = "Run it on the test images that `ssdgate kit` writes."
+_ON_IMAGES = {
+    ImageKind.RESIZED: "images of other sizes than the model's",
+    ImageKind.TURNED: "JPEG files with an EXIF orientation",
+}
+_SILENT_IMAGES = 4  # on which a mistake must leave nothing to show
 
 
 @dataclass(frozen=True)
-class Explanation:
-    model: ModelSubject
-    spec: IOSpec  # how the application preprocesses images and returns detections
-    error: float
-    causes: tuple[Cause, ...] = ()
-    tally: MatchTally | None = None  # of the application as it is, if no mistake was found
+class Verdict:
+    answers: Answers
+    guess: Guess  # of how the application runs which model
+    judgements: Sequence[Judgement]
+    classes: Mapping[str, int]  # that each of its labels stands for
+    is_explained: bool = False
 
 
 def detect_all(model: ModelSubject, spec: IOSpec, pictures: Sequence[Picture]) -> list[Detections]:
     """Run a model with the preprocessing of `spec`."""
-    nothing = Detections(np.empty((0, 4)), np.empty(0), np.empty(0, int))
     spec = replace(model.spec, channels=spec.channels, scaling=spec.scaling, resize=spec.resize)
     pairs = ((picture, model.predict_one(picture, spec)) for picture in pictures)
-    return [detections_in(picture, prediction, spec) or nothing for picture, prediction in pairs]
+    return [detections_in(picture, prediction, spec) or NOTHING for picture, prediction in pairs]
 
 
-def explain(models: Sequence[ModelSubject], answers: Answers) -> Explanation:
-    """Return the fewest mistakes that give the application's answers, or else the nearest model."""
-    own, outputs, plain = answers.application.spec, {}, []
-
-    def expected(model: ModelSubject, spec: IOSpec) -> list[Detections]:
-        if (key := (model, spec.channels, spec.scaling)) not in outputs:
-            outputs[key] = detect_all(model, spec, answers.pictures)
-        return outputs[key]
-
-    def error(model: ModelSubject, spec: IOSpec) -> float:
-        theirs = expected(model, spec)
-        if spec.scaling != model.spec.scaling and _same_low_scores(theirs, answers.scores(spec)):
-            return 0.0
-        found = _disagreement(answers.match(theirs, spec))
-        fits = found <= SAME_ANSWERS and _fits_the_count(model, theirs, answers, spec)
-        return found if fits else math.inf
-
-    for model in models:
-        spec = replace(model.spec, box_order=own.box_order, class_base=own.class_base)
-        tally = answers.match(expected(model, spec), spec)
-        plain.append(Explanation(model, spec, _disagreement(tally), tally=tally))
-        if error(model, spec) <= SAME_ANSWERS:
-            return plain[-1]
-    # Other preprocessing takes more runs, so it comes last, and only if the images show enough.
-    too_few = all(p.tally and p.tally.evidence < LEAST_EVIDENCE for p in plain)
-    rounds = [_READING] if too_few else [_READING, (*_READING, SCALING, CHANNELS)]
-    for experiments, start in product(rounds, plain):
-        measure = partial(error, start.model)
-        if trial := search(start.spec, experiments, measure, enough=SAME_ANSWERS):
-            return Explanation(start.model, trial.setup, trial.error, trial.causes)
-    return min(plain, key=lambda found: found.error)
-
-
-def _disagreement(tally: MatchTally | None) -> float:
-    return tally.disagreement if tally and tally.evidence >= LEAST_EVIDENCE else math.inf
-
-
-def _same_low_scores(expected: Sequence[Detections], scores: Sequence[Array]) -> bool:
-    """Return whether the scores are equal, where a mistake leaves no confident detection."""
-    theirs = np.concatenate([np.sort(detections.scores) for detections in expected])
-    ours = np.concatenate([*map(np.sort, scores)])
-    silent = len(theirs) >= LEAST_EVIDENCE and 0 < theirs.max() < CONFIDENT
-    return bool(silent and ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-4, 0))
-
-
-def _fits_the_count(
-    model: ModelSubject, expected: Sequence[Detections], answers: Answers, spec: IOSpec
-) -> bool:
-    """Return whether rows past the count were returned exactly if `spec` ignores the count."""
-    nms, pairs = model.detector.nms, zip(answers.scores(spec), expected, strict=True)
-    past = any(scores[len(found) + 1 :].any() for scores, found in pairs)
-    return nms is None or nms.per_class or past != spec.reads_count.value
-
-
-def diagnoses(found: Explanation, application: FunctionSubject) -> Iterator[Judgement]:
-    right, used, name = found.model.spec, found.spec, found.model.name
-    given = ", ".join(ROLES[used.output_order.value.index(role)] for role in ROLES)
-    shift = used.class_base.value - application.spec.class_base.value
-    mistakes: dict[Cause, tuple[str, Remedy | str, str]] = {
-        Cause.NORMALIZATION: (
-            f"with pixels in {used.scaling.value}",
-            ChangeApplication(scaling=right.scaling.value),
-            f"That range is from: {right.scaling.source}.",
+def judge_application(cases: Sequence[Case], answers: Answers) -> Verdict:
+    """Judge the answers of an application that may use any of these exports."""
+    search = Search([case.subject for case in cases], answers)
+    first, *later = search.groups
+    found = search.explain(first)
+    if problem := _why_unexplained(search, first, found):
+        guess = found.before.guess
+        return Verdict(answers, guess, [problem], _labels(cases, answers, guess, Tally()).classes)
+    guess, doubts = found.best.guess, list[Judgement]()
+    explained, shown_by = [*first.images], dict.fromkeys(guess.mistakes, first)
+    untested = {*_ON_IMAGES} - {first.kind}
+    for group in later:
+        found = search.explain(group, guess)
+        if found.best.tally.error <= SAME_RESIZE_MODE and not found.rivals:
+            guess = found.best.guess
+            shown_by = {mistake: shown_by.get(mistake, group) for mistake in guess.mistakes}
+        tally = guess.tally(group.images)
+        if max(tally.evidence, found.before.tally.evidence) >= LEAST_ROWS:
+            untested.discard(group.kind)
+            doubts += _judge_remainder(group, tally.error, guess)
+        explained += group.images if tally.error <= SAME_ANSWERS else ()
+    tally = guess.tally(explained)
+    labels = _labels(cases, answers, guess, tally)
+    names = cases[0].class_names
+    mistakes = [
+        *_judge_order(answers, guess),
+        *(
+            _judge_mistake(m, guess, group)
+            for m, group in shown_by.items()
+            if m is not SOME_CLASSES
         ),
-        Cause.CHANNEL_ORDER: (
-            f"with {used.channels.value.upper()} input",
-            ChangeApplication(channels=right.channels.value),
-            "OpenCV reads images as BGR.",
-        ),
-        Cause.OUTPUT_ORDER: (
-            f"in the order {given}",
-            f"Take each output by its role: `ssdgate inspect {name}` prints the code.",
-            "",
-        ),
-        Cause.BOX_ORDER: ("with x and y swapped", "Return boxes as ymin, xmin, ymax, xmax.", ""),
-        Cause.CLASS_OFFSET: (
-            f"with classes shifted by {shift:+}",
-            f"Add {-shift} to each class, or give the class_base that it means to use.",
-            "",
-        ),
-        Cause.UNWRITTEN_SLOTS: ("and rows past its count", READ_THE_COUNT, ""),
-    }
-    for cause, (mistake, fix, also) in mistakes.items():
-        if cause in found.causes:
-            evidence = f"Its answers are those of {name} {mistake}"
-            yield fails(f"{evidence} (disagreement {found.error:.2f}).", fix, cause, also=also)
+        *_judge_duplicates(tally),
+        *filter(None, [labels.judgement]),
+    ]
+    # A shifted index can also lose a class, and one mistake must not get two causes.
+    if SOME_CLASSES in guess.mistakes and all(m.cause != Cause.CLASS_OFFSET for m in mistakes):
+        lost = sorted({*guess.without(SOME_CLASSES).tally(explained).lost} - tally.classes)
+        message = f"It never shows {named_classes(lost, names)}, which the model finds."
+        mistakes.append(inconclusive(message, SOME_CLASSES.fix))
+    # What a known mistake does to other images may not be known, so it has to be fixed first.
+    judgements = [*mistakes, *(doubts if not guess.mistakes else ())]
+    if not any(judgement.cause for judgement in judgements):
+        judgements.append(_judge_agreement(guess, tally, len(explained), untested))
+    return Verdict(answers, guess, judgements, labels.classes, is_explained=True)
 
 
-def wrong_resize(found: Explanation, answers: Answers) -> tuple[float, list[Judgement]]:
-    """Return the disagreement on images of another shape than the model's, and any cause of it."""
-    right, size, pictures = found.spec.resize, found.spec.size.value, answers.pictures
-    resized = cache(
-        lambda how: detect_all(found.model, found.spec.with_values(resize=how), pictures)
+def _why_unexplained(search: Search, group: Group, found: Explanation) -> Judgement | None:
+    """Return the judgement if nothing reproduces the answers on the first group of images."""
+    before, best, table, answers = found.before, found.best, search.table, search.answers
+    comparer, error, on_photos = before.guess.comparer, before.tally.error, bool(group.kind)
+    limit = SAME_RESIZE_MODE if on_photos and best.guess.mistakes else SAME_ANSWERS
+    if best.tally.error <= limit and best.guess.mistakes and found.rivals:
+        guesses = " or ".join(map(_described, [best.guess, *found.rivals]))
+        message = f"Its answers are those of {comparer.model.name} {guesses}."
+        message += " These images cannot tell which."
+        return fails(message, _USE_THE_KIT if on_photos else BRING_IMAGES, Cause.UNEXPLAINED)
+    if best.tally.error <= limit and (best.guess.mistakes or best.tally.evidence >= LEAST_EVIDENCE):
+        return None
+    expected = comparer.confident(group.images, before.guess.feeding)
+    evidence = max(expected, table.confident + table.invalid)
+    if error <= SAME_ANSWERS or evidence < LEAST_EVIDENCE:
+        count = min(before.tally.evidence, evidence)
+        message = f"It has too few confident detections to judge it by ({count})."
+        lower = "Lower its score threshold, or raise its limit on rows."
+        return inconclusive(message, lower if expected >= LEAST_EVIDENCE else BRING_IMAGES)
+    name, figure = comparer.model.name, Figure("disagreement", error, SAME_ANSWERS)
+    fix = f"Compare it with the code that `ssdgate kit {name} --language ...` writes."
+    if table.count + table.invalid < LEAST_ROWS:
+        silencing = "; ".join(
+            f"{m.words} ({m.cause})" for m in _silencing(search, before.guess, group)
+        )
+        message = f"{name} has {plural(expected, 'confident detection')} on these images."
+        message += f" It finds none {silencing}." if silencing else ""
+        fix = "Set its score threshold to 0.01 and check it again: low scores show the mistake."
+        title = f"It finds {'next to ' * bool(table.count)}nothing."
+        message = f"{message} {answers.errors}".strip()
+        return fails(message, fix, Cause.UNEXPLAINED, figure=figure, title=title)
+    message = f"Its answers are not those of {name}: disagreement {error:.2f}."
+    if before.tally.invalid:
+        message += f" {before.tally.invalid} of its rows have no valid score or box."
+    silent = [
+        a for a in group.images if not a.rows and comparer.confident([a], before.guess.feeding)
+    ]
+    if silent:
+        message += f" It has no row on {plural(len(silent), 'image')} with confident detections, "
+        message += f"such as {silent[0].picture.name}."
+    if on_photos and error <= OTHER_RESIZE_KERNEL:
+        message += " On photos, another resize kernel can do that, and so can a mistake."
+        return inconclusive(message, _USE_THE_KIT, figure=figure)
+    also = (
+        "If it runs a converted model, convert that again from this file. If it runs an 8-bit "
+        "copy, add that to the release."
+    )
+    return fails(message, fix, Cause.UNEXPLAINED, also=also, figure=figure)
+
+
+def _silencing(search: Search, guess: Guess, group: Group) -> Iterator[Mistake]:
+    """Yield the mistakes that leave no score over a usual threshold, where the model finds most."""
+    comparer = guess.comparer
+    images = sorted(group.images, key=lambda a: -comparer.confident([a], guess.feeding))
+    images = images[:_SILENT_IMAGES]
+    kept = [comparer.imitator.imitate(answer, guess.feeding).kept for answer in images]
+    for mistake in search.mistakes_for(guess):
+        if mistake.feeding:
+            is_silent = not comparer.confident(images, guess.plus(mistake).feeding)
+        elif mistake.reading.get("scores") == "quantized":
+            scale, zero = score_quantization(comparer.model) or (1, 0)
+            is_silent = all(np.all(found.scores / scale + zero < CONFIDENT) for found in kept)
+        else:  # with one class, numbered 0, every class is under the threshold
+            base = comparer.model.spec.class_base.value
+            is_swap = mistake.reading.get("scores") == "classes"
+            is_silent = is_swap and not any((found.classes + base).any() for found in kept)
+        if is_silent and "turns_back" not in mistake.reading:
+            yield mistake
+
+
+def _described(guess: Guess) -> str:
+    return " and ".join(f"{mistake.words} ({mistake.cause})" for mistake in guess.mistakes)
+
+
+def _judge_remainder(group: Group, error: float, guess: Guess) -> Iterator[Judgement]:
+    """Judge what is left unexplained on a later group, after the first one agreed."""
+    message = (
+        f"It agrees with {guess.comparer.model.name} on other images, but on "
+        f"{_ON_IMAGES[group.kind]} disagreement is {error:.2f}."
+    )
+    figure = Figure("disagreement", error, OTHER_RESIZE_KERNEL)
+    fix = "Check how it decodes, rotates and resizes an image, and how it maps boxes back."
+    if error > OTHER_RESIZE_KERNEL:
+        yield fails(message, fix, Cause.UNEXPLAINED, figure=figure)
+    elif error > SAME_ANSWERS:
+        yield warns(f"{message} Another resize kernel or decoder can do that.", fix, figure=figure)
+
+
+def _judge_mistake(mistake: Mistake, guess: Guess, group: Group) -> Judgement:
+    model, error = guess.comparer.model, guess.tally(group.images).error
+    without = guess.without(mistake).tally(group.images).error
+    message = (
+        f"Its answers are those of {model.name} {mistake.words}: disagreement {error:.2f}, and "
+        f"{without:.2f} without that."
+    )
+    figure, spec = Figure("disagreement", without, after=error), model.spec
+    # Where the release does not say what the model takes, the application may be the one to know.
+    if spec.scaling.guessed and mistake.cause is Cause.NORMALIZATION:
+        remedy = Declare(scaling=guess.feeding.scaling)
+    elif mistake.feeding.get("channels") == "swapped" and (
+        spec.channels.guessed or (spec.scaling.guessed and spec.channels == IOSpec.channels)
+    ):
+        remedy = Declare(channels=spec.channels.value[::-1])
+    else:
+        return fails(
+            message,
+            mistake.fix,
+            mistake.cause,
+            figure=figure,
+            also=mistake.also,
+            title=mistake.title,
+        )
+    message += f" Nothing says what the model was trained on: {spec.summary} is a guess."
+    return inconclusive(
+        message, remedy, mistake.cause, also="First check that training did so too.", figure=figure
     )
 
-    def error(setup: tuple[Resize, bool]) -> float:
-        (how, padded), expected = setup, resized(setup[0])
-        if padded:
-            pairs = zip(expected, pictures, strict=True)
-            expected = [replace(d, boxes=p.to_input_coords(d.boxes, size, how)) for d, p in pairs]
-        return _disagreement(answers.match(expected, found.spec))
 
-    usual = error((right.value, False))
-    setups = {*product(get_args(Resize), (False, True))} - {(right.value, False), ("stretch", True)}
-    trial = best_trial(((setup, (Cause.RESIZE_MODE,)) for setup in sorted(setups)), error)
-    limit = min(usual - SAME_ANSWERS, RESIZE_IMPROVEMENT * usual, SAME_RESIZE_MODE)
-    if trial is None or not trial.error < limit:
-        return usual, []
-    how, padded = trial.setup
-    evidence = (
-        f"Its answers are those of images resized by {how}"
-        f"{', with boxes left on the padded image' * padded}: disagreement {trial.error:.2f}, not "
-        f"{usual:.2f}."
+def _judge_order(answers: Answers, guess: Guess) -> Iterator[Judgement]:
+    if answers.order != ROLES:
+        name = guess.comparer.model.name
+        given = ", ".join(ROLES[answers.order.index(role)] for role in ROLES)
+        fix = f"Take each output by its role: `ssdgate inspect {name}` prints the code."
+        yield fails(
+            f"Its answers are those of {name} in the order {given}.", fix, Cause.OUTPUT_ORDER
+        )
+
+
+def _judge_duplicates(tally: Tally) -> Iterator[Judgement]:
+    if tally.duplicates >= LEAST_ROWS:
+        message = (
+            f"{tally.duplicates} of its rows are candidates that overlap a better one of their "
+            f"class with an IoU over {DUPLICATE_IOU}."
+        )
+        fix = "Apply NMS to the boxes of each class, with an IoU limit between 0.45 and 0.7."
+        yield fails(message, fix, Cause.NMS_MODE, title="It shows each object several times.")
+
+
+def _judge_agreement(
+    guess: Guess, tally: Tally, images: int, untested: set[ImageKind]
+) -> Judgement:
+    message = (
+        f"Its answers are those of {guess.comparer.model.name} on {plural(images, 'image')} "
+        f"(disagreement {tally.error:.2f})."
     )
-    fix = f"Resize by {right.value} ({right.source}), and return boxes normalized to the image."
-    return usual, [fails(evidence, fix, Cause.RESIZE_MODE)]
+    if guess.comparer.answers.normalized:  # a function gets pixels, and never a file
+        untested = untested - {ImageKind.TURNED}
+    if untested:
+        kinds = " or ".join(_ON_IMAGES[kind] for kind in sorted(untested))
+        message += f" These do not show how it treats {kinds}."
+    return passes(message, figure=Figure("disagreement", tally.error, SAME_ANSWERS))
+
+
+def _labels(cases: Sequence[Case], answers: Answers, guess: Guess, tally: Tally) -> Labels:
+    """Judge the labels. A number may be the model's own, or an id of a label map."""
+    maps = [labels for labels in cases[0].release.label_maps.values() if labels.certain]
+    bases = {int(m.starts_with_background or 0 not in m.names or not m.is_list) for m in maps}
+    if answers.class_base is not None:
+        bases = {answers.class_base}
+    elif bases:
+        bases.add(guess.comparer.model.spec.class_base.value)
+    rows = [*answers.rows.values(), *(answer.rows for answer in answers.compared)]
+    used = {row.label for own in rows for row in own}
+    names = cases[0].class_names if answers.class_base is None else {}
+    return judge_labels(tally.pairs, used, names, bases)

@@ -2,8 +2,9 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
+from typing import Any
 
 from ssdgate.base.errors import InternalError
 from ssdgate.evaluation import scheduler
@@ -19,6 +20,7 @@ from ssdgate.runtimes.client import Worker
 from ssdgate.runtimes.command import RuntimeCommand
 from ssdgate.runtimes.refusals import UndecidedRefusalError
 from ssdgate.runtimes.runtime import Runtime
+from ssdgate.subjects.application import Answers, answers_for
 from ssdgate.subjects.model import ModelSubject
 from ssdgate.subjects.prediction import Prediction
 
@@ -46,6 +48,7 @@ class Evaluation:
         for case in self.cases:
             case.same_network = self.same_network
             case.previous = self.earlier[replaced[case.export]] if case.export in replaced else None
+        self.cache: dict[object, Any] = {}  # for work that a rule and the report share
         self._probes: dict[ModelSubject, Prediction] = {}
         self._measured: set[Case] = set()
         self._interrupted = False
@@ -53,6 +56,11 @@ class Evaluation:
     @property
     def reference(self) -> Case | None:
         return self.cases[0].reference
+
+    @cached_property
+    def application(self) -> Answers | None:
+        """The answers of the user's application. The first use runs its command."""
+        return answers_for(self.release)
 
     def class_names(self) -> dict[int, str]:
         return self.cases[0].class_names

@@ -1,6 +1,7 @@
 """The options that the commands, the API and the pytest plugin share."""
 
 import argparse
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -122,4 +123,5 @@ def request_from_keywords(keywords: Mapping[str, Any]) -> Request:
         except ValueError as error:
             raise UsageError(f"{error}.") from error
     paths = tuple(map(Path, keywords["paths"]))
+    fields["environment"] = dict(os.environ) if "app" in fields else None
     return Request(paths=paths, base=Path.cwd(), html=bool(keywords.get("html")), **fields)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import pytest
 
-from ssdgate.base.findings import Finding
+from ssdgate.base.findings import Check, Finding
 from ssdgate.report.parts import Merged, Overview, Part
 
 if TYPE_CHECKING:
@@ -53,8 +53,8 @@ class Merger:
             self.releases[part.release].parts.append(part)
 
     def _part(self, answered: Answered, test: int) -> Part:
-        from ssdgate.report.build import entry_of, overview_of
-        from ssdgate.report.exhibits import exhibit_of
+        from ssdgate.report.build import application_entry, entry_of, overview_of
+        from ssdgate.report.exhibits import application_exhibit, exhibit_of
 
         evaluation, case, measured = answered.evaluation, answered.case, answered.measured
         part = Part(
@@ -74,6 +74,12 @@ class Merger:
             part.artifact = evaluation.cases.index(case), entry_of(case, measured)
             if evaluation.release.request.html:
                 part.exhibit = exhibit_of(case, measured)
+        if any(f.check is Check.APPLICATION for f in answered.findings) and (
+            entry := application_entry(evaluation, measured=True)
+        ):
+            part.artifact = len(evaluation.cases), entry
+            if evaluation.release.request.html:
+                part.exhibit = application_exhibit(evaluation)
         return part
 
     def _is_new(self, key: object) -> bool:

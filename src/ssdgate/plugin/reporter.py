@@ -25,6 +25,11 @@ def run_pytest(
 ) -> Results:
     session = Session(tasks, workers)
     session.warm_up()
+    for evaluation in session.evaluations:
+        if evaluation.release.request.app:
+            parent.send(Progress("Running the application"))
+        # Ahead of the tests, so that a command that does not work ends the run at once.
+        _ = evaluation.application
     reporter = _Reporter(tasks, session, parent)
     pytest.main(arguments, plugins=[reporter])
     sys.stdout.flush()

@@ -83,6 +83,7 @@ def open_release(given: Request | Task) -> Release:
     release = Release(
         request=request,
         mounts=task.mounts,
+        scratch=task.scratch,
         exports=tuple(exports),
         supporting={n: file for n, file in contents.supporting.items() if n not in models},
         excluded=contents.excluded,

@@ -77,6 +77,7 @@ class Release:
     checkpoints: dict[str, Checkpoint] = field(default_factory=dict)  # of its network
     unreadable: dict[str, str] = field(default_factory=dict)  # files, and why
     mounts: tuple[tuple[Path, Path], ...] = ()  # as in `Task`
+    scratch: Path | None = None  # likewise
     packed: tuple[str, ...] = ()  # archives that were not unpacked
     # Unrelated models are checked separately: each group is a release of its own.
     groups: tuple["Release", ...] = ()

@@ -4,7 +4,8 @@ import atexit
 import re
 import shutil
 import tempfile
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 
 from ssdgate.runtimes.command import RuntimeCommand
@@ -52,6 +53,8 @@ class Request:
     config: Path | None = None
     app: str | None = None  # the command that starts the user's application
     detections: Path | None = None  # what that application found elsewhere
+    # The user's own variables, for that command. ssdgate's child processes get others.
+    environment: Mapping[str, str] | None = field(default=None, repr=False, compare=False)
     max_latency_ms: float | None = None
     max_map_drop: float | None = None  # in points, where 100 is a perfect mAP
     fuzz: int = DEFAULT_FUZZ
@@ -62,6 +65,10 @@ class Request:
     strict: bool = False
     runtimes: tuple[RuntimeCommand, ...] = ()
     targets: tuple[Target, ...] = ()
+
+    @property
+    def has_application(self) -> bool:
+        return self.app is not None or self.detections is not None
 
 
 @dataclass(frozen=True)

@@ -113,6 +113,7 @@ class Settings(_Table, frozen=True):
     max_latency_ms: Positive | None = None
     max_latency_ratio: Positive | None = None
     baseline_latency_ratio: Positive = 1.4
+    app_seconds: Positive | None = None
     tolerances: dict[Precision, Limits] = {}
     accuracy: AccuracyLimits = AccuracyLimits()
     runtimes: dict[str, str | tuple[str, ...]] = {}

@@ -5,12 +5,15 @@ from dataclasses import asdict, replace
 
 from ssdgate.base.wording import CONFIG_NAME
 from ssdgate.checks.answers import Latency, MeanAP, Measured
+from ssdgate.checks.application import map_of_application, verdict_on
+from ssdgate.diagnosis.application import Verdict
 from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.formats.detector import METADATA, Detector
 from ssdgate.graph.io_spec import IOSpec
 from ssdgate.images.picture import width_by_height
 from ssdgate.report.model import Accuracy, ArtifactEntry, Images, Report, Term
+from ssdgate.subjects.application import APPLICATION
 from ssdgate.subjects.model import ModelSubject
 
 
@@ -26,12 +29,28 @@ def overview_of(evaluation: Evaluation) -> Report:
         )
         for name, file in (release.supporting | release.excluded).items()
     )
+    application = filter(None, [application_entry(evaluation)])
     return Report(
         verdict="inconclusive",
         images=Images(images.count, images.generated, tuple(images.unreadable)),
         labels=evaluation.class_names(),
-        artifacts=(*(entry_of(case) for case in evaluation.cases), *others),
+        artifacts=(*map(entry_of, evaluation.cases), *application, *others),
         findings=(),
+    )
+
+
+def application_entry(evaluation: Evaluation, *, measured: bool = False) -> ArtifactEntry | None:
+    """Return the entry of the user's application, if the request names one."""
+    if not evaluation.release.request.has_application:
+        return None
+    verdict = verdict_on(evaluation) if measured else None
+    accuracy = map_of_application(evaluation, verdict) if isinstance(verdict, Verdict) else None
+    return ArtifactEntry(
+        path=APPLICATION,
+        format="application",
+        sha256="",
+        role="application",
+        accuracy=Accuracy(**asdict(accuracy)) if accuracy else None,
     )
 
 

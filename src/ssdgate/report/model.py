@@ -33,7 +33,7 @@ class ArtifactEntry(msgspec.Struct, frozen=True, kw_only=True):
     path: str
     format: str
     sha256: str
-    role: Literal["reference", "export", "supporting", "excluded"]
+    role: Literal["reference", "export", "supporting", "excluded", "application"]
     command: str | None = None
     precision: str | None = None
     runtime: dict[str, str] = {}

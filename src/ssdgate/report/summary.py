@@ -14,7 +14,10 @@ _COLUMNS = {
     "shapes": (Check.LOAD, Check.SHAPES, Check.CONTRACT, Check.TARGET),
     "scores": (Check.SCORES, Check.FUZZ),
     "golden": (Check.GOLDEN,),
-    "parity": (Check.HEADS, Check.CONSTANTS, Check.PARTS, Check.POSTPROCESS, Check.DETECTIONS),
+    "parity": (
+        *(Check.HEADS, Check.CONSTANTS, Check.PARTS, Check.POSTPROCESS, Check.DETECTIONS),
+        Check.APPLICATION,
+    ),
     "twin": (Check.TWIN,),
     "source": (Check.SOURCE,),
     "baseline": (Check.BASELINE,),
@@ -116,6 +119,9 @@ class Summary:
         self.report = report
         self.models = [a for a in report.artifacts if a.role in ("reference", "export")]
         self.folder = common_folder(model.path for model in self.models)
+        self._files = len({model.path for model in self.models})
+        self._runs = len(self.models)
+        self.models += (a for a in report.artifacts if a.role == "application")
         ran = {finding.check for finding in report.findings}
         self.columns = [n for n in _COLUMNS if n in _ALWAYS_SHOWN or ran & {*_COLUMNS[n]}]
         self.problems = problems(report.findings, self.folder)
@@ -125,7 +131,7 @@ class Summary:
     def heading(self) -> str:
         images, where = self.report.images, f" in {self.folder[:-1]}" if self.folder[:-1] else ""
         kind = "generated scene" if images.generated else "image"
-        return f"{self._count}{where}, on {plural(images.count, kind)}"
+        return f"{self._count(where)}, on {plural(images.count, kind)}"
 
     @property
     def notes(self) -> list[str]:
@@ -140,6 +146,9 @@ class Summary:
             passed = (f for f in self.findings_on(model) if f.outcome is Outcome.PASS)
             other = (f for f in passed if f.check is Check.ACCURACY and f.measure != "mAP")
             notes += (f"{self.name(model)}: {f.message}" for f in other if f.measure)
+        for model in self.models[self._runs :]:  # the application's says what it was compared with
+            passed = (f for f in self.findings_on(model) if f.outcome is Outcome.PASS)
+            notes += (f"{self.name(model)}: {f.message}" for f in passed)
         return [*notes, *filter(None, map(self._rescoring, self.models))]
 
     def _rescoring(self, model: ArtifactEntry) -> str | None:
@@ -161,7 +170,7 @@ class Summary:
         failed = {f.artifact for f in self.report.findings if f.outcome is Outcome.FAIL}
         if beside := failed - {model.path for model in self.models} - {None}:
             parts.append(f"{len(beside)} of the files beside them failed")
-        return ", ".join([self._count, *parts])
+        return ", ".join([self._count(), *parts])
 
     def name(self, artifact: ArtifactEntry) -> str:
         return _name(artifact.path, artifact.command, self.folder)
@@ -175,11 +184,10 @@ class Summary:
         by_column = {c: [f for f in findings if f.check in _COLUMNS[c]] for c in self.columns}
         return [_cell(model, column, found) for column, found in by_column.items()]
 
-    @property
-    def _count(self) -> str:
-        files = len({model.path for model in self.models})
-        runs = f" in {len(self.models)} runs" if len(self.models) > files else ""
-        return f"{plural(files, 'model')}{runs}"
+    def _count(self, where: str = "") -> str:
+        runs = f" in {self._runs} runs" if self._runs > self._files else ""
+        others = "".join(f" and {model.path}" for model in self.models[self._runs :])
+        return f"{plural(self._files, 'model')}{runs}{where}{others}"
 
 
 def _cell(model: ArtifactEntry, column: str, findings: Sequence[Finding]) -> Cell:
@@ -192,8 +200,8 @@ def _cell(model: ArtifactEntry, column: str, findings: Sequence[Finding]) -> Cel
     if column == "latency" and model.latency_ms is not None:
         return Cell(outcome, f"{model.latency_ms:5.1f} ms {outcome or 'measured'}")
     if column == "mAP" and model.accuracy:
-        return Cell(outcome, f"{model.accuracy.map:.3f} {outcome}")
-    return Cell(outcome, outcome or "not run")
+        return Cell(outcome, f"{model.accuracy.map:.3f} {outcome or 'measured'}")
+    return Cell(outcome, outcome or ("" if model.role == "application" else "not run"))
 
 
 def _name(path: str | None, command: str | None, folder: str) -> str:

@@ -30,6 +30,7 @@ TITLES = {
     Cause.INPUT_SIZE: "It takes images of the wrong size.",
     Cause.INPUT_TYPE: "Its input type or layout is not what the application passes.",
     Cause.RESIZE_MODE: "Images are not resized as in training.",
+    Cause.ORIENTATION: "The model gets a rotated or mirrored image.",
     Cause.WEIGHTS_DIFFER: "Its weights are different.",
     Cause.SCORE_CONVERTER: "Its score activation (sigmoid or softmax) is wrong.",
     Cause.ANCHORS: "Its boxes are decoded with the wrong anchors.",

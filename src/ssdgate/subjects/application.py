@@ -21,10 +21,10 @@ from ssdgate.application.rows import Row, Rows, parse_rows
 from ssdgate.application.test_images import write_test_images
 from ssdgate.base import limits
 from ssdgate.base.errors import UsageError
-from ssdgate.base.wording import APPLICATION, printable
+from ssdgate.base.wording import printable
 from ssdgate.detection.boxes import swap_axes
 from ssdgate.detection.types import Array, Detections
-from ssdgate.graph.io_spec import ROLES
+from ssdgate.graph.io_spec import ROLES, IOSpec
 from ssdgate.images.files import UnreadableImageError, is_turned, open_picture, orientation_of
 from ssdgate.images.picture import Picture, Pixels
 from ssdgate.release.release import Release
@@ -32,8 +32,11 @@ from ssdgate.sidefiles.text import decode, read_text
 
 Detect = Callable[[Pixels], Any]
 
+APPLICATION = "the application"  # its name in reports
+
+_LEAST_DECODED = 512  # a JPEG decoder that scales down would change what a resize kernel sees
 _MOST_UPRIGHT, _MOST_TURNED = 40, 12  # of the images that are compared with a model
-_START_SECONDS, _SECONDS_PER_IMAGE = 30, 1
+_START_SECONDS, _SECONDS_PER_IMAGE = 15, 1
 _LONGEST_ARGUMENTS = 7000 if os.name == "nt" else 100_000
 _ERROR_LINES = 10
 
@@ -49,7 +52,6 @@ class Answer:
 
 @dataclass(frozen=True)
 class Answers:
-    name: str
     compared: list[Answer]
     rows: Rows = field(default_factory=dict)  # on the release's own images, for their mAP
     normalized: bool = False  # whether it means to give boxes in 0..1, and not in pixels
@@ -61,7 +63,7 @@ class Answers:
 def answers_for(release: Release) -> Answers | None:
     """Return the answers of the application that the request names, if it names one."""
     request = release.request
-    if request.app is None and request.detections is None:
+    if not request.has_application:
         return None
     if request.app is not None and request.detections:
         raise UsageError("Give either --app or --detections, not both.")
@@ -75,18 +77,17 @@ def answers_for(release: Release) -> Answers | None:
     return _run_application(release, request.app or "")
 
 
-def call_function(release: Release, detect: Detect, class_base: int) -> Answers:
+def call_function(release: Release, spec: IOSpec, detect: Detect, class_base: int) -> Answers:
     """Call a function from an RGB array to boxes, classes and scores, on the test images."""
     with tempfile.TemporaryDirectory(prefix="ssdgate-") as folder:
-        paths = write_test_images(release, Path(folder))
+        paths = write_test_images(release, Path(folder), spec)
         pictures = [open_picture(path) for path in paths if not is_turned(path)]
     arrays = [_call(detect, picture) for picture in pictures]
     # If the stated order gives no valid rows, the shapes and values show which array is which.
     readings = {order: [_rows_of(a, order) for a in arrays] for order in permutations(ROLES)}
     order = max(readings, key=lambda order: sum(map(_count_valid, readings[order])))
     compared = [Answer(p, 1, rows) for p, rows in zip(pictures, readings[order], strict=True)]
-    name = getattr(detect, "__qualname__", APPLICATION)
-    return Answers(name, compared, normalized=True, class_base=class_base, order=order)
+    return Answers(compared, normalized=True, class_base=class_base, order=order)
 
 
 def _read_answers(release: Release, given: Path) -> Answers:
@@ -102,23 +103,24 @@ def _read_answers(release: Release, given: Path) -> Answers:
             rows = parse_rows(text, files)
     except (OSError, ValueError) as error:
         raise UsageError(f"--detections {given}: {getattr(error, 'strerror', error)}.") from error
-    return Answers(APPLICATION, _compared(release, files, rows), rows)
+    return Answers(_compared(release, files, rows), rows)
 
 
 def _run_application(release: Release, command: str) -> Answers:
+    if os.name == "nt":  # there, a backslash separates folders
+        command = command.replace("\\", "\\\\")
     try:
-        # On Windows a backslash separates folders.
-        program, *arguments = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+        program, *arguments = shlex.split(command)
     except ValueError as error:
         raise UsageError("--app needs a command, with each of its quotes closed.") from error
     words = [os.path.expanduser(program), *arguments]  # noqa: PTH111 - Path would drop a "./"
-    with tempfile.TemporaryDirectory(prefix="ssdgate-", dir=release.request.scratch) as folder:
+    with tempfile.TemporaryDirectory(prefix="ssdgate-", dir=release.scratch) as folder:
         files = {path.name: path for path in write_test_images(release, Path(folder))}
         rows, errors = _run_on(release, words, files)
         compared, annotated = _compared(release, files, rows), Rows()
     for batch in _batches(release.images, release.truth.images if release.truth else ()):
         annotated |= _run_on(release, words, batch)[0]
-    return Answers(APPLICATION, compared, annotated, errors=errors)
+    return Answers(compared, annotated, errors=errors)
 
 
 def _run_on(release: Release, words: list[str], files: Mapping[str, Path]) -> tuple[Rows, str]:
@@ -155,8 +157,8 @@ def _batches(files: Mapping[str, Path], names: Iterable[str]) -> Iterator[dict[s
 
 
 def _compared(release: Release, files: Mapping[str, Path], rows: Rows) -> list[Answer]:
-    """Return the answers on the first images that are stored upright, and the first that are not."""
-    side = max(max(export.spec.size.value) for export in release.exports)
+    """Return the answers on the first images that are stored upright, and on some that are not."""
+    side = max(_LEAST_DECODED, *(max(export.spec.size.value) for export in release.exports))
 
     def answers(turned: bool) -> Iterator[Answer]:
         for name, path in files.items():
@@ -167,7 +169,10 @@ def _compared(release: Release, files: Mapping[str, Path], rows: Rows) -> list[A
                     continue
                 yield Answer(picture, orientation, rows.get(name, []))
 
-    return [*islice(answers(False), _MOST_UPRIGHT), *islice(answers(True), _MOST_TURNED)]
+    upright = [*islice(answers(False), _MOST_UPRIGHT)]
+    if found := [*upright, *islice(answers(True), _MOST_UPRIGHT + _MOST_TURNED - len(upright))]:
+        return found
+    raise UsageError("None of the images can be read. Give --images a folder of photos.")
 
 
 def _call(detect: Detect, picture: Picture) -> dict[str, Array]:

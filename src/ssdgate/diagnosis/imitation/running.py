@@ -81,7 +81,7 @@ class Reading:
     box_form: Literal["centre as corners", "centre as corner", "corners as centre"] | None = None
     unpads: Literal["wholly", "scale only", "no"] = "wholly"
     turns_back: bool = False
-    units: Literal["input pixels", "other"] | None = None
+    units: Literal["input pixels", "scaled twice", "other"] | None = None
     columns: Literal["y first", "corner and size", "centre and size"] | None = None
     scores: Literal["quantized", "classes"] | None = None
     ignores_count: bool = False
@@ -110,6 +110,7 @@ class Imitator:
             fill=spec.pad_value or (0, 0, 0),
         )
         self._known: dict[tuple[Answer, Feeding], Imitation] = {}
+        self._by_input: dict[object, tuple[Detections, Detections, int]] = {}
 
     def imitate(self, answer: Answer, feeding: Feeding) -> Imitation:
         if (answer, feeding) not in self._known:
@@ -117,11 +118,15 @@ class Imitator:
             size = self.model.spec.size.value
             if self.model.spec.sides:
                 size = resize_image(self.model.spec, picture).shape[:2]
-            try:
-                found = self._detect(_input_pixels(picture, feeding, size), feeding)
-            except ModelError:  # the application would have failed too
-                found = NOTHING, NOTHING, 0
-            self._known[answer, feeding] = Imitation(*found, picture.size, size)
+            pixels = _input_pixels(picture, feeding, size)
+            # Many changes leave the pixels of an image as they were, and so need no other run.
+            values = feeding.scaling, feeding.cast, feeding.other_layout, feeding.ignores_objectness
+            if (key := (hash(pixels.tobytes()), size, values)) not in self._by_input:
+                try:
+                    self._by_input[key] = self._detect(pixels, feeding)
+                except ModelError:  # the application would have failed too
+                    self._by_input[key] = NOTHING, NOTHING, 0
+            self._known[answer, feeding] = Imitation(*self._by_input[key], picture.size, size)
         return self._known[answer, feeding]
 
     def _detect(self, pixels: Pixels, feeding: Feeding) -> tuple[Detections, Detections, int]:
@@ -131,7 +136,8 @@ class Imitator:
         if feeding.ignores_objectness and isinstance(head := reader.head, YoloHead):
             values = {role: a.copy() for role, a in reader.head_values(arrays).items()}
             values["candidates"].swapaxes(1, 2 - head.columns_first)[:, 4] = 1
-            prediction = Prediction(None, reader.units.raw(head.decode(values, model.spec, None)), None)
+            raw = reader.units.raw(head.decode(values, model.spec, None))
+            prediction = Prediction(None, raw, None)
         kept, candidates, final = prediction.detections, prediction.candidates, prediction.final
         if prediction.violations or not (candidates and candidates.decoded):
             candidates = None
@@ -148,8 +154,10 @@ class Imitator:
     def _tensor(self, pixels: Pixels, feeding: Feeding) -> Array:
         spec = self.model.spec
         scaling, in_float = feeding.scaling or spec.scaling.value, "float" in spec.dtype
-        if feeding.cast == "signed":
-            pixels, scaling = (pixels.view(np.int8), scaling) if in_float else (pixels ^ 128, PIXELS)
+        if feeding.cast == "signed" and in_float:
+            pixels = pixels.view(np.int8)
+        elif feeding.cast == "signed":
+            pixels, scaling = pixels ^ 128, PIXELS
         elif feeding.cast == "bare":
             values = ((pixels - np.array(scaling.mean)) / scaling.std).astype(int).astype(np.uint8)
             pixels, scaling = values ^ 128 if spec.dtype == "int8" else values, PIXELS
@@ -235,6 +243,7 @@ def _input_pixels(picture: Picture, feeding: Feeding, size: Size) -> Pixels:
 def _resize(image: Image.Image, kernel: str, size: Size) -> Pixels:
     if kernel in _PILLOW_KERNELS:
         return np.asarray(image.resize(size[::-1], _PILLOW_KERNELS[kernel]))
-    (resampling, start), x, y = _CORNER_KERNELS[kernel], image.width / size[1], image.height / size[0]
+    resampling, start = _CORNER_KERNELS[kernel]
+    x, y = image.width / size[1], image.height / size[0]
     matrix = x, 0, start - x / 2, 0, y, start - y / 2
     return np.asarray(image.transform(size[::-1], Image.Transform.AFFINE, matrix, resampling))

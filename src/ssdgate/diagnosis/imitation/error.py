@@ -15,7 +15,14 @@ from ssdgate.application.rows import Row
 from ssdgate.detection.boxes import clip, iou, swap_axes
 from ssdgate.detection.matching import PAIR_IOU
 from ssdgate.detection.types import CONFIDENT, FAINT, Array, Detections
-from ssdgate.diagnosis.imitation import Feeding, Imitation, Imitator, Reading, frame_of, place
+from ssdgate.diagnosis.imitation.running import (
+    Feeding,
+    Imitation,
+    Imitator,
+    Reading,
+    frame_of,
+    place,
+)
 from ssdgate.heads.yolo import YoloHead
 from ssdgate.images.picture import Size
 from ssdgate.subjects.application import Answer, Answers
@@ -28,7 +35,9 @@ _ROUNDED_SHARE = 0.005
 _SMALLEST_SIDE = 0.02
 _NEAR_THRESHOLD = 0.02  # a score this close to a threshold may fall on either side
 _STRICTEST_NMS_IOU = 0.25  # no application's NMS removes a box that overlaps less than this
+DUPLICATE_IOU = 0.8  # and none keeps a box that overlaps more than this
 _HIGHEST_SCORE = 1.01
+_NEARLY_AS_ALIKE = 0.8
 
 
 class Pair(NamedTuple):
@@ -43,7 +52,12 @@ class Tally:
     expected: int = 0  # the confident rows of each side
     found: int = 0
     invalid: int = 0
-    pairs: list[Pair] = field(default_factory=list)
+    paired: int = 0
+    past_the_count: int = 0  # rows that were taken for such, and so not compared
+    duplicates: int = 0  # rows that any NMS would have removed
+    pairs: list[Pair] = field(default_factory=list)  # where the model's class is beyond doubt
+    classes: set[int] = field(default_factory=set)  # of all the rows that have a partner
+    lost: list[int] = field(default_factory=list)  # the class of each confident one that has none
 
     @property
     def evidence(self) -> int:
@@ -52,7 +66,7 @@ class Tally:
     @property
     def error(self) -> float:
         """0 for equal rows, and 1 for rows with nothing in common."""
-        if self.invalid:
+        if self.invalid or (self.past_the_count and not self.paired):
             return 1.0
         return max(1 - self.shared / self.weight, 0.0) if self.weight else 0.0
 
@@ -71,20 +85,24 @@ class Shown:
 class Table:
     """An application's rows, with the threshold, limit and rounding that they show."""
 
-    def __init__(self, answers: Answers, factor: float = 1.0, offset: float = 0.0, *, any_score: bool = False) -> None:
+    def __init__(
+        self, answers: Answers, factor: float = 1.0, offset: float = 0.0, *, any_score: bool = False
+    ) -> None:
         """Each score is read as `(score - offset) * factor`."""
         top = math.inf if any_score else _HIGHEST_SCORE
         rows: dict[Answer, list[Row]] = {}
         invalid: dict[Answer, int] = {}
         for answer in answers.compared:
             read = (row._replace(score=(row.score - offset) * factor) for row in answer.rows)
-            filled = [row for row in read if row.score]  # an empty row of the outputs scores 0
+            # An empty row of the outputs scores 0, or a little less if they are quantized.
+            filled = [row for row in read if not -_NEAR_THRESHOLD <= row.score <= 0]
             valid = [r for r in filled if 0 < r.score < top and math.isfinite(sum(r.box))]
             rows[answer] = sorted(valid, key=lambda row: -row.score)[:_MOST_ROWS]
             invalid[answer] = len(filled) - len(valid)
         scores = sorted((row.score for own in rows.values() for row in own), reverse=True)
         self.count, self.confident = len(scores), sum(score >= CONFIDENT for score in scores)
         self.threshold, limit = min(scores, default=CONFIDENT), max(map(len, rows.values()))
+        self.invalid, self.factor = sum(invalid.values()), factor
         # A mistake may leave only low scores, which still show what was done.
         typical = min(scores[:_TYPICAL_RANK], default=1.0)
         self.gain = 1.0 if typical >= CONFIDENT else (1 - FAINT) / max(typical, 1e-9)
@@ -130,12 +148,17 @@ class Comparer:
             self._tables["quantized"] = Table(answers, *quantization)
         self.imitator = Imitator(model, FAINT / table.gain)
 
+    def confident(self, answers: Sequence[Answer], feeding: Feeding) -> int:
+        """Return the number of the model's confident detections."""
+        found = (self.imitator.imitate(answer, feeding).kept for answer in answers)
+        return sum(int((kept.scores >= CONFIDENT).sum()) for kept in found)
+
     def tally(self, answers: Sequence[Answer], feeding: Feeding, reading: Reading) -> Tally:
         """Compare the rows on these images."""
         tally, table, classes = Tally(), self._tables[reading.scores], None
         if reading.some_classes:
             every = replace(reading, some_classes=False)
-            classes = [pair.number for pair in self.tally(answers, feeding, every).pairs]
+            classes = [*self.tally(self.answers.compared, feeding, every).classes]
         for answer in answers:
             imitation, shown = self.imitator.imitate(answer, feeding), table.shown[answer]
             frame = self._frame(imitation, feeding, reading)
@@ -152,6 +175,9 @@ class Comparer:
         """Return the height and width by which the application multiplies normalized boxes."""
         if reading.units == "input pixels":
             return imitation.input_size
+        if reading.units == "scaled twice":
+            (height, width), size = frame_of(imitation, feeding, reading), imitation.input_size
+            return height * size[0], width * size[1]
         normalized = self.answers.normalized != (reading.units == "other")
         return (1, 1) if normalized else frame_of(imitation, feeding, reading)
 
@@ -166,6 +192,7 @@ class _Image:
     feeding: Feeding
     reading: Reading
     frame: Size
+    _known: dict[int, tuple[Detections, Array]] = field(default_factory=dict)
 
     def add(self, tally: Tally, classes: Sequence[int] | None) -> None:
         shown, gain, kept = self.shown, self.table.gain, self.imitation.kept
@@ -177,17 +204,20 @@ class _Image:
         for source in (kept, self.imitation.candidates):
             pairs = self._pair(left, source)
             for row, column, closeness in pairs:
-                self._add_pair(tally, shown.scores[row], source.scores[column], closeness)
-                tally.pairs.append(Pair(int(source.classes[column]), shown.labels[row]))
+                self._add_row(tally, row, source.where(slice(column, column + 1)), closeness)
                 left.remove(row)
             columns = np.array([column for _, column, _ in pairs], int)
             found.append(source.where(columns))
             if source is kept:
                 missing[columns] = False
+        tally.duplicates += _count_duplicates(*found)
         spare = self.imitation.spare_rows * self.reading.ignores_count
         tally.invalid += max(shown.invalid - spare, 0)
+        tally.past_the_count += min(shown.invalid + len(left), spare)
         extra = shown.scores[left[max(spare - shown.invalid, 0) :]] * gain
-        lost = self._unexcused(kept.where(missing), found) * gain
+        unexcused = self._unexcused(kept.where(missing), found)
+        lost = unexcused.scores * gain
+        tally.lost += unexcused.classes[lost >= CONFIDENT].tolist()
         tally.weight += float((extra - FAINT).sum() + (lost - FAINT).sum())
         tally.found += int((extra >= CONFIDENT).sum())
         tally.expected += int((lost >= CONFIDENT).sum())
@@ -204,36 +234,55 @@ class _Image:
         """Look for each row among the model's, with its score taken for the number of its class."""
         kept, scores = self.imitation.kept, self.shown.scores
         same = scores[:, None] == kept.classes + class_base
-        closeness = self._closeness(np.arange(len(scores)), kept.boxes) * same
+        closeness = self._fits(kept) * same
         tally.shared += float(closeness.max(axis=1, initial=0).sum())
         tally.weight += len(scores) or bool((kept.classes + class_base).any())
         tally.found += len(scores)
+        tally.paired += int((closeness >= PAIR_IOU).any(axis=1).sum())
+
+    def _add_row(self, tally: Tally, row: int, partner: Detections, closeness: float) -> None:
+        """Add a row and its partner, unless another candidate fits it better."""
+        ours, number = float(self.shown.scores[row]), int(partner.classes[0])
+        theirs = float(partner.scores[0])
+        least = _NEARLY_AS_ALIKE * closeness * min(ours, theirs) / max(ours, theirs)
+        is_certain = True
+        for others in (self.imitation.kept, self.imitation.candidates):
+            ratios = np.minimum(ours, others.scores) / np.maximum(ours, others.scores)
+            fits = self._fits(others)[row]
+            is_certain &= not (fits * ratios >= least)[others.classes != number].any()
+            # Where scores nearly tie, another runtime's NMS may keep the neighbouring box.
+            tied = (others.classes == number) & (np.abs(others.scores - theirs) <= _NEAR_THRESHOLD)
+            closeness = float(fits[tied].max(initial=closeness))
+        self._add_pair(tally, ours, theirs, closeness)
+        tally.pairs += [Pair(number, self.shown.labels[row])] * is_certain
+        tally.classes.add(number)
 
     def _add_pair(self, tally: Tally, ours: float, theirs: float, closeness: float) -> None:
         theirs = ours if abs(ours - theirs) <= self.table.step else theirs
         ours, theirs = (float(score) * self.table.gain for score in (ours, theirs))
         tally.shared += 2 * max(min(ours, theirs) - FAINT, 0) * closeness
         tally.weight += max(ours - FAINT, 0) + max(theirs - FAINT, 0)
+        tally.paired += min(ours, theirs) >= FAINT
         tally.found += ours >= CONFIDENT
         tally.expected += theirs >= CONFIDENT
 
-    def _unexcused(self, missing: Detections, found: Sequence[Detections]) -> Array:
-        """Return the scores of those that neither a threshold nor a stricter NMS explains."""
+    def _unexcused(self, missing: Detections, found: Sequence[Detections]) -> Detections:
+        """Return those that neither a threshold nor a stricter NMS explains."""
         noise = _NEAR_THRESHOLD / self.table.gain + self.table.step
         missing = missing.where(missing.scores > self.shown.cutoff + noise)
         if self.feeding.ignores_objectness:  # it may still drop rows by their objectness
-            return missing.scores[:0]
+            return missing.where(slice(0))
         for rivals in (rivals for rivals in found if len(rivals) and len(missing)):
             overlaps = iou(missing.boxes[:, None], rivals.boxes) > _STRICTEST_NMS_IOU
             beaten = overlaps & (missing.scores[:, None] <= rivals.scores + noise)
-            missing = missing.where(~beaten.any(axis=1))
-        return missing.scores
+            missing = missing.where(np.flatnonzero(~beaten.any(axis=1)))
+        return missing
 
     def _pair(self, rows: Sequence[int], source: Detections) -> list[tuple[int, int, float]]:
         """Pair rows with detections one to one, the most alike first."""
         if not (len(rows) and len(source)):
             return []
-        closeness = self._closeness(np.array(rows), source.boxes)
+        closeness = self._fits(source)[rows]
         scores = self.shown.scores[rows][:, None]
         likeness = closeness * np.minimum(scores, source.scores) / np.maximum(scores, source.scores)
         near = np.nonzero(closeness >= PAIR_IOU)
@@ -248,9 +297,14 @@ class _Image:
                     break
         return [*pairs.values()]
 
-    def _closeness(self, rows: Array, boxes: Array) -> Array:
-        """Return how well each row fits each box. It is near the IoU, but any four numbers have it."""
-        ours, frame = self.shown.boxes[rows], np.array(self.frame * 2)
+    def _fits(self, found: Detections) -> Array:
+        """Return how well each row fits each box. It resembles IoU, but needs no valid corners."""
+        if id(found) not in self._known:
+            self._known[id(found)] = found, self._closeness(found.boxes)
+        return self._known[id(found)][1]
+
+    def _closeness(self, boxes: Array) -> Array:
+        ours, frame = self.shown.boxes, np.array(self.frame * 2)
         if self.reading.columns == "y first":
             ours = swap_axes(ours)
         elif self.reading.columns:
@@ -261,3 +315,11 @@ class _Image:
         gaps = np.maximum(np.abs(clip(ours / frame)[:, None] - theirs) - rounding, 0)
         sides = np.maximum(np.abs(theirs[:, 2:] - theirs[:, :2]), _SMALLEST_SIDE)
         return np.asarray(np.maximum(1 - (gaps / np.tile(sides, 2)).sum(axis=2), 0))
+
+
+def _count_duplicates(kept: Detections, others: Detections) -> int:
+    """Return how many of the others nearly cover a kept box of their own class."""
+    if not (len(kept) and len(others)):
+        return 0
+    covers = iou(others.boxes[:, None], kept.boxes) > DUPLICATE_IOU
+    return int((covers & (others.classes[:, None] == kept.classes)).any(axis=1).sum())

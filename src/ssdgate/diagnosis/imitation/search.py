@@ -1,0 +1,244 @@
+"""Finds the fewest mistakes with which a model gives an application's answers.
+
+Each kind of image is explained in turn, so that a mistake in resizing cannot hide one in the pixel
+values. Most guesses are dropped after a few images, since each may take another run of the model.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from typing import Any
+
+from ssdgate.base.findings import Cause
+from ssdgate.base.tolerances import NEARLY_AS_GOOD, SAME_ANSWERS
+from ssdgate.diagnosis.imitation.error import Comparer, Tally, score_quantization, table_of
+from ssdgate.diagnosis.imitation.mistakes import ImageKind, Mistake, mistakes_with
+from ssdgate.diagnosis.imitation.running import KERNELS, Feeding, Reading
+from ssdgate.subjects.application import Answer, Answers
+from ssdgate.subjects.model import ModelSubject
+
+LEAST_ROWS = 3  # that must agree, before a mistake is named
+_EXACT = 0.02  # under this error there is nothing left to explain
+# One more mistake must leave at most this share of the error, and remove at least this much.
+_LEFT_BY_A_MISTAKE, _LEAST_GAIN = 0.4, 0.025
+_SCREENS = ((2, 16), (6, 4))  # on so many images, keep so many guesses
+_FEW_IMAGES = 4
+_LEAST_IMAGES = 8  # of the first group
+_MOST_MISTAKES = 4
+_FILLS = (0, 114, 128, 255)
+
+
+@dataclass(frozen=True, eq=False)
+class Guess:
+    """A way in which the application may run a model."""
+
+    comparer: Comparer
+    mistakes: tuple[Mistake, ...] = ()
+    habits: Mapping[str, Any] = field(default_factory=dict)  # harmless fields of `Feeding`
+
+    @property
+    def feeding(self) -> Feeding:
+        changes = {key: v for mistake in self.mistakes for key, v in mistake.feeding.items()}
+        return replace(self.comparer.imitator.right, **{**self.habits, **changes})
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(**{key: v for m in self.mistakes for key, v in m.reading.items()})
+
+    @property
+    def causes(self) -> set[Cause]:
+        return {mistake.cause for mistake in self.mistakes}
+
+    def plus(self, *added: Mistake) -> "Guess":
+        """Return it with these mistakes, in place of any others at the same steps."""
+        steps = {mistake.step for mistake in added}
+        return replace(self, mistakes=(*(m for m in self.mistakes if m.step not in steps), *added))
+
+    def without(self, *removed: Mistake) -> "Guess":
+        return replace(self, mistakes=tuple(m for m in self.mistakes if m not in removed))
+
+    def tally(self, images: Sequence[Answer]) -> Tally:
+        return self.comparer.tally(images, self.feeding, self.reading)
+
+
+@dataclass(frozen=True)
+class Group:
+    """Images that are explained together, with the last kind among them."""
+
+    kind: ImageKind
+    images: Sequence[Answer]
+
+
+@dataclass(frozen=True)
+class Trial:
+    guess: Guess
+    tally: Tally
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """The result on one group of images."""
+
+    before: Trial  # with only the mistakes that earlier groups showed
+    best: Trial
+    rivals: Sequence[Guess]  # with other causes, which fit about as well
+
+
+class Search:
+    def __init__(self, models: Sequence[ModelSubject], answers: Answers) -> None:
+        self.answers, self.table = answers, table_of(answers)
+        # Exports with one interface allow the same mistakes, so only the nearest is searched.
+        self._alike: dict[object, list[Comparer]] = {}
+        for model in models:
+            comparer = Comparer(model, answers, self.table)
+            self._alike.setdefault(_interface(model), []).append(comparer)
+        self._mistakes = {
+            interface: mistakes_with(first.model, normalized=answers.normalized)
+            for interface, (first, *_) in self._alike.items()
+        }
+        self.groups = _groups(answers.compared, models)
+
+    def mistakes_for(self, guess: Guess) -> list[Mistake]:
+        return self._mistakes[_interface(guess.comparer.model)]
+
+    def explain(self, group: Group, known: Guess | None = None) -> Explanation:
+        """Explain a group of images. `known` is what explains the groups before it."""
+        starts = [known] if known else [Guess(first) for first, *_ in self._alike.values()]
+        few = sorted(group.images, key=lambda a: -self.table.shown[a].scores[:3].sum())
+        starts = [self._with_best_habits(start, few[:_FEW_IMAGES]) for start in starts]
+        starts.sort(key=lambda start: start.tally(few[:_FEW_IMAGES]).error)
+        before = Trial(starts[0], starts[0].tally(group.images))
+        if before.tally.error <= _EXACT or not (self.table.count or self.table.invalid):
+            return Explanation(before, before, ())
+        trials = [before, *(Trial(start, start.tally(group.images)) for start in starts[1:])]
+        before = min(trials, key=lambda trial: trial.tally.error)
+        images, best = _most_telling(before.guess, group.images), before
+
+        def attempt(guesses: Iterable[Guess]) -> list[Guess]:
+            """Add the best guesses to the trials, and return them."""
+            nonlocal best
+            if best.tally.error <= _EXACT:
+                return []
+            leaders = _screened([*guesses], images)
+            leaders[:2] = (self._with_best_habits(g, images[:_FEW_IMAGES]) for g in leaders[:2])
+            # Each of a guess's mistakes must be needed, so it also competes with its own parts.
+            parts = (g.without(m) for g in leaders[:1] for m in g.mistakes if g.mistakes[1:])
+            trials.extend(Trial(guess, guess.tally(group.images)) for guess in [*leaders, *parts])
+            best = _simplest(before, trials, is_first=known is None)
+            return leaders
+
+        def possible(guess: Guess) -> list[Mistake]:
+            # Some mistakes at one step differ only on the later kinds of image.
+            steps = {mistake.step for mistake in known.mistakes} if known else ()
+            return [
+                mistake
+                for mistake in self.mistakes_for(guess)
+                if mistake.shown_by <= group.kind and mistake not in guess.mistakes
+                if known is None or mistake.shown_by or mistake.step in steps
+            ]
+
+        leaders = attempt(start.plus(m) for start in starts for m in possible(start))
+        for count in range(2, _MOST_MISTAKES + 1):
+            leaders = attempt(g.plus(m) for g in leaders[:2] for m in possible(g))
+            if count == 2 and best.tally.error > SAME_ANSWERS:
+                # Two mistakes may hide each other, so that neither comes near on its own.
+                leaders += attempt(
+                    start.plus(one, other)
+                    for start in starts[:2]
+                    for one, other in combinations(possible(start), 2)
+                    if one.step != other.step
+                )
+                leaders.sort(key=lambda guess: guess.tally(images[:_FEW_IMAGES]).error)
+            if best.tally.error <= SAME_ANSWERS and len(best.guess.mistakes) < count:
+                break
+        return Explanation(before, best, _rivals(best, trials) if best is not before else ())
+
+    def _with_best_habits(self, guess: Guess, images: Sequence[Answer]) -> Guess:
+        """Choose the export, the resize kernel and the padding that fit best, one after another."""
+        error = guess.tally(images).error
+        for habit in ("export", "resize", "kernel", "fill"):
+            for other in [*self._variants(guess, habit)]:
+                if error > _EXACT / 4 and (found := other.tally(images).error) < error:
+                    guess, error = other, found
+        return guess
+
+    def _variants(self, guess: Guess, habit: str) -> Iterator[Guess]:
+        if habit == "export":
+            alike = self._alike[_interface(guess.comparer.model)]
+            yield from (replace(guess, comparer=comparer) for comparer in alike)
+        values: dict[str, Sequence[object]] = {"kernel": KERNELS}
+        if guess.feeding.resize in ("pad", "letterbox"):
+            values["fill"] = [(value,) * 3 for value in _FILLS]
+        if guess.comparer.imitator.right.resize != "stretch":
+            values["resize"] = "pad", "letterbox"
+        for value in values.get(habit, ()):
+            yield replace(guess, habits={**guess.habits, habit: value})
+
+
+def _interface(model: ModelSubject) -> object:
+    spec, detector = model.spec, model.detector
+    fed = spec.dtype, spec.layout, spec.size.value, spec.summary
+    leaves_rows = detector.nms and detector.nms.leaves_slots_empty
+    return fed, (*detector.head.returned,), leaves_rows, score_quantization(model)
+
+
+def kind_of(answer: Answer, models: Sequence[ModelSubject]) -> ImageKind:
+    if answer.orientation != 1:
+        return ImageKind.TURNED
+    is_plain = any(answer.picture.size == model.spec.size.value for model in models)
+    return ImageKind.PLAIN if is_plain else ImageKind.RESIZED
+
+
+def _groups(answers: Sequence[Answer], models: Sequence[ModelSubject]) -> list[Group]:
+    groups: list[Group] = []
+    for kind in ImageKind:
+        if images := [answer for answer in answers if kind_of(answer, models) is kind]:
+            if len(groups) == 1 and len(groups[0].images) < _LEAST_IMAGES:
+                images = [*groups.pop().images, *images]
+            groups.append(Group(kind, images))
+    return groups
+
+
+def _most_telling(guess: Guess, images: Sequence[Answer]) -> list[Answer]:
+    """Order the images: first those with rows, and among them those with the most to explain."""
+
+    def key(answer: Answer) -> tuple[bool, float]:
+        tally, shown = guess.tally([answer]), guess.comparer.table.shown[answer]
+        # On an image with nothing to find, a wrong guess that finds nothing fits too.
+        has_both = (
+            len(shown.scores) + shown.invalid > 0
+            and guess.comparer.confident([answer], guess.feeding) > 0
+        )
+        return has_both, tally.weight - tally.shared + tally.invalid
+
+    return sorted(images, key=key, reverse=True)
+
+
+def _screened(guesses: list[Guess], images: Sequence[Answer]) -> list[Guess]:
+    for count, kept in _SCREENS:
+        errors = {guess: guess.tally(images[:count]).error for guess in guesses}
+        guesses = sorted((g for g in guesses if errors[g] < 1), key=errors.__getitem__)[:kept]
+    return guesses
+
+
+def _simplest(before: Trial, trials: Sequence[Trial], *, is_first: bool) -> Trial:
+    """Return the trial with the fewest mistakes that no other clearly improves on."""
+    best = before
+    for trial in sorted(trials, key=lambda t: (len(t.guess.mistakes), t.tally.error)):
+        error, left = best.tally.error, trial.tally.error
+        # Once the application is known to work, finding nothing can reproduce it too.
+        rows = trial.tally.paired if is_first else max(trial.tally.paired, best.tally.evidence)
+        if rows >= LEAST_ROWS and left <= min(_LEFT_BY_A_MISTAKE * error, error - _LEAST_GAIN):
+            best = trial
+    return best
+
+
+def _rivals(best: Trial, trials: Sequence[Trial]) -> list[Guess]:
+    limit = NEARLY_AS_GOOD * best.tally.error + _EXACT / 4
+    alike = (
+        trial.guess
+        for trial in trials
+        if len(trial.guess.mistakes) == len(best.guess.mistakes)
+        if trial.tally.error <= limit and 2 * trial.tally.paired >= best.tally.paired
+    )
+    return [*{frozenset(g.causes): g for g in alike if g.causes != best.guess.causes}.values()]
