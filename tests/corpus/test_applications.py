@@ -66,10 +66,11 @@ HEALTHY = [
 ]
 ON_BOTH = {
     "bgr": "channel-order",
-    "grey": "channel-order",
-    "0..255": "normalization",
+    # These leave no confident detection, so the low scores have to show them.
+    "grey,low-threshold": "channel-order",
+    "0..255,low-threshold": "normalization",
+    "layout,low-threshold": "input-type",
     "signed": "input-type",
-    "layout": "input-type",
     "exif": "orientation",
     "rotated": "orientation",
     "mirrored": "orientation",
@@ -101,7 +102,7 @@ PAIRS = [
     ("ssd", "bgr,0..1", "channel-order normalization"),
     ("ssd", "mirrored,off-by-one", "orientation class-offset"),
     ("ssd", "xy,exif", "box-order orientation"),
-    ("ssd", "grey,cropped", "channel-order resize-mode"),
+    ("ssd", "bgr,cropped", "channel-order resize-mode"),
     ("yolo", "bgr,stretched", "channel-order resize-mode"),
     ("yolo", "rotated,xy", "orientation box-order"),
     ("yolo", "no-nms,model-pixels", "nms-mode box-units"),

@@ -91,6 +91,7 @@ def matches_an_export(
 ) -> Results:
     if release.others and not _is_in_this_group(evaluation, model):
         raise NotRunError("the application uses a model of another group")
+    evaluation.run(evaluation.same_network)
     name = getattr(detect, "__qualname__", APPLICATION)
     if not (cases := _detecting(_exports(evaluation, model))):
         return [replace(_NO_EXPORT, about=name)]

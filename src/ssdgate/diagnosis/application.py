@@ -12,6 +12,9 @@ from ssdgate.base.tolerances import (
     OTHER_RESIZE_KERNEL,
     SAME_ANSWERS,
     SAME_RESIZE_MODE,
+    Band,
+    Precision,
+    tolerance_for,
 )
 from ssdgate.base.wording import BRING_IMAGES, named_classes, plural
 from ssdgate.detection.types import CONFIDENT, Detections
@@ -19,7 +22,15 @@ from ssdgate.diagnosis.imitation.error import DUPLICATE_IOU, Tally, score_quanti
 from ssdgate.diagnosis.imitation.labels import Labels, judge_labels
 from ssdgate.diagnosis.imitation.mistakes import SOME_CLASSES, ImageKind, Mistake
 from ssdgate.diagnosis.imitation.running import NOTHING
-from ssdgate.diagnosis.imitation.search import LEAST_ROWS, Explanation, Group, Guess, Search
+from ssdgate.diagnosis.imitation.search import (
+    EXACT,
+    LEAST_ROWS,
+    Explanation,
+    Group,
+    Guess,
+    Search,
+    Trial,
+)
 from ssdgate.evaluation.case import Case
 from ssdgate.graph.io_spec import ROLES, IOSpec
 from ssdgate.images.picture import Picture
@@ -28,8 +39,12 @@ from ssdgate.subjects.model import ModelSubject
 from ssdgate.subjects.prediction import detections_in
 
 _USE_THE_KIT = "Run it on the test images that `ssdgate kit` writes."
+_CONVERT_AGAIN = (
+    "If it runs a converted model, convert that again from this file. If it runs an 8-bit copy, "
+    "add that to the release, or set `disagreement` under [tolerances.float32] in ssdgate.toml."
+)
 _ON_IMAGES = {
-    ImageKind.RESIZED: "images of other sizes than the model's",
+    ImageKind.RESIZED: "images of other shapes than the model's",
     ImageKind.TURNED: "JPEG files with an EXIF orientation",
 }
 _SILENT_IMAGES = 4  # on which a mistake must leave nothing to show
@@ -56,12 +71,16 @@ def judge_application(cases: Sequence[Case], answers: Answers) -> Verdict:
     search = Search([case.subject for case in cases], answers)
     first, *later = search.groups
     found = search.explain(first)
-    if problem := _why_unexplained(search, first, found):
+    limits = _limits(cases[0], search, first, found.before)
+    if problem := _why_unexplained(search, first, found, limits):
         guess = found.before.guess
         return Verdict(answers, guess, [problem], _labels(cases, answers, guess, Tally()).classes)
     guess, doubts = found.best.guess, list[Judgement]()
     explained, shown_by = [*first.images], dict.fromkeys(guess.mistakes, first)
-    untested = {*_ON_IMAGES} - {first.kind}
+    untested = {*ImageKind} - {first.kind}
+    height, width = guess.comparer.model.spec.size.value
+    if all(a.picture.size[0] * width == a.picture.size[1] * height for a in first.images):
+        untested.add(ImageKind.RESIZED)
     for group in later:
         found = search.explain(group, guess)
         if found.best.tally.error <= SAME_RESIZE_MODE and not found.rivals:
@@ -70,8 +89,8 @@ def judge_application(cases: Sequence[Case], answers: Answers) -> Verdict:
         tally = guess.tally(group.images)
         if max(tally.evidence, found.before.tally.evidence) >= LEAST_ROWS:
             untested.discard(group.kind)
-            doubts += _judge_remainder(group, tally.error, guess)
-        explained += group.images if tally.error <= SAME_ANSWERS else ()
+            doubts += _judge_remainder(group, tally.error, guess, limits)
+        explained += group.images if tally.error <= max(limits.fine, SAME_ANSWERS) else ()
     tally = guess.tally(explained)
     labels = _labels(cases, answers, guess, tally)
     names = cases[0].class_names
@@ -97,11 +116,32 @@ def judge_application(cases: Sequence[Case], answers: Answers) -> Verdict:
     return Verdict(answers, guess, judgements, labels.classes, is_explained=True)
 
 
-def _why_unexplained(search: Search, group: Group, found: Explanation) -> Judgement | None:
+def _limits(case: Case, search: Search, group: Group, trial: Trial) -> Band:
+    """Return the limits of disagreement, which are those of the export that it seems to run."""
+    precision = trial.guess.comparer.model.detector.precision
+    # An 8-bit file's wider limits must not excuse an application that runs another float model.
+    if (
+        precision.quantized
+        and trial.tally.error > EXACT
+        and search.has_float_as_near(trial.guess, group.images)
+    ):
+        precision = Precision.FLOAT32
+    usual = tolerance_for(precision)
+    if (band := case.release.config.settings.override(usual).disagreement) == usual.disagreement:
+        band = Band(SAME_ANSWERS if precision.quantized else EXACT, band.broken)
+    if group.kind is ImageKind.PLAIN:
+        return band
+    return Band(max(band.fine, SAME_ANSWERS), max(band.broken, OTHER_RESIZE_KERNEL))
+
+
+def _why_unexplained(
+    search: Search, group: Group, found: Explanation, limits: Band
+) -> Judgement | None:
     """Return the judgement if nothing reproduces the answers on the first group of images."""
     before, best, table, answers = found.before, found.best, search.table, search.answers
     comparer, error, on_photos = before.guess.comparer, before.tally.error, bool(group.kind)
-    limit = SAME_RESIZE_MODE if on_photos and best.guess.mistakes else SAME_ANSWERS
+    reproduced = max(limits.fine, SAME_RESIZE_MODE if on_photos else SAME_ANSWERS)
+    limit = reproduced if best.guess.mistakes else limits.fine
     if best.tally.error <= limit and best.guess.mistakes and found.rivals:
         guesses = " or ".join(map(_described, [best.guess, *found.rivals]))
         message = f"Its answers are those of {comparer.model.name} {guesses}."
@@ -111,12 +151,12 @@ def _why_unexplained(search: Search, group: Group, found: Explanation) -> Judgem
         return None
     expected = comparer.confident(group.images, before.guess.feeding)
     evidence = max(expected, table.confident + table.invalid)
-    if error <= SAME_ANSWERS or evidence < LEAST_EVIDENCE:
+    if error <= limits.fine or evidence < LEAST_EVIDENCE:
         count = min(before.tally.evidence, evidence)
         message = f"It has too few confident detections to judge it by ({count})."
         lower = "Lower its score threshold, or raise its limit on rows."
         return inconclusive(message, lower if expected >= LEAST_EVIDENCE else BRING_IMAGES)
-    name, figure = comparer.model.name, Figure("disagreement", error, SAME_ANSWERS)
+    name, figure = comparer.model.name, Figure("disagreement", error, limits.fine)
     fix = f"Compare it with the code that `ssdgate kit {name} --language ...` writes."
     if table.count + table.invalid < LEAST_ROWS:
         silencing = "; ".join(
@@ -124,7 +164,7 @@ def _why_unexplained(search: Search, group: Group, found: Explanation) -> Judgem
         )
         message = f"{name} has {plural(expected, 'confident detection')} on these images."
         message += f" It finds none {silencing}." if silencing else ""
-        fix = "Set its score threshold to 0.01 and check it again: low scores show the mistake."
+        fix = "Set its score threshold to 0.001 and check it again: low scores show the mistake."
         title = f"It finds {'next to ' * bool(table.count)}nothing."
         message = f"{message} {answers.errors}".strip()
         return fails(message, fix, Cause.UNEXPLAINED, figure=figure, title=title)
@@ -137,14 +177,13 @@ def _why_unexplained(search: Search, group: Group, found: Explanation) -> Judgem
     if silent:
         message += f" It has no row on {plural(len(silent), 'image')} with confident detections, "
         message += f"such as {silent[0].picture.name}."
-    if on_photos and error <= OTHER_RESIZE_KERNEL:
+    if on_photos and error <= limits.broken:
         message += " On photos, another resize kernel can do that, and so can a mistake."
         return inconclusive(message, _USE_THE_KIT, figure=figure)
-    also = (
-        "If it runs a converted model, convert that again from this file. If it runs an 8-bit "
-        "copy, add that to the release."
-    )
-    return fails(message, fix, Cause.UNEXPLAINED, also=also, figure=figure)
+    if error <= limits.broken:
+        message += " Other 8-bit arithmetic can do that, and so can a nearby checkpoint."
+        return inconclusive(message, _CONVERT_AGAIN, figure=figure)
+    return fails(message, fix, Cause.UNEXPLAINED, also=_CONVERT_AGAIN, figure=figure)
 
 
 def _silencing(search: Search, guess: Guess, group: Group) -> Iterator[Mistake]:
@@ -171,7 +210,7 @@ def _described(guess: Guess) -> str:
     return " and ".join(f"{mistake.words} ({mistake.cause})" for mistake in guess.mistakes)
 
 
-def _judge_remainder(group: Group, error: float, guess: Guess) -> Iterator[Judgement]:
+def _judge_remainder(group: Group, error: float, guess: Guess, limits: Band) -> Iterator[Judgement]:
     """Judge what is left unexplained on a later group, after the first one agreed."""
     message = (
         f"It agrees with {guess.comparer.model.name} on other images, but on "
@@ -179,9 +218,9 @@ def _judge_remainder(group: Group, error: float, guess: Guess) -> Iterator[Judge
     )
     figure = Figure("disagreement", error, OTHER_RESIZE_KERNEL)
     fix = "Check how it decodes, rotates and resizes an image, and how it maps boxes back."
-    if error > OTHER_RESIZE_KERNEL:
+    if error > max(limits.broken, OTHER_RESIZE_KERNEL):
         yield fails(message, fix, Cause.UNEXPLAINED, figure=figure)
-    elif error > SAME_ANSWERS:
+    elif error > max(limits.fine, SAME_ANSWERS):
         yield warns(f"{message} Another resize kernel or decoder can do that.", fix, figure=figure)
 
 
@@ -244,10 +283,12 @@ def _judge_agreement(
     )
     if guess.comparer.answers.normalized:  # a function gets pixels, and never a file
         untested = untested - {ImageKind.TURNED}
-    if untested:
-        kinds = " or ".join(_ON_IMAGES[kind] for kind in sorted(untested))
+    if kinds := " or ".join(words for kind, words in _ON_IMAGES.items() if kind in untested):
         message += f" These do not show how it treats {kinds}."
-    return passes(message, figure=Figure("disagreement", tally.error, SAME_ANSWERS))
+    if ImageKind.PLAIN in untested:
+        message += f" Photos cannot tell a small mistake from another decoder or resize kernel."
+        message += f" {_USE_THE_KIT}"
+    return passes(message, figure=Figure("disagreement", tally.error))
 
 
 def _labels(cases: Sequence[Case], answers: Answers, guess: Guess, tally: Tally) -> Labels:

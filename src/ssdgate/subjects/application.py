@@ -48,6 +48,7 @@ class Answer:
     picture: Picture
     orientation: int  # the image's EXIF tag: 1 if its pixels are stored upright
     rows: list[Row]
+    is_jpeg: bool = False  # decoders differ a little on those
 
 
 @dataclass(frozen=True)
@@ -167,7 +168,8 @@ def _compared(release: Release, files: Mapping[str, Path], rows: Rows) -> list[A
                     picture = open_picture(path, name, needed=side)
                 except UnreadableImageError:  # another rule reports it
                     continue
-                yield Answer(picture, orientation, rows.get(name, []))
+                is_jpeg = path.suffix.lower().startswith(".j")
+                yield Answer(picture, orientation, rows.get(name, []), is_jpeg)
 
     upright = [*islice(answers(False), _MOST_UPRIGHT)]
     if found := [*upright, *islice(answers(True), _MOST_UPRIGHT + _MOST_TURNED - len(upright))]:

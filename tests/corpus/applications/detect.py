@@ -12,7 +12,7 @@ import numpy as np
 
 model, labels, quirks, *images = sys.argv[1:]
 labels, quirks = labels.split(","), quirks.split(",")
-THRESHOLD = 0.8 if "high-threshold" in quirks else 0.01 if "low-threshold" in quirks else 0.4
+THRESHOLD = 0.8 if "high-threshold" in quirks else 0.001 if "low-threshold" in quirks else 0.4
 IS_YOLOX = "yolox" in quirks
 IS_YOLO = "yolo" in quirks or IS_YOLOX
 

@@ -158,7 +158,7 @@ class Comparer:
         tally, table, classes = Tally(), self._tables[reading.scores], None
         if reading.some_classes:
             every = replace(reading, some_classes=False)
-            classes = [*self.tally(self.answers.compared, feeding, every).classes]
+            classes = [*self.tally(answers, feeding, every).classes]
         for answer in answers:
             imitation, shown = self.imitator.imitate(answer, feeding), table.shown[answer]
             frame = self._frame(imitation, feeding, reading)

@@ -29,6 +29,10 @@ def judge_labels(
     """
     known = {plain_name(name): number for number, name in sorted(names.items(), reverse=True)}
     named = {label: known[plain_name(label)] for label in used if plain_name(label) in known}
+    for (number, label), votes in Counter(pairs).items():
+        is_background = LabelMap({0: label}, is_list=True).starts_with_background
+        if is_background and number == 0 and votes >= _LEAST_VOTES and label not in named:
+            return Labels(named, _shifted(f'It shows "{label}" for the first class.', -1))
     numbered = {label: n for label in used if (n := _number(label)) is not None}
     usable = [pair for pair in pairs if pair.label in numbered]
     if len(numbered) > len(named) and 2 * len(usable) >= len(pairs):
@@ -92,9 +96,6 @@ def _judge_names(
 def _unnamed(pairs: Sequence[Pair], names: Mapping[int, str]) -> Labels:
     """Judge labels of which none is a name that the release has."""
     classes = {pair.label: pair.number for pair, _ in reversed(Counter(pairs).most_common())}
-    for label in classes:
-        if classes[label] == 0 and LabelMap({0: label}, is_list=True).starts_with_background:
-            return Labels({}, _shifted(f'It shows "{label}" for the first class.', -1))
     if not pairs:
         return Labels(classes)
     message = f'Its labels, such as "{pairs[0].label}", were not checked: '

@@ -36,7 +36,7 @@ _RESIZES = {
 class ImageKind(IntEnum):
     """Each kind of image can show the mistakes of those before it, and some more."""
 
-    PLAIN = 0  # of the model's own size
+    PLAIN = 0  # lossless, and of the model's own size
     RESIZED = 1
     TURNED = 2  # with an EXIF orientation
 

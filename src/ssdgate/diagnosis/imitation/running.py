@@ -28,13 +28,14 @@ _PILLOW_KERNELS = {
     "area": Image.Resampling.BOX,
     "Lanczos": Image.Resampling.LANCZOS,
 }
-# These sample at the corner of a pixel and not at its centre, as TensorFlow 1 and OpenCV's
-# INTER_NEAREST do.
-_CORNER_KERNELS = {
+# These do not average when they shrink. Some sample at the corner of a pixel and not at its centre,
+# as TensorFlow 1 and OpenCV's INTER_NEAREST do.
+_SAMPLING_KERNELS = {
     "corner-aligned bilinear": (Image.Resampling.BILINEAR, 0.5),
     "corner-aligned nearest": (Image.Resampling.NEAREST, 1e-6),
+    "sampled bicubic": (Image.Resampling.BICUBIC, None),
 }
-KERNELS = ("bilinear", "antialiased bilinear", *_PILLOW_KERNELS, *_CORNER_KERNELS)
+KERNELS = ("bilinear", "antialiased bilinear", *_PILLOW_KERNELS, *_SAMPLING_KERNELS)
 # What turns an upright image into its stored pixels, by EXIF orientation.
 _AS_STORED = {
     2: Turn.FLIP_LEFT_RIGHT,
@@ -243,7 +244,8 @@ def _input_pixels(picture: Picture, feeding: Feeding, size: Size) -> Pixels:
 def _resize(image: Image.Image, kernel: str, size: Size) -> Pixels:
     if kernel in _PILLOW_KERNELS:
         return np.asarray(image.resize(size[::-1], _PILLOW_KERNELS[kernel]))
-    resampling, start = _CORNER_KERNELS[kernel]
+    resampling, start = _SAMPLING_KERNELS[kernel]
     x, y = image.width / size[1], image.height / size[0]
-    matrix = x, 0, start - x / 2, 0, y, start - y / 2
+    left, top = (0, 0) if start is None else (start - x / 2, start - y / 2)
+    matrix = x, 0, left, 0, y, top
     return np.asarray(image.transform(size[::-1], Image.Transform.AFFINE, matrix, resampling))

@@ -18,10 +18,12 @@ from ssdgate.subjects.application import Answer, Answers
 from ssdgate.subjects.model import ModelSubject
 
 LEAST_ROWS = 3  # that must agree, before a mistake is named
-_EXACT = 0.02  # under this error there is nothing left to explain
+EXACT = 0.02  # under this error there is nothing left to explain
 # One more mistake must leave at most this share of the error, and remove at least this much.
 _LEFT_BY_A_MISTAKE, _LEAST_GAIN = 0.4, 0.025
-_SCREENS = ((2, 16), (6, 4))  # on so many images, keep so many guesses
+_PROMISING = 0.7  # of the best error so far
+_FAR_BEHIND = 0.3  # the best guess of its round
+_SCREENS = ((2, 12), (4, 4))  # on so many images, keep so many guesses
 _FEW_IMAGES = 4
 _LEAST_IMAGES = 8  # of the first group
 _MOST_MISTAKES = 4
@@ -98,67 +100,90 @@ class Search:
         }
         self.groups = _groups(answers.compared, models)
 
+    def has_float_as_near(self, guess: Guess, images: Sequence[Answer]) -> bool:
+        """Return whether a float export fits about as well as the export of this guess."""
+        limit = NEARLY_AS_GOOD * guess.tally(images).error
+        comparers = (comparer for alike in self._alike.values() for comparer in alike)
+        floats = (c for c in comparers if not c.model.detector.precision.quantized)
+        return any(replace(guess, comparer=c).tally(images).error <= limit for c in floats)
+
     def mistakes_for(self, guess: Guess) -> list[Mistake]:
         return self._mistakes[_interface(guess.comparer.model)]
 
     def explain(self, group: Group, known: Guess | None = None) -> Explanation:
         """Explain a group of images. `known` is what explains the groups before it."""
         starts = [known] if known else [Guess(first) for first, *_ in self._alike.values()]
-        few = sorted(group.images, key=lambda a: -self.table.shown[a].scores[:3].sum())
-        starts = [self._with_best_habits(start, few[:_FEW_IMAGES]) for start in starts]
-        starts.sort(key=lambda start: start.tally(few[:_FEW_IMAGES]).error)
-        before = Trial(starts[0], starts[0].tally(group.images))
-        if before.tally.error <= _EXACT or not (self.table.count or self.table.invalid):
+        few = sorted(group.images, key=lambda a: -self.table.shown[a].scores[:3].sum())[
+            :_FEW_IMAGES
+        ]
+        starts = [self._with_best_habits(start, few) for start in starts]
+        starts.sort(key=lambda start: start.tally(few).error)
+        best = before = Trial(starts[0], starts[0].tally(group.images))
+        if before.tally.error <= EXACT or not (self.table.count or self.table.invalid):
             return Explanation(before, before, ())
-        trials = [before, *(Trial(start, start.tally(group.images)) for start in starts[1:])]
-        before = min(trials, key=lambda trial: trial.tally.error)
-        images, best = _most_telling(before.guess, group.images), before
-
-        def attempt(guesses: Iterable[Guess]) -> list[Guess]:
-            """Add the best guesses to the trials, and return them."""
-            nonlocal best
-            if best.tally.error <= _EXACT:
-                return []
-            leaders = _screened([*guesses], images)
-            leaders[:2] = (self._with_best_habits(g, images[:_FEW_IMAGES]) for g in leaders[:2])
+        trials, images = [before], _most_telling(before.guess, group.images)
+        few, leaders = images[:_FEW_IMAGES], list[Guess]()
+        for guesses, is_costly in self._rounds(starts, leaders, group.kind, known):
+            if best.tally.error <= (SAME_ANSWERS if is_costly else EXACT):
+                break
+            screened = _screened([*guesses], images)
+            screened[:1] = (self._with_best_habits(guess, few) for guess in screened[:1])
+            leaders[:] = sorted([*screened, *leaders], key=lambda g: g.tally(few).error)[:2]
+            # Only a guess that does well on a few images is worth a run on them all.
+            limit = _PROMISING * best.guess.tally(few).error
+            chosen = [guess for guess in screened if guess.tally(few).error <= limit]
             # Each of a guess's mistakes must be needed, so it also competes with its own parts.
-            parts = (g.without(m) for g in leaders[:1] for m in g.mistakes if g.mistakes[1:])
-            trials.extend(Trial(guess, guess.tally(group.images)) for guess in [*leaders, *parts])
+            chosen += [g.without(m) for g in chosen[:1] for m in g.mistakes if g.mistakes[1:]]
+            trials += (Trial(guess, guess.tally(group.images)) for guess in chosen)
             best = _simplest(before, trials, is_first=known is None)
-            return leaders
+        return Explanation(before, best, _rivals(best, trials) if best is not before else ())
+
+    def _rounds(
+        self,
+        starts: Sequence[Guess],
+        leaders: Sequence[Guess],
+        kind: ImageKind,
+        known: Guess | None,
+    ) -> Iterator[tuple[Iterable[Guess], bool]]:
+        """Yield each round's guesses, and whether it is only for answers that are far off.
+
+        The caller keeps the best guesses so far in `leaders`.
+        """
+        # Some mistakes at one step differ only on the later kinds of image.
+        steps = {mistake.step for mistake in known.mistakes} if known else ()
 
         def possible(guess: Guess) -> list[Mistake]:
-            # Some mistakes at one step differ only on the later kinds of image.
-            steps = {mistake.step for mistake in known.mistakes} if known else ()
             return [
                 mistake
                 for mistake in self.mistakes_for(guess)
-                if mistake.shown_by <= group.kind and mistake not in guess.mistakes
+                if mistake.shown_by <= kind and mistake not in guess.mistakes
                 if known is None or mistake.shown_by or mistake.step in steps
             ]
 
-        leaders = attempt(start.plus(m) for start in starts for m in possible(start))
-        for count in range(2, _MOST_MISTAKES + 1):
-            leaders = attempt(g.plus(m) for g in leaders[:2] for m in possible(g))
-            if count == 2 and best.tally.error > SAME_ANSWERS:
-                # Two mistakes may hide each other, so that neither comes near on its own.
-                leaders += attempt(
-                    start.plus(one, other)
-                    for start in starts[:2]
-                    for one, other in combinations(possible(start), 2)
-                    if one.step != other.step
-                )
-                leaders.sort(key=lambda guess: guess.tally(images[:_FEW_IMAGES]).error)
-            if best.tally.error <= SAME_ANSWERS and len(best.guess.mistakes) < count:
-                break
-        return Explanation(before, best, _rivals(best, trials) if best is not before else ())
+        def extended(guesses: Sequence[Guess]) -> Iterator[Guess]:
+            return (guess.plus(mistake) for guess in guesses for mistake in possible(guess))
+
+        def pairs(*, both_in_feeding: bool) -> Iterator[Guess]:
+            for start in starts[:2]:
+                for one, other in combinations(possible(start), 2):
+                    in_feeding = bool(one.feeding and other.feeding)
+                    if one.step != other.step and in_feeding == both_in_feeding:
+                        yield start.plus(one, other)
+
+        yield extended(starts), False
+        yield extended(leaders), False
+        # Two mistakes may hide each other, so that neither comes near on its own.
+        yield pairs(both_in_feeding=False), True
+        yield pairs(both_in_feeding=True), True
+        for _ in range(_MOST_MISTAKES - 2):
+            yield extended(leaders), True
 
     def _with_best_habits(self, guess: Guess, images: Sequence[Answer]) -> Guess:
         """Choose the export, the resize kernel and the padding that fit best, one after another."""
         error = guess.tally(images).error
         for habit in ("export", "resize", "kernel", "fill"):
             for other in [*self._variants(guess, habit)]:
-                if error > _EXACT / 4 and (found := other.tally(images).error) < error:
+                if error > EXACT / 4 and (found := other.tally(images).error) < error:
                     guess, error = other, found
         return guess
 
@@ -182,17 +207,17 @@ def _interface(model: ModelSubject) -> object:
     return fed, (*detector.head.returned,), leaves_rows, score_quantization(model)
 
 
-def kind_of(answer: Answer, models: Sequence[ModelSubject]) -> ImageKind:
+def _kind_of(answer: Answer, models: Sequence[ModelSubject]) -> ImageKind:
     if answer.orientation != 1:
         return ImageKind.TURNED
     is_plain = any(answer.picture.size == model.spec.size.value for model in models)
-    return ImageKind.PLAIN if is_plain else ImageKind.RESIZED
+    return ImageKind.PLAIN if is_plain and not answer.is_jpeg else ImageKind.RESIZED
 
 
 def _groups(answers: Sequence[Answer], models: Sequence[ModelSubject]) -> list[Group]:
     groups: list[Group] = []
     for kind in ImageKind:
-        if images := [answer for answer in answers if kind_of(answer, models) is kind]:
+        if images := [answer for answer in answers if _kind_of(answer, models) is kind]:
             if len(groups) == 1 and len(groups[0].images) < _LEAST_IMAGES:
                 images = [*groups.pop().images, *images]
             groups.append(Group(kind, images))
@@ -218,6 +243,7 @@ def _screened(guesses: list[Guess], images: Sequence[Answer]) -> list[Guess]:
     for count, kept in _SCREENS:
         errors = {guess: guess.tally(images[:count]).error for guess in guesses}
         guesses = sorted((g for g in guesses if errors[g] < 1), key=errors.__getitem__)[:kept]
+        guesses = [g for g in guesses if errors[g] <= errors[guesses[0]] + _FAR_BEHIND]
     return guesses
 
 
@@ -234,7 +260,7 @@ def _simplest(before: Trial, trials: Sequence[Trial], *, is_first: bool) -> Tria
 
 
 def _rivals(best: Trial, trials: Sequence[Trial]) -> list[Guess]:
-    limit = NEARLY_AS_GOOD * best.tally.error + _EXACT / 4
+    limit = NEARLY_AS_GOOD * best.tally.error + EXACT / 4
     alike = (
         trial.guess
         for trial in trials
