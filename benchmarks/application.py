@@ -21,7 +21,13 @@ _CASES = (
     ("retrained/healthy/tflite/model_float.tflite", "retrained/images", "", _BALLS, "numbers"),
     ("retrained/healthy/tflite/model_float.tflite", "retrained/images", "", _BALLS, "bgr"),
     ("yolo/healthy/model.onnx", "yolo/images", "", _NUMBERS, "yolo"),
-    ("yolo/healthy/yolox/yolox_nano.onnx", "public/photos/coco", "yolo/yolox.toml", _NUMBERS, "yolox"),
+    (
+        "yolo/healthy/yolox/yolox_nano.onnx",
+        "public/photos/coco",
+        "yolo/yolox.toml",
+        _NUMBERS,
+        "yolox",
+    ),
 )
 
 

@@ -45,8 +45,8 @@ def test_models_are_one_network(ssd_survey, ssd_expect):
 
 
 def test_there_is_something_to_judge_by(ssd_survey, ssd_expect):
-    """There is a second model that is no mere copy; or goldens, annotations, a baseline, or a
-    checkpoint with its pipeline.config."""
+    """There is a second model that is no mere copy; or goldens, annotations, a baseline, an
+    application, or a checkpoint with its pipeline.config."""
     ssd_expect(evidence.there_is_something_to_judge_by(ssd_survey))
 
 

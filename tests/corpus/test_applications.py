@@ -20,7 +20,7 @@ from ssdgate.evaluation.session import Session
 from ssdgate.subjects.application import answers_for
 from support.running import causes, findings, read_report, request, ssdgate
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.integration
 SOURCES = Path(__file__).with_name("applications")
 BALLS, SHAPES = "red_ball,blue_ball,red_box", "red_disc,blue_square,green_triangle,yellow_cross"
 TFLITE, COCO_LABELS = "retrained/healthy/tflite", ",".join(map(str, range(80)))
@@ -66,8 +66,7 @@ HEALTHY = [
 ]
 ON_BOTH = {
     "bgr": "channel-order",
-    # These leave no confident detection, so the low scores have to show them.
-    "grey,low-threshold": "channel-order",
+    # Two of these leave no confident detection, so the low scores have to show them.
     "0..255,low-threshold": "normalization",
     "layout,low-threshold": "input-type",
     "signed": "input-type",
@@ -81,6 +80,8 @@ ON_BOTH = {
 }
 PLANTED = [
     *((setup, quirk, cause) for setup in ("ssd", "yolo") for quirk, cause in ON_BOTH.items()),
+    ("ssd", "grey,low-threshold", "channel-order"),
+    ("yolox", "grey", "channel-order"),
     ("ssd", "letterboxed", "resize-mode"),
     ("ssd", "letterboxed,left-padded", "resize-mode"),
     ("ssd", "output-order", "output-order"),

@@ -96,7 +96,15 @@ def test_killing_ssdgate_ends_the_application(float_model, tmp_path):
 @pytest.mark.slow
 def test_under_pytest_an_application_that_finds_nothing_fails(float_model, release, tmp_path):
     options = f"--ssdgate-release={float_model}", f"--ssdgate-images={release / 'images'}"
-    words = [sys.executable, "-m", "pytest", *options, "--ssdgate-app=true", "-k", "gives_an_export"]
+    words = [
+        sys.executable,
+        "-m",
+        "pytest",
+        *options,
+        "--ssdgate-app=true",
+        "-k",
+        "gives_an_export",
+    ]
     run = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 1
     assert "FAIL [unexplained] the application: It finds nothing." in run.stdout

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ssdgate.application.coco_results import parse_results
-from ssdgate.application.rows import Row, parse_rows
+from ssdgate.application.rows import FORMAT, Row, parse_rows
 from ssdgate.diagnosis.imitation.error import Pair
 from ssdgate.diagnosis.imitation.labels import judge_labels
 
@@ -19,12 +19,12 @@ NAMES = {0: "cat", 1: "dog", 2: "traffic light"}
     "text",
     [
         "a b.png,traffic light,0.5,1,2,30.5,40",
-        "\ufeffimage,label,score,xmin,ymin,xmax,ymax\r\n/photos/a b.png,traffic light,.5,1,2,30.5,40\r\n",
+        f"\ufeff{FORMAT}\r\n/photos/a b.png,traffic light,.5,1,2,30.5,40\r\n",
         "a b.png;traffic light;0,5;1;2;30,5;40;",
         '"a b.png", "traffic light", "0,5", 1, 2, "30,5", 40',
         "C:\\photos\\A B.PNG\ttraffic light\t50%\t1\t2\t30.5\t40",
         "label,image,ymin,xmin,ymax,xmax,score\ntraffic light,a b.png,2,1,40,30.5,5e-1",
-        "--- beginning of main\n01-02 03:04:05.678 9 9 I ssdgate : a b.png,traffic light,0.5,1,2,30.5,40",
+        "--- main\n01-02 03:04:05.678 9 9 I ssdgate : a b.png,traffic light,0.5,1,2,30.5,40",
         "Loaded a b.png, 640, 480\n\x1b[32ma b.png,traffic light,0.5,1,2,30.5,40\x1b[0m\nDone.",
     ],
 )

@@ -112,6 +112,8 @@ def there_is_something_to_judge_by(evaluation: Evaluation, release: Release) -> 
         yield passes("There is a second model, or goldens, annotations or a baseline.")
     elif training_config(evaluation.release):
         yield passes("There is a checkpoint of this network, and its pipeline.config.")
+    elif release.request.has_application:
+        yield passes("There is an application to compare with the model.")
     elif reference := evaluation.reference:
         among = " of its kind" if release.others else ""
         copies = ", apart from copies of it" if _models(evaluation) > 1 else ""

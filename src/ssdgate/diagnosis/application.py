@@ -5,7 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ssdgate.base.findings import Cause, Figure, Judgement, fails, inconclusive, passes, warns
+from ssdgate.base.findings import (
+    Cause,
+    Figure,
+    Judgement,
+    Outcome,
+    fails,
+    inconclusive,
+    passes,
+    warns,
+)
 from ssdgate.base.remedies import Declare
 from ssdgate.base.tolerances import (
     LEAST_EVIDENCE,
@@ -30,6 +39,7 @@ from ssdgate.diagnosis.imitation.search import (
     Guess,
     Search,
     Trial,
+    about_as_good,
 )
 from ssdgate.evaluation.case import Case
 from ssdgate.graph.io_spec import ROLES, IOSpec
@@ -75,7 +85,7 @@ def judge_application(cases: Sequence[Case], answers: Answers) -> Verdict:
     if problem := _why_unexplained(search, first, found, limits):
         guess = found.before.guess
         return Verdict(answers, guess, [problem], _labels(cases, answers, guess, Tally()).classes)
-    guess, doubts = found.best.guess, list[Judgement]()
+    guess, doubts = _with_channels_by_labels(cases, search, found.best), list[Judgement]()
     explained, shown_by = [*first.images], dict.fromkeys(guess.mistakes, first)
     untested = {*ImageKind} - {first.kind}
     height, width = guess.comparer.model.spec.size.value
@@ -114,6 +124,28 @@ def judge_application(cases: Sequence[Case], answers: Answers) -> Verdict:
     if not any(judgement.cause for judgement in judgements):
         judgements.append(_judge_agreement(guess, tally, len(explained), untested))
     return Verdict(answers, guess, judgements, labels.classes, is_explained=True)
+
+
+def _with_channels_by_labels(cases: Sequence[Case], search: Search, best: Trial) -> Guess:
+    """Return the guess, with red and blue swapped if that alone explains wrong labels.
+
+    Where classes differ only in colour, the swap may change no box and no score.
+    """
+
+    def badness(guess: Guess, tally: Tally) -> int:
+        judgement = _labels(cases, search.answers, guess, tally).judgement
+        failed = judgement.cause if judgement and judgement.outcome is Outcome.FAIL else None
+        return [None, Cause.CLASS_OFFSET, Cause.LABEL_MAP].index(failed)
+
+    if not (before := badness(best.guess, best.tally)):
+        return best.guess
+    swap = next(
+        m for m in search.mistakes_for(best.guess) if m.feeding.get("channels") == "swapped"
+    )
+    other = best.guess.without(swap) if swap in best.guess.mistakes else best.guess.plus(swap)
+    tally = other.tally(search.groups[0].images)
+    fits = tally.error <= about_as_good(best.tally.error) and badness(other, tally) < before
+    return other if fits else best.guess
 
 
 def _limits(case: Case, search: Search, group: Group, trial: Trial) -> Band:
@@ -231,6 +263,8 @@ def _judge_mistake(mistake: Mistake, guess: Guess, group: Group) -> Judgement:
         f"Its answers are those of {model.name} {mistake.words}: disagreement {error:.2f}, and "
         f"{without:.2f} without that."
     )
+    if without <= EXACT:
+        message += " Only then are its labels the model's."
     figure, spec = Figure("disagreement", without, after=error), model.spec
     # Where the release does not say what the model takes, the application may be the one to know.
     if spec.scaling.guessed and mistake.cause is Cause.NORMALIZATION:
@@ -286,7 +320,7 @@ def _judge_agreement(
     if kinds := " or ".join(words for kind, words in _ON_IMAGES.items() if kind in untested):
         message += f" These do not show how it treats {kinds}."
     if ImageKind.PLAIN in untested:
-        message += f" Photos cannot tell a small mistake from another decoder or resize kernel."
+        message += " Photos cannot tell a small mistake from another decoder or resize kernel."
         message += f" {_USE_THE_KIT}"
     return passes(message, figure=Figure("disagreement", tally.error))
 

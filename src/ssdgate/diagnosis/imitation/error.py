@@ -15,7 +15,7 @@ from ssdgate.application.rows import Row
 from ssdgate.detection.boxes import clip, iou, swap_axes
 from ssdgate.detection.matching import PAIR_IOU
 from ssdgate.detection.types import CONFIDENT, FAINT, Array, Detections
-from ssdgate.diagnosis.imitation.running import (
+from ssdgate.diagnosis.imitation.running import NOTHING, (
     Feeding,
     Imitation,
     Imitator,
@@ -201,7 +201,7 @@ class _Image:
         left = [*np.flatnonzero(shown.scores >= FAINT / gain)]
         missing, found = np.ones(len(kept), bool), list[Detections]()
         # Under its own NMS settings, the application may keep candidates that ours removed.
-        for source in (kept, self.imitation.candidates):
+        for source in (kept, NOTHING if self.reading.ignores_count else self.imitation.candidates):
             pairs = self._pair(left, source)
             for row, column, closeness in pairs:
                 self._add_row(tally, row, source.where(slice(column, column + 1)), closeness)

@@ -19,6 +19,7 @@ from ssdgate.subjects.model import ModelSubject
 
 LEAST_ROWS = 3  # that must agree, before a mistake is named
 EXACT = 0.02  # under this error there is nothing left to explain
+_TIE = 0.005
 # One more mistake must leave at most this share of the error, and remove at least this much.
 _LEFT_BY_A_MISTAKE, _LEAST_GAIN = 0.4, 0.025
 _PROMISING = 0.7  # of the best error so far
@@ -50,6 +51,10 @@ class Guess:
     @property
     def causes(self) -> set[Cause]:
         return {mistake.cause for mistake in self.mistakes}
+
+    @property
+    def input_mistakes(self) -> int:
+        return sum(bool(mistake.feeding) for mistake in self.mistakes)
 
     def plus(self, *added: Mistake) -> "Guess":
         """Return it with these mistakes, in place of any others at the same steps."""
@@ -102,7 +107,7 @@ class Search:
 
     def has_float_as_near(self, guess: Guess, images: Sequence[Answer]) -> bool:
         """Return whether a float export fits about as well as the export of this guess."""
-        limit = NEARLY_AS_GOOD * guess.tally(images).error
+        limit = about_as_good(guess.tally(images).error)
         comparers = (comparer for alike in self._alike.values() for comparer in alike)
         floats = (c for c in comparers if not c.model.detector.precision.quantized)
         return any(replace(guess, comparer=c).tally(images).error <= limit for c in floats)
@@ -183,7 +188,7 @@ class Search:
         error = guess.tally(images).error
         for habit in ("export", "resize", "kernel", "fill"):
             for other in [*self._variants(guess, habit)]:
-                if error > EXACT / 4 and (found := other.tally(images).error) < error:
+                if error > _TIE and (found := other.tally(images).error) < error:
                     guess, error = other, found
         return guess
 
@@ -249,8 +254,13 @@ def _screened(guesses: list[Guess], images: Sequence[Answer]) -> list[Guess]:
 
 def _simplest(before: Trial, trials: Sequence[Trial], *, is_first: bool) -> Trial:
     """Return the trial with the fewest mistakes that no other clearly improves on."""
+
+    def key(trial: Trial) -> tuple[int, float]:
+        # If a change of the input makes no difference to the model, the mistake is in the reading.
+        return len(trial.guess.mistakes), trial.tally.error + _TIE * trial.guess.input_mistakes
+
     best = before
-    for trial in sorted(trials, key=lambda t: (len(t.guess.mistakes), t.tally.error)):
+    for trial in sorted(trials, key=key):
         error, left = best.tally.error, trial.tally.error
         # Once the application is known to work, finding nothing can reproduce it too.
         rows = trial.tally.paired if is_first else max(trial.tally.paired, best.tally.evidence)
@@ -259,12 +269,18 @@ def _simplest(before: Trial, trials: Sequence[Trial], *, is_first: bool) -> Tria
     return best
 
 
+def about_as_good(error: float) -> float:
+    """Return the highest error that fits about as well as this one."""
+    return NEARLY_AS_GOOD * error + _TIE
+
+
 def _rivals(best: Trial, trials: Sequence[Trial]) -> list[Guess]:
-    limit = NEARLY_AS_GOOD * best.tally.error + EXACT / 4
+    limit = about_as_good(best.tally.error)
     alike = (
         trial.guess
         for trial in trials
         if len(trial.guess.mistakes) == len(best.guess.mistakes)
+        if trial.guess.input_mistakes <= best.guess.input_mistakes
         if trial.tally.error <= limit and 2 * trial.tally.paired >= best.tally.paired
     )
     return [*{frozenset(g.causes): g for g in alike if g.causes != best.guess.causes}.values()]
