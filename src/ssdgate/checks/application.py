@@ -47,7 +47,6 @@ def rows_match_an_export(evaluation: Evaluation) -> Results:
 def verdict_on(evaluation: Evaluation) -> Verdict | Judgement:
     """Return the verdict on the application that the request names, or why there is none."""
     if verdict_on not in evaluation.cache:
-        evaluation.run(evaluation.same_network)  # an xdist worker may not have loaded them all
         try:
             answers, cases = evaluation.application, _detecting(evaluation.same_network)
             assert answers
@@ -91,7 +90,6 @@ def matches_an_export(
 ) -> Results:
     if release.others and not _is_in_this_group(evaluation, model):
         raise NotRunError("the application uses a model of another group")
-    evaluation.run(evaluation.same_network)
     name = getattr(detect, "__qualname__", APPLICATION)
     if not (cases := _detecting(_exports(evaluation, model))):
         return [replace(_NO_EXPORT, about=name)]
@@ -113,10 +111,8 @@ def matches_an_export(
 
 def _detecting(cases: Sequence[Case]) -> list[Case]:
     """Return the exports that run, and whose outputs can be read as detections."""
-    samples = (
-        (case, case.measured.sample[0]) for case in cases if case.valid and case.measured.sample
-    )
-    return [case for case, p in samples if p.final or (p.candidates and p.candidates.decoded)]
+    tried = ((case, case.subject.predict_one(case.images.first)) for case in cases if case.valid)
+    return [case for case, p in tried if p.final or (p.candidates and p.candidates.decoded)]
 
 
 def _is_in_this_group(evaluation: Evaluation, model: str | Path | None) -> bool:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from ssdgate.evaluation.case import Case
     from ssdgate.evaluation.evaluation import Evaluation
 
+_APPLICATION = "test_application.py"
+
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     fixtures = [name for name in ("ssd_target", "ssd_survey") if name in metafunc.fixturenames]
@@ -61,7 +63,9 @@ def _evaluate(request: pytest.FixtureRequest) -> None:
         each.shares_machine = is_xdist_worker(request.config)
     # An xdist worker loads only what its test needs. A user's test may need the whole release.
     is_known = case or request.path.resolve().is_relative_to(bundle.SUITES.resolve())
-    only_its_own = is_xdist_worker(request.config) and is_known
+    # An application may use any of the exports.
+    needs_all = evaluation.release.request.has_application and request.path.name == _APPLICATION
+    only_its_own = is_xdist_worker(request.config) and is_known and not needs_all
     evaluation.run([*filter(None, [case])] if only_its_own else evaluation.cases, progress)
 
 

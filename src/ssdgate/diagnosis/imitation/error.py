@@ -15,7 +15,8 @@ from ssdgate.application.rows import Row
 from ssdgate.detection.boxes import clip, iou, swap_axes
 from ssdgate.detection.matching import PAIR_IOU
 from ssdgate.detection.types import CONFIDENT, FAINT, Array, Detections
-from ssdgate.diagnosis.imitation.running import NOTHING, (
+from ssdgate.diagnosis.imitation.running import (
+    NOTHING,
     Feeding,
     Imitation,
     Imitator,
