@@ -23,16 +23,16 @@ def blocks(page, language):
     not os.environ.get("SSDGATE_TEST_DOCS"), reason="slow, so left to `tox -e wheel`"
 )
 def test_commands_run(tmp_path):
-    """Every `sh` block of docs/, in one folder, after the one that sets it up; and CI's lines."""
+    """Every `sh` block of docs/, in one folder, after the two pages that set it up; and CI's lines."""
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     env = child_environment() | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     }
-    pages = sorted(PAGES[1:], key=lambda page: page.name != "gating.md")
+    pages = sorted(PAGES[1:], key=lambda page: page.name not in ("gating.md", "tutorial.md"))
     (tmp_path / "test_mine.py").write_text("\n".join(blocks(ROOT / "docs" / "api.md", "python")))
     tutorial, printed = ROOT / "docs" / "tutorial.md", ""
     env["GITHUB_STEP_SUMMARY"] = str(tmp_path / "summary.md")
-    workflow, hooks = map(yaml.safe_load, blocks(tutorial, "yaml"))
+    workflow, hooks = map(yaml.safe_load, blocks(ROOT / "docs" / "ci.md", "yaml"))
     in_ci = workflow["jobs"]["gate"]["steps"][-1]["run"], hooks["repos"][0]["hooks"][0]["entry"]
     for block in (*(block for page in pages for block in blocks(page, "sh")), *in_ci):
         result = subprocess.run(
