@@ -127,3 +127,14 @@ def test_anchors_and_scales_are_recovered_from_decoded_boxes(scales):
 def test_top_k_lets_exactly_so_many_candidates_in(scores, top_k, kept, best_class_only):
     found = heads([[score] for score in scores], [BOX, ELSEWHERE, [0.1, 0.6, 0.4, 0.9]])
     assert suppress(found, Nms(top_k=top_k, best_class_only=best_class_only)).tolist() == kept
+
+
+def test_scores_that_differ_only_by_an_approximate_sigmoid_agree():
+    boxes = np.tile([0.0, 0.0, 1.0, 1.0], (30, 1))
+
+    def error(first, second):
+        sides = [Candidates(np.full((30, 2), score), boxes) for score in (first, second)]
+        return CandidateErrors().plus(*sides).score_error
+
+    assert error(0.0, 1e-30) == error(6e-8, 1.2e-7) == 0
+    assert error(1e-4, 2e-4) > 0.4

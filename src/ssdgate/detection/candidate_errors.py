@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from ssdgate.detection.boxes import iou
-from ssdgate.detection.types import Array, Candidates
+from ssdgate.detection.types import SIGMOID_ERROR, Array, Candidates
 
 _MAX_PAIRS = 500
 
@@ -52,7 +52,8 @@ class CandidateErrors:
         if len(pairs) < _MAX_PAIRS:
             pairs += tuple(zip(ours.tolist(), theirs.tolist(), strict=True))
         weights = np.maximum(np.abs(ours), np.abs(theirs))
-        scores = self.scores.plus(np.maximum(np.abs(ours - theirs) - self.step, 0), weights)
+        gaps = np.maximum(np.abs(ours - theirs) - self.step - SIGMOID_ERROR, 0)
+        scores = self.scores.plus(gaps, weights)
 
         anchors = top // a.scores.shape[1]
         ours, theirs = a.boxes[anchors], b.boxes[anchors]

@@ -6,9 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from ssdgate.detection.boxes import iou
-from ssdgate.detection.types import CONFIDENT, Array, Candidates
+from ssdgate.detection.types import CONFIDENT, SIGMOID_ERROR, Array, Candidates
 
-_SIGMOID_ERROR = 1e-6  # the error of a runtime's sigmoid for large logits
 _MAX_MAPS = 16
 _NEXT_MAP = 0.05  # when the anchors' y drops by this much, the next feature map starts
 
@@ -43,7 +42,7 @@ class PartTally:
         theirs, ours = a.scores[rows], b.scores[rows]
         weights = np.maximum(theirs, ours)
         counted = weights >= floor
-        gaps = np.maximum(np.abs(theirs - ours) - step - _SIGMOID_ERROR, 0)
+        gaps = np.maximum(np.abs(theirs - ours) - step - SIGMOID_ERROR, 0)
         sums = (gaps * counted, weights * counted, weights >= CONFIDENT)
         by_anchor = self.by_anchor.copy()
         by_anchor[:3, rows] += [part.sum(axis=1) for part in sums]

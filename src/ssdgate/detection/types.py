@@ -15,6 +15,8 @@ ScoreActivation = Literal["sigmoid", "softmax"]
 
 CONFIDENT = 0.5  # an application would show a detection with this score
 FAINT = 0.3  # the lowest score that takes part in matching
+# Runtimes approximate the sigmoid, so one gives 0 for a very low logit where another gives 1e-7.
+SIGMOID_ERROR = 1e-6
 _TOP_SCORES = 20
 _FEW_CLASSES = 16
 # With a score threshold up to this, any real model fills all `max_detections` output rows.
