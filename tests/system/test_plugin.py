@@ -110,7 +110,7 @@ def test_a_test_may_take_both_the_survey_and_a_target(tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.onnx").write_bytes(small_onnx.heads().SerializeToString())
     (tmp_path / "test_it.py").write_text(
-        "def test_it(ssd_survey, ssd_target):\n    assert ssd_target in ssd_survey.subjects\n"
+        "def test_it(ssd_survey, ssd_target):\n    assert ssd_target in ssd_survey.cases\n"
     )
     result = run_pytest(tmp_path, "test_it.py", "--ssdgate-release=.", "-k", "test_it.py", "-v")
     assert re.findall(r"::test_it\[(.*)\] PASSED", result.stdout) == ["a.onnx", "b.onnx"]

@@ -167,8 +167,8 @@ def test_an_error_in_ssdgates_own_reader_is_no_pass(float_model, uint8_model):
         paired, alone = (survey.cases[-1] for survey in session.evaluations)
         graph = Graph([])
         graph.find = fail
-        vars(paired.export.detector)["kernels"] = lambda: read_conv_weights(graph, {}, fail)
-        vars(alone.export.detector)["twin_files"] = fail
+        vars(paired.export.detector)["convs"] = lambda: read_conv_weights(graph, {}, fail)
+        vars(alone.export.detector)["dequantized_files"] = fail
         for subject in (paired, alone):
             session.run(subject)
         said = [*filters_are_the_references(paired), *quantization_loses_little(alone)]

@@ -38,8 +38,9 @@ def explain_refusal(runtime: Runtime, words: str, *, ran_before: bool = False) -
     damaged = runtime.damage_errors and re.search(runtime.damage_errors, words)
     if damaged or _IS_DAMAGED.search(words):
         return corrupt_file(message)
-    if (ran_before or _READS_AN_EMPTY_TENSOR.search(words)) and not OUT_OF_MEMORY.search(words):
-        when = "runs on some images, but fails on others" if ran_before else "reads an empty tensor"
+    is_empty = _READS_AN_EMPTY_TENSOR.search(words)
+    if (ran_before or is_empty) and not OUT_OF_MEMORY.search(words):
+        when = "reads an empty tensor" if is_empty else "runs on some images, but fails on others"
         return ModelError(
             f"It {when}. The {runtime.name} runtime says: {words}",
             cause=Cause.UNEXPLAINED,
