@@ -11,6 +11,7 @@ from generators.faults.table import CASES, Case, name_of, request_for, run_cases
 from generators.judging import Judge
 from ssdgate.base.errors import ExitCode, UsageError
 from ssdgate.base.findings import Cause
+from ssdgate.release.golden import read_manifest
 from ssdgate.release.request import Request
 from ssdgate.repair import jobs
 from ssdgate.repair.session import open_repair_session
@@ -31,6 +32,7 @@ REPAIRABLE = {name_of(case): case for case in CASES if not {*case} <= _UNREPAIRA
 _WITH_YOLO = REPAIRABLE | {name_of((name,)): (name,) for name in YOLO_FAULTS}
 # Such a file counts as a supporting file unless the request names it.
 _NAMED = (Cause.CONVERTER_INPUT,)
+_YOLO_SOURCE = "onnx/model.onnx"
 
 
 @dataclass(frozen=True)
@@ -80,4 +82,8 @@ def _cases(names: Sequence[str] | None) -> list[Case]:
 
 
 def _request(folder: Path) -> Request:
-    return replace(request_for(folder, _NAMED), images=folder / "images")
+    request = replace(request_for(folder, _NAMED), images=folder / "images")
+    # Of two files that order their class names differently, only the user knows the right one.
+    if Cause.METADATA_MISMATCH in read_manifest(folder).faults and (folder / _YOLO_SOURCE).exists():
+        return replace(request, reference=Path(folder.name, _YOLO_SOURCE))
+    return request
