@@ -23,7 +23,7 @@ def blocks(page, language):
     not os.environ.get("SSDGATE_TEST_DOCS"), reason="slow, so left to `tox -e wheel`"
 )
 def test_commands_run(tmp_path):
-    """Every `sh` block of docs/, in one folder, after the two pages that set it up; and CI's lines."""
+    """Every `sh` block of docs/, in one folder that two pages set up; and CI's lines."""
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     env = child_environment() | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

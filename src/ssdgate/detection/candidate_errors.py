@@ -52,8 +52,8 @@ class CandidateErrors:
         if len(pairs) < _MAX_PAIRS:
             pairs += tuple(zip(ours.tolist(), theirs.tolist(), strict=True))
         weights = np.maximum(np.abs(ours), np.abs(theirs))
-        gaps = np.maximum(np.abs(ours - theirs) - self.step - SIGMOID_ERROR, 0)
-        scores = self.scores.plus(gaps, weights)
+        gaps = np.abs(ours - theirs) - self.step
+        scores = self.scores.plus(np.where(gaps <= SIGMOID_ERROR, 0, gaps), weights)
 
         anchors = top // a.scores.shape[1]
         ours, theirs = a.boxes[anchors], b.boxes[anchors]
