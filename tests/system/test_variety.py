@@ -20,8 +20,9 @@ from ssdgate.base.errors import ExitCode
 
 pytestmark = pytest.mark.slow
 
-# A few releases of seed 0 that between them have every variation.
-PLANS = {number: plan_for(0, number) for number in (1, 3, 6, 7, 8, 16, 18)}
+# A few releases of seed 0 that between them have every variation. In the last, decayed box heads
+# outnumber the live one, which alone shows that the ONNX file has x first.
+PLANS = {number: plan_for(0, number) for number in (1, 3, 6, 7, 8, 16, 18, 40)}
 PLAIN = Training(style="mobilenet_v1")
 CHEAP = Plan(
     training=PLAIN,

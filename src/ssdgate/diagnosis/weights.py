@@ -62,7 +62,7 @@ def differences(
     only_scores = any(side.quantized and not side.keeps_filters for side in (theirs, ours))
     idle = idle_layers(theirs.convs) | idle_layers(ours.convs)
     pairs = [*zip(ours.convs, pair_layers(theirs.convs, ours.convs), strict=True)]
-    swapped = _has_other_box_order(pairs)
+    swapped = _has_other_box_order([pair for pair in pairs if pair[0] not in idle])
     for conv, peers in pairs:
         # Converters fold scaling and channel order into the layer that reads the image.
         folded = conv.after is None and not (same_input and strict)

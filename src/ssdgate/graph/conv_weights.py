@@ -1,7 +1,7 @@
 """The weights of a model's convolutions, in one layout for every format."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 
 import numpy as np
@@ -119,4 +119,6 @@ def _read_layers(
                 sees_the_image=any(not (node.inputs or node.value) for node in upstream),
             )
         )
-    return convs
+    # With dynamic quantization, a layer's output also reaches the head as the next one's scale.
+    hidden = {feeder for conv in convs if conv.head for feeder in conv.feeders}
+    return [replace(conv, head=None) if conv.node in hidden else conv for conv in convs]
