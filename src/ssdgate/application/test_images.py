@@ -61,12 +61,11 @@ def _reshaped(picture: Picture, spec: IOSpec, *, wide: bool) -> Image.Image:
 
     Its pixels are doubled, so that every resize kernel shrinks it to nearly the same input.
     """
-    (height, width), factors = spec.size.value, (2, 1) if wide else (1, 2)
-    if spec.resize.value != "stretch":
-        short = 2 * round((height if wide else width) * _SHORT_SIDE / 2)
-        (height, width), factors = (short, width) if wide else (height, short), (2, 2)
-    image = _fitted(picture, (height, width), spec)
-    return image.resize((width * factors[0], height * factors[1]), Image.Resampling.NEAREST)
+    image, (x, y) = _fitted(picture, spec.size.value, spec), (2, 1) if wide else (1, 2)
+    if spec.resize.value != "stretch":  # a crop leaves the objects at a size that the model finds
+        margin = round((image.height if wide else image.width) * (1 - _SHORT_SIDE) / 2)
+        image, x, y = ImageOps.crop(image, (0, margin) if wide else (margin, 0)), 2, 2
+    return image.resize((image.width * x, image.height * y), Image.Resampling.NEAREST)
 
 
 def _pictures(release: Release, side: int) -> list[Picture]:

@@ -93,13 +93,19 @@ def judge_application(cases: Sequence[Case], answers: Answers) -> Verdict:
         untested.add(ImageKind.RESIZED)
     for group in later:
         found = search.explain(group, guess)
-        if found.best.tally.error <= SAME_RESIZE_MODE and not found.rivals:
+        was, now = (g.tally(first.images).error for g in (guess, found.best.guess))
+        still_fits = now <= max(about_as_good(was), EXACT)
+        if found.best.tally.error <= SAME_RESIZE_MODE and still_fits and not found.rivals:
             guess = found.best.guess
             shown_by = {mistake: shown_by.get(mistake, group) for mistake in guess.mistakes}
         tally = guess.tally(group.images)
         if max(tally.evidence, found.before.tally.evidence) >= LEAST_ROWS:
             untested.discard(group.kind)
             doubts += _judge_remainder(group, tally.error, guess, limits)
+        elif first.kind is ImageKind.PLAIN:
+            message = f"The {_ON_IMAGES[group.kind]} have too few detections to judge it by."
+            doubt = inconclusive if tally.error > OTHER_RESIZE_KERNEL else warns
+            doubts.append(doubt(message, BRING_IMAGES))
         explained += group.images if tally.error <= max(limits.fine, SAME_ANSWERS) else ()
     tally = guess.tally(explained)
     labels = _labels(cases, answers, guess, tally)
@@ -121,7 +127,7 @@ def judge_application(cases: Sequence[Case], answers: Answers) -> Verdict:
         mistakes.append(inconclusive(message, SOME_CLASSES.fix))
     # What a known mistake does to other images may not be known, so it has to be fixed first.
     judgements = [*mistakes, *(doubts if not guess.mistakes else ())]
-    if not any(judgement.cause for judgement in judgements):
+    if all(judgement.outcome is Outcome.WARN for judgement in judgements):
         judgements.append(_judge_agreement(guess, tally, len(explained), untested))
     return Verdict(answers, guess, judgements, labels.classes, is_explained=True)
 

@@ -9,6 +9,7 @@ import shlex
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice, permutations
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,11 @@ class Answer:
     orientation: int  # the image's EXIF tag: 1 if its pixels are stored upright
     rows: list[Row]
     is_jpeg: bool = False  # decoders differ a little on those
+
+    @cached_property
+    def is_flat(self) -> bool:
+        """Whether the image has one colour. Most mistakes would leave such an image as it is."""
+        return not np.ptp(self.picture.pixels((32, 32)), axis=(0, 1)).any()
 
 
 @dataclass(frozen=True)

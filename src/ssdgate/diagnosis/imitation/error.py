@@ -100,9 +100,10 @@ class Table:
             valid = [r for r in filled if 0 < r.score < top and math.isfinite(sum(r.box))]
             rows[answer] = sorted(valid, key=lambda row: -row.score)[:_MOST_ROWS]
             invalid[answer] = len(filled) - len(valid)
-        scores = sorted((row.score for own in rows.values() for row in own), reverse=True)
+        scores = sorted((r.score for a in rows if not a.is_flat for r in rows[a]), reverse=True)
         self.count, self.confident = len(scores), sum(score >= CONFIDENT for score in scores)
-        self.threshold, limit = min(scores, default=CONFIDENT), max(map(len, rows.values()))
+        self.threshold = min((own[-1].score for own in rows.values() if own), default=CONFIDENT)
+        limit = max(map(len, rows.values()))
         self.invalid, self.factor = sum(invalid.values()), factor
         # A mistake may leave only low scores, which still show what was done.
         typical = min(scores[:_TYPICAL_RANK], default=1.0)
@@ -151,7 +152,9 @@ class Comparer:
 
     def confident(self, answers: Sequence[Answer], feeding: Feeding) -> int:
         """Return the number of the model's confident detections."""
-        found = (self.imitator.imitate(answer, feeding).kept for answer in answers)
+        found = (
+            self.imitator.imitate(answer, feeding).kept for answer in answers if not answer.is_flat
+        )
         return sum(int((kept.scores >= CONFIDENT).sum()) for kept in found)
 
     def tally(self, answers: Sequence[Answer], feeding: Feeding, reading: Reading) -> Tally:
@@ -164,12 +167,17 @@ class Comparer:
             imitation, shown = self.imitator.imitate(answer, feeding), table.shown[answer]
             frame = self._frame(imitation, feeding, reading)
             image = _Image(table, shown, imitation, feeding, reading, frame)
+            own = Tally() if answer.is_flat else tally
             if reading.scores == "classes":
-                image.add_classes_as_scores(tally, self.model.spec.class_base.value)
+                image.add_classes_as_scores(own, self.model.spec.class_base.value)
             elif reading.scores == "quantized":
-                image.add_top_score(tally)
+                image.add_top_score(own)
             else:
-                image.add(tally, classes)
+                image.add(own, classes)
+            # Agreement on a flat image proves nothing, and small differences on it are noise.
+            if own is not tally and (own.invalid or own.shared < own.weight / 2):
+                tally.weight += own.weight - own.shared
+                tally.invalid += own.invalid
         return tally
 
     def _frame(self, imitation: Imitation, feeding: Feeding, reading: Reading) -> Size:

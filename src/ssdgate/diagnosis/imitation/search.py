@@ -19,7 +19,7 @@ from ssdgate.subjects.model import ModelSubject
 
 LEAST_ROWS = 3  # that must agree, before a mistake is named
 EXACT = 0.02  # under this error there is nothing left to explain
-_TIE = 0.005
+_TIE, _SAME_FILE = 0.005, 1e-5
 # One more mistake must leave at most this share of the error, and remove at least this much.
 _LEFT_BY_A_MISTAKE, _LEAST_GAIN = 0.4, 0.025
 _PROMISING = 0.7  # of the best error so far
@@ -180,6 +180,8 @@ class Search:
         # Two mistakes may hide each other, so that neither comes near on its own.
         yield pairs(both_in_feeding=False), True
         yield pairs(both_in_feeding=True), True
+        if known:  # a mistake in the values may show only on the padding
+            yield (known.plus(m) for m in self.mistakes_for(known) if not m.shown_by), True
         for _ in range(_MOST_MISTAKES - 2):
             yield extended(leaders), True
 
@@ -188,7 +190,10 @@ class Search:
         error = guess.tally(images).error
         for habit in ("export", "resize", "kernel", "fill"):
             for other in [*self._variants(guess, habit)]:
-                if error > _TIE and (found := other.tally(images).error) < error:
+                if (
+                    error > (_SAME_FILE if habit == "export" else _TIE)
+                    and (found := other.tally(images).error) < error
+                ):
                     guess, error = other, found
         return guess
 
