@@ -57,6 +57,7 @@ _ON_IMAGES = {
     ImageKind.RESIZED: "images of other shapes than the model's",
     ImageKind.TURNED: "JPEG files with an EXIF orientation",
 }
+_NEXT_TO_NOTHING = 0.15  # of the model's confident detections
 _SILENT_IMAGES = 4  # on which a mistake must leave nothing to show
 
 
@@ -196,14 +197,15 @@ def _why_unexplained(
         return inconclusive(message, lower if expected >= LEAST_EVIDENCE else BRING_IMAGES)
     name, figure = comparer.model.name, Figure("disagreement", error, limits.fine)
     fix = f"Compare it with the code that `ssdgate kit {name} --language ...` writes."
-    if table.count + table.invalid < LEAST_ROWS:
+    rows = sum(len(answer.rows) for answer in group.images if not answer.is_flat)
+    if rows < max(LEAST_ROWS, _NEXT_TO_NOTHING * expected):
         silencing = "; ".join(
             f"{m.words} ({m.cause})" for m in _silencing(search, before.guess, group)
         )
         message = f"{name} has {plural(expected, 'confident detection')} on these images."
         message += f" It finds none {silencing}." if silencing else ""
         fix = "Set its score threshold to 0.001 and check it again: low scores show the mistake."
-        title = f"It finds {'next to ' * bool(table.count)}nothing."
+        title = f"It finds {'next to ' * bool(rows)}nothing."
         message = f"{message} {answers.errors}".strip()
         return fails(message, fix, Cause.UNEXPLAINED, figure=figure, title=title)
     message = f"Its answers are not those of {name}: disagreement {error:.2f}."
