@@ -50,6 +50,10 @@ def application(model, mistakes):
         used = None if "unwritten-slots" in mistakes else int(outputs[3])
         boxes, classes, scores = (output[:used] for output in outputs[:3])
         shown = scores >= 0.6 if "a threshold" in mistakes else slice(None)
+        shown = classes == 0 if "one class" in mistakes else shown
+        is_wide = pixels.shape[1] > pixels.shape[0]
+        boxes = boxes * 0.7 if is_wide and "on wide images" in mistakes else boxes
+        scores = scores * 0.95 if "lower scores" in mistakes else scores
         boxes = boxes[:, [1, 0, 3, 2]] if "box-order" in mistakes else boxes
         boxes = boxes * 0.7 if "unexplained" in mistakes else boxes
         classes = classes + ("class-offset" in mistakes)
@@ -83,3 +87,16 @@ def test_sound_application_passes(harmless, survey, model):
 def test_mistake_is_named(mistakes, survey, model):
     found = checks.application_agrees(survey, application(model, mistakes.split()))
     assert {(f.outcome, f.cause) for f in found} == {("fail", m) for m in mistakes.split()}, found
+
+
+@pytest.mark.parametrize(
+    ("habit", "outcome", "words"),
+    [
+        ("one class", "inconclusive", "It never shows"),
+        ("lower scores", "inconclusive", "a nearby checkpoint"),
+        ("on wide images", "fail", "on images of other shapes"),
+    ],
+)
+def test_a_difference_with_no_known_cause_is_no_pass(habit, outcome, words, survey, model):
+    (finding,) = checks.application_agrees(survey, application(model, [habit]))
+    assert (finding.outcome, words in finding.message) == (outcome, True), finding

@@ -53,7 +53,6 @@ BOX_ORDER = Experiment(Cause.BOX_ORDER, "box_order", lambda _: ("yxyx", "xyxy"))
 CLASS_BASE = Experiment(
     Cause.CLASS_OFFSET, "class_base", lambda s: (s.class_base.value + 1, s.class_base.value - 1)
 )
-COUNT = Experiment(Cause.UNWRITTEN_SLOTS, "reads_count", lambda _: (False,))
 
 
 @dataclass(frozen=True)

@@ -79,11 +79,6 @@ class Picture:
         top, left, height, width = self._place(size, resize)
         return np.asarray((boxes * (size * 2) - (top, left) * 2) / ((height, width) * 2))
 
-    def to_input_coords(self, boxes: NDArray[Any], size: Size, resize: Resize) -> NDArray[Any]:
-        """Do the reverse of `to_image_coords`, for a padded image."""
-        top, left, height, width = self._place(size, resize)
-        return np.asarray((boxes * ((height, width) * 2) + (top, left) * 2) / (size * 2))
-
     def _place(self, size: Size, resize: Resize) -> tuple[int, int, int, int]:
         """Return the top, left, height and width of the image inside the padded input."""
         scale = min(size[0] / self.size[0], size[1] / self.size[1])

@@ -110,13 +110,17 @@ class Table:
         self.gain = 1.0 if typical >= CONFIDENT else (1 - FAINT) / max(typical, 1e-9)
         steps = (s for s in (0.1, 0.01) if all(abs(n / s - round(n / s)) < 1e-4 for n in scores))
         self.step = next(steps, 0.0) if self.count >= _TYPICAL_RANK else 0.0
+        near = _NEAR_THRESHOLD / self.gain
+        # If all its scores are nearly equal, the lowest of them does not show a threshold.
+        spread = (float(np.median(scores)) - self.threshold) / 2 if scores else near
+        self.noise, cutoff = near + self.step, self.threshold + min(near, spread) + self.step
         self.shown = {
             answer: Shown(
                 swap_axes(np.array([row.box for row in own], float).reshape(-1, 4)),
                 np.array([row.score for row in own]),
                 [row.label for row in own],
                 invalid[answer],
-                own[-1].score if own and len(own) == limit else self.threshold,
+                own[-1].score + self.noise if own and len(own) == limit else cutoff,
             )
             for answer, own in rows.items()
         }
@@ -277,8 +281,7 @@ class _Image:
 
     def _unexcused(self, missing: Detections, found: Sequence[Detections]) -> Detections:
         """Return those that neither a threshold nor a stricter NMS explains."""
-        noise = _NEAR_THRESHOLD / self.table.gain + self.table.step
-        missing = missing.where(missing.scores > self.shown.cutoff + noise)
+        missing, noise = missing.where(missing.scores > self.shown.cutoff), self.table.noise
         if self.feeding.ignores_objectness:  # it may still drop rows by their objectness
             return missing.where(slice(0))
         for rivals in (rivals for rivals in found if len(rivals) and len(missing)):
