@@ -160,13 +160,18 @@ def downgrade(fault: Fault) -> None:
 
 
 def copy_names(fault: Fault) -> None:
+    """Give a file the reference's class names, if the user or most formats vouch for those."""
     reference = fault.case.same_network[0]
-    if not fault.current.copy.given.request.reference:
+    names = exporter_fields(reference.export).get("names")
+    # Files of one format may share one metadata.yaml, so each format has one vote.
+    readable = [case.export for case in fault.case.same_network if case.export.model.detector]
+    stored = [(export.model.format, exporter_fields(export).get("names")) for export in readable]
+    agree, differ = ({f for f, n in stored if n and (n == names) is side} for side in (True, False))
+    if not fault.current.copy.given.request.reference and len(agree) <= len(differ):
         raise CannotError(
             "Nothing shows which order of the class names training used. Name the file that has "
             "the right one with --reference."
         )
-    names = exporter_fields(reference.export).get("names")
     if reference is fault.case or not (names and exporter_fields(fault.case.export)):
         raise CannotError(f"Only Ultralytics' metadata can be corrected. {fault.finding.fix}")
     model = fault.case.export.model
