@@ -380,13 +380,13 @@ def _require_anchors(case: Case, source: Source, libraries: Sequence[str]) -> No
 
 def _source_of(case: Case) -> Source:
     export, subject = case.export, case.subject
-    if case.problem:
-        raise CannotError(f"Its source, {case.name}, does not run. {case.problem}")
     if export.spec.sides or export.spec.size.guessed:
         raise CannotError(
             f"Its source, {case.name}, has no fixed input size. Choose one with `ssdgate export "
             "--size`."
         )
+    if case.problem:
+        raise CannotError(f"Its source, {case.name}, does not run. {case.problem}")
     decoding = subject.own_decoder or subject.shared_decoder
     pipelines = case.release.pipelines
     configured = (pipeline.nms for pipeline in pipelines.values() if pipeline.nms)

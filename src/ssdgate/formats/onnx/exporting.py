@@ -24,6 +24,7 @@ from ssdgate.graph.decay import NEGLIGIBLE_WEIGHT
 _OPSET = 15  # every ONNX Runtime version in op_table.json supports it
 _PER_CHANNEL_OPSET = 13  # in which DequantizeLinear gained its axis
 _16_BIT_OPSET = 21
+_QUANTIZED_OPERATORS = ["Conv", "Relu", "Clip"]
 
 
 def export(job: ExportJob) -> None:
@@ -167,7 +168,8 @@ def _quantized(model: Any, job: ExportJob) -> Any:
     options: dict[str, Any] = {"op_types_to_quantize": ["Conv"], "weight_type": unsigned}
     activations, opset = _quantization_of(job.replaces)
     if job.precision is not Precision.DYNAMIC:
-        options["activation_type"] = unsigned
+        # A ReLU then becomes part of its convolution's range, which need not hold negative values.
+        options |= {"activation_type": unsigned, "op_types_to_quantize": _QUANTIZED_OPERATORS}
         # With unsigned weights, the quantizer loses the biases of layers that have decayed.
         if activations == "int8" or _has_decayed_weights(model):
             options |= {"weight_type": quantization.QuantType.QInt8, "reduce_range": True}
@@ -184,7 +186,7 @@ def _quantized(model: Any, job: ExportJob) -> Any:
             model = _upgraded_to(model, _PER_CHANNEL_OPSET)
         options["per_channel"] = _opset(model) >= _PER_CHANNEL_OPSET
     decoding = decoding_nodes(dataflow(model.graph))
-    for node in (node for node in model.graph.node if node.op_type == "Conv"):
+    for node in (node for node in model.graph.node if node.op_type in _QUANTIZED_OPERATORS):
         node.name = node.name or node.output[0]
         if node.output[0] in decoding:
             options.setdefault("nodes_to_exclude", []).append(node.name)
