@@ -12,7 +12,7 @@ from ssdgate.report.repairs import Best
 _EXIT_CODES = (
     "Exit: 0 verified, 1 could not be done, 2 misuse, 3 written but not verified, 4 internal error."
 )
-_EXPORT_OPTIONS = ("images", "annotations", "max_map_drop", "runtime", "json", "html")
+_EXPORT_OPTIONS = ("images", "annotations", "max_map_drop", "config", "runtime", "json", "html")
 
 
 def register(commands: Any) -> None:
@@ -25,6 +25,7 @@ def register(commands: Any) -> None:
             add("--to", action="append", default=[], metavar="KIND", help=words)
             words = "write only the smallest or the fastest kind that is within --max-map-drop"
             add("--best", choices=get_args(Best), help=words)
+            add("--size", metavar="WIDTHxHEIGHT", help="for a source with no fixed input size")
         add_options(add, "target", *options)
 
 
