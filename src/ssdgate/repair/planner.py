@@ -307,7 +307,7 @@ def why_unrepairable(finding: Finding) -> str | None:
 def is_application_fault(finding: Finding) -> bool:
     declared = finding.check is Check.CONTRACT and finding.remedy is None
     misused = isinstance(finding.remedy, r.ChangeApplication) and not _may_be_reordered(finding)
-    return declared or misused
+    return declared or misused or finding.check is Check.APPLICATION
 
 
 def _may_be_reordered(finding: Finding) -> bool:

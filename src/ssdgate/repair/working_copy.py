@@ -16,7 +16,7 @@ from ssdgate.release.request import Task
 from ssdgate.repair.destination import Destination
 from ssdgate.sidefiles.ultralytics import FILE_NAME, export_info
 
-_NOT_COPIED = ("images", "annotations", "baseline", "config", "replay", "save_images")
+_NOT_COPIED = ("images", "annotations", "baseline", "config", "replay", "save_images", "detections")
 
 
 def metadata_beside(model: Path) -> list[Path]:
