@@ -17,7 +17,7 @@ from ssdgate.release.request import Target
 from ssdgate.repair import jobs
 from support.editing import edited_graph, edited_tflite
 from support.repairing import exporting, run_all, trouble
-from support.running import COMMAND, findings, request, ssdgate
+from support.running import COMMAND, check_all, findings, request, ssdgate
 
 FLUTTER = (Target("flutter"),)
 
@@ -96,9 +96,8 @@ def test_the_labels_for_flutter_have_a_leading_row(exported, tmp_path):
     assert not findings(reports["flutter"], "warn", check="side-files")
     (tmp_path / "labels.txt").write_text("\n".join(names))
     paths = out / "flutter/model_fp16.tflite", tmp_path / "labels.txt"
-    (warning,) = findings(
-        api.check(*paths, targets=["flutter"], fuzz=0), "warn", check="side-files"
-    )
+    report = check_all({"": request(*paths, targets=FLUTTER)})[""]
+    (warning,) = findings(report, "warn", check="side-files")
     assert "row n + 1" in warning.message
 
 
