@@ -148,14 +148,15 @@ def export(
     as in "320x240", is the width and height for a source that has no fixed size.
     """
     options = {**locals()}
-    from ssdgate.formats.registry import hosts, kinds
+    from ssdgate.formats.registry import kinds
+    from ssdgate.gate.target_kinds import kinds_for_targets
     from ssdgate.repair import jobs, search
 
     request = request_from_keywords(options)
     if best not in (None, *get_args(Best)):
         raise UsageError(f"--best takes {' or '.join(get_args(Best))}, not {best!r}.")
-    suited = [host.kind for t in request.targets if not best and (host := hosts().get(t.name))]
-    wanted = [*dict.fromkeys([to] if isinstance(to, str) else [*to] or suited)]
+    wanted = [*dict.fromkeys([to] if isinstance(to, str) else to)]
+    wanted = wanted if wanted or best else kinds_for_targets(request)
     if not (wanted or best) or not kinds().keys() >= {*wanted}:
         raise UsageError(f"Give --to one of {', '.join(kinds())}.")
     if best:

@@ -33,11 +33,13 @@ IDS = {
         channel-order input-size input-type resize-mode weights-differ score-converter anchors
         box-coder nms-mode score-threshold detection-cap unwritten-slots output-order box-order
         class-offset label-map config-mismatch too-slow accuracy-drop missing-format unexplained
-        box-units metadata-mismatch host-mismatch training-mode traced-constant shared-range""",
+        box-units metadata-mismatch host-mismatch training-mode traced-constant shared-range
+        orientation""",
 }
 OPTIONS = {
     "check": """images annotations reference baseline config max-latency-ms fuzz seed replay
-        save-images strict runtime json html markdown junit verbose max-map-drop""",
+        save-images strict runtime json html markdown junit verbose max-map-drop app
+        detections""",
     "fix": """out images reference config target json html runtime fuzz seed replay annotations
         baseline max-latency-ms save-images strict markdown junit verbose""",
     "export": "out to images target json html runtime annotations max-map-drop best",

@@ -9,6 +9,7 @@ from ssdgate.base.findings import Cause, Judgement, fails, inconclusive, passes
 from ssdgate.base.remedies import DropAttributes, Remedy, UpgradeRuntime
 from ssdgate.formats.mo_config import check_mo_config, is_cut_by_mo_configs
 from ssdgate.formats.op_table import IGNORES_UNKNOWN_ATTRIBUTES, Table
+from ssdgate.formats.opencv import target as opencv
 from ssdgate.formats.registry import hosts
 from ssdgate.release.release import Export, Release
 from ssdgate.release.request import Target
@@ -25,6 +26,12 @@ def check_targets(release: Release) -> Iterator[Judgement]:
 
 
 def _check(target: Target, exports: dict[str, Export]) -> Iterator[tuple[str, Judgement]]:
+    if target.name == opencv.NAME and target.version:
+        usable = {name: e for name, e in exports.items() if e.model.format in opencv.FORMATS}
+        for name, export in (usable or exports).items():
+            if _can_be_judged(export):
+                yield name, opencv.judge(export.model, target.version)
+        return
     if (host := hosts().get(target.name)) is None:
         for name, export in exports.items():
             if export.runtime and export.runtime.name == target.name:
@@ -33,9 +40,14 @@ def _check(target: Target, exports: dict[str, Export]) -> Iterator[tuple[str, Ju
     # If no file has the target's format, the target judges them all and says how to convert one.
     candidates = {name: e for name, e in exports.items() if host in e.model.file_format.hosts}
     for name, export in (candidates or exports).items():
-        model = export.model
-        if model.problem is None or model.problem.cause is Cause.CANNOT_RUN:
+        if _can_be_judged(export):
+            model = export.model
             yield name, host.judge(model, export.spec.scaling if model.detector else None)
+
+
+def _can_be_judged(export: Export) -> bool:
+    """Return False for a damaged file, which has a finding of its own."""
+    return export.model.problem is None or export.model.problem.cause is Cause.CANNOT_RUN
 
 
 def check_mo_configs(release: Release) -> Iterator[Judgement]:

@@ -36,6 +36,11 @@ def text_graphs_of(path: Path) -> list[Path]:
     return sorted(file for file, names in needed.items() if len(names & own) > len(names - own))
 
 
+def has_a_text_graph(path: Path) -> bool:
+    """Return whether any text graph for OpenCV lies beside this frozen graph."""
+    return any(map(_undefined_inputs, path.parent.glob("*.p*txt")))
+
+
 def refuse_if_for_opencv(path: Path) -> None:
     if text_graphs := text_graphs_of(path):
         raise cannot_run(
