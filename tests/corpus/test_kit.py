@@ -108,6 +108,17 @@ def test_the_python_that_inspect_prints_for_a_yolo_gives_ssdgates_detections(cor
             kits.assert_same(rows, expected, (1, 1), tolerance=0.02)
 
 
+def test_an_application_on_the_code_passes_the_gate(corpus, tmp_path):
+    model, out = corpus / "yolo/healthy/model.onnx", tmp_path / "kit"
+    written = api.kit(model, out=out, language="python", images=corpus / "yolo/images")
+    with (tmp_path / "found.csv").open("w") as file:
+        for image in written.images:
+            for each in kits.detect_with_python(out, image):
+                print(image.name, each.label, *each[2:], sep=",", file=file)
+    report = api.check(model, images=out / "images", detections=tmp_path / "found.csv", fuzz=0)
+    assert {f.outcome for f in report.findings if f.check == "application"} == {"pass"}
+
+
 def rows_of(vector):
     return np.fromfile(vector / "detections.bin", np.float32).reshape(-1, 6)
 

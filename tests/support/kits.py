@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from ssdgate import api
 from ssdgate.report.code.languages import LANGUAGES
@@ -55,7 +55,8 @@ def lines_that_call_the_runtime(source):
 def detect_with_python(out, photo):
     """Return the detections of the Python code, with the model run as its comment shows."""
     source = out / "python" / "detector.py"
-    scope = runpy.run_path(source) | {"image": np.asarray(Image.open(photo).convert("RGB"))}
+    image = ImageOps.exif_transpose(Image.open(photo)).convert("RGB")
+    scope = runpy.run_path(source) | {"image": np.asarray(image)}
     exec(lines_that_call_the_runtime(source), scope)
     return scope["detections"]
 

@@ -27,7 +27,7 @@ def raw_heads(folder, layout="three outputs", anchors=None, declared=""):
     return folder
 
 
-def refusal(capsys, *arguments):
+def run_kit(capsys, *arguments):
     code = main(["kit", *map(str, arguments)])
     printed = capsys.readouterr()
     return code, printed.out + printed.err
@@ -70,15 +70,31 @@ def test_outputs_that_cannot_be_decoded_get_the_reason_and_no_kit(tmp_path, caps
         ('[[artifact]]\npath = "model.onnx"\nhead = "unknown"\n', "layout that ssdgate cannot"),
     ):
         (release / "ssdgate.toml").write_text(config)
-        code, printed = refusal(capsys, release, "--out", out, "--language", "cpp")
+        code, printed = run_kit(capsys, release, "--out", out, "--language", "cpp")
         assert (code, words in printed, out.exists()) == (1, True, False)
 
 
 def test_a_damaged_file_gets_its_cause_and_no_kit(tmp_path, capsys):
     model = raw_heads(tmp_path / "release") / "model.onnx"
     model.write_bytes(model.read_bytes()[:2000])
-    code, printed = refusal(capsys, model, "--out", tmp_path / "kit")
+    code, printed = run_kit(capsys, model, "--out", tmp_path / "kit")
     assert (code, "NOT WRITTEN" in printed, (tmp_path / "kit").exists()) == (1, True, False)
+
+
+def test_it_says_when_the_vectors_hold_no_detection(tmp_path, capsys):
+    release = raw_heads(tmp_path / "release")
+    model = onnx.load(release / "model.onnx")
+    for node in (node for node in model.graph.node if node.name.startswith("class")):
+        bias = np.full(6 if node.name.startswith("class0") else 12, -50, np.float32)
+        model.graph.initializer.append(from_array(bias, f"{node.name}_bias"))
+        node.input.append(f"{node.name}_bias")
+    for weights in (w for w in model.graph.initializer if w.name in ("class0_w", "class1_w")):
+        weights.CopyFrom(from_array(to_array(weights) / 1000, weights.name))
+    onnx.save(model, release / "model.onnx")
+    with (release / "ssdgate.toml").open("a") as config:
+        config.write('score_converter = "sigmoid"\n')
+    code, printed = run_kit(capsys, release, "--out", tmp_path / "kit", "--language", "java")
+    assert (code, "do not test postprocess" in printed) == (0, True)
 
 
 def test_misuse_changes_nothing(tmp_path, capsys):
@@ -90,7 +106,7 @@ def test_misuse_changes_nothing(tmp_path, capsys):
         ([release, "--out", out, "--images", tmp_path / "none"], "no such folder"),
         ([release, "--out", out], "Name only one"),
     ):
-        code, printed = refusal(capsys, *arguments)
+        code, printed = run_kit(capsys, *arguments)
         assert (code, words in printed, out.exists()) == (2, True, False), printed
 
 
@@ -188,7 +204,11 @@ def test_the_code_for_yolov5_finds_the_planted_objects(file, ssd_release, tmp_pa
 @pytest.mark.slow
 def test_thresholds_that_are_inputs_are_named_and_fed(ssd_release, tmp_path):
     release = ssd_release("torchvision", paths=["onnx_float"])
-    fixed = release / "onnx" / "model_float.onnx"
+    fixed, photo = release / "onnx" / "model_float.onnx", release / "images" / "crowded.png"
     model = ssd_layouts.with_thresholds_as_inputs(fixed, tmp_path / "model.onnx")
     (code,) = kits.assert_passes_in_every_language(tmp_path / "kit", model).code
     assert all('"iou", float32 [1]. Set it too' in f.read_text() for f in code.files.values())
+    found = kits.detect_with_python(tmp_path / "kit", photo)
+    assert inspect(tmp_path, model) == (0, [])
+    ((_, scores, _),) = run_snippets(tmp_path, photo).values()
+    assert scores == pytest.approx([each.score for each in found]) != []

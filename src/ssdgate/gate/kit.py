@@ -71,20 +71,22 @@ def _folder_names(exports: Sequence[Export]) -> list[str]:
 
 def _try_code(case: Case, languages: Sequence[str], folder: Path, out: Path) -> Code:
     try:
-        guesses = _write_code(case, languages, folder)
+        guesses, detections = _write_code(case, languages, folder)
     except (CannotError, ModelError) as error:
         shutil.rmtree(folder, ignore_errors=True)
         return Code(artifact=case.export.name, problem=_worded(error))
     files = {name: out / name / LANGUAGES[name].detector for name in languages}
-    return Code(artifact=case.export.name, files=files, guesses=tuple(guesses))
+    return Code(
+        artifact=case.export.name, files=files, guesses=tuple(guesses), detections=detections
+    )
 
 
 def _worded(error: Exception | None) -> str:
     return f"{error} {error.finding('').fix}" if isinstance(error, ModelError) else str(error)
 
 
-def _write_code(case: Case, languages: Sequence[str], folder: Path) -> list[str]:
-    """Write the source files, the vectors and the checkers of one model. Return the guesses."""
+def _write_code(case: Case, languages: Sequence[str], folder: Path) -> tuple[list[str], int]:
+    """Write one model's code and vectors. Return its guesses, and the number of detections."""
     _require_support(case)
     vectors = vector_files.make_vectors(case.subject, case.images.take(_PICTURES))
     source = _source(case, vectors)
@@ -99,10 +101,10 @@ def _write_code(case: Case, languages: Sequence[str], folder: Path) -> list[str]
         (folder / name).mkdir(parents=True)
         for file in (language.detector, language.checker):
             (folder / name / file).write_text(source.render(language, file, **values), "ascii")
-    _prove(source, vectors, folder)
+    detections = _prove(source, vectors, folder)
     if "python" not in languages:
         shutil.rmtree(folder / "python")
-    return source.guesses
+    return source.guesses, detections
 
 
 def _require_support(case: Case) -> None:
@@ -150,13 +152,17 @@ def _labels(case: Case) -> Mapping[int, str]:
     }
 
 
-def _prove(source: Source, vectors: Sequence[Vector], folder: Path) -> None:
-    """Write the vectors, and raise `CannotError` unless the Python code reproduces them."""
-    python = LANGUAGES["python"]
+def _prove(source: Source, vectors: Sequence[Vector], folder: Path) -> int:
+    """Write the vectors, and return how many detections they hold.
+
+    Raises `CannotError` unless the Python code reproduces them.
+    """
+    python, total = LANGUAGES["python"], 0
     decode = runpy.run_path(str(folder / "python" / python.detector))["decode"]
     try:
         for vector in vectors:
-            vector_files.write_vector(vector, source, folder / "vectors" / vector.name, decode)
+            own = folder / "vectors" / vector.name
+            total += vector_files.write_vector(vector, source, own, decode)
     except (ValueError, IndexError) as error:  # as when its anchors change with the image's size
         problem: str | None = str(error)
     else:
@@ -170,3 +176,4 @@ def _prove(source: Source, vectors: Sequence[Vector], folder: Path) -> None:
             f"The code would not read its outputs as ssdgate does ({problem}). Export it with a "
             "fixed input size, or with its own NMS."
         )
+    return total

@@ -13,6 +13,11 @@ from ssdgate.report.code.languages import LANGUAGES
 from ssdgate.report.model import Verdict
 from ssdgate.report.terminal import STYLES, plain
 
+_NOTHING_FOUND = (
+    "The model found nothing, so the vectors do not test postprocess. Give --images a folder of "
+    "photos that show its objects."
+)
+
 
 class Code(msgspec.Struct, frozen=True, kw_only=True):
     """The source files for one model."""
@@ -20,6 +25,7 @@ class Code(msgspec.Struct, frozen=True, kw_only=True):
     artifact: str
     files: dict[str, Path] = {}  # by language
     guesses: tuple[str, ...] = ()
+    detections: int = 0  # in its vectors
     problem: str | None = None  # why none was written
 
 
@@ -39,13 +45,14 @@ def show(kit: Kit, console: Console) -> None:
         if code.problem:
             say("NOT WRITTEN", Outcome.FAIL, f"code for {code.artifact}", code.problem)
             continue
-        guesses = (f"GUESS: {guess}" for guess in code.guesses)
+        notes = [f"GUESS: {guess}" for guess in code.guesses]
+        notes += [] if code.detections else [_NOTHING_FOUND]
         say(
             "WROTE",
             Outcome.PASS,
             f"code for {code.artifact}",
             *map(str, code.files.values()),
-            *guesses,
+            *notes,
         )
     if languages := {name: LANGUAGES[name] for code in kit.code for name in code.files}:
         console.print("To test a source file against its vectors, run this in its folder:")

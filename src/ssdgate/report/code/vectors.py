@@ -90,8 +90,11 @@ def input_tolerance(spec: IOSpec) -> float:
 
 def write_vector(
     vector: Vector, source: Source, folder: Path, decode: Callable[..., Sequence[Array]]
-) -> None:
-    """Write the files of one vector. `decode` is the generated code's, and only breaks ties."""
+) -> int:
+    """Write the files of one vector, and return its number of detections.
+
+    `decode` is the generated code's. It only decides between scores that nearly tie.
+    """
     outputs = {
         role: np.concatenate([array] * source.batch) if role in source.batched else array
         for role, array in ((role, vector.outputs[role]) for role in source.outputs)
@@ -109,6 +112,7 @@ def write_vector(
         array.astype(stored_as(array.dtype.name)).tofile(folder / f"{name}.bin")
     labels = (f"{source.label(number)}\n" for number in found.classes.tolist())
     (folder / "labels.txt").write_bytes("".join(labels).encode())
+    return len(found)
 
 
 def _expected(vector: Vector, spec: IOSpec, nms: Nms | None, by_code: Detections) -> Detections:
