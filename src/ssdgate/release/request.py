@@ -22,12 +22,13 @@ class Target:
 
     @classmethod
     def parse(cls, text: str) -> "Target":
+        from ssdgate.formats.opencv import target as opencv
         from ssdgate.formats.registry import hosts
         from ssdgate.runtimes.registry import runtimes
 
         if (text := text.replace(" ", "").lower()) in hosts():
             return cls(text)
-        known = [name for name, runtime in runtimes().items() if runtime.op_table]
+        known = [name for name, runtime in runtimes().items() if runtime.op_table] + [opencv.NAME]
         parts = re.fullmatch(r"(\w+)==(\d{1,4}\.\d{1,3})(\.\d+)?", text)
         if parts is None or parts[1] not in known:
             raise ValueError(
