@@ -15,7 +15,7 @@ from PIL import Image
 from ssdgate import api
 from ssdgate.evaluation.session import Session
 from support import kits
-from support.describing import FLOAT, RAW, UINT8, described
+from support.describing import FLOAT, LABELS, RAW, UINT8, described
 from support.running import inspect, request, run_snippets
 
 pytestmark = pytest.mark.slow
@@ -59,15 +59,15 @@ def test_the_code_gives_ssdgates_tensors_and_detections(name, corpus, tmp_path):
     kits.assert_passes_in_every_language(tmp_path / "kit", model, images=images, config=config)
 
 
-def test_raw_heads_in_8_bits_with_anchors_and_labels_in_their_metadata(corpus, tmp_path):
+def test_raw_heads_in_8_bits_with_metadata_give_the_operators_detections(corpus, tmp_path):
     model = described(corpus / FLOAT, tmp_path / "raw.tflite", RAW | {"types": ["int8"] * 2})
     images = corpus / "retrained/images"
     kits.assert_passes_in_every_language(tmp_path / "kit", model, images=images)
     found = kits.detect_with_python(tmp_path / "kit", photo := images / "img_03.png")
-    (expected,) = detected(photo, model).values()
+    (expected,) = detected(photo, corpus / FLOAT).values()
     with Image.open(photo) as image:
-        kits.assert_same(found, expected, image.size)
-    assert {each.label for each in found} <= {*RAW["labels"][1:]}
+        kits.assert_same(found, expected, image.size, tolerance=0.02)
+    assert [each.label for each in found] == [LABELS[each.class_index] for each in found]
 
 
 def test_a_graph_that_keeps_each_images_proportions(corpus, tmp_path):

@@ -88,6 +88,7 @@ def _worded(error: Exception | None) -> str:
 def _write_code(case: Case, languages: Sequence[str], folder: Path) -> tuple[list[str], int]:
     """Write one model's code and vectors. Return its guesses, and the number of detections."""
     _require_support(case)
+    _leave_out_the_background(case)
     vectors = vector_files.make_vectors(case.subject, case.images.take(_PICTURES))
     source = _source(case, vectors)
     values = {
@@ -121,6 +122,27 @@ def _require_support(case: Case) -> None:
         )
 
 
+def _leave_out_the_background(case: Case) -> None:
+    """Skip the first column of raw scores if the labels name only the others.
+
+    The code would otherwise give each class the name of the next one.
+    """
+    subject, head = case.subject, case.export.detector.head
+    if head.outputs or head.classes or case.export.declared.background is not None:
+        return
+    raw = subject.predict_one(case.images.first).raw
+    if raw is None or raw.candidates.scores.shape[1] != raw.columns:
+        return
+    counts = (raw.columns - 1, raw.columns)
+    fits = [max(case.release.class_names(count), default=-2) + 1 == count for count in counts]
+    if fits == [True, False]:
+        subject.reader.shared_decoder = replace(_decoder(case), classes=raw.columns - 1)
+
+
+def _decoder(case: Case) -> Decoder:
+    return case.subject.shared_decoder or Decoder(None, None, None, Precision.FLOAT32)
+
+
 def _source(case: Case, vectors: Sequence[Vector]) -> Source:
     """Describe the model with what its runs showed: its decoder, units and types of output."""
     subject, export, head = case.subject, case.export, case.export.detector.head
@@ -128,9 +150,8 @@ def _source(case: Case, vectors: Sequence[Vector]) -> Source:
     if shown and not head.outputs:
         units = Sourced(shown, "the size of the numbers that it returns")
     spec = replace(export.spec, box_units=units)
-    shared = subject.shared_decoder or Decoder(None, None, None, Precision.FLOAT32)
     hints = replace(
-        hints_for(export, case.release), shared=shared, sample=vectors[0].prediction.raw
+        hints_for(export, case.release), shared=_decoder(case), sample=vectors[0].prediction.raw
     )
     decoding, arrays = head.describe(spec, hints), vectors[0].outputs
     outputs = {
