@@ -15,6 +15,7 @@ from ssdgate.base.findings import Cause, Check, Finding, ModelError, Outcome
 from ssdgate.base.remedies import SetNms
 from ssdgate.evaluation.case import Case
 from ssdgate.formats.host_limits import label_rows
+from ssdgate.formats.opencv import target as opencv
 from ssdgate.formats.registry import hosts, kinds
 from ssdgate.gate.child import PartialReport
 from ssdgate.images.picture import Size
@@ -310,7 +311,9 @@ def require_targets_to_take(kind: str, wanted: Sequence[str], release: Release) 
             takes = host in file_format.hosts and host.precision in (None, precision)
             advice = f"Ask for {host.kind}."
         else:
-            takes = any(kinds()[k].format in runtimes()[target.name].formats for k in wanted)
+            is_opencv = target.name == opencv.NAME
+            formats = opencv.FORMATS if is_opencv else runtimes()[target.name].formats
+            takes = any(kinds()[k].format in formats for k in wanted)
             advice = "Drop the target, or ask for a kind that it can run."
         if not takes:
             raise CannotError(f"{target} does not take {kind}. {advice}")

@@ -85,7 +85,9 @@ class EditableModel:
         return dict(flexbuffers.Loads(bytes(self.postprocess.customOptions)))
 
     def set_options(self, **options: Any) -> None:
-        self.postprocess.customOptions = np.array(flexbuffers.Dumps(options), np.uint8)
+        # OpenCV reads only values of 32 bits, and one number that needs 64 would widen them all.
+        floats = {k: float(np.float32(v)) for k, v in options.items() if isinstance(v, float)}
+        self.postprocess.customOptions = np.array(flexbuffers.Dumps(options | floats), np.uint8)
 
     def add_tensor(self, name: str, shape: Sequence[int], dtype: str = "float32") -> int:
         tensor = schema.TensorT()

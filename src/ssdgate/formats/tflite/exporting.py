@@ -18,6 +18,7 @@ from ssdgate.graph.graph import Graph
 
 _HYBRID_VERSIONS = {"CONV_2D": 5, "DEPTHWISE_CONV_2D": 6}
 _MIN_WEIGHTS_TO_QUANTIZE = 1024  # as in TensorFlow's converter
+_DEFAULT_DETECTIONS_PER_CLASS = 100  # of the post-processing operator
 
 
 def export(job: ExportJob) -> None:
@@ -127,14 +128,18 @@ def _add_postprocessing(model: EditableModel, job: ExportJob) -> dict[str, int]:
     (coder, classes), nms = job.decoding(), job.nms
     ports = [model.add_tensor(f"{POSTPROCESS}:{n}".removesuffix(":0"), []) for n in range(4)]
     model.main.operators.append(model.operator(POSTPROCESS, [*model.main.outputs, -1], ports))
+    cap = nms.max_detections or 100
+    per_class = nms.max_per_class or cap
+    # OpenCV misreads all options if this one is there, so it is left out where it changes nothing.
+    is_needed = min(per_class, cap) != min(_DEFAULT_DETECTIONS_PER_CLASS, cap)
     model.set_options(
         num_classes=classes,
         use_regular_nms=nms.per_class,
         nms_iou_threshold=float(nms.iou),
         nms_score_threshold=float(nms.score_threshold),
-        max_detections=nms.max_detections or 100,
-        detections_per_class=nms.max_per_class or nms.max_detections or 100,
+        max_detections=cap,
         max_classes_per_detection=1,
+        **({"detections_per_class": per_class} if is_needed else {}),
     )
     set_coder(model, coder)
     return dict(zip(TF1_ORDER, ports, strict=True))

@@ -37,6 +37,7 @@ def float_network(
 
         model, own, order = EditableModel(float_flatbuffer(source)), source.network_scaling, "rgb"
     model.root.signatureDefs, model.root.metadata, model.packed_files = None, None, {}
+    _join_boxes_as_rows(model)
     if source.x_first:
         _put_y_first(model)
     _set_score_activation(model, source, logits)
@@ -116,6 +117,23 @@ def _as_rows(model: EditableModel) -> None:
             new = model.main.outputs[position] = model.add_tensor("rows", shape)
             sides = model.add_constant(f"rows/shape_{position}", np.array(shape, "i4"))
             model.main.operators.append(model.operator("RESHAPE", [old, sides], [new]))
+
+
+def _join_boxes_as_rows(model: EditableModel) -> None:
+    """Drop the spare axis of TF1's offsets [1, anchors, 1, 4], which OpenCV would reorder."""
+    last = model.producer(model.main.outputs[0])
+    join = model.producer(last.inputs[0]) if model.kind(last) == "RESHAPE" else None
+    if not (join and model.kind(join) == "CONCATENATION" and join.builtinOptions.axis == 1):
+        return
+    parts = [*map(model.producer, join.inputs)]
+    if model.shape(join.outputs[0])[2:] == [1, 4] and {*map(model.kind, parts)} == {"RESHAPE"}:
+        for operator in (join, *parts):
+            tensor = model.tensors[operator.outputs[0]]
+            tensor.shape, tensor.shapeSignature = [*tensor.shape[:2], 4], None
+            if operator is not join:
+                sides = np.array(tensor.shape, "i4")
+                operator.inputs[1:] = [model.add_constant(f"rows/{operator.outputs[0]}", sides)]
+                operator.builtinOptionsType, operator.builtinOptions = 0, None
 
 
 def _put_y_first(model: EditableModel) -> None:
