@@ -17,8 +17,8 @@ def register(commands: Any) -> None:
         action="append",
         default=[],
         metavar="NAME==VERSION",
-        help="say what tensorflow, tflite or openvino of that version lacks; or whether "
-        "edgetpu, task-library, mediapipe, pycoral or frigate takes it",
+        help="say what tensorflow, tflite, openvino, onnxruntime or opencv of that version lacks; "
+        "or whether edgetpu, task-library, mediapipe, pycoral, frigate or flutter takes it",
     )
     add_options(add, "json")
 
