@@ -27,11 +27,7 @@ def find_networks(models: Models) -> list[list[str]]:
         if (d := model.detector) and (similarity.layers_of(d) or (d.outputs and d.outputs.classes))
     }
     for name, detector in comparable.items():
-        related = (
-            network
-            for network in networks
-            if not any(similarity.are_unrelated(detector, comparable[other]) for other in network)
-        )
+        related = (n for n in networks if _belongs_with(detector, [comparable[m] for m in n]))
         if (network := next(related, None)) is None:
             networks.append(network := [])
         network.append(name)
@@ -62,6 +58,16 @@ def nearest_families(path: Path, families: Sequence[Sequence[Path]]) -> list[int
     """Return the indices of the families that are nearest to a file in the folder tree."""
     depths = [max(len({*path.parents} & {*p.parents}) for p in family) for family in families]
     return [number for number, depth in enumerate(depths) if depth == max(depths)]
+
+
+def _belongs_with(detector: Detector, network: Sequence[Detector]) -> bool:
+    """Return whether a model is related to all of these, or has the very layers of one of them.
+
+    Otherwise a similar model that joined first would keep a file apart from its own exports.
+    """
+    related = [other for other in network if not similarity.are_unrelated(detector, other)]
+    same = (similarity.have_one_architecture(detector, other) for other in related)
+    return len(related) == len(network) or any(same)
 
 
 def _add_remaining(families: Sequence[Sequence[str]], models: Models) -> list[list[str]]:
