@@ -15,6 +15,7 @@ from ssdgate.graph.graph import Graph, Op, Tensor
 
 _MAY_HIDE_A_RELU = (Op.CONV, Op.ADD, Op.MULTIPLY, Op.BATCH_NORM)
 _ONLY_IN_8_BITS = ("channels_last", "opset")  # attributes
+_DYNAMIC = "DynamicQuantizeLinear"
 
 
 def float_model(model: Any, graph: Graph, quantized: Mapping[str, Tensor], image: str) -> Any:
@@ -23,7 +24,8 @@ def float_model(model: Any, graph: Graph, quantized: Mapping[str, Tensor], image
     Weights keep their DequantizeLinear.
     """
     computed = graph.downstream_of([image])
-    if not (to_float := quantized.keys() & computed):
+    to_float = quantized.keys() & computed
+    if not (to_float or any(node.op_type == _DYNAMIC for node in model.graph.node)):
         return None
     dequantized, nodes = deepcopy(model), []
     # A float convolution that replaces a QLinearConv must dequantize an input that stays in 8 bits.
@@ -38,6 +40,8 @@ def float_model(model: Any, graph: Graph, quantized: Mapping[str, Tensor], image
         elif result in to_float and node.op_type.startswith("QLinear"):
             plain = [*_in_float(node, graph, still_quantized)]
             hides = graph.nodes[result].op in _MAY_HIDE_A_RELU
+        elif node.op_type in (_DYNAMIC, "ConvInteger", "MatMulInteger"):
+            plain, hides = [*_without_dynamic_rounding(node)], False
         else:
             plain, hides = [node], False
         value_range = quantized[result].value_range if hides and result in quantized else None
@@ -65,6 +69,26 @@ def _in_float(node: Any, graph: Graph, still_quantized: set[str]) -> Iterator[An
             yield _constant(name, value())
     kept = {name: value for name, value in attributes(node).items() if name not in _ONLY_IN_8_BITS}
     yield helper.make_node(node.op_type.removeprefix("QLinear"), sources, node.output, **kept)
+
+
+def _without_dynamic_rounding(node: Any) -> Iterator[Any]:
+    """Yield the float equivalent of an operator of dynamic quantization.
+
+    An activation passes unchanged, with a scale of 1 and a zero point of 0. So the nodes that
+    follow, which apply both scales, stay right.
+    """
+    result = node.output[0]
+    if node.op_type == _DYNAMIC:
+        yield helper.make_node("Identity", node.input, [result])
+        yield from map(_constant, node.output[1:], (np.array(1), np.array(0)))
+        return
+    weights, zero = f"{result}/weights", f"{result}/zero"
+    yield helper.make_node("Cast", node.input[1:2], [weights], to=onnx.TensorProto.FLOAT)
+    if node.input[3:] and node.input[3]:
+        yield helper.make_node("Cast", node.input[3:], [zero], to=onnx.TensorProto.FLOAT)
+        yield helper.make_node("Sub", [weights, zero], [weights := f"{weights}/centred"])
+    kind = node.op_type.removesuffix("Integer")
+    yield helper.make_node(kind, [node.input[0], weights], [result], **attributes(node))
 
 
 def _activation(source: str, result: str, high: float) -> Iterator[Any]:
