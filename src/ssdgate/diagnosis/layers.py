@@ -63,6 +63,8 @@ def layer_errors(pair: Pair) -> list[LayerError]:
         options = [values for values in options if own is not None and values.shape == own.shape]
         if own is None or not options or conv in idle:
             continue
+        if conv.after is None and all(_is_rescaled(conv, peer) for peer in peers):
+            continue  # a converter has folded the normalization in, so the inputs differ by design
         nearest = min(options, key=partial(_distance, own=own))
         value_range = conv.reads.value_range if conv.reads else None
         layer = _measure(conv.after or THE_INPUT, nearest, own, value_range)
@@ -71,6 +73,12 @@ def layer_errors(pair: Pair) -> list[LayerError]:
         upstream[conv.node] = max(before, layer.error)
         measured.add(conv.node)
     return list(layers.values())
+
+
+def _is_rescaled(own: ConvWeights, peer: ConvWeights) -> bool:
+    """Return whether two layers apply clearly different weights, with their gains folded in."""
+    ours, theirs = (c.filters * (1 if c.gain is None else c.gain[:, None]) for c in (own, peer))
+    return _distance(theirs, ours) > LOSSY_LAYER
 
 
 def explain_layers(pair: Pair, layers: list[LayerError]) -> list[Judgement]:
