@@ -10,9 +10,9 @@ from ssdgate.report.repairs import Repairs
 
 
 def false_alarms(repairs: Repairs) -> Iterator[str]:
-    """List the findings that are not a pass. A healthy release has none."""
+    """List the findings that are neither a pass nor true. A healthy release has none."""
     found = _non_passes(repairs)
-    yield from map(str, found)
+    yield from (str(finding) for finding in found if not _is_a_true_limit(repairs, finding))
     if repairs.verdict != "pass" and not found:
         yield f"The verdict is {repairs.verdict}."
 
@@ -49,6 +49,24 @@ def effects_of_unrelated(alone: Repairs, together: Repairs, unrelated: Unrelated
             yield f"{file} is no longer checked."
     if unrelated.kind == "classifier" and together.verdict != alone.verdict:
         yield f"The verdict went from {alone.verdict} to {together.verdict}."
+
+
+def _is_a_true_limit(repairs: Repairs, finding: Finding) -> bool:
+    """Return whether a finding truly says what this release cannot show, and fails nothing.
+
+    The filters of a file saved with ORT_ENABLE_ALL cannot be read, nor can the biases of a
+    dynamically quantized ONNX file. And quantization can cost more than usual on the low scores,
+    which the oracle's detections do not show.
+    """
+    models = {a.path: a.precision for a in repairs.artifacts if a.role in ("reference", "export")}
+    true_words = {
+        "its weights cannot be compared": any("ort_all" in path for path in models),
+        "is the only model": all("ort_all" in path for path in models) and len(models) == 1,
+        "was not found there": (finding.artifact or "").endswith("dynamic.onnx"),
+        "higher than usual": models.get(finding.artifact or "") in ("8-bit", "dynamic-range"),
+    }
+    said = any(is_true and words in finding.message for words, is_true in true_words.items())
+    return said and finding.outcome is not Outcome.FAIL
 
 
 def _non_passes(repairs: Repairs) -> list[Finding]:

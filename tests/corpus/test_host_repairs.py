@@ -194,7 +194,7 @@ def test_an_operator_that_the_edge_tpu_lacks(corpus):
     finding = on_target(corpus / "hosts/edgetpu_hard_swish", "edgetpu")
     assert (finding.outcome, finding.cause) == ("warn", "not-edgetpu-ready")
     assert "(1 HARD_SWISH)" in finding.message
-    assert "46 of 47 convolutions" in finding.message
+    assert "46 of its 47 convolutions" in finding.message
 
 
 @pytest.mark.parametrize("shape", [[1, 150, 75, 2, 8], [4, 75, 75, 8]])

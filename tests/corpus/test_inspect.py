@@ -143,7 +143,7 @@ def test_printed_code_marks_its_guesses_and_declaring_them_finds_the_face(
     (file,) = api.inspect(".").artifacts
     settles = [line.partition("Declare ")[2].partition(" in ")[0] for line in guesses(file.snippet)]
     assert settles == ["resize", "channels", "mean and std"]
-    assert "threshold" in file.snippet
+    assert "declare its anchors" in file.snippet
 
     (tmp_path / "ssdgate.toml").write_text(
         '[[artifact]]\npath = "model.onnx"\nresize = "stretch"\nchannels = "bgr"\n'
@@ -154,7 +154,7 @@ def test_printed_code_marks_its_guesses_and_declaring_them_finds_the_face(
     best = []
     for photo in sorted((corpus / "public/photos/coco").glob("*.jpg"))[:12]:
         exec(declared.snippet.replace('"photo.jpg"', repr(str(photo))), scope := {})
-        best.append(scope["output_1"][..., 1].max())
+        best.append(scope["scores"][..., 1].max())
     assert max(best) > 0.9
 
 

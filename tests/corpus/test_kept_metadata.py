@@ -216,7 +216,7 @@ def test_a_rebuild_for_a_host_keeps_the_metadata_and_a_declared_input(corpus, tm
         f"[[artifact]]\npath = '{by_channel}/model.tflite'\n"
         "mean = [123.675, 116.28, 103.53]\nstd = [58.395, 57.12, 57.375]"
     )
-    options = {"images": corpus / "retrained/images", "platforms": (Target("mediapipe"),)}
+    options = {"images": corpus / "retrained/images", "targets": (Target("mediapipe"),)}
     asked = {
         "int8": request(model, reference=corpus / FLOAT, **options),
         "declared": request(by_channel, config=config, **options),

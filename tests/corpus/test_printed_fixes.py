@@ -67,7 +67,7 @@ def test_mean_and_std_flags_go_through_tflite_convert(files, tmp_path):
 def test_calibration_formula_goes_through_the_converter(files, tmp_path):
     graph, fixed = files / "healthy/frozen_inference_graph.pb", tmp_path / "fixed.tflite"
     _, (failure,) = inspect(tmp_path, graph, files / "faulty/calibration_0_1")
-    formula = re.search(r"each as (.*?)\. ", failure["fix"])[1]
+    formula = re.search(r"each normalized as (.*?)\. ", failure["fix"])[1]
     run(
         "python",
         "-c",

@@ -20,9 +20,10 @@ from ssdgate.base.errors import ExitCode
 
 pytestmark = pytest.mark.slow
 
-# A few releases of seed 0 that between them have every variation. In the last, decayed box heads
-# outnumber the live one, which alone shows that the ONNX file has x first.
-PLANS = {number: plan_for(0, number) for number in (1, 3, 6, 7, 8, 16, 18, 40)}
+# A few releases of seed 0 that between them have every variation. In 40, decayed box heads
+# outnumber the live one. 73 has a dynamically quantized ONNX file and no float model. In 132, the
+# unrelated model resembles only one of the exports.
+PLANS = {number: plan_for(0, number) for number in (1, 3, 6, 7, 8, 16, 18, 40, 73, 132)}
 PLAIN = Training(style="mobilenet_v1")
 CHEAP = Plan(
     training=PLAIN,
