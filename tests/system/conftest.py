@@ -1,3 +1,6 @@
+import os
+import shutil
+
 import pytest
 
 from generators.paths import DEFAULT_PATHS
@@ -25,3 +28,15 @@ def float_model(release):
 @pytest.fixture(scope="session")
 def uint8_model(release):
     return release / "tflite" / "model_uint8.tflite"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("SSDGATE_REQUIRE_BROWSER") else pytest.skip)(
+            "no Chromium on the PATH"
+        )
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])

@@ -41,18 +41,6 @@ def written(release, float_model, tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("SSDGATE_REQUIRE_BROWSER") else pytest.skip)(
-            "no Chromium on the PATH"
-        )
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
-
-
 @pytest.mark.parametrize("form", ["terminal", "markdown", "junit", "r.html"])
 def test_no_escape_reaches_a_report(form, written):
     text = (written / form).read_text("utf-8")

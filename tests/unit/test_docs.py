@@ -1,6 +1,7 @@
 """The manual's commands and examples run, and its lists are whole."""
 
 import re
+import shlex
 from pathlib import Path
 from typing import get_args
 
@@ -10,6 +11,7 @@ import pytest
 from ssdgate import checks
 from ssdgate.base.findings import Cause, Check, Finding
 from ssdgate.base.remedies import Remedy
+from ssdgate.cli import build_parser
 from ssdgate.release import settings
 from ssdgate.report.model import ArtifactEntry
 from ssdgate.report.repairs import Change, Unrepaired
@@ -56,3 +58,11 @@ def test_links_lead_somewhere_and_configs_are_valid(page):
             assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
     for block in blocks(page, "toml"):
         msgspec.toml.decode(block, type=settings.Settings)
+
+
+def test_the_help_has_a_valid_example_of_every_command():
+    text = (parser := build_parser()).format_help()
+    examples = [shlex.split(line) for line in re.findall(r"^    ssdgate (.*)", text, re.MULTILINE)]
+    assert all(parser.parse_args(words).run for words in examples)
+    commands = re.findall(r"^    (\w+)", text.partition("options:")[0], re.MULTILINE)
+    assert {words[0] for words in examples} == {*commands}

@@ -17,7 +17,7 @@ def missing(paths):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_source_files_exist(page):
     text = page.read_text("utf-8")
-    modules = re.findall(r"`(\w+/[\w/]+\.py)`", text)
+    modules = re.findall(r"`(?!python/)(\w+/[\w/]+\.py)`", text)  # a kit has a folder `python`
     assert missing([*modules, *re.findall(r"src/ssdgate/[\w/]*(?:\.\w+)?", text)]) == []
 
 

@@ -13,18 +13,42 @@ from ssdgate.base.wording import printable
 from ssdgate.cli import check, explain, fix, generate, init, inspect, kit, toolchain
 
 _INTERRUPTED = 130
+_EXAMPLES = """\
+examples:
+  Find out why an export gives wrong results, and repair it:
+    ssdgate check release --images photos
+    ssdgate explain input-range
+    ssdgate fix release --images photos --out fixed
+  Check your application, or get code that uses the model rightly:
+    ssdgate check release --images photos --app "node detect.js"
+    ssdgate kit model.tflite --language java --out kit
+  Write the smallest file that loses at most 2 points of mAP:
+    ssdgate export model.onnx --images photos --best size --max-map-drop 2 --out shipped
+  See what a file takes and returns, and pin that for CI:
+    ssdgate inspect model.tflite
+    ssdgate init release
+  Try ssdgate on a synthetic release, or test the installed converters:
+    ssdgate generate demo
+    ssdgate toolchain
+"""
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="ssdgate", description="Gate the exports of an SSD object detector before a release."
+        prog="ssdgate",
+        description="Check the exports of an SSD or YOLO object detector before a release.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"ssdgate {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in (check, fix, kit, inspect, explain, init, generate, toolchain):
         command.register(commands)
-    options = parser.parse_args(arguments)
+    return parser
 
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # A cancelled CI job should clean up as Ctrl-C does.
