@@ -68,7 +68,8 @@ class Picture:
         if resize == "stretch":
             return draw(size)
         top, left, height, width = self._place(size, resize)
-        canvas = np.full((*size, 3), np.rint(np.clip(fill, 0, 255)), np.uint8)
+        row = np.full((1, size[1], 3), np.rint(np.clip(fill, 0, 255)), np.uint8)
+        canvas = row.repeat(size[0], axis=0)  # several times faster than filling it pixel by pixel
         canvas[top : top + height, left : left + width] = draw((height, width))
         return canvas
 
