@@ -63,6 +63,9 @@ def read(path: Path) -> Detector:
         metadata = read_metadata(file, content, image.tensor.position or 0)
     if head.tensors and not head.outputs and metadata.coder:
         head = replace(head, coder=metadata.coder, x_first=False)
+        labels = metadata.labels
+        if labels and labels.starts_with_background and labels.size + 1 == head.score_columns:
+            head = replace(head, background=0)
     spec = IOSpec(input=replace(image, calibrated=_calibrated(file, graph, image)))
     if metadata.scaling:
         spec = replace(spec, scaling=Sourced(metadata.scaling, METADATA))
