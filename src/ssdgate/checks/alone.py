@@ -55,13 +55,13 @@ def _with_valid_quantization(case: Case) -> None:
     unpaired(case)
     verdict = judge_quantization(case)
     if verdict and any(judgement.outcome is Outcome.FAIL for judgement in verdict.judgements):
-        raise NotRunError("blocked: see its twin check")
+        raise NotRunError("blocked: see the comparison with its dequantized weights")
 
 
 def _with_no_known_fault(case: Case) -> None:
     unpaired(case)
     if has_a_known_fault(case):
-        raise NotRunError("blocked: see its twin and source checks")
+        raise NotRunError("blocked: see the checks of its quantization and its source")
 
 
 @rule(Check.SCORES, _with_no_known_fault, otherwise="it gave no outputs to compare")

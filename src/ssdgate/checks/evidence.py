@@ -126,6 +126,8 @@ def there_is_something_to_judge_by(evaluation: Evaluation, release: Release) -> 
         fix = f"Check it together with {settle}, or with the frozen graph or SavedModel."
         if reference.export.training.from_pytorch:
             fix = _evidence_without_a_graph(reference)
+        elif reference.export.detector.blocked_convs():  # no checkpoint can be matched with them
+            fix = "Check it together with the model that it was optimized from."
         yield inconclusive(
             f"{reference.name} is the only model{among}{copies}.{_shown_alone(reference)} Nothing "
             f"shows that {unshown} the trained model's.",

@@ -66,7 +66,7 @@ def calibrated_range_is_trainings(case: Case) -> Results:
 def calibrated_range_is_usual(case: Case) -> Results:
     found = ranges.unusual_range(case.subject.detector, case.export.training)
     if found and case.valid and not if_paired(case) and judge_quantization(case):
-        raise NotRunError("its twin check decides")
+        raise NotRunError("the comparison with its dequantized weights decides")
     return _unless_parity_reports(case, Cause.INPUT_RANGE, found)
 
 

@@ -23,12 +23,12 @@ from ssdgate.release.opening import open_release
 from ssdgate.release.release import Release
 from ssdgate.release.request import Request, Task
 from ssdgate.repair import reexport
+from ssdgate.repair.conversion import description_of
 from ssdgate.repair.destination import claim
 from ssdgate.repair.exporter_metadata import exporter_fields, write_fields
 from ssdgate.repair.log import RELEASE, RepairLog
 from ssdgate.repair.planner import apply_next_repairs, is_application_fault, why_unrepairable
 from ssdgate.repair.proxy_reference import add_proxy_reference
-from ssdgate.repair.reexport import description_of
 from ssdgate.repair.rounds import RepairRound
 from ssdgate.repair.safeguards import mark_disputed_files
 from ssdgate.repair.session import Job, RepairSession

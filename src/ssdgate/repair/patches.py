@@ -19,8 +19,8 @@ from ssdgate.detection.boxes import BoxCoder
 from ssdgate.evaluation.case import Case
 from ssdgate.formats import edits
 from ssdgate.repair.calibration import measure_ranges, worst_layers
+from ssdgate.repair.conversion import description_of
 from ssdgate.repair.exporter_metadata import exporter_fields, store_fields
-from ssdgate.repair.reexport import description_of
 from ssdgate.repair.rounds import Fault, RepairRound
 from ssdgate.sidefiles.text import read_text
 

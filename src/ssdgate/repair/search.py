@@ -15,7 +15,7 @@ from ssdgate.evaluation.case import Case
 from ssdgate.formats.registry import kinds
 from ssdgate.gate.child import OnProgress, Progress
 from ssdgate.release.request import Request
-from ssdgate.repair import jobs, reexport
+from ssdgate.repair import conversion, jobs
 from ssdgate.repair.log import RepairLog
 from ssdgate.repair.patches import move_layers_to_float
 from ssdgate.repair.planner import apply_next_repairs
@@ -122,7 +122,7 @@ class _Search:
     def _is_possible(self, kind: str, source: Case) -> bool:
         try:
             jobs.require_targets_to_take(kind, [kind], self.copy.given)
-            reexport.choose_source(kinds()[kind], [source])
+            conversion.choose_source(kinds()[kind], [source])
         except CannotError:
             return False
         return True
