@@ -17,7 +17,7 @@ from ssdgate.checks.rules import paired
 from ssdgate.diagnosis import layers
 from ssdgate.evaluation.session import Session
 from ssdgate.formats.onnx import patching
-from ssdgate.formats.onnx.exporting import _unlist_weights
+from ssdgate.formats.onnx.exporting import unlist_weights
 from ssdgate.formats.tflite import model as tflite
 from ssdgate.release.request import Target
 from ssdgate.report.summary import Summary
@@ -191,7 +191,7 @@ def test_agreement_under_another_scaling_is_no_pass(reports):
 @pytest.mark.slow
 def test_a_dynamic_range_file_gets_true_layer_errors_and_its_true_cause(corpus, tmp_path):
     source = corpus / "public/models/ultraface_slim/version-slim-320.onnx"
-    _unlist_weights(model := onnx.load(source))
+    unlist_weights(model := onnx.load(source))
     quantize_dynamic(model, tmp_path / "dynamic.onnx", weight_type=QuantType.QUInt8)
     asked = request(source, tmp_path / "dynamic.onnx", images=corpus / "public/photos/coco")
     with closing(Session([asked])) as session:

@@ -1,6 +1,5 @@
 """Every pair of a source and a kind does what the table in docs/repairing.md says."""
 
-import os
 import re
 from fnmatch import fnmatch
 from pathlib import Path
@@ -42,9 +41,6 @@ def given(corpus, source, **options):
 
 
 @pytest.mark.integration
-@pytest.mark.skipif(
-    not os.environ.get("SSDGATE_TEST_EXPORTS"), reason="slow, so left to `tox -e exports`"
-)
 @pytest.mark.parametrize("source", LISTED)
 def test_every_listed_kind_is_written_and_verified(source, corpus, tmp_path):
     (report,) = run_all(

@@ -15,7 +15,7 @@ from ssdgate.evaluation.case import Case
 from ssdgate.formats.registry import kinds
 from ssdgate.gate.child import OnProgress, Progress
 from ssdgate.release.request import Request
-from ssdgate.repair import conversion, jobs
+from ssdgate.repair import conversion, jobs, reexport
 from ssdgate.repair.log import RepairLog
 from ssdgate.repair.patches import move_layers_to_float
 from ssdgate.repair.planner import apply_next_repairs
