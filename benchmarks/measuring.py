@@ -28,7 +28,9 @@ class Cost:
     own_cpu: float  # CPU seconds of it and its direct children, without the runtimes' workers
 
 
-def measure(*command: object, cwd: Path | None = None, source: Path | None = None) -> Cost:
+def measure(
+    *command: object, cwd: Path | None = None, source: Path | None = None, expected_status: int = 0
+) -> Cost:
     # The programs that ssdgate is compared with may use every core, as ssdgate does.
     env = {k: v for k, v in child_environment().items() if k != "OPENBLAS_NUM_THREADS"}
     env |= {"PYTHONPATH": str(source)} if source else {}
@@ -45,7 +47,7 @@ def measure(*command: object, cwd: Path | None = None, source: Path | None = Non
                 break
         seconds = time.perf_counter() - started
         log.seek(0)
-        if status:
+        if status != expected_status:
             raise subprocess.CalledProcessError(status, [*map(str, command)], log.read())
         return Cost(seconds, peak / 2**20, log.read(), sum(cpu.values()))
 

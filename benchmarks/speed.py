@@ -43,7 +43,7 @@ class Benchmarks:
         self._floor(32), self._gate(32)  # so that bytecode and files are cached for both
 
     def floor(self) -> None:
-        for count, goal in ((32, 1.2), (1000, 0.8)):
+        for count, goal in ((32, 1.0), (1000, 0.65)):
             times = in_turns(partial(self._gate, count), partial(self._floor, count))
             row(f"The three, {count:,} images", *times, "the floor", goal)
 
@@ -64,7 +64,7 @@ class Benchmarks:
     def memory(self) -> None:
         many, few = self._gate(5000), self._gate(500)
         row("The three, 5,000 images", many.seconds, few.seconds, "500 images", 10)
-        row("The same, peak memory", many.megabytes, few.megabytes, "500 images", 1.2, "MB")
+        row("The same, peak memory", many.megabytes, few.megabytes, "500 images", 1.1, "MB")
 
     def inspect(self) -> None:
         ours = partial(measure, *SSDGATE, "inspect", self._models["pb"])
@@ -105,12 +105,15 @@ class Benchmarks:
         row("The same, peak memory", ours().megabytes, 1024, "the budget", 1, "MB")
 
     def repair(self) -> None:
-        files = self._corpus / "retrained"
-        for name, beside in (("alone", ()), ("beside the frozen graph", (self._models["pb"],))):
-            given = *beside, files / "faulty/calibration_0_1", "--images", files / "images"
-            cost = measure(*SSDGATE, "fix", *given, "--out", out := self._scratch / "fixed")
-            shutil.rmtree(out)
-            row(f"`fix` of an 8-bit file, {name}", cost.seconds, 30, "the budget", 1)
+        files, out = self._corpus / "retrained", self._scratch / "fixed"
+        given = self._models["pb"], files / "faulty/calibration_0_1", "--images", files / "images"
+
+        def fix() -> Cost:
+            shutil.rmtree(out, ignore_errors=True)
+            return measure(*SSDGATE, "fix", *given, "--out", out)
+
+        times = in_turns(fix, partial(measure, *SSDGATE, "check", *given, expected_status=1))
+        row("`fix` of an 8-bit file beside its graph", *times, "`check`", 1.5)
 
     def _images(self, count: int) -> Path:
         return image_folder(self._corpus, self._scratch, count)

@@ -54,15 +54,17 @@ def effects_of_unrelated(alone: Repairs, together: Repairs, unrelated: Unrelated
 def _is_a_true_limit(repairs: Repairs, finding: Finding) -> bool:
     """Return whether a finding truly says what this release cannot show, and fails nothing.
 
-    The filters of a file saved with ORT_ENABLE_ALL cannot be read, nor can the biases of a
-    dynamically quantized ONNX file. And quantization can cost more than usual on the low scores,
+    The filters of a file saved with ORT_ENABLE_ALL cannot be read, nor can the scales and biases of
+    a dynamically quantized ONNX file. And quantization can cost more than usual on the low scores,
     which the oracle's detections do not show.
     """
     models = {a.path: a.precision for a in repairs.artifacts if a.role in ("reference", "export")}
+    is_dynamic = (finding.artifact or "").endswith("dynamic.onnx")
     true_words = {
         "its weights cannot be compared": any("ort_all" in path for path in models),
         "is the only model": all("ort_all" in path for path in models) and len(models) == 1,
-        "was not found there": (finding.artifact or "").endswith("dynamic.onnx"),
+        "was not found there": is_dynamic,
+        "preprocessing could not be compared": is_dynamic,
         "higher than usual": models.get(finding.artifact or "") in ("8-bit", "dynamic-range"),
     }
     said = any(is_true and words in finding.message for words, is_true in true_words.items())
