@@ -28,8 +28,10 @@ class GroundTruth:
     listed: int  # the number of images in the annotations, whether found or not
 
     def classes_by_name(self, names: Mapping[int, str]) -> dict[Id, int] | None:
-        known = {_plain(name): number for number, name in names.items()}
-        found = {c: known[_plain(n)] for c, n in self.categories.items() if _plain(n) in known}
+        known = {plain_name(name): number for number, name in names.items()}
+        found = {
+            c: known[plain_name(n)] for c, n in self.categories.items() if plain_name(n) in known
+        }
         return found if 2 * len(found) > min(len(self.categories), len(known)) else None
 
     def used(self) -> set[Id]:
@@ -37,11 +39,11 @@ class GroundTruth:
 
     def misspelt(self, names: Mapping[int, str]) -> tuple[str, str] | None:
         """Return a category and a label that match nothing else and are nearly the same word."""
-        labels = {_plain(name): name for name in names.values()}
-        unmatched = labels.keys() - {*map(_plain, self.categories.values())}
+        labels = {plain_name(name): name for name in names.values()}
+        unmatched = labels.keys() - {*map(plain_name, self.categories.values())}
         for name in sorted(self.categories[category] for category in self.used()):
-            near = difflib.get_close_matches(_plain(name), unmatched, 1, _MIN_SIMILARITY)
-            if near and _plain(name) not in labels:
+            near = difflib.get_close_matches(plain_name(name), unmatched, 1, _MIN_SIMILARITY)
+            if near and plain_name(name) not in labels:
                 return name, labels[near[0]]
         return None
 
@@ -86,6 +88,6 @@ def read_truth(
     return GroundTruth(kept, annotations.categories, listed)
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     """Normalize a name, so that `traffic light`, `trafficlight` and `Traffic_Light` are equal."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", name).casefold())

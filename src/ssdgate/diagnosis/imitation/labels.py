@@ -1,13 +1,13 @@
 """Judges an application's labels, given the model's class for each of its rows."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ssdgate.base.findings import Cause, Judgement, fails, warns
 from ssdgate.diagnosis.imitation.error import Pair
+from ssdgate.release import ground_truth
 from ssdgate.sidefiles.labels import LabelMap
 
 _MOST = 0.9  # of the rows. The rest may have been paired with the wrong detection
@@ -41,7 +41,7 @@ def judge_labels(
 
 
 def plain_name(name: str) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", name).casefold()) or name
+    return ground_truth.plain_name(name) or name  # a name may be all punctuation
 
 
 def _number(label: str) -> int | None:
