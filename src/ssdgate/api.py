@@ -7,7 +7,8 @@ not an exception. Misuse raises `UsageError`.
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
@@ -16,7 +17,7 @@ from ssdgate.base.errors import UsageError
 from ssdgate.base.findings import Finding
 from ssdgate.base.paths import real
 from ssdgate.base.wording import printable
-from ssdgate.gate.child import OnProgress, Results, run_suites
+from ssdgate.gate.child import OnProgress, Results, open_runner, run_suites
 from ssdgate.gate.options import REPORT_FORMS, request_from_keywords
 from ssdgate.release.request import DEFAULT_FUZZ, Request, Task
 from ssdgate.report import files
@@ -121,9 +122,10 @@ def fix(
 ) -> Repairs:
     """Write a repaired copy of a release to the new or empty folder `out`, and check it."""
     options = {**locals()}
-    from ssdgate.repair import jobs
+    with _repair_session(request_from_keywords(options), options) as run:
+        from ssdgate.repair import jobs
 
-    return _run_job(jobs.fix, request_from_keywords(options), options)
+        return run(jobs.fix)
 
 
 def export(
@@ -162,8 +164,11 @@ def export(
     if best:
         steps = search.Steps(on_progress)
         job = partial(search.export_best, wanted=wanted, best=best, steps=steps, size=size)
-        return _run_job(job, request, options | {"on_progress": steps})
-    return _run_job(partial(jobs.export, wanted=wanted, size=size), request, options)
+        options["on_progress"] = steps
+    else:
+        job = partial(jobs.export, wanted=wanted, size=size)
+    with _repair_session(request, options) as run:
+        return run(job)
 
 
 def kit(
@@ -188,19 +193,32 @@ def kit(
     return written
 
 
-def _run_job(job: Callable[..., Any], request: Request, options: Mapping[str, Any]) -> Repairs:
+@contextmanager
+def _repair_session(
+    request: Request, options: Mapping[str, Any]
+) -> Iterator[Callable[[Callable[..., Any]], Repairs]]:
+    """Start the runtimes, and yield a function that runs a job and writes its reports."""
     from ssdgate.repair.destination import require_empty
-    from ssdgate.repair.session import open_repair_session
 
     require_empty(out := Path(options["out"]))
     for path in filter(None, map(options.get, (*REPORT_FORMS, "junit", "save_images"))):
         if real(path).is_relative_to(real(out)):
             raise UsageError(f"{path} lies in --out, which is only for the release. Move it.")
     report_files = _prepare_report_files(options, request)
-    with open_repair_session(options["on_progress"]) as session:
-        repairs: Repairs = session.run([job(session, request, out=out)])[0]
-    _write_outputs(report_files, repairs, session.last_run, verbose=options.get("verbose", False))
-    return repairs
+
+    def run(job: Callable[..., Any]) -> Repairs:
+        from ssdgate.repair.session import RepairSession
+
+        with closing(RepairSession(runner)) as session:
+            repairs: Repairs = session.run([job(session, request, out=out)])[0]
+        _write_outputs(
+            report_files, repairs, session.last_run, verbose=options.get("verbose", False)
+        )
+        return repairs
+
+    with open_runner(options["on_progress"]) as runner:
+        runner.warm_up(request)
+        yield run
 
 
 def _prepare_report_files(options: Mapping[str, Any], request: Request) -> dict[str, Path]:

@@ -33,7 +33,7 @@ from ssdgate.checks.answers import MeanAP
 from ssdgate.checks.causes import compare_constants, failures, with_causes
 from ssdgate.checks.rules import NotRunError, Results, paired, rule, valid
 from ssdgate.detection.accuracy import Scored, average_precisions, map_of, mean_of, standard_error
-from ssdgate.diagnosis.application import detect_all
+from ssdgate.detection.types import NOTHING
 from ssdgate.diagnosis.experiments import CHANNELS, SCALING, Experiment, other_scalings, search
 from ssdgate.diagnosis.preprocessing import declaration_of
 from ssdgate.evaluation.case import Case, once
@@ -45,6 +45,7 @@ from ssdgate.release.ground_truth import GroundTruth
 from ssdgate.release.release import Release
 from ssdgate.sidefiles.annotations import Id
 from ssdgate.subjects.model import ModelSubject
+from ssdgate.subjects.prediction import detections_in
 
 ANNOTATE_MORE = "Annotate more images: a few hundred separate most drops from noise."
 _ONLY_LOOSER = " So it finds the objects, with looser boxes. --max-map-drop sets a limit on those."
@@ -125,8 +126,8 @@ def other_preprocessing(case: Case, own: Scoring) -> Judgement | None:
     usual, trial = _map(own.truth, own.classes, {p.name: found[p.name] for p in pictures}), None
 
     def shortfall(spec: IOSpec) -> float:
-        listed = zip(pictures, detect_all(case.subject, spec, pictures), strict=True)
-        return 1 - _map(own.truth, own.classes, {p.name: (p.size, d) for p, d in listed})
+        listed = ((p, detections_in(p, case.subject.predict_one(p, spec), spec)) for p in pictures)
+        return 1 - _map(own.truth, own.classes, {p.name: (p.size, d or NOTHING) for p, d in listed})
 
     with contextlib.suppress(ModelError):
         trial = search(case.subject.spec, experiments, shortfall, margin=1)
@@ -277,7 +278,8 @@ def map_is_near_the_references(case: Case, own: Scoring) -> Results:
     usual = QUANTIZED_MAP_SHARE if coarse else FLOAT_MAP_SHARE
     other = scored(own.truth, own.classes, case.measured.allowed)
     name, share = "the reference under its NMS settings", usual if given is None else given
-    return _against(case, own, name, other, share, may_blur=coarse and given is None)
+    known, may_blur = own.result.reference_map, coarse and given is None
+    return _against(case, own, name, other, share, its_map=known, may_blur=may_blur)
 
 
 def _comparable_with_baseline(case: Case) -> Scoring:
@@ -310,6 +312,7 @@ def _against(
     other: Sequence[Scored],
     share: float,
     *,
+    its_map: float | None = None,
     may_blur: bool = False,
 ) -> Results:
     """Require a share of the other's mAP. With `may_blur`, it is enough to reach it at IoU 0.5.
@@ -319,7 +322,7 @@ def _against(
     """
     if len(other) < len(own.images):
         return [not_compared(str(own), name, len(other))]
-    ours, theirs = own.result.map, map_of(other)
+    ours, theirs = own.result.map, its_map or map_of(other)
     message, measure = f"{own}, against {theirs:.3f} for {name}", "mAP"
     if loose := may_blur and ours < share * theirs:
         ours, theirs = map_of(own.images, loose=True), map_of(other, loose=True)

@@ -38,11 +38,13 @@ def suppress(
     """Return the flat (anchor, class) indices that survive NMS and reach `floor`, best first."""
     if heads.top_score < floor:
         return _NONE
-    if favoured is None:
-        if (nms, floor) not in heads.survivors:
-            heads.survivors[nms, floor] = _suppress_fast(heads, nms, floor, None)
-        return heads.survivors[nms, floor]
-    return _suppress_fast(heads, nms, floor, favoured)
+    if favoured is not None:
+        return _suppress_fast(heads, nms, floor, favoured)
+    # No candidate suppresses a better one, so the result for a lower floor holds this one.
+    lowest, survivors = heads.survivors.get(nms, (np.inf, _NONE))
+    if floor < lowest:
+        lowest, survivors = heads.survivors[nms] = floor, _suppress_fast(heads, nms, floor, None)
+    return survivors if floor == lowest else survivors[heads.scores.take(survivors) >= floor]
 
 
 def _suppress_fast(heads: Candidates, nms: Nms, floor: float, favoured: Favoured | None) -> Array:

@@ -36,6 +36,9 @@ class Detections:
         return type(self)(self.boxes[chosen], self.scores[chosen], self.classes[chosen])
 
 
+NOTHING = Detections(np.empty((0, 4)), np.empty(0), np.empty(0, int))
+
+
 @dataclass(frozen=True)
 class Candidates:
     """The scores and the box of every anchor, before NMS."""
@@ -57,8 +60,8 @@ class Candidates:
         return float(self.best_scores.max(initial=0))
 
     @cached_property
-    def survivors(self) -> dict[tuple["Nms", float], Array]:
-        """A cache for `suppress`, because every export needs the reference's result."""
+    def survivors(self) -> dict["Nms", tuple[float, Array]]:
+        """The lowest floor that `suppress` was given so far, and its result, for each setting."""
         return {}
 
     @cached_property

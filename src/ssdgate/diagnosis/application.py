@@ -1,7 +1,7 @@
 """Judges an application's answers, and names the mistakes that reproduce them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -26,11 +26,10 @@ from ssdgate.base.tolerances import (
     tolerance_for,
 )
 from ssdgate.base.wording import BRING_IMAGES, named_classes, plural
-from ssdgate.detection.types import CONFIDENT, Detections
+from ssdgate.detection.types import CONFIDENT
 from ssdgate.diagnosis.imitation.error import DUPLICATE_IOU, Tally, score_quantization
 from ssdgate.diagnosis.imitation.labels import Labels, judge_labels
 from ssdgate.diagnosis.imitation.mistakes import SOME_CLASSES, ImageKind, Mistake
-from ssdgate.diagnosis.imitation.running import NOTHING
 from ssdgate.diagnosis.imitation.search import (
     EXACT,
     LEAST_ROWS,
@@ -43,10 +42,7 @@ from ssdgate.diagnosis.imitation.search import (
 )
 from ssdgate.evaluation.case import Case
 from ssdgate.graph.io_spec import ROLES, IOSpec
-from ssdgate.images.picture import Picture
 from ssdgate.subjects.application import Answers
-from ssdgate.subjects.model import ModelSubject
-from ssdgate.subjects.prediction import detections_in
 
 _USE_THE_KIT = "Run it on the test images that `ssdgate kit` writes."
 _CONVERT_AGAIN = (
@@ -68,13 +64,6 @@ class Verdict:
     judgements: Sequence[Judgement]
     classes: Mapping[str, int]  # that each of its labels stands for
     is_explained: bool = False
-
-
-def detect_all(model: ModelSubject, spec: IOSpec, pictures: Sequence[Picture]) -> list[Detections]:
-    """Run a model with the preprocessing of `spec`."""
-    spec = replace(model.spec, channels=spec.channels, scaling=spec.scaling, resize=spec.resize)
-    pairs = ((picture, model.predict_one(picture, spec)) for picture in pictures)
-    return [detections_in(picture, prediction, spec) or NOTHING for picture, prediction in pairs]
 
 
 def judge_application(cases: Sequence[Case], answers: Answers) -> Verdict:

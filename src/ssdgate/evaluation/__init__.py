@@ -1,1 +1,1 @@
-"""Runs every target on every picture once, and keeps running statistics. It judges nothing."""
+"""Runs every model on every image once, and keeps running statistics. It judges nothing."""

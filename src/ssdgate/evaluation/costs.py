@@ -37,7 +37,7 @@ def plus_costs(
     def survivors(nms: Nms) -> set[int]:
         return set(suppress(source, nms, floor=CONFIDENT).tolist())
 
-    if costs and source.top_score < CONFIDENT:
+    if theirs == ours or (costs and source.top_score < CONFIDENT):
         return costs
     confident, costs = survivors(theirs), dict(costs)
     for setting, changed in _with_each_setting(theirs, ours).items():

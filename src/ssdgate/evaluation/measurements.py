@@ -4,7 +4,8 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 
 from ssdgate.base.tolerances import Tolerance
-from ssdgate.detection.types import CONFIDENT, FAINT, Detections
+from ssdgate.detection.nms import suppress
+from ssdgate.detection.types import CONFIDENT, FAINT, Detections, Nms
 from ssdgate.evaluation.comparison import Comparison
 from ssdgate.heads.detections import Violation
 from ssdgate.images.picture import Picture, Size
@@ -12,6 +13,7 @@ from ssdgate.subjects.model import ModelSubject
 from ssdgate.subjects.prediction import Prediction, detections_in
 from ssdgate.subjects.preprocessing import to_image_coords
 
+_COUNTED = 100  # the number of images on which confident detections are counted
 SAMPLE = 8  # the number of images on which diagnosis runs the models again
 Found = Mapping[str, tuple[Size, Detections]]  # by annotated image
 
@@ -34,6 +36,7 @@ class Measurements:
     replayed_wrong: int = 0
     below_threshold: int = 0
     confident: bool = False  # whether any score on any image is confident
+    counts: tuple[int, ...] = ()  # of the confident detections in each of the first images
     sample: tuple[Prediction, ...] = ()  # on the first images, for diagnosis to start from
     comparison: Comparison | None = None
     found: Found = field(default_factory=dict)
@@ -72,6 +75,7 @@ class Accumulator:
         """With no `tolerance`, it is compared with nothing. `annotated` names images to score."""
         self._subject, self._annotated = subject, annotated or ()
         self._measured, self._confident, self._sample = Measurements(), False, list[Prediction]()
+        self._counts: list[int] = []
         self._comparison = Comparison.empty(tolerance) if tolerance else None
         self._found: dict[str, tuple[Size, Detections]] = {}
         self._allowed: dict[str, tuple[Size, Detections]] = {}
@@ -103,6 +107,8 @@ class Accumulator:
             self._confident = bool(scored.scores.max() >= CONFIDENT)
         if annotated and (found := detections_in(picture, own, subject.spec)) is not None:
             self._found[picture.name] = picture.size, found
+        if len(self._counts) < _COUNTED:
+            self._counts.append(_count_confident(own, subject.spec.nms))
         if self._comparison and expected and not expected.violations:
             self._comparison = self._comparison.plus(expected, own, earlier, picture=picture)
             if (
@@ -117,8 +123,18 @@ class Accumulator:
         return replace(
             self._measured,
             confident=self._confident,
+            counts=tuple(self._counts),
             sample=tuple(self._sample),
             comparison=self._comparison,
             found=dict(self._found),
             allowed=dict(self._allowed),
         )
+
+
+def _count_confident(prediction: Prediction, usual: Nms) -> int:
+    if (detections := prediction.detections) is not None:
+        return int((detections.scores >= CONFIDENT).sum())
+    if (candidates := prediction.candidates) and candidates.decoded:
+        return len(suppress(candidates, usual, floor=CONFIDENT))
+    # Without anchors there is no NMS, so at most one object is certain.
+    return int(bool(candidates and candidates.top_score >= CONFIDENT))

@@ -57,6 +57,11 @@ class SuiteRunner:
         self.on_progress = on_progress or (lambda progress: None)
         self._child: PythonChild | None = None
 
+    def warm_up(self, request: Request) -> None:
+        """Start the child and this request's runtimes, which then load while the caller works."""
+        self._child = self._child or self._start()
+        self._child.send(Task(request))
+
     def run(self, requests: Sequence[Request | Task]) -> Results:
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             self._child = child = self._child or self._start()

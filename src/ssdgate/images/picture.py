@@ -1,7 +1,7 @@
 """An input image. It is decoded once and resized once per size, so all exports get equal pixels."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -30,15 +30,24 @@ def picture_of(name: str, image: Image.Image) -> "Picture":
 
 def _interpolate(pixels: Pixels, size: Size) -> Pixels:
     """Resize from the four nearest pixels alone, as OpenCV's INTER_LINEAR does."""
-    values = pixels
-    for axis, side in enumerate(size):
-        length = pixels.shape[axis]
-        places = np.clip((np.arange(side) + 0.5) * length / side - 0.5, 0, length - 1)
-        before, weights = places.astype(int), (places % 1).astype(np.float32)
-        first, second = (values.take(n, axis) for n in (before, np.minimum(before + 1, length - 1)))
-        weights = weights[:, None] if axis else weights[:, None, None]
-        values = first + np.subtract(second, first, dtype=np.float32) * weights
-    return np.asarray(values + 0.5, np.uint8)
+    # Each row is taken as a flat run of values, because NumPy is slow along a short last axis.
+    values = pixels.reshape(len(pixels), -1)
+    for axis, stride in enumerate((1, 3)):
+        before, after, weights = _neighbours(pixels.shape[axis], size[axis], stride)
+        first = values.take(before, axis)
+        values = np.subtract(values.take(after, axis), first, dtype=np.float32)
+        values *= weights if axis else weights[:, None]
+        values += first
+    return np.asarray(values + 0.5, np.uint8).reshape(*size, 3)
+
+
+@lru_cache
+def _neighbours(old: int, new: int, stride: int) -> tuple[NDArray[Any], ...]:
+    """Return the two old positions that each new value lies between, and the second's weight."""
+    places = np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1)
+    pair = places.astype(int), np.minimum(places.astype(int) + 1, old - 1)
+    positions = ((pixels[:, None] * stride + np.arange(stride)).ravel() for pixels in pair)
+    return *positions, (places % 1).astype(np.float32).repeat(stride)
 
 
 class Picture:

@@ -1,4 +1,7 @@
-"""The pytest child. It runs the suites on each list of tasks that its parent sends."""
+"""The pytest child. It runs the suites on each list of tasks that its parent sends.
+
+Its first message may be a single task, which only says which runtimes to start.
+"""
 
 import contextlib
 import gc
@@ -23,13 +26,16 @@ if TYPE_CHECKING:
 def serve(parent: Parent) -> None:
     gc.disable()  # it would only slow the imports down
     tasks = parent.receive()
-    workers = _start_workers(tasks)  # now, so that they import their runtimes while we import ours
+    is_warm_up = isinstance(tasks, Task)
+    # Start the workers now, so that they import their runtimes while we import our modules.
+    workers = _start_workers([tasks] if is_warm_up else tasks)
     from ssdgate.plugin.reporter import run_pytest
 
     gc.freeze()
     gc.enable()
     # The threads that supply the workers must not wait long for the thread that computes.
     sys.setswitchinterval(0.0005)
+    tasks = parent.receive() if is_warm_up else tasks
     while tasks is not None:
         try:
             parent.send(run_pytest(sys.argv[1:], tasks, workers, parent))

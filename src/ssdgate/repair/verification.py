@@ -5,22 +5,20 @@ import math
 from collections.abc import Collection, Iterator
 
 from ssdgate.base.errors import CannotError
-from ssdgate.base.findings import Cause, Check, Finding, ModelError, Outcome
+from ssdgate.base.findings import Cause, Check, Finding, Outcome
 from ssdgate.base.tolerances import LEAST_EVIDENCE
 from ssdgate.base.wording import plural
-from ssdgate.detection.types import CONFIDENT
-from ssdgate.evaluation.case import Case
 from ssdgate.formats.detector import Detector
 from ssdgate.graph.graph import Tensor
 from ssdgate.heads.decoding import RawDecoding
 from ssdgate.heads.head import Hints
 from ssdgate.repair.rounds import RepairRound
-from ssdgate.subjects.prediction import detections_in
+from ssdgate.report.model import Report
 
 # The objects of one image share its lighting and scale, so they are not independent evidence.
 _MIN_IMAGES = 5
 # Any model gives occasional false positives, so a few detections in many images show nothing.
-_MIN_FRACTION, _MAX_IMAGES = 1 / 3, 100
+_MIN_FRACTION = 1 / 3
 _BRING_IMAGES = "Give --images a folder of 60 or more images in which the model finds objects."
 _LOWEST_TOP_SCORE = 0.99
 _NEED_ANOTHER_INTERFACE = frozenset(
@@ -41,37 +39,29 @@ def unverified_repairs(current: RepairRound) -> Iterator[Finding]:
         for caveat in dict.fromkeys(filter(None, inconclusive)):
             yield Finding(Check.EVIDENCE, name, Outcome.INCONCLUSIVE, caveat)
         on_photos = new and calibrated and current.calibration.images
-        if on_photos and (lack := _lack_of_objects(current, current.cases[name])):
+        if on_photos and (lack := _lack_of_objects(current.report, name)):
             yield Finding(Check.EVIDENCE, name, Outcome.INCONCLUSIVE, lack, fix=_BRING_IMAGES)
 
 
-def _lack_of_objects(current: RepairRound, case: Case) -> str | None:
+def _lack_of_objects(report: Report, name: str) -> str | None:
     """Return what the images lack for verifying a calibration, or None if they are enough.
 
     Ranges that were measured on images without the objects cut off the activations that the
     objects cause, and on other such images nothing shows that.
     """
-    current.session.models.prepare(case)
-    counts = list[int]()
-    subject = (case.reference or case).subject
-    if subject.detector.head.unknown_outputs:
+    entries = [entry for entry in report.artifacts if entry.path == name]
+    references = [
+        e for e in report.artifacts if (e.role, e.group) == ("reference", entries[0].group)
+    ]
+    if (found := (references or entries)[0].confident) is None:
         return "Its outputs give no detections, so the images may not show its objects."
-    with contextlib.suppress(ModelError):  # the checks have reported it
-        for picture in case.images.take(_MAX_IMAGES):
-            prediction = subject.predict_one(picture)
-            if (found := detections_in(picture, prediction, subject.spec)) is not None:
-                counts.append(int((found.scores >= CONFIDENT).sum()))
-            else:  # without anchors there is no NMS, so at most one object is certain
-                candidates = prediction.candidates
-                counts.append(bool(candidates and candidates.best_scores.max() >= CONFIDENT))
-    detections, images = sum(counts), sum(map(bool, counts))
-    needed = max(_MIN_IMAGES, math.ceil(_MIN_FRACTION * len(counts)))
-    if detections >= LEAST_EVIDENCE and images >= needed:
+    needed = max(_MIN_IMAGES, math.ceil(_MIN_FRACTION * found.images))
+    if found.count >= LEAST_EVIDENCE and found.images_with_any >= needed:
         return None
     return (
-        f"It was verified on {plural(len(counts), 'image')}, with "
-        f"{plural(detections, 'confident detection')} in {images} of them. Verifying a "
-        f"calibration takes {LEAST_EVIDENCE} detections in {needed} images."
+        f"It was verified on {plural(found.images, 'image')}, with "
+        f"{plural(found.count, 'confident detection')} in {found.images_with_any} of them. "
+        f"Verifying a calibration takes {LEAST_EVIDENCE} detections in {needed} images."
     )
 
 

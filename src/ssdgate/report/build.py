@@ -12,7 +12,7 @@ from ssdgate.evaluation.evaluation import Evaluation
 from ssdgate.formats.detector import METADATA, Detector
 from ssdgate.graph.io_spec import IOSpec
 from ssdgate.images.picture import width_by_height
-from ssdgate.report.model import Accuracy, ArtifactEntry, Images, Report, Term
+from ssdgate.report.model import Accuracy, ArtifactEntry, ConfidentDetections, Images, Report, Term
 from ssdgate.subjects.application import APPLICATION
 from ssdgate.subjects.model import ModelSubject
 
@@ -60,6 +60,8 @@ def entry_of(case: Case, measured: Sequence[Measured] = ()) -> ArtifactEntry:
     accuracy = next((item for item in measured if isinstance(item, MeanAP)), None)
     comparison = case.measured.comparison
     heads = comparison.heads if comparison and comparison.anchors_correspond else None
+    counts = case.measured.counts
+    confident = ConfidentDetections(sum(counts), len(counts), sum(map(bool, counts)))
     return ArtifactEntry(
         path=case.export.name,
         format=artifact.format,
@@ -76,6 +78,7 @@ def entry_of(case: Case, measured: Sequence[Measured] = ()) -> ArtifactEntry:
         accuracy=Accuracy(**asdict(accuracy)) if accuracy else None,
         score_error=heads.score_error if heads else None,
         box_error=heads.box_error if heads and heads.has_boxes else None,
+        confident=confident if counts and not subject.detector.head.unknown_outputs else None,
         group=group,
         labels=case.class_names if group else None,
     )

@@ -29,6 +29,14 @@ class Accuracy(msgspec.Struct, frozen=True):
     reference_map: float | None = None  # the reference's mAP with this file's NMS settings
 
 
+class ConfidentDetections(msgspec.Struct, frozen=True):
+    """The detections with a score of 0.5 or more, in the first 100 images."""
+
+    count: int
+    images: int
+    images_with_any: int
+
+
 class ArtifactEntry(msgspec.Struct, frozen=True, kw_only=True):
     path: str
     format: str
@@ -45,6 +53,7 @@ class ArtifactEntry(msgspec.Struct, frozen=True, kw_only=True):
     accuracy: Accuracy | None = None
     score_error: float | None = None  # against the reference, before NMS
     box_error: float | None = None
+    confident: ConfidentDetections | None = None
     group: int = 0  # each group of related models has its own reference
     labels: dict[int, str] | None = None  # for groups after the first, which has the report's
 

@@ -132,18 +132,21 @@ def main() -> None:
     threading.Thread(target=listen, args=(requests, inbox), daemon=True).start()
     while True:
         request, blobs = inbox.get()
-        # Behind ssh the client cannot kill a runtime that hangs, so it ends itself.
-        faulthandler.dump_traceback_later(request["timeout"] + 1, exit=True)
+        # Behind ssh the client cannot kill a runtime that hangs, so it ends itself. Setting this
+        # timer starts a thread, so the quick requests of one batch share it.
+        if not due:
+            faulthandler.dump_traceback_later(request["timeout"] + 1, exit=True)
+            due = time.monotonic() + HOLD_SECONDS
         try:
             reply, blobs = getattr(server, request["do"])(request, blobs)
         except Exception as error:
             reply, blobs = {"error": f"{type(error).__name__}: {error}"}, []
-        faulthandler.cancel_dump_traceback_later()
-        send(replies, reply, blobs)
-        # Each flush wakes the client, so quick replies are sent together.
         if inbox.empty() or time.monotonic() > due:
+            faulthandler.cancel_dump_traceback_later()
+            due = 0.0
+        send(replies, reply, blobs)
+        if not due:  # each flush wakes the client, so quick replies are sent together
             replies.flush()
-            due = time.monotonic() + HOLD_SECONDS
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""The things that are compared: a model on a runtime, or a Python function."""
+"""The things that are compared: a model on a runtime, or an application's answers."""

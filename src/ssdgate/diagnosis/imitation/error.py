@@ -14,9 +14,8 @@ import numpy as np
 from ssdgate.application.rows import Row
 from ssdgate.detection.boxes import clip, iou, swap_axes
 from ssdgate.detection.matching import PAIR_IOU
-from ssdgate.detection.types import CONFIDENT, FAINT, Array, Detections
+from ssdgate.detection.types import CONFIDENT, FAINT, NOTHING, Array, Detections
 from ssdgate.diagnosis.imitation.running import (
-    NOTHING,
     Feeding,
     Imitation,
     Imitator,

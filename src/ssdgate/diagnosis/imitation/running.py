@@ -11,7 +11,7 @@ from ssdgate.base.findings import ModelError
 from ssdgate.base.scaling import PIXELS, Scaling
 from ssdgate.detection.boxes import centre_size, swap_axes
 from ssdgate.detection.nms import gather, suppress
-from ssdgate.detection.types import Array, Candidates, Detections
+from ssdgate.detection.types import NOTHING, Array, Candidates, Detections
 from ssdgate.heads.yolo import YoloHead
 from ssdgate.images.picture import Picture, Pixels, Resize, Size, picture_of
 from ssdgate.subjects.application import Answer
@@ -20,7 +20,6 @@ from ssdgate.subjects.prediction import Prediction
 from ssdgate.subjects.preprocessing import preprocess, resize_image
 
 Turn = Image.Transpose
-NOTHING = Detections(np.empty((0, 4)), np.empty(0), np.empty(0, int))
 
 _PILLOW_KERNELS = {
     "nearest": Image.Resampling.NEAREST,
