@@ -1,7 +1,6 @@
 """Times whole processes."""
 
 import contextlib
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,7 +13,7 @@ from statistics import median
 
 import psutil
 
-from ssdgate.base.environment import child_environment
+from ssdgate.base.environment import FOR_SPEED, child_environment
 
 _ROUNDS = 3
 SSDGATE = [sys.executable, "-m", "ssdgate"]
@@ -31,8 +30,8 @@ class Cost:
 def measure(
     *command: object, cwd: Path | None = None, source: Path | None = None, expected_status: int = 0
 ) -> Cost:
-    # The programs that ssdgate is compared with may use every core, as ssdgate does.
-    env = {k: v for k, v in child_environment().items() if k != "OPENBLAS_NUM_THREADS"}
+    # The programs that ssdgate is compared with keep their defaults, such as using every core.
+    env = {k: v for k, v in child_environment().items() if k not in FOR_SPEED}
     env |= {"PYTHONPATH": str(source)} if source else {}
     with tempfile.TemporaryFile("w+") as log:
         started, peak, cpu = time.perf_counter(), 0, dict[int, float]()
@@ -58,12 +57,13 @@ def in_turns(ours: Callable[[], Cost], theirs: Callable[[], Cost]) -> tuple[floa
     return median(first for first, _ in rounds), median(second for _, second in rounds)
 
 
-def image_folder(corpus: Path, scratch: Path, count: int) -> Path:
-    """Return a folder of `count` images, made by repeating the COCO photos."""
-    folder = scratch / str(count)
+def image_folder(source: Path, scratch: Path, count: int) -> Path:
+    """Return a folder of `count` images, made by repeating those in `source`."""
+    folder = scratch / f"{source.name}-{count}"
     if not folder.exists():
         folder.mkdir()
-        photos = cycle(sorted((corpus / "public/photos/coco").glob("*.jpg")))
+        photos = cycle(sorted(source.glob("*.jpg")))
         for number, photo in enumerate(islice(photos, count)):
-            shutil.copyfile(photo, folder / f"{number}.jpg")
+            # Decoders ignore the added bytes. Without them, `fix` would leave the copies out.
+            (folder / f"{number}.jpg").write_bytes(photo.read_bytes() + number.to_bytes(4))
     return folder

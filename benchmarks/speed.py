@@ -65,6 +65,21 @@ class Benchmarks:
         many, few = self._gate(5000), self._gate(500)
         row("The three, 5,000 images", many.seconds, few.seconds, "500 images", 10)
         row("The same, peak memory", many.megabytes, few.megabytes, "500 images", 1.1, "MB")
+        files = self._corpus / "retrained"
+        for job, *given in (
+            ("fix", files / "faulty/calibration_0_1"),
+            ("export", "--to=tflite-uint8"),
+        ):
+            many, few = (
+                measure(
+                    *(*SSDGATE, job, self._models["pb"], *given),
+                    *("--images", image_folder(files / "images", self._scratch, count)),
+                    *("--out", self._scratch / f"{job}-{count}"),
+                )
+                for count in (5000, 500)
+            )
+            work = f"Peak memory of `{job}`, 5,000 images"
+            row(work, many.megabytes, few.megabytes, "500 images", 1.1, "MB")
 
     def inspect(self) -> None:
         ours = partial(measure, *SSDGATE, "inspect", self._models["pb"])
@@ -116,7 +131,7 @@ class Benchmarks:
         row("`fix` of an 8-bit file beside its graph", *times, "`check`", 1.5)
 
     def _images(self, count: int) -> Path:
-        return image_folder(self._corpus, self._scratch, count)
+        return image_folder(self._corpus / "public/photos/coco", self._scratch, count)
 
     def _gate(self, count: int, *names: str, source: Path | None = None) -> Cost:
         models = (self._models[name] for name in names or self._models)

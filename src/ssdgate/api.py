@@ -160,7 +160,8 @@ def export(
     wanted = [*dict.fromkeys([to] if isinstance(to, str) else to)]
     wanted = wanted if wanted or best else kinds_for_targets(request)
     if not (wanted or best) or not kinds().keys() >= {*wanted}:
-        raise UsageError(f"Give --to one of {', '.join(kinds())}.")
+        unknown = (f"{kind!r} is not a kind of file. " for kind in wanted if kind not in kinds())
+        raise UsageError(f"{next(unknown, '')}Give --to one of {', '.join(kinds())}.")
     if best:
         steps = search.Steps(on_progress)
         job = partial(search.export_best, wanted=wanted, best=best, steps=steps, size=size)

@@ -9,7 +9,7 @@ import pytest
 from generators.judge.comparison import Detection
 from ssdgate.release.request import Target
 from ssdgate.repair import jobs, search
-from ssdgate.report.candidates import Candidates
+from ssdgate.report.candidates import CandidateTable
 from support import bare
 from support.hosts import run_in
 from support.repairing import exporting, fixing, run_all, trouble
@@ -122,7 +122,9 @@ def test_a_budget_that_nothing_meets_writes_nothing(shipped):
     assert (reports["strict"].verdict, (out / "strict").exists()) == ("fail", False)
     assert [round(6 * candidate.float_share) for candidate in candidates] == [0, 1, 2, 3]
     assert not any(candidate.chosen for candidate in candidates)
-    assert "confident detections are the labels" in " ".join(Candidates.of(reports["strict"]).notes)
+    assert "confident detections are the labels" in " ".join(
+        CandidateTable.of(reports["strict"]).notes
+    )
 
 
 @pytest.mark.parametrize(

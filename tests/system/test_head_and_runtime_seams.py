@@ -18,7 +18,7 @@ import pytest
 
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.detection.types import Candidates
-from ssdgate.heads.decoding import Piece, RawDecoding
+from ssdgate.heads.decoding import Columns, RawDecoding
 from ssdgate.heads.head import Head, RawOutput
 from ssdgate.runtimes.onnxruntime import ONNX_RUNTIME
 
@@ -49,8 +49,8 @@ class ToyHead(Head):
 
     def describe_candidates(self, spec, hints):
         return RawDecoding(
-            scores=(Piece("grid", 6, 0, 2, columns_first=True),),
-            boxes=(Piece("grid", 6, 2, 6, columns_first=True),),
+            scores=(Columns("grid", 6, 0, 2, columns_first=True),),
+            boxes=(Columns("grid", 6, 2, 6, columns_first=True),),
             x_first=False,
             box_form="offsets",
             coder=CODER,

@@ -120,7 +120,7 @@ def test_the_suites_that_wait_for_the_last_round_exist():
         (["fix", "--out", "{out}", "--json", "{out}/report.json"], "lies in --out"),
         (["fix", "--out", "{out}", "--save-images", "{out}/found"], "lies in --out"),
         (["export", "--out", "{out}"], "Give --to one of tflite-float"),
-        (["export", "--out", "{out}", "--to", "coreml"], "Give --to one of"),
+        (["export", "--out", "{out}", "--to", "coreml"], "'coreml' is not a kind of file. Give"),
     ],
 )
 def test_misuse_writes_nothing(arguments, words, broken, tmp_path, capsys):

@@ -7,7 +7,7 @@ import pytest
 
 from ssdgate.application.coco_results import parse_results
 from ssdgate.application.rows import FORMAT, Row, parse_rows
-from ssdgate.diagnosis.imitation.error import Pair
+from ssdgate.diagnosis.imitation.error import LabelPair
 from ssdgate.diagnosis.imitation.labels import judge_labels
 
 FILES = {"a b.png": Path("/photos/a b.png"), "0042.jpg": Path("/photos/0042.jpg")}
@@ -83,6 +83,6 @@ def test_coco_results_are_read_by_file_name_or_by_the_ids_of_the_annotations(tmp
     ],
 )
 def test_labels_are_judged_by_the_models_classes(labels, bases, expected):
-    pairs = [Pair(number, label) for number, label in enumerate(labels)] * 5
+    pairs = [LabelPair(number, label) for number, label in enumerate(labels)] * 5
     found = judge_labels(pairs, labels, NAMES, bases).judgement
     assert (found and (found.outcome, found.cause)) == expected

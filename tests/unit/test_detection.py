@@ -74,6 +74,21 @@ def test_each_setting_has_its_effect(nms, kept):
     assert suppress(found, nms).tolist() == kept
 
 
+@pytest.mark.parametrize(
+    "nms", [Nms(), Nms(per_class=False, max_detections=7), Nms(top_k=9, max_per_class=4)]
+)
+@pytest.mark.parametrize("floors", [(0.0, 0.5, 0.97), (0.97, 0.0, 0.5)])
+def test_an_earlier_floor_does_not_change_the_result(nms, floors):
+    random = np.random.RandomState(0)
+    corners = random.uniform(0, 0.6, (200, 2))
+    given = random.randint(1, 64, (200, 3)) / 64, np.hstack([corners, corners + 0.3])
+    reused = heads(*given)
+    for floor in floors:
+        fresh = suppress(heads(*given), nms, floor=floor).tolist()
+        assert fresh
+        assert suppress(reused, nms, floor=floor).tolist() == fresh
+
+
 def test_detections_are_located_in_their_heads_and_strangers_are_not():
     found = heads([[0.9, 0.2], [0.9, 0.7]], [BOX, ELSEWHERE])
     assert locate(gather(found, np.array([2, 3, 0])), found).tolist() == [2, 3, 0]

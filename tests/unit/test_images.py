@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ssdgate.images.files import UnreadableImageError, find_images, open_picture
+from ssdgate.images.files import UnreadableImageError, as_picture, find_images, open_picture
 
 ORANGE = [200, 100, 0]
 
@@ -47,3 +47,12 @@ def test_too_many_pixels_are_refused_before_decoding(tmp_path):
     Image.new("1", (14_000, 14_000)).save(tmp_path / "vast.png")
     with pytest.raises(UnreadableImageError, match=r"vast\.png .*exceeds limit"):
         open_picture(tmp_path / "vast.png")
+
+
+def test_without_antialiasing_each_pixel_comes_from_its_four_neighbours():
+    y, x, channel = np.indices((9, 20, 3))
+    picture = as_picture((10 * y + 4 * x + 30 * channel).astype(np.uint8))
+    y, x, channel = np.indices((3, 5, 3))
+    # The centres of the new pixels lie at 3y + 1 and 4x + 1.5, and the image is linear in both.
+    expected = 10 * (3 * y + 1) + 4 * (4 * x + 1.5) + 30 * channel
+    assert (picture.resized((3, 5), "stretch", antialias=False) == expected).all()

@@ -85,3 +85,10 @@ def test_pytorchs_users_hear_nothing_of_the_object_detection_api(remedy):
 
 def test_what_a_remedy_declares_is_a_key_of_the_config():
     assert {*r.Keys.__struct_fields__} - {"scaling"} <= {*Declaration.__struct_fields__}
+
+
+def test_an_application_that_was_run_is_not_asked_for_a_declaration():
+    mistake = fails("", r.ChangeApplication(channels="rgb"))
+    assert "declare" in mistake.finding(Check.CONTRACT, "model").fix
+    advice = mistake.finding(Check.APPLICATION, "app").fix
+    assert advice == "Make the application pass the image as RGB."

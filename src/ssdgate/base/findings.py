@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from ssdgate.base.remedies import Remedy
-from ssdgate.base.wording import LEAVE_IT_OUT, worded
+from ssdgate.base.remedies import ChangeApplication, Remedy
+from ssdgate.base.wording import LEAVE_IT_OUT, changing_the_application, worded
 
 
 class Check(StrEnum):
@@ -164,6 +164,8 @@ class Judgement:
     ) -> Finding:
         remedy = None if isinstance(self.fix, str) else self.fix
         fix = word(remedy) if remedy else self.fix
+        if check is Check.APPLICATION and isinstance(remedy, ChangeApplication):
+            fix = f"{changing_the_application(remedy)}."  # it was run, so it needs no declaration
         measure, measured, limit, after = self.figure or (None,) * 4
         cost = self.cost.description if self.cost else ""
         return Finding(

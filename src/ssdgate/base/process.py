@@ -1,4 +1,4 @@
-"""The one way to start a child process, to wait for it with a time limit, and to end it."""
+"""Starts a child process, waits for it with a time limit, and ends it."""
 
 import contextlib
 import math

@@ -92,7 +92,7 @@ COARSE_SCORE_STEP, SUSPECT_SCORE_STEP = 0.25, 0.05
 
 # How much an experiment must improve the result for diagnosis to name its cause.
 IMPROVEMENT = 0.5  # on every model measured, swapping channels at least doubled the error
-STRONG_IMPROVEMENT, RESIZE_IMPROVEMENT = 0.25, 0.6  # for classes and boxes; for resizing
+STRONG_IMPROVEMENT = 0.25  # for classes and boxes
 LEAST_OFFSET_ERROR = 0.01  # below this, box offsets cannot show that x and y are swapped
 LEAST_QUANTIZED_GAIN = 0.03  # below this, halving a quantized export's error is luck
 NEARLY_AS_GOOD = 1.5  # times the least error, within which the smaller change is preferred

@@ -143,11 +143,9 @@ def worded(remedy: r.Remedy) -> str:
         case r.Declare():
             return f"If your application does so, {declaring(remedy)}."
         case r.ChangeApplication(reads_count=True):
-            return (
-                "Make the application read only the first `count` rows: scores[0, :int(count[0])]."
-            )
+            return f"{changing_the_application(remedy)}."
         case r.ChangeApplication():
-            return f"Make the application {_application_steps(remedy)}, and {declaring(remedy)}."
+            return f"{changing_the_application(remedy)}, and {declaring(remedy)}."
     assert_never(remedy)
 
 
@@ -172,8 +170,10 @@ def declaring(keys: r.Keys) -> str:
     return f"declare {', '.join(lines)} in {CONFIG_NAME}"
 
 
-def _application_steps(keys: r.Keys) -> str:
-    """Return a clause that describes what an application with these keys does."""
+def changing_the_application(keys: r.Keys) -> str:
+    """Return the clause that tells a user to make the application do what these keys say."""
+    if keys.reads_count:
+        return "Make the application read only the first `count` rows: scores[0, :int(count[0])]"
     outputs = enumerate(keys.outputs or ())
     roles = (f"{role} = outputs[{n}]" for n, role in outputs if role != "other")
     image = " in ".join(map(str, filter(None, [(keys.channels or "").upper(), keys.scaling])))
@@ -185,7 +185,7 @@ def _application_steps(keys: r.Keys) -> str:
         keys.box_units and f"read boxes as {_BOX_UNITS[keys.box_units]}",
         keys.class_base is not None and f"count classes from {keys.class_base}",
     )
-    return " and ".join(step for step in steps if isinstance(step, str) and step)
+    return "Make the application " + " and ".join(s for s in steps if isinstance(s, str) and s)
 
 
 def is_or_are(count: int) -> str:

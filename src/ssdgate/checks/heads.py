@@ -54,7 +54,7 @@ def reference_is_not_outvoted(case: Case, pair: Pair) -> Results:
         return []
     opponents = opponents_of_the_reference(case)
     if not opponents or case is not opponents[0]:
-        raise NotRunError("it does not lead a majority against the reference")
+        raise NotRunError("no majority disagrees with the reference, or another file reports it")
     message = (
         f"It is in doubt as the reference: {' and '.join(s.name for s in opponents)} agree with "
         "each other, and not with it. What is reported of them may be this file's fault instead."

@@ -93,7 +93,7 @@ def _judge(pair: Pair) -> list[Judgement]:
         fix = "Export both without their NMS or top-k, so that every candidate is compared."
         return [inconclusive(message, fix, figure=figure)]
     if error <= limits.broken:
-        message = f"{words} That is neither fine nor clearly broken."
+        message = f"{words} That is too much to pass, and too little to fail."
         return [inconclusive(message, BRING_IMAGES, figure=figure)]
     fix = "Export it again from the reference's checkpoint."
     return [fails(words, fix, Cause.UNEXPLAINED, figure=figure)]

@@ -19,7 +19,7 @@ _ROUNDED_ONE = 1.01
 
 
 @dataclass(frozen=True)
-class Piece:
+class Tile:
     name: str
     transform: Callable[[Array], Array]
 
@@ -28,7 +28,7 @@ class Piece:
 class Tiles:
     """The pieces that make up one whole tensor, in order."""
 
-    pieces: Sequence[Piece]
+    pieces: Sequence[Tile]
     side_by_side: bool  # they are joined along the last axis, not one after another
     mismatch: float
 
@@ -53,7 +53,7 @@ def _cover(whole: Array, pieces: Tensors, side_by_side: bool) -> Tiles | None:
     flat, unused, own, worst = _in_order(whole, side_by_side), dict(pieces), [], 0.0
     while flat.size:
         options = [
-            (_mismatch(flat[:, : values[0].size], transform(values)), n, Piece(key, transform))
+            (_mismatch(flat[:, : values[0].size], transform(values)), n, Tile(key, transform))
             for key, values in unused.items()
             if 0 < values[0].size <= flat.shape[1]
             for n, transform in enumerate(_transforms(values, whole))

@@ -1,1 +1,1 @@
-"""Why an export differs. A cause is named only on a static fact, or on a re-run that agrees."""
+"""Finds why an export differs. A cause needs a fact of the file, or a second run that agrees."""

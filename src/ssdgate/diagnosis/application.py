@@ -33,11 +33,11 @@ from ssdgate.diagnosis.imitation.mistakes import SOME_CLASSES, ImageKind, Mistak
 from ssdgate.diagnosis.imitation.search import (
     EXACT,
     LEAST_ROWS,
-    Explanation,
+    Fit,
     Group,
+    GroupResult,
     Guess,
-    Search,
-    Trial,
+    MistakeSearch,
     about_as_good,
 )
 from ssdgate.evaluation.case import Case
@@ -68,7 +68,7 @@ class Verdict:
 
 def judge_application(cases: Sequence[Case], answers: Answers) -> Verdict:
     """Judge the answers of an application that may use any of these exports."""
-    search = Search([case.subject for case in cases], answers)
+    search = MistakeSearch([case.subject for case in cases], answers)
     first, *later = search.groups
     found = search.explain(first)
     limits = _limits(cases[0], search, first, found.before)
@@ -122,7 +122,7 @@ def judge_application(cases: Sequence[Case], answers: Answers) -> Verdict:
     return Verdict(answers, guess, judgements, labels.classes, is_explained=True)
 
 
-def _with_channels_by_labels(cases: Sequence[Case], search: Search, best: Trial) -> Guess:
+def _with_channels_by_labels(cases: Sequence[Case], search: MistakeSearch, best: Fit) -> Guess:
     """Return the guess, with red and blue swapped if that alone explains wrong labels.
 
     Where classes differ only in colour, the swap may change no box and no score.
@@ -144,7 +144,7 @@ def _with_channels_by_labels(cases: Sequence[Case], search: Search, best: Trial)
     return other if fits else best.guess
 
 
-def _limits(case: Case, search: Search, group: Group, trial: Trial) -> Band:
+def _limits(case: Case, search: MistakeSearch, group: Group, trial: Fit) -> Band:
     """Return the limits of disagreement, which are those of the export that it seems to run."""
     precision = trial.guess.comparer.model.detector.precision
     # An 8-bit file's wider limits must not excuse an application that runs another float model.
@@ -163,7 +163,7 @@ def _limits(case: Case, search: Search, group: Group, trial: Trial) -> Band:
 
 
 def _why_unexplained(
-    search: Search, group: Group, found: Explanation, limits: Band
+    search: MistakeSearch, group: Group, found: GroupResult, limits: Band
 ) -> Judgement | None:
     """Return the judgement if nothing reproduces the answers on the first group of images."""
     before, best, table, answers = found.before, found.best, search.table, search.answers
@@ -215,7 +215,7 @@ def _why_unexplained(
     return fails(message, fix, Cause.UNEXPLAINED, also=_CONVERT_AGAIN, figure=figure)
 
 
-def _silencing(search: Search, guess: Guess, group: Group) -> Iterator[Mistake]:
+def _silencing(search: MistakeSearch, guess: Guess, group: Group) -> Iterator[Mistake]:
     """Yield the mistakes that leave no score over a usual threshold, where the model finds most."""
     comparer = guess.comparer
     images = sorted(group.images, key=lambda a: -comparer.confident([a], guess.feeding))

@@ -1,1 +1,1 @@
-"""Static readers: what a file is and how it is wired, without running it."""
+"""Identifies model files and reads their graphs without running them; also edits them."""

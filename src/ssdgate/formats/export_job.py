@@ -39,9 +39,7 @@ class Source:
     classes: int | None
     converter: ScoreActivation | None
     nms: Nms
-    heads: tuple[str, str] | None = (
-        None  # the refs of its box offsets and scores, if it has anchors
-    )
+    heads: tuple[str, str] | None = None  # the refs of its offsets and scores, if it has anchors
     x_first: bool = False  # of those offsets
     exporter_info: bool = False  # whether it has Ultralytics' metadata
 

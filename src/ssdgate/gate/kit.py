@@ -23,7 +23,7 @@ from ssdgate.release.release import Export
 from ssdgate.release.request import Task
 from ssdgate.report.code import vectors as vector_files
 from ssdgate.report.code.languages import DTYPES, LANGUAGES
-from ssdgate.report.code.source import Source, hints_for, stored_as
+from ssdgate.report.code.source import SourceCode, hints_for, stored_as
 from ssdgate.report.code.vectors import Vector
 from ssdgate.report.kit import Code, Kit
 
@@ -143,7 +143,7 @@ def _decoder(case: Case) -> Decoder:
     return case.subject.shared_decoder or Decoder(None, None, None, Precision.FLOAT32)
 
 
-def _source(case: Case, vectors: Sequence[Vector]) -> Source:
+def _source(case: Case, vectors: Sequence[Vector]) -> SourceCode:
     """Describe the model with what its runs showed: its decoder, units and types of output."""
     subject, export, head = case.subject, case.export, case.export.detector.head
     units, shown = subject.box_units, subject.reader.units.of_candidates
@@ -162,7 +162,7 @@ def _source(case: Case, vectors: Sequence[Vector]) -> Source:
     for tensor in (spec.input.tensor, *outputs.values()):
         if stored_as(tensor.dtype) not in DTYPES:
             raise CannotError(f"{tensor.label} is {tensor.dtype}. Export it with another type.")
-    return Source(replace(export, spec=spec), decoding, outputs, _labels(case))
+    return SourceCode(replace(export, spec=spec), decoding, outputs, _labels(case))
 
 
 def _labels(case: Case) -> Mapping[int, str]:
@@ -173,7 +173,7 @@ def _labels(case: Case) -> Mapping[int, str]:
     }
 
 
-def _prove(source: Source, vectors: Sequence[Vector], folder: Path) -> int:
+def _prove(source: SourceCode, vectors: Sequence[Vector], folder: Path) -> int:
     """Write the vectors, and return how many detections they hold.
 
     Raises `CannotError` unless the Python code reproduces them.

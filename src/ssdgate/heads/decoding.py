@@ -14,7 +14,7 @@ from ssdgate.images.picture import Size
 
 
 @dataclass(frozen=True)
-class Piece:
+class Columns:
     """Some columns of one output, which is read as a table with `width` values in each row."""
 
     output: str  # its role
@@ -25,13 +25,13 @@ class Piece:
 
 
 # The values of several pieces are joined in order. They then give one row for each candidate.
-Pieces = tuple[Piece, ...]
+ColumnGroup = tuple[Columns, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Decoding:
-    boxes: Pieces  # four values in each row
-    scores: Pieces
+    boxes: ColumnGroup  # four values in each row
+    scores: ColumnGroup
     x_first: bool
     pixels_of: Size | None = None  # the size that decoded boxes are in, unless they are normalized
     clips_scores: bool = False  # quantization can take a score out of 0..1
@@ -40,12 +40,12 @@ class Decoding:
     guesses: Mapping[str, str] = field(default_factory=dict)
 
     @property
-    def groups(self) -> list[Pieces]:
+    def groups(self) -> list[ColumnGroup]:
         """The pieces of each thing that is read from the outputs."""
         return [self.boxes, self.scores]
 
     @property
-    def pieces(self) -> list[Piece]:
+    def pieces(self) -> list[Columns]:
         return [piece for group in self.groups for piece in group]
 
 
@@ -53,14 +53,14 @@ class Decoding:
 class FinalDecoding(Decoding):
     """The outputs list detections, each with one score and with the corners of its box."""
 
-    classes: Pieces
+    classes: ColumnGroup
     class_base: int
-    count: Pieces = ()  # one value, which is the number of detections
-    image_ids: Pieces = ()  # the list ends at the first that is not 0
+    count: ColumnGroup = ()  # one value, which is the number of detections
+    image_ids: ColumnGroup = ()  # the list ends at the first that is not 0
     rows_per_detection: int = 1
 
     @property
-    def groups(self) -> list[Pieces]:
+    def groups(self) -> list[ColumnGroup]:
         return [*super().groups, self.classes, self.count, self.image_ids]
 
 
@@ -71,14 +71,14 @@ class RawDecoding(Decoding):
     # `offsets` need a `coder`, and `corner_offsets` need `corner_anchors`.
     box_form: Literal["corners", "centre_size", "offsets", "corner_offsets"]
     coder: BoxCoder | None = None
-    corner_anchors: Pieces = ()
+    corner_anchors: ColumnGroup = ()
     activation: ScoreActivation | None = None  # that is left to apply
     background: int | None = None  # the column of scores to leave out
-    objectness: Pieces = ()  # one factor for all the scores of a candidate
+    objectness: ColumnGroup = ()  # one factor for all the scores of a candidate
     nms: Nms = USUAL_NMS  # only its IoU limit and its `max_detections` are used
 
     @property
-    def groups(self) -> list[Pieces]:
+    def groups(self) -> list[ColumnGroup]:
         return [*super().groups, self.corner_anchors, self.objectness]
 
 
@@ -101,15 +101,15 @@ def describe_detections(outputs: Outputs, spec: IOSpec) -> FinalDecoding:
         guesses["class_base"] = guess(base, "class_base")
     in_rows = "rows" in outputs.tensors
 
-    def pieces(role: str, start: int, stop: int) -> Pieces:
-        return (Piece("rows", 7, start, stop) if in_rows else Piece(role),)
+    def pieces(role: str, start: int, stop: int) -> ColumnGroup:
+        return (Columns("rows", 7, start, stop) if in_rows else Columns(role),)
 
     return FinalDecoding(
         boxes=pieces("boxes", 3, 7),
         scores=pieces("scores", 2, 3),
         classes=pieces("classes", 1, 2),
-        image_ids=(Piece("rows", 7, 0, 1),) if in_rows else (),
-        count=(Piece("count"),) if "count" in outputs.tensors else (),
+        image_ids=(Columns("rows", 7, 0, 1),) if in_rows else (),
+        count=(Columns("count"),) if "count" in outputs.tensors else (),
         rows_per_detection=outputs.rows_per_detection,
         x_first=spec.x_first,
         pixels_of=spec.size.value if spec.box_units.value == "pixels" else None,

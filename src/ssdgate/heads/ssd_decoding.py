@@ -12,7 +12,7 @@ from ssdgate.detection.boxes import STANDARD_SCALES, BoxCoder
 from ssdgate.detection.types import ScoreActivation
 from ssdgate.graph.io_spec import IOSpec
 from ssdgate.heads import ssd_layouts
-from ssdgate.heads.decoding import Piece, Pieces, RawDecoding, guess
+from ssdgate.heads.decoding import ColumnGroup, Columns, RawDecoding, guess
 from ssdgate.heads.head import Head, Hints
 
 
@@ -42,7 +42,7 @@ def describe_ssd(head: Head, spec: IOSpec, hints: Hints) -> RawDecoding:
         pixels_of=spec.network_size if spec.box_units.value == "pixels" else None,
         box_form="offsets" if coder else "corner_offsets" if has_corner_anchors else "corners",
         coder=coder,
-        corner_anchors=(Piece("corner_anchors"),) if has_corner_anchors else (),
+        corner_anchors=(Columns("corner_anchors"),) if has_corner_anchors else (),
         activation=activation,
         background=background,
         nms=replace(spec.nms, iou=config.nms.iou) if config and config.nms else spec.nms,
@@ -50,7 +50,7 @@ def describe_ssd(head: Head, spec: IOSpec, hints: Hints) -> RawDecoding:
     )
 
 
-def _layout(head: Head, role: str) -> tuple[Pieces, Pieces, int, int]:
+def _layout(head: Head, role: str) -> tuple[ColumnGroup, ColumnGroup, int, int]:
     """Return where the boxes and the scores are, and the numbers of anchors and score columns.
 
     A number that the file does not state is 0.
@@ -59,10 +59,10 @@ def _layout(head: Head, role: str) -> tuple[Pieces, Pieces, int, int]:
     def sides(output: str) -> list[int]:
         return [side or 0 for side in (head.tensors[output].shape or (1, 0))[1:]]
 
-    def described(piece: ssd_layouts.Piece) -> Piece:
+    def described(piece: ssd_layouts.Piece) -> Columns:
         if piece.channels_first:  # each cell's channels are the rows of its anchors, in order
-            return Piece(piece.output, sides(piece.output)[0], columns_first=True)
-        return Piece(piece.output, piece.width, piece.start, piece.stop)
+            return Columns(piece.output, sides(piece.output)[0], columns_first=True)
+        return Columns(piece.output, piece.width, piece.start, piece.stop)
 
     if pieces := getattr(head, "pieces", None):
         counts = [math.prod(sides(piece.output)) // piece.width for piece in pieces["encodings"]]
@@ -72,7 +72,7 @@ def _layout(head: Head, role: str) -> tuple[Pieces, Pieces, int, int]:
     count = math.prod(sides(role)) // width
     stated = math.prod(side or 1 for side in sides("scores"))
     columns = stated // count if count else sum(sides("scores")[-1:])
-    return (Piece(role, width, 0, 4),), (Piece("scores"),), count, columns
+    return (Columns(role, width, 0, 4),), (Columns("scores"),), count, columns
 
 
 def _coder(head: Head, spec: IOSpec, hints: Hints, count: int) -> BoxCoder:

@@ -15,7 +15,7 @@ from ssdgate.detection.types import Array, Candidates, Nms, ScoreActivation
 from ssdgate.graph.folding import evaluate
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
 from ssdgate.graph.io_spec import BoxUnits, IOSpec, Origin, Sourced, guessed
-from ssdgate.heads.decoding import Piece, RawDecoding
+from ssdgate.heads.decoding import Columns, RawDecoding
 from ssdgate.heads.detections import bad_shapes
 from ssdgate.heads.head import Decoder, Head, Hints, Network, RawOutput
 from ssdgate.images.picture import Size
@@ -161,14 +161,14 @@ class YoloHead(Head):
             )
         first = 4 + self.has_objectness
 
-        def columns(start: int, stop: int | None) -> tuple[Piece]:
+        def columns(start: int, stop: int | None) -> tuple[Columns]:
             width = first + (self.classes or 0)
-            return (Piece("candidates", width, start, stop, self.columns_first),)
+            return (Columns("candidates", width, start, stop, self.columns_first),)
 
         boxes, scores = columns(0, 4), columns(first, None)
         if "scores" in self.tensors:
-            boxes = (Piece("boxes", 4, columns_first=self.columns_first),)
-            scores = (Piece("scores", self.classes, columns_first=self.columns_first),)
+            boxes = (Columns("boxes", 4, columns_first=self.columns_first),)
+            scores = (Columns("scores", self.classes, columns_first=self.columns_first),)
         return RawDecoding(
             boxes=boxes,
             scores=scores,

@@ -14,7 +14,7 @@ from ssdgate.detection.types import Array, Nms
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
 from ssdgate.graph.io_spec import ROLES, IOSpec
 from ssdgate.graph.nms_settings import list_settings
-from ssdgate.heads.decoding import Decoding, Piece, describe_detections
+from ssdgate.heads.decoding import Columns, Decoding, describe_detections
 from ssdgate.heads.detections import FinalOutput, Outputs, bad_shapes, dequantize, read_outputs
 from ssdgate.heads.head import Head, Hints, Network
 from ssdgate.heads.yolo import Flow, YoloHead, units_by_graph
@@ -123,9 +123,9 @@ class YoloV8Head(YoloHead):
             return self.describe_candidates(spec, hints)
         return replace(
             describe_detections(self.outputs, spec),
-            boxes=(Piece("table", 6, 0, 4),),
-            scores=(Piece("table", 6, 4, 5),),
-            classes=(Piece("table", 6, 5, 6),),
+            boxes=(Columns("table", 6, 0, 4),),
+            scores=(Columns("table", 6, 4, 5),),
+            classes=(Columns("table", 6, 5, 6),),
             clips_scores=self.outputs.tensors["table"].quantization is not None,
         )
 

@@ -23,7 +23,7 @@ from ssdgate.repair.rounds import RepairRound
 from ssdgate.repair.session import Job, RepairSession
 from ssdgate.repair.working_copy import WorkingCopy
 from ssdgate.report.model import Report, verdict_of
-from ssdgate.report.repairs import Best, Candidate, Comparison, Repairs
+from ssdgate.report.repairs import Best, Candidate, Criteria, Repairs
 
 _FLOAT_SHARE, _FLOAT_STEPS = 1 / 6, 3  # each step moves this share of the layers to float
 _REPAIR_ROUNDS = 4
@@ -166,10 +166,9 @@ class _Search:
         findings = [finding for finding in report.findings if finding.artifact not in rivals]
         against = [finding for finding in findings if finding.outcome is Outcome.FAIL]
         # A drop that may be noise is still no reason to prefer a file.
-        if (f := _on_the_budget(report, file.name)) and (f.measured or 0) + SAME_MAP < (
-            f.limit or 0
-        ):
-            against.append(f)
+        budget = _on_the_budget(report, file.name)
+        if budget and (budget.measured or 0) + SAME_MAP < (budget.limit or 0):
+            against.append(budget)
         file.inexact = bool(against) and all(f.check in _OF_EXACTNESS for f in against)
         file.candidates[-1] = structs.replace(
             file.latest,
@@ -224,14 +223,14 @@ class _Search:
             message = f"{kind} could not be built, so it was not compared. {reason}"
             yield Finding(Check.EVIDENCE, None, Outcome.WARN, message)
 
-    def _comparison(self, report: Report) -> Comparison:
+    def _comparison(self, report: Report) -> Criteria:
         source = next((entry for entry in report.artifacts if entry.role == "reference"), None)
         source_map = source.accuracy.map if source and source.accuracy else None
         budget, truth = self.copy.given.request.max_map_drop, self.copy.given.truth
         for file in self.files:
             if finding := _on_the_budget(report, file.name):
                 source_map = (finding.limit or 0) + (budget or 0) / 100
-        return Comparison(
+        return Criteria(
             best=self.best,
             images=report.images,
             annotated=truth is not None,

@@ -39,11 +39,11 @@ def unverified_repairs(current: RepairRound) -> Iterator[Finding]:
         for caveat in dict.fromkeys(filter(None, inconclusive)):
             yield Finding(Check.EVIDENCE, name, Outcome.INCONCLUSIVE, caveat)
         on_photos = new and calibrated and current.calibration.images
-        if on_photos and (lack := _lack_of_objects(current.report, name)):
+        if on_photos and (lack := lack_of_objects(current.report, name)):
             yield Finding(Check.EVIDENCE, name, Outcome.INCONCLUSIVE, lack, fix=_BRING_IMAGES)
 
 
-def _lack_of_objects(report: Report, name: str) -> str | None:
+def lack_of_objects(report: Report, name: str) -> str | None:
     """Return what the images lack for verifying a calibration, or None if they are enough.
 
     Ranges that were measured on images without the objects cut off the activations that the

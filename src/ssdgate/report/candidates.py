@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from rich import filesize
 
 from ssdgate.base.wording import plural
-from ssdgate.report.repairs import Candidate, Comparison, Repairs
+from ssdgate.report.repairs import Candidate, Criteria, Repairs
 
 _LEAST_MAP_SPAN = 0.02
 
@@ -28,14 +28,14 @@ class Plot:
     maps: dict[str, float]  # the y of each label on the mAP axis
 
 
-class Candidates:
+class CandidateTable:
     columns = ("kind", "size", "latency", "mAP", "verdict")
 
-    def __init__(self, candidates: tuple[Candidate, ...], comparison: Comparison) -> None:
+    def __init__(self, candidates: tuple[Candidate, ...], comparison: Criteria) -> None:
         self.listed, self._comparison = candidates, comparison
 
     @classmethod
-    def of(cls, report: object) -> "Candidates | None":
+    def of(cls, report: object) -> "CandidateTable | None":
         if isinstance(report, Repairs) and report.comparison:
             return cls(report.candidates, report.comparison)
         return None

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from ssdgate.base.findings import Check, worst
 from ssdgate.base.wording import printable
-from ssdgate.report.candidates import Candidates
+from ssdgate.report.candidates import CandidateTable
 from ssdgate.report.model import Report
 from ssdgate.report.pictures import Exhibit
 from ssdgate.report.summary import Summary
@@ -31,7 +31,7 @@ def as_html(report: Report, exhibits: Sequence[Exhibit]) -> str:
     return environment.get_template("report.html").render(
         report=report,
         summary=Summary(report),
-        candidates=Candidates.of(report),
+        candidates=CandidateTable.of(report),
         checks=[check for check in Check if check in ran],
         exhibits={(exhibit.artifact, exhibit.command): exhibit for exhibit in exhibits},
     )

@@ -47,7 +47,7 @@ class Candidate(msgspec.Struct, frozen=True, kw_only=True):
     reason: str | None = None  # why it could not be chosen
 
 
-class Comparison(msgspec.Struct, frozen=True, kw_only=True):
+class Criteria(msgspec.Struct, frozen=True, kw_only=True):
     """What the candidates were compared by."""
 
     best: Best
@@ -64,7 +64,7 @@ class Repairs(Report, frozen=True, kw_only=True):
     unrepaired: tuple[Unrepaired, ...] = ()
     snippets: dict[str, str] = msgspec.field(default_factory=dict)  # for files whose I/O changed
     candidates: tuple[Candidate, ...] = ()
-    comparison: Comparison | None = None
+    comparison: Criteria | None = None
 
     def label_of(self, left: Unrepaired) -> str:
         """Return the heading for a file that still fails, or that `export` did not write."""

@@ -3,7 +3,7 @@
 from ssdgate.base.errors import CannotError
 from ssdgate.release.release import Export, Release
 from ssdgate.report.code.languages import LANGUAGES
-from ssdgate.report.code.source import Source, hints_for
+from ssdgate.report.code.source import SourceCode, hints_for
 
 
 def write_snippet(export: Export, release: Release) -> str:
@@ -12,5 +12,5 @@ def write_snippet(export: Export, release: Release) -> str:
         decoding, obstacle = head.describe(export.spec, hints_for(export, release)), None
     except CannotError as error:
         decoding, obstacle = None, str(error)
-    source = Source(export, decoding, head.returned)
+    source = SourceCode(export, decoding, head.returned)
     return source.render(python, python.detector, script=True, obstacle=obstacle).rstrip()

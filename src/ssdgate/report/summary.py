@@ -131,7 +131,10 @@ class Summary:
     def heading(self) -> str:
         images, where = self.report.images, f" in {self.folder[:-1]}" if self.folder[:-1] else ""
         kind = "generated scene" if images.generated else "image"
-        return f"{self._count(where)}, on {plural(images.count, kind)}"
+        runs = f" in {self._runs} runs" if self._runs > self._files else ""
+        others = "".join(f" and {model.path}" for model in self.models[self._runs :])
+        models = f"{plural(self._files, 'model')}{runs}{where}{others}"
+        return f"{models}, on {plural(images.count, kind)}"
 
     @property
     def notes(self) -> list[str]:
@@ -165,12 +168,13 @@ class Summary:
 
     @property
     def tally(self) -> str:
+        """The heading, followed by the number of files with each outcome but a pass."""
         outcomes = Counter(worst(f.outcome for f in self.findings_on(m)) for m in self.models)
         parts = [f"{outcomes[key]} {word}" for key, word in _WORDS.items() if outcomes[key]]
         failed = {f.artifact for f in self.report.findings if f.outcome is Outcome.FAIL}
         if beside := failed - {model.path for model in self.models} - {None}:
             parts.append(f"{len(beside)} of the files beside them failed")
-        return ", ".join([self._count(), *parts])
+        return "; ".join(filter(None, (self.heading, ", ".join(parts))))
 
     def name(self, artifact: ArtifactEntry) -> str:
         return _name(artifact.path, artifact.command, self.folder)
@@ -183,11 +187,6 @@ class Summary:
         findings = self.findings_on(model)
         by_column = {c: [f for f in findings if f.check in _COLUMNS[c]] for c in self.columns}
         return [_cell(model, column, found) for column, found in by_column.items()]
-
-    def _count(self, where: str = "") -> str:
-        runs = f" in {self._runs} runs" if self._runs > self._files else ""
-        others = "".join(f" and {model.path}" for model in self.models[self._runs :])
-        return f"{plural(self._files, 'model')}{runs}{where}{others}"
 
 
 def _cell(model: ArtifactEntry, column: str, findings: Sequence[Finding]) -> Cell:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from ssdgate.base.findings import Outcome
 from ssdgate.base.wording import printable
-from ssdgate.report.candidates import Candidates
+from ssdgate.report.candidates import CandidateTable
 from ssdgate.report.model import Report
 from ssdgate.report.repairs import Repairs
 from ssdgate.report.summary import Diagnosis, Problem, Summary
@@ -32,7 +32,7 @@ def plain(words: str, style: str = "") -> Text:
 
 def show(report: Report, console: Console) -> None:
     summary = Summary(report)
-    if candidates := Candidates.of(report):
+    if candidates := CandidateTable.of(report):
         _show_candidates(candidates, console)
     elif summary.models:
         _show_table(summary, console)
@@ -41,9 +41,7 @@ def show(report: Report, console: Console) -> None:
     show_problems(summary.problems, console)
     if isinstance(report, Repairs):
         _show_repairs(report, console)
-    _, _, outcomes = summary.tally.partition(", ")  # the heading counts the models already
-    checked = "; ".join(filter(None, (summary.heading, outcomes)))
-    tally = checked if summary.models else "nothing was written"
+    tally = summary.tally if summary.models else "nothing was written"
     show_verdict(report.verdict, f": {printable(tally)}", console)
 
 
@@ -97,7 +95,7 @@ def show_code(code: str, console: Console) -> None:
         console.print(plain(line, "cyan"), soft_wrap=True)
 
 
-def _show_candidates(candidates: Candidates, console: Console) -> None:
+def _show_candidates(candidates: CandidateTable, console: Console) -> None:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in candidates.columns:
         justify_right = heading in ("size", "latency")

@@ -11,7 +11,7 @@ from ssdgate.graph.io_spec import IOSpec
 from ssdgate.images.encoding import as_example, as_image_file
 from ssdgate.images.picture import Picture, Pixels
 
-_MIN_SIDE = 33  # the Object Detection API's feature extractors assert it
+MIN_SIDE = 33  # the Object Detection API's feature extractors assert it
 
 
 def resize_image(spec: IOSpec, picture: Picture, like: Picture | None = None) -> Pixels:
@@ -25,7 +25,7 @@ def resize_image(spec: IOSpec, picture: Picture, like: Picture | None = None) ->
         )
     (height, width), (short, longest) = (like or picture).size, spec.sides
     scale = min(short / min(height, width), longest / max(height, width))
-    height, width = (max(round(side * scale), _MIN_SIDE) for side in (height, width))
+    height, width = (max(round(side * scale), MIN_SIDE) for side in (height, width))
     return picture.pixels((height, width))
 
 

@@ -1,4 +1,4 @@
-"""A subject is anything that turns images into predictions."""
+"""A subject turns images into predictions, and can be run again with other preprocessing."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

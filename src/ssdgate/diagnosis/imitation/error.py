@@ -40,7 +40,7 @@ _HIGHEST_SCORE = 1.01
 _NEARLY_AS_ALIKE = 0.8
 
 
-class Pair(NamedTuple):
+class LabelPair(NamedTuple):
     number: int  # the model's class
     label: str  # the application's
 
@@ -55,7 +55,7 @@ class Tally:
     paired: int = 0
     past_the_count: int = 0  # rows that were taken for such, and so not compared
     duplicates: int = 0  # rows that any NMS would have removed
-    pairs: list[Pair] = field(default_factory=list)  # where the model's class is beyond doubt
+    pairs: list[LabelPair] = field(default_factory=list)  # where the model's class is beyond doubt
     classes: set[int] = field(default_factory=set)  # of all the rows that have a partner
     lost: list[int] = field(default_factory=list)  # the class of each confident one that has none
 
@@ -82,7 +82,7 @@ class Shown:
     cutoff: float  # the application would not have shown a lower score
 
 
-class Table:
+class RowTable:
     """An application's rows, with the threshold, limit and rounding that they show."""
 
     def __init__(
@@ -125,11 +125,11 @@ class Table:
         }
 
 
-def table_of(answers: Answers) -> Table:
+def table_of(answers: Answers) -> RowTable:
     """Return the table of the rows as they are, with scores in per cent if they are all such."""
     scores = [row.score for answer in answers.compared for row in answer.rows]
     in_per_cent = scores and max(scores) <= 100 and np.median(scores) > _HIGHEST_SCORE
-    return Table(answers, 0.01 if in_per_cent else 1.0)
+    return RowTable(answers, 0.01 if in_per_cent else 1.0)
 
 
 def score_quantization(model: ModelSubject) -> tuple[float, float] | None:
@@ -145,12 +145,12 @@ def score_quantization(model: ModelSubject) -> tuple[float, float] | None:
 class Comparer:
     """Compares an application's answers with imitations of it by one model."""
 
-    def __init__(self, model: ModelSubject, answers: Answers, table: Table) -> None:
+    def __init__(self, model: ModelSubject, answers: Answers, table: RowTable) -> None:
         self.model, self.answers, self.table = model, answers, table
-        self._tables: dict[str | None, Table] = {None: table}
-        self._tables["classes"] = Table(answers, any_score=True)
+        self._tables: dict[str | None, RowTable] = {None: table}
+        self._tables["classes"] = RowTable(answers, any_score=True)
         if quantization := score_quantization(model):
-            self._tables["quantized"] = Table(answers, *quantization)
+            self._tables["quantized"] = RowTable(answers, *quantization)
         self.imitator = Imitator(model, FAINT / table.gain)
 
     def confident(self, answers: Sequence[Answer], feeding: Feeding) -> int:
@@ -198,7 +198,7 @@ class Comparer:
 class _Image:
     """The comparison on one image."""
 
-    table: Table
+    table: RowTable
     shown: Shown
     imitation: Imitation
     feeding: Feeding
@@ -266,7 +266,7 @@ class _Image:
             tied = (others.classes == number) & (np.abs(others.scores - theirs) <= _NEAR_THRESHOLD)
             closeness = float(fits[tied].max(initial=closeness))
         self._add_pair(tally, ours, theirs, closeness)
-        tally.pairs += [Pair(number, self.shown.labels[row])] * is_certain
+        tally.pairs += [LabelPair(number, self.shown.labels[row])] * is_certain
         tally.classes.add(number)
 
     def _add_pair(self, tally: Tally, ours: float, theirs: float, closeness: float) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ssdgate.base.findings import Cause, Judgement, fails, warns
-from ssdgate.diagnosis.imitation.error import Pair
+from ssdgate.diagnosis.imitation.error import LabelPair
 from ssdgate.release import ground_truth
 from ssdgate.sidefiles.labels import LabelMap
 
@@ -21,7 +21,10 @@ class Labels:
 
 
 def judge_labels(
-    pairs: Sequence[Pair], used: Collection[str], names: Mapping[int, str], bases: Collection[int]
+    pairs: Sequence[LabelPair],
+    used: Collection[str],
+    names: Mapping[int, str],
+    bases: Collection[int],
 ) -> Labels:
     """Judge names by `names`, and numbers by `bases`, the numbers that the first class may have.
 
@@ -50,7 +53,7 @@ def _number(label: str) -> int | None:
 
 
 def _judge_numbers(
-    pairs: Sequence[Pair], numbered: Mapping[str, int], bases: Collection[int]
+    pairs: Sequence[LabelPair], numbered: Mapping[str, int], bases: Collection[int]
 ) -> Labels:
     offsets = Counter(numbered[pair.label] - pair.number for pair in pairs)
     offset, votes = offsets.most_common(1)[0] if pairs else (min(bases, default=0), 0)
@@ -68,9 +71,9 @@ def _judge_numbers(
 
 
 def _judge_names(
-    pairs: Sequence[Pair], names: Mapping[int, str], named: Mapping[str, int]
+    pairs: Sequence[LabelPair], names: Mapping[int, str], named: Mapping[str, int]
 ) -> Judgement | None:
-    def has_name(pair: Pair, shift: int = 0) -> bool:
+    def has_name(pair: LabelPair, shift: int = 0) -> bool:
         name = names.get(pair.number + shift)
         return name is not None and plain_name(name) == plain_name(pair.label)
 
@@ -93,7 +96,7 @@ def _judge_names(
     return fails(message, "Give it the label map that training used.", Cause.LABEL_MAP)
 
 
-def _unnamed(pairs: Sequence[Pair], names: Mapping[int, str]) -> Labels:
+def _unnamed(pairs: Sequence[LabelPair], names: Mapping[int, str]) -> Labels:
     """Judge labels of which none is a name that the release has."""
     classes = {pair.label: pair.number for pair, _ in reversed(Counter(pairs).most_common())}
     if not pairs:

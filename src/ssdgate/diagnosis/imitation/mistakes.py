@@ -185,17 +185,12 @@ def _in_boxes(model: ModelSubject, normalized: bool) -> Iterator[Mistake]:
     units = partial(Mistake, Cause.BOX_UNITS, "units", fix=fix, title=title)
     yield units(f"with boxes {other}", reading={"units": "other"})
     words = "with boxes in pixels of the model's input"
-    yield units(
-        words, reading={"units": "input pixels", "unpads": "no"}, shown_by=_first(normalized)
-    )
+    # On an image of the input's own size, these are the image's pixels too.
+    kind = ImageKind.PLAIN if normalized else ImageKind.RESIZED
+    yield units(words, reading={"units": "input pixels", "unpads": "no"}, shown_by=kind)
     if not normalized:
         words += ", multiplied by the size of the image"
         yield units(words, reading={"units": "scaled twice"})
-
-
-def _first(normalized: bool) -> ImageKind:
-    """Return the first kind of image on which boxes in the input's pixels are wrong."""
-    return ImageKind.PLAIN if normalized else ImageKind.RESIZED
 
 
 def _in_scores(model: ModelSubject) -> Iterator[Mistake]:

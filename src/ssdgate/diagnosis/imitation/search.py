@@ -77,21 +77,21 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Fit:
     guess: Guess
     tally: Tally
 
 
 @dataclass(frozen=True)
-class Explanation:
+class GroupResult:
     """The result on one group of images."""
 
-    before: Trial  # with only the mistakes that earlier groups showed
-    best: Trial
+    before: Fit  # with only the mistakes that earlier groups showed
+    best: Fit
     rivals: Sequence[Guess]  # with other causes, which fit about as well
 
 
-class Search:
+class MistakeSearch:
     def __init__(self, models: Sequence[ModelSubject], answers: Answers) -> None:
         self.answers, self.table = answers, table_of(answers)
         # Exports with one interface allow the same mistakes, so only the nearest is searched.
@@ -115,7 +115,7 @@ class Search:
     def mistakes_for(self, guess: Guess) -> list[Mistake]:
         return self._mistakes[_interface(guess.comparer.model)]
 
-    def explain(self, group: Group, known: Guess | None = None) -> Explanation:
+    def explain(self, group: Group, known: Guess | None = None) -> GroupResult:
         """Explain a group of images. `known` is what explains the groups before it."""
         starts = [known] if known else [Guess(first) for first, *_ in self._alike.values()]
         few = sorted(group.images, key=lambda a: -self.table.shown[a].scores[:3].sum())[
@@ -123,9 +123,9 @@ class Search:
         ]
         starts = [self._with_best_habits(start, few) for start in starts]
         starts.sort(key=lambda start: start.tally(few).error)
-        best = before = Trial(starts[0], starts[0].tally(group.images))
+        best = before = Fit(starts[0], starts[0].tally(group.images))
         if before.tally.error <= EXACT or not (self.table.count or self.table.invalid):
-            return Explanation(before, before, ())
+            return GroupResult(before, before, ())
         trials, images = [before], _most_telling(before.guess, group.images)
         few, leaders = images[:_FEW_IMAGES], list[Guess]()
         for guesses, is_costly in self._rounds(starts, leaders, group.kind, known):
@@ -139,9 +139,9 @@ class Search:
             chosen = [guess for guess in screened if guess.tally(few).error <= limit]
             # Each of a guess's mistakes must be needed, so it also competes with its own parts.
             chosen += [g.without(m) for g in chosen[:1] for m in g.mistakes if g.mistakes[1:]]
-            trials += (Trial(guess, guess.tally(group.images)) for guess in chosen)
+            trials += (Fit(guess, guess.tally(group.images)) for guess in chosen)
             best = _simplest(before, trials, is_first=known is None)
-        return Explanation(before, best, _rivals(best, trials) if best is not before else ())
+        return GroupResult(before, best, _rivals(best, trials) if best is not before else ())
 
     def _rounds(
         self,
@@ -257,10 +257,10 @@ def _screened(guesses: list[Guess], images: Sequence[Answer]) -> list[Guess]:
     return guesses
 
 
-def _simplest(before: Trial, trials: Sequence[Trial], *, is_first: bool) -> Trial:
+def _simplest(before: Fit, trials: Sequence[Fit], *, is_first: bool) -> Fit:
     """Return the trial with the fewest mistakes that no other clearly improves on."""
 
-    def key(trial: Trial) -> tuple[int, float]:
+    def key(trial: Fit) -> tuple[int, float]:
         # If a change of the input makes no difference to the model, the mistake is in the reading.
         return len(trial.guess.mistakes), trial.tally.error + _TIE * trial.guess.input_mistakes
 
@@ -279,7 +279,7 @@ def about_as_good(error: float) -> float:
     return NEARLY_AS_GOOD * error + _TIE
 
 
-def _rivals(best: Trial, trials: Sequence[Trial]) -> list[Guess]:
+def _rivals(best: Fit, trials: Sequence[Fit]) -> list[Guess]:
     limit = about_as_good(best.tally.error)
     alike = (
         trial.guess

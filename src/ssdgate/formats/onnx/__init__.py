@@ -1,1 +1,1 @@
-"""ONNX. Only `format.py` may be imported without the onnx package."""
+"""Reads, patches and exports ONNX files. All but `format.py` need the onnx package."""

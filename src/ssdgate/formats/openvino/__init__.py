@@ -1,1 +1,1 @@
-"""OpenVINO IR."""
+"""Reads, patches and exports OpenVINO IR files."""

@@ -141,7 +141,7 @@ def flutter(file: Interface) -> Problems:
         and image.shape[3] == 3
         and len({*image.shape[1:3]}) > 1
     ):
-        message = f"Its input is {image.shape[1]}x{image.shape[2]}, but the plugin fills a square."
+        message = f"Its input is {image.shape[2]}x{image.shape[1]}, but the plugin fills a square."
         yield fails(message, "Train and export it with a square input.")
     if image.dtype != "float32":
         return

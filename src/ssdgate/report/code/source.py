@@ -10,19 +10,19 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ssdgate.base.scaling import PIXELS
 from ssdgate.graph.graph import Tensor
-from ssdgate.heads.decoding import Decoding, Piece, RawDecoding
+from ssdgate.heads.decoding import Columns, Decoding, RawDecoding
 from ssdgate.heads.head import Hints
 from ssdgate.release.release import Export, Release
 from ssdgate.report.code.anchor_grids import find_grids
 from ssdgate.report.code.constants import Constant, input_constants, output_constants
 from ssdgate.report.code.languages import Language
+from ssdgate.subjects.preprocessing import MIN_SIDE
 
-_MIN_SIDE = 33  # of an image that keeps its proportions, as in subjects/preprocessing.py
 _MAX_LABELS = 5000  # a longer list would exceed Java's limit on the size of a method
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceCode:
     """All that the templates know about a model. A user's text goes through their `quote`."""
 
     export: Export
@@ -83,7 +83,7 @@ class Source:
             "pads": spec.resize.value != "stretch" and not spec.sides,
             "centres": spec.resize.value == "letterbox" and not spec.sides,
             "batch": batch,
-            "min_side": _MIN_SIDE,
+            "min_side": MIN_SIDE,
             "shape": shape if spec.input.has_batch_axis else shape[1:],
             "quantization": self.input_quantization,
             "outputs": self.outputs,
@@ -128,7 +128,7 @@ def _numbers(values: float | Iterable[float]) -> str:
     return str(values) if isinstance(values, int) else repr(float(f"{values:.7g}"))
 
 
-def _is_whole(piece: Piece) -> bool:
+def _is_whole(piece: Columns) -> bool:
     return piece.start == 0 and piece.stop in (None, piece.width) and not piece.columns_first
 
 

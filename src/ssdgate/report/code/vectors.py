@@ -14,7 +14,7 @@ from ssdgate.detection.types import FAINT, Array, Detections, Nms
 from ssdgate.graph.io_spec import IOSpec
 from ssdgate.images.picture import Picture, Pixels, picture_of
 from ssdgate.images.scenes import black_picture
-from ssdgate.report.code.source import Source, stored_as
+from ssdgate.report.code.source import SourceCode, stored_as
 from ssdgate.subjects.model import ModelSubject
 from ssdgate.subjects.prediction import Prediction
 from ssdgate.subjects.preprocessing import preprocess, to_image_coords
@@ -89,7 +89,7 @@ def input_tolerance(spec: IOSpec) -> float:
 
 
 def write_vector(
-    vector: Vector, source: Source, folder: Path, decode: Callable[..., Sequence[Array]]
+    vector: Vector, source: SourceCode, folder: Path, decode: Callable[..., Sequence[Array]]
 ) -> int:
     """Write the files of one vector, and return its number of detections.
 

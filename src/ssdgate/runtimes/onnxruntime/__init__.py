@@ -1,4 +1,4 @@
-"""The record of ONNX Runtime."""
+"""Describes ONNX Runtime."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -1,4 +1,4 @@
-"""ONNX Runtime inside a worker. It stands alone, on Python 3.7 or later."""
+"""Runs ONNX Runtime in a worker. It imports nothing of ssdgate, and works on Python 3.7."""
 
 from __future__ import annotations
 

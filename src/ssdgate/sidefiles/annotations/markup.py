@@ -63,7 +63,7 @@ def _cvat_corners(shape: Element, image: str) -> list[float]:
         across, down = math.hypot(rx * cos, ry * sin), math.hypot(rx * sin, ry * cos)
         return [x - across, y - down, x + across, y + down]
     if angle:
-        raise ValueError(f"a box of {image} is rotated, and an SSD's boxes never are")
+        raise ValueError(f"a box of {image} is rotated, and only upright boxes can be scored")
     if shape.tag == "mask":
         left, top, width, height = numbers("left", "top", "width", "height")
         return [left, top, left + width, top + height]
