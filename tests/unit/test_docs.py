@@ -60,6 +60,14 @@ def test_links_lead_somewhere_and_configs_are_valid(page):
         msgspec.toml.decode(block, type=settings.Settings)
 
 
+@pytest.mark.parametrize("guide", ["tutorial", "applications", "shipping", "ci", "toolchain"])
+def test_every_command_of_a_guide_is_in_a_block_that_is_run(guide):
+    page = ROOT / "docs" / f"{guide}.md"
+    others = "".join(blocks(page, "(?:text|console)"))
+    assert blocks(page, "sh")
+    assert re.findall(r"^(?:\$ |ssdgate ).*", others, re.MULTILINE) == []
+
+
 def test_the_help_has_a_valid_example_of_every_command():
     text = (parser := build_parser()).format_help()
     examples = [shlex.split(line) for line in re.findall(r"^    ssdgate (.*)", text, re.MULTILINE)]
