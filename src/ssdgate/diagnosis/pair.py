@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ssdgate.base.tolerances import Tolerance
 from ssdgate.detection.boxes import BoxCoder
-from ssdgate.detection.types import Candidates
+from ssdgate.detection.nms import USUAL_NMS
+from ssdgate.detection.types import Candidates, Nms
 from ssdgate.evaluation.case import Case
 from ssdgate.evaluation.comparison import Comparison
 from ssdgate.graph.io_spec import IOSpec
@@ -14,10 +15,13 @@ from ssdgate.subjects.prediction import Prediction
 
 
 def compare(
-    tolerance: Tolerance, theirs: Sequence[Prediction], ours: Sequence[Prediction]
+    tolerance: Tolerance,
+    theirs: Sequence[Prediction],
+    ours: Sequence[Prediction],
+    usual: Nms = USUAL_NMS,
 ) -> Comparison | None:
     """Compare two lists of predictions. Return None if either has invalid outputs."""
-    comparison, earlier = Comparison.empty(tolerance), None
+    comparison, earlier = Comparison.empty(tolerance, usual), None
     for reference, own in zip(theirs, ours, strict=True):
         if reference.violations or own.violations:
             return None
@@ -66,7 +70,9 @@ class Pair:
     ) -> Comparison | None:
         """Compare the two samples, with `changed` in place of either."""
         samples = {**self.samples, **changed}
-        return compare(self.tolerance, samples[self.reference], samples[self.own])
+        return compare(
+            self.tolerance, samples[self.reference], samples[self.own], self.own.spec.nms
+        )
 
     def candidates(self) -> Iterator[tuple[Candidates, RawOutput]]:
         """Yield the reference's candidates and the export's raw output, image by image."""

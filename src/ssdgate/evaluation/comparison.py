@@ -17,7 +17,7 @@ from ssdgate.subjects.prediction import Prediction
 
 _FEW_SLOTS = 10
 _WORST = 3
-_WHOLE_IMAGES = 4
+_WHOLE_IMAGES, _ENOUGH_VARIATION = 4, 32  # images
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,12 @@ class Comparison:
     head_shapes: tuple[tuple[int, ...], ...] = ()
     worst: tuple[Example, ...] = ()
     parts: PartTally | None = None
+    usual: Nms = USUAL_NMS  # for raw outputs
 
     @classmethod
-    def empty(cls, tolerance: Tolerance) -> "Comparison":
+    def empty(cls, tolerance: Tolerance, usual: Nms = USUAL_NMS) -> "Comparison":
         step = tolerance.score_step
-        return cls(tolerance, CandidateErrors(step), CandidateErrors(step))
+        return cls(tolerance, CandidateErrors(step), CandidateErrors(step), usual=usual)
 
     def plus(
         self,
@@ -61,15 +62,15 @@ class Comparison:
             if aligned := shapes[0] == shapes[1]:
                 heads = heads.plus(reference.candidates, own.candidates)
                 parts = self._parts(reference.candidates, own.candidates) if picture else parts
-                # Once the candidates are known to vary, partly replayed images skip this.
+                # Once the candidates are known to vary, later images skip this.
                 before = earlier.candidates if earlier and not earlier.violations else None
-                skip = own.floor and self.heads_vary
+                skip = variation.images >= _ENOUGH_VARIATION and self.heads_vary
                 if before and before.scores.shape == shapes[0] and not skip:
                     variation = variation.plus(reference.candidates, before)
         matches, costs, settings, worst = self.matches, self.costs, self.settings, self.worst
         source = _source_candidates(reference)
         if source and (own.detections is not None or (own.candidates and own.candidates.decoded)):
-            settings = _settings(reference, own)
+            settings = _settings(reference, own, self.usual)
             matches, expected, found = self._match(source, reference, own, aligned)
             costs = plus_costs(costs, source, *settings)
             alone = matches.missing + matches.extra - self.matches.missing - self.matches.extra
@@ -78,14 +79,23 @@ class Comparison:
                 examples = (*worst, Example(error, picture, expected, found))
                 worst = tuple(sorted(examples, key=lambda example: example.error)[-_WORST:])
         return Comparison(
-            self.tolerance, heads, variation, matches, costs, settings, shapes, worst, parts
+            self.tolerance,
+            heads,
+            variation,
+            matches,
+            costs,
+            settings,
+            shapes,
+            worst,
+            parts,
+            self.usual,
         )
 
-    def allowed(self, reference: Prediction, own: Prediction, usual: Nms) -> Detections | None:
+    def allowed(self, reference: Prediction, own: Prediction) -> Detections | None:
         """Return what the reference would detect with the export's NMS settings."""
         if (source := _source_candidates(reference)) is None:
             return None
-        nms = _settings(reference, own)[1] if own.final else usual
+        nms = _settings(reference, own, self.usual)[1] if own.final else self.usual
         # Ties are broken in the export's favour, as in the replay.
         same_anchors = own.candidates and source.scores.shape == own.candidates.scores.shape
         favoured = Favoured(own.replay.kept, 1e-6) if own.replay and same_anchors else None
@@ -174,7 +184,7 @@ class Comparison:
         self, source: Candidates, reference: Prediction, own: Prediction, aligned: bool
     ) -> tuple[MatchTally, Detections, Detections]:
         """Match detections under the export's NMS settings, whose cost is counted separately."""
-        tie, (theirs, nms) = self.tolerance.tie, _settings(reference, own)
+        tie, (theirs, nms) = self.tolerance.tie, _settings(reference, own, self.usual)
         aligned = aligned and source is reference.candidates
         found, kept = own.detections, own.replay.kept if own.replay else None
         if found is None:
@@ -205,7 +215,7 @@ def _source_candidates(reference: Prediction) -> Candidates | None:
     return Candidates.of(reference.detections)
 
 
-def _settings(reference: Prediction, own: Prediction) -> tuple[Nms, Nms]:
+def _settings(reference: Prediction, own: Prediction, usual: Nms) -> tuple[Nms, Nms]:
     """Return the NMS settings of both. Those that a file does not state are the other's."""
 
     def complete(prediction: Prediction, other: Prediction) -> Nms:
@@ -214,7 +224,7 @@ def _settings(reference: Prediction, own: Prediction) -> tuple[Nms, Nms]:
         if prediction.final:
             iou = other.nms.iou if other.nms else 1.0
             return Nms(iou=iou, max_detections=prediction.final.slots)
-        return other.nms or Nms(max_detections=other.final.slots if other.final else 100)
+        return other.nms or (Nms(max_detections=other.final.slots) if other.final else usual)
 
     theirs, ours = complete(reference, own), complete(own, reference)
     if reference.final is None and theirs.score_threshold > CONFIDENT:

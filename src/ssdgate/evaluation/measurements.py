@@ -76,7 +76,7 @@ class Accumulator:
         self._subject, self._annotated = subject, annotated or ()
         self._measured, self._confident, self._sample = Measurements(), False, list[Prediction]()
         self._counts: list[int] = []
-        self._comparison = Comparison.empty(tolerance) if tolerance else None
+        self._comparison = Comparison.empty(tolerance, subject.spec.nms) if tolerance else None
         self._found: dict[str, tuple[Size, Detections]] = {}
         self._allowed: dict[str, tuple[Size, Detections]] = {}
 
@@ -111,11 +111,7 @@ class Accumulator:
             self._counts.append(_count_confident(own, subject.spec.nms))
         if self._comparison and expected and not expected.violations:
             self._comparison = self._comparison.plus(expected, own, earlier, picture=picture)
-            if (
-                annotated
-                and (allowed := self._comparison.allowed(expected, own, self._subject.spec.nms))
-                is not None
-            ):
+            if annotated and (allowed := self._comparison.allowed(expected, own)) is not None:
                 allowed = to_image_coords(subject.spec, picture, allowed)
                 self._allowed[picture.name] = picture.size, allowed
 

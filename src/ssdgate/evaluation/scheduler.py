@@ -16,7 +16,7 @@ from ssdgate.subjects.preprocessing import resize_image
 T = TypeVar("T")
 _AHEAD = 3  # chunks of images that are queued for each replica
 # Running one model on a chunk of images keeps its weights in the CPU cache.
-_CHUNK, _CHUNK_PIXELS = 8, 3_000_000
+_CHUNK, _CHUNK_PIXELS = 24, 3_000_000
 _MAX_REPLICAS = 4
 _PICTURES_FOR_A_REPLICA = 400  # enough to be worth the time that it takes to start
 
@@ -65,9 +65,8 @@ def predict_all(
         chunk: list[Picture] = []
         pixels, replica = 0, next(turns) % replicas
         while len(chunk) < _CHUNK and pixels < _CHUNK_PIXELS and (picture := next(pictures, None)):
-            given = [
-                resize_image(spec, picture).size for spec in specs
-            ]  # resize once, not in each thread
+            # Resizing here caches the result, so that each model's thread need not do it.
+            given = [resize_image(spec, picture).size for spec in specs]
             pixels += max([picture.size[0] * picture.size[1], *given])
             chunk.append(picture)
         active = subjects if chunk else ()
