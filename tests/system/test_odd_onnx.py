@@ -20,9 +20,11 @@ from ssdgate.evaluation.session import Session
 from ssdgate.formats.export_job import ExportJob, Source
 from ssdgate.formats.onnx.exporting import export
 from ssdgate.formats.onnx.file import ports
+from ssdgate.formats.onnx.model import read
 from ssdgate.formats.onnx.patching import patch
 from ssdgate.graph.io_spec import IOSpec
 from ssdgate.repair.session import limit_for
+from ssdgate.repair.verification import interface_changes
 from ssdgate.report import terminal
 from support import small_onnx
 from support.repairing import fixing, run_all
@@ -101,6 +103,16 @@ def test_a_new_quantized_file_keeps_the_old_ones_opset_and_activations(
     assert (stored["boxes_w_scale"].size > 1) is per_channel
     assert next(o.version for o in new.opset_import if not o.domain) == opset
     np.testing.assert_allclose(run(wanted.output), run(source), atol=0.05)
+
+
+def test_the_opset_is_raised_if_the_weights_need_a_scale_for_each_filter(tmp_path):
+    source = save(small_onnx.heads(opset=11), tmp_path / "float.onnx")
+    old = save(quantized("uint8", 11), tmp_path / "old.onnx")
+    export(wanted := replace(recipe(source, Precision.INT8, old), may_raise_opset=True))
+    stored = {tensor.name: tensor for tensor in onnx.load(wanted.output).graph.initializer}
+    assert numpy_helper.to_array(stored["boxes_w_scale"]).size > 1
+    changes = interface_changes(read(source), read(wanted.output))
+    assert "It now has opset 13 instead of opset 11." in changes
 
 
 def test_a_16_bit_file_is_not_replaced_by_one_of_a_newer_opset(tmp_path):

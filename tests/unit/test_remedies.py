@@ -19,6 +19,7 @@ from ssdgate.release.settings import Declaration
 WORDS = {
     r.Recalibrate("wrong-range", SIGNED_UNIT): "(pixel - 127.5) / 127.5",
     r.KeepInFloat(("conv",)): "leave that layer in float",
+    r.QuantizePerChannel(): "per channel",
     r.DecodeInFloat(): "after its last convolutions in float",
     r.UpsampleByResize(): "use_native_resize_op",
     r.SetNms("cap", 100): "max_total_detections: 100",

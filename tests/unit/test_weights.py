@@ -11,8 +11,8 @@ FILTERS = RANDOM.normal(size=(32, 64))
 FOLDED = FILTERS * RANDOM.uniform(0.1, 3, (32, 1))
 
 
-def rounded(filters, axis):
-    step = np.abs(filters).max(axis=axis, keepdims=True) / 127
+def rounded(filters, axis, levels=127):
+    step = np.abs(filters).max(axis=axis, keepdims=True) / levels
     return np.rint(filters / step) * step
 
 
@@ -31,8 +31,9 @@ def ratio(filters, quantized):
         (FOLDED.astype(np.float16), False),
         (rounded(FOLDED, 1), True),
         (rounded(rounded(FOLDED, None), 1), True),
+        (rounded(FOLDED, None, 64), True),
     ],
-    ids=["folded and reordered", "FP16", "8-bit", "quantization-aware, then per filter"],
+    ids=["folded and reordered", "FP16", "8-bit", "quantization-aware, then per filter", "7-bit"],
 )
 def test_conversion_stays_within_its_rounding(filters, quantized):
     assert ratio(filters, quantized) < 1.2
@@ -40,3 +41,9 @@ def test_conversion_stays_within_its_rounding(filters, quantized):
 
 def test_training_does_not():
     assert ratio(FOLDED * RANDOM.uniform(0.99, 1.01, FOLDED.shape), quantized=False) > 2
+
+
+@pytest.mark.parametrize(("levels", "change"), [(127, 0.08), (64, 0.16)])
+def test_training_shows_through_the_rounding_of_either_width(levels, change):
+    trained = FILTERS * np.random.RandomState(1).uniform(1 - change, 1 + change, FILTERS.shape)
+    assert 2 < ratio(rounded(trained, None, levels), quantized=True) < 8

@@ -20,6 +20,10 @@ class KeepInFloat(_Remedy, frozen=True, tag="keep-in-float"):
     layers: tuple[str, ...]
 
 
+class QuantizePerChannel(_Remedy, frozen=True, tag="quantize-per-channel"):
+    """Each filter is to get a scale of its own, instead of sharing its layer's."""
+
+
 class DecodeInFloat(_Remedy, frozen=True, tag="decode-in-float"):
     """Everything after the last convolutions is to be computed in float."""
 
@@ -128,6 +132,7 @@ READ_THE_COUNT = ChangeApplication(reads_count=True)
 Remedy = (
     Recalibrate
     | KeepInFloat
+    | QuantizePerChannel
     | DecodeInFloat
     | SetNms
     | SetBoxScales

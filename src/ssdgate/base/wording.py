@@ -75,6 +75,8 @@ def worded(remedy: r.Remedy) -> str:
                 "Calibrate without outliers, use quantization-aware training, or leave that layer "
                 "in float."
             )
+        case r.QuantizePerChannel():
+            return "Quantize weights per channel, or use quantization-aware training."
         case r.DecodeInFloat():
             return (
                 "Leave the operators after its last convolutions in float, or return boxes and "

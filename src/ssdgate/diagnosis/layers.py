@@ -11,8 +11,9 @@ from functools import partial
 import numpy as np
 
 from ssdgate.base.findings import Cause, Judgement, fails
-from ssdgate.base.remedies import KeepInFloat, Recalibrate, Remedy
+from ssdgate.base.remedies import KeepInFloat, QuantizePerChannel, Recalibrate, Remedy
 from ssdgate.base.tolerances import COARSE_LOGIT_STEP, FLOAT_LAYER_ERROR, LOSSY_LAYER, Precision
+from ssdgate.base.wording import worded
 from ssdgate.detection.candidate_errors import CandidateErrors
 from ssdgate.detection.types import Array, Candidates
 from ssdgate.diagnosis.pair import Pair
@@ -24,7 +25,6 @@ from ssdgate.subjects.model import ModelSubject
 
 THE_INPUT = "the input"
 _MAX_IMAGES = 4
-_PER_CHANNEL = "Quantize weights per channel, or train quantization-aware."
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def explain_layers(pair: Pair, layers: list[LayerError]) -> list[Judgement]:
             )
             if quantized and _rounding_of_weights(pair, layer.name) > layer.error / 2:
                 evidence = f"{where}, where one scale for the whole layer ruins the small filters."
-                return [fails(evidence, _PER_CHANNEL, Cause.QUANTIZATION_LOSS)]
+                return [fails(evidence, QuantizePerChannel(), Cause.QUANTIZATION_LOSS)]
             # A correct layer can amplify the large error that rounded weights caused before it.
             amplified = quantized and layer.before > LOSSY_LAYER
             coarse = amplified and _coarse_weights(pair, (e.name for e in layers[:index]))
@@ -113,7 +113,7 @@ def less_rounding(precision: Precision, calibration: Recalibrate) -> Remedy | st
     """Return how to make a file of this precision lose less."""
     if precision.calibrated:
         return calibration
-    return _PER_CHANNEL if precision.quantized else "Export it in float32."
+    return worded(QuantizePerChannel()) if precision.quantized else "Export it in float32."
 
 
 def _coarse_weights(pair: Pair, names: Iterable[str]) -> list[Judgement]:
@@ -126,7 +126,7 @@ def _coarse_weights(pair: Pair, names: Iterable[str]) -> list[Judgement]:
         f"Its weights have one 8-bit scale for each whole layer, which changes the filters of "
         f"{worst} by {losses[worst]:.0%} on average."
     )
-    return [fails(evidence, _PER_CHANNEL, Cause.QUANTIZATION_LOSS)]
+    return [fails(evidence, QuantizePerChannel(), Cause.QUANTIZATION_LOSS)]
 
 
 def coarse_logits(pair: Pair) -> list[Judgement]:

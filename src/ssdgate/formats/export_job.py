@@ -52,6 +52,7 @@ class ExportJob:
     nms: Nms
     output: Path
     replaces: Path | None = None  # a file of its format, whose names and metadata it keeps
+    may_raise_opset: bool = False  # above the old file's, to quantize each filter on its own
     pixels: Sequence[Array] = field(default=(), repr=False)  # RGB images, to calibrate on
 
     @property

@@ -119,6 +119,6 @@ def _read_layers(
                 sees_the_image=any(not (node.inputs or node.value) for node in upstream),
             )
         )
-    # With dynamic quantization, a layer's output also reaches the head as the next one's scale.
     hidden = {feeder for conv in convs if conv.head for feeder in conv.feeders}
+    # A layer that feeds a head is not one itself, even if it also reaches the outputs directly.
     return [replace(conv, head=None) if conv.node in hidden else conv for conv in convs]

@@ -5,6 +5,7 @@ changes a filter's direction by more than rounding explains, but training does. 
 compared by angle with the nearest filter of the corresponding layer in the other file.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,6 +24,7 @@ _MIN_ROUNDING = 5e-4
 _MAX_RATIO = 2.0
 # If a long filter's exact quantization step is known, rounding gives 1 within a few per cent.
 _MAX_RATIO_WITH_KNOWN_STEP, _MANY_WEIGHTS = 1.2, 32
+_DISTINCT_WEIGHTS = 24  # among so many 8-bit values, two are almost always one step apart
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ def compare_convs(
     """
     layers, exact_steps = [], quantized and unrounded and _rounded_once(ours)
     idle = idle_layers(theirs) | idle_layers(ours)
+    levels = min(map(_levels, (theirs, ours))) if quantized else math.inf
     for conv, others in zip(ours, pair_layers(theirs, ours), strict=True):
         # Converters fold scaling and channel order into the layer that reads the image.
         if conv.after is None or conv in idle or idle.issuperset(others):
@@ -58,7 +61,7 @@ def compare_convs(
         peers = [other.filters for other in others]
         own_steps = exact_steps and _as_integers(conv.filters) is not None
         negligible = max(map(negligible_weight, (conv, *others)))
-        filters, rounding = _comparable_filters(conv, negligible, quantized, own_steps)
+        filters, rounding = _comparable_filters(conv, negligible, levels, own_steps)
         if len(filters):
             cosines = np.abs(unit(filters) @ unit(np.concatenate(peers)).T).max(axis=1)
             angles = np.arccos(np.minimum(cosines, 1))
@@ -74,8 +77,23 @@ def unit(filters: Array) -> Array:
     return np.asarray(wide / np.maximum(np.linalg.norm(wide, axis=1, keepdims=True), 1e-300))
 
 
+def _levels(convs: Sequence[ConvWeights]) -> int:
+    """Return the number of steps from 0 to a layer's largest weight, if it is quantized.
+
+    That is 127, or 63 in a file that has 7-bit weights so that sums cannot overflow, as with ONNX
+    Runtime's `reduce_range`. The smallest gap between many weights of one filter is their step.
+    """
+    counts = []
+    for conv in convs:
+        values = np.unique(conv.filters[np.abs(conv.filters).max(axis=1).argmax()].astype(float))
+        if len(values) >= _DISTINCT_WEIGHTS:
+            counts.append(np.abs(values).max() / np.diff(values).min())
+    rounded = [count for count in counts if count < 256]  # the other layers are in float
+    return 63 if rounded and np.median(rounded) < 120 else 127
+
+
 def _comparable_filters(
-    conv: ConvWeights, negligible: float, quantized: bool, own_steps: bool
+    conv: ConvWeights, negligible: float, levels: float, own_steps: bool
 ) -> tuple[Array, Array]:
     """Return a few filters that are large enough to compare, and their angles due to rounding."""
     wide = conv.filters.astype(np.float64)
@@ -84,7 +102,7 @@ def _comparable_filters(
     # Not always the file's own step: quantization-aware weights are rounded with one scale for the
     # whole layer, and may then be stored as floats or with a finer scale for each filter.
     reach = largest if own_steps else np.full_like(largest, largest.max())
-    noise = np.maximum(reach / 127 * quantized, negligible / gain) * np.sqrt(wide.shape[1] / 12)
+    noise = np.maximum(reach / levels, negligible / gain) * np.sqrt(wide.shape[1] / 12)
     comparable = norms > np.maximum(5 * noise, (1e-2 if own_steps else 1e-4) * norms.max())
     chosen = np.flatnonzero(comparable)[:_FILTERS_PER_LAYER]
     return wide[chosen], np.maximum(noise[chosen] / norms[chosen], _MIN_ROUNDING)

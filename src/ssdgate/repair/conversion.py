@@ -86,6 +86,7 @@ def export_model(
     output: Path,
     *,
     replacing: Export | None = None,
+    may_raise_opset: bool = False,
 ) -> ExportJob:
     """Export `source` to `output`. Nothing is written unless all of it is.
 
@@ -112,6 +113,7 @@ def export_model(
         nms=_nms_for_export(facts.nms, own, class_blind=class_blind),
         output=folder / output.name,
         replaces=replacing.model.path if replacing else None,
+        may_raise_opset=may_raise_opset,
         pixels=pixels,
     )
     session.export(file_format, job)

@@ -53,6 +53,7 @@ class FileInfo:
     precision: Precision | None = None  # None if it cannot be read
     may_patch: bool = True
     may_reexport: bool = False
+    was_rebuilt: bool = False
     was_recalibrated: bool = False
     has_declared_anchors: bool = False  # so the application decodes its raw outputs
     needs_class_blind_nms: bool = False  # because a target can crash on per-class NMS
@@ -127,6 +128,12 @@ REPAIRS = (
         Repair(_needs_another_format, reexport.add_for_hosts),
         Repair(_needs_postprocessing, reexport.replace_for_hosts),
     ),
+    (  # ahead of the patches, since none of them can restore weights that rounding has ruined
+        Repair(
+            lambda f, file: isinstance(f.remedy, r.QuantizePerChannel) and _needs_reexport(f, file),
+            reexport.rebuild,
+        ),
+    ),
     (
         Repair(
             lambda f, file: f.cause is Cause.VERSION_SKEW and file.supports(r.UpgradeRuntime),
@@ -164,7 +171,7 @@ REPAIRS = (
             last=True,
         ),
     ),
-    (Repair(_needs_reexport, reexport.rebuild),),
+    (Repair(lambda f, file: _needs_reexport(f, file) and not file.was_rebuilt, reexport.rebuild),),
     (
         Repair(
             lambda f, file: _needs_reexport(f, file) and f.cause is Cause.HOST_MISMATCH,
@@ -213,12 +220,14 @@ def _file_info(current: RepairRound, name: str, findings: Sequence[Finding]) -> 
     # No patch gives a file other weights, and the re-export would undo any patch.
     stale = any((f.cause, f.outcome) == (Cause.WEIGHTS_DIFFER, Outcome.FAIL) for f in findings)
     detector = model.detector
+    actions = {repair.action for repair in current.log.applied.get(name, ())}
     is_the_reference = not case.problem and case is case.same_network[0]
     return FileInfo(
         model.file_format,
         detector.precision if detector else None,
         may_patch=may_change and not stale,
         may_reexport=may_change and not is_the_reference,
+        was_rebuilt=name not in current.log.added and "export" in actions,
         was_recalibrated=current.log.was_calibrated(name),
         has_declared_anchors=bool(
             detector

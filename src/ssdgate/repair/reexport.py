@@ -10,6 +10,7 @@ from msgspec import structs
 from ssdgate.base import remedies as r
 from ssdgate.base.errors import CannotError
 from ssdgate.base.findings import Cause, Finding
+from ssdgate.base.remedies import QuantizePerChannel
 from ssdgate.base.tolerances import Precision
 from ssdgate.evaluation.case import Case
 from ssdgate.formats.edits import StoreFields
@@ -79,7 +80,10 @@ def rebuild(fault: Fault, *, any_input: bool = False) -> None:
     inherits = None
     if old is None and model.detector and file_format is model.file_format and file_format.hosts:
         inherits = current.session.copy_model(file_format, model.path)
-    job = export_model(current, file_format, source, kind, model.path, replacing=old)
+    finer = any(isinstance(finding.remedy, QuantizePerChannel) for finding in findings)
+    job = export_model(
+        current, file_format, source, kind, model.path, replacing=old, may_raise_opset=finer
+    )
     size = source.export.spec.network_size
     if old and old.spec.network_size != size and exporter_fields(case.export):
         store_fields(current.session, file_format, model.path, {"imgsz": [*size]})

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 from collections.abc import Collection, Iterator
 
 from ssdgate.base.errors import CannotError
@@ -71,6 +72,9 @@ def interface_changes(old: Detector, new: Detector) -> Iterator[str]:
         yield f"Its precision is now {new.precision} instead of {old.precision}."
     if (was := _type_of(old.input.tensor)) != (now := _type_of(new.input.tensor)):
         yield f"Its input is now {now} instead of {was}."
+    opsets = [[need for need in d.needs if re.fullmatch(r"opset \d+", need)] for d in (old, new)]
+    if all(opsets) and opsets[0] != opsets[1]:
+        yield f"It now has {opsets[1][0]} instead of {opsets[0][0]}."
     before, after = ({role: t.dtype for role, t in d.head.returned.items()} for d in (old, new))
     if before != after:
         listed = ", ".join(f"{role} as {dtype}" for role, dtype in after.items())

@@ -113,9 +113,11 @@ def _nodes(
         results = yield from _bodies(node, sources, names, values, scope)
         for port, name in enumerate(node.output):
             names[name] = scope + name
+            # Like a shape, the scale and zero point of a tensor do not carry its values on.
+            describes = port and kind == "DynamicQuantizeLinear"
             yield Node(
                 scope + name,
-                _OPS.get(kind, Op.OTHER),
+                Op.SHAPE if describes else _OPS.get(kind, Op.OTHER),
                 tuple(body[port] for body in results) or sources,
                 ref=None if scope else name,
                 label=node.name or name,

@@ -182,7 +182,7 @@ def _quantized(model: Any, job: ExportJob) -> Any:
             options["activation_type"] = quantization.QuantType[name]
             # Below this opset, only ONNX Runtime's own operators take 16 bits.
             options["extra_options"] = {"UseQDQContribOps": opset < _16_BIT_OPSET}
-        if opset >= _PER_CHANNEL_OPSET:
+        if opset >= _PER_CHANNEL_OPSET or job.may_raise_opset:
             model = _upgraded_to(model, _PER_CHANNEL_OPSET)
         options["per_channel"] = _opset(model) >= _PER_CHANNEL_OPSET
     decoding = decoding_nodes(dataflow(model.graph))
