@@ -38,6 +38,16 @@ def test_folding_rounding_and_a_scalar_ahead_are_no_difference():
     assert found() == found(ROUNDED / 6) == []
 
 
+def test_filters_that_rounding_enlarges_are_not_taken_for_a_scalar_ahead():
+    exact = np.vstack([FILTERS[:3], 0.7 * np.abs(FILTERS[:3]).max() / 127 * np.sign(FILTERS[3:])])
+    step = np.abs(exact).max() / 127
+    theirs, ours = (
+        [ConvWeights("conv", filters, "another", None, None, np.ones(12), BIAS)]
+        for filters in (exact, np.rint(exact / step) * step)
+    )
+    assert differences(ModelWeights(theirs, False, True), ModelWeights(ours, True, True)) == ([], 1)
+
+
 def test_one_weight_one_bias_and_two_swapped_filters_are_found():
     assert found(changed(ROUNDED, (3, 7), 5 * STEP)) == [("filters", [3])]
     assert found(bias=changed(BIAS, 5, 0.2)) == [("biases", [5])]

@@ -15,7 +15,7 @@ from ssdgate.base.findings import (
     inconclusive,
     passes,
 )
-from ssdgate.base.remedies import AvoidFastKernels, Declare, Recalibrate
+from ssdgate.base.remedies import AvoidFastKernels, Declare, QuantizePerChannel, Recalibrate
 from ssdgate.base.scaling import UNIT, calibration_gap
 from ssdgate.base.tolerances import AMPLE_EVIDENCE, GROSS_DISAGREEMENT, IMPROVEMENT, LOSSY_LAYER
 from ssdgate.base.wording import declaring, plural
@@ -157,7 +157,7 @@ def attribute_to_quantization(pair: Pair, found: list[Judgement]) -> list[Judgem
             f"Dequantized, it is as far off (score error {after.error:.3f}), so the fault lies in "
             "its weights or layers, not in its calibration."
         )
-        if found and found[0].fix and not isinstance(found[0].fix, str):
+        if found and not isinstance(found[0].fix, str | QuantizePerChannel | None):
             return [fails(proof, None, Cause.UNEXPLAINED)]  # recalibrating would not help
         first = found[0] if found else fails("", None, Cause.UNEXPLAINED)
         return [replace(first, message=f"{proof} {detail}".strip())]

@@ -156,7 +156,9 @@ def _factors(peer: ConvWeights, own: ConvWeights) -> Array:
     live = filter_sizes(own) > negligible_weight(own)
     reliable = live & (sizes >= np.median(sizes[live] if live.any() else sizes)) & (factors != 0)
     shared = np.median(fitted[reliable] / factors[reliable]) if reliable.any() else 1.0
-    folded = shared > 0 and abs(shared - 1) > SAME_LAYER_GAIN
+    # Rounding can enlarge most filters, if they are about one step in size. The rest then differ.
+    gaps = [np.linalg.norm(found - (by * factors)[:, None] * expected) for by in (shared, 1)]
+    folded = shared > 0 and abs(shared - 1) > SAME_LAYER_GAIN and gaps[0] < gaps[1]
     return np.asarray(factors * (shared if folded else 1.0))
 
 
