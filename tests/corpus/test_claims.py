@@ -13,6 +13,7 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from ssdgate import api
 from ssdgate.base.findings import Outcome
+from ssdgate.base.remedies import QuantizePerChannel
 from ssdgate.checks.rules import paired
 from ssdgate.diagnosis import layers
 from ssdgate.evaluation.session import Session
@@ -202,7 +203,7 @@ def test_a_dynamic_range_file_gets_true_layer_errors_and_its_true_cause(corpus, 
         (found,) = layers.explain_layers(experiment, errors)
     assert (errors[0].error < 0.1, len(errors) > 30) == (True, True)
     assert max(layer.error for layer in errors) < 1
-    assert (found.cause, "per channel" in found.fix) == ("quantization-loss", True)
+    assert (found.cause, found.fix) == ("quantization-loss", QuantizePerChannel())
 
 
 @pytest.mark.slow
