@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
+from generators.faults.table import plant_releases
 from ssdgate import checks
 from ssdgate.evaluation.session import Session
 from ssdgate.runtimes.client import Worker
@@ -197,3 +198,11 @@ def test_no_model_is_run_twice_on_the_same_feed(release, float_model, tmp_path, 
     assert finding.cause == "unexplained"  # so every diagnosis had its turn
     assert (runs - surveyed).keys().isdisjoint(surveyed)
     assert {*(runs - surveyed).values()} == {1}
+
+
+@pytest.mark.slow
+def test_a_feature_map_that_the_converter_made_constant_has_other_weights(tmp_path):
+    (release,) = plant_releases(tmp_path, [("fpnlite", 0, ("dead-map",))])
+    (report,) = check_all({"it": request(release)}).values()
+    assert causes(report) == {"weights-differ"}
+    assert any("reads a constant" in finding.message for finding in findings(report, "fail"))

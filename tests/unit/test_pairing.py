@@ -8,7 +8,7 @@ import pytest
 from ssdgate.detection.boxes import BoxCoder
 from ssdgate.diagnosis.weights import ModelWeights, differences
 from ssdgate.graph.conv_weights import ConvWeights, read_conv_weights, read_error
-from ssdgate.graph.decay import idle_layers
+from ssdgate.graph.decay import cut_off_layers, idle_layers
 from ssdgate.graph.graph import Graph, Node, Op, Tensor
 from ssdgate.graph.pairing import pair_layers
 from ssdgate.graph.weight_similarity import compare_convs
@@ -101,6 +101,17 @@ def test_what_a_converter_does_to_idle_layers_is_no_difference():
 
 def test_a_layer_that_is_dead_in_only_one_file_differs():
     assert differing(network(), network(extra=rounded_away)) == {"extra"}
+
+
+def test_a_layer_that_reads_a_constant_counts_only_if_the_reference_is_alive_there():
+    def reads_a_constant(kernel):
+        return {"feeders": frozenset(), "after": None}
+
+    folded = network(far_boxes=reads_a_constant, far_scores=reads_a_constant)
+    folded = [kernel for kernel in folded if kernel.name != "extra"]
+    assert [k.name for k in cut_off_layers(network(), folded)] == ["far boxes", "far scores"]
+    assert cut_off_layers(network(extra=decayed), folded) == []
+    assert cut_off_layers(folded, folded) == cut_off_layers(network(), network()) == []
 
 
 @pytest.mark.parametrize(("input_scale", "expected"), [(1e-9, set()), (0.02, {"far scores"})])

@@ -14,6 +14,7 @@ from ssdgate.detection.types import Array
 from ssdgate.diagnosis.pair import Pair
 from ssdgate.diagnosis.weights import Difference, ModelWeights, differences, readable_reference
 from ssdgate.evaluation.case import Case
+from ssdgate.graph.decay import cut_off_layers
 from ssdgate.graph.weight_similarity import SEVERAL, Layer
 
 
@@ -43,11 +44,27 @@ def other_filters(pair: Pair) -> Judgement | None:
     if (result := _compare(pair)) is None:
         return None
     reference_case, found, compared = result
+    if not found and (cut_off := _cut_off_from_the_image(pair, reference_case)):
+        return cut_off
     if not found:
         claim = f"It has the reference's weights in {plural(compared, 'layer')}, within rounding."
         return passes(claim) if compared else None
     judgement = other_constants(found, compared, "the reference's", reference_case.name)
     return replace(judgement, message=judgement.message + _classes_in(found, pair))
+
+
+def _cut_off_from_the_image(pair: Pair, reference: Case) -> Judgement | None:
+    """Name a layer that reads a constant where the reference's does not, if the scores differ."""
+    if pair.comparison.scores_agree:
+        return None
+    layers = cut_off_layers(reference.export.detector.convs(), pair.case.export.detector.convs())
+    if not layers:
+        return None
+    evidence = (
+        f"Its layer {layers[-1].name} reads a constant, but the reference's depends on the image. "
+        "Converters replace a layer whose weights are all zero with such a constant."
+    )
+    return fails(evidence, UseWeightsOf(reference.name), Cause.WEIGHTS_DIFFER)
 
 
 def other_constants(found: Sequence[Difference], compared: int, whose: str, file: str) -> Judgement:

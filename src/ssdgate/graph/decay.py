@@ -10,7 +10,7 @@ import numpy as np
 
 from ssdgate.detection.types import Array
 from ssdgate.graph.conv_weights import ConvWeights
-from ssdgate.graph.pairing import feeders_of, readers_of
+from ssdgate.graph.pairing import feeders_of, pair_layers, readers_of
 
 # Activations stay in the hundreds at most, so a smaller weight moves no score by a visible amount.
 NEGLIGIBLE_WEIGHT = 1e-6
@@ -52,3 +52,13 @@ def idle_layers(convs: Sequence[ConvWeights]) -> set[ConvWeights]:
         if readers and readers <= idle and not convs[number].head:
             idle.add(number)
     return {convs[number] for number in idle}
+
+
+def cut_off_layers(theirs: Sequence[ConvWeights], ours: Sequence[ConvWeights]) -> list[ConvWeights]:
+    """Return our layers that read a constant, although none that can be in their place is idle."""
+    idle = idle_layers(theirs)
+    return [
+        conv
+        for conv, peers in zip(ours, pair_layers(theirs, ours), strict=True)
+        if not (conv.feeders or conv.sees_the_image) and peers and idle.isdisjoint(peers)
+    ]
