@@ -42,7 +42,10 @@ GAPS = {"resized": (0.001, 0.0001), "images": (0.5, 0.02)}
 
 
 def ultralytics(*arguments):
-    subprocess.run([PYTHON, "-P", with_ultralytics.__file__, *map(str, arguments)], check=True)
+    # Ultralytics lets OpenVINO compute in bfloat16 if the CPU has it, and ssdgate asks for float32.
+    without_bfloat16 = os.environ | {"OV_CPU_MAX_ISA": "AVX2"}
+    command = [PYTHON, "-P", with_ultralytics.__file__, *map(str, arguments)]
+    subprocess.run(command, check=True, env=without_bfloat16)
 
 
 @pytest.fixture(scope="module")
