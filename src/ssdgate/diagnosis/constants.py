@@ -44,9 +44,9 @@ def other_filters(pair: Pair) -> Judgement | None:
     if (result := _compare(pair)) is None:
         return None
     reference_case, found, compared = result
-    if not found and (cut_off := _cut_off_from_the_image(pair, reference_case)):
-        return cut_off
     if not found:
+        if cut_off := _cut_off_from_the_image(pair, reference_case):
+            return cut_off
         claim = f"It has the reference's weights in {plural(compared, 'layer')}, within rounding."
         return passes(claim) if compared else None
     judgement = other_constants(found, compared, "the reference's", reference_case.name)
