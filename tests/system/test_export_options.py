@@ -15,6 +15,7 @@ from ssdgate import api
 from ssdgate.base.errors import UsageError
 from ssdgate.release.request import Target
 from ssdgate.repair import jobs
+from ssdgate.repair.session import open_repair_session
 from support.editing import edited_graph, edited_tflite
 from support.repairing import exporting, run_all, trouble
 from support.running import COMMAND, check_all, findings, request, ssdgate
@@ -148,3 +149,18 @@ def test_an_interrupted_search_leaves_nothing(stop, float_model, tmp_path, monke
             time.sleep(0.05)
         run.send_signal(getattr(signal, stop))
     assert (run.returncode != 0, [*tmp_path.rglob("*")]) == (True, [scratch])
+
+
+@pytest.mark.slow
+def test_a_source_that_is_saved_again_is_converted_again(ssd_release, tmp_path):
+    """The converter keeps its last results, and here only the variables tell the sources apart."""
+    releases = [ssd_release(seed=seed, paths=["saved_model"]) for seed in (0, 1)]
+    source = shutil.copytree(releases[0] / "saved_model", tmp_path / "saved_model")
+    with open_repair_session() as session:
+        for seed, release in enumerate(releases):
+            variables = release / "saved_model" / "variables"
+            shutil.copytree(variables, source / "variables", dirs_exist_ok=True)
+            given = request(source, images=release / "images")
+            job = exporting(given, tmp_path / str(seed), "tflite-float", "onnx")
+            (report,) = session.run([job(session)])
+            assert (trouble(report), report.verdict) == ([], "pass")

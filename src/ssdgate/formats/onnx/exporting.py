@@ -2,6 +2,7 @@
 
 import contextlib
 import tempfile
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -75,13 +76,20 @@ def _keep_metadata(model: Any, replaced: Path | None) -> None:
 
 
 def _convert_with_tf2onnx(job: ExportJob, outputs: list[str]) -> Any:
-    import tf2onnx  # imports TensorFlow
-
-    from ssdgate.formats.tensorflow.freezing import frozen
+    from ssdgate.formats.tensorflow.freezing import frozen_bytes  # imports TensorFlow
 
     image = f"{job.source.spec.input.tensor.label}:0"
-    graph = frozen(job.source.path)
-    return tf2onnx.convert.from_graph_def(graph, None, [image], outputs, _OPSET)[0]
+    return onnx.load_from_string(_converted(frozen_bytes(job.source.path), image, tuple(outputs)))
+
+
+@lru_cache(1)  # every precision of one export starts from the same float model
+def _converted(content: bytes, image: str, outputs: tuple[str, ...]) -> bytes:
+    import tensorflow as tf
+    import tf2onnx
+
+    graph = tf.compat.v1.GraphDef.FromString(content)
+    model, _ = tf2onnx.convert.from_graph_def(graph, None, [image], [*outputs], _OPSET)
+    return bytes(model.SerializeToString())
 
 
 def unlist_weights(model: Any) -> None:

@@ -127,9 +127,9 @@ def _whole(job: ExportJob, folder: Path) -> Any:
             "TFLite file was made from."
         )
     else:
-        from ssdgate.formats.tensorflow.freezing import frozen  # imports TensorFlow
+        from ssdgate.formats.tensorflow.freezing import frozen_bytes  # imports TensorFlow
 
-        (file := folder / "graph.pb").write_bytes(frozen(source.path).SerializeToString())
+        (file := folder / "graph.pb").write_bytes(frozen_bytes(source.path))
         names = [f"{tensor.label}:0" for tensor, _ in kept]
         model = ov.convert_model(str(file), input=[1, *source.size, 3], output=names)
     results = []

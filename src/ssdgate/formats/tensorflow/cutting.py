@@ -1,6 +1,7 @@
 """Converts a graph's network, from its first convolution to its heads, to a float TFLite model."""
 
 import tempfile
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,21 @@ from ssdgate.base.errors import CannotError
 from ssdgate.formats.export_job import Source
 from ssdgate.formats.tensorflow import graphdef
 from ssdgate.formats.tensorflow.dataflow import dataflow
-from ssdgate.formats.tensorflow.freezing import frozen
+from ssdgate.formats.tensorflow.freezing import frozen_bytes
 from ssdgate.graph.graph import Op
 
 v1 = tf.compat.v1
 
 
 def float_flatbuffer(source: Source) -> bytes:
-    graph_def = frozen(source.path)
+    return _converted(frozen_bytes(source.path), source.size)
+
+
+@lru_cache(1)  # every kind of one export starts from the same network
+def _converted(content: bytes, size: tuple[int, int]) -> bytes:
+    graph_def = v1.GraphDef.FromString(content)
     with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, "graph.pb")).write_bytes(graph_def.SerializeToString())
+        (file := Path(folder, "graph.pb")).write_bytes(content)
         detector = graphdef.read(file)
     heads = detector.head if "scores" in detector.head.tensors else None
     if not heads or "encodings" not in heads.tensors or heads.x_first:
@@ -32,7 +38,7 @@ def float_flatbuffer(source: Source) -> bytes:
             node.op = "Placeholder"
             node.ClearField("attr")
             node.attr["dtype"].type = tf.float32.as_datatype_enum
-            node.attr["shape"].shape.CopyFrom(tf.TensorShape([1, *source.size, 3]).as_proto())
+            node.attr["shape"].shape.CopyFrom(tf.TensorShape([1, *size, 3]).as_proto())
         elif node.op.startswith("FakeQuant"):
             node.op, node.input[:] = "Identity", node.input[:1]  # it is calibrated again later
             node.ClearField("attr")

@@ -1,6 +1,8 @@
 """Freezes a graph that passed the safety check into one flat GraphDef with constant weights."""
 
+import hashlib
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +15,26 @@ v1 = tf.compat.v1
 
 def frozen(path: Path) -> Any:
     """Return the frozen graph. A SavedModel's signature keys become the names of nodes."""
+    return v1.GraphDef.FromString(frozen_bytes(path))
+
+
+def frozen_bytes(path: Path) -> bytes:
+    """Return what `frozen` returns, as the content of a file."""
     content = path.read_bytes()
     if not savedmodel.is_saved_model(content[:16], path):
-        return v1.GraphDef.FromString(content)
+        return content
+    digests = (hashlib.sha256(file.read_bytes()).digest() for file in savedmodel.companions(path))
+    return _frozen_saved_model(path, content, tuple(digests))
+
+
+@lru_cache(1)  # every kind of one export starts from the same graph
+def _frozen_saved_model(path: Path, content: bytes, companion_digests: tuple[bytes, ...]) -> bytes:
+    """Freeze a SavedModel. The digests keep the cache from answering for other variables."""
     meta = savedmodel.served(savedmodel.meta_graphs(content))
     signature = savedmodel.signature_of(meta)
     outputs = {key: info.name for key, info in signature.outputs.items()}
-    return frozen_from(path, meta, outputs, {i.name: key for key, i in signature.inputs.items()})
+    graph = frozen_from(path, meta, outputs, {i.name: key for key, i in signature.inputs.items()})
+    return bytes(graph.SerializeToString())
 
 
 def frozen_from(
