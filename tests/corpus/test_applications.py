@@ -20,7 +20,7 @@ from ssdgate.evaluation.session import Session
 from ssdgate.subjects.application import answers_for
 from support.running import causes, findings, read_report, request, ssdgate
 
-pytestmark = pytest.mark.integration
+pytestmark = [pytest.mark.integration, pytest.mark.xdist_group("applications")]
 SOURCES = Path(__file__).with_name("applications")
 BALLS, SHAPES = "red_ball,blue_ball,red_box", "red_disc,blue_square,green_triangle,yellow_cross"
 TFLITE, COCO_LABELS = "retrained/healthy/tflite", ",".join(map(str, range(80)))

@@ -15,7 +15,7 @@ from support.hosts import run_in
 from support.repairing import exporting, fixing, run_all, trouble
 from support.running import request
 
-pytestmark = pytest.mark.integration
+pytestmark = [pytest.mark.integration, pytest.mark.xdist_group("shipping")]
 
 BUDGET = 2
 SHAPES = ["disc", "square", "triangle"]
