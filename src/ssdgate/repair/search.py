@@ -72,6 +72,7 @@ def export_best(
     start = jobs.start_export(session, request, out)
     search = _Search(session, start.copy, start.log, best, steps)
     search.build(start, wanted, size)
+    session.stop_converter()  # the comparison loads every candidate's runtime
     return (yield from search.choose())
 
 

@@ -48,6 +48,10 @@ class RepairSession:
         name = f"{file_format.tools.package}.{function}"
         return self._converter.call(name, *arguments, limit=limit_for(*arguments))
 
+    def stop_converter(self) -> None:
+        """Free the converter's memory. It starts again if it is given another job."""
+        self._converter.close()
+
     def copy_model(self, file_format: FileFormat, path: Path) -> Path:
         """Copy a model and its weight files to a new folder, and return the path of the copy."""
         folder = self.new_folder()
