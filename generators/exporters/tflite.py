@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 import tensorflow as tf
 
 from generators.exporters import checkpoint, serving
@@ -42,7 +43,10 @@ def tf1_route(
     )
     if precision == "qat" or default_ranges:
         converter.inference_type = tf.uint8
-        converter.quantized_input_stats = {INPUT_NAME: (127.5, 127.5)}
+        # The input has one range, which must hold every channel's.
+        ends = (np.array([[0], [255]]) - job.model.spec.mean) / job.model.spec.std
+        std = float(255 / np.ptp(ends))
+        converter.quantized_input_stats = {INPUT_NAME: (float(-ends.min() * std), std)}
         converter.default_ranges_stats = default_ranges
     else:
         _set_precision(converter, job, precision)

@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -10,8 +11,11 @@ from generators.goldens import Examples, make_examples
 from generators.judge.comparison import EIGHT_BIT, FLOAT32
 from generators.judging import Judge
 from generators.side_files import label_map
-from generators.specs import SPECS
+from generators.specs import SPECS, Spec
 from ssdgate.base.findings import Cause
+from ssdgate.formats.tflite import schemas
+from ssdgate.formats.tflite.file import File
+from ssdgate.formats.tflite.metadata import subgraph_metadata
 from ssdgate.release.golden import Manifest, read_manifest
 
 _MODEL_SUFFIXES = (".tflite", ".onnx", ".xml", ".pb")
@@ -41,7 +45,7 @@ def remaining_problems(planted: Path, repaired: Path, judge: Judge) -> list[str]
         # TFLite's outputs are read in TF1's order, as the applications of all these faults do.
         problem = judge.disagreement(
             file,
-            spec,
+            _as_a_host_feeds(file, spec) if Cause.HOST_MISMATCH in manifest.faults else spec,
             _examples(manifest.model, manifest.seed),
             EIGHT_BIT if quantized else FLOAT32,
             reads_count=Cause.UNWRITTEN_SLOTS not in manifest.faults,
@@ -50,6 +54,16 @@ def remaining_problems(planted: Path, repaired: Path, judge: Judge) -> list[str]
         found = [problem] if problem else _hidden_faults_of_file(file, manifest, judge)
         problems += (f"{file.relative_to(repaired).as_posix()}: {text}" for text in found)
     return [*problems, *_hidden_faults_of_release(repaired, manifest)]
+
+
+def _as_a_host_feeds(file: Path, spec: Spec) -> Spec:
+    """Return the spec with the normalization in the file's metadata, which a host library obeys."""
+    for image in subgraph_metadata(File(file.read_bytes())).inputs:
+        for options in (unit.options for unit in image.process_units):
+            if isinstance(options, schemas.Normalization):
+                mean, std = (tuple(map(float, values)) for values in (options.mean, options.std))
+                return replace(spec, mean=mean, std=std)
+    return spec
 
 
 def _written_models(planted: Path, repaired: Path) -> set[Path]:
