@@ -29,6 +29,11 @@ class Scaling:
         """The scaling that undoes this one."""
         return _from_pairs([(-m / s, 1 / s) for m, s in zip(self.mean, self.std, strict=True)])
 
+    @property
+    def reversed(self) -> "Scaling":
+        """The same scaling for channels in the opposite order."""
+        return Scaling(self.mean[::-1], self.std[::-1])
+
     def then(self, other: "Scaling") -> "Scaling":
         """Return the scaling that applies this one first and `other` second."""
         steps = zip(self.mean, self.std, other.mean, other.std, strict=True)

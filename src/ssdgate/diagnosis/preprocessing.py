@@ -1,6 +1,7 @@
 """Finds mistakes in preprocessing, and proves them by running the file with other settings."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 from ssdgate.base.findings import Cause, Figure, Judgement, fails, inconclusive
@@ -66,13 +67,27 @@ def find_wrong_preprocessing(pair: Pair, *, channels_only: bool, partly: bool) -
     suspects = [pair.own, *([pair.reference] if _suspicion(pair.reference.spec) else [])]
     for suspect in sorted(suspects, key=lambda subject: -_suspicion(subject.spec)):
         experiments = _experiments(pair, suspect, channels_only)
-        trial = search(suspect.spec, experiments, partial(_error_with, pair, suspect, partly))
+        trial = _best_change(suspect.spec, experiments, partial(_error_with, pair, suspect, partly))
         if trial and trial.error < min(IMPROVEMENT * before, before - least_gain):
             pair.corrected[suspect] = trial.setup
             pair.samples[suspect] = suspect.predict(pair.images.sample, trial.setup)
             changed = (e for e in reversed(experiments) if e.cause in trial.causes)
             return [_explain(pair, suspect, experiment, trial, before) for experiment in changed]
     return []
+
+
+def _best_change(
+    spec: IOSpec, experiments: list[Experiment], measure: Callable[[IOSpec], float]
+) -> Trial[IOSpec] | None:
+    """Search the experiments, and also try a swap of the channels after their normalization.
+
+    That is another input only if the means or stds differ by channel, as ImageNet's do. It is what
+    undoes a swap inside the file. A declared order is the application's, which swaps its pixels.
+    """
+    trials, scaling = [search(spec, experiments, measure)], spec.scaling.value
+    if CHANNELS in experiments and not (spec.channels.declared or scaling == scaling.reversed):
+        trials.append(search(spec.with_values(scaling=scaling.reversed), [CHANNELS], measure))
+    return min(filter(None, trials), key=lambda trial: trial.error, default=None)
 
 
 def _suspicion(spec: IOSpec) -> int:
