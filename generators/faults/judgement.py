@@ -13,9 +13,8 @@ from generators.judging import Judge
 from generators.side_files import label_map
 from generators.specs import SPECS, Spec
 from ssdgate.base.findings import Cause
-from ssdgate.formats.tflite import schemas
 from ssdgate.formats.tflite.file import File
-from ssdgate.formats.tflite.metadata import subgraph_metadata
+from ssdgate.formats.tflite.metadata import scaling_of, subgraph_metadata
 from ssdgate.release.golden import Manifest, read_manifest
 
 _MODEL_SUFFIXES = (".tflite", ".onnx", ".xml", ".pb")
@@ -59,10 +58,8 @@ def remaining_problems(planted: Path, repaired: Path, judge: Judge) -> list[str]
 def _as_a_host_feeds(file: Path, spec: Spec) -> Spec:
     """Return the spec with the normalization in the file's metadata, which a host library obeys."""
     for image in subgraph_metadata(File(file.read_bytes())).inputs:
-        for options in (unit.options for unit in image.process_units):
-            if isinstance(options, schemas.Normalization):
-                mean, std = (tuple(map(float, values)) for values in (options.mean, options.std))
-                return replace(spec, mean=mean, std=std)
+        if scaling := scaling_of(image):
+            return replace(spec, mean=scaling.mean, std=scaling.std)
     return spec
 
 

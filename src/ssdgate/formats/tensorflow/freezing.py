@@ -1,6 +1,5 @@
 """Freezes a graph that passed the safety check into one flat GraphDef with constant weights."""
 
-import hashlib
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from ssdgate.formats.identify import sha256_of
 from ssdgate.formats.tensorflow import private, savedmodel
 
 v1 = tf.compat.v1
@@ -23,12 +23,11 @@ def frozen_bytes(path: Path) -> bytes:
     content = path.read_bytes()
     if not savedmodel.is_saved_model(content[:16], path):
         return content
-    digests = (hashlib.sha256(file.read_bytes()).digest() for file in savedmodel.companions(path))
-    return _frozen_saved_model(path, content, tuple(digests))
+    return _frozen_saved_model(path, content, tuple(map(sha256_of, savedmodel.companions(path))))
 
 
 @lru_cache(1)  # every kind of one export starts from the same graph
-def _frozen_saved_model(path: Path, content: bytes, companion_digests: tuple[bytes, ...]) -> bytes:
+def _frozen_saved_model(path: Path, content: bytes, companion_digests: tuple[str, ...]) -> bytes:
     """Freeze a SavedModel. The digests keep the cache from answering for other variables."""
     meta = savedmodel.served(savedmodel.meta_graphs(content))
     signature = savedmodel.signature_of(meta)
